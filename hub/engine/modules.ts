@@ -1,0 +1,5 @@
+import type { Module } from "../../src/node/module.js";
+import { pipelines } from "../../src/pipeline/module.js";
+import type { HubNode } from "../node.js";
+
+export const engineModules: Module<HubNode>[] = [pipelines()];

@@ -1,0 +1,16 @@
+import type { Node } from "../src/node/module.js";
+import type { HubKeys } from "./keys.js";
+import type { Committer } from "./receive/commit.js";
+import type { Registry } from "./registry/registry.js";
+import type { HubDb } from "./schema.js";
+import type { Store } from "./store/store.js";
+
+/** What the hub's modules share. */
+export interface HubNode extends Node {
+  /** `db`, typed with the hub's own tables. */
+  tables: HubDb;
+  keys: HubKeys;
+  registry: Registry;
+  store: Store;
+  committer: Committer;
+}

@@ -1,0 +1,41 @@
+import type { Fault } from "../../protocol/fault.js";
+import type { Ranges } from "../../protocol/ranges.js";
+
+/** Bytes whose hash has been checked: in memory, or in a synced file under `work/` that publishing takes away. */
+export type Content = { bytes: Buffer } | { file: string };
+
+/** Partial bytes are named by the hash of the whole, so two versions of a path can never mix. */
+export interface Upload {
+  spoke: string;
+  sha256: string;
+}
+
+/** Uploads that are not whole yet. They outlive a restart, and may arrive in any order. */
+export interface Staging {
+  /** The byte offsets that it has. */
+  ranges(upload: Upload): Promise<Ranges>;
+  /** The hashes of a spoke's unfinished uploads. */
+  list(spoke: string): Promise<string[]>;
+  /** Keeps `chunks` from `offset` on, durably, including those that came before the stream threw. */
+  write(upload: Upload, offset: number, chunks: AsyncIterable<Buffer> | Iterable<Buffer>): Promise<void>;
+  /**
+   * Joins a complete upload, checks its hash and ends its staging either way. `undefined` while bytes are missing.
+   * `onBytes` hears of the work, since a large file takes a while.
+   */
+  finish(upload: Upload, size: number, onBytes?: (count: number) => void): Promise<Content | "mismatch" | undefined>;
+  discard(upload: Upload): Promise<void>;
+  /** Discards uploads that nothing has been added to since the given wall time. Returns how many. */
+  sweep(untouchedSince: number): Promise<number>;
+}
+
+/** Where the hub keeps files. A location is a relative name, such as `data/<spoke>/<path>`. */
+export interface Store {
+  staging: Staging;
+  /** Makes the files durable at their locations. One that cannot have its location gets a fault; the rest go on. */
+  publish(files: { location: string; content: Content }[]): Promise<(Fault | undefined)[]>;
+  /** A local path from which a location can be read. */
+  localFile(location: string): Promise<string>;
+  remove(locations: string[]): Promise<void>;
+  /** Background upkeep, until `signal` aborts. */
+  run(signal: AbortSignal): Promise<void>;
+}

@@ -1,0 +1,15 @@
+// Installs what is missing and compiles, so that each npm script works alone on a fresh clone.
+import { execFileSync } from "node:child_process";
+import { chmodSync, existsSync, rmSync } from "node:fs";
+
+const compiler = "node_modules/.bin/tsc";
+// Standard output stays free for the command that follows, such as `npm pack --json`.
+const run = (command, args) => execFileSync(command, args, { stdio: ["ignore", 2, 2] });
+
+if (!existsSync(compiler)) {
+  // The flags undo what an outer `npm install --global --omit=…` passes down. `npm ci` runs this script again.
+  run("npm", ["ci", "--global=false", "--include=dev", "--include=optional"]);
+}
+rmSync("dist", { recursive: true, force: true });
+run(compiler, []);
+chmodSync("dist/src/main.js", 0o755);

@@ -1,0 +1,137 @@
+import type { IncomingMessage } from "node:http";
+import path from "node:path";
+import { createInterface } from "node:readline";
+import { json } from "node:stream/consumers";
+import type { Command } from "commander";
+import { codeOf, Fault, faultBody } from "../../protocol/fault.js";
+import { type RoleName, roleOf } from "../config/settings.js";
+import { progressType } from "../http/progress.js";
+import type { Role } from "../node/module.js";
+import { printable } from "../text/format.js";
+import { Connection } from "./connection.js";
+import { becomeOwner, defaultDirectory } from "./directory.js";
+import { ProgressBar } from "./progress-bar.js";
+
+export type RoleLoaders = Record<RoleName, () => Promise<Role>>;
+
+let loaders: RoleLoaders;
+
+/** `main.ts` says how to load each role, so that nothing else in `src/` imports one. */
+export function useRoles(roles: RoleLoaders): void {
+  loaders = roles;
+}
+
+/** What a command's action works with: the node's directory, its API and the terminal. */
+export class Cli {
+  #connection?: Connection;
+
+  constructor(
+    readonly dir: string,
+    readonly json: boolean,
+  ) {}
+
+  role(): Promise<Role> {
+    return loaders[roleOf(this.dir)]();
+  }
+
+  async connect(mode: "daemon" | "command" = "command"): Promise<Connection> {
+    if (!this.#connection) {
+      roleOf(this.dir);
+      becomeOwner(this.dir);
+      this.#connection = await Connection.open(this.dir, () => this.role(), mode);
+    }
+    return this.#connection;
+  }
+
+  /** Lets go of the node. The next call takes it up again. */
+  async disconnect(): Promise<void> {
+    await this.#connection?.close();
+    this.#connection = undefined;
+  }
+
+  /** Calls the node's API and returns the response as a stream. An error response is thrown. */
+  async stream(
+    method: string,
+    route: string,
+    body?: unknown,
+    headers?: Record<string, string>,
+  ): Promise<IncomingMessage> {
+    const response = await (await this.connect()).request(method, route, body, headers);
+    if ((response.statusCode ?? 500) < 400) return response;
+    throw Fault.fromJSON(faultBody.parse(await json(response)));
+  }
+
+  async call<T = unknown>(method: string, route: string, body?: unknown): Promise<T> {
+    return (await json(await this.stream(method, route, body))) as T;
+  }
+
+  /** Posts to a route that answers `withProgress`, drawing a bar meanwhile. */
+  async task<T>(route: string, body?: unknown): Promise<T> {
+    const response = await this.stream("POST", route, body, { accept: progressType });
+    const bar = new ProgressBar();
+    try {
+      for await (const line of createInterface({ input: response })) {
+        const { progress, result, fault } = JSON.parse(line);
+        if (fault) throw Fault.fromJSON(fault);
+        if (result) return result;
+        bar.show(progress);
+      }
+    } finally {
+      bar.clear();
+    }
+    throw daemonGone();
+  }
+
+  /** Prints `value` with `--json`, and `text` otherwise. */
+  print(value: unknown, text: string): void {
+    console.log(this.json ? JSON.stringify(value) : text);
+  }
+
+  /** Reports a failure on standard error and sets the exit code, after a result has been printed. */
+  fail(fault: Fault): void {
+    const message = fault.message.split("\n").map(printable).join("\n");
+    console.error(`error: ${message} (${fault.code})\n${printable(fault.remedy)}`);
+    process.exitCode = fault.exitCode;
+  }
+}
+
+function daemonGone(): Fault {
+  const message = "The process that holds the node stopped before it answered.";
+  return new Fault("unavailable", "daemon_gone", message, "Run the command again.");
+}
+
+type Action<Args extends unknown[]> = (cli: Cli, ...args: Args) => Promise<void>;
+
+/** Wraps a commander action: gives it a `Cli`, reports its error, and lets go of the node. */
+export function action<Args extends unknown[]>(run: Action<Args>): (this: Command, ...args: Args) => Promise<void> {
+  return async function (...args) {
+    const options = this.optsWithGlobals<{ dir?: string; json?: boolean }>();
+    const cli = new Cli(path.resolve(options.dir ?? defaultDirectory()), options.json ?? false);
+    try {
+      await run(cli, ...args);
+    } catch (error) {
+      const fault = codeOf(error) === "ECONNRESET" ? daemonGone() : Fault.from(error);
+      if (cli.json) console.log(JSON.stringify(fault));
+      cli.fail(fault);
+    } finally {
+      await cli.disconnect();
+    }
+  };
+}
+
+/** An action that only one role has. */
+export function actionOn<Args extends unknown[]>(role: RoleName, run: Action<Args>): ReturnType<typeof action<Args>> {
+  return action(async (cli, ...args: Args) => {
+    const actual = roleOf(cli.dir);
+    if (actual === role) return run(cli, ...args);
+    const message = `This command is for a ${role}, and ${cli.dir} is a ${actual}.`;
+    throw new Fault("usage", "wrong_role", message, `Name the ${role}'s directory with --dir.`);
+  });
+}
+
+/** Commander parser for a flag that repeats, such as `--label K=V`. */
+export function collectPairs(text: string, pairs: Record<string, string> = {}): Record<string, string> {
+  const at = text.indexOf("=");
+  if (at < 1) throw new Fault("usage", "bad_usage", `${text} is not KEY=VALUE.`, "Write it like region=north.");
+  return { ...pairs, [text.slice(0, at)]: text.slice(at + 1) };
+}

@@ -1,0 +1,116 @@
+import fs from "node:fs";
+import path from "node:path";
+import YAML from "yaml";
+import { z } from "zod";
+import { Fault, parseOr } from "../../protocol/fault.js";
+import { type Disk, isAbsent, writeDurably } from "../system/disk.js";
+
+export type RoleName = "hub" | "spoke";
+type Tree = Record<string, unknown>;
+
+export const settingsFile = (dir: string): string => path.join(dir, "hubward.yaml");
+const envName = (key: string): string => `HUBWARD_${key.replaceAll(".", "_").toUpperCase()}`;
+const secretKey = /(^|_)(secret|token|password)$|^(master|signing|private)_key$/;
+
+function badSettings(dir: string, problem: string, remedy: string): Fault {
+  return new Fault("usage", "bad_config", `${settingsFile(dir)}: ${problem}`, remedy);
+}
+
+function readDocument(dir: string): YAML.Document {
+  let text: string;
+  try {
+    text = fs.readFileSync(settingsFile(dir), "utf8");
+  } catch (error) {
+    if (!isAbsent(error)) throw error;
+    const remedy = "Run `hubward init hub` or `hubward init spoke --join CODE`, or name another directory with --dir.";
+    throw new Fault("usage", "not_initialized", `${dir} is not a Hubward directory: it has no hubward.yaml.`, remedy);
+  }
+  const document = YAML.parseDocument(text);
+  // The lines after the first quote the file, which might hold a secret.
+  const problem = document.errors[0]?.message.split("\n")[0]?.replace(/:$/, "");
+  if (problem) throw badSettings(dir, problem, "Correct the YAML at that line.");
+  if (!YAML.isMap(document.contents)) throw badSettings(dir, "it holds no settings", "Write one `key: value` a line.");
+  return document;
+}
+
+export function roleOf(dir: string): RoleName {
+  const role = readDocument(dir).get("role");
+  if (role === "hub" || role === "spoke") return role;
+  throw badSettings(dir, "role must be hub or spoke", "Put back the `role:` line that `init` wrote.");
+}
+
+/** Each single setting under its dotted key. */
+function leaves(schema: z.ZodType, prefix = ""): [key: string, schema: z.ZodType][] {
+  const inner = schema instanceof z.ZodPrefault || schema instanceof z.ZodOptional ? schema.unwrap() : schema;
+  if (!(inner instanceof z.ZodObject)) return [[prefix, schema]];
+  return Object.entries(inner.shape).flatMap(([name, child]) => leaves(child, prefix ? `${prefix}.${name}` : name));
+}
+
+/** Text from the environment or the command line, as the first reading that the setting takes. */
+function fromText(schema: z.ZodType, text: string): unknown {
+  const document = YAML.parseDocument(text);
+  const structured: unknown = document.errors.length > 0 ? text : document.toJS();
+  const list = text === "" ? [] : text.split(",").map((item) => item.trim());
+  return [text, structured, list].find((reading) => schema.safeParse(reading).success) ?? structured ?? text;
+}
+
+function refuseSecrets(dir: string, tree: unknown, prefix = ""): void {
+  if (typeof tree !== "object" || tree === null) return;
+  for (const [name, value] of Object.entries(tree)) {
+    if (secretKey.test(name) && !/^\$\{secret\.\w+\}$/.test(String(value))) {
+      const remedy = "Move it to secrets.yaml (mode 0600), a HUBWARD_SECRET_* variable or a systemd credential.";
+      throw badSettings(dir, `${prefix}${name} is a secret, which this file must not hold`, remedy);
+    }
+    refuseSecrets(dir, value, `${prefix}${name}.`);
+  }
+}
+
+function check<T>(dir: string, schema: z.ZodType<T>, document: YAML.Document, env: NodeJS.ProcessEnv): T {
+  refuseSecrets(dir, document.toJS());
+  for (const [key, leaf] of leaves(schema)) {
+    const text = env[envName(key)];
+    if (text === undefined) continue;
+    const value = fromText(leaf, text);
+    const remedy = "Correct or unset that variable.";
+    parseOr(leaf, value, (problem) => new Fault("usage", "bad_config", `${envName(key)}: ${problem}`, remedy));
+    document.setIn(key.split("."), value);
+  }
+  return parseOr(schema, document.toJS(), (problem) =>
+    badSettings(dir, problem, "Correct that setting; docs/settings.md lists them all."),
+  );
+}
+
+/** The file's settings, with the environment's laid over them. */
+export function loadSettings<T>(dir: string, schema: z.ZodType<T>, env: NodeJS.ProcessEnv): T {
+  return check(dir, schema, readDocument(dir), env);
+}
+
+/** Every setting in force, defaults included, spelled as a user would write it. */
+export function showSettings(dir: string, schema: z.ZodType, env: NodeJS.ProcessEnv): Tree {
+  const document = readDocument(dir);
+  check(dir, schema, document, env);
+  for (const [key, leaf] of leaves(schema)) {
+    const hasDefault = leaf instanceof z.ZodPrefault || leaf instanceof z.ZodDefault;
+    if (hasDefault && !document.hasIn(key.split("."))) document.setIn(key.split("."), leaf.def.defaultValue);
+  }
+  return document.toJS();
+}
+
+/** Changes one setting in the file, keeping its comments, and only if the result is valid. */
+export async function changeSetting(
+  disk: Disk,
+  dir: string,
+  schema: z.ZodType,
+  key: string,
+  text: string,
+): Promise<unknown> {
+  refuseSecrets(dir, { [key.split(".").at(-1) ?? key]: text });
+  const leaf = leaves(schema).find(([name]) => name === key)?.[1];
+  if (!leaf) throw new Fault("usage", "bad_config", `There is no setting ${key}.`, "docs/settings.md lists them all.");
+  const document = readDocument(dir);
+  const value = fromText(leaf, text);
+  document.setIn(key.split("."), value);
+  check(dir, schema, document.clone(), {});
+  await writeDurably(disk, settingsFile(dir), document.toString());
+  return value;
+}

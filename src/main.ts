@@ -1,0 +1,49 @@
+#!/usr/bin/env node
+import { createRequire } from "node:module";
+import { Command, Option } from "commander";
+import { codeOf, Fault } from "../protocol/fault.js";
+import { addTokenCommands } from "./auth/commands.js";
+import { Cli, useRoles } from "./cli/cli.js";
+import { addNodeCommands } from "./node/commands.js";
+import { addPipelineCommands } from "./pipeline/commands.js";
+
+useRoles({
+  hub: async () => (await import("../hub/role.js")).hubRole,
+  spoke: async () => (await import("../spoke/role.js")).spokeRole,
+});
+
+// A reader such as `head` may leave early.
+process.stdout.on("error", (error) => {
+  if (codeOf(error) !== "EPIPE") throw error;
+  process.exit();
+});
+
+const { version, description } = createRequire(import.meta.url)("../../package.json");
+const program = new Command("hubward")
+  .description(description)
+  .version(version)
+  .addOption(new Option("--dir <path>", "the node's directory").env("HUBWARD_DIR"))
+  .option("--json", "print JSON")
+  .configureHelp({ showGlobalOptions: true })
+  .configureOutput({ outputError: () => {} })
+  .exitOverride((error) => {
+    if (error.exitCode === 0 || error.code === "commander.help") return;
+    throw new Fault("usage", "bad_usage", error.message.replace(/^error: /, ""), "Add --help to see the usage.");
+  });
+
+program.commandsGroup("On both roles:");
+const init = program.command("init").description("make a directory a hub or a spoke");
+addNodeCommands(program);
+addTokenCommands(program);
+program.commandsGroup("Pipelines, on both roles:");
+addPipelineCommands(program);
+program.commandsGroup("On a hub:");
+(await import("../hub/commands.js")).addHubCommands(program, init);
+program.commandsGroup("On a spoke:");
+(await import("../spoke/commands.js")).addSpokeCommands(program, init);
+
+await program.parseAsync().catch((error: unknown) => {
+  const fault = Fault.from(error);
+  if (process.argv.includes("--json")) console.log(JSON.stringify(fault));
+  new Cli(".", false).fail(fault);
+});

@@ -1,0 +1,86 @@
+import { EventEmitter } from "node:events";
+import fs from "node:fs";
+import path from "node:path";
+import { pino } from "pino";
+import { z } from "zod";
+import { Fault } from "../../protocol/fault.js";
+import { addTokenRoutes } from "../auth/routes.js";
+import { Tokens, tokenSchema } from "../auth/tokens.js";
+import { Secrets } from "../config/secrets.js";
+import { loadSettings } from "../config/settings.js";
+import { Api } from "../http/api.js";
+import { openState, stateFolder } from "../state/state.js";
+import type { System } from "../system/system.js";
+import type { BaseNode, Node, Role } from "./module.js";
+import { addNodeRoutes } from "./routes.js";
+import { type NodeSettings, nodeSettings } from "./settings.js";
+
+export function settingsSchema(role: Role): z.ZodType<NodeSettings> {
+  const parts = [role, ...role.modules].map((part) => part.settings);
+  const shape: ReturnType<typeof nodeSettings> = Object.assign(nodeSettings(role.name), ...parts);
+  return z.strictObject(shape);
+}
+
+/** Scratch space for files on their way to `data/`. Each module keeps a folder in it, and clears that itself. */
+export const workFolder = (dir: string): string => path.join(dir, "work");
+export const dataFolder = (dir: string): string => path.join(dir, "data");
+
+async function makeFolders(dir: string, { disk }: System): Promise<void> {
+  const changed = [
+    ...disk.makeFolder(stateFolder(dir), 0o700),
+    ...disk.makeFolder(workFolder(dir), 0o700),
+    ...disk.makeFolder(dataFolder(dir)),
+    ...disk.makeFolder(path.join(dir, "pipelines")),
+  ];
+  if (changed.length > 0) await disk.sync(dir);
+  if (fs.statSync(workFolder(dir)).dev !== fs.statSync(dataFolder(dir)).dev) {
+    const message = `${dataFolder(dir)} and ${workFolder(dir)} are on different filesystems, so files cannot be moved atomically.`;
+    throw new Fault("usage", "split_directory", message, `Keep all of ${dir} on one filesystem.`);
+  }
+}
+
+/** Opens a node's directory. The caller holds its lock, and calls `closeNode` when done. */
+export async function openNode<N extends Node>(role: Role<N>, dir: string, system: System, quiet = false): Promise<N> {
+  const settings = loadSettings(dir, settingsSchema(role), system.env);
+  await makeFolders(dir, system);
+  const log = pino(
+    {
+      level: quiet && settings.log.level !== "debug" ? "silent" : settings.log.level,
+      base: undefined,
+      timestamp: pino.stdTimeFunctions.isoTime,
+      formatters: { level: (level) => ({ level }) },
+    },
+    process.stderr,
+  );
+  const db = await openState(dir, [tokenSchema, role, ...role.modules]);
+  const tokens = new Tokens(db, system);
+  const base: BaseNode = {
+    dir,
+    role: role.name,
+    id: settings.id,
+    settings,
+    system,
+    secrets: new Secrets(dir, system),
+    log,
+    db,
+    tokens,
+    api: new Api(role.name, tokens, log),
+    events: new EventEmitter(),
+    services: [],
+  };
+  try {
+    const node = await role.open(base, settings);
+    for (const module of role.modules) node.services.push(await module.open(node, settings));
+    addNodeRoutes(node);
+    addTokenRoutes(node.api, tokens);
+    return node;
+  } catch (error) {
+    await closeNode(base);
+    throw error;
+  }
+}
+
+export async function closeNode(node: BaseNode): Promise<void> {
+  for (const service of node.services.toReversed()) await service.close?.();
+  await node.db.destroy();
+}

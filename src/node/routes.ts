@@ -1,0 +1,66 @@
+import { sql } from "kysely";
+import { withProgress } from "../http/progress.js";
+import type { Finding, Metric, Node } from "./module.js";
+
+function processMetrics(): Metric[] {
+  const samples = [{ value: process.memoryUsage.rss() }];
+  return [{ name: "process_resident_memory_bytes", help: "Resident memory.", type: "gauge", samples }];
+}
+
+function exposition({ name, help, type, samples }: Metric): string {
+  const lines = samples.map(({ value, labels = {} }) => {
+    const pairs = Object.entries(labels).map(([key, text]) => `${key}=${JSON.stringify(text)}`);
+    return `${name}${pairs.length > 0 ? `{${pairs.join(",")}}` : ""} ${value}\n`;
+  });
+  return `# HELP ${name} ${help}\n# TYPE ${name} ${type}\n${lines.join("")}`;
+}
+
+/** The routes that ask every service of a node. */
+export function addNodeRoutes(node: Node): void {
+  const { api, services } = node;
+
+  api.get("/health", { summary: "Says that the process is alive.", access: "public" }, ({ c }) => ({
+    status: "ok",
+    role: node.role,
+    ...(c.env?.local && { url: node.url }),
+  }));
+
+  api.get("/ready", { summary: "Says that the node can reach its state.", access: "public" }, async () => {
+    await sql`select 1`.execute(node.db);
+    return { status: "ready" };
+  });
+
+  api.get(
+    "/metrics",
+    { summary: "Prometheus metrics, as totals that name nobody.", access: "public" },
+    async ({ c }) => {
+      const metrics = processMetrics();
+      for (const service of services) metrics.push(...((await service.metrics?.()) ?? []));
+      return c.text(metrics.map(exposition).join(""), 200, { "content-type": "text/plain; version=0.0.4" });
+    },
+  );
+
+  api.get("/api/v1/status", { summary: "The node's status, as JSON or plain text.", access: "read" }, async ({ c }) => {
+    const fields: Record<string, unknown> = { role: node.role, id: node.id, serving: node.url ?? null };
+    const lines = [`${node.role} ${node.id}, ${node.url ? `serving on ${node.url}` : "daemon not running"}`];
+    for (const service of services) {
+      const part = await service.status?.();
+      Object.assign(fields, part?.fields);
+      lines.push(...(part?.lines ?? []));
+    }
+    return c.req.header("accept") === "text/plain" ? c.text(lines.join("\n")) : fields;
+  });
+
+  api.post("/api/v1/verify", { summary: "Rechecks every hash and the ledger's chain.", access: "admin" }, ({ c }) =>
+    withProgress(c, async (report) => {
+      const checked: Record<string, number> = {};
+      let problems: Finding[] = [];
+      for (const service of services) {
+        const part = await service.verify?.(report);
+        Object.assign(checked, part?.checked);
+        problems = problems.concat(part?.problems ?? []);
+      }
+      return { ok: problems.length === 0, checked, problems };
+    }),
+  );
+}

@@ -1,0 +1,90 @@
+import fs from "node:fs";
+import path from "node:path";
+import Database from "better-sqlite3";
+import { Kysely, SqliteDialect, sql } from "kysely";
+import { codeOf, Fault, messageOf } from "../../protocol/fault.js";
+
+/**
+ * A node's database, or a transaction on it. Each module names its own tables with `withTables`.
+ * There is one connection: inside a transaction, using anything but that transaction waits for ever.
+ */
+export type State = Kysely<Record<never, never>>;
+
+/** A step of one module's schema. Its number is its place in the module's list, so the list only ever grows. */
+export type Migration = (db: State) => Promise<void>;
+
+export interface Migrated {
+  name: string;
+  migrations?: Migration[];
+}
+
+type Tables = {
+  schema_versions: { module: string; version: number };
+};
+
+export const stateFolder = (dir: string): string => path.join(dir, "state");
+export const stateFile = (dir: string): string => path.join(stateFolder(dir), "hubward.db");
+
+export async function openState(dir: string, modules: Migrated[]): Promise<State> {
+  const file = stateFile(dir);
+  const database = new Database(file);
+  try {
+    database.pragma("journal_mode = WAL");
+    // NORMAL, the default with WAL, lets a power cut undo a commit.
+    database.pragma("synchronous = FULL");
+    database.pragma("foreign_keys = ON");
+    database.pragma("cache_size = -4000");
+    const db: State = new Kysely({ dialect: new SqliteDialect({ database }) });
+    await migrate(db, file, modules);
+    return db;
+  } catch (cause) {
+    database.close();
+    if (!/^SQLITE_(CORRUPT|NOTADB)/.test(codeOf(cause) ?? "")) throw cause;
+    const message = `${file} is damaged: ${messageOf(cause)}.`;
+    throw new Fault("integrity", "damaged_state", message, "Put back a copy of it from a backup.", { cause });
+  }
+}
+
+async function migrate(state: State, file: string, modules: Migrated[]): Promise<void> {
+  const db = state.withTables<Tables>();
+  await db.schema
+    .createTable("schema_versions")
+    .ifNotExists()
+    .addColumn("module", "text", (column) => column.primaryKey())
+    .addColumn("version", "integer", (column) => column.notNull())
+    .execute();
+  const rows = await db.selectFrom("schema_versions").selectAll().execute();
+  for (const { module, version } of rows) {
+    if (version > (modules.find(({ name }) => name === module)?.migrations?.length ?? 0)) {
+      const message = `${file} was written by a newer Hubward (${module} schema ${version}).`;
+      const remedy = `Install that version again, or roll back to ${file}.before-upgrade.`;
+      throw new Fault("usage", "newer_state", message, remedy);
+    }
+  }
+  const due = modules.flatMap(({ name, migrations = [] }) =>
+    migrations
+      .map((step, index) => ({ module: name, version: index + 1, step }))
+      .slice(rows.find((row) => row.module === name)?.version ?? 0),
+  );
+  if (due.length === 0) return;
+  if (rows.length > 0) {
+    fs.rmSync(`${file}.before-upgrade`, { force: true });
+    await sql`vacuum into ${`${file}.before-upgrade`}`.execute(db);
+  }
+  await state.transaction().execute(async (trx) => {
+    for (const { module, version, step } of due) {
+      await step(trx);
+      await trx
+        .withTables<Tables>()
+        .insertInto("schema_versions")
+        .values({ module, version })
+        .onConflict((conflict) => conflict.column("module").doUpdateSet({ version }))
+        .execute();
+    }
+  });
+}
+
+/** Splits rows so that one statement stays under the database's limit on parameters. */
+export function* inChunks<T>(rows: readonly T[], size = 500): Generator<T[]> {
+  for (let start = 0; start < rows.length; start += size) yield rows.slice(start, start + size);
+}
