@@ -1,0 +1,163 @@
+// What a step is. Its definition lives in the daemon and stays light; its implementation runs in a child process.
+import type { z } from "zod";
+import type { Fault } from "../../protocol/fault.js";
+import type { RunRecord } from "../../protocol/ledger.js";
+import type { Node, OutputFile } from "../node/module.js";
+import type { System } from "../system/system.js";
+import type { Batch } from "../table/batch.js";
+import type { Column } from "../table/column.js";
+
+/** Half-open, in Unix milliseconds. */
+export interface Interval {
+  from: number;
+  to: number;
+}
+
+/** What a step's hooks in the daemon can see. */
+export interface StepScope<N extends Node = Node> {
+  node: N;
+  pipeline: string;
+  step: string;
+  /** One key of the step's committed state. */
+  state(key: string): Promise<unknown>;
+}
+
+export interface StepDefinition<Options = unknown, N extends Node = Node> {
+  /** Its key in a pipeline file. */
+  name: string;
+  summary: string;
+  /** How many steps feed it. A source has none. */
+  inputs: 0 | 1 | 2 | "many";
+  /** Set for a step that delivers something. A pipeline needs one. */
+  output?: boolean;
+  /** The result goes to the child, so it must be plain data. `z.lazy` spares an idle daemon the schema's memory. */
+  options: z.ZodType<Options>;
+  /** The option that a bare value stands for, as in `filter: value > 50`. */
+  shorthand?: string;
+  /** Options that hold SQL, or `true` for all. There `${params.x}` becomes a literal, so that its value stays a value. */
+  sql?: string[] | true;
+  /** A module that is an `Implementation`: `new URL("./x.js", import.meta.url)`. */
+  implementation: URL;
+  /** Things that only one step on a node may use, such as `replication slot x on host/db`. */
+  claims?(options: Options): string[];
+  /** True when a source surely has nothing new, so that a trigger starts no run. */
+  idle?(options: Options, scope: StepScope<N>): Promise<boolean>;
+  /** Answers `context.ask`, for what only the daemon knows. */
+  answer?(question: unknown, options: Options, scope: StepScope<N>): Promise<unknown>;
+}
+
+export interface Implementation<Options = unknown> {
+  open(options: Options, context: StepContext): Step | Promise<Step>;
+  /** Finds the mistakes that the schema cannot, such as bad SQL. It must not touch files or the network. */
+  check?(options: Options): Promise<OptionProblem[]>;
+}
+
+export interface OptionProblem {
+  path: (string | number)[];
+  message: string;
+  remedy?: string;
+}
+
+/** One run's use of a step. Batches are pushed through the graph, so memory holds one at a time. */
+export interface Step {
+  /** A source emits everything that it has. */
+  read?(): Promise<void>;
+  /** `input` is the feeding step's place in `from`. A source gets its own rejected rows here, on a replay. */
+  push?(batch: Batch, input: number): Promise<void>;
+  /** Called once for each input, when it has no more. */
+  end?(input: number): Promise<void>;
+  /** Set by a step that emits only at its end. Its run commits once, since a checkpoint would lose what it holds. */
+  holdsRows?: boolean;
+  /** Called before each commit, to finish files and set state. */
+  save?(): Promise<void>;
+  /** Called once each commit is durable: the time to acknowledge a source. A crash can skip it. */
+  committed?(): Promise<void>;
+  /** Always called, last. */
+  close?(): Promise<void>;
+}
+
+/** A step's memory between runs, as JSON values. Changes commit with the run's files, or not at all. */
+export interface StepState {
+  get<T>(key: string): T | undefined;
+  set(key: string, value: unknown): void;
+  delete(key: string): void;
+  keys(): string[];
+}
+
+export interface RunFacts {
+  id: string;
+  pipeline: string;
+  digest: string;
+  /** The node's directory and ID. */
+  dir: string;
+  node: string;
+  protocol: Node["protocol"];
+  /** What started it: `manual`, `schedule`, `backfill`, `replay`, `after`, `file`, `hook` or a role's own trigger. */
+  trigger: string;
+  interval: Interval;
+  /** A preview commits nothing, and a step must change nothing outside. */
+  preview: boolean;
+  /** A glob of sources to read again from their start. */
+  reprocess?: string;
+}
+
+export type CheckResult = NonNullable<RunRecord["checks"]>[number];
+
+export interface StepContext {
+  id: string;
+  run: RunFacts;
+  system: System;
+  state: StepState;
+  /** Scratch space, from which `output` takes files. It is removed after the run. */
+  folder: string;
+  emit(batch: Batch): Promise<void>;
+  /** Quarantines the rows of `batch` that have a reason, and returns the rest of `result`, which has the same rows. */
+  reject(batch: Batch, reasons: ReadonlyMap<number, string>, result?: Batch): Batch;
+  /** A column by name. One that this batch lacks is all null; one that the step has never seen fails the run. */
+  column(batch: Batch, name: string): Column;
+  /** Adds files to the next commit. */
+  output(...files: OutputFile[]): void;
+  /** Records for the ledger what was read, as a half-open range. */
+  covered(source: string, from?: string, to?: string): void;
+  /** Records for the ledger how a check went. */
+  checked(result: Omit<CheckResult, "step">): void;
+  /** Commits all that was emitted so far, with the state as it is now. False if that must wait for the run's end. */
+  checkpoint(): Promise<boolean>;
+  /** Counts memory that the step keeps, and refuses past the pipeline's `memory`. */
+  hold(bytes: number): void;
+  /** Fails the run at its end, but lets the rest of its work commit. */
+  problem(fault: Fault): void;
+  log(level: "info" | "warn", message: string): void;
+  /** Calls the definition's `answer` in the daemon. */
+  ask<T>(question: unknown): Promise<T>;
+}
+
+/** A way to start runs, under its own top-level key of a pipeline file. */
+export interface TriggerDefinition<Options = unknown, N extends Node = Node> {
+  name: string;
+  summary: string;
+  options: z.ZodType<Options>;
+  /** Watches until `signal` aborts. `fire` queues a run unless one waits already, or every source is idle. */
+  watch(options: Options, fire: () => void, node: N, signal: AbortSignal): void;
+}
+
+/** One file of a table. */
+export interface TableFile {
+  /** Where to read it. */
+  file: string;
+  /** Its name in the ledger. */
+  artifact: string;
+  /** The cursor once this file is read. */
+  cursor: string;
+  /** Text columns to add to each row, such as `_spoke`. */
+  columns?: Record<string, string>;
+  /** For a merged file: read only the rows whose `column` has one of these values. */
+  only?: { column: string; values: string[] };
+}
+
+export interface PipelineOptions<N extends Node = Node> {
+  steps?: StepDefinition<unknown, N>[];
+  triggers?: TriggerDefinition<unknown, N>[];
+  /** The next files of a table after a cursor, in order of arrival, for `read_table`. Empty when there are no more. */
+  tableFiles?(node: N, table: string, after: string | undefined): Promise<TableFile[]>;
+}

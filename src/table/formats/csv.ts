@@ -1,0 +1,68 @@
+import { batchOf } from "../batch.js";
+import { readHeader } from "./csv-header.js";
+import { CsvRecords } from "./csv-split.js";
+import { badFile, type Format, type Piece } from "./format.js";
+
+const maxColumns = 4096;
+
+export const csv: Format = (all, last, position, options) => {
+  let start = 0;
+  let passed: string[] | undefined;
+  if (!position.csv) {
+    const header = readHeader(all, last, options);
+    if (!header) {
+      if (last) refuseOpenQuote(new CsvRecords(all, options.delimiter ?? ",", last), position.line);
+      return { length: 0, broken: [] };
+    }
+    if (header.names.length > maxColumns) {
+      throw badFile(
+        "too_wide",
+        `It has ${header.names.length} columns; the limit is ${maxColumns}.`,
+        "Split the file.",
+      );
+    }
+    position.csv = { delimiter: header.delimiter, names: header.names };
+    position.line += header.lines;
+    start = header.length;
+    passed = header.passed;
+  }
+  const { delimiter, names } = position.csv;
+  const records = new CsvRecords(all.subarray(start), delimiter, last);
+  if (last) refuseOpenQuote(records, position.line);
+  const width = names.findLastIndex((name) => name !== "") + 1;
+  const firstName = Buffer.from(names[0] ?? "");
+  const repeats = (cell: string, index: number): boolean => cell.trim() === (names[index] ?? "");
+  const rows: number[] = [];
+  const lines: number[] = [];
+  const broken: Piece["broken"] = [];
+  for (let record = 0; record < records.count; record++) {
+    if (records.isBlank(record)) continue;
+    // Loggers that restart, and files that were joined, repeat the header.
+    if (width > 1 && records.startsWith(record, firstName) && records.cells(record).every(repeats)) continue;
+    const line = position.line + (records.lines[record] as number) + 1;
+    const count = records.width(record);
+    if (records.misquoted.has(record)) {
+      broken.push({ line, text: records.text(record), reason: "a quoted field has text after its closing quote" });
+    } else if (count < width || (count > width && !records.isBlank(record, width))) {
+      broken.push({ line, text: records.text(record), reason: `it has ${count} fields, and the header has ${width}` });
+    } else {
+      rows.push(record);
+      lines.push(line);
+    }
+  }
+  position.line += records.lines.at(-1) as number;
+  const length = start + (records.offsets.at(-1) as number);
+  if (rows.length === 0) return { length, broken, passed };
+  const columns = names.slice(0, width).flatMap((name, index) => {
+    const column = records.column(rows, index);
+    return name === "" && column.values.length === 0 ? [] : [[name || `column_${index + 1}`, column] as const];
+  });
+  const untyped = new Set(columns.map(([name]) => name));
+  return { length, rows: { batch: batchOf(columns), untyped, localized: true }, lines, broken, passed };
+};
+
+function refuseOpenQuote(records: CsvRecords, linesBefore: number): void {
+  if (!records.openQuote) return;
+  const message = `A quote opens on line ${linesBefore + (records.lines.at(-1) as number) + 1} and never closes.`;
+  throw badFile("open_quote", message, 'Close it, and write a quote inside a field as "".');
+}

@@ -1,0 +1,71 @@
+import { messageOf } from "../../../protocol/fault.js";
+import { badFile, type Format, type Piece } from "./format.js";
+import { isObject, type JsonObject, parseExact, rawBatchOf, recordsOf } from "./json-rows.js";
+
+const [quote, backslash, comma, openList, closeList, openObject, closeObject] = Buffer.from('"\\,[]{}');
+
+/** Where the value that starts at `start` ends, or -1 if it goes past the bytes. The parser checks its syntax. */
+function endOfValue(bytes: Buffer, start: number): number {
+  let depth = 0;
+  for (let at = start; at < bytes.length; at++) {
+    const byte = bytes[at];
+    if (byte === quote) {
+      for (at++; at < bytes.length && bytes[at] !== quote; at++) if (bytes[at] === backslash) at++;
+    } else if (byte === openList || byte === openObject) depth++;
+    else if (depth === 0 && at > start && (byte === comma || byte === closeList)) return at;
+    else if ((byte === closeList || byte === closeObject) && --depth <= 0) return at + 1;
+  }
+  return -1;
+}
+
+/** A list of objects is read an element at a time, so its size is not limited. So is a series of documents. */
+export const json: Format = (bytes, last, position, options) => {
+  const [objects, lines, broken] = [[] as JsonObject[], [] as number[], [] as Piece["broken"]];
+  const refuse = (problem: string): Error =>
+    badFile(
+      "bad_json",
+      `It is not valid JSON after record ${position.line}: ${problem}.`,
+      "Correct the file, or move it away.",
+    );
+  let length = 0;
+  let inList = position.json === "in_list";
+  for (let at = 0; at < bytes.length; ) {
+    const byte = bytes[at] as number;
+    if (byte <= 0x20 || (inList && byte === comma)) {
+      at++;
+    } else if (byte === (inList ? closeList : openList)) {
+      inList = !inList;
+      at++;
+    } else {
+      const end = endOfValue(bytes, at);
+      if (end < 0 && last) throw refuse("it ends in the middle of a value");
+      if (end < 0) break;
+      const text = bytes.toString("utf8", at, end);
+      let value: unknown;
+      try {
+        value = parseExact(text);
+      } catch (error) {
+        throw refuse(messageOf(error));
+      }
+      const isRow = inList || (options.records === undefined && position.line > 0 && !position.json);
+      for (const record of isRow ? [value] : recordsOf(value, options.records)) {
+        const line = ++position.line;
+        if (isObject(record) && Object.keys(record).length > 0) lines[objects.push(record) - 1] = line;
+        else broken.push({ line, text: isRow ? text : String(record), reason: "it is not a JSON object with fields" });
+      }
+      // The cursor stays before the closing bracket, so a list that is saved again with more rows goes on from here.
+      if (inList) position.json = "in_list";
+      else if (!isRow && objects.at(-1) !== value) position.json = "wrapped";
+      length = at = end;
+    }
+  }
+  if (last && inList) throw refuse("its list is never closed");
+  const rows = objects.length > 0 ? rawBatchOf(objects) : undefined;
+  return {
+    length,
+    rows,
+    lines,
+    broken,
+    closed: !inList && /^[\s[\]]*$/.test(bytes.toString("latin1", length, length + 4096)),
+  };
+};

@@ -1,0 +1,83 @@
+import { isUtf8 } from "node:buffer";
+import { csv } from "./csv.js";
+import { badFile, type Format, type FormatOptions, maxRecordBytes, type Piece, type Position } from "./format.js";
+import { json } from "./json.js";
+import { lines, ndjson } from "./lines.js";
+
+const tsv: Format = (bytes, last, position, options) => csv(bytes, last, position, { delimiter: "\t", ...options });
+const formats = { csv, tsv, ndjson, json, lines };
+export type TextFormat = keyof typeof formats;
+
+const byteOrderMark = Buffer.from("\ufeff");
+const isBreak = (byte: number | undefined): boolean => byte === 0x0a || byte === 0x0d;
+
+export interface Progress extends Piece {
+  /** Where reading goes on once this piece is dealt with. */
+  position: Position;
+}
+
+function notUtf8(bytes: Buffer, line: number): Error {
+  const utf16 = /^(fffe|feff)/.test(bytes.toString("hex", 0, 2));
+  const at = bytes.toString().split("\ufffd", 1)[0]?.split("\n").length ?? 1;
+  const remedy = `Save it as UTF-8, or set \`encoding\`, such as ${utf16 ? "utf-16le" : "windows-1252"}.`;
+  return badFile("bad_encoding", `Line ${line + at} is not UTF-8 text.`, remedy);
+}
+
+/**
+ * Cuts a stream of UTF-8, which starts at `from`, into pieces of whole records. An unfinished last record is left
+ * unread unless `isComplete()` says, at the end, that nothing more will come. Returns whether anything was left.
+ */
+export async function* readText(
+  chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
+  format: TextFormat,
+  options: FormatOptions,
+  from: Position,
+  isComplete: () => boolean,
+): AsyncGenerator<Progress, boolean> {
+  let position = { ...from };
+  let rest: Buffer = Buffer.alloc(0);
+  let closed = false;
+
+  function cut(last: boolean): Progress | undefined {
+    const next = { ...position };
+    const mark = position.offset === 0 && rest.subarray(0, 3).equals(byteOrderMark) ? 3 : 0;
+    let piece: Piece;
+    if (position.unterminated && !isBreak(rest[0])) {
+      const length = rest.indexOf(0x0a) + 1 || (last ? rest.length : 0);
+      const reason = "it goes on from a last line that was read after the file had settled";
+      piece = { length, broken: [{ line: position.line, text: rest.toString("utf8", 0, length).trimEnd(), reason }] };
+    } else {
+      if (position.offset === 0 && !isUtf8(rest.subarray(0, rest.lastIndexOf(0x0a) + 1))) throw notUtf8(rest, 0);
+      piece = formats[format](rest.subarray(mark), last, next, options);
+    }
+    closed = piece.closed ?? false;
+    if (piece.length === 0) return undefined;
+    const taken = rest.subarray(0, mark + piece.length);
+    if (!isUtf8(taken)) throw notUtf8(taken, position.line);
+    next.offset += taken.length;
+    next.unterminated = (format !== "json" && !isBreak(taken.at(-1))) || undefined;
+    rest = rest.subarray(taken.length);
+    position = next;
+    return { ...piece, position };
+  }
+
+  // Waiting for twice the bytes after a miss keeps one long record from being scanned over and over.
+  let wanted = 0;
+  for await (const chunk of chunks) {
+    rest = Buffer.concat([rest, chunk]);
+    if (rest.length < wanted) continue;
+    const piece = cut(false);
+    wanted = piece ? 0 : Math.min(maxRecordBytes, rest.length * 2);
+    if (piece) yield piece;
+    else if (rest.length > maxRecordBytes) {
+      const message = `The record after line ${position.line} is longer than the limit of 16 MiB.`;
+      throw badFile("long_record", message, "Look for a quote that never closes, or set the right `format`.");
+    }
+  }
+  for (let last = isComplete(); rest.length > 0; ) {
+    const piece = cut(last);
+    if (!piece) return !last && !closed;
+    yield piece;
+  }
+  return false;
+}

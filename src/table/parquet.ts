@@ -1,0 +1,72 @@
+import { openAsBlob } from "node:fs";
+import { DataType, Table, tableFromIPC, tableToIPC } from "apache-arrow";
+import * as parquet from "parquet-wasm/node";
+import { Fault, messageOf } from "../../protocol/fault.js";
+import { type Batch, batchOf, columnsOf } from "./batch.js";
+import { columnOf, typeOf, valuesOf } from "./column.js";
+
+// A row group is read whole, and wasm memory never shrinks.
+const maxRowGroupBytes = 512 * 2 ** 20;
+const rowGroupRows = 131_072;
+
+/** Batches that share one schema, as the bytes of a Parquet file. */
+export function encodeParquet(batches: Batch[]): Uint8Array {
+  const table = new Table(batches);
+  let properties = new parquet.WriterPropertiesBuilder()
+    .setCompression(parquet.Compression.ZSTD)
+    .setStatisticsEnabled(parquet.EnabledStatistics.Chunk)
+    .setMaxRowGroupSize(rowGroupRows);
+  for (const { name, type } of table.schema.fields) {
+    if (!DataType.isTimestamp(type)) continue;
+    properties = properties
+      .setColumnDictionaryEnabled(name, false)
+      .setColumnEncoding(name, parquet.Encoding.DELTA_BINARY_PACKED);
+  }
+  return parquet.writeParquet(parquet.Table.fromIPCStream(tableToIPC(table, "stream")), properties.build());
+}
+
+function badParquet(problem: string): Fault {
+  const remedy = "Replace it with a complete copy, or move it away.";
+  return new Fault("bad_data", "bad_parquet", `It is not a readable Parquet file: ${problem}.`, remedy);
+}
+
+/** Each batch would bring its own dictionary, which a file that joins them cannot have. */
+function withoutDictionaries(batch: Batch): Batch {
+  return batchOf(
+    [...columnsOf(batch)].map(([name, column]) => [
+      name,
+      DataType.isDictionary(column.type) ? columnOf(typeOf(column), valuesOf(column)) : column,
+    ]),
+  );
+}
+
+async function* decode(file: string): AsyncGenerator<Batch> {
+  const source = await parquet.ParquetFile.fromFile(await openAsBlob(file));
+  try {
+    const metadata = source.metadata();
+    const groups = metadata.rowGroups();
+    const declared = groups.reduce((sum, group) => sum + group.numRows(), 0);
+    const tooLarge = groups.some((group) => group.compressedSize() > maxRowGroupBytes);
+    for (const handle of [metadata, ...groups]) handle.free();
+    if (tooLarge) throw new Error("a row group is over the limit of 512 MiB");
+    let rows = 0;
+    for await (const encoded of await source.stream({ batchSize: 16_384, concurrency: 1 })) {
+      for (const batch of tableFromIPC((encoded as parquet.RecordBatch).intoIPCStream()).batches) {
+        rows += batch.numRows;
+        yield withoutDictionaries(batch);
+      }
+    }
+    if (rows !== declared) throw new Error(`${rows} of its ${declared} rows can be read`);
+  } finally {
+    source.free();
+  }
+}
+
+/** Streams a file a row group at a time. It throws rather than give fewer rows than the file declares. */
+export async function* readParquet(file: string): AsyncGenerator<Batch> {
+  try {
+    yield* decode(file);
+  } catch (error) {
+    throw badParquet(messageOf(error).replace(/\.$/, ""));
+  }
+}

@@ -1,0 +1,48 @@
+import type { Timestamp } from "apache-arrow";
+import { arrowType, type Column, columnOf, readerOf, typeOf, valuesOf } from "./column.js";
+import { convertColumn, type Reasons } from "./convert.js";
+import { isBlank } from "./infer.js";
+import { scanTimes, toInt64 } from "./scan.js";
+import type { TimeParser } from "./time.js";
+import { floorDivide, isTemporal, Misfit } from "./types.js";
+
+type TimeColumns = [name: "time" | "_nanos", column: Column][];
+
+/** `time` in microseconds, and `_nanos` (0 to 999) if any of the times has finer digits. */
+export function timeColumnsOfNanos(times: readonly (bigint | null)[]): TimeColumns {
+  const micros = times.map((time) => (time === null ? null : floorDivide(time, 1000n)));
+  const nanos = times.map((time, row) => (time === null ? null : time - (micros[row] as bigint) * 1000n));
+  const columns: TimeColumns = [["time", columnOf("timestamp", micros)]];
+  return nanos.some(Boolean) ? [...columns, ["_nanos", columnOf("integer", nanos)]] : columns;
+}
+
+/** Makes `time` and `_nanos` from a column of text, numbers or timestamps in any unit. */
+export function timeColumns(name: string, column: Column, times: TimeParser, reasons: Reasons): TimeColumns {
+  const type = typeOf(column);
+  if (isTemporal(type)) {
+    const scale = type === "date" ? 86_400_000_000_000n : type === "timestamp" ? 1000n : 1n;
+    const naive = times.zone && !(column.type as Timestamp).timezone ? times.zone : undefined;
+    const values = valuesOf(column) as (bigint | null)[];
+    const nanosAt = (row: number): bigint | null => {
+      const value = values[row] ?? null;
+      if (value === null) return null;
+      const seconds = Number(floorDivide(value * scale, 1_000_000_000n));
+      return value * scale + (naive ? BigInt(naive.toUtc(seconds) - seconds) * 1_000_000_000n : 0n);
+    };
+    return timeColumnsOfNanos(values.map((_, row) => reasons.attempt(row, name, nanosAt)));
+  }
+  const text = type === "text" ? columnOrCopy(column) : convertColumn(name, column, "text", reasons);
+  const read = readerOf(text) as (row: number) => string | null;
+  const parse = (row: number): bigint => {
+    const value = read(row);
+    if (value === null || isBlank(value)) throw new Misfit("the time is missing");
+    return times.parse(value);
+  };
+  const scan = times.format === undefined && text.nullCount === 0 ? scanTimes(text, times.zone) : undefined;
+  if (scan?.others.length === 0) return [["time", scan.validity.column(arrowType("timestamp"), toInt64(scan.values))]];
+  return timeColumnsOfNanos(Array.from({ length: text.length }, (_, row) => reasons.attempt(row, name, parse)));
+}
+
+/** The scanner needs plain UTF-8 with 32-bit offsets. */
+const columnOrCopy = (column: Column): Column =>
+  column.typeId === arrowType("text").typeId ? column : columnOf("text", valuesOf(column));

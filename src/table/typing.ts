@@ -1,0 +1,133 @@
+import { Fault } from "../../protocol/fault.js";
+import { suggestion } from "../text/suggest.js";
+import { type Batch, batchOf, columnsOf, matchName, namesOf } from "./batch.js";
+import { type Column, readerOf, typeOf } from "./column.js";
+import { convertColumn, Reasons } from "./convert.js";
+import { isBlank, typeColumn } from "./infer.js";
+import { type DecimalMark, markOf } from "./numbers.js";
+import { type DateOrder, dateOrderOf, looksLikeDate, type TimeOptions, TimeParser } from "./time.js";
+import { timeColumns } from "./time-column.js";
+import { isTemporal, type Type } from "./types.js";
+
+export interface TypingOptions extends TimeOptions {
+  /** The column that becomes `time`. */
+  time?: string;
+  columns?: Record<string, Type>;
+  decimal?: DecimalMark;
+}
+
+/** Rows as a reader found them. */
+export interface RawBatch {
+  batch: Batch;
+  /** Text columns whose type is to be inferred. The others have theirs already. */
+  untyped: ReadonlySet<string>;
+  /** Whether numbers may be spelled as people type them, as in CSV but not in JSON. */
+  localized?: boolean;
+}
+
+/** How one file spells numbers and dates, once its values have shown that. */
+export interface Spelling {
+  mark?: DecimalMark;
+  order?: DateOrder;
+}
+
+function textsOf(column: Column, limit = column.length): string[] {
+  const read = readerOf(column);
+  const values = Array.from({ length: Math.min(limit, column.length) }, (_, row) => read(row));
+  return values.filter((value) => typeof value === "string" && !isBlank(value)) as string[];
+}
+
+/** Turns readers' batches into typed ones. A column's type only ever widens, in `types`, which the caller keeps. */
+export class Typing {
+  readonly #times: TimeParser;
+
+  constructor(
+    private readonly options: TypingOptions,
+    readonly types = new Map<string, Type>(),
+  ) {
+    this.#times = new TimeParser(options);
+  }
+
+  /** Rows with a reason hold nulls in place of their misfits, and are for the caller to set aside. */
+  apply(raw: RawBatch, spelling: Spelling = {}): { batch: Batch; reasons: Reasons } {
+    const reasons = new Reasons();
+    const source = columnsOf(raw.batch);
+    const time = this.#timeName(raw);
+    const declared = this.options.columns ?? {};
+    const typed: (readonly [string, Column])[] = [];
+    for (const [name, column] of source) {
+      const wanted = declared[matchName(Object.keys(declared), name) ?? ""];
+      if (name === time || (wanted && isTemporal(wanted))) this.#findOrder(column, spelling);
+      if (name === time) {
+        typed.push(...timeColumns(name, column, this.#times, reasons));
+        continue;
+      }
+      // Another column called `time` gives way, and is kept.
+      const target = time !== undefined && name.toLowerCase() === "time" ? `${name}_original` : name;
+      const known = wanted ?? this.types.get(name) ?? "null";
+      const isText = typeOf(column) === "text";
+      if (raw.untyped.has(name) || (isText && known !== "null")) {
+        const mark = raw.localized && known !== "text" ? this.#findMark(raw, name, spelling) : undefined;
+        const result = typeColumn(name, column, known, wanted !== undefined, { mark, times: this.#times }, reasons);
+        const open = known === "null" && typeOf(result) === "text" && textsOf(column).length === 0;
+        if (!wanted && !open) this.types.set(name, typeOf(result));
+        typed.push([target, result]);
+      } else {
+        typed.push([target, wanted ? convertColumn(name, column, wanted, reasons, { times: this.#times }) : column]);
+      }
+    }
+    return { batch: batchOf(typed), reasons };
+  }
+
+  #timeName({ batch }: RawBatch): string | undefined {
+    const { time, columns = {} } = this.options;
+    const names = namesOf(batch);
+    const name = matchName(names, time ?? "time");
+    if (time !== undefined && name === undefined) {
+      const message = `There is no column ${time}, only ${names.slice(0, 30).join(", ")}.`;
+      throw new Fault("bad_data", "no_column", message, `${suggestion(time, names)}Correct \`time\`, or the header.`);
+    }
+    if (time !== undefined || name === undefined) return name;
+    // A column that is already called `time` needs no setting, if it holds dates.
+    const column = columnsOf(batch).get(name) as Column;
+    const type = columns[name] ?? this.types.get(name) ?? typeOf(column);
+    const dated =
+      isTemporal(type) || (!columns[name] && !this.types.has(name) && textsOf(column, 20).some(looksLikeDate));
+    if (dated) this.types.set(name, "timestamp");
+    return dated ? name : undefined;
+  }
+
+  #findOrder(column: Column, spelling: Spelling): void {
+    if (!spelling.order && textsOf(column, 20).some((text) => /^\s*\d\d?[-/]\d/.test(text))) {
+      spelling.order = textsOf(column).map(dateOrderOf).find(Boolean);
+    }
+    this.#times.order = spelling.order;
+  }
+
+  /** A column's own values decide, then the rest of the file's. `1.234` alone is a fraction; `1,234` is refused. */
+  #findMark({ batch }: RawBatch, name: string, spelling: Spelling): DecimalMark {
+    if (this.options.decimal) return this.options.decimal;
+    const columns = columnsOf(batch);
+    const column = columns.get(name) as Column;
+    const hasComma = (values: Uint8Array): boolean => values.includes(0x2c);
+    if (spelling.mark !== "," && ![...columns.values()].some(({ values }) => values && hasComma(values))) return ".";
+    const proven = (texts: string[]): DecimalMark | undefined => {
+      const marks = texts.map(markOf);
+      const [points, commas] = [".", ","].map((mark) => marks.filter((other) => other === mark).length) as [
+        number,
+        number,
+      ];
+      // A few numbers among words prove nothing.
+      if (marks.filter((mark, at) => mark || /^[\d\s+-]+$/.test(texts[at] ?? "")).length * 2 <= texts.length) return;
+      return points + commas === 0 ? undefined : commas > points ? "," : ".";
+    };
+    const sample = 2000;
+    const own = proven(textsOf(column, sample));
+    spelling.mark ??= own ?? [...columns.values()].map((other) => proven(textsOf(other, sample))).find(Boolean);
+    const mark = own ?? spelling.mark ?? (hasComma(column.values) ? proven(textsOf(column)) : ".");
+    const unclear = mark ? undefined : textsOf(column).find((text) => text.includes(",") && markOf(text) === "either");
+    if (unclear === undefined) return mark ?? ".";
+    const message = `In column ${name}, the comma of ${unclear} could mark decimals or thousands.`;
+    throw new Fault("bad_data", "ambiguous_number", message, 'Set decimal to "," or ".".');
+  }
+}
