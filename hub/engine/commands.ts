@@ -1,3 +1,6 @@
 import type { Command } from "commander";
+import { addQueryCommand } from "./query/command.js";
 
-export function addEngineCommands(_program: Command): void {}
+export function addEngineCommands(program: Command): void {
+  addQueryCommand(program);
+}

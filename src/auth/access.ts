@@ -1,5 +1,6 @@
 import { Fault } from "../../protocol/fault.js";
 import type { ApiContext } from "../http/api.js";
+import { isLimited, outOfScope, type Scope } from "./scope.js";
 import type { Level, Tokens } from "./tokens.js";
 
 /** The levels that each kind of route lets in. Arc's spokes sync with a write token. */
@@ -18,6 +19,8 @@ export interface Caller {
   level: Level | "public";
   /** The spoke that a `spoke` token belongs to. */
   spoke?: string;
+  /** Set for a token that is limited to some databases or spokes. */
+  scope?: Scope;
 }
 
 function presentedToken(c: ApiContext): string | undefined {
@@ -28,23 +31,30 @@ function presentedToken(c: ApiContext): string | undefined {
   return c.req.header("x-api-key") ?? c.req.query("p");
 }
 
-export async function authorize(c: ApiContext, tokens: Tokens, access: Access): Promise<Caller> {
+/** Who is calling, if they have a valid token. */
+export async function identify(c: ApiContext, tokens: Tokens, access: Access): Promise<Caller> {
   if (c.env?.local) return { name: "local", level: "admin" };
   if (access === "public") return { name: "anonymous", level: "public" };
   const token = presentedToken(c);
   const caller = token === undefined ? undefined : await tokens.find(token);
   if (!caller) {
-    const message = token === undefined ? "The request has no token." : "The token is unknown or revoked.";
+    const message = token === undefined ? "The request has no token." : "The token is unknown, revoked or expired.";
     const remedy =
       access === "sync"
         ? "Run `hubward spokes rotate ID` on the hub, and join with the new code."
         : "Send `Authorization: Bearer TOKEN`. `hubward tokens add` makes one.";
     throw new Fault("unauthenticated", "bad_token", message, remedy);
   }
+  return caller;
+}
+
+/** A token with a scope is let in only where the route says that it keeps to one. */
+export function admit(caller: Caller, { access, scoped }: { access: Access; scoped?: boolean }): void {
+  if (access === "public") return;
   const levels: string[] = allowed[access];
   if (!levels.includes(caller.level)) {
     const message = `A ${caller.level} token cannot call this route.`;
     throw new Fault("forbidden", "wrong_level", message, `Use a token of level ${levels.join(" or ")}.`);
   }
-  return caller;
+  if (isLimited(caller.scope) && !scoped) throw outOfScope("This route");
 }

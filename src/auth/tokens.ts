@@ -3,20 +3,32 @@ import { sha256 } from "../../protocol/crypto.js";
 import { Fault } from "../../protocol/fault.js";
 import type { Migrated, State } from "../state/state.js";
 import type { System } from "../system/system.js";
+import { isoTime } from "../text/format.js";
 import type { Caller } from "./access.js";
+import { isLimited, type Scope } from "./scope.js";
 
 /** The levels that an admin can give. A `spoke` token comes only with a spoke's registration. */
 export const grantedLevels = ["read", "write", "admin", "courier"] as const;
 export type Level = (typeof grantedLevels)[number] | "spoke";
 
 type Tables = {
-  tokens: { name: string; hash: string; level: Level; spoke_id: string | null; created_at: number };
+  tokens: {
+    name: string;
+    hash: string;
+    level: Level;
+    spoke_id: string | null;
+    created_at: number;
+    expires_at: number | null;
+    /** A `Scope` in JSON. */
+    scope: string | null;
+  };
 };
 
-export interface TokenInfo {
+export interface TokenInfo extends Scope {
   name: string;
   level: Level;
   created_at: string;
+  expires_at: string | null;
 }
 
 export const tokenSchema: Migrated = {
@@ -30,6 +42,8 @@ export const tokenSchema: Migrated = {
         .addColumn("level", "text", (column) => column.notNull())
         .addColumn("spoke_id", "text")
         .addColumn("created_at", "bigint", (column) => column.notNull())
+        .addColumn("expires_at", "bigint")
+        .addColumn("scope", "text")
         .execute(),
   ],
 };
@@ -45,11 +59,23 @@ export class Tokens {
     this.#db = db.withTables<Tables>();
   }
 
-  async add(name: string, level: Exclude<Level, "spoke">): Promise<string> {
+  async add(
+    name: string,
+    level: Exclude<Level, "spoke">,
+    limits: { expiresAt?: number; scope?: Scope } = {},
+  ): Promise<string> {
     const token = this.#fresh();
     const { numInsertedOrUpdatedRows } = await this.#db
       .insertInto("tokens")
-      .values({ name, level, hash: sha256(token), spoke_id: null, created_at: this.system.clock.now() })
+      .values({
+        name,
+        level,
+        hash: sha256(token),
+        spoke_id: null,
+        created_at: this.system.clock.now(),
+        expires_at: limits.expiresAt,
+        scope: isLimited(limits.scope) ? JSON.stringify(limits.scope) : null,
+      })
       .onConflict((conflict) => conflict.column("name").doNothing())
       .executeTakeFirstOrThrow();
     if (numInsertedOrUpdatedRows) return token;
@@ -75,7 +101,14 @@ export class Tokens {
 
   async find(token: string): Promise<Caller | undefined> {
     const row = await this.#db.selectFrom("tokens").selectAll().where("hash", "=", sha256(token)).executeTakeFirst();
-    return row && { name: row.name, level: row.level, spoke: row.spoke_id ?? undefined };
+    if (!row || (row.expires_at !== null && row.expires_at <= this.system.clock.now())) return undefined;
+    const scope = row.scope === null ? undefined : JSON.parse(row.scope);
+    return { name: row.name, level: row.level, spoke: row.spoke_id ?? undefined, scope };
+  }
+
+  /** The time at which a token that is made now, to last `ms`, expires. */
+  expiryAfter(ms: number): number {
+    return this.system.clock.now() + ms;
   }
 
   async list(): Promise<TokenInfo[]> {
@@ -85,7 +118,13 @@ export class Tokens {
       .where("level", "!=", "spoke")
       .orderBy("name")
       .execute();
-    return rows.map(({ name, level, created_at }) => ({ name, level, created_at: new Date(created_at).toISOString() }));
+    return rows.map(({ name, level, created_at, expires_at, scope }) => ({
+      name,
+      level,
+      created_at: new Date(created_at).toISOString(),
+      expires_at: isoTime(expires_at) ?? null,
+      ...JSON.parse(scope ?? "{}"),
+    }));
   }
 
   async revoke(name: string): Promise<void> {

@@ -1,21 +1,23 @@
-import type { IncomingMessage } from "node:http";
+import type { IncomingMessage, ServerResponse } from "node:http";
 import { type Context, Hono } from "hono";
 import type { Logger } from "pino";
 import type { z } from "zod";
 import { Fault, parseJsonOr, parseOr } from "../../protocol/fault.js";
-import { type Access, authorize, type Caller } from "../auth/access.js";
+import { type Access, admit, type Caller, identify } from "../auth/access.js";
 import type { Tokens } from "../auth/tokens.js";
 import { readBody } from "./body.js";
 
 interface ApiEnv {
   /** Absent when a test calls the app with no server. `local` marks the node's own Unix socket. */
-  Bindings: { incoming?: IncomingMessage; local?: boolean };
+  Bindings: { incoming?: IncomingMessage; outgoing?: ServerResponse; local?: boolean };
 }
 export type ApiContext = Context<ApiEnv>;
 
 export interface RouteSpec<Body = unknown, Query = unknown> {
   summary: string;
   access: Access;
+  /** The handler keeps to `caller.scope`. Without this, a token that has a scope is refused. */
+  scoped?: boolean;
   /** A JSON body; an empty one reads as `{}`. Leave it out to read the body as a stream. */
   body?: z.ZodType<Body>;
   query?: z.ZodType<Query>;
@@ -37,6 +39,17 @@ export interface Call<Body, Query> {
 type Handler<Body, Query> = (call: Call<Body, Query>) => unknown;
 type Method = "GET" | "POST" | "PATCH" | "DELETE";
 
+/** A call that has been answered or refused. */
+export interface Outcome {
+  c: ApiContext;
+  route: RouteSpec & { method: Method; path: string };
+  /** Unset when the request had no valid token. */
+  caller?: Caller;
+  /** The JSON body as it was sent, once it has been found valid. */
+  body?: string;
+  fault?: Fault;
+}
+
 const defaultMaxBodyBytes = 1 << 20;
 
 export function badRequest(problem: string): Fault {
@@ -47,6 +60,8 @@ export function badRequest(problem: string): Fault {
 export class Api {
   readonly app = new Hono<ApiEnv>();
   readonly routes: (RouteSpec & { method: Method; path: string })[] = [];
+  /** Each hears of every call before its reply is sent, and must not throw. */
+  readonly observers: ((outcome: Outcome) => Promise<void> | void)[] = [];
 
   constructor(
     role: string,
@@ -68,18 +83,27 @@ export class Api {
   }
 
   route<B, Q>(method: Method, path: string, spec: RouteSpec<B, Q>, handler: Handler<B, Q>): void {
-    this.routes.push({ method, path, ...spec });
+    const route = { method, path, ...spec };
+    this.routes.push(route);
     this.app.on(method, path, async (c) => {
+      const outcome: Outcome = { c, route };
       try {
-        const caller = await authorize(c, this.tokens, spec.access);
+        const caller = await identify(c, this.tokens, spec.access);
+        outcome.caller = caller;
+        admit(caller, spec);
         const query = spec.query && parseOr(spec.query, c.req.query(), badRequest);
         const bytes = spec.body && (await readBody(c, spec.maxBodyBytes ?? defaultMaxBodyBytes));
-        const body = spec.body && parseJsonOr(spec.body, bytes?.toString() || "{}", badRequest);
+        const text = bytes?.toString() || "{}";
+        const body = spec.body && parseJsonOr(spec.body, text, badRequest);
+        outcome.body = spec.body && text;
         const param = (name: string): string => c.req.param(name) ?? "";
         const result = await handler({ c, caller, body: body as B, query: query as Q, param });
         return result instanceof Response ? result : c.json(result);
       } catch (error) {
-        return this.#refuse(c, Fault.from(error), spec.errorFields);
+        outcome.fault = Fault.from(error);
+        return this.#refuse(c, outcome.fault, spec.errorFields);
+      } finally {
+        for (const observe of this.observers) await observe(outcome);
       }
     });
   }

@@ -1,0 +1,150 @@
+import type { Insertable } from "kysely";
+import { sql } from "kysely";
+import { Mutex } from "../../../src/system/mutex.js";
+import type { HubNode } from "../../node.js";
+import type { Workers } from "../worker/pool.js";
+import { type CatalogFile, fileName } from "./files.js";
+import type { Inspection } from "./inspect.js";
+import { allTime, type CatalogDb, type CatalogTables } from "./schema.js";
+import { Registrar } from "./tables.js";
+
+const batchFiles = 500;
+
+interface Arrival {
+  id: number;
+  spoke_id: string;
+  path: string;
+  size: number;
+  location: string | null;
+}
+
+type Findings = Pick<CatalogTables["catalog_files"], "layout_id" | "rows" | "min_time" | "max_time" | "problem">;
+
+async function findingsOf(registrar: Registrar, table: number, seen: Inspection): Promise<Findings> {
+  if ("problem" in seen) return { layout_id: null, rows: 0, ...allTime, problem: seen.problem };
+  const { rows, min_time, max_time } = seen;
+  return { layout_id: await registrar.layout(table, seen), rows, min_time, max_time, problem: null };
+}
+
+/** Knows which files make up each table, and what is in them. */
+export class Catalog {
+  readonly db: CatalogDb;
+  /** Held for each change and each look at the files, so that a reader sees all of a change or none of it. */
+  readonly #lock = new Mutex();
+
+  constructor(
+    private readonly node: HubNode,
+    private readonly workers: Workers,
+  ) {
+    this.db = node.tables.withTables<CatalogTables>();
+  }
+
+  /** Runs `task` alone, on a catalog that has every artifact which had a receipt when this was called. */
+  async current<T>(task: () => Promise<T>): Promise<T> {
+    const last = await this.#lastArtifact();
+    return this.#lock.run(async () => {
+      await this.#indexUpTo(last);
+      await this.#indexSettled();
+      return task();
+    });
+  }
+
+  catchUp(): Promise<void> {
+    return this.current(async () => {});
+  }
+
+  /** Reads all of a file again and records whether that worked. Returns what is wrong with it. */
+  async recheck(file: CatalogFile): Promise<string | undefined> {
+    const local = await this.node.store.localFile(file.location);
+    const seen = await this.workers.call("inspectFully", local, file.sha256);
+    await this.#lock.run(() =>
+      this.db.transaction().execute(async (trx) => {
+        const row = await trx.selectFrom("catalog_files").selectAll().where("id", "=", file.id).executeTakeFirst();
+        if (!row) return;
+        const update = trx.updateTable("catalog_files").where("id", "=", file.id);
+        if (row.layout_id !== null) {
+          await update.set({ problem: "problem" in seen ? seen.problem : null }).execute();
+          return;
+        }
+        const found = await findingsOf(new Registrar(trx), row.table_id, seen);
+        const { rows, min_time, max_time } = found;
+        await update.set(found).execute();
+        await trx
+          .updateTable("catalog_artifacts")
+          .set({ rows, min_time, max_time })
+          .where("file_id", "=", file.id)
+          .execute();
+      }),
+    );
+    return "problem" in seen ? seen.problem : undefined;
+  }
+
+  async #lastArtifact(): Promise<number> {
+    const query = this.db.selectFrom("artifacts").select(({ fn }) => fn.max<number | null>("id").as("id"));
+    return (await query.executeTakeFirstOrThrow()).id ?? 0;
+  }
+
+  async #indexUpTo(last: number): Promise<void> {
+    let done = (await this.db.selectFrom("catalog_progress").selectAll().executeTakeFirstOrThrow()).artifact_id;
+    while (done < last) {
+      const end = Math.min(last, done + batchFiles);
+      const arrivals = await this.#unindexed().where("id", ">", done).where("id", "<=", end).execute();
+      await this.#index(arrivals, end);
+      done = end;
+    }
+  }
+
+  /** A copy that won its conflict was passed over when it arrived. */
+  async #indexSettled(): Promise<void> {
+    const winners = this.db
+      .selectFrom("artifacts as loser")
+      .innerJoin("artifacts as winner", (join) =>
+        join.onRef("winner.spoke_id", "=", "loser.spoke_id").onRef("winner.path", "=", "loser.path"),
+      )
+      .select("winner.id")
+      .where("loser.state", "!=", sql.lit("held" as const));
+    for (;;) {
+      const arrivals = await this.#unindexed().where("id", "in", winners).limit(batchFiles).execute();
+      if (arrivals.length === 0) return;
+      await this.#index(arrivals);
+    }
+  }
+
+  // The return type is Kysely's builder, so it is left to inference.
+  #unindexed() {
+    return this.db
+      .selectFrom("artifacts")
+      .leftJoin("catalog_artifacts", "artifact_id", "id")
+      .select(["id", "spoke_id", "path", "size", "location"])
+      .where("artifact_id", "is", null)
+      .where("state", "=", "held")
+      .where("table_name", "is not", null)
+      .orderBy("id");
+  }
+
+  async #index(arrivals: Arrival[], progress?: number): Promise<void> {
+    const { store, system, log } = this.node;
+    const locals = await Promise.all(arrivals.map(({ location }) => store.localFile(location ?? "")));
+    const inspections = await this.workers.inspect(locals);
+    await this.db.transaction().execute(async (trx) => {
+      const registrar = new Registrar(trx);
+      const files: Insertable<CatalogTables["catalog_files"]>[] = [];
+      for (const [index, { id, spoke_id, path, size }] of arrivals.entries()) {
+        const table_id = await registrar.table(path);
+        const found = await findingsOf(registrar, table_id, inspections[index] as Inspection);
+        if (found.problem) log.warn({ artifact: fileName({ spoke_id, path, location: "" }) }, found.problem);
+        files.push({ ...found, table_id, spoke_id, artifact_id: id, size, tier: 0, added_at: system.clock.now() });
+      }
+      if (files.length > 0) {
+        const added = await trx
+          .insertInto("catalog_files")
+          .values(files)
+          .returning(["id as file_id", "artifact_id", "rows", "min_time", "max_time"])
+          .$narrowType<{ artifact_id: number }>()
+          .execute();
+        await trx.insertInto("catalog_artifacts").values(added).execute();
+      }
+      if (progress !== undefined) await trx.updateTable("catalog_progress").set({ artifact_id: progress }).execute();
+    });
+  }
+}

@@ -1,0 +1,88 @@
+import { sha256 } from "../../../protocol/crypto.js";
+import { inChunks } from "../../../src/state/state.js";
+import { fold } from "../sql/quote.js";
+import { absorb, type Column, type Layout } from "./columns.js";
+import type { Shape } from "./inspect.js";
+import type { CatalogDb } from "./schema.js";
+
+export interface Table {
+  id: number;
+  database: string;
+  name: string;
+}
+
+export const tableKey = (database: string, name: string): string => fold(`${database}/${name}`);
+export const tableName = ({ database, name }: Omit<Table, "id">): string => `${database}.${name}`;
+
+export function findTable(db: CatalogDb, database: string, name: string): Promise<Table | undefined> {
+  return db.selectFrom("catalog_tables").selectAll().where("key", "=", tableKey(database, name)).executeTakeFirst();
+}
+
+export function listTables(db: CatalogDb): Promise<Table[]> {
+  return db.selectFrom("catalog_tables").selectAll().orderBy("key").execute();
+}
+
+export function columnsOf(db: CatalogDb, table: number): Promise<Column[]> {
+  return db
+    .selectFrom("catalog_columns")
+    .select(["id", "name", "type", "values", "whole", "clash_of"])
+    .where("table_id", "=", table)
+    .orderBy("id")
+    .execute();
+}
+
+export async function layoutsOf(db: CatalogDb, ids: number[]): Promise<Map<number, Layout>> {
+  const layouts = new Map<number, Layout>();
+  for (const some of inChunks([...new Set(ids)])) {
+    const rows = await db.selectFrom("catalog_layouts").select(["id", "layout"]).where("id", "in", some).execute();
+    for (const { id, layout } of rows) layouts.set(id, JSON.parse(layout));
+  }
+  return layouts;
+}
+
+/** Adds tables, columns and layouts within one transaction, asking the database once for each. */
+export class Registrar {
+  readonly #ids = new Map<string, number>();
+
+  constructor(private readonly trx: CatalogDb) {}
+
+  /** The table of an artifact's path. */
+  table(path: string): Promise<number> {
+    const [database = "", name = ""] = path.split("/", 2);
+    const key = tableKey(database, name);
+    return this.#once(key, async () => {
+      const insert = this.trx.insertInto("catalog_tables").values({ key, database, name }).returning("id");
+      return (await findTable(this.trx, database, name)) ?? insert.executeTakeFirstOrThrow();
+    });
+  }
+
+  layout(table_id: number, { width, fields }: Pick<Shape, "width" | "fields">): Promise<number> {
+    const { trx } = this;
+    const digest = sha256(JSON.stringify([width, fields]));
+    return this.#once(`${table_id} ${digest}`, async () => {
+      const known = await trx
+        .selectFrom("catalog_layouts")
+        .select("id")
+        .where((where) => where.and({ table_id, digest }))
+        .executeTakeFirst();
+      if (known) return known;
+      const columns = await columnsOf(trx, table_id);
+      const layout = JSON.stringify({ width, fields: absorb(columns, fields) } satisfies Layout);
+      await trx.deleteFrom("catalog_columns").where("table_id", "=", table_id).execute();
+      for (const some of inChunks(columns.map((column) => ({ ...column, table_id })))) {
+        await trx.insertInto("catalog_columns").values(some).execute();
+      }
+      return trx
+        .insertInto("catalog_layouts")
+        .values({ table_id, digest, layout })
+        .returning("id")
+        .executeTakeFirstOrThrow();
+    });
+  }
+
+  async #once(key: string, find: () => Promise<{ id: number }>): Promise<number> {
+    const id = this.#ids.get(key) ?? (await find()).id;
+    this.#ids.set(key, id);
+    return id;
+  }
+}

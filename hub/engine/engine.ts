@@ -1,0 +1,47 @@
+import path from "node:path";
+import { workFolder } from "../../src/node/open.js";
+import type { HubNode } from "../node.js";
+import { Catalog } from "./catalog/catalog.js";
+import { Garbage } from "./catalog/garbage.js";
+import type { CatalogDb } from "./catalog/schema.js";
+import { Slots } from "./query/slots.js";
+import type { QuerySettings } from "./settings.js";
+import { Workers } from "./worker/pool.js";
+
+/** The store's folder for merged files. */
+export const mergedFolder = "tables";
+
+/** What the engine's modules share. */
+export interface Engine {
+  node: HubNode;
+  db: CatalogDb;
+  settings: QuerySettings;
+  workers: Workers;
+  slots: Slots;
+  catalog: Catalog;
+  garbage: Garbage;
+}
+
+const engines = new WeakMap<HubNode, Engine>();
+
+export async function openEngine(node: HubNode, settings: QuerySettings): Promise<Engine> {
+  const { disk } = node.system;
+  const scratch = path.join(workFolder(node.dir), "sql");
+  await disk.remove(scratch);
+  // The copy that wins a conflict stays where it was put.
+  const readable = ["data", "conflicts", mergedFolder].map((folder) => path.join(node.dir, folder));
+  const workers = new Workers({ memory: settings.memory, spill: settings.spill, readable, scratch }, disk.remove);
+  const catalog = new Catalog(node, workers);
+  const { db } = catalog;
+  const slots = new Slots(settings.concurrency);
+  const engine = { node, db, settings, workers, slots, catalog, garbage: new Garbage(db, node.store) };
+  engines.set(node, engine);
+  return engine;
+}
+
+/** For a module that opens after the query module. */
+export function engineOf(node: HubNode): Engine {
+  const engine = engines.get(node);
+  if (!engine) throw new Error("The query module is not open.");
+  return engine;
+}

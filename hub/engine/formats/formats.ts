@@ -1,0 +1,11 @@
+export const mediaTypes = {
+  table: "text/plain; charset=utf-8",
+  csv: "text/csv; charset=utf-8",
+  json: "application/json",
+  ndjson: "application/x-ndjson",
+  parquet: "application/vnd.apache.parquet",
+  arrow: "application/vnd.apache.arrow.stream",
+};
+
+export type Format = keyof typeof mediaTypes;
+export const formats = Object.keys(mediaTypes) as Format[];

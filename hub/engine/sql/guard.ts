@@ -1,0 +1,72 @@
+import { notAllowed } from "./faults.js";
+import { fold } from "./quote.js";
+import { childrenOf, type Tree } from "./tree.js";
+
+const queryNodes = ["SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE"];
+const sources = ["BASE_TABLE", "SUBQUERY", "JOIN", "TABLE_FUNCTION", "EXPRESSION_LIST", "EMPTY", "PIVOT", "SHOW_REF"];
+const modifiers = ["ORDER_MODIFIER", "LIMIT_MODIFIER", "LIMIT_PERCENT_MODIFIER", "DISTINCT_MODIFIER"];
+const orders = ["ASCENDING", "DESCENDING", "ORDER_DEFAULT"];
+const nodeTypes = new Set([...queryNodes, ...sources, ...modifiers, ...orders]);
+
+/** These make rows from their arguments alone. */
+const tableFunctions = new Set(["range", "generate_series", "unnest", "json_each", "json_tree"]);
+
+/** Scalar functions that read DuckDB's catalog or settings, bind SQL of their own, or change something. */
+const refusedFunctions = new Set([
+  ...["current_setting", "getvariable", "getenv", "json_serialize_plan", "index_key", "stats", "write_log"],
+  ...["nextval", "currval", "setval", "pg_get_viewdef", "pg_get_constraintdef", "format_type", "get_block_size"],
+]);
+
+/** A place where a query names a table, and the SELECT whose FROM clause that is. */
+export interface Mention {
+  table: Tree;
+  select: Tree | undefined;
+}
+
+function check(tree: Tree): void {
+  if (tree.function_name && refusedFunctions.has(fold(tree.function_name))) {
+    throw notAllowed(`The function ${tree.function_name}`);
+  }
+  if (tree.class !== undefined || typeof tree.type !== "string") return;
+  if (!nodeTypes.has(tree.type)) throw notAllowed(tree.type.replace(/(_QUERY)?_NODE$/, ""));
+  if (tree.type === "SHOW_REF" && !(tree.query && ["DESCRIBE", "SUMMARY"].includes(tree.show_type ?? ""))) {
+    throw notAllowed("This form of SHOW");
+  }
+  if (tree.type === "TABLE_FUNCTION") {
+    const name = tree.function?.qualified_name?.path?.join(".") ?? "";
+    if (!tableFunctions.has(fold(name))) throw notAllowed(`The table function ${name}`);
+  }
+}
+
+/**
+ * Refuses everything in a statement but reading, and returns the tables that it names. The caller must define each:
+ * DuckDB would take any other name for a file, or for one of its own catalog views.
+ */
+export function guard(statement: Tree): Mention[] {
+  const mentions: Mention[] = [];
+
+  function visit(tree: Tree, outerNames: string[], outerSelect?: Tree): void {
+    check(tree);
+    const select = tree.type === "SELECT_NODE" ? tree : outerSelect;
+    // A CTE is visible to those after it and to the body. Only the second half of a recursive one sees itself.
+    let names = outerNames;
+    for (const { key, value } of tree.cte_map?.map ?? []) {
+      visit(value, names);
+      names = [...names, fold(key)];
+    }
+    if (tree.type === "BASE_TABLE") {
+      const path = tree.qualified_name?.path ?? [];
+      const isCte = names.includes(fold(path.at(-1) ?? "")) && path.slice(0, -1).every((part) => part === "recurring");
+      if (!isCte) mentions.push({ table: tree, select });
+      else if (/[./\\]/.test(path.join(""))) throw notAllowed("A CTE that is named like a file");
+    }
+    for (const child of childrenOf(tree)) {
+      if (child === tree.cte_map) continue;
+      const recurs = tree.type === "RECURSIVE_CTE_NODE" && child === tree.right;
+      visit(child, recurs ? [...names, fold(tree.cte_name ?? "")] : names, select);
+    }
+  }
+
+  visit(statement, []);
+  return mentions;
+}

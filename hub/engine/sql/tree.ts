@@ -1,0 +1,59 @@
+import type { DuckDBConnection } from "@duckdb/node-api";
+import { badSql, notAllowed } from "./faults.js";
+
+/** A node of the syntax tree that DuckDB's `json_serialize_sql` gives. Only the fields read here are named. */
+export interface Tree {
+  /** Set on expressions only. */
+  class?: string;
+  type?: string;
+  alias?: string;
+  query_location?: number;
+  qualified_name?: { path?: string[] };
+  cte_map?: { map: { key: string; value: Tree }[] };
+  cte_name?: string;
+  from_table?: Tree;
+  where_clause?: Tree | null;
+  column_name_alias?: string[];
+  column_names?: string[];
+  function?: Tree;
+  function_name?: string;
+  show_type?: string;
+  query?: Tree | null;
+  join_type?: string;
+  ref_type?: string;
+  left?: Tree;
+  right?: Tree;
+  children?: Tree[];
+  input?: Tree;
+  lower?: Tree;
+  upper?: Tree;
+  identifier?: string;
+  select_list?: Tree[];
+  literal?: { kind: string; text: string };
+}
+
+export function childrenOf(tree: Tree): Tree[] {
+  return Object.values(tree).filter((value) => typeof value === "object" && value !== null);
+}
+
+async function scalar(connection: DuckDBConnection, sql: string, argument: string): Promise<string> {
+  return String((await connection.runAndReadAll(sql, [argument])).getRows()[0]?.[0]);
+}
+
+/** Parses one SELECT with DuckDB's own parser, which runs nothing. */
+export async function parse(connection: DuckDBConnection, sql: string): Promise<Tree> {
+  const parsed = JSON.parse(await scalar(connection, "SELECT json_serialize_sql($1::VARCHAR)", sql));
+  if (parsed.error) {
+    if (!/Only SELECT/.test(parsed.error_message)) throw badSql(`Parser Error: ${parsed.error_message}`);
+    throw notAllowed("A statement other than SELECT (or a PIVOT that does not list its values with IN)");
+  }
+  if (parsed.statements.length === 0) throw badSql("The query is empty.");
+  if (parsed.statements.length > 1) throw notAllowed("More than one statement");
+  return parsed.statements[0].node;
+}
+
+export function unparse(connection: DuckDBConnection, node: Tree): Promise<string> {
+  // "No location" is 2^64 - 1, which has been rounded on its way here.
+  const json = JSON.stringify({ statements: [{ node }] }, (key, value) => (key === "query_location" ? 0 : value));
+  return scalar(connection, "SELECT json_deserialize_sql($1::JSON)", json);
+}

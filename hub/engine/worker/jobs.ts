@@ -1,0 +1,43 @@
+import { findDamaged, type Inspection, inspect, inspectFully } from "../catalog/inspect.js";
+import type { Format } from "../formats/formats.js";
+import { type Piece, Session, type Statement } from "../sql/session.js";
+import type { Reference } from "../sql/statement.js";
+import type { View } from "../sql/views.js";
+import type { Database } from "./database.js";
+
+/** What the daemon can ask of a worker. A query is `analyze`, `execute`, any number of `more`, then `finish`. */
+export class Jobs {
+  #session?: Session;
+
+  constructor(private readonly database: Database) {}
+
+  inspect(files: string[]): Promise<Inspection[]> {
+    return this.database.use((connection) => inspect(connection, files));
+  }
+
+  inspectFully(file: string, sha256: string): Promise<Inspection> {
+    return this.database.use((connection) => inspectFully(connection, file, sha256));
+  }
+
+  findDamaged(files: string[]): Promise<string | undefined> {
+    return this.database.use((connection) => findDamaged(connection, files));
+  }
+
+  async analyze(statement: Statement, scope: string): Promise<Reference[]> {
+    this.#session = new Session(await this.database.connect(scope), statement, this.database.limits.scratch);
+    return this.#session.analyze();
+  }
+
+  execute(views: View[], format: Format, spreadsheet: boolean): Promise<Piece> {
+    return (this.#session as Session).execute(views, format, spreadsheet);
+  }
+
+  more(): Promise<Piece> {
+    return (this.#session as Session).more();
+  }
+
+  async finish(): Promise<void> {
+    await this.#session?.close();
+    this.#session = undefined;
+  }
+}
