@@ -54,3 +54,8 @@ export function tableOf(path: string): string | null {
 export const priorities = ["urgent", "high", "normal", "low"] as const;
 export const priority = z.enum(priorities);
 export type Priority = z.infer<typeof priority>;
+
+/** What operating systems leave in folders and on drives by themselves. */
+export function isClutter(name: string): boolean {
+  return /^(\.|(thumbs\.db|desktop\.ini|system volume information|\$recycle\.bin|lost\+found)$)/i.test(name);
+}
