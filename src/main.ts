@@ -4,6 +4,7 @@ import { Command, Option } from "commander";
 import { codeOf, Fault } from "../protocol/fault.js";
 import { addTokenCommands } from "./auth/commands.js";
 import { Cli, useRoles } from "./cli/cli.js";
+import { addDriveCommands } from "./courier/commands.js";
 import { addNodeCommands } from "./node/commands.js";
 import { addPipelineCommands } from "./pipeline/commands.js";
 
@@ -41,6 +42,8 @@ program.commandsGroup("On a hub:");
 (await import("../hub/commands.js")).addHubCommands(program, init);
 program.commandsGroup("On a spoke:");
 (await import("../spoke/commands.js")).addSpokeCommands(program, init);
+program.commandsGroup("Anywhere:");
+addDriveCommands(program);
 
 await program.parseAsync().catch((error: unknown) => {
   const fault = Fault.from(error);

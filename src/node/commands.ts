@@ -8,7 +8,7 @@ import { becomeOwner } from "../cli/directory.js";
 import { changeSetting, showSettings } from "../config/settings.js";
 import { realDisk } from "../system/disk.js";
 import { plural, printable } from "../text/format.js";
-import type { Finding } from "./module.js";
+import type { Check, Finding } from "./module.js";
 
 async function serve(cli: Cli): Promise<void> {
   const stopped = Promise.race([once(process, "SIGTERM"), once(process, "SIGINT")]);
@@ -35,6 +35,18 @@ async function verify(cli: Cli): Promise<void> {
   cli.fail(new Fault("integrity", "verify_failed", message, "Each problem is listed with its remedy."));
 }
 
+async function doctor(cli: Cli): Promise<void> {
+  const result = await cli.call<{ ok: boolean; checks: Check[] }>("POST", "/api/v1/doctor");
+  const lines = result.checks.flatMap(({ ok, subject, message, remedy }) => [
+    `${ok ? "ok  " : "FAIL"}  ${subject}: ${message}`,
+    ...(remedy?.split("\n").map((line) => `      ${line}`) ?? []),
+  ]);
+  cli.print(result, lines.map(printable).join("\n"));
+  const failed = result.checks.filter((check) => !check.ok).length;
+  if (failed > 0)
+    cli.fail(new Fault("usage", "doctor_failed", `${plural(failed, "check")} failed.`, "Each has its remedy."));
+}
+
 // These two work on the file itself, since a node with a broken setting cannot be opened.
 async function showConfig(cli: Cli): Promise<void> {
   const { settingsSchema } = await import("./open.js");
@@ -53,6 +65,7 @@ async function setConfig(cli: Cli, key: string, input: string): Promise<void> {
 export function addNodeCommands(program: Command): void {
   program.command("serve").description("run the daemon").action(action(serve));
   program.command("status").description("show what is held, what waits and why").action(action(status));
+  program.command("doctor").description("test what the node depends on").action(action(doctor));
   program.command("verify").description("recheck every hash and the ledger's chain").action(action(verify));
   const config = program.command("config").description("show or change settings");
   config.command("show").description("show every setting in force").action(action(showConfig));

@@ -3,13 +3,11 @@ import YAML from "yaml";
 import { Fault, parseOr } from "../../protocol/fault.js";
 import { Secrets } from "../config/secrets.js";
 import { settingsFile } from "../config/settings.js";
+import { initialBundleSettings } from "../courier/defaults.js";
 import { writeDurably } from "../system/disk.js";
 import type { System } from "../system/system.js";
 import type { Role } from "./module.js";
 import { settingsSchema } from "./open.js";
-
-/** Where desktops and udev rules mount removable drives. */
-export const usualMountPoints = ["/media", "/mnt", "/run/media", "/Volumes"];
 
 /** Writes a new node's secrets and settings. The settings go last: they are what makes the directory a node. */
 export async function createNode(
@@ -23,7 +21,7 @@ export async function createNode(
     const remedy = "Name another directory with --dir.";
     throw new Fault("usage", "already_initialized", `${dir} is already a Hubward directory.`, remedy);
   }
-  const all = { role: role.name, ...settings };
+  const all = { role: role.name, ...settings, ...initialBundleSettings };
   parseOr(settingsSchema(role), all, (problem) => new Fault("usage", "bad_config", problem, "Correct that value."));
   for (const folder of system.disk.makeFolder(dir)) await system.disk.sync(folder);
   await new Secrets(dir, system).store(secrets);

@@ -78,6 +78,14 @@ export interface Finding {
   remedy: string;
 }
 
+/** One line of `doctor`. */
+export interface Check {
+  subject: string;
+  ok: boolean;
+  message: string;
+  remedy?: string;
+}
+
 /** An open module. It adds its routes to `node.api` while opening, and fills in the hooks that it needs. */
 export interface Service {
   /** Background work, run only by the daemon. It returns once `signal` aborts; a rejection stops the daemon. */
@@ -87,6 +95,8 @@ export interface Service {
   metrics?(): Promise<Metric[]>;
   /** This module's part of `verify`: how many things of each kind it checked, and what was wrong. */
   verify?(report: Report): Promise<{ checked: Record<string, number>; problems: Finding[] }>;
+  /** Tests what the module depends on outside the node. */
+  doctor?(): Promise<Check[]>;
   /** Turns buffered data into artifacts. `sync` and `export` call it first. */
   flush?(): Promise<void>;
   close?(): Promise<void>;

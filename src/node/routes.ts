@@ -1,5 +1,6 @@
 import { sql } from "kysely";
 import { withProgress } from "../http/progress.js";
+import { examine } from "./doctor.js";
 import type { Finding, Metric, Node } from "./module.js";
 
 function processMetrics(): Metric[] {
@@ -50,6 +51,8 @@ export function addNodeRoutes(node: Node): void {
     }
     return c.req.header("accept") === "text/plain" ? c.text(lines.join("\n")) : fields;
   });
+
+  api.post("/api/v1/doctor", { summary: "Tests what the node depends on.", access: "admin" }, () => examine(node));
 
   api.post("/api/v1/verify", { summary: "Rechecks every hash and the ledger's chain.", access: "admin" }, ({ c }) =>
     withProgress(c, async (report) => {

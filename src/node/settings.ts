@@ -12,14 +12,15 @@ export const httpUrl = z.url({ protocol: /^https?$/, error: "must be a URL that 
 
 const defaultPorts = { hub: 8470, spoke: 8471 };
 
-/** The settings that both roles have. */
-// The return type is the schema itself, so it is left to inference.
+/** The settings that both roles have. The schema is its own type annotation. */
 export function nodeSettings(role: keyof typeof defaultPorts) {
   return {
     role: z.literal(role),
     id: hubId,
     listen: address.prefault(`127.0.0.1:${defaultPorts[role]}`),
-    tls: z.strictObject({ cert: z.string().optional(), key: z.string().optional() }).prefault({}),
+    tls: z
+      .strictObject({ cert: z.string().optional(), key: z.string().optional(), ca: z.string().optional() })
+      .prefault({}),
     log: z.strictObject({ level: z.enum(["debug", "info", "warn", "error", "silent"]).default("info") }).prefault({}),
   };
 }

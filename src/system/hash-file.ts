@@ -1,5 +1,7 @@
 import { createHash } from "node:crypto";
 import fs from "node:fs";
+import { messageOf } from "../../protocol/fault.js";
+import { isAbsent } from "./disk.js";
 
 const blockBytes = 1 << 20;
 
@@ -39,4 +41,18 @@ export async function hashFile(
     onBytes?.(block.length);
   }
   return { sha256: hash.digest("hex"), size };
+}
+
+/** A sentence on what is wrong with a file that should have this hash, if anything is. */
+export async function fileProblem(
+  file: string,
+  sha256: string,
+  onBytes?: (count: number) => void,
+): Promise<string | undefined> {
+  try {
+    const found = await hashFile(file, onBytes);
+    return found.sha256 === sha256 ? undefined : `Its SHA-256 is ${found.sha256}, and should be ${sha256}.`;
+  } catch (error) {
+    return isAbsent(error) ? "The file is gone." : `It cannot be read: ${messageOf(error)}.`;
+  }
 }

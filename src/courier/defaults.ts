@@ -1,0 +1,2 @@
+/** What `init` writes to `hubward.yaml` about drives. */
+export const initialBundleSettings = {};

@@ -1,0 +1,59 @@
+import type { SigningKey } from "../../protocol/crypto.js";
+import type { Entry, Segment } from "../../protocol/ledger.js";
+import type { Ranges } from "../../protocol/ranges.js";
+import type { BaseNode } from "../node/module.js";
+import type { State } from "../state/state.js";
+import type { ArtifactFiles } from "./files.js";
+import type { Outbox } from "./outbox.js";
+import type { Receipts } from "./receipts.js";
+
+/** Who sends, and to whom. */
+export interface Identity {
+  spoke: string;
+  secret: string;
+  /** Unset only toward an Arc hub that asks for none. */
+  token: string | undefined;
+  key: SigningKey;
+  hub: {
+    id: string;
+    url: string;
+    protocol: "hubward" | "arc";
+    /** Empty toward an Arc hub, as is `sealKey`. */
+    publicKey: string;
+    sealKey: string;
+    /** PEM certificates to trust. */
+    ca: string | undefined;
+  };
+}
+
+export interface StoredEntry {
+  seq: number;
+  text: string;
+  hash: string;
+}
+
+/** The sender's ledger. */
+export interface Ledger {
+  readonly epoch: string;
+  /** The number of the last entry. */
+  head(): Promise<number>;
+  hashAt(db: State, seq: number): Promise<string | undefined>;
+  /** The entries in these ranges, newest first, until they would fill `maxBytes` of a pack. */
+  read(ranges: Ranges, maxBytes?: number): Promise<StoredEntry[]>;
+  /** Signs entries as the fewest segments, in rising order. */
+  sign(entries: StoredEntry[]): Promise<Segment[]>;
+  /** Returns the number of the first. */
+  append(trx: State, entries: Entry[]): Promise<number>;
+  /** Signs every entry again under a new epoch. Numbers stay as they are. */
+  fork(alongside: (trx: State) => Promise<void>): Promise<void>;
+}
+
+/** What every way of delivering works with. */
+export interface Delivery {
+  node: BaseNode;
+  identity: Identity;
+  ledger: Ledger;
+  outbox: Outbox;
+  files: ArtifactFiles;
+  receipts: Receipts;
+}

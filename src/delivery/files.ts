@@ -1,0 +1,137 @@
+import { EventEmitter } from "node:events";
+import fs from "node:fs";
+import path from "node:path";
+import { messageOf } from "../../protocol/fault.js";
+import type { Segment } from "../../protocol/ledger.js";
+import type { OutgoingMember } from "../../protocol/pack.js";
+import type { BaseNode } from "../node/module.js";
+import { dataFolder } from "../node/open.js";
+import { isAbsent } from "../system/disk.js";
+import { hashFile, readBlocks } from "../system/hash-file.js";
+import { Mutex } from "../system/mutex.js";
+import type { Outbox } from "./outbox.js";
+import type { OutboxRow } from "./schema.js";
+
+/** Some or all of an artifact's bytes. */
+export interface Part {
+  row: OutboxRow;
+  offset: number;
+  length: number;
+}
+
+/** Up to this size, a blocking read is cheaper than a trip to the thread pool. */
+export const smallReadBytes = 128 << 10;
+
+/** The change time catches a rewrite that keeps the length and puts the modification time back. */
+export function fingerprintOf({ size, mtimeMs, ctimeMs }: fs.Stats): string {
+  return `${size}:${mtimeMs}:${ctimeMs}`;
+}
+
+/** The files behind the outbox's rows. */
+export class ArtifactFiles {
+  /** `replaced`: a path has new content, which is an artifact of its own. */
+  readonly events = new EventEmitter<{ replaced: [path: string] }>();
+  /** Held between a commit and the move of its files into `data/`, when they would seem to have vanished. */
+  readonly publishing = new Mutex();
+  readonly #root: string;
+
+  constructor(
+    private readonly node: BaseNode,
+    private readonly outbox: Outbox,
+  ) {
+    this.#root = dataFolder(node.dir);
+  }
+
+  fileOf(artifactPath: string): string {
+    return `${this.#root}${path.sep}${artifactPath}`;
+  }
+
+  /** Whether the file still looks as it did when it was hashed. Any doubt is settled by `recheck`. */
+  isUnchanged(row: Pick<OutboxRow, "path" | "fingerprint">): boolean {
+    try {
+      return fingerprintOf(fs.lstatSync(this.fileOf(row.path))) === row.fingerprint;
+    } catch {
+      return false;
+    }
+  }
+
+  /** Whether the artifact can be sent. If it cannot, the outbox and the ledger now say why. */
+  async isIntact(row: OutboxRow): Promise<boolean> {
+    return this.isUnchanged(row) || this.recheck(row);
+  }
+
+  /** Hashes the file again. */
+  async recheck(row: OutboxRow): Promise<boolean> {
+    const file = this.fileOf(row.path);
+    let fingerprint: string;
+    let sha256: string | undefined;
+    try {
+      const stat = await this.publishing.run(() => fs.promises.lstat(file));
+      fingerprint = fingerprintOf(stat);
+      if (stat.isFile() && stat.size === row.size) ({ sha256 } = await hashFile(file));
+    } catch (error) {
+      // A committed file with no fingerprint yet has not vanished: its move into `data/` failed, and will be repeated.
+      if (isAbsent(error) && row.fingerprint !== "")
+        await this.#lose(row, null, "The file vanished before it was delivered.");
+      else await this.#failUnreadable(row, error);
+      return false;
+    }
+    if (sha256 === row.sha256) {
+      await this.outbox.setFingerprint(this.node.db, row.seq, fingerprint);
+      row.fingerprint = fingerprint;
+    } else if (row.generated || fingerprint === row.fingerprint) {
+      // Keeping the fingerprint stops discovery from shipping the damage as a new version.
+      await this.#lose(row, fingerprint, "The file was damaged before it was delivered.");
+    } else {
+      await this.#lose(row, null, "The file was replaced before it was delivered.");
+      this.events.emit("replaced", row.path);
+    }
+    return sha256 === row.sha256;
+  }
+
+  /** A part's bytes, or nothing if the artifact turns out not to be sendable. A chunk is valid until the next. */
+  async open({ row, offset, length }: Part): Promise<Iterable<Buffer> | AsyncIterable<Buffer> | undefined> {
+    if (!(await this.isIntact(row))) return undefined;
+    const file = this.fileOf(row.path);
+    if (row.size > smallReadBytes) return this.#stream(row, readBlocks(file, offset, offset + length));
+    try {
+      return [fs.readFileSync(file).subarray(offset, offset + length)];
+    } catch {
+      await this.recheck(row);
+      return undefined;
+    }
+  }
+
+  /** The members of a pack. Parts that cannot be sent are left out. */
+  async *members(segments: Segment[], parts: Part[]): AsyncGenerator<OutgoingMember> {
+    for (const segment of segments) yield { segment };
+    for (const part of parts) {
+      const body = await this.open(part);
+      if (body) yield { seq: part.row.seq, offset: part.offset, length: part.length, body };
+    }
+  }
+
+  async *#stream(row: OutboxRow, blocks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+    try {
+      yield* blocks;
+    } catch (error) {
+      // Or the same file would break every request after this one.
+      await this.recheck(row);
+      throw error;
+    }
+  }
+
+  async #failUnreadable(row: OutboxRow, error: unknown): Promise<void> {
+    await this.outbox.fail(this.node.db, row.seq, `The file cannot be read: ${messageOf(error)}.`);
+  }
+
+  async #lose(row: OutboxRow, fingerprint: string | null, reason: string): Promise<void> {
+    const lost = await this.node.db.transaction().execute(async (trx) => {
+      await this.outbox.setFingerprint(trx, row.seq, fingerprint);
+      return this.outbox.skip(trx, [row], reason);
+    });
+    if (lost === 0) return;
+    this.node.log.warn({ path: row.path }, reason);
+    this.outbox.events.emit("work");
+  }
+}

@@ -1,0 +1,56 @@
+import { z } from "zod";
+import { priority } from "../../../protocol/names.js";
+import { duration, rate, size } from "../../config/units.js";
+import { httpUrl } from "../../node/settings.js";
+import { priorityRules } from "../priorities.js";
+
+/** `22:00-06:00`, as minutes of the day. The end is not part of it. */
+const timeWindow = z.string().transform((text, context) => {
+  const times = text.split(/\s*[-–]\s*/).map((time) => /^([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)$/.exec(time.trim()));
+  const [from, to] = times.map((match) => (match ? Number(match[1]) * 60 + Number(match[2]) : undefined));
+  if (times.length === 2 && from !== undefined && to !== undefined && from !== to) return { from, to };
+  context.addIssue({ code: "custom", message: "must be two different times of day, such as 22:00-06:00" });
+  return z.NEVER;
+});
+
+function isTimeZone(timeZone: string): boolean {
+  try {
+    return Boolean(new Intl.DateTimeFormat("en", { timeZone }));
+  } catch {
+    return false;
+  }
+}
+
+const positive = (schema: typeof duration): typeof duration =>
+  schema.refine((value) => value > 0, "must be above zero");
+
+const link = z.strictObject({
+  name: z.string().regex(/^[\w.-]{1,64}$/, "must be letters, digits and _ . -"),
+  url: httpUrl.optional(),
+  interface: z.string().min(1).optional(),
+  rate: positive(rate).optional(),
+  windows: z.array(timeWindow).min(1).optional(),
+  timezone: z.string().refine(isTimeZone, "must be a zone such as Europe/Oslo").optional(),
+  daily_budget: size.optional(),
+  monthly_budget: size.optional(),
+  heartbeat: positive(duration).optional(),
+  lowest_priority: priority.default("low"),
+});
+export type LinkSettings = z.infer<typeof link>;
+
+export const deliverySettings = {
+  sync: z
+    .strictObject({
+      enabled: z.boolean().default(true),
+      heartbeat: positive(duration).prefault("1m"),
+      stall_timeout: positive(duration).prefault("30s"),
+      max_backoff: positive(duration).prefault("30s"),
+    })
+    .prefault({}),
+  links: z
+    .array(link)
+    .refine((all) => new Set(all.map(({ name }) => name)).size === all.length, "must not use a name twice")
+    .default([]),
+  priorities: priorityRules,
+};
+export type DeliverySettings = z.output<z.ZodObject<typeof deliverySettings>>;

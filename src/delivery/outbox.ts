@@ -1,0 +1,222 @@
+import { EventEmitter } from "node:events";
+import { sql, type UpdateQueryBuilder, type UpdateResult } from "kysely";
+import { z } from "zod";
+import type { Entry } from "../../protocol/ledger.js";
+import { priorities } from "../../protocol/names.js";
+import type { Ranges } from "../../protocol/ranges.js";
+import type { BaseNode } from "../node/module.js";
+import { inChunks, type State } from "../state/state.js";
+import type { Ledger } from "./delivery.js";
+import { Fact } from "./fact.js";
+import type { Ranker } from "./priorities.js";
+import { awaitingDelivery, type DeliveryDb, type DeliveryTables, type OutboxRow, type OutboxState } from "./schema.js";
+
+export type NewArtifact = Pick<OutboxRow, "path" | "sha256" | "size" | "created_at" | "generated" | "fingerprint"> & {
+  own_priority?: number;
+  rows?: number;
+  run?: string;
+};
+
+/** What places an artifact in the queue. */
+export type Rank = Pick<OutboxRow, "priority" | "partition_time" | "seq">;
+
+/** Most urgent first, then newest first. */
+export function byRank(a: Rank, b: Rank): number {
+  return a.priority - b.priority || b.partition_time - a.partition_time || b.seq - a.seq;
+}
+
+export const lowestPriority = priorities.length - 1;
+export const maxAttempts = 5;
+const unsent: OutboxState[] = ["pending", "in_flight", "exported", "failed"];
+
+const lastSyncedFact = new Fact("last_synced_at", z.number());
+
+type Update = UpdateQueryBuilder<DeliveryTables, "outbox", "outbox", UpdateResult>;
+const updateOn = (db: State): Update => db.withTables<DeliveryTables>().updateTable("outbox");
+const changed = async (query: Update): Promise<number> => Number((await query.executeTakeFirst()).numUpdatedRows);
+
+/** The hour in a path laid out as `…/YYYY/MM/DD/HH/…`. */
+function partitionTime(path: string): number | undefined {
+  const [, year, month, day, hour] = /(?:^|\/)(\d{4})\/(\d\d)\/(\d\d)\/(\d\d)\//.exec(path) ?? [];
+  return year === undefined ? undefined : Date.parse(`${year}-${month}-${day}T${hour}:00Z`) || undefined;
+}
+
+/** Each artifact's delivery state. Only a receipt leads to `synced`. */
+export class Outbox {
+  /** `work`: there may be something new to send. */
+  readonly events = new EventEmitter<{ work: [] }>();
+  /** What has happened since the node was opened. */
+  readonly tally = { added: 0, added_bytes: 0, recovered: 0, synced: 0, failed: 0, skipped: 0 };
+  readonly db: DeliveryDb;
+
+  constructor(
+    private readonly node: BaseNode,
+    private readonly ledger: Ledger,
+    private readonly rank: Ranker,
+  ) {
+    this.db = node.db.withTables<DeliveryTables>();
+  }
+
+  /** Declares artifacts in the ledger and queues them. Call `announce` once the transaction has committed. */
+  async add(trx: State, artifacts: NewArtifact[]): Promise<void> {
+    const at = this.node.system.clock.now();
+    const entries = artifacts.map(
+      ({ path, sha256, size, rows, run }): Entry => ({ kind: "artifact", at, path, sha256, size, rows, run }),
+    );
+    const first = await this.ledger.append(trx, entries);
+    const queued = artifacts.map(({ rows: _, run: __, own_priority = null, ...artifact }, index) => ({
+      ...artifact,
+      seq: first + index,
+      state: "pending" as const,
+      own_priority,
+      priority: this.rank(artifact.path, own_priority),
+      partition_time: partitionTime(artifact.path) ?? artifact.created_at,
+      attempts: 0,
+    }));
+    const into = trx.withTables<DeliveryTables>().insertInto("outbox");
+    for (const rows of inChunks(queued)) await into.values(rows).execute();
+  }
+
+  announce(artifacts: NewArtifact[]): void {
+    this.tally.added += artifacts.length;
+    for (const { size } of artifacts) this.tally.added_bytes += size;
+    if (artifacts.length > 0)
+      this.node.events.emit("artifacts", { spoke: this.node.id, paths: artifacts.map(({ path }) => path) });
+    this.events.emit("work");
+  }
+
+  /** The head of the queue. Exported artifacts are in it, since their drive may never arrive. */
+  async next(limit: number, lowest = lowestPriority): Promise<OutboxRow[]> {
+    // The index is named because the planner would rather take the one on `state`, and sort the whole backlog.
+    const { rows } = await sql<OutboxRow>`
+      select * from outbox indexed by outbox_queue where ${awaitingDelivery} and priority <= ${lowest}
+      order by priority, partition_time desc, seq desc limit ${limit}`.execute(this.db);
+    return rows;
+  }
+
+  async onPaths(db: State, paths: string[]): Promise<OutboxRow[]> {
+    const rows: OutboxRow[] = [];
+    const all = db.withTables<DeliveryTables>().selectFrom("outbox").selectAll();
+    for (const some of inChunks(paths)) rows.push(...(await all.where("path", "in", some).execute()));
+    return rows;
+  }
+
+  async claim(seqs: Ranges): Promise<void> {
+    const claimed = updateOn(this.node.db).set({ state: "in_flight", bytes_sent: sql`coalesce(bytes_sent, 0)` });
+    for (const some of inChunks(seqs, 200)) await within(claimed.where(awaitingDelivery), some).execute();
+  }
+
+  /** Puts artifacts in flight back in the queue, all of them unless some are named. */
+  unclaim(seqs?: number[]): Promise<number> {
+    const state = sql<OutboxState>`case when bundle_id is null then 'pending' else 'exported' end`;
+    const query = updateOn(this.node.db).set({ state }).where("state", "=", "in_flight");
+    return changed(seqs ? query.where("seq", "in", seqs) : query);
+  }
+
+  async noteProgress(seq: number, bytes_sent: number): Promise<void> {
+    await updateOn(this.node.db).set({ bytes_sent }).where("seq", "=", seq).where("state", "in", unsent).execute();
+  }
+
+  /** Returns how many were not synced before. */
+  async markSynced(trx: State, seqs: Ranges): Promise<number> {
+    const synced_at = this.node.system.clock.now();
+    const query = updateOn(trx)
+      .set((row) => ({ state: "synced", synced_at, bytes_sent: row.ref("size"), last_error: null, their_sha256: null }))
+      .where("state", "!=", "synced");
+    let count = 0;
+    for (const some of inChunks(seqs, 200)) count += await changed(within(query, some));
+    if (count > 0) await lastSyncedFact.write(trx, synced_at);
+    this.tally.synced += count;
+    return count;
+  }
+
+  lastSyncedAt(): Promise<number | undefined> {
+    return lastSyncedFact.read(this.node.db);
+  }
+
+  /** The hub turns out not to have what it gave a receipt for. */
+  async reopen(trx: State, seqs: Ranges): Promise<number> {
+    const last_error = "The hub no longer has it.";
+    const query = updateOn(trx)
+      .set({ state: "pending", synced_at: null, bytes_sent: 0, bundle_id: null, last_error })
+      .where("state", "=", "synced");
+    let count = 0;
+    for (const some of inChunks(seqs, 200)) count += await changed(within(query, some));
+    return count;
+  }
+
+  /** For a refusal that trying again will not change. */
+  async fail(db: State, seq: number, last_error: string, their_sha256: string | null = null): Promise<void> {
+    const query = updateOn(db).where("seq", "=", seq).where("state", "in", ["pending", "in_flight", "exported"]);
+    if (await changed(query.set({ state: "failed", last_error, their_sha256 }))) this.tally.failed++;
+  }
+
+  conflict(db: State, seq: number, theirs: string): Promise<void> {
+    return this.fail(db, seq, `Conflict: the hub holds this path with other content (${theirs}).`, theirs);
+  }
+
+  /** For a refusal that may pass. The last of its attempts fails the artifact. */
+  async retry(seq: number, last_error: string): Promise<void> {
+    const row = await updateOn(this.node.db)
+      .set((old) => ({ attempts: old("attempts", "+", 1), last_error, bytes_sent: 0 }))
+      .where("seq", "=", seq)
+      .where("state", "=", "in_flight")
+      .returning("attempts")
+      .executeTakeFirst();
+    if (row && row.attempts >= maxAttempts) await this.fail(this.node.db, seq, last_error);
+    else await this.unclaim([seq]);
+  }
+
+  /** Gives up on those that are still unsent, and records each as a loss in the ledger. */
+  async skip(trx: State, rows: OutboxRow[], reason: string): Promise<number> {
+    const at = this.node.system.clock.now();
+    let count = 0;
+    for (const some of inChunks(rows.map(({ seq }) => seq))) {
+      const query = updateOn(trx).set({ state: "skipped", last_error: reason }).where("state", "in", unsent);
+      const lost = await query.where("seq", "in", some).returning(["seq", "path", "sha256", "size"]).execute();
+      const entries = lost.map(({ seq, ...artifact }): Entry => ({ kind: "loss", at, of: seq, ...artifact, reason }));
+      await this.ledger.append(trx, entries);
+      count += lost.length;
+    }
+    this.tally.skipped += count;
+    return count;
+  }
+
+  /** Queues failed or skipped artifacts again, with their attempts back. */
+  async requeue(db: State, rows: OutboxRow[]): Promise<number> {
+    const query = updateOn(db)
+      .set({ state: "pending", attempts: 0, last_error: null, their_sha256: null, bundle_id: null })
+      .where("state", "in", ["failed", "skipped"]);
+    let count = 0;
+    for (const some of inChunks(rows.map(({ seq }) => seq))) count += await changed(query.where("seq", "in", some));
+    return count;
+  }
+
+  async setFingerprint(db: State, seq: number, fingerprint: string | null): Promise<void> {
+    await updateOn(db).set({ fingerprint }).where("seq", "=", seq).execute();
+  }
+
+  /** Notes that synced artifacts' files are gone on purpose. */
+  async release(seqs: number[]): Promise<void> {
+    const query = updateOn(this.node.db).set({ fingerprint: null }).where("state", "=", "synced");
+    for (const some of inChunks(seqs)) await query.where("seq", "in", some).execute();
+  }
+
+  /** Applies changed rules to what is unsent. */
+  async rerank(trx: State): Promise<void> {
+    const rows = trx.withTables<DeliveryTables>().selectFrom("outbox").selectAll().where("state", "!=", "synced");
+    for (let after = 0; ; ) {
+      const page = await rows.where("seq", ">", after).orderBy("seq").limit(1000).execute();
+      if (page.length === 0) return;
+      for (const row of page) {
+        const priority = this.rank(row.path, row.own_priority);
+        if (priority !== row.priority) await updateOn(trx).set({ priority }).where("seq", "=", row.seq).execute();
+        after = row.seq;
+      }
+    }
+  }
+}
+
+function within(query: Update, seqs: Ranges): Update {
+  return query.where((row) => row.or(seqs.map(([first, last]) => row.between("seq", first, last))));
+}

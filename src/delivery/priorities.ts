@@ -1,0 +1,26 @@
+import { z } from "zod";
+import { priorities, priority, tableOf } from "../../protocol/names.js";
+
+export const priorityRules = z
+  .array(
+    z
+      .strictObject({ table: z.string().min(1).optional(), path: z.string().min(1).optional(), priority })
+      .refine((rule) => (rule.table === undefined) !== (rule.path === undefined), "needs either `table` or `path`"),
+  )
+  .default([]);
+
+/** An artifact's place in `priorities`, given the one that its pipeline chose, if any. */
+export type Ranker = (path: string, own: number | null) => number;
+
+/** The first rule that matches decides. */
+export async function rankerOf(rules: z.infer<typeof priorityRules>): Promise<Ranker> {
+  const normal = priorities.indexOf("normal");
+  if (rules.length === 0) return (_, own) => own ?? normal;
+  const { default: picomatch } = await import("picomatch");
+  const tests = rules.map((rule) => {
+    const matches = picomatch(rule.path ?? rule.table ?? "", { nocase: rule.table !== undefined });
+    const test = (path: string): boolean => matches(rule.path === undefined ? (tableOf(path) ?? "") : path);
+    return { test, rank: priorities.indexOf(rule.priority) };
+  });
+  return (path, own) => tests.find(({ test }) => test(path))?.rank ?? own ?? normal;
+}

@@ -1,0 +1,165 @@
+import type { FaultBody } from "../../protocol/fault.js";
+import { priorities } from "../../protocol/names.js";
+import { countOf } from "../../protocol/ranges.js";
+import { formatBytes, formatDuration, isoTime, plural, printable } from "../text/format.js";
+import type { Delivery } from "./delivery.js";
+import type { Hold } from "./link/link.js";
+import { type OutboxState, outboxStates } from "./schema.js";
+import type { Uplink } from "./uplink/uplink.js";
+
+interface LinkStatus {
+  name: string;
+  url: string;
+  state: "ready" | "no_route" | "failing" | Hold["reason"];
+  bytes_today?: number;
+  bytes_this_month?: number;
+  bytes_left?: number;
+  max_request_bytes?: number;
+}
+
+export interface DeliveryStatus extends Record<OutboxState, number> {
+  spoke_id: string;
+  hub_id: string;
+  /** Whether `synced` stands on signed receipts. An Arc hub gives none. */
+  receipts: "signed" | "none";
+  pending_bytes: number;
+  oldest_unsent_at?: string;
+  oldest_unsent_seconds?: number;
+  /** Why unsent data has not gone. */
+  waiting?: { reason: string; message: string; remedy?: string };
+  /** What the links' policy keeps back now. */
+  held_back: { artifacts: number; bytes: number; reason?: Hold["reason"]; message?: string };
+  /** How long what may be sent would take, at the speed last seen. */
+  drain_seconds?: number;
+  ledger: { epoch: string; entries: number; unsent: number };
+  last_contact_at?: string;
+  last_synced_at?: string;
+  seconds_since_last_sync?: number;
+  last_error?: FaultBody;
+  links: LinkStatus[];
+}
+
+const unsentStates: OutboxState[] = ["pending", "in_flight", "exported"];
+const sum = (numbers: number[]): number => numbers.reduce((total, one) => total + one, 0);
+const finite = (value: number): number | undefined => (Number.isFinite(value) ? value : undefined);
+
+export async function deliveryStatus(delivery: Delivery, uplink: Uplink): Promise<DeliveryStatus> {
+  const { outbox, identity, ledger, receipts, node } = delivery;
+  const now = node.system.clock.now();
+  const rows = outbox.db.selectFrom("outbox");
+  const counts = await rows
+    .select(({ fn }) => ["state", fn.countAll<number>().as("count")])
+    .groupBy("state")
+    .execute();
+  const backlog = await rows
+    .select(({ fn, eb, val }) => [
+      "priority",
+      fn.countAll<number>().as("artifacts"),
+      fn.sum<number>(eb("size", "-", fn.coalesce("bytes_sent", val(0)))).as("bytes"),
+      fn.min("created_at").as("oldest"),
+    ])
+    .where("state", "in", unsentStates)
+    .groupBy("priority")
+    .execute();
+  const byState = Object.fromEntries(
+    outboxStates.map((state) => [state, counts.find((row) => row.state === state)?.count ?? 0]),
+  );
+
+  const routed = await uplink.routed();
+  const open = routed.filter(({ channel }) => !channel.link.hold());
+  const best = (uplink.active ?? open.find(({ failures }) => failures === 0) ?? open[0])?.channel;
+  const kept = backlog.filter(({ priority }) => priority > (best?.link.lowest ?? -1));
+  const hold: Hold | undefined = best
+    ? {
+        reason: "priority",
+        message: `Link ${best.link.name} carries nothing below ${priorities[best.link.lowest]} priority.`,
+      }
+    : routed[0]?.channel.link.hold();
+  const held_back = {
+    artifacts: sum(kept.map((row) => row.artifacts)),
+    bytes: sum(kept.map((row) => row.bytes)),
+    ...(kept.length > 0 && hold),
+  };
+
+  const pending_bytes = sum(backlog.map(({ bytes }) => bytes));
+  const oldest = finite(Math.min(...backlog.map((row) => row.oldest)));
+  const entries = await ledger.head();
+  const signed = identity.hub.protocol === "hubward";
+  const lastSynced = await outbox.lastSyncedAt();
+  const goodput = best?.gauge.goodput;
+  const status: DeliveryStatus = {
+    spoke_id: identity.spoke,
+    hub_id: identity.hub.id,
+    receipts: signed ? "signed" : "none",
+    ...(byState as Record<OutboxState, number>),
+    pending_bytes,
+    oldest_unsent_at: isoTime(oldest),
+    oldest_unsent_seconds: oldest === undefined ? undefined : Math.max(0, Math.round((now - oldest) / 1000)),
+    held_back,
+    drain_seconds:
+      goodput && backlog.length > kept.length ? Math.ceil((pending_bytes - held_back.bytes) / goodput) : undefined,
+    ledger: { epoch: ledger.epoch, entries, unsent: signed ? entries - countOf(receipts.known.entries) : 0 },
+    last_contact_at: isoTime(uplink.health.last_contact_at),
+    last_synced_at: isoTime(lastSynced),
+    seconds_since_last_sync: lastSynced === undefined ? undefined : Math.max(0, Math.round((now - lastSynced) / 1000)),
+    last_error: uplink.health.fault,
+    links: uplink.routes
+      .filter((route) => route.channel.link !== uplink.links.unknown || routed.includes(route))
+      .map((route) => {
+        const { link, gauge } = route.channel;
+        return {
+          name: link.name,
+          url: link.url,
+          state: routed.includes(route)
+            ? (link.hold()?.reason ?? (route.failures > 0 ? "failing" : "ready"))
+            : "no_route",
+          bytes_today: link.budget?.used.day_bytes,
+          bytes_this_month: link.budget?.used.month_bytes,
+          bytes_left: finite(Math.max(0, link.bytesLeft)),
+          max_request_bytes: finite(gauge.maxRequestBytes),
+        };
+      }),
+  };
+  return { ...status, waiting: backlog.length > 0 ? whyWaiting(status, uplink, node.url !== undefined) : undefined };
+}
+
+function whyWaiting(status: DeliveryStatus, uplink: Uplink, isDaemon: boolean): DeliveryStatus["waiting"] {
+  const { held_back, last_error, pending, in_flight, exported } = status;
+  if (!uplink.settings.enabled) {
+    const message =
+      pending > 0 ? "Network sync is off, so it waits for a drive." : "It is on a drive, and waits for the ack.";
+    return { reason: "courier", message };
+  }
+  if (in_flight > 0) return { reason: "sending", message: "It is being sent." };
+  if (held_back.reason && held_back.artifacts === pending + exported) {
+    return { reason: held_back.reason, message: held_back.message ?? "" };
+  }
+  if (last_error) return { reason: last_error.code, message: last_error.message, remedy: last_error.remedy };
+  if (isDaemon) return { reason: "sending", message: "It is about to be sent." };
+  return {
+    reason: "no_daemon",
+    message: "The daemon is not running.",
+    remedy: "Run `hubward serve` or `hubward sync`.",
+  };
+}
+
+export function statusLines(status: DeliveryStatus, now: number): string[] {
+  const { waiting, held_back, last_error, last_contact_at: contact, drain_seconds: drain, links } = status;
+  const linkLine = ({ name, url, state, bytes_left }: LinkStatus): string =>
+    `link     ${name} (${url}): ${state.replace("_", " ")}${bytes_left === undefined ? "" : `, ${formatBytes(bytes_left)} of budget left`}`;
+  const lines = [
+    `hub      ${status.hub_id}, ${contact ? `last contact ${formatDuration(now - Date.parse(contact))} ago` : "no contact yet"}`,
+    status.receipts === "none" && "         An Arc hub gives no signed receipts: synced means only that it said so.",
+    ...links.map(linkLine),
+    `outbox   ${outboxStates.map((state) => `${status[state]} ${state.replace("_", " ")}`).join(", ")}`,
+    waiting &&
+      `unsent   ${formatBytes(status.pending_bytes)}, the oldest ${formatDuration((status.oldest_unsent_seconds ?? 0) * 1000)} old` +
+        (drain === undefined ? "" : `, about ${formatDuration(drain * 1000)} to send`),
+    waiting && `why      ${waiting.message} ${waiting.remedy ?? ""}`,
+    held_back.artifacts > 0 &&
+      `policy   holds back ${plural(held_back.artifacts, "artifact")} (${formatBytes(held_back.bytes)}). ${held_back.message}`,
+    last_error && last_error.code !== waiting?.reason && `error    ${last_error.message} ${last_error.remedy}`,
+    status.failed > 0 && "failed   `hubward outbox --state failed` says why; `requeue` or `dismiss` them.",
+  ];
+  return lines.flatMap((line) => (line ? [printable(line).trimEnd()] : []));
+}

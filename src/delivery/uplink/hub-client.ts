@@ -1,0 +1,97 @@
+import { z } from "zod";
+import { mac } from "../../../protocol/crypto.js";
+import { Fault, messageOf } from "../../../protocol/fault.js";
+import { digestOf, type Receipt, signedReceipt, signedTime } from "../../../protocol/receipt.js";
+import { type Contact, headersOf, packFields, packHeaders, packRoute } from "../../../protocol/request.js";
+import type { Delivery } from "../delivery.js";
+import { Fact } from "../fact.js";
+import type { Channel, Reply } from "../link/channel.js";
+
+export interface Exchange {
+  channel: Channel;
+  signal: AbortSignal;
+  /** Has the hub list all that it holds, if that is not what this node believes. */
+  compare?: boolean;
+  pack?: { body: AsyncIterable<Buffer>; compressed: boolean };
+}
+
+const offsetFact = new Fact("clock_offset_ms", z.number());
+const staleTimestamp = z.object({ signed_time: z.string() });
+
+/** Codes of failures that have taught the sender something, so that the next try can follow at once. */
+export const lessons = { clock: "clock_adjusted", size: "request_too_large", fork: "ledger_forked" };
+
+/** Signed requests to a Hubward hub, and its verified receipts. */
+export class HubClient {
+  private constructor(
+    private readonly delivery: Delivery,
+    /** What to add to this clock to get the hub's. It adjusts request timestamps and nothing else. */
+    public clockOffsetMs: number,
+  ) {}
+
+  static async open(delivery: Delivery): Promise<HubClient> {
+    return new HubClient(delivery, (await offsetFact.read(delivery.node.db)) ?? 0);
+  }
+
+  /** Returns a receipt that the hub signed for this very request, or throws. */
+  async exchange({ channel, signal, compare, pack }: Exchange): Promise<Receipt> {
+    const { identity, ledger, receipts, node } = this.delivery;
+    const contact: Contact = {
+      key: identity.key.publicKey,
+      head: await ledger.head(),
+      epoch: ledger.epoch,
+      clock: node.system.clock.now(),
+      digest: compare ? digestOf(receipts.known) : undefined,
+    };
+    const contactText = JSON.stringify(contact);
+    const stamp = channel.stamp(this.clockOffsetMs);
+    const fields = packFields(stamp, contactText);
+    const headers = {
+      ...headersOf(stamp, mac(identity.secret, ...fields)),
+      [packHeaders.contact]: contactText,
+      [packHeaders.signature]: identity.key.sign(...fields),
+      ...(pack ? { "content-type": "application/x-tar" } : { "content-length": "0" }),
+      ...(pack?.compressed && { "content-encoding": "br" }),
+    };
+
+    // Buffers on the way can swallow minutes of a slow upload, so only the hub can say whether it is moving.
+    let activity: number | undefined;
+    const isAlive = async (): Promise<boolean> => {
+      const before = activity;
+      activity = (await this.exchange({ channel, signal })).receiving?.[stamp.nonce];
+      return activity !== undefined && activity !== before;
+    };
+
+    const reply = await channel.post({ route: packRoute, headers, signal, body: pack?.body, isAlive: pack && isAlive });
+    if (reply.status !== 200) throw await this.#refusal(channel, reply, stamp.nonce);
+    let receipt: Receipt;
+    try {
+      receipt = signedReceipt.read(identity.hub.publicKey, reply.body, "its receipt");
+    } catch (error) {
+      throw channel.notTheHub(`it answered 200, but ${messageOf(error).replace(/\.$/, "")}`);
+    }
+    if (receipt.answers === stamp.nonce && receipt.spoke === stamp.spoke && receipt.hub === stamp.hub) return receipt;
+    throw channel.notTheHub("its receipt answers another request");
+  }
+
+  async #refusal(channel: Channel, reply: Reply, nonce: string): Promise<Fault> {
+    const { identity, node } = this.delivery;
+    if (reply.status === 413) {
+      const message = `${channel.link.url} refused a request as too large.`;
+      return new Fault("unavailable", lessons.size, message, "Raise the body limit of the proxy in front of the hub.");
+    }
+    const stale = staleTimestamp.safeParse(reply.json).data;
+    if (!stale) return channel.refusal(reply);
+    let time: { answers: string; time: number };
+    try {
+      time = signedTime.read(identity.hub.publicKey, Buffer.from(stale.signed_time), "its time");
+    } catch {
+      return channel.notTheHub("its time is not signed by the hub");
+    }
+    if (time.answers !== nonce) return channel.notTheHub("its time answers another request");
+    this.clockOffsetMs = time.time - node.system.clock.now();
+    await offsetFact.write(node.db, this.clockOffsetMs);
+    node.log.warn({ offset_ms: this.clockOffsetMs }, "this clock differs from the hub's; requests now go by the hub's");
+    return new Fault("unavailable", lessons.clock, "This clock differs from the hub's.", "Set the device's clock.");
+  }
+}

@@ -1,0 +1,215 @@
+import { codeOf, Fault } from "../../../protocol/fault.js";
+import { writePack } from "../../../protocol/pack.js";
+import { countOf, subtract } from "../../../protocol/ranges.js";
+import type { Receipt } from "../../../protocol/receipt.js";
+import { Bell } from "../../system/clock.js";
+import { wireOverhead } from "../../system/network.js";
+import type { Delivery } from "../delivery.js";
+import type { Channel } from "../link/channel.js";
+import { requestReserveBytes } from "../link/link.js";
+import { byRank } from "../outbox.js";
+import { compressed, inBlocks } from "./compress.js";
+import { type Exchange, type HubClient, lessons } from "./hub-client.js";
+import { type Limits, type Plan, Planner } from "./planner.js";
+import type { Pass, Sender, Totals } from "./sender.js";
+
+/** A request under way. */
+interface Flight {
+  plan: Plan;
+  startedAt: number;
+  wireBytes: number;
+  /** Time spent reading, compressing and giving way, when the link was not the limit. */
+  ownMs: number;
+  /** When the link should have carried the last of it. Unset until all of it has been written. */
+  clearsAt?: number;
+  done: Promise<void>;
+}
+
+const mostFlights = 4;
+/** The next request starts this long before the link should run dry, which covers a satellite's round trips. */
+const leadMs = 1500;
+const priorityOf = ({ plan }: Flight): number => plan.parts[0]?.row.priority ?? Number.POSITIVE_INFINITY;
+
+/** Delivers to a Hubward hub: packs back to back, with no question asked first unless a request's fate is unknown. */
+export class PackSender implements Sender {
+  readonly totals: Totals = { contacts: 0, advances: 0, sent: 0, bytes_sent: 0 };
+  #staged: Receipt["staged"] = {};
+  /** Whether the hub may hold something that this node has no receipt for. Unset until the outbox has been asked. */
+  #inDoubt?: boolean;
+  /** The last request that broke off, until the hub has said what it kept. */
+  #broken?: { channel: Channel; bytes: number; advances: number };
+
+  constructor(
+    private readonly delivery: Delivery,
+    private readonly client: HubClient,
+  ) {}
+
+  async probe(channel: Channel, signal: AbortSignal): Promise<void> {
+    await this.client.exchange({ channel, signal });
+  }
+
+  async pass(pass: Pass): Promise<void> {
+    const { channel, signal } = pass;
+    const { contacts } = this.totals;
+    const askFirst = await this.#mustAskFirst();
+    this.#inDoubt = true;
+    if (askFirst) {
+      await this.#exchange({ channel, signal, compare: true });
+      const broken = this.#broken;
+      if (broken?.advances === this.totals.advances) broken.channel.gauge.gotNowhere(broken.bytes);
+      this.#broken = undefined;
+    }
+    await this.#drain(pass, !askFirst);
+    if (pass.heartbeat && this.totals.contacts === contacts) {
+      await this.#exchange({ channel, signal, compare: true });
+      await this.#drain(pass, false);
+    }
+    this.#inDoubt = false;
+  }
+
+  async #mustAskFirst(): Promise<boolean> {
+    const rows = this.delivery.outbox.db.selectFrom("outbox").select("seq").limit(1);
+    const offered = rows.where("state", "=", "pending").where("bytes_sent", "is not", null);
+    this.#inDoubt ??= (await offered.executeTakeFirst()) !== undefined;
+    return this.#inDoubt || (await rows.where("state", "=", "exported").executeTakeFirst()) !== undefined;
+  }
+
+  async #exchange(exchange: Exchange): Promise<Receipt> {
+    const { receipts } = this.delivery;
+    const before = receipts.known;
+    const receipt = await this.client.exchange(exchange);
+    this.totals.contacts++;
+    const stagedMore = Object.entries(receipt.staged).some(
+      ([id, held]) => countOf(held) > countOf(this.#staged[id] ?? []),
+    );
+    this.#staged = receipt.staged;
+    const { synced, forked } = await receipts.apply(receipt, before);
+    if (forked) throw new Fault("unavailable", lessons.fork, "The ledger has forked.", "It goes on in a new epoch.");
+    if (stagedMore || synced > 0 || subtract(receipts.known.entries, before.entries).length > 0) this.totals.advances++;
+    return receipt;
+  }
+
+  async #drain(pass: Pass, compare: boolean): Promise<void> {
+    const { outbox, node } = this.delivery;
+    const { clock } = node.system;
+    const planner = new Planner(this.delivery, () => this.#staged);
+    const flights = new Set<Flight>();
+    const bell = new Bell(clock);
+    const ring = (): void => bell.ring();
+    const failures: unknown[] = [];
+    const pace = { busySince: clock.elapsed(), bytes: this.totals.bytes_sent, lastAnswerAt: 0 };
+    let launched = 0;
+
+    const fly = async (flight: Flight): Promise<void> => {
+      const { channel, signal } = pass;
+      const pack = { body: this.#body(flight, flights, pass, ring), compressed: flight.plan.quality !== undefined };
+      const receipt = await this.#exchange({ channel, signal, pack, compare: compare && launched++ === 0 });
+      // Requests overlap, so this one had the link only from when the one before was answered.
+      const linkMs = clock.elapsed() - Math.max(flight.startedAt, pace.lastAnswerAt);
+      pace.lastAnswerAt = clock.elapsed();
+      const ownShare = (flight.ownMs + (receipt.busy_ms ?? 0)) / Math.max(1, clock.elapsed() - flight.startedAt);
+      channel.gauge.carried(flight.wireBytes, linkMs * Math.max(0.05, 1 - ownShare));
+      const synced = await planner.answered(flight.plan, receipt);
+      this.totals.sent += synced;
+    };
+
+    outbox.events.on("work", ring);
+    try {
+      while (failures.length === 0) {
+        const { limits, waitMs } = this.#room(pass.channel, [...flights]);
+        if (limits) await pass.checkRoute();
+        const plan = limits && (await planner.next(limits));
+        if (plan) {
+          const flight: Flight = { plan, startedAt: clock.elapsed(), wireBytes: 0, ownMs: 0, done: Promise.resolve() };
+          flights.add(flight);
+          flight.done = fly(flight)
+            .catch(async (error: unknown) => void failures.push(await this.#learnFrom(error, flight, pass.channel)))
+            .catch((error: unknown) => void failures.push(error))
+            .finally(() => {
+              flights.delete(flight);
+              ring();
+            });
+        } else if (flights.size > 0) await bell.wait(waitMs);
+        else if (!(await bell.wait(0))) break;
+      }
+    } finally {
+      outbox.events.off("work", ring);
+      await Promise.all([...flights].map(({ done }) => done));
+      await outbox.unclaim();
+    }
+    if (failures.length > 0) throw failures[0];
+    await pass.channel.gauge.delivered(this.totals.bytes_sent - pace.bytes, clock.elapsed() - pace.busySince);
+  }
+
+  /** What a new request may hold now, if one may start, and when to ask again. */
+  #room({ link, gauge }: Channel, flights: Flight[]): { limits?: Limits; waitMs: number } {
+    const now = this.delivery.node.system.clock.elapsed();
+    const promised = flights.reduce(
+      (sum, { plan, wireBytes, clearsAt }) => sum + (clearsAt ? 0 : plan.bytes - wireBytes),
+      0,
+    );
+    const budgetBytes = (link.bytesLeft - requestReserveBytes * (flights.length + 1)) / wireOverhead.ratio - promised;
+    const freeAt = Math.max(...flights.map(({ clearsAt = Number.POSITIVE_INFINITY }) => clearsAt - leadMs));
+    const waitMs = freeAt > now ? freeAt - now : Number.POSITIVE_INFINITY;
+    if (link.hold() || budgetBytes < requestReserveBytes * 0.9 || flights.length >= mostFlights + 2) return { waitMs };
+    const limits = {
+      maxBytes: Math.floor(Math.min(gauge.maxRequestBytes, budgetBytes)),
+      lowest: link.lowest,
+      rate: gauge.rate,
+    };
+    if (freeAt <= now && flights.length < mostFlights) return { limits, waitMs };
+    // The link is full. Something newer may still go beside what is under way, and something more urgent always.
+    const ahead = flights.flatMap(({ plan }) => plan.parts[0]?.row ?? []).sort(byRank)[0];
+    if (!ahead) return { waitMs };
+    const lowest = flights.length < mostFlights ? link.lowest : Math.min(link.lowest, ahead.priority - 1);
+    return { limits: { ...limits, ahead, lowest }, waitMs };
+  }
+
+  async *#body(flight: Flight, flights: Set<Flight>, { channel }: Pass, onWritten: () => void): AsyncGenerator<Buffer> {
+    const { files, node } = this.delivery;
+    const { clock } = node.system;
+    const { plan } = flight;
+    const { rate } = channel.gauge;
+    const content = plan.parts.reduce((sum, { length }) => sum + length, 0);
+    const { totals } = this;
+    // About a second of the link, which is then the most that a cut can waste.
+    const blockBytes = Math.min(plan.bytes, Math.max(16 << 10, Math.min(512 << 10, Math.ceil(rate ?? 128 << 10))));
+    async function* counted(): AsyncGenerator<Buffer> {
+      let [read, told] = [0, 0];
+      for await (const block of inBlocks(writePack(files.members(plan.segments, plan.parts)), blockBytes)) {
+        yield block;
+        read += block.length;
+        const share = Math.min(content, Math.round((read / plan.bytes) * content));
+        totals.bytes_sent += share - told;
+        told = share;
+      }
+      totals.bytes_sent += content - told;
+    }
+    let resumedAt = clock.elapsed();
+    for await (const chunk of plan.quality === undefined
+      ? counted()
+      : compressed(counted(), plan.quality, plan.bytes)) {
+      const isUrgent = (other: Flight): boolean => priorityOf(other) < priorityOf(flight);
+      for (let urgent = [...flights].find(isUrgent); urgent; urgent = [...flights].find(isUrgent)) await urgent.done;
+      flight.ownMs += clock.elapsed() - resumedAt;
+      yield chunk;
+      flight.wireBytes += chunk.length;
+      resumedAt = clock.elapsed();
+    }
+    const linkFreeAt = Math.max(flight.startedAt, ...[...flights].map(({ clearsAt = 0 }) => (rate ? clearsAt : 0)));
+    // With no idea of the link's speed, only the answer shows that it is free.
+    flight.clearsAt = rate ? linkFreeAt + (flight.wireBytes / rate) * 1000 : Number.MAX_SAFE_INTEGER;
+    onWritten();
+  }
+
+  async #learnFrom(error: unknown, { plan }: Flight, channel: Channel): Promise<unknown> {
+    const code = codeOf(error);
+    if (code === lessons.size && !(await channel.gauge.refusedAsTooLarge(plan.bytes))) {
+      return channel.notTheHub("it refuses even the smallest request as too large");
+    }
+    if (code === "link_down" || code === "link_stalled") {
+      this.#broken = { channel, bytes: plan.bytes, advances: this.totals.advances };
+    }
+    return error;
+  }
+}
