@@ -4,22 +4,23 @@ import type { Ranges } from "../../protocol/ranges.js";
 /** Bytes whose hash has been checked: in memory, or in a synced file under `work/` that publishing takes away. */
 export type Content = { bytes: Buffer } | { file: string };
 
-/** Partial bytes are named by the hash of the whole, so two versions of a path can never mix. */
+/** Partial bytes are kept under the hash of the whole, so two versions of a path can never mix. */
 export interface Upload {
   spoke: string;
+  path: string;
   sha256: string;
 }
 
-/** Uploads that are not whole yet. They outlive a restart, and may arrive in any order. */
+/** Uploads that are not whole yet. They outlive a restart, and their slices may arrive in any order. */
 export interface Staging {
-  /** The byte offsets that it has. */
-  ranges(upload: Upload): Promise<Ranges>;
-  /** The hashes of a spoke's unfinished uploads. */
-  list(spoke: string): Promise<string[]>;
+  /** The byte offsets that it has of each of a spoke's uploads, by `uploadId`. */
+  list(spoke: string): Promise<Record<string, Ranges>>;
+  /** How many bytes it has from the start, with no hole. */
+  length(upload: Upload): Promise<number>;
   /** Keeps `chunks` from `offset` on, durably, including those that came before the stream threw. */
   write(upload: Upload, offset: number, chunks: AsyncIterable<Buffer> | Iterable<Buffer>): Promise<void>;
   /**
-   * Joins a complete upload, checks its hash and ends its staging either way. `undefined` while bytes are missing.
+   * Checks a complete upload's hash, and ends its staging either way. `undefined` while bytes are missing.
    * `onBytes` hears of the work, since a large file takes a while.
    */
   finish(upload: Upload, size: number, onBytes?: (count: number) => void): Promise<Content | "mismatch" | undefined>;
@@ -38,4 +39,5 @@ export interface Store {
   remove(locations: string[]): Promise<void>;
   /** Background upkeep, until `signal` aborts. */
   run(signal: AbortSignal): Promise<void>;
+  close(): Promise<void>;
 }

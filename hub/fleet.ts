@@ -1,0 +1,73 @@
+import { fingerprint } from "../protocol/crypto.js";
+import type { Metric, Module } from "../src/node/module.js";
+import { type Cell, formatBytes, formatDuration, table } from "../src/text/format.js";
+import { verifyArtifacts, verifyLedgers } from "./ledger/verify.js";
+import type { HubNode } from "./node.js";
+import { fleetOf, type SpokeView } from "./registry/module.js";
+
+const noticeableSkewMs = 60_000;
+
+function rowOf(spoke: SpokeView, now: number): Cell[] {
+  const { last_seen_at: seen, clock_skew_ms: skew = 0 } = spoke;
+  const notes = [
+    !spoke.enabled && "disabled",
+    spoke.conflicts > 0 && `${spoke.conflicts} in conflict`,
+    spoke.lost > 0 && `${spoke.lost} lost`,
+    spoke.unseen_entries > 0 && `${spoke.unseen_entries} ledger entries still to come`,
+    Math.abs(skew) > noticeableSkewMs && `clock ${formatDuration(Math.abs(skew))} ${skew > 0 ? "ahead" : "behind"}`,
+  ];
+  return [
+    spoke.spoke_id,
+    seen ? `${formatDuration(now - Date.parse(seen))} ago, by ${spoke.last_route}` : "never",
+    spoke.declared,
+    spoke.held,
+    spoke.missing,
+    formatBytes(spoke.held_bytes),
+    notes.filter(Boolean).join(", "),
+  ];
+}
+
+/** The hub's part of `status`, `/metrics` and `verify`, and the store's upkeep. */
+export const fleet: Module<HubNode> = {
+  name: "fleet",
+  open: (node) => ({
+    run: (signal) => node.store.run(signal),
+    close: () => node.store.close(),
+
+    async status() {
+      const spokes = await fleetOf(node);
+      const header = ["spoke", "last contact", "declared", "held", "missing", "size", "notes"];
+      const rows = spokes.map((spoke) => rowOf(spoke, node.system.clock.now()));
+      return {
+        fields: { hub_id: node.id, key_fingerprint: fingerprint(node.keys.signing.publicKey), spokes },
+        lines: [table(header, rows, "No spokes yet. Add one with `hubward spokes add ID`.")],
+      };
+    },
+
+    async metrics(): Promise<Metric[]> {
+      const spokes = await fleetOf(node);
+      const total = (field: "held" | "missing" | "conflicts" | "lost" | "held_bytes"): number =>
+        spokes.reduce((sum, spoke) => sum + spoke[field], 0);
+      const states = ["held", "missing", "conflicts", "lost"] as const;
+      const samples = states.map((state) => ({ labels: { state }, value: total(state) }));
+      return [
+        { name: "hubward_spokes", help: "Registered spokes.", type: "gauge", samples: [{ value: spokes.length }] },
+        { name: "hubward_artifacts", help: "Artifacts that ledgers declare.", type: "gauge", samples },
+        {
+          name: "hubward_held_bytes",
+          help: "Bytes received.",
+          type: "gauge",
+          samples: [{ value: total("held_bytes") }],
+        },
+      ];
+    },
+
+    async verify(report) {
+      const [ledgers, artifacts] = [await verifyLedgers(node), await verifyArtifacts(node, report)];
+      return {
+        checked: { ledger_entries: ledgers.count, artifacts: artifacts.count },
+        problems: [...ledgers.problems, ...artifacts.problems],
+      };
+    },
+  }),
+};

@@ -1,0 +1,97 @@
+import { z } from "zod";
+import { sameMac, sha256 } from "../../protocol/crypto.js";
+import { Fault, parseOr } from "../../protocol/fault.js";
+import { signedTime } from "../../protocol/receipt.js";
+import { freshnessSeconds, fromHeader, type Stamp, stampHeaders } from "../../protocol/request.js";
+import type { Caller } from "../../src/auth/access.js";
+import { type ApiContext, badRequest } from "../../src/http/api.js";
+import type { HubNode } from "../node.js";
+import type { Credentials } from "../registry/registry.js";
+
+export const wholeNumber = z
+  .string()
+  .regex(/^-?\d{1,15}$/, "must be a whole number")
+  .transform(Number);
+
+export function header<T>(c: ApiContext, name: string, schema: z.ZodType<T>): T {
+  const value = c.req.header(name);
+  return parseOr(schema, value && fromHeader(value), (problem) =>
+    badRequest(value ? `the header ${name} ${problem}` : `the header ${name} is missing`),
+  );
+}
+
+/** A request that names an enabled spoke, whose MAC is still to be checked. */
+export interface Claim {
+  stamp: Stamp;
+  mac: string;
+  credentials: Credentials;
+  /** The hub's time when the headers came. A slow body does not make a request stale. */
+  arrivedAt: number;
+}
+
+const rejoin = "Run `hubward spokes rotate ID` on the hub, and join with the new code.";
+
+/** Authenticates sync requests. */
+export class Gate {
+  /** When each nonce seen stops mattering, since its timestamp is then refused anyway. */
+  readonly #nonces = new Map<string, number>();
+  #prunedAt = 0;
+
+  constructor(private readonly node: HubNode) {}
+
+  async claimOf(c: ApiContext, caller: Caller): Promise<Claim> {
+    const arrivedAt = this.node.system.clock.now();
+    const text = (name: string): string => header(c, name, z.string().min(1));
+    const stamp = {
+      spoke: text(stampHeaders.spoke),
+      hub: text(stampHeaders.hub),
+      nonce: text(stampHeaders.nonce),
+      timestamp: header(c, stampHeaders.timestamp, wholeNumber),
+    };
+    const mac = text(stampHeaders.mac);
+    if (caller.spoke !== undefined && caller.spoke !== stamp.spoke) {
+      throw new Fault("unauthenticated", "wrong_spoke", `The token does not belong to spoke ${stamp.spoke}.`, rejoin);
+    }
+    return { stamp, mac, arrivedAt, credentials: await this.node.registry.credentials(stamp.spoke) };
+  }
+
+  /** Passes a request once, if its MAC is the expected one and it is fresh and meant for this hub. */
+  admit({ stamp, mac, arrivedAt }: Claim, expectedMac: string): void {
+    if (!sameMac(mac, expectedMac)) {
+      throw new Fault(
+        "unauthenticated",
+        "bad_mac",
+        `The MAC does not match the secret of spoke ${stamp.spoke}.`,
+        rejoin,
+      );
+    }
+    if (stamp.hub !== this.node.id) {
+      const message = `The request is for hub ${stamp.hub}, and this is hub ${this.node.id}.`;
+      throw new Fault("usage", "wrong_hub", message, "Correct hub.url on the spoke.");
+    }
+    const offBy = Math.round(stamp.timestamp - arrivedAt / 1000);
+    if (Math.abs(offBy) > freshnessSeconds) {
+      const time = { answers: stamp.nonce, time: this.node.system.clock.now() };
+      const signed_time = signedTime.write(this.node.keys.signing, time).toString();
+      const message = `The request's timestamp is ${Math.abs(offBy)} s ${offBy > 0 ? "ahead of" : "behind"} the hub's clock.`;
+      throw new Fault("unauthenticated", "timestamp_expired", message, "Sign it again with the hub's time.", {
+        details: { reason: "timestamp_expired", signed_time },
+      });
+    }
+    this.#prune(arrivedAt);
+    const key = sha256(`${stamp.spoke}/${stamp.nonce}`).slice(0, 32);
+    if (this.#nonces.has(key)) {
+      const details = { reason: "replay" };
+      throw new Fault("unauthenticated", "replay", "This nonce has been used.", "Sign it with a new nonce.", {
+        details,
+      });
+    }
+    this.#nonces.set(key, (stamp.timestamp + freshnessSeconds + 1) * 1000);
+  }
+
+  #prune(now: number): void {
+    if (Math.abs(now - this.#prunedAt) < 60_000) return;
+    this.#prunedAt = now;
+    for (const [key, expires] of this.#nonces) if (expires < now) this.#nonces.delete(key);
+  }
+}

@@ -1,0 +1,175 @@
+import { sha256 } from "../../protocol/crypto.js";
+import { type ArtifactEntry, entry, readSegment, type VerifiedSegment } from "../../protocol/ledger.js";
+import { badPack, type Member, packLimits, type Slice } from "../../protocol/pack.js";
+import { type Range, type Ranges, union } from "../../protocol/ranges.js";
+import type { Receipt } from "../../protocol/receipt.js";
+import { collect } from "../../src/http/body.js";
+import { entryAt } from "../ledger/epochs.js";
+import type { HubNode } from "../node.js";
+import type { Content } from "../store/store.js";
+import type { Arrival, Outcome } from "./commit.js";
+import { Copies } from "./copies.js";
+
+/** An authenticated spoke, and where its ledger stands. */
+export interface Sender {
+  spoke: string;
+  publicKey: string;
+  epoch: string;
+  head: number;
+}
+
+export interface IntakeOptions {
+  route: string;
+  maxArtifactBytes: number;
+  /** Hears of work that reads nothing from the pack, such as hashing an upload again. */
+  onWork?(): void;
+}
+
+/** A whole artifact up to this size waits in memory to be committed with others. A larger one is staged. */
+export const smallArtifactBytes = 256 << 10;
+const groupBytes = 4 << 20;
+
+/** Reads a pack's segment, and checks that it is the sender's and follows the one before it in the pack. */
+export function senderSegment(hub: string, sender: Sender, bytes: Buffer, before?: VerifiedSegment): VerifiedSegment {
+  const segment = readSegment(bytes, sender.publicKey);
+  if (segment.spoke !== sender.spoke || segment.hub !== hub || segment.epoch !== sender.epoch) {
+    throw badPack(`it holds a ledger of ${segment.spoke} for ${segment.hub}, epoch ${segment.epoch}`);
+  }
+  const touches = segment.first === (before?.last ?? -1) + 1;
+  if (segment.first <= (before?.last ?? 0) || (touches && segment.previous !== before?.entries.at(-1)?.hash)) {
+    throw badPack("its ledger segments are out of order or do not join");
+  }
+  return segment;
+}
+
+/** Takes in one pack: checks each member against the ledger, and commits in groups. */
+export class Intake {
+  readonly refused: Receipt["refused"] = [];
+  readonly counts: Record<Outcome["outcome"], number> = { committed: 0, already_present: 0, conflict: 0, refused: 0 };
+  /** Time spent committing. */
+  busyMs = 0;
+  readonly #named: Range[] = [];
+  readonly #declared = new Map<number, ArtifactEntry>();
+  #lastSegment?: VerifiedSegment;
+  #segments: VerifiedSegment[] = [];
+  #arrivals: Arrival[] = [];
+  #waitingBytes = 0;
+
+  constructor(
+    private readonly node: HubNode,
+    private readonly sender: Sender,
+    private readonly options: IntakeOptions,
+  ) {}
+
+  /** The entries that the pack spoke of. */
+  get scope(): Ranges {
+    return union(this.#named);
+  }
+
+  /** If the pack is cut or turns bad, all that arrived before is still committed or staged. */
+  async take(members: AsyncIterable<Member>): Promise<void> {
+    try {
+      for await (const member of members) {
+        if (member.kind === "segment") this.#takeSegment(await collect(member.body, packLimits.segmentBytes));
+        else if (!(await this.#takeSlice(member))) break;
+        if (this.#waitingBytes >= groupBytes) await this.#commit();
+      }
+    } finally {
+      await this.#commit();
+    }
+  }
+
+  #takeSegment(bytes: Buffer): void {
+    const segment = senderSegment(this.node.id, this.sender, bytes, this.#lastSegment);
+    this.#lastSegment = segment;
+    this.#segments.push(segment);
+    this.#named.push([segment.first, segment.last]);
+    for (const { seq, entry } of segment.entries) if (entry?.kind === "artifact") this.#declared.set(seq, entry);
+  }
+
+  /** False when the rest of the pack is not worth reading. */
+  async #takeSlice(slice: Member & Slice): Promise<boolean> {
+    const { seq, offset, length } = slice;
+    this.#named.push([seq, seq]);
+    const artifact = this.#declared.get(seq) ?? (await this.#storedEntry(seq));
+    if (!artifact) {
+      this.#refuse(seq, "undeclared", `The hub has no ledger entry ${seq} that declares an artifact.`);
+      return false;
+    }
+    const { path, size } = artifact;
+    if (offset + length > size) throw badPack(`${slice.name} holds more than the ${size} bytes declared for ${path}`);
+    if (size > this.options.maxArtifactBytes) {
+      const limit = `receive.max_artifact, ${this.options.maxArtifactBytes} bytes`;
+      this.#refuse(seq, "artifact_too_large", `${path} is ${size} bytes, which is over the hub's ${limit}.`);
+      return length <= groupBytes;
+    }
+    const small = length === size && size <= smallArtifactBytes;
+    const content = await (small ? this.#readSmall(artifact, slice) : this.#stage(artifact, slice));
+    if (content === "mismatch")
+      this.#refuse(seq, "checksum_mismatch", `The bytes of ${path} do not match its SHA-256.`);
+    else if (content) {
+      this.#arrivals.push({ path, sha256: artifact.sha256, size, seq, content });
+      this.#waitingBytes += small ? size + 1024 : groupBytes;
+    }
+    return true;
+  }
+
+  async #readSmall(artifact: ArtifactEntry, { body }: Member): Promise<Content | "mismatch"> {
+    const bytes = Buffer.allocUnsafe(artifact.size);
+    let filled = 0;
+    try {
+      for await (const chunk of body) filled += chunk.copy(bytes, filled);
+    } catch (error) {
+      const upload = { ...artifact, spoke: this.sender.spoke };
+      if (filled > 0) await this.node.store.staging.write(upload, 0, [bytes.subarray(0, filled)]);
+      throw error;
+    }
+    return sha256(bytes) === artifact.sha256 ? { bytes } : "mismatch";
+  }
+
+  async #stage(artifact: ArtifactEntry, slice: Member & Slice): Promise<Content | "mismatch" | undefined> {
+    // A long upload should hold back neither the small files before it nor the news that it is missing.
+    if (this.#segments.length > 0 || slice.length > groupBytes) await this.#commit();
+    const { spoke } = this.sender;
+    const { staging } = this.node.store;
+    const upload = { ...artifact, spoke };
+    if ((await Copies.of(this.node.tables, spoke, [artifact.path])).stateOf(artifact)) {
+      this.counts.already_present++;
+      return undefined;
+    }
+    await staging.write(upload, slice.offset, slice.body);
+    return this.#timed(() => staging.finish(upload, artifact.size, this.options.onWork));
+  }
+
+  async #storedEntry(seq: number): Promise<ArtifactEntry | undefined> {
+    const row = await entryAt(this.node.tables, this.sender, seq);
+    const stored = row && entry.safeParse(JSON.parse(row.text)).data;
+    return stored?.kind === "artifact" ? stored : undefined;
+  }
+
+  async #commit(): Promise<void> {
+    const [segments, arrivals] = [this.#segments, this.#arrivals];
+    [this.#segments, this.#arrivals, this.#waitingBytes] = [[], [], 0];
+    const { spoke, ...ledger } = this.sender;
+    const delivery = { spoke, route: this.options.route, arrivals, ledger: { ...ledger, segments } };
+    const outcomes = await this.#timed(() => this.node.committer.commit(delivery));
+    for (const [index, result] of outcomes.entries()) {
+      if (result.outcome === "refused")
+        this.#refuse(arrivals[index]?.seq ?? 0, result.fault.code, result.fault.message);
+      else this.counts[result.outcome]++;
+    }
+  }
+
+  #refuse(seq: number, code: string, message: string): void {
+    this.counts.refused++;
+    this.refused.push({ seq, code, message });
+  }
+
+  async #timed<T>(work: () => Promise<T>): Promise<T> {
+    const { clock } = this.node.system;
+    const start = clock.elapsed();
+    return work().finally(() => {
+      this.busyMs += clock.elapsed() - start;
+    });
+  }
+}

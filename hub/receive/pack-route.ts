@@ -1,0 +1,109 @@
+import { pipeline, Readable } from "node:stream";
+import zlib from "node:zlib";
+import { z } from "zod";
+import { isSignedBy, mac, signatureText } from "../../protocol/crypto.js";
+import { codeOf, Fault, messageOf, parseJsonOr } from "../../protocol/fault.js";
+import { badPack, readPack } from "../../protocol/pack.js";
+import { everything } from "../../protocol/ranges.js";
+import { digestOf, receiptType, signedReceipt } from "../../protocol/receipt.js";
+import { contact as contactSchema, packFields, packHeaders, packRoute } from "../../protocol/request.js";
+import { type ApiContext, badRequest } from "../../src/http/api.js";
+import { bodyOf } from "../../src/http/body.js";
+import { holdingsOf } from "../ledger/epochs.js";
+import { receiptFor } from "../ledger/receipts.js";
+import type { HubNode } from "../node.js";
+import type { Admission, Reception } from "./admission.js";
+import { forkCode } from "./commit.js";
+import { type Gate, header } from "./gate.js";
+import { Intake } from "./intake.js";
+
+export interface Receiving {
+  node: HubNode;
+  gate: Gate;
+  admission: Admission;
+  maxArtifactBytes: number;
+}
+
+/** When the input is cut, everything that it did carry comes out before the error. */
+async function* decompressed(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let cut: unknown;
+  async function* untilCut(): AsyncGenerator<Buffer> {
+    try {
+      yield* chunks;
+    } catch (error) {
+      cut = error;
+    }
+  }
+  const options = { finishFlush: zlib.constants.BROTLI_OPERATION_FLUSH, chunkSize: 128 << 10 };
+  try {
+    yield* pipeline(Readable.from(untilCut(), { objectMode: false }), zlib.createBrotliDecompress(options), () => {});
+  } catch (error) {
+    throw badPack(`its compression is damaged (${messageOf(error)})`);
+  }
+  if (cut) throw cut;
+}
+
+function packBytes(c: ApiContext, reception: Reception): AsyncIterable<Buffer> {
+  async function* counted(): AsyncGenerator<Buffer> {
+    for await (const chunk of bodyOf(c)) {
+      reception.activity += chunk.length;
+      yield chunk;
+    }
+  }
+  const encoding = header(c, "content-encoding", z.enum(["br", "identity"]).optional());
+  return encoding === "br" ? decompressed(counted()) : counted();
+}
+
+export function addPackRoute({ node, gate, admission, maxArtifactBytes }: Receiving): void {
+  const summary = "Takes a pack, or an empty body, and answers with a signed receipt.";
+  node.api.post(packRoute, { summary, access: "sync" }, async ({ c, caller }) => {
+    const claim = await gate.claimOf(c, caller);
+    const { spoke, nonce } = claim.stamp;
+    const contactText = header(c, packHeaders.contact, z.string());
+    const fields = packFields(claim.stamp, contactText);
+    gate.admit(claim, mac(claim.credentials.secret, ...fields));
+    const { key, epoch, head, clock, digest } = parseJsonOr(contactSchema, contactText, badRequest);
+    if (!isSignedBy(key, header(c, packHeaders.signature, signatureText), ...fields)) {
+      const message = "The request's signature does not match the key that it names.";
+      throw new Fault("unauthenticated", "bad_request_signature", message, "Sign it with the spoke's own key.");
+    }
+    if (claim.credentials.publicKey !== key) await node.registry.bindKey(spoke, key);
+
+    const differs = digest !== undefined && digest !== digestOf(await holdingsOf(node.tables, { spoke, epoch }));
+    let current: Reception = { activity: 0 };
+    const onWork = (): void => void current.activity++;
+    const intake = new Intake(
+      node,
+      { spoke, publicKey: key, epoch, head },
+      { route: "link", maxArtifactBytes, onWork },
+    );
+    const take = (reception: Reception): Promise<void> => {
+      current = reception;
+      return intake.take(readPack(packBytes(c, reception)));
+    };
+    let fork: true | undefined;
+    try {
+      // An empty request costs next to nothing, and a spoke needs it answered to learn that the hub is only busy.
+      await (c.req.header("content-length") === "0" ? take(current) : admission.during(spoke, nonce, take));
+    } catch (error) {
+      if (codeOf(error) !== forkCode) throw error;
+      fork = true;
+    } finally {
+      await node.registry.seen(spoke, {
+        route: "link",
+        heardThrough: claim.arrivedAt,
+        skewMs: clock - claim.arrivedAt,
+      });
+    }
+
+    const receipt = await receiptFor(node, { spoke, epoch }, nonce, differs ? everything : intake.scope);
+    const extras = {
+      refused: intake.refused,
+      fork,
+      receiving: admission.activityOf(spoke),
+      busy_ms: Math.round(intake.busyMs),
+    };
+    const signed = signedReceipt.write(node.keys.signing, { ...receipt, ...extras });
+    return c.body(signed.toString(), 200, { "content-type": receiptType });
+  });
+}

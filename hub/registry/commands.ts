@@ -1,0 +1,108 @@
+import type { Command } from "commander";
+import { Fault } from "../../protocol/fault.js";
+import { actionOn, type Cli, collectPairs } from "../../src/cli/cli.js";
+import { plural, table } from "../../src/text/format.js";
+import type { Enrolled, SpokeView } from "./module.js";
+import type { Labels } from "./registry.js";
+
+const base = "/api/v1/sync-spokes";
+const routeOf = (id: string): string => `${base}/${encodeURIComponent(id)}`;
+
+interface SpokeOptions {
+  name?: string;
+  label?: Labels;
+  url?: string;
+  from?: string;
+}
+
+function joinText(heading: string, { join }: Enrolled): string {
+  return `${heading} Its join code is shown only now. On the device, run:\n\n  hubward init spoke --join ${join}`;
+}
+
+async function add(cli: Cli, id: string | undefined, { name, label, url, from }: SpokeOptions): Promise<void> {
+  if (from !== undefined && id === undefined) return enrol(cli, from, label, url);
+  if (from !== undefined || id === undefined) {
+    throw new Fault("usage", "bad_usage", "Give either a spoke's ID or --from FILE.", "Add --help to see the usage.");
+  }
+  const spoke = await cli.call<Enrolled>("POST", base, { spoke_id: id, name, labels: label, url });
+  cli.print(spoke, joinText(`Added spoke ${id}.`, spoke));
+}
+
+async function enrol(cli: Cli, file: string, shared: Labels | undefined, url: string | undefined): Promise<void> {
+  const { readFleetFile } = await import("./fleet-file.js");
+  const spokes = (await readFleetFile(file)).map((spoke) => ({ ...spoke, labels: { ...shared, ...spoke.labels } }));
+  const result = await cli.call<{ spokes: Enrolled[] }>("POST", `${base}/enrol`, { spokes, url });
+  const added = result.spokes.filter((spoke) => spoke.created);
+  const lines = added.map((spoke) => `${spoke.spoke_id} ${spoke.join}`);
+  lines.push(`Added ${plural(added.length, "spoke")}; ${result.spokes.length - added.length} were already registered.`);
+  if (added.length > 0) lines.push("Join codes are shown only now. On each device: hubward init spoke --join CODE");
+  cli.print(result, lines.join("\n"));
+}
+
+async function list(cli: Cli): Promise<void> {
+  const result = await cli.call<{ spokes: SpokeView[] }>("GET", base);
+  const rows = result.spokes.map((spoke) => [
+    spoke.spoke_id,
+    spoke.name,
+    spoke.enabled ? "enabled" : "disabled",
+    spoke.last_seen_at ?? "never",
+    Object.entries(spoke.labels)
+      .map((pair) => pair.join("="))
+      .join(" "),
+  ]);
+  cli.print(result, table(["spoke", "name", "state", "last contact", "labels"], rows, "No spokes."));
+}
+
+export function addSpokesCommands(program: Command): void {
+  const spokes = program.command("spokes").description("register and manage spokes");
+  const urlHelp = "where the spoke will reach the hub (default: the `url` setting, else the listening address)";
+
+  spokes
+    .command("add [id]")
+    .description("register a spoke, and print its join code")
+    .option("--name <name>", "a name for people")
+    .option("--label <key=value>", "a label; repeat it for more", collectPairs)
+    .option("--url <url>", urlHelp)
+    .option("--from <file>", "a CSV file with an `id` column; `name` is the name, and other columns are labels")
+    .action(actionOn("hub", add));
+
+  spokes.command("list").description("list spokes").action(actionOn("hub", list));
+
+  spokes
+    .command("set <id>")
+    .description("change a spoke's name or labels")
+    .option("--name <name>", "a name for people")
+    .option("--label <key=value>", "set a label, or remove it with an empty value", collectPairs)
+    .action(
+      actionOn("hub", async (cli, id: string, { name, label }: SpokeOptions) => {
+        cli.print(await cli.call("PATCH", routeOf(id), { name, labels: label }), `Changed ${id}.`);
+      }),
+    );
+
+  spokes
+    .command("rotate <id>")
+    .description("replace a spoke's secret at once, and print a new join code")
+    .option("--url <url>", urlHelp)
+    .action(
+      actionOn("hub", async (cli, id: string, { url }: SpokeOptions) => {
+        const spoke = await cli.call<Enrolled>("POST", `${routeOf(id)}/rotate`, { url });
+        cli.print(spoke, joinText(`Spoke ${id} has a new secret.`, spoke));
+      }),
+    );
+
+  const simple = [
+    ["disable", "refuse a spoke's deliveries", "POST", "/disable", "is disabled"],
+    ["enable", "take a spoke's deliveries again", "POST", "/enable", "is enabled"],
+    ["remove", "remove a spoke; its files stay", "DELETE", "", "is removed. Its files stay"],
+  ] as const;
+  for (const [verb, description, method, suffix, done] of simple) {
+    spokes
+      .command(`${verb} <id>`)
+      .description(description)
+      .action(
+        actionOn("hub", async (cli, id: string) => {
+          cli.print(await cli.call(method, routeOf(id) + suffix), `Spoke ${id} ${done}.`);
+        }),
+      );
+  }
+}

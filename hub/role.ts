@@ -1,0 +1,36 @@
+import { ingestModules } from "../src/ingest/modules.js";
+import type { Output, Role } from "../src/node/module.js";
+import { importing } from "./courier/module.js";
+import { engineModules } from "./engine/modules.js";
+import { fleet } from "./fleet.js";
+import { openKeys } from "./keys.js";
+import type { HubNode } from "./node.js";
+import { Committer } from "./receive/commit.js";
+import { receiving } from "./receive/module.js";
+import { registration } from "./registry/module.js";
+import { Registry } from "./registry/registry.js";
+import { type HubTables, hubMigrations } from "./schema.js";
+import { LocalStore } from "./store/local-store.js";
+
+export const hubRole: Role<HubNode> = {
+  name: "hub",
+  settings: {},
+  migrations: hubMigrations,
+  modules: [fleet, registration, receiving, importing, ...ingestModules, ...engineModules],
+
+  async open(base) {
+    const tables = base.db.withTables<HubTables>();
+    const keys = await openKeys(base, tables);
+    const store = await LocalStore.open(base);
+    const committer = new Committer(base, store);
+
+    async function commit({ files, alongside }: Output): Promise<void> {
+      for (const { file } of files) await base.system.disk.sync(file);
+      const arrivals = files.map(({ file, path, sha256, size }) => ({ path, sha256, size, content: { file } }));
+      await committer.commit({ spoke: base.id, route: "local", arrivals, alongside, allOrNothing: true });
+    }
+
+    const registry = new Registry(base, keys.vault);
+    return Object.assign(base, { protocol: "hubward" as const, tables, keys, registry, store, committer, commit });
+  },
+};

@@ -1,0 +1,114 @@
+import fs from "node:fs";
+import path from "node:path";
+import { setImmediate } from "node:timers/promises";
+import { sha256 } from "../../protocol/crypto.js";
+import { codeOf, Fault } from "../../protocol/fault.js";
+import type { BaseNode } from "../../src/node/module.js";
+import { workFolder } from "../../src/node/open.js";
+import { stateFolder } from "../../src/state/state.js";
+import { moveDurably } from "../../src/system/disk.js";
+import { hashFile } from "../../src/system/hash-file.js";
+import { Journal } from "./journal.js";
+import { LocalStaging } from "./local-staging.js";
+import type { Content, Staging, Store } from "./store.js";
+
+const closingPatienceMs = 10_000;
+const unusableLocation = new Set(["EEXIST", "ENOTDIR", "EISDIR", "ENAMETOOLONG", "EILSEQ", "EINVAL"]);
+
+/** The store in the hub's own directory. */
+export class LocalStore implements Store {
+  private constructor(
+    private readonly node: BaseNode,
+    private readonly journal: Journal,
+    readonly staging: Staging,
+  ) {}
+
+  static async open(node: BaseNode): Promise<LocalStore> {
+    const { system, dir } = node;
+    const ready = path.join(workFolder(dir), "received");
+    await system.disk.remove(ready);
+    system.disk.makeFolder(ready);
+    const journal = await Journal.open(system, dir, path.join(stateFolder(dir), "journal"));
+    return new LocalStore(node, journal, new LocalStaging(system, path.join(workFolder(dir), "staging"), ready));
+  }
+
+  async publish(files: { location: string; content: Content }[]): Promise<(Fault | undefined)[]> {
+    const { disk } = this.node.system;
+    const faults: (Fault | undefined)[] = [];
+    const small: { location: string; bytes: Buffer }[] = [];
+    const folders = new Set<string>();
+    for (const { location, content } of files) {
+      const file = path.join(this.node.dir, location);
+      const folder = path.dirname(file);
+      try {
+        if (fs.existsSync(file)) await this.#setAside(location, content);
+        if ("file" in content) {
+          await moveDurably(disk, content.file, file);
+          await this.#syncParents(location);
+        } else {
+          if (!folders.has(folder)) disk.makeFolder(folder);
+          folders.add(folder);
+          disk.create(file, content.bytes);
+          small.push({ location, bytes: content.bytes });
+        }
+        faults.push(undefined);
+      } catch (cause) {
+        if (!unusableLocation.has(codeOf(cause) ?? "")) throw cause;
+        const message = `The hub cannot store ${location}: its name is unusable, or a file and a folder would share one.`;
+        faults.push(new Fault("conflict", "path_unusable", message, "Give the file another path.", { cause }));
+      }
+      if (faults.length % 200 === 0) await setImmediate();
+    }
+    if (small.length > 0) await this.journal.add(small);
+    return faults;
+  }
+
+  async localFile(location: string): Promise<string> {
+    return path.join(this.node.dir, location);
+  }
+
+  async remove(locations: string[]): Promise<void> {
+    await this.journal.forget(locations);
+    for (const location of locations) await this.node.system.disk.remove(path.join(this.node.dir, location));
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      await this.journal
+        .retire(() => !signal.aborted && this.journal.isDue())
+        .catch((err: unknown) => this.node.log.error({ err }, "cannot sync received files; their journal is kept"));
+      await this.node.system.clock.sleep(1000, signal);
+    }
+  }
+
+  close(): Promise<void> {
+    const { clock } = this.node.system;
+    const deadline = clock.elapsed() + closingPatienceMs;
+    return this.journal.retire(() => clock.elapsed() < deadline);
+  }
+
+  /** A folder that a small file made is not synced until its journal retires. */
+  async #syncParents(location: string): Promise<void> {
+    for (let folder = path.dirname(location); folder !== "."; folder = path.dirname(folder)) {
+      await this.node.system.disk.sync(path.join(this.node.dir, path.dirname(folder)));
+    }
+  }
+
+  /** A file that the state does not know: left by a crash before its commit, or by a state restored from a backup. */
+  async #setAside(location: string, content: Content): Promise<void> {
+    const { dir, system, log } = this.node;
+    const file = path.join(dir, location);
+    if (fs.statSync(file).isDirectory()) throw Object.assign(new Error(`${file} is a folder`), { code: "EISDIR" });
+    await this.journal.forget([location]);
+    const size = "file" in content ? fs.statSync(content.file).size : content.bytes.length;
+    const same = fs.statSync(file).size === size && (await digestOf({ file })) === (await digestOf(content));
+    if (same) return system.disk.remove(file);
+    const aside = path.join(dir, "orphans", system.random(6).toString("hex"), location);
+    log.warn({ location, aside }, "moved an unknown file out of the way");
+    await moveDurably(system.disk, file, aside);
+  }
+}
+
+async function digestOf(content: Content): Promise<string> {
+  return "file" in content ? (await hashFile(content.file)).sha256 : sha256(content.bytes);
+}
