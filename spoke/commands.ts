@@ -1,0 +1,143 @@
+import { text } from "node:stream/consumers";
+import type { Command } from "commander";
+import { Fault } from "../protocol/fault.js";
+import type { Entry } from "../protocol/ledger.js";
+import { action, actionOn, type Cli } from "../src/cli/cli.js";
+import { becomeOwner } from "../src/cli/directory.js";
+import { realSystem } from "../src/system/system.js";
+import { formatBytes, formatDuration, isoTime, plural, printable, table } from "../src/text/format.js";
+import { addExportCommands } from "./courier/commands.js";
+import type { OutboxView } from "./routes.js";
+import type { SyncResult } from "./sync.js";
+
+const base = "/api/v1/spoke-sync";
+
+async function init(cli: Cli, options: { join?: string; arc?: string; id?: string; hubId?: string }): Promise<void> {
+  const { joinArc, joinHub } = await import("./init.js");
+  const { decodeJoinCode } = await import("../protocol/join-code.js");
+  const { join, arc, id, hubId } = options;
+  if ((join === undefined) === (arc === undefined) || (join !== undefined && (id ?? hubId) !== undefined)) {
+    const remedy = "`hubward spokes add ID` on the hub prints a join code.";
+    throw new Fault("usage", "bad_usage", "Give either --join CODE, or --arc URL with --id and --hub-id.", remedy);
+  }
+  becomeOwner(cli.dir);
+  const spoke = arc
+    ? await joinArc(cli.dir, realSystem, { url: arc, id, hubId })
+    : await joinHub(cli.dir, realSystem, decodeJoinCode(join === "-" ? await text(process.stdin) : (join ?? "")));
+  const message = spoke.rejoined
+    ? `Spoke ${spoke.spoke_id} has its new credentials. Restart its daemon if it is running.`
+    : `Made spoke ${spoke.spoke_id} of hub ${spoke.hub_id} (${spoke.hub_url}) in ${spoke.dir}.\n` +
+      "Next: put pipelines in pipelines/ or files in data/, and run `hubward serve`.";
+  cli.print(spoke, message);
+}
+
+async function sync(cli: Cli): Promise<void> {
+  const result = await cli.task<SyncResult>(`${base}/run`);
+  const { sent, already_present, skipped, failed, held_back, conflicts, unshippable } = result;
+  const lines = [
+    sent > 0 || result.bytes_sent > 0
+      ? `Sent ${plural(sent, "artifact")} (${formatBytes(result.bytes_sent)}) in ${formatDuration(result.duration_ms)}.`
+      : "Nothing to send.",
+    already_present > 0 && `The hub already had ${already_present}.`,
+    skipped > 0 && `Skipped ${skipped}; \`hubward outbox --state skipped\` says why.`,
+    held_back.artifacts > 0 &&
+      `Policy holds back ${held_back.artifacts} (${formatBytes(held_back.bytes)}). ${held_back.message}`,
+    ...conflicts.map(({ path }) => `Conflict: the hub holds ${path} with other content.`),
+    ...unshippable.map(({ path, problem }) => `Cannot ship data/${path}: ${problem}`),
+    result.warning,
+  ];
+  cli.print(result, lines.flatMap((line) => (line ? [printable(line)] : [])).join("\n"));
+  if (failed > 0) {
+    const remedy = "`hubward outbox --state failed` says why. Then `requeue` or `dismiss` them.";
+    const code = conflicts.length > 0 ? "conflict" : "artifacts_failed";
+    cli.fail(new Fault("conflict", code, `${plural(failed, "artifact")} could not be delivered.`, remedy));
+  } else if (unshippable.length > 0) {
+    const message = `${plural(unshippable.length, "file")} in data/ cannot be shipped.`;
+    cli.fail(new Fault("bad_data", "unshippable_files", message, "Rename, fix or remove each."));
+  }
+}
+
+async function outbox(cli: Cli, options: Record<string, string>): Promise<void> {
+  const page = await cli.call<{ entries: OutboxView[] }>("GET", `${base}/ledger?${new URLSearchParams(options)}`);
+  const rows = page.entries.map((row) => [
+    row.state,
+    row.priority,
+    formatBytes(row.size_bytes),
+    row.path,
+    row.last_error ?? "",
+  ]);
+  const none = options.state ? "No such artifacts." : "Nothing is waiting. `--state all` lists every artifact.";
+  cli.print(page, table(["state", "priority", "size", "path", "note"], rows, none));
+}
+
+function describe(entry: Entry): string {
+  switch (entry.kind) {
+    case "artifact":
+      return `${entry.path} (${formatBytes(entry.size)}, ${entry.sha256.slice(0, 12)})`;
+    case "run":
+      return `${entry.run.pipeline} ${entry.run.status} (${entry.run.id})`;
+    case "loss":
+      return `${entry.path}: ${entry.reason}`;
+    case "fork":
+      return `from epoch ${entry.parent}`;
+  }
+}
+
+async function ledger(cli: Cli, options: Record<string, string>): Promise<void> {
+  type Page = { entries: (Entry & { seq: number; on_hub: boolean })[] };
+  const page = await cli.call<Page>("GET", `${base}/chain?${new URLSearchParams(options)}`);
+  const rows = page.entries.map((entry) => [
+    entry.seq,
+    isoTime(entry.at),
+    entry.on_hub ? "yes" : "no",
+    entry.kind,
+    describe(entry),
+  ]);
+  cli.print(page, table(["entry", "time", "on hub", "kind", "what"], rows.reverse(), "The ledger is empty."));
+}
+
+export function addSpokeCommands(program: Command, initCommand: Command): void {
+  initCommand
+    .command("spoke")
+    .description("make a spoke from a join code; it needs no network")
+    .option("--join <code>", "the code from `spokes add`, or - to read it from standard input")
+    .option("--arc <url>", "join an Arc hub instead, with HUBWARD_SECRET_SYNC_SECRET and HUBWARD_SECRET_SYNC_TOKEN set")
+    .option("--id <id>", "with --arc: the spoke's ID")
+    .option("--hub-id <id>", "with --arc: the hub's ID")
+    .action(action(init));
+
+  program.command("sync").description("send all that may be sent, now").action(actionOn("spoke", sync));
+
+  program
+    .command("outbox")
+    .description("list artifacts that are not delivered yet")
+    .option("--state <state>", "pending, in_flight, exported, synced, failed, skipped or all")
+    .option("--limit <count>", "how many, up to 1000", "100")
+    .action(actionOn("spoke", outbox));
+
+  program
+    .command("ledger")
+    .description("list the signed record of runs, artifacts and losses")
+    .option("--before <entry>", "start below this entry")
+    .option("--limit <count>", "how many, up to 1000", "100")
+    .action(actionOn("spoke", ledger));
+
+  addExportCommands(program);
+
+  const steering = [
+    ["requeue", "requeued", "queue a failed or skipped artifact again"],
+    ["dismiss", "dismissed", "give up on an artifact, and record it as lost"],
+  ] as const;
+  for (const [verb, done, description] of steering) {
+    program
+      .command(`${verb} [path]`)
+      .description(description)
+      .option("--all", "every failed artifact")
+      .action(
+        actionOn("spoke", async (cli, path: string | undefined, { all }: { all?: boolean }) => {
+          const result = await cli.call<Record<string, number>>("POST", `${base}/ledger/${verb}`, { path, all });
+          cli.print(result, `${plural(result[done] ?? 0, "artifact")} ${done}.`);
+        }),
+      );
+  }
+}

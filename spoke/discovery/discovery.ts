@@ -1,0 +1,242 @@
+import fs from "node:fs";
+import path from "node:path";
+import { setImmediate } from "node:timers/promises";
+import { z } from "zod";
+import { sha256 } from "../../protocol/crypto.js";
+import { messageOf } from "../../protocol/fault.js";
+import { isClutter, pathProblem } from "../../protocol/names.js";
+import { duration } from "../../src/config/units.js";
+import type { Delivery } from "../../src/delivery/delivery.js";
+import { fingerprintOf, smallReadBytes } from "../../src/delivery/files.js";
+import type { NewArtifact } from "../../src/delivery/outbox.js";
+import { dataFolder } from "../../src/node/open.js";
+import { isAbsent } from "../../src/system/disk.js";
+import { hashFile } from "../../src/system/hash-file.js";
+import { Mutex } from "../../src/system/mutex.js";
+import { byPath, declare } from "./declare.js";
+import { FolderIndex } from "./folders.js";
+
+export const discoverySettings = z
+  .strictObject({ settle: duration.prefault("5s"), interval: duration.prefault("1s") })
+  .prefault({});
+
+/** Files that are too fresh to trust, with when each will have been still for long enough. */
+type Settling = Map<string, { fingerprint: string; readyAt: number }>;
+
+const batch = { files: 500, ms: 400 };
+/** A rewrite in place leaves its folder unchanged, so each scan also looks at this many known files, in turn. */
+const revisits = { background: 100, asked: 10_000 };
+/** A folder's change time is coarse: a second change this soon after might not move it. */
+const racyMs = 2000;
+const mostProblems = 100;
+
+const isUnfinished = (name: string): boolean => /\.(part|tmp)$/i.test(name);
+const folderOf = (file: string): string => file.slice(0, Math.max(0, file.lastIndexOf("/")));
+
+/** Finds complete files that others put in `data/`, hashes each once, and queues them in batches as it goes. */
+export class Discovery {
+  /** Files that cannot be shipped, with the reason. */
+  readonly problems = new Map<string, string>();
+  #settling: Settling = new Map();
+  #found: NewArtifact[] = [];
+  #foundAt = 0;
+  #revisitBelow = Number.MAX_SAFE_INTEGER;
+  readonly #mutex = new Mutex();
+
+  private constructor(
+    private readonly delivery: Delivery,
+    private readonly settings: z.infer<typeof discoverySettings>,
+    private readonly folders: FolderIndex,
+  ) {
+    delivery.files.events.on("replaced", (file) => folders.set(folderOf(file), null));
+  }
+
+  static async open(delivery: Delivery, settings: z.infer<typeof discoverySettings>): Promise<Discovery> {
+    return new Discovery(delivery, settings, await FolderIndex.open(delivery.node.db, dataFolder(delivery.node.dir)));
+  }
+
+  get settling(): number {
+    return this.#settling.size;
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { log, system } = this.delivery.node;
+    while (!signal.aborted) {
+      const start = system.clock.elapsed();
+      const { added } = this.delivery.outbox.tally;
+      await this.#scan(signal, revisits.background).catch((err: unknown) => log.error({ err }, "cannot scan data/"));
+      // However many folders there are, looking for nothing takes a small share of a core.
+      const idleMs =
+        added === this.delivery.outbox.tally.added ? Math.min(30_000, (system.clock.elapsed() - start) * 30) : 0;
+      await system.clock.sleep(Math.max(this.settings.interval, idleMs, 50), signal);
+    }
+  }
+
+  /** Finds all that is there now, waiting once for fresh files to settle. One that is still growing is left. */
+  async findAll(signal: AbortSignal): Promise<void> {
+    const { clock } = this.delivery.node.system;
+    await this.#scan(signal, revisits.asked);
+    if (this.#settling.size === 0) return;
+    let readyAt = 0;
+    for (const file of this.#settling.values()) readyAt = Math.max(readyAt, file.readyAt);
+    await clock.sleep(readyAt - clock.elapsed() + 5, signal);
+    await this.#scan(signal, 0);
+  }
+
+  #scan(signal: AbortSignal, revisitCount: number): Promise<void> {
+    return this.#mutex.run(async () => {
+      const before = this.#settling;
+      this.#settling = new Map();
+      this.#foundAt = this.delivery.node.system.clock.elapsed();
+      try {
+        await this.#revisit(revisitCount);
+        // Taken from the end, which in a layout by date is the newest.
+        const todo = await this.folders.changed();
+        for (let folder = todo.pop(); folder !== undefined && !signal.aborted; folder = todo.pop()) {
+          for (const added of (await this.#list(folder, before, signal)).sort()) todo.push(added);
+        }
+        await this.#commit();
+      } catch (error) {
+        this.#found = [];
+        this.folders.distrustUnsaved();
+        throw error;
+      }
+    });
+  }
+
+  async #revisit(count: number): Promise<void> {
+    const { outbox, files, node } = this.delivery;
+    const present = outbox.db.selectFrom("outbox").where("fingerprint", "is not", null).orderBy("seq", "desc");
+    const start = this.#revisitBelow;
+    for (let left = count, wrapped = false; left > 0; await setImmediate()) {
+      const below = present.select(["seq", "path", "fingerprint"]).where("seq", "<", this.#revisitBelow);
+      const page = await below
+        .where("seq", ">=", wrapped ? start : 0)
+        .limit(Math.min(left, 1000))
+        .execute();
+      this.#revisitBelow = page.at(-1)?.seq ?? Number.MAX_SAFE_INTEGER;
+      if (page.length === 0 && wrapped) return;
+      wrapped ||= page.length === 0;
+      left -= page.length;
+      const changed = page.filter((row) => !files.isUnchanged(row)).map((row) => row.path);
+      for (const row of await outbox.onPaths(node.db, changed)) {
+        if (row.fingerprint === null) continue;
+        if (!row.generated && fs.existsSync(files.fileOf(row.path))) this.folders.set(folderOf(row.path), null);
+        else if (row.state !== "exported") await files.recheck(row);
+      }
+    }
+  }
+
+  /** Looks at each file in a folder, and returns the folders in it that are new. */
+  async #list(folder: string, before: Settling, signal: AbortSignal): Promise<string[]> {
+    const { files, node } = this.delivery;
+    for (const file of this.problems.keys())
+      if (file === folder || folderOf(file) === folder) this.problems.delete(file);
+    const added: string[] = [];
+    let names: string[] = [];
+    let complete = true;
+    let directory: fs.Dir;
+    let changedAt: number;
+    try {
+      changedAt = fs.statSync(files.fileOf(folder)).ctimeMs;
+      directory = fs.opendirSync(files.fileOf(folder), { bufferSize: 256 });
+    } catch (error) {
+      if (!isAbsent(error)) this.#note(folder, `It cannot be read: ${messageOf(error)}.`);
+      this.folders.set(folder, isAbsent(error) && folder !== "" ? undefined : null);
+      return added;
+    }
+    const isRacy = Math.abs(node.system.clock.now() - changedAt) < racyMs;
+    try {
+      for (let entry = directory.readSync(); entry && !signal.aborted; entry = directory.readSync()) {
+        if (isClutter(entry.name) || isUnfinished(entry.name)) continue;
+        const child = path.posix.join(folder, entry.name);
+        const problem = pathProblem(child);
+        if (problem || !(entry.isFile() || entry.isDirectory())) {
+          this.#note(child, problem ? `Its path ${problem}.` : "It is not a plain file; links are not followed.");
+          complete = false;
+        } else if (entry.isFile()) names.push(child);
+        else if (!this.folders.has(child)) {
+          this.folders.set(child, null);
+          added.push(child);
+        }
+        if (names.length < batch.files) continue;
+        complete = (await this.#look(names, before)) && complete;
+        names = [];
+      }
+    } finally {
+      directory.closeSync();
+    }
+    complete = (await this.#look(names, before)) && complete;
+    this.folders.set(folder, complete && !isRacy && !signal.aborted ? changedAt : null);
+    return added;
+  }
+
+  /** Hashes the files that are new or changed. False if some must be looked at again. */
+  async #look(paths: string[], before: Settling): Promise<boolean> {
+    const { outbox, files, node } = this.delivery;
+    const { clock } = node.system;
+    const known = byPath(await outbox.onPaths(node.db, paths));
+    let complete = true;
+    for (const artifactPath of paths.sort().reverse()) {
+      const file = files.fileOf(artifactPath);
+      const current = known.get(artifactPath)?.find((row) => row.fingerprint !== null);
+      if (current?.generated) continue;
+      let found: NewArtifact | undefined;
+      try {
+        const stat = fs.lstatSync(file);
+        const fingerprint = fingerprintOf(stat);
+        if (current?.fingerprint === fingerprint) continue;
+        if (this.#hasSettled(artifactPath, stat, before)) {
+          // The small files before a large one should not wait for its hash.
+          if (stat.size > 64 << 20) await this.#commit();
+          const hash = stat.size > smallReadBytes ? (await hashFile(file)).sha256 : sha256(fs.readFileSync(file));
+          const created_at = Math.floor(Math.min(stat.mtimeMs, clock.now()));
+          found = { path: artifactPath, sha256: hash, size: stat.size, fingerprint, created_at, generated: 0 };
+        }
+      } catch (error) {
+        if (!isSystemError(error)) throw error;
+        if (!isAbsent(error)) this.#note(artifactPath, `It cannot be read: ${messageOf(error)}.`);
+        else if (artifactPath.includes("\uFFFD")) this.#note(artifactPath, "Its name is not UTF-8.");
+      }
+      // A file that changed while it was hashed is not complete after all.
+      if (found && files.isUnchanged(found)) this.#found.push(found);
+      else complete = false;
+      if (this.#found.length >= batch.files || clock.elapsed() - this.#foundAt > batch.ms) await this.#commit();
+    }
+    return complete;
+  }
+
+  /** By its modification time or, where that is in the future, by having been seen unchanged for long enough. */
+  #hasSettled(file: string, stat: fs.Stats, before: Settling): boolean {
+    const { clock } = this.delivery.node.system;
+    const fingerprint = fingerprintOf(stat);
+    const seen = before.get(file);
+    const byAge = clock.elapsed() + this.settings.settle - Math.max(0, clock.now() - stat.mtimeMs);
+    const readyAt = Math.min(byAge, seen?.fingerprint === fingerprint ? seen.readyAt : byAge);
+    if (readyAt > clock.elapsed()) this.#settling.set(file, { fingerprint, readyAt });
+    return !this.#settling.has(file);
+  }
+
+  async #commit(): Promise<void> {
+    const { outbox, node } = this.delivery;
+    const found = this.#found;
+    this.#found = [];
+    if (found.length > 0 || !this.folders.isSaved) {
+      const [fresh, saved] = await node.db
+        .transaction()
+        .execute(async (trx) => [await declare(trx, outbox, found), await this.folders.save(trx)] as const);
+      saved();
+      if (found.length > 0) outbox.announce(fresh);
+    }
+    await setImmediate();
+    this.#foundAt = node.system.clock.elapsed();
+  }
+
+  #note(file: string, problem: string): void {
+    if (this.problems.size < mostProblems) this.problems.set(file, problem);
+  }
+}
+
+function isSystemError(error: unknown): boolean {
+  return error instanceof Error && "syscall" in error;
+}

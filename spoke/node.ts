@@ -1,0 +1,17 @@
+import type { Delivery } from "../src/delivery/delivery.js";
+import type { Outbox } from "../src/delivery/outbox.js";
+import type { Uplink } from "../src/delivery/uplink/uplink.js";
+import type { Node } from "../src/node/module.js";
+import type { Discovery } from "./discovery/discovery.js";
+import type { SpokeLedger } from "./ledger.js";
+
+/** What the spoke's modules share. */
+export interface SpokeNode extends Node {
+  delivery: Delivery;
+  ledger: SpokeLedger;
+  outbox: Outbox;
+  discovery: Discovery;
+  uplink: Uplink;
+  /** Turns all that is ready into artifacts: buffered writes, and files in `data/`, waiting for fresh ones to settle. */
+  gather(signal: AbortSignal): Promise<void>;
+}

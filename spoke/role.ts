@@ -1,0 +1,59 @@
+import { z } from "zod";
+import { Fact } from "../src/delivery/fact.js";
+import { ArtifactFiles } from "../src/delivery/files.js";
+import { deliverySettings } from "../src/delivery/link/settings.js";
+import { Outbox } from "../src/delivery/outbox.js";
+import { rankerOf } from "../src/delivery/priorities.js";
+import { Receipts } from "../src/delivery/receipts.js";
+import { createDeliveryTables } from "../src/delivery/schema.js";
+import { Uplink } from "../src/delivery/uplink/uplink.js";
+import { ingestModules } from "../src/ingest/modules.js";
+import type { Output, Role } from "../src/node/module.js";
+import { exporting } from "./courier/module.js";
+import { Discovery, discoverySettings } from "./discovery/discovery.js";
+import { hubSettings, identityOf } from "./identity.js";
+import { SpokeLedger } from "./ledger.js";
+import type { SpokeNode } from "./node.js";
+import { spokePipelines } from "./pipelines.js";
+import { Publisher } from "./publish.js";
+import { retention } from "./retention/module.js";
+import { createSpokeTables } from "./schema.js";
+import { shipping } from "./shipping.js";
+
+const settings = { hub: hubSettings, discovery: discoverySettings, ...deliverySettings };
+const rulesFact = new Fact("priority_rules", z.string());
+
+export const spokeRole: Role<SpokeNode, typeof settings> = {
+  name: "spoke",
+  settings,
+  migrations: [createDeliveryTables, createSpokeTables],
+  modules: [shipping, exporting, ...spokePipelines, ...ingestModules, retention],
+
+  async open(node, config) {
+    const identity = identityOf(node, config.hub);
+    const ledger = await SpokeLedger.open(node, identity);
+    const outbox = new Outbox(node, ledger, await rankerOf(config.priorities));
+    const files = new ArtifactFiles(node, outbox);
+    const delivery = { node, identity, ledger, outbox, files, receipts: await Receipts.open(node, ledger, outbox) };
+
+    const publisher = new Publisher(delivery);
+    await publisher.recover();
+    outbox.tally.recovered = await outbox.unclaim();
+    await node.db.transaction().execute(async (trx) => {
+      const rules = JSON.stringify(config.priorities);
+      if ((await rulesFact.read(trx)) !== rules) await outbox.rerank(trx);
+      await rulesFact.write(trx, rules);
+    });
+
+    const discovery = await Discovery.open(delivery, config.discovery);
+    return Object.assign(node, {
+      ...{ protocol: identity.hub.protocol, delivery, ledger, outbox, discovery },
+      uplink: await Uplink.open(delivery, config),
+      commit: (output: Output) => publisher.commit(output),
+      async gather(signal: AbortSignal) {
+        for (const service of node.services) await service.flush?.();
+        await discovery.findAll(signal);
+      },
+    });
+  },
+};

@@ -1,0 +1,53 @@
+import { outboxStates } from "../src/delivery/schema.js";
+import { deliveryStatus, statusLines } from "../src/delivery/status.js";
+import type { Metric, Module } from "../src/node/module.js";
+import { printable } from "../src/text/format.js";
+import type { SpokeNode } from "./node.js";
+import { addSyncRoutes } from "./routes.js";
+import { verifySpoke } from "./verify.js";
+
+/** The spoke's main job: find artifacts, send them, and say how that is going. */
+export const shipping: Module<SpokeNode> = {
+  name: "shipping",
+  open(node) {
+    const { delivery, discovery, uplink } = node;
+    addSyncRoutes(node);
+    return {
+      async run(signal) {
+        await Promise.all([discovery.run(signal), uplink.settings.enabled && uplink.run(signal)]);
+      },
+      close: () => uplink.saveHealth(),
+      verify: (report) => verifySpoke(node, report),
+
+      async status() {
+        const status = await deliveryStatus(delivery, uplink);
+        const unshippable = [...discovery.problems].map(([path, problem]) => ({ path, problem }));
+        return {
+          fields: { ...status, settling: discovery.settling, unshippable },
+          lines: [
+            ...statusLines(status, node.system.clock.now()),
+            ...unshippable.map(({ path, problem }) => printable(`ignored  data/${path}: ${problem}`)),
+          ],
+        };
+      },
+
+      async metrics() {
+        const status = await deliveryStatus(delivery, uplink);
+        const gauge = (name: string, help: string, samples: Metric["samples"]): Metric => ({
+          name,
+          help,
+          samples,
+          type: "gauge",
+        });
+        const byState = outboxStates.map((state) => ({ labels: { state }, value: status[state] }));
+        return [
+          gauge("hubward_outbox_artifacts", "Artifacts by delivery state.", byState),
+          gauge("hubward_unsent_bytes", "Bytes still to deliver.", [{ value: status.pending_bytes }]),
+          gauge("hubward_oldest_unsent_seconds", "Age of the oldest unsent data.", [
+            { value: status.oldest_unsent_seconds ?? 0 },
+          ]),
+        ];
+      },
+    };
+  },
+};
