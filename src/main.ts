@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import "./system/frugal.js";
 import { createRequire } from "node:module";
 import { Command, Option } from "commander";
 import { codeOf, Fault } from "../protocol/fault.js";
