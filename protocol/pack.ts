@@ -1,6 +1,6 @@
-import { Header } from "tar/header";
-import { Fault, messageOf } from "./fault.js";
+import { Fault } from "./fault.js";
 import { encodeSegment, type Segment } from "./ledger.js";
+import { blockBytes, headerOf, readHeader } from "./tar.js";
 
 export const packLimits = { segmentBytes: 4 << 20, ledgerBytes: 16 << 20, members: 20_000 };
 
@@ -19,7 +19,6 @@ export type Member = { name: string; body: AsyncIterable<Buffer> } & (
   | ({ kind: "slice" } & Slice)
 );
 
-const blockBytes = 512;
 /** The two empty blocks that end a tar. */
 export const packEndBytes = 2 * blockBytes;
 /** What a segment adds to a pack beside its entries, at most. */
@@ -30,12 +29,6 @@ const paddingOf = (length: number): number => (blockBytes - (length % blockBytes
 /** What a member of this length adds to a pack. */
 export function memberBytes(length: number): number {
   return blockBytes + length + paddingOf(length);
-}
-
-function headerOf(path: string, size: number): Buffer {
-  const block = Buffer.alloc(blockBytes);
-  new Header({ path, size, type: "File", mode: 0o644, uid: 0, gid: 0, mtime: new Date(0) }).encode(block);
-  return block;
 }
 
 /** A pack as a tar stream. Segments go first, in rising order. Bodies are passed on uncopied and unbuffered. */
@@ -100,16 +93,10 @@ class Reader {
 }
 
 function parseHeader(block: Buffer): { name: string; size: number } {
-  let header: Header;
-  try {
-    header = new Header(block);
-  } catch (error) {
-    throw badPack(`a tar header is damaged (${messageOf(error)})`);
-  }
-  const { path: name = "", size = Number.NaN } = header;
-  if (!header.cksumValid || !Number.isSafeInteger(size) || size < 0) throw badPack("a tar header is damaged");
-  if (header.type !== "File") throw badPack(`${name} is a ${header.type}, not a plain file`);
-  return { name, size };
+  const header = readHeader(block);
+  if (!header) throw badPack("a tar header is damaged");
+  if (!header.isFile) throw badPack(`${header.name} is a link, a folder or the like, not a plain file`);
+  return header;
 }
 
 /** Reads a pack strictly: plain files under our own names, each once, and nothing after the end. No bytes is no members. */

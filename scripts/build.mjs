@@ -12,4 +12,5 @@ if (!existsSync(compiler)) {
 }
 rmSync("dist", { recursive: true, force: true });
 run(compiler, []);
+await import("./bundle.mjs");
 chmodSync("dist/src/main.js", 0o755);

@@ -16,7 +16,7 @@ import type { Ranges } from "../protocol/ranges.js";
 import type { Identity, Ledger, StoredEntry } from "../src/delivery/delivery.js";
 import { Fact } from "../src/delivery/fact.js";
 import type { BaseNode, Finding } from "../src/node/module.js";
-import { inChunks, type State } from "../src/state/state.js";
+import { insertRows, type State } from "../src/state/state.js";
 import type { SpokeTables } from "./schema.js";
 
 const epochFact = new Fact("epoch", epochId);
@@ -65,7 +65,7 @@ export class SpokeLedger implements Ledger {
       hash = chainHash(hash, seq, text);
       return { seq, text, hash };
     });
-    for (const some of inChunks(rows)) await on(trx).insertInto("ledger").values(some).execute();
+    await insertRows(on(trx), "ledger", rows);
     return last.seq + 1;
   }
 

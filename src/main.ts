@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import "./system/frugal.js";
+import "./system/start-small.js";
 import { createRequire } from "node:module";
 import { Command, Option } from "commander";
 import { codeOf, Fault } from "../protocol/fault.js";

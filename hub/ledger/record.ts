@@ -1,7 +1,7 @@
 import type { VerifiedSegment } from "../../protocol/ledger.js";
 import { tableOf } from "../../protocol/names.js";
 import { includes, intersect, type Range, type Ranges, rangesOf, union } from "../../protocol/ranges.js";
-import { inChunks } from "../../src/state/state.js";
+import { inChunks, insertRows } from "../../src/state/state.js";
 import type { HubDb, HubTables } from "../schema.js";
 import { type EpochName, holdingsOf } from "./epochs.js";
 
@@ -62,16 +62,15 @@ export async function recordLedger(trx: HubDb, spoke: string, news: LedgerNews, 
       .onConflict((conflict) => conflict.doNothing())
       .execute();
   }
-  for (const some of inChunks(fresh)) {
-    const rows = some.map(({ seq, text, hash, entry }) => ({
-      ...key,
-      seq,
-      kind: entry?.kind ?? "unknown",
-      text,
-      hash,
-    }));
-    await trx.insertInto("entries").values(rows).execute();
-  }
+  const rows = fresh.map(({ seq, text, hash, entry }) => ({
+    spoke_id: spoke,
+    epoch,
+    seq,
+    kind: entry?.kind ?? "unknown",
+    text,
+    hash,
+  }));
+  await insertRows(trx, "entries", rows);
 
   const settled: number[] = [];
   const gaps = new Map<number, Gap>();

@@ -2,7 +2,7 @@ import { Fault } from "../../protocol/fault.js";
 import { tableOf } from "../../protocol/names.js";
 import { uploadId } from "../../protocol/receipt.js";
 import type { BaseNode } from "../../src/node/module.js";
-import { inChunks, type State } from "../../src/state/state.js";
+import { insertRows, type State } from "../../src/state/state.js";
 import { Mutex } from "../../src/system/mutex.js";
 import { fitsChain, holdingsOf } from "../ledger/epochs.js";
 import { type Identity, type LedgerNews, recordLedger, reviewGaps } from "../ledger/record.js";
@@ -112,15 +112,24 @@ export class Committer {
       copies.delete(arrival);
     }
 
-    const shared = { spoke_id: spoke, route, received_at: this.node.system.clock.now(), epoch: ledger?.epoch ?? null };
+    const [received_at, epoch] = [this.node.system.clock.now(), ledger?.epoch ?? null];
     const rows = [...fresh].map(([{ path, sha256, size, seq = null }, { state, location }]) => ({
-      ...shared,
-      ...{ path, sha256, size, seq, state, location, table_name: tableOf(path) },
+      spoke_id: spoke,
+      path,
+      sha256,
+      size,
+      table_name: tableOf(path),
+      state,
+      location,
+      route,
+      received_at,
+      epoch,
+      seq,
     }));
     const held = rows.filter(({ state }) => state === "held");
     await this.node.db.transaction().execute(async (state) => {
       const trx = state.withTables<HubTables>();
-      for (const some of inChunks(rows)) await trx.insertInto("artifacts").values(some).execute();
+      await insertRows<HubTables, "artifacts">(trx, "artifacts", rows);
       const bytes = held.reduce((sum, { size }) => sum + size, 0);
       if (held.length > 0) await addHoldings(trx, spoke, held.length, bytes);
       const paths = rows.map(({ path }) => path);

@@ -17,6 +17,8 @@ const unusableLocation = new Set(["EEXIST", "ENOTDIR", "EISDIR", "ENAMETOOLONG",
 
 /** The store in the hub's own directory. */
 export class LocalStore implements Store {
+  #publishing = 0;
+
   private constructor(
     private readonly node: BaseNode,
     private readonly journal: Journal,
@@ -32,7 +34,12 @@ export class LocalStore implements Store {
     return new LocalStore(node, journal, new LocalStaging(system, path.join(workFolder(dir), "staging"), ready));
   }
 
-  async publish(files: { location: string; content: Content }[]): Promise<(Fault | undefined)[]> {
+  publish(files: { location: string; content: Content }[]): Promise<(Fault | undefined)[]> {
+    this.#publishing++;
+    return this.#publish(files).finally(() => this.#publishing--);
+  }
+
+  async #publish(files: { location: string; content: Content }[]): Promise<(Fault | undefined)[]> {
     const { disk } = this.node.system;
     const faults: (Fault | undefined)[] = [];
     const small: { location: string; bytes: Buffer }[] = [];
@@ -70,6 +77,15 @@ export class LocalStore implements Store {
   async remove(locations: string[]): Promise<void> {
     await this.journal.forget(locations);
     for (const location of locations) await this.node.system.disk.remove(path.join(this.node.dir, location));
+    // A publish under way may be about to fill a folder that is still empty.
+    for (const start of new Set(locations.map((location) => path.dirname(location)))) {
+      for (
+        let folder = start;
+        folder.includes("/") && this.#publishing === 0 && removeIfEmpty(path.join(this.node.dir, folder));
+      ) {
+        folder = path.dirname(folder);
+      }
+    }
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -106,6 +122,15 @@ export class LocalStore implements Store {
     const aside = path.join(dir, "orphans", system.random(6).toString("hex"), location);
     log.warn({ location, aside }, "moved an unknown file out of the way");
     await moveDurably(system.disk, file, aside);
+  }
+}
+
+function removeIfEmpty(folder: string): boolean {
+  try {
+    fs.rmdirSync(folder);
+    return true;
+  } catch {
+    return false;
   }
 }
 

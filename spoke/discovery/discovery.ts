@@ -7,7 +7,7 @@ import { messageOf } from "../../protocol/fault.js";
 import { isClutter, pathProblem } from "../../protocol/names.js";
 import { duration } from "../../src/config/units.js";
 import type { Delivery } from "../../src/delivery/delivery.js";
-import { fingerprintOf, smallReadBytes } from "../../src/delivery/files.js";
+import { fingerprintOf, readSmallFile, smallReadBytes } from "../../src/delivery/files.js";
 import type { NewArtifact } from "../../src/delivery/outbox.js";
 import { dataFolder } from "../../src/node/open.js";
 import { isAbsent } from "../../src/system/disk.js";
@@ -189,7 +189,7 @@ export class Discovery {
         if (this.#hasSettled(artifactPath, stat, before)) {
           // The small files before a large one should not wait for its hash.
           if (stat.size > 64 << 20) await this.#commit();
-          const hash = stat.size > smallReadBytes ? (await hashFile(file)).sha256 : sha256(fs.readFileSync(file));
+          const hash = stat.size > smallReadBytes ? (await hashFile(file)).sha256 : sha256(readSmallFile(file, stat.size));
           const created_at = Math.floor(Math.min(stat.mtimeMs, clock.now()));
           found = { path: artifactPath, sha256: hash, size: stat.size, fingerprint, created_at, generated: 0 };
         }

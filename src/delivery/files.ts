@@ -22,6 +22,17 @@ export interface Part {
 /** Up to this size, a blocking read is cheaper than a trip to the thread pool. */
 export const smallReadBytes = 128 << 10;
 
+/** Reads a file whose size is known, in the fewest system calls. */
+export function readSmallFile(file: string, size: number): Buffer {
+  const bytes = Buffer.allocUnsafe(size);
+  const descriptor = fs.openSync(file, "r");
+  try {
+    return bytes.subarray(0, fs.readSync(descriptor, bytes, 0, size, 0));
+  } finally {
+    fs.closeSync(descriptor);
+  }
+}
+
 /** The change time catches a rewrite that keeps the length and puts the modification time back. */
 export function fingerprintOf({ size, mtimeMs, ctimeMs }: fs.Stats): string {
   return `${size}:${mtimeMs}:${ctimeMs}`;
@@ -95,7 +106,7 @@ export class ArtifactFiles {
     const file = this.fileOf(row.path);
     if (row.size > smallReadBytes) return this.#stream(row, readBlocks(file, offset, offset + length));
     try {
-      return [fs.readFileSync(file).subarray(offset, offset + length)];
+      return [readSmallFile(file, row.size).subarray(offset, offset + length)];
     } catch {
       await this.recheck(row);
       return undefined;

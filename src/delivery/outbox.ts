@@ -5,7 +5,7 @@ import type { Entry } from "../../protocol/ledger.js";
 import { priorities } from "../../protocol/names.js";
 import type { Ranges } from "../../protocol/ranges.js";
 import type { BaseNode } from "../node/module.js";
-import { inChunks, type State } from "../state/state.js";
+import { inChunks, insertRows, type State } from "../state/state.js";
 import type { Ledger } from "./delivery.js";
 import { Fact } from "./fact.js";
 import type { Ranker } from "./priorities.js";
@@ -64,17 +64,23 @@ export class Outbox {
       ({ path, sha256, size, rows, run }): Entry => ({ kind: "artifact", at, path, sha256, size, rows, run }),
     );
     const first = await this.ledger.append(trx, entries);
-    const queued = artifacts.map(({ rows: _, run: __, own_priority = null, ...artifact }, index) => ({
-      ...artifact,
-      seq: first + index,
-      state: "pending" as const,
-      own_priority,
-      priority: this.rank(artifact.path, own_priority),
-      partition_time: partitionTime(artifact.path) ?? artifact.created_at,
-      attempts: 0,
-    }));
-    const into = trx.withTables<DeliveryTables>().insertInto("outbox");
-    for (const rows of inChunks(queued)) await into.values(rows).execute();
+    const queued = artifacts.map(
+      ({ path, sha256, size, created_at, generated, fingerprint, own_priority = null }, index) => ({
+        path,
+        sha256,
+        size,
+        created_at,
+        generated,
+        fingerprint,
+        seq: first + index,
+        state: "pending" as const,
+        own_priority,
+        priority: this.rank(path, own_priority),
+        partition_time: partitionTime(path) ?? created_at,
+        attempts: 0,
+      }),
+    );
+    await insertRows(trx.withTables<DeliveryTables>(), "outbox", queued);
   }
 
   announce(artifacts: NewArtifact[]): void {

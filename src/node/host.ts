@@ -6,6 +6,7 @@ import path from "node:path";
 import { getRequestListener } from "@hono/node-server";
 import { Fault, messageOf } from "../../protocol/fault.js";
 import { tryLock } from "../state/lock.js";
+import { spendMemoryOnSpeed } from "../system/heap.js";
 import type { System } from "../system/system.js";
 import type { Node, Role } from "./module.js";
 import { closeNode, openNode } from "./open.js";
@@ -62,6 +63,7 @@ export async function host<N extends Node>(
 ): Promise<Host<N> | undefined> {
   const unlock = tryLock(dir);
   if (!unlock) return undefined;
+  if (role.name === "hub") spendMemoryOnSpeed();
   const node = await openNode(role, dir, system, mode === "command").catch((error: unknown) => {
     unlock();
     throw error;

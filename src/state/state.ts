@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import Database from "better-sqlite3";
-import { Kysely, SqliteDialect, sql } from "kysely";
+import { CompiledQuery, type Insertable, Kysely, type SqliteDatabase, SqliteDialect, sql } from "kysely";
 import { codeOf, Fault, messageOf } from "../../protocol/fault.js";
 
 /**
@@ -22,6 +22,8 @@ type Tables = {
   schema_versions: { module: string; version: number };
 };
 
+const cachedStatements = 48;
+
 export const stateFolder = (dir: string): string => path.join(dir, "state");
 export const stateFile = (dir: string): string => path.join(stateFolder(dir), "hubward.db");
 
@@ -34,7 +36,7 @@ export async function openState(dir: string, modules: Migrated[]): Promise<State
     database.pragma("synchronous = FULL");
     database.pragma("foreign_keys = ON");
     database.pragma("cache_size = -4000");
-    const db: State = new Kysely({ dialect: new SqliteDialect({ database }) });
+    const db: State = new Kysely({ dialect: new SqliteDialect({ database: withStatementCache(database) }) });
     await migrate(db, file, modules);
     return db;
   } catch (cause) {
@@ -43,6 +45,23 @@ export async function openState(dir: string, modules: Migrated[]): Promise<State
     const message = `${file} is damaged: ${messageOf(cause)}.`;
     throw new Fault("integrity", "damaged_state", message, "Put back a copy of it from a backup.", { cause });
   }
+}
+
+/** Kysely would prepare every statement anew, which for a wide insert costs as much as running it. */
+function withStatementCache(database: Database.Database): SqliteDatabase {
+  const statements = new Map<string, Database.Statement>();
+  return {
+    close: () => void database.close(),
+    prepare(text) {
+      const cached = statements.get(text);
+      const statement = cached && !cached.busy ? cached : database.prepare(text);
+      statements.delete(text);
+      statements.set(text, statement);
+      const [leastRecent] = statements.keys();
+      if (statements.size > cachedStatements && leastRecent) statements.delete(leastRecent);
+      return statement;
+    },
+  };
 }
 
 async function migrate(state: State, file: string, modules: Migrated[]): Promise<void> {
@@ -87,4 +106,20 @@ async function migrate(state: State, file: string, modules: Migrated[]): Promise
 /** Splits rows so that one statement stays under the database's limit on parameters. */
 export function* inChunks<T>(rows: readonly T[], size = 500): Generator<T[]> {
   for (let start = 0; start < rows.length; start += size) yield rows.slice(start, start + size);
+}
+
+/** Inserts many rows that all have the same keys, without the query builder's cost for each value. */
+export async function insertRows<Tables, Name extends keyof Tables & string>(
+  db: Kysely<Tables>,
+  table: Name,
+  rows: readonly Insertable<Tables[Name]>[],
+): Promise<void> {
+  const columns = Object.keys(rows[0] ?? {}) as (keyof (typeof rows)[number] & string)[];
+  const start = `insert into "${table}" (${columns.map((column) => `"${column}"`)}) values `;
+  const tuple = `(${columns.map(() => "?")})`;
+  for (const some of inChunks(rows, 50)) {
+    const values: unknown[] = [];
+    for (const row of some) for (const column of columns) values.push(row[column]);
+    await db.executeQuery(CompiledQuery.raw(start + Array(some.length).fill(tuple), values));
+  }
 }

@@ -1,0 +1,50 @@
+// The ustar header, for plain files with short names only. General libraries take ten times as long for each, which
+// shows with thousands of small artifacts, and they accept extensions that a pack must not have.
+
+export const blockBytes = 512;
+const field = { name: 0, mode: 100, size: 124, checksum: 148, type: 156, magic: 257, prefix: 345 };
+const largestOctalSize = 8 ** 11 - 1;
+
+const template = Buffer.alloc(blockBytes);
+template.write(`0000644\0${"0000000\0".repeat(2)}${"00000000000\0".repeat(2)}`, field.mode);
+template.write("0", field.type);
+template.write("ustar\x0000", field.magic);
+
+/** The sum of the bytes, with those of the checksum itself taken as spaces. */
+function checksumOf(block: Buffer): number {
+  let sum = 8 * 0x20;
+  for (let at = 0; at < blockBytes; at = at === field.checksum - 1 ? field.type : at + 1) sum += block[at] as number;
+  return sum;
+}
+
+export function headerOf(name: string, size: number): Buffer {
+  const block = Buffer.from(template);
+  block.write(name, field.name, 100);
+  if (size <= largestOctalSize) block.write(size.toString(8).padStart(11, "0"), field.size);
+  else {
+    // GNU's form for 8 GiB and up: a set top bit, then the number in binary.
+    block.writeUInt32BE(0x8000_0000, field.size);
+    block.writeBigUInt64BE(BigInt(size), field.size + 4);
+  }
+  block.write(`${checksumOf(block).toString(8).padStart(6, "0")}\0 `, field.checksum);
+  return block;
+}
+
+function octalAt(block: Buffer, start: number, length: number): number {
+  const digits = /^ *([0-7]+)[ \0]*$/.exec(block.toString("latin1", start, start + length))?.[1];
+  return digits === undefined ? Number.NaN : Number.parseInt(digits, 8);
+}
+
+function textAt(block: Buffer, start: number, length: number): string {
+  const end = block.indexOf(0, start);
+  return block.toString("utf8", start, end < 0 ? start + length : Math.min(end, start + length));
+}
+
+/** Nothing if the block is not a sound header. */
+export function readHeader(block: Buffer): { name: string; size: number; isFile: boolean } | undefined {
+  const isBinary = block.readUInt32BE(field.size) === 0x8000_0000;
+  const size = isBinary ? Number(block.readBigUInt64BE(field.size + 4)) : octalAt(block, field.size, 12);
+  if (octalAt(block, field.checksum, 8) !== checksumOf(block) || !Number.isSafeInteger(size)) return undefined;
+  const name = (block[field.prefix] ? `${textAt(block, field.prefix, 155)}/` : "") + textAt(block, field.name, 100);
+  return { name, size, isFile: block[field.type] === 0x30 || block[field.type] === 0 };
+}
