@@ -1,4 +1,53 @@
+import { sql } from "kysely";
+import { z } from "zod";
+import { duration } from "../../src/config/units.js";
 import type { Module } from "../../src/node/module.js";
+import type { Migration } from "../../src/state/state.js";
 import type { SpokeNode } from "../node.js";
+import { isKept, Retention } from "./retention.js";
 
-export const retention: Module<SpokeNode> = { name: "retention", open: () => ({}) };
+const settings = {
+  retention: z
+    .strictObject({
+      keep_synced: z
+        .union([z.literal("forever").transform(() => Number.POSITIVE_INFINITY), duration], {
+          error: "must be a period such as 30d, or forever",
+        })
+        .prefault("30d"),
+      without_receipt: z.boolean().default(false),
+    })
+    .prefault({}),
+};
+
+const createRetention: Migration = async ({ schema }) => {
+  await schema
+    .createTable("retained")
+    .addColumn("seq", "integer", (column) => column.primaryKey())
+    .addColumn("fingerprint", "text", (column) => column.notNull())
+    .addColumn("synced_at", "bigint")
+    .addColumn("since", "bigint", (column) => column.notNull())
+    .execute();
+  await schema.createIndex("outbox_kept").on("outbox").expression(sql`state, seq`).where(isKept).execute();
+};
+
+export const retention: Module<SpokeNode, typeof settings> = {
+  name: "retention",
+  settings,
+  migrations: [createRetention],
+  open(node, { retention: { keep_synced, without_receipt } }) {
+    // An Arc hub's "OK" does not say that a file is verified and durable.
+    if (keep_synced === Number.POSITIVE_INFINITY || (node.protocol === "arc" && !without_receipt)) return {};
+    const keeper = new Retention(node, keep_synced);
+    return {
+      async run(signal) {
+        for (;;) {
+          await node.system.clock.sleep(Math.min(600_000, Math.max(1000, keep_synced / 20)), signal);
+          if (signal.aborted) return;
+          await keeper.sweep(signal);
+        }
+      },
+      // A spoke that runs no daemon gets its turn here.
+      flush: () => keeper.sweep(),
+    };
+  },
+};
