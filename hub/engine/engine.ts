@@ -34,7 +34,7 @@ export async function openEngine(node: HubNode, settings: QuerySettings): Promis
   const catalog = new Catalog(node, workers);
   const { db } = catalog;
   const slots = new Slots(settings.concurrency);
-  const engine = { node, db, settings, workers, slots, catalog, garbage: new Garbage(db, node.store) };
+  const engine = { node, db, settings, workers, slots, catalog, garbage: new Garbage(db, node) };
   engines.set(node, engine);
   return engine;
 }

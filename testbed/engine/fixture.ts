@@ -40,14 +40,17 @@ type Json = any;
 /** A hub in this process with no daemon, which is handed files as if they had been received. */
 export class SqlHub {
   node!: HubNode;
+  /** How far its wall clock is ahead. */
+  aheadMs = 0;
+  readonly dir = fs.mkdtempSync(path.join(os.tmpdir(), "hubward-"));
+  readonly system: System;
 
-  private constructor(
-    readonly dir: string,
-    readonly system: System,
-  ) {}
+  private constructor(system: Partial<System>) {
+    this.system = { ...realSystem, clock: { ...realSystem.clock, now: () => Date.now() + this.aheadMs }, ...system };
+  }
 
   static async create(env: Record<string, string> = {}, system: Partial<System> = {}): Promise<SqlHub> {
-    const hub = new SqlHub(fs.mkdtempSync(path.join(os.tmpdir(), "hubward-")), { ...realSystem, env, ...system });
+    const hub = new SqlHub({ env, ...system });
     await initHub(hub.dir, hub.system, { id: "shore" });
     await hub.open();
     return hub;
@@ -59,6 +62,14 @@ export class SqlHub {
 
   close(): Promise<void> {
     return closeNode(this.node);
+  }
+
+  /** Runs the background services for as long as `work` takes. */
+  async serve(work: () => Promise<void>): Promise<void> {
+    const stop = new AbortController();
+    const running = this.node.services.map((service) => service.run?.(stop.signal));
+    await work().finally(() => stop.abort());
+    await Promise.all(running);
   }
 
   async remove(): Promise<void> {

@@ -1,17 +1,17 @@
 import fs from "node:fs";
 import path from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { realClock } from "../../src/system/clock.js";
+
 import { SqlHub } from "./fixture.js";
 
 let hub: SqlHub;
 let token: string;
-let ahead = 0;
+
 const artifact = () => path.join(hub.dir, "data/ship-2/crew/pay/1.parquet");
 const filled = (sql: string) => sql.replaceAll("FILE", artifact()).replaceAll("DIR", hub.dir);
 
 beforeAll(async () => {
-  hub = await SqlHub.create({}, { clock: { ...realClock, now: () => Date.now() + ahead } });
+  hub = await SqlHub.create();
   for (const spoke of ["ship-1", "ship-2"]) {
     await hub.call("POST", "sync-spokes", { spoke_id: spoke });
     await hub.deliver(spoke, {
@@ -123,7 +123,7 @@ test("a scoped token sees only its own rows, tables and spokes", async () => {
 test("a token stops working when it expires", async () => {
   const brief = await hub.call("POST", "tokens", { name: "brief", level: "read", expires_in: "1h" });
   expect(await hub.rows("SELECT 1", {}, brief)).toEqual([[1]]);
-  ahead = 3_600_001;
+  hub.aheadMs = 3_600_001;
   expect((await hub.query("SELECT 1", {}, brief)).code).toBe("bad_token");
 });
 

@@ -5,6 +5,7 @@ import type { HubNode } from "../../node.js";
 import type { Workers } from "../worker/pool.js";
 import { type CatalogFile, fileName } from "./files.js";
 import type { Inspection } from "./inspect.js";
+import { retractLateArrivals } from "./retractions.js";
 import { allTime, type CatalogDb, type CatalogTables } from "./schema.js";
 import { Registrar } from "./tables.js";
 
@@ -53,29 +54,32 @@ export class Catalog {
     return this.current(async () => {});
   }
 
+  /** Changes the catalog in one transaction, between two readers. */
+  change<T>(work: (trx: CatalogDb) => Promise<T>): Promise<T> {
+    return this.#lock.run(() => this.db.transaction().execute(work));
+  }
+
   /** Reads all of a file again and records whether that worked. Returns what is wrong with it. */
   async recheck(file: CatalogFile): Promise<string | undefined> {
     const local = await this.node.store.localFile(file.location);
     const seen = await this.workers.call("inspectFully", local, file.sha256);
-    await this.#lock.run(() =>
-      this.db.transaction().execute(async (trx) => {
-        const row = await trx.selectFrom("catalog_files").selectAll().where("id", "=", file.id).executeTakeFirst();
-        if (!row) return;
-        const update = trx.updateTable("catalog_files").where("id", "=", file.id);
-        if (row.layout_id !== null) {
-          await update.set({ problem: "problem" in seen ? seen.problem : null }).execute();
-          return;
-        }
-        const found = await findingsOf(new Registrar(trx), row.table_id, seen);
-        const { rows, min_time, max_time } = found;
-        await update.set(found).execute();
-        await trx
-          .updateTable("catalog_artifacts")
-          .set({ rows, min_time, max_time })
-          .where("file_id", "=", file.id)
-          .execute();
-      }),
-    );
+    await this.change(async (trx) => {
+      const row = await trx.selectFrom("catalog_files").selectAll().where("id", "=", file.id).executeTakeFirst();
+      if (!row) return;
+      const update = trx.updateTable("catalog_files").where("id", "=", file.id);
+      if (row.layout_id !== null) {
+        await update.set({ problem: "problem" in seen ? seen.problem : null }).execute();
+        return;
+      }
+      const found = await findingsOf(new Registrar(trx), row.table_id, seen);
+      const { rows, min_time, max_time } = found;
+      await update.set(found).execute();
+      await trx
+        .updateTable("catalog_artifacts")
+        .set({ rows, min_time, max_time })
+        .where("file_id", "=", file.id)
+        .execute();
+    });
     return "problem" in seen ? seen.problem : undefined;
   }
 
@@ -143,6 +147,10 @@ export class Catalog {
           .$narrowType<{ artifact_id: number }>()
           .execute();
         await trx.insertInto("catalog_artifacts").values(added).execute();
+        await retractLateArrivals(
+          trx,
+          arrivals.map(({ id }) => id),
+        );
       }
       if (progress !== undefined) await trx.updateTable("catalog_progress").set({ artifact_id: progress }).execute();
     });

@@ -4,8 +4,8 @@ import type { HubTables } from "../../schema.js";
 import type { Typed } from "./types.js";
 
 export type CatalogTables = {
-  /** One row: every artifact up to this ID has been looked at. */
-  catalog_progress: { artifact_id: number };
+  /** One row: every artifact up to this ID has been looked at, and expiry has come as far as this time. */
+  catalog_progress: { artifact_id: number; steady_time: number | null };
   /** Folders that differ only in the case of their letters are one table, which `key` names. */
   catalog_tables: { id: Generated<number>; key: string; database: string; name: string };
   catalog_columns: {
@@ -47,6 +47,8 @@ export type CatalogTables = {
   /** Files that no table reads any more, or does not read yet. They are deleted when no query can be using them. */
   catalog_garbage: { location: string };
   retractions: { artifact_id: number; at: number; by: string; reason: string };
+  /** So that a run's artifacts which arrive later are retracted too. */
+  retracted_runs: { spoke_id: string; run: string; at: number; by: string; reason: string };
 };
 
 export type CatalogDb = Kysely<HubTables & CatalogTables>;
@@ -58,7 +60,11 @@ const key = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column
 
 const createTables: Migration = async (db) => {
   const { schema } = db;
-  await schema.createTable("catalog_progress").addColumn("artifact_id", "bigint", required).execute();
+  await schema
+    .createTable("catalog_progress")
+    .addColumn("artifact_id", "bigint", required)
+    .addColumn("steady_time", "bigint")
+    .execute();
   await db.withTables<CatalogTables>().insertInto("catalog_progress").values({ artifact_id: 0 }).execute();
   await schema
     .createTable("catalog_tables")
@@ -133,6 +139,15 @@ const createFiles: Migration = async ({ schema }) => {
     .addColumn("at", "bigint", required)
     .addColumn("by", "text", required)
     .addColumn("reason", "text", required)
+    .execute();
+  await schema
+    .createTable("retracted_runs")
+    .addColumn("spoke_id", "text", required)
+    .addColumn("run", "text", required)
+    .addColumn("at", "bigint", required)
+    .addColumn("by", "text", required)
+    .addColumn("reason", "text", required)
+    .addPrimaryKeyConstraint("retracted_runs_key", ["spoke_id", "run"])
     .execute();
   await schema
     .createIndex("artifacts_not_held")

@@ -1,4 +1,5 @@
 import { sha256 } from "../../../protocol/crypto.js";
+import { Fault } from "../../../protocol/fault.js";
 import { inChunks } from "../../../src/state/state.js";
 import { fold } from "../sql/quote.js";
 import { absorb, type Column, type Layout } from "./columns.js";
@@ -20,6 +21,13 @@ export function findTable(db: CatalogDb, database: string, name: string): Promis
 
 export function listTables(db: CatalogDb): Promise<Table[]> {
   return db.selectFrom("catalog_tables").selectAll().orderBy("key").execute();
+}
+
+/** The table that a user calls `database.table`. */
+export async function requireTable(db: CatalogDb, name: string): Promise<Table> {
+  const table = (await listTables(db)).find((one) => fold(tableName(one)) === fold(name));
+  if (table) return table;
+  throw new Fault("not_found", "unknown_table", `There is no table ${name}.`, "See `hubward query 'SHOW TABLES'`.");
 }
 
 export function columnsOf(db: CatalogDb, table: number): Promise<Column[]> {
@@ -56,23 +64,36 @@ export class Registrar {
     });
   }
 
+  /** The layout of an original, whose fields may widen the table or add to it. */
   layout(table_id: number, { width, fields }: Pick<Shape, "width" | "fields">): Promise<number> {
     const { trx } = this;
-    const digest = sha256(JSON.stringify([width, fields]));
-    return this.#once(`${table_id} ${digest}`, async () => {
-      const known = await trx
-        .selectFrom("catalog_layouts")
-        .select("id")
-        .where((where) => where.and({ table_id, digest }))
-        .executeTakeFirst();
-      if (known) return known;
+    return this.#layout(table_id, [width, fields], async () => {
       const columns = await columnsOf(trx, table_id);
-      const layout = JSON.stringify({ width, fields: absorb(columns, fields) } satisfies Layout);
+      const layout = { width, fields: absorb(columns, fields) };
       await trx.deleteFrom("catalog_columns").where("table_id", "=", table_id).execute();
       for (const some of inChunks(columns.map((column) => ({ ...column, table_id })))) {
         await trx.insertInto("catalog_columns").values(some).execute();
       }
-      return trx
+      return layout;
+    });
+  }
+
+  /** The layout of a merged file, which was written from the table's own columns. */
+  mergedLayout(table_id: number, layout: Layout): Promise<number> {
+    return this.#layout(table_id, layout, async () => layout);
+  }
+
+  #layout(table_id: number, shape: object, make: () => Promise<Layout>): Promise<number> {
+    const digest = sha256(JSON.stringify(shape));
+    return this.#once(`${table_id} ${digest}`, async () => {
+      const query = this.trx
+        .selectFrom("catalog_layouts")
+        .select("id")
+        .where((where) => where.and({ table_id, digest }));
+      const known = await query.executeTakeFirst();
+      if (known) return known;
+      const layout = JSON.stringify(await make());
+      return this.trx
         .insertInto("catalog_layouts")
         .values({ table_id, digest, layout })
         .returning("id")

@@ -3,6 +3,7 @@ import type { Format } from "../formats/formats.js";
 import { type Piece, Session, type Statement } from "../sql/session.js";
 import type { Reference } from "../sql/statement.js";
 import type { View } from "../sql/views.js";
+import { type MergeJob, type MergeResult, writeMerged } from "../upkeep/write-merged.js";
 import type { Database } from "./database.js";
 
 /** What the daemon can ask of a worker. A query is `analyze`, `execute`, any number of `more`, then `finish`. */
@@ -21,6 +22,10 @@ export class Jobs {
 
   findDamaged(files: string[]): Promise<string | undefined> {
     return this.database.use((connection) => findDamaged(connection, files));
+  }
+
+  merge(job: MergeJob): Promise<MergeResult> {
+    return this.database.use((connection) => writeMerged(connection, job));
   }
 
   async analyze(statement: Statement, scope: string): Promise<Reference[]> {

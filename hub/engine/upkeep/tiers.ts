@@ -1,0 +1,73 @@
+import type { Layout } from "../catalog/columns.js";
+
+/** A file of this tier is never merged again, so no row is rewritten more often than this. */
+export const topTier = 4;
+const fanIn = 16;
+const targetBytes = 256e6;
+/** A larger file gains nothing from merging. */
+export const smallBytes = targetBytes / 4;
+const mostFiles = 10_000;
+/** A month that nothing has been added to for this long is merged whole. */
+const quietMs = 7 * 86_400_000;
+
+export interface Candidate {
+  size: number;
+  tier: number;
+  max_time: number;
+  added_at: number;
+  layout: Layout;
+}
+
+function groupBy<T>(items: T[], keyOf: (item: T) => unknown): T[][] {
+  const groups = new Map<unknown, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key)?.push(item);
+  }
+  return [...groups.values()];
+}
+
+/** Sets of files whose columns have the same types, so that merging never converts a value. */
+function compatible<File extends Candidate>(files: File[]): File[][] {
+  const sets: { types: Map<number, string>; files: File[] }[] = [];
+  for (const alike of groupBy(files, ({ layout }) => layout)) {
+    const fields = alike[0]?.layout.fields.filter(({ values }) => values !== "none") ?? [];
+    let set = sets.find(({ types }) => fields.every(({ column, type }) => (types.get(column) ?? type) === type));
+    if (!set) {
+      set = { types: new Map(), files: [] };
+      sets.push(set);
+    }
+    for (const { column, type } of fields) set.types.set(column, type);
+    set.files = set.files.concat(alike);
+  }
+  return sets.map((set) => set.files);
+}
+
+/** Neighbours in time, up to the size of a merged file. */
+function runsOf<File extends Candidate>(files: File[]): File[][] {
+  const runs: File[][] = [[]];
+  let bytes = 0;
+  for (const file of files.toSorted((a, b) => a.max_time - b.max_time)) {
+    if (bytes + file.size > targetBytes || runs.at(-1)?.length === mostFiles) {
+      runs.push([]);
+      bytes = 0;
+    }
+    runs.at(-1)?.push(file);
+    bytes += file.size;
+  }
+  return runs.filter((run) => run.length > 1);
+}
+
+/**
+ * Which of one spoke's small files in one table to merge. Files stay within their month. Originals merge as soon as
+ * there are two, and each higher tier when it has sixteen; `eager` merges all that it can.
+ */
+export function chooseMerges<File extends Candidate>(files: File[], now: number, eager: boolean): File[][] {
+  const months = groupBy(files, ({ max_time }) => new Date(max_time - 1).toISOString().slice(0, -17));
+  return months.flatMap(compatible).flatMap((set) => {
+    if (eager || set.every(({ added_at }) => now - added_at > quietMs)) return runsOf(set);
+    const tiers = groupBy(set, ({ tier }) => tier);
+    return tiers.filter((tier) => tier[0]?.tier === 0 || tier.length >= fanIn).flatMap(runsOf);
+  });
+}

@@ -1,0 +1,45 @@
+import type { Module, Service } from "../../src/node/module.js";
+import { engineOf } from "../engine/engine.js";
+import type { HubNode } from "../node.js";
+import { Audit, createAudit } from "./audit.js";
+import { addDownloadRoutes } from "./downloads.js";
+import { openApi } from "./openapi.js";
+
+function open(node: HubNode): Service {
+  const engine = engineOf(node);
+  const audit = new Audit(node);
+  addDownloadRoutes(engine);
+
+  node.api.get("/api/v1/openapi.json", { summary: "This API as an OpenAPI document.", access: "public" }, () =>
+    openApi(node.api),
+  );
+
+  node.api.post(
+    "/api/v1/backup/hold",
+    {
+      summary: "Deletes no file until this reply's connection closes, so that a backup can copy them.",
+      access: "admin",
+    },
+    async ({ c }) => {
+      for (const service of node.services) await service.flush?.();
+      const release = engine.garbage.hold();
+      c.env?.outgoing?.once("close", release);
+      if (c.env?.outgoing?.destroyed) release();
+      return c.body(new ReadableStream({ start: (stream) => stream.enqueue(Buffer.from("held\n")), cancel: release }));
+    },
+  );
+
+  return {
+    close: () => audit.flush(),
+    metrics: async () => [
+      {
+        name: "hubward_refusals_total",
+        help: "Requests refused for who sent them.",
+        type: "counter",
+        samples: [{ value: audit.refusals }],
+      },
+    ],
+  };
+}
+
+export const operations: Module<HubNode> = { name: "operations", migrations: [createAudit], open };

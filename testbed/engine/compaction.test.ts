@@ -1,0 +1,128 @@
+import fs from "node:fs";
+import path from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { hasShared, shared } from "../harness/fixture.js";
+import { eventually } from "../harness/processes.js";
+import { duckdb, parquet, SqlHub } from "./fixture.js";
+
+async function newHub(...args: Parameters<typeof SqlHub.create>) {
+  const hub = await SqlHub.create(...args);
+  onTestFinished(() => hub.remove());
+  return hub;
+}
+
+const filesIn = (hub: SqlHub, folder: string) =>
+  fs.existsSync(path.join(hub.dir, folder))
+    ? fs
+        .readdirSync(path.join(hub.dir, folder), { recursive: true, encoding: "utf8" })
+        .filter((name) => name.endsWith(".parquet"))
+    : [];
+
+const at = (time: string, more = "1 AS v") => `SELECT TIMESTAMPTZ '${time}' AS time, ${more} FROM range(2)`;
+
+test("merging keeps every row and its _artifact, sorts by time, and still knows the originals", async () => {
+  const hub = await newHub();
+  const files = {
+    "plant/pumps/b.parquet": await parquet(at("2026-01-02")),
+    "plant/pumps/a.parquet": await parquet(at("2026-01-03", "2 AS v, 'x' AS late")),
+    "plant/pumps/c.parquet": await parquet(at("2026-01-02")),
+    "plant/pumps/d.parquet": await parquet(at("2026-01-01", "'ERR' AS v")),
+  };
+  await hub.deliver("ship", files);
+  const all = "FROM plant.pumps ORDER BY ALL";
+  const before = await hub.rows(all);
+  expect(await hub.call("POST", "compact")).toMatchObject({ files_before: 4, files_after: 1, problems: [] });
+  expect(await hub.rows(all)).toEqual(before);
+  expect(filesIn(hub, "data")).toEqual([]);
+  const merged = await (await duckdb()).runAndReadAll(`SELECT day(time) FROM '${hub.dir}/tables/**/*.parquet'`);
+  expect(merged.getRowsJson().join("")).toBe("11222233");
+  expect(await hub.deliver("ship", files)).toEqual(Array(4).fill("already_present"));
+  expect(await hub.call("POST", "verify")).toMatchObject({ ok: true, checked: { merged_files: 1 } });
+  expect(await hub.call("POST", "compact")).toMatchObject({ files_before: 0 });
+});
+
+test("keep_originals leaves the received files in place", async () => {
+  const hub = await newHub({ HUBWARD_COMPACTION_KEEP_ORIGINALS: "true" });
+  await hub.deliver("ship", { "a/b/1.parquet": at("2026-01-01"), "a/b/2.parquet": at("2026-01-01") });
+  await hub.call("POST", "compact");
+  expect([filesIn(hub, "data").length, filesIn(hub, "tables").length]).toEqual([2, 1]);
+  expect(await hub.rows("SELECT count(*) FROM a.b")).toEqual([[4]]);
+});
+
+test("a file that has rotted is named and left out, not merged under a fresh hash", async () => {
+  const hub = await newHub();
+  await hub.deliver(
+    "ship",
+    Object.fromEntries([1, 2, 3].map((n) => [`a/b/${n}.parquet`, at("2026-01-01", `${n} AS v`)])),
+  );
+  await hub.rows("FROM a.b");
+  fs.writeFileSync(path.join(hub.dir, "data/ship/a/b/2.parquet"), await parquet(at("2026-01-01", "9 AS v")));
+  expect(await hub.call("POST", "compact")).toMatchObject({
+    files_before: 2,
+    problems: [expect.stringContaining("ship/a/b/2.parquet")],
+  });
+  expect(await hub.query("SELECT sum(v) FROM a.b")).toMatchObject({ data: [[8]], complete: false });
+});
+
+test("the schedule merges what has arrived long enough ago, and expires nothing within its grace", async () => {
+  const hub = await newHub({
+    HUBWARD_COMPACTION_EVERY: "50ms",
+    HUBWARD_COMPACTION_MIN_AGE: "1h",
+    HUBWARD_RETENTION_TABLES: '{"*": 1d}',
+  });
+  await hub.deliver("ship", { "a/b/1.parquet": at("2020-01-01"), "a/b/2.parquet": at("2020-01-01") });
+  await hub.rows("FROM a.b");
+  hub.aheadMs = 7_200_000;
+  await hub.deliver("ship", { "a/b/3.parquet": at("2020-01-01"), "a/b/4.parquet": at("2020-01-01") });
+  await hub.serve(async () => {
+    await eventually("the merge", () => filesIn(hub, "data").length === 2);
+    // M5: nor does a clock that jumps to the next century.
+    hub.aheadMs = 3e12;
+    await eventually("the second merge", () => filesIn(hub, "data").length === 0);
+    expect(await hub.rows("SELECT count(*) FROM a.b")).toEqual([[8]]);
+  });
+});
+
+test("retention deletes by table, also from within a merged file, after a dry run that changes nothing", async () => {
+  const periods = '{"plant.*": 30d, plant.kept: forever}';
+  const hub = await newHub({ HUBWARD_RETENTION_TABLES: periods });
+  hub.aheadMs = Date.parse("2026-03-15") - Date.now();
+  const old = await parquet(at("2026-02-01"));
+  await hub.deliver("ship", { "plant/pumps/1.parquet": old, "plant/pumps/2.parquet": at("2026-02-20") });
+  await hub.call("POST", "compact");
+  await hub.deliver("ship", { "plant/pumps/3.parquet": old, "plant/kept/1.parquet": old, "other/t/1.parquet": old });
+  const expected = [{ table: "plant.pumps", artifacts: 2, rows: 4 }];
+  expect((await hub.call("POST", "expire", { dry_run: true })).tables).toMatchObject(expected);
+  expect(await hub.rows("SELECT count(*) FROM plant.pumps")).toEqual([[6]]);
+  expect((await hub.call("POST", "expire")).tables).toMatchObject(expected);
+  expect(await hub.query("SELECT DISTINCT _artifact FROM plant.pumps")).toMatchObject({
+    data: [["ship/plant/pumps/2.parquet"]],
+    complete: true,
+  });
+  expect([filesIn(hub, "data").length, filesIn(hub, "tables").length]).toEqual([2, 1]);
+  expect(await hub.rows("SELECT count(*) FROM hubward.artifacts WHERE state = 'expired'")).toEqual([[2]]);
+  expect(await hub.deliver("ship", { "plant/pumps/1.parquet": old })).toEqual(["already_present"]);
+});
+
+test.skipIf(!hasShared)("Apache's Parquet files give their row counts before and after compaction", async () => {
+  const hub = await newHub();
+  const folder = path.join(shared, "data/parquet-testing");
+  const counts: Record<string, number> = JSON.parse(fs.readFileSync(path.join(folder, "rows.json"), "utf8"));
+  const expected: [string, number][] = [];
+  for (const [name, rows] of Object.entries(counts).sort()) {
+    const reads = (await duckdb()).run(`SELECT max(hash(COLUMNS(*))) FROM '${folder}/${name}'`);
+    if (!(await reads.then(Boolean, () => false))) continue;
+    const bytes = fs.readFileSync(path.join(folder, name));
+    await hub.deliver("ship", { [`apache/${name}/1.parquet`]: bytes, [`apache/${name}/2.parquet`]: bytes });
+    expected.push([name, rows * 2]);
+  }
+  expect(expected.length).toBeGreaterThan(45);
+  const summaries = expected.map(
+    ([name]) => `SELECT '${name}', count(*), sum(hash(t))::VARCHAR FROM apache."${name}" t`,
+  );
+  const before = await hub.rows(summaries.join(" UNION ALL "));
+  expect(before.map((row) => row.slice(0, 2))).toEqual(expected);
+  const result = await hub.call("POST", "compact");
+  expect(result).toMatchObject({ problems: [], files_after: expected.length });
+  expect(await hub.rows(summaries.join(" UNION ALL "))).toEqual(before);
+});
