@@ -1,0 +1,167 @@
+import fs from "node:fs";
+import http from "node:http";
+import { finished } from "node:stream/promises";
+import type { Compacted } from "../../hub/engine/upkeep/compact.js";
+import { sha256 } from "../../protocol/crypto.js";
+import { inChunks } from "../../src/state/state.js";
+import { hashFile } from "../../src/system/hash-file.js";
+import { duckdb } from "../engine/fixture.js";
+import { startHub, type TestHub } from "../harness/nodes.js";
+import { type Daemon, residentBytes } from "../harness/processes.js";
+import type { Site } from "../harness/site.js";
+import { megabytes, type Result, type Suite, seconds, secondsOf } from "./support/suite.js";
+import { minuteFiles } from "./support/workloads.js";
+
+const ms = (value: number): string => `${Math.round(value * 1000)} ms`;
+const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >>> 1] ?? Number.NaN;
+
+interface Served {
+  daemon: Daemon;
+  /** Reads the whole answer over HTTP, and returns its size and its end. */
+  ask(sql: string, format?: string): Promise<{ bytes: number; tail: string }>;
+}
+
+/** Hands the loaded hub over to a real daemon. */
+async function serve(site: Site, hub: TestHub): Promise<Served> {
+  await hub.stop();
+  const daemon = await site.serve(hub.dir);
+  const headers = { authorization: `Bearer ${hub.adminToken}` };
+  async function ask(sql: string, format = "json"): ReturnType<Served["ask"]> {
+    const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
+      const request = http.request(`${daemon.url}/api/v1/query`, { method: "POST", headers }, resolve);
+      request.on("error", reject).end(JSON.stringify({ sql, format }));
+    });
+    let [bytes, last] = [0, Buffer.alloc(0)];
+    await finished(
+      response.on("data", (chunk) => {
+        bytes += chunk.length;
+        last = chunk;
+      }),
+    );
+    const tail = last.toString();
+    if (response.statusCode !== 200 || tail.includes('"success":false')) throw new Error(tail);
+    return { bytes, tail };
+  }
+  return { daemon, ask };
+}
+
+/** Each spoke gets two files of five million readings: fifty sensors, every ten seconds. */
+async function loadReadings(site: Site, spokes: number): Promise<TestHub> {
+  const hub = await startHub(site, { mode: "command" });
+  for (let part = 0; part < spokes * 2; part++) {
+    const file = site.path("part.parquet");
+    await (await duckdb()).run(`COPY (
+      SELECT TIMESTAMPTZ '2026-01-01' + to_seconds((range // 50 + ${(part % 2) * 100_000}) * 10) AS time,
+        'sensor-' || range % 50 AS sensor, (hash(range + ${part}) % 10000) / 100 AS value FROM range(5000000)
+    ) TO '${file}' (COMPRESSION zstd, PARQUET_VERSION v2)`);
+    const arrival = { path: `plant/readings/${part}.parquet`, ...(await hashFile(file)), content: { file } };
+    await hub.node.committer.commit({ spoke: `ship-${part >> 1}`, route: "link", arrivals: [arrival] });
+  }
+  return hub;
+}
+
+async function loadMinutes(site: Site, spokes: number): Promise<TestHub> {
+  const hub = await startHub(site, { mode: "command" });
+  const arrivals = [...minuteFiles(10_000)].map(({ path, bytes }) => {
+    return { path, sha256: sha256(bytes), size: bytes.length, content: { bytes: Buffer.from(bytes) } };
+  });
+  for (let spoke = 0; spoke < spokes; spoke++) {
+    for (const some of inChunks(arrivals, 2000)) {
+      await hub.node.committer.commit({ spoke: `ship-${spoke}`, route: "link", arrivals: some });
+    }
+  }
+  return hub;
+}
+
+const oneDay = "time >= '2026-01-15' AND time < '2026-01-16'";
+const typical = {
+  "count of all rows": "SELECT count(*) FROM plant.readings",
+  "mean by spoke": "SELECT _spoke, avg(value) FROM plant.readings GROUP BY ALL",
+  "range by sensor": "SELECT sensor, min(value), max(value) FROM plant.readings GROUP BY ALL",
+  "one day by the hour": `SELECT time_bucket(INTERVAL 1 HOUR, time), avg(value) FROM plant.readings WHERE ${oneDay} GROUP BY ALL`,
+  "ten highest of a sensor":
+    "SELECT time, value FROM plant.readings WHERE sensor = 'sensor-7' ORDER BY value DESC, time LIMIT 10",
+  "largest step in one spoke's day": `SELECT max(step) FROM (SELECT value - lag(value) OVER (PARTITION BY sensor ORDER BY time) AS step
+    FROM plant.readings WHERE _spoke = 'ship-3' AND ${oneDay})`,
+};
+
+async function sixQueries(site: Site): Promise<Result[]> {
+  const hub = await loadReadings(site, 10);
+  const { ask } = await serve(site, hub);
+  const bare = await duckdb();
+  await bare.run(`CREATE SCHEMA plant; CREATE VIEW plant.readings AS
+    SELECT *, split_part(filename, '/', -4) AS _spoke FROM read_parquet('${hub.data()}/*/plant/readings/*.parquet')`);
+  const results: Result[] = [];
+  for (const [name, sql] of Object.entries(typical)) {
+    const times = { ours: [] as number[], peer: [] as number[] };
+    for (let round = 0; round < 6; round++) {
+      times.ours.push(await secondsOf(() => ask(sql)));
+      times.peer.push(await secondsOf(async () => (await bare.runAndReadAll(sql)).getRows()));
+    }
+    const [ours, peer] = [median(times.ours.slice(1)), median(times.peer.slice(1))];
+    const target = "1.2 times DuckDB + 20 ms";
+    results.push({
+      work: `100M rows: ${name}`,
+      ours: ms(ours),
+      peers: `DuckDB ${ms(peer)}`,
+      target,
+      met: ours <= peer * 1.2 + 0.02,
+    });
+  }
+  return results;
+}
+
+async function oneHour(site: Site): Promise<Result[]> {
+  const hub = await loadMinutes(site, 10);
+  const indexing = await secondsOf(() => hub.call("POST", "/api/v1/query", { sql: "SELECT 1" }));
+  const { ask } = await serve(site, hub);
+  const hour = (at: number): string => `time >= '2026-01-02 ${10 + at}:00:00' AND time < '2026-01-02 ${11 + at}:00:00'`;
+  const times: number[] = [];
+  for (let round = 0; round < 10; round++) {
+    const sql = `SELECT count(*), avg(channel_0) FROM plant.pump WHERE _spoke = 'ship-${round}' AND ${hour(round)}`;
+    times.push(
+      await secondsOf(async () => (await ask(sql)).tail.includes("[[3600,") || Promise.reject(new Error(sql))),
+    );
+  }
+  const ours = median(times.slice(1));
+  const all = await secondsOf(() => ask("SELECT avg(channel_0) FROM plant.pump"));
+  const bare = await duckdb();
+  const peer = await secondsOf(() => bare.run(`SELECT avg(channel_0) FROM '${hub.data()}/**/*.parquet'`));
+  return [
+    { work: "one spoke's hour of 100,000 files", ours: ms(ours), target: "100 ms", met: ours <= 0.1 },
+    { work: "a mean over all 100,000 files", ours: seconds(all), peers: `DuckDB ${seconds(peer)}` },
+    { work: "index 100,000 files", ours: seconds(indexing) },
+  ];
+}
+
+async function compaction(site: Site): Promise<Result[]> {
+  const hub = await loadMinutes(site, 1);
+  const started = performance.now();
+  const { bytes_before, bytes_after } = await hub.call<Compacted>("POST", "/api/v1/compact");
+  const share = bytes_after / bytes_before;
+  const ours = `${megabytes(bytes_before)} to ${megabytes(bytes_after)} (${Math.round(share * 100)}%) in ${seconds((performance.now() - started) / 1000)}`;
+  return [{ work: "compact 10,000 minute files", ours, target: "25% of their size", met: share <= 0.25 }];
+}
+
+function peakWithChildren(pid: number | undefined): number {
+  const children = fs.readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").split(" ").filter(Boolean).map(Number);
+  return [pid, ...children].reduce((sum: number, one) => sum + residentBytes(one, "VmHWM"), 0);
+}
+
+async function streaming(site: Site): Promise<Result[]> {
+  const hub = await loadReadings(site, 2);
+  const results: Result[] = [];
+  for (const format of ["arrow", "parquet", "csv", "json"]) {
+    const { daemon, ask } = await serve(site, hub);
+    const started = performance.now();
+    const { bytes } = await ask("SELECT time, sensor, value, _spoke FROM plant.readings", format);
+    const took = seconds((performance.now() - started) / 1000);
+    const peak = peakWithChildren(daemon.child.pid);
+    const ours = `${megabytes(peak)} resident, ${megabytes(bytes)} in ${took}`;
+    results.push({ work: `stream 20M rows as ${format}`, ours, target: "500 MB, hub and workers", met: peak < 500e6 });
+    await daemon.stop();
+  }
+  return results;
+}
+
+export const suite: Suite = { six: sixQueries, hour: oneHour, compact: compaction, stream: streaming };
