@@ -1,5 +1,29 @@
+import { ingestSteps } from "../src/ingest/modules.js";
 import type { Module } from "../src/node/module.js";
 import { pipelines } from "../src/pipeline/module.js";
+import type { PipelineOptions, TableFile } from "../src/pipeline/step.js";
 import type { SpokeNode } from "./node.js";
 
-export const spokePipelines: Module<SpokeNode>[] = [pipelines()];
+/** A table's artifacts that are still on this disk, in the ledger's order. */
+async function tableFiles(node: SpokeNode, table: string, after: string | undefined): Promise<TableFile[]> {
+  const folder = table.replace(".", "/");
+  const rows = await node.outbox.db
+    .selectFrom("outbox")
+    .select(["seq", "path"])
+    .where("seq", ">", Number(after ?? 0))
+    // "0" is the character after "/".
+    .where("path", ">", `${folder}/`)
+    .where("path", "<", `${folder}0`)
+    .where("path", "like", "%.parquet")
+    .where("fingerprint", "is not", null)
+    .orderBy("seq")
+    .limit(200)
+    .execute();
+  return rows.map(({ seq, path }) => ({ file: node.delivery.files.fileOf(path), artifact: path, cursor: String(seq) }));
+}
+
+export function pipelinesOnSpoke(options: PipelineOptions<SpokeNode> = {}): Module<SpokeNode> {
+  return pipelines({ tableFiles, ...options, steps: [...ingestSteps, ...(options.steps ?? [])] });
+}
+
+export const spokePipelines: Module<SpokeNode>[] = [pipelinesOnSpoke()];

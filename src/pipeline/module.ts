@@ -1,6 +1,43 @@
+import { z } from "zod";
+import { duration } from "../config/units.js";
 import type { Module, Node } from "../node/module.js";
+import { addPipelineRoutes } from "./runs/routes.js";
+import { Runs } from "./runs/runs.js";
+import { migrations } from "./runs/schema.js";
+import { pipelineMetrics, pipelineStatuses, statusLines } from "./runs/status.js";
+import { Triggers } from "./runs/triggers.js";
 import type { PipelineOptions } from "./step.js";
 
-export function pipelines<N extends Node>(_options: PipelineOptions<N> = {}): Module<N> {
-  return { name: "pipelines", open: () => ({}) };
+const settings = {
+  pipelines: z
+    .strictObject({
+      concurrency: z.int().min(1).max(64).default(2),
+      keep_runs: z.int().min(1).default(200),
+      drain: duration.prefault("20s"),
+    })
+    .prefault({}),
+};
+
+/** The pipeline engine. A role passes in the steps and triggers that only it has. */
+export function pipelines<N extends Node>(options: PipelineOptions<N> = {}): Module<N, typeof settings> {
+  return {
+    name: "pipelines",
+    migrations,
+    settings,
+    open(node, { pipelines: own }) {
+      const runs = new Runs(node, options as PipelineOptions, own);
+      addPipelineRoutes(runs);
+      return {
+        async run(signal) {
+          await Promise.all([runs.worker.run(signal), new Triggers(runs).run(signal), runs.webhooks.run(signal)]);
+        },
+        async status() {
+          const statuses = await pipelineStatuses(runs);
+          return { fields: { pipelines: statuses }, lines: statuses.flatMap(statusLines) };
+        },
+        metrics: async () => pipelineMetrics(await pipelineStatuses(runs)),
+        close: () => runs.worker.close(),
+      };
+    },
+  };
 }

@@ -6,6 +6,7 @@ import type { Node, OutputFile } from "../node/module.js";
 import type { System } from "../system/system.js";
 import type { Batch } from "../table/batch.js";
 import type { Column } from "../table/column.js";
+import type { Executor } from "./engine/task.js";
 
 /** Half-open, in Unix milliseconds. */
 export interface Interval {
@@ -17,6 +18,8 @@ export interface Interval {
 export interface StepScope<N extends Node = Node> {
   node: N;
   pipeline: string;
+  /** The digest of the pipeline's definition. */
+  digest: string;
   step: string;
   /** One key of the step's committed state. */
   state(key: string): Promise<unknown>;
@@ -117,6 +120,8 @@ export interface StepContext {
   column(batch: Batch, name: string): Column;
   /** Adds files to the next commit. */
   output(...files: OutputFile[]): void;
+  /** Queues a body for the webhook in the step's `url` and `secret`, with the next commit. */
+  send(body: string): void;
   /** Records for the ledger what was read, as a half-open range. */
   covered(source: string, from?: string, to?: string): void;
   /** Records for the ledger how a check went. */
@@ -127,6 +132,8 @@ export interface StepContext {
   hold(bytes: number): void;
   /** Fails the run at its end, but lets the rest of its work commit. */
   problem(fault: Fault): void;
+  /** Hides secrets in text for the step's state. Logs, errors and the ledger need no such call. */
+  redact(text: string): string;
   log(level: "info" | "warn", message: string): void;
   /** Calls the definition's `answer` in the daemon. */
   ask<T>(question: unknown): Promise<T>;
@@ -138,7 +145,7 @@ export interface TriggerDefinition<Options = unknown, N extends Node = Node> {
   summary: string;
   options: z.ZodType<Options>;
   /** Watches until `signal` aborts. `fire` queues a run unless one waits already, or every source is idle. */
-  watch(options: Options, fire: () => void, node: N, signal: AbortSignal): void;
+  watch(options: Options, fire: () => void, node: N, signal: AbortSignal): unknown;
 }
 
 /** One file of a table. */
@@ -156,6 +163,8 @@ export interface TableFile {
 }
 
 export interface PipelineOptions<N extends Node = Node> {
+  /** Where runs do their work: in a child process, unless a simulation says otherwise. */
+  execute?: Executor;
   steps?: StepDefinition<unknown, N>[];
   triggers?: TriggerDefinition<unknown, N>[];
   /** The next files of a table after a cursor, in order of arrival, for `read_table`. Empty when there are no more. */

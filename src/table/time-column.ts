@@ -1,9 +1,10 @@
 import type { Timestamp } from "apache-arrow";
+import { type Batch, type Columns, columnsOf } from "./batch.js";
 import { arrowType, type Column, columnOf, readerOf, typeOf, valuesOf } from "./column.js";
-import { convertColumn, type Reasons } from "./convert.js";
+import { convertColumn, Reasons } from "./convert.js";
 import { isBlank } from "./infer.js";
 import { scanTimes, toInt64 } from "./scan.js";
-import type { TimeParser } from "./time.js";
+import { TimeParser } from "./time.js";
 import { floorDivide, isTemporal, Misfit } from "./types.js";
 
 type TimeColumns = [name: "time" | "_nanos", column: Column][];
@@ -46,3 +47,28 @@ export function timeColumns(name: string, column: Column, times: TimeParser, rea
 /** The scanner needs plain UTF-8 with 32-bit offsets. */
 const columnOrCopy = (column: Column): Column =>
   column.typeId === arrowType("text").typeId ? column : columnOf("text", valuesOf(column));
+
+/** For `time` in a batch that has `_nanos`, the two as one column of nanoseconds. Any other column as it is. */
+export function withNanos(batch: Batch, name: string, column: Column): Column {
+  const nanos =
+    name.toLowerCase() === "time" && typeOf(column) === "timestamp" ? columnsOf(batch).get("_nanos") : undefined;
+  if (!nanos || typeOf(nanos) !== "integer") return column;
+  const finer = readerOf(nanos) as (row: number) => bigint | null;
+  const times = valuesOf(column) as (bigint | null)[];
+  return columnOf(
+    "timestamp_ns",
+    times.map((micros, row) => (micros === null ? null : micros * 1000n + (finer(row) ?? 0n))),
+  );
+}
+
+/** Sets a column. A new `time` in any unit becomes microseconds, and replaces `_nanos` too. */
+export function setColumn(columns: Columns, name: string, column: Column): void {
+  if (name !== "time") return void columns.set(name, column);
+  const isMicros = String(column.type) === String(arrowType("timestamp"));
+  const parts: TimeColumns =
+    isTemporal(typeOf(column)) && !isMicros
+      ? timeColumns(name, column, new TimeParser(), new Reasons())
+      : [[name, column]];
+  if (parts.length === 1) columns.delete("_nanos");
+  for (const [key, part] of parts) columns.set(key, part);
+}

@@ -1,0 +1,62 @@
+// Parts that several steps' schemas share.
+import { z } from "zod";
+import { isTimeFormat } from "../../table/time-format.js";
+import { parseType, typeNames } from "../../table/types.js";
+
+export const name = z
+  .string()
+  .regex(/^[\p{L}\p{N}_][\p{L}\p{N}_-]{0,63}$/u, "must be up to 64 letters, digits, _ and -");
+
+/** YAML reads `2024` and `true` as other things than text. */
+export const scalarText = z.union([z.string(), z.number(), z.boolean()]).transform(String);
+
+export const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> =>
+  z.union([item.transform((one) => [one]), z.array(item).min(1)]);
+
+export const columnNames = listOf(scalarText);
+
+export const someOf = <T>(value: z.ZodType<T>): z.ZodType<Record<string, T>> =>
+  z.record(z.string().min(1), value).refine((record) => Object.keys(record).length > 0, "must not be empty");
+
+export const tableName = z
+  .string()
+  .regex(
+    /^[\p{L}\p{N}_][\p{L}\p{N}_-]{0,63}\.[\p{L}\p{N}_][\p{L}\p{N}_-]{0,63}$/u,
+    "must be database.table, such as plant.pumps",
+  );
+
+export const columnType = z.string().transform((text, context) => {
+  const type = parseType(text);
+  if (!type) context.addIssue({ code: "custom", message: `${text} is not a type; use ${typeNames}` });
+  return type ?? z.NEVER;
+});
+
+function succeeds(attempt: () => unknown): boolean {
+  try {
+    attempt();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export const timezone = z
+  .string()
+  .refine(
+    (timeZone) => timeZone === "UTC" || succeeds(() => new Intl.DateTimeFormat("en", { timeZone })),
+    "must be a time zone such as Europe/Berlin",
+  );
+
+export const timeFormat = z
+  .string()
+  .refine(isTimeFormat, "must be unix, unix_ms, unix_us, unix_ns, excel, or a pattern such as %d/%m/%Y %H:%M:%S");
+
+export const regularExpression = z
+  .string()
+  .refine((text) => succeeds(() => new RegExp(text)), "must be a regular expression");
+
+export const webhook = z.strictObject({
+  url: z.url({ protocol: /^https?$/, error: "must be a URL that starts with http:// or https://" }),
+  secret: z.string().min(1),
+});
+export type Webhook = z.output<typeof webhook>;

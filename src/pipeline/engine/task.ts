@@ -1,0 +1,75 @@
+// What crosses between the daemon and the process that does a run's work.
+import type { FaultBody } from "../../../protocol/fault.js";
+import type { RunRecord } from "../../../protocol/ledger.js";
+import type { OutputFile } from "../../node/module.js";
+import type { Plan, PlanStep } from "../definition/plan.js";
+import type { OptionProblem, RunFacts } from "../step.js";
+
+export interface RunTask {
+  kind: "run";
+  plan: Plan;
+  facts: RunFacts;
+  folder: string;
+  /** JSON by key, for each step that keeps state in this run. */
+  state: Map<string, Map<string, string>>;
+  /** Quarantined rows to push into the steps that rejected them, in place of reading the sources. */
+  replay?: { step: string; file: string }[];
+}
+
+/** What happened since the last commit. */
+export interface Tally extends Pick<RunRecord, "steps" | "sources"> {
+  checks: NonNullable<RunRecord["checks"]>;
+}
+
+export interface Quarantined {
+  step: string;
+  rows: number;
+  /** The first row's. */
+  reason: string;
+  file: string;
+}
+
+export interface Commit {
+  files: OutputFile[];
+  /** A null value deletes its key. */
+  state: { step: string; key: string; value: string | null }[];
+  quarantined: Quarantined[];
+  /** Webhook bodies to queue. */
+  messages: { step: string; body: string }[];
+  tally: Tally;
+  /** Set on the run's last commit. */
+  last?: { problems: FaultBody[] };
+}
+
+export interface StepPreview {
+  id: string;
+  rows_out: number;
+  rejected: number;
+  columns: { name: string; type: string }[];
+  rows: (string | null)[][];
+  reasons: string[];
+}
+
+export interface Tasks {
+  run: { task: RunTask; result: StepPreview[] };
+  check: { task: { kind: "check"; steps: PlanStep[] }; result: OptionProblem[][] };
+  draft: { task: { kind: "draft"; file: string; name: string }; result: string };
+}
+export type Task = Tasks[keyof Tasks]["task"];
+
+/** The daemon, as a task sees it. Only the daemon commits. */
+export interface Host {
+  commit(commit: Commit): Promise<void>;
+  ask(step: string, question: unknown): Promise<unknown>;
+  log(level: "info" | "warn", step: string, message: string): Promise<void>;
+}
+
+/** Does a task somewhere. Once `signal` aborts it rejects, but only after the work has stopped. */
+export type Executor = <T extends Task>(
+  task: T,
+  host?: Host,
+  signal?: AbortSignal,
+) => Promise<Tasks[T["kind"]]["result"]>;
+
+export type ToChild = { task: Task } | { reply: number; value?: unknown; fault?: FaultBody };
+export type ToDaemon = { call: number; method: keyof Host; args: unknown[] } | { result?: unknown; fault?: FaultBody };

@@ -1,0 +1,218 @@
+import path from "node:path";
+import { Fault, type FaultBody } from "../../../protocol/fault.js";
+import type { RunRecord } from "../../../protocol/ledger.js";
+import type { Job } from "../../jobs/queue.js";
+import { retryDelay } from "../../jobs/retry.js";
+import type { StopReason } from "../../jobs/worker.js";
+import type { State } from "../../state/state.js";
+import { formatDuration, isoTime } from "../../text/format.js";
+import { type Plan, redact, redactFault } from "../definition/plan.js";
+import type { Commit, Host, RunTask, Tally } from "../engine/task.js";
+import { fitted, type Outcome, outcomeOf, type RunRequest, requestOf, withTally } from "./run-record.js";
+import type { Runs } from "./runs.js";
+import { emptyState } from "./step-states.js";
+
+const keptLogLines = 200;
+const noTally: Tally = { steps: [], sources: [], checks: [] };
+
+function superseded(): Fault {
+  return new Fault(
+    "conflict",
+    "superseded",
+    "This attempt was stopped, and may no longer commit.",
+    "See `hubward runs list`.",
+  );
+}
+
+/** The first problem, with the others' messages. */
+function together(problems: FaultBody[]): Fault | undefined {
+  const [first] = problems;
+  if (!first) return undefined;
+  const more = problems.length > 10 ? [`… and ${problems.length - 10} more.`] : [];
+  return Fault.fromJSON({
+    ...first,
+    message: [...problems.slice(0, 10).map(({ message }) => message), ...more].join("\n"),
+  });
+}
+
+/** One try at a run: the daemon's side, which alone writes to the node. */
+export class Attempt {
+  readonly #request: RunRequest;
+  readonly #stop = new AbortController();
+  #outcome: Outcome;
+  #plan?: Plan;
+  #commits = 0;
+  #finished = false;
+
+  constructor(
+    private readonly runs: Runs,
+    private readonly job: Job,
+  ) {
+    this.#request = requestOf(job);
+    this.#outcome = outcomeOf(job);
+  }
+
+  async perform(signal: AbortSignal): Promise<void> {
+    const { node, execute, scratch } = this.runs;
+    const { disk, clock } = node.system;
+    const folder = path.join(scratch, `${this.job.id}-${this.job.attempt}`);
+    const ended = new AbortController();
+    signal.addEventListener("abort", () => this.#stop.abort(signal.reason));
+    try {
+      const task = await this.#task(folder);
+      const { timeout } = task.plan.settings;
+      void clock.sleep(timeout, ended.signal).then(() => {
+        const message = `The run was stopped at its timeout of ${timeout < 1000 ? `${timeout} ms` : formatDuration(timeout)}.`;
+        if (!ended.signal.aborted)
+          this.#stop.abort(new Fault("unavailable", "timeout", message, "Raise `timeout`, or find what it waits for."));
+      });
+      disk.makeFolder(folder);
+      await execute(task, this.#host(task.plan), this.#stop.signal);
+    } catch (error) {
+      const cause = this.#stop.signal.aborted ? this.#stop.signal.reason : error;
+      await this.#settle(
+        typeof cause === "string" ? (cause as StopReason) : redactFault(Fault.from(cause), this.#plan?.hidden ?? []),
+      );
+    } finally {
+      ended.abort();
+      await disk.remove(folder);
+    }
+  }
+
+  async #task(folder: string): Promise<RunTask> {
+    const { library, states, quarantine, node } = this.runs;
+    const { id, name, trigger } = this.job;
+    const { interval, reprocess, reset, rejects } = this.#request;
+    const plan = await library.plan(name, this.#request, false);
+    this.#plan = plan;
+    this.#outcome.digest = plan.digest;
+    // Once a part has committed, the state is this run's own.
+    const fresh = reset && this.#outcome.steps.length === 0;
+    const state = trigger === "backfill" ? new Map() : fresh ? emptyState(plan) : await states.load(plan);
+    const waiting = rejects && (await quarantine.list(name)).filter((file) => rejects.includes(file.id));
+    const facts = {
+      id,
+      pipeline: name,
+      digest: plan.digest,
+      dir: node.dir,
+      node: node.id,
+      protocol: node.protocol,
+      trigger,
+      interval,
+      preview: false,
+      reprocess,
+    };
+    return {
+      kind: "run",
+      plan,
+      facts,
+      folder,
+      state,
+      replay: waiting?.map((file) => ({ step: file.step, file: quarantine.file(file.id) })),
+    };
+  }
+
+  #host(plan: Plan): Host {
+    return {
+      commit: (commit) => this.#commit(commit),
+      ask: (step, question) => this.runs.answer(plan, step, question),
+      log: async (level, step, message) => this.#log(level, message, step),
+    };
+  }
+
+  #log(level: "info" | "warn" | "error", text: string, step?: string): void {
+    const { log, system } = this.runs.node;
+    const message = redact(text, this.#plan?.hidden ?? []).slice(0, 2000);
+    log[level]({ pipeline: this.job.name, run: this.job.id, step }, message);
+    this.#outcome.log.push({ at: system.clock.now(), level, step, message });
+    // The start and the end of a long log say the most.
+    if (this.#outcome.log.length > keptLogLines) this.#outcome.log.splice(keptLogLines / 2, 1);
+  }
+
+  /** A run that commits in parts has a ledger entry for each. The last has the run's own ID. */
+  #record(tally: Tally, status: RunRecord["status"] | undefined, error?: Fault): RunRecord {
+    const { id, name, attempt, trigger, started_at } = this.job;
+    const { from, to } = this.#request.interval;
+    return fitted({
+      ...(status ? { id } : { id: `${id}.${attempt}.${this.#commits}`, part_of: id }),
+      pipeline: name,
+      digest: this.#plan?.digest ?? "",
+      status: status ?? "succeeded",
+      started_at: Math.floor(started_at ?? 0),
+      error: error?.message,
+      trigger,
+      interval: to > from ? { start: isoTime(from), end: isoTime(to) } : undefined,
+      ...tally,
+    });
+  }
+
+  async #commit({ files, state, quarantined, messages, tally, last }: Commit): Promise<void> {
+    const { node, queue, states, quarantine, webhooks } = this.runs;
+    const { id, name, trigger } = this.job;
+    if (this.#stop.signal.aborted) throw superseded();
+    this.#commits++;
+    const error = last && together(last.problems);
+    const status = last && (error ? "failed" : "succeeded");
+    const outcome = { ...withTally(this.#outcome, tally, files.length), error: error?.toJSON() };
+    const reset = this.#request.reset && this.#outcome.steps.length === 0;
+    const copies = await quarantine.copy(name, id, quarantined);
+    const didWork = (steps: Tally["steps"]): boolean => steps.some((step) => step.rows_out + step.rejected > 0);
+    let dropped: string[] = [];
+    const alongside = async (trx: State): Promise<void> => {
+      const jobs = queue.within(trx);
+      const text = JSON.stringify(outcome);
+      if (!(await (status ? jobs.finish(this.job, status, text) : jobs.renew(this.job, text)))) throw superseded();
+      if (reset) await states.clear(trx, name);
+      await states.apply(trx, name, state);
+      dropped = await quarantine.record(trx, name, copies, (last && this.#request.rejects) || []);
+      for (const { step, body } of messages) await webhooks.enqueue(trx, name, `step:${step}`, body);
+      if (status) await this.runs.ended(trx, this.job, this.#plan, status, error);
+    };
+    const worthRecording =
+      files.length > 0 || error || didWork(last ? outcome.steps : tally.steps) || (last && trigger === "manual");
+    try {
+      if (worthRecording) await node.commit({ files, run: this.#record(tally, status, error), alongside });
+      else await node.db.transaction().execute(alongside);
+    } catch (cause) {
+      await quarantine.remove(copies.map((copy) => copy.id));
+      throw cause;
+    }
+    this.#outcome = outcome;
+    this.#finished = status !== undefined;
+    if (status)
+      node.log[error ? "error" : worthRecording ? "info" : "debug"](
+        { pipeline: name, run: id, error: error?.message },
+        `run ${status}`,
+      );
+    webhooks.wake();
+    await quarantine.remove(dropped);
+    await states.mark(name);
+  }
+
+  /** Decides what becomes of a job whose attempt did not reach its last commit. */
+  async #settle(cause: StopReason | Fault): Promise<void> {
+    const { node, queue, webhooks } = this.runs;
+    const { job } = this;
+    const error = cause instanceof Fault ? cause : undefined;
+    if (this.#finished)
+      return error && node.log.warn({ pipeline: job.name, run: job.id }, `after its commit: ${error.message}`);
+    if (cause === "lease_lost") return;
+    if (cause === "shutdown") return void (await queue.postpone(job, 0, { outcome: JSON.stringify(this.#outcome) }));
+    if (error) this.#log("error", `Attempt ${job.attempt}: ${error.message}`);
+    const outcome = JSON.stringify({ ...this.#outcome, error: error?.toJSON() });
+    const { retries = 0, backoff = 0 } = this.#plan?.settings ?? {};
+    const failures = job.failures + 1;
+    const delay = error && failures <= retries ? retryDelay(node.system, error, failures, backoff) : undefined;
+    if (delay !== undefined) return void (await queue.postpone(job, delay, { failures, outcome }));
+    const status = error ? "failed" : "cancelled";
+    const alongside = async (trx: State): Promise<void> => {
+      if (!(await queue.within(trx).finish(job, status, outcome))) throw superseded();
+      await this.runs.ended(trx, job, this.#plan, status, error);
+    };
+    // Where the ledger takes nothing, as under a full quota, the run must still end.
+    await node
+      .commit({ files: [], run: this.#record(noTally, status, error), alongside })
+      .catch(() => node.db.transaction().execute(alongside));
+    webhooks.wake();
+  }
+}

@@ -1,0 +1,91 @@
+import fs from "node:fs";
+import path from "node:path";
+import { z } from "zod";
+import { Fault } from "../../../protocol/fault.js";
+import { writeDurably } from "../../system/disk.js";
+import { paramDeclarations, pipelineSettings, stepLinks } from "../definition/file-schema.js";
+import { name as nameSchema } from "../definition/options.js";
+import type { Problem } from "../definition/plan.js";
+import type { Library } from "./library.js";
+import type { Runs } from "./runs.js";
+
+export async function check(
+  library: Library,
+  { name, text }: { name?: string; text?: string },
+): Promise<{ pipelines: string[]; problems: Problem[] }> {
+  if (text !== undefined) {
+    await library.all();
+    return { pipelines: [name ?? "pipeline"], problems: (await library.examine(name ?? "pipeline", text)).problems };
+  }
+  const entries = name === undefined ? await library.all(true) : [await library.entry(name, true)];
+  return { pipelines: entries.map((entry) => entry.name), problems: entries.flatMap((entry) => entry.problems) };
+}
+
+/** Made from the schemas that check the files, so it cannot drift from them. */
+export async function jsonSchema(library: Pick<Library, "language">): Promise<object> {
+  const { steps, triggers } = await library.language();
+  const stepSchemas = [...steps.values()].map(({ name, summary, options, shorthand }) =>
+    z.strictObject({
+      ...stepLinks.shape,
+      [name]: (shorthand ? z.union([options, z.string(), z.array(z.string())]) : options).nullable().describe(summary),
+    }),
+  );
+  const file = pipelineSettings.extend({
+    ...Object.fromEntries(
+      [...triggers.values()].map(({ name, summary, options }) => [name, options.optional().describe(summary)]),
+    ),
+    params: paramDeclarations.optional(),
+    steps: z.array(z.union([...stepSchemas, z.enum([...steps.keys()])])).min(1),
+  });
+  const schema = z.toJSONSchema(file, {
+    io: "input",
+    target: "draft-7",
+    unrepresentable: "any",
+    override: ({ jsonSchema: node }) => {
+      // A reference can stand for a number or a choice, and editors' patterns know no Unicode classes.
+      if (node.pattern?.includes("\\p{") || node.format === "uri")
+        Object.assign(node, { pattern: undefined, format: undefined });
+      if (["number", "integer", "boolean"].includes(String(node.type)))
+        Object.assign(node, { type: [node.type, "string"], pattern: "^\\$\\{.*\\}$" });
+    },
+  });
+  return { ...schema, title: "Hubward pipeline" };
+}
+
+export async function draft(
+  runs: Runs,
+  { file, name: given }: { file: string; name?: string },
+): Promise<{ name: string; file: string; text: string }> {
+  const { library, node, execute } = runs;
+  const sample = path.resolve(node.dir, file);
+  if (!fs.statSync(sample, { throwIfNoEntry: false })?.isFile()) {
+    throw new Fault(
+      "not_found",
+      "no_sample",
+      `${sample} is not a file.`,
+      "Name a sample of the data, such as a CSV file.",
+    );
+  }
+  const stem = path.basename(sample).split(".")[0] ?? "";
+  const name =
+    given ??
+    (stem
+      .toLowerCase()
+      .replace(/[^\p{L}\p{N}]+/gu, "_")
+      .replace(/^_|[_\d]+$/g, "")
+      .slice(0, 64) ||
+      "readings");
+  const target = path.join(library.folder, `${name}.yaml`);
+  if (!nameSchema.safeParse(name).success)
+    throw new Fault("usage", "bad_name", `${name} cannot name a pipeline.`, "Use letters, digits, _ and -.");
+  if (fs.existsSync(target))
+    throw new Fault("usage", "pipeline_exists", `${target} exists already.`, "Choose another name with --name.");
+  const text = `# yaml-language-server: $schema=.schema.json\n${await execute({ kind: "draft", file: sample, name })}`;
+  await writeDurably(
+    node.system.disk,
+    path.join(library.folder, ".schema.json"),
+    JSON.stringify(await jsonSchema(library)),
+  );
+  await writeDurably(node.system.disk, target, text);
+  return { name, file: target, text };
+}

@@ -1,0 +1,216 @@
+import fs from "node:fs";
+import path from "node:path";
+import { Fault, messageOf } from "../../../protocol/fault.js";
+import type { Node } from "../../node/module.js";
+import { unlessAbsent } from "../../system/disk.js";
+import { Mutex } from "../../system/mutex.js";
+import type { compile, RunInputs, Vocabulary } from "../definition/compile.js";
+import { badPipeline, type Plan, type Problem, redact } from "../definition/plan.js";
+import type { Executor } from "../engine/task.js";
+import type { PipelineOptions, StepDefinition } from "../step.js";
+import { tablesOf } from "./schema.js";
+
+export interface Entry {
+  name: string;
+  /** The last good version, which is the one that runs. */
+  good?: { text: string; plan: Plan };
+  /** What is wrong with the file as it is now. */
+  problems: Problem[];
+}
+
+type Language = Vocabulary & { compile: typeof compile };
+
+const problemOf = (name: string, message: string, remedy: string): Problem => ({
+  file: `pipelines/${name}.yaml`,
+  line: 1,
+  column: 1,
+  message,
+  remedy,
+});
+
+/** The pipelines in a node's folder, kept in step with the files. */
+export class Library {
+  readonly #entries = new Map<string, Entry & { stamp: string }>();
+  readonly #refreshing = new Mutex();
+  readonly folder: string;
+  #language?: Promise<Language>;
+
+  constructor(
+    private readonly node: Node,
+    private readonly options: PipelineOptions,
+    private readonly execute: Executor,
+  ) {
+    this.folder = path.join(node.dir, "pipelines");
+  }
+
+  /** Loaded on first use: a node with no pipelines spends no memory on them. */
+  language(): Promise<Language> {
+    this.#language ??= (async () => ({
+      compile: (await import("../definition/compile.js")).compile,
+      ...(await import("../steps/vocabulary.js")).vocabulary(this.options),
+    }))();
+    return this.#language;
+  }
+
+  async definition(kind: string): Promise<StepDefinition> {
+    return (await this.language()).steps.get(kind) as StepDefinition;
+  }
+
+  /** Every pipeline, after taking up changed files. `retry` looks again at broken ones, whose secrets may have come. */
+  all(retry = false): Promise<Entry[]> {
+    return this.#refreshing.run(async () => {
+      const files = await this.#files();
+      for (const name of this.#entries.keys()) if (!files.has(name)) this.#entries.delete(name);
+      const secrets = fs.statSync(this.node.secrets.file, { throwIfNoEntry: false })?.ctimeMs;
+      for (const [name, file] of files) {
+        const stat = fs.statSync(file, { throwIfNoEntry: false });
+        const stamp = `${file}:${stat?.size}:${stat?.ctimeMs}:${secrets}:${[...files.keys()].sort()}`;
+        const known = this.#entries.get(name);
+        if (known?.stamp === stamp && !(retry && known.problems.length > 0)) continue;
+        this.#entries.set(name, { ...(await this.#load(name, file)), stamp });
+      }
+      return [...this.#entries.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+    });
+  }
+
+  /** The good versions as last loaded. It waits for nothing, so it can be used inside a transaction. */
+  loaded(): Plan[] {
+    return [...this.#entries.values()].flatMap(({ good }) => good?.plan ?? []);
+  }
+
+  async entry(given: string, retry = false): Promise<Entry> {
+    const name = path.basename(given).replace(/\.ya?ml$/, "");
+    const entries = await this.all(retry);
+    const entry = entries.find((other) => other.name === name);
+    if (entry) return entry;
+    const hint = (await import("../../text/suggest.js")).suggestion(name, this.#entries.keys());
+    const remedy = `${hint}Pipelines are the .yaml files in ${this.folder}; \`hubward new FILE\` drafts one.`;
+    throw new Fault("not_found", "no_pipeline", `There is no pipeline ${name}.`, remedy);
+  }
+
+  /** The plan for one run. Someone who asks by hand gets the file's mistakes, and not its last good version. */
+  async plan(given: string, inputs: RunInputs, byHand: boolean): Promise<Plan> {
+    const { name, good, problems } = await this.entry(given, byHand);
+    if (!good || (byHand && problems.length > 0)) throw badPipeline(problems);
+    const { plan, source } = await this.#compile(name, good.text, inputs);
+    if (!plan) throw badPipeline(source.problems);
+    return plan;
+  }
+
+  /** Finds every mistake in a definition, and stores nothing. `trusted` skips the checks that need a child process. */
+  async examine(name: string, text: string, trusted = false): Promise<{ plan?: Plan; problems: Problem[] }> {
+    const { plan, source, steps, hidden } = await this.#compile(name, text);
+    const found = trusted || steps.length === 0 ? [] : await this.execute({ kind: "check", steps });
+    for (const [at, step] of steps.entries()) {
+      const place = ["steps", step.index, step.kind];
+      for (const { path, message, remedy } of found[at] ?? [])
+        source.report([...place, ...path], redact(message, hidden), remedy);
+    }
+    const { after = [], on_failure, on_recovery } = plan?.settings ?? {};
+    for (const [key, others] of Object.entries({
+      after,
+      on_failure: [on_failure?.run],
+      on_recovery: [on_recovery?.run],
+    })) {
+      for (const other of others.filter(
+        (it) => it && ![".yaml", ".yml"].some((end) => fs.existsSync(path.join(this.folder, it + end))),
+      )) {
+        source.report([key], `There is no pipeline ${other}.`, "Correct the name, or add that pipeline first.");
+      }
+    }
+    const owners = new Map<string, string>();
+    for (const { good } of this.#entries.values()) {
+      if (good && good.plan.name !== name)
+        for (const { claim, owner } of await this.#claims(good.plan)) owners.set(claim, owner);
+    }
+    for (const { claim, owner, index } of await this.#claims({ name, steps })) {
+      const other = owners.get(claim);
+      if (other)
+        source.report(
+          ["steps", index],
+          `${redact(claim, hidden)} is already used by ${other}.`,
+          "Give each its own: they would take rows from each other.",
+        );
+      else owners.set(claim, owner);
+    }
+    if (plan && this.#follows(plan, name, new Set())) {
+      source.report(
+        ["after"],
+        "These pipelines would start each other for ever.",
+        "Remove one `after` from the circle.",
+      );
+    }
+    const problems = source.problems.sort((a, b) => a.line - b.line);
+    return { plan: problems.length === 0 ? plan : undefined, problems };
+  }
+
+  #follows({ settings }: Plan, name: string, seen: Set<string>): boolean {
+    return (settings.after ?? []).some((before) => {
+      const plan = seen.has(before) ? undefined : this.#entries.get(before)?.good?.plan;
+      return before === name || (plan !== undefined && this.#follows(plan, name, seen.add(before)));
+    });
+  }
+
+  async #claims({
+    name,
+    steps,
+  }: Pick<Plan, "name" | "steps">): Promise<{ claim: string; owner: string; index: number }[]> {
+    const definitions = (await this.language()).steps;
+    return steps.flatMap(({ id, kind, options, index }) =>
+      (definitions.get(kind)?.claims?.(options) ?? []).map((claim) => ({
+        claim,
+        owner: `step ${id} of pipeline ${name}`,
+        index,
+      })),
+    );
+  }
+
+  async #compile(name: string, text: string, inputs?: RunInputs): Promise<ReturnType<typeof compile>> {
+    const language = await this.language();
+    const { system, secrets } = this.node;
+    return language.compile(name, text, language, { env: system.env, secret: (key) => secrets.find(key) }, inputs);
+  }
+
+  /** Pipelines that have been loaded before come first, so that a newcomer never takes what they claim. */
+  async #files(): Promise<Map<string, string>> {
+    const names = (await unlessAbsent(fs.promises.readdir(this.folder))) ?? [];
+    const files = names.sort().flatMap((file) => {
+      const name = /^([^.].*)\.ya?ml$/.exec(file)?.[1];
+      return name === undefined ? [] : [[name, path.join(this.folder, file)] as const];
+    });
+    if (files.every(([name]) => this.#entries.has(name))) return new Map(files);
+    const stored = new Set(
+      (await tablesOf(this.node.db).selectFrom("pipelines").select("name").execute()).map((row) => row.name),
+    );
+    return new Map(files.sort(([a], [b]) => Number(stored.has(b)) - Number(stored.has(a))));
+  }
+
+  async #load(name: string, file: string): Promise<Entry> {
+    const db = tablesOf(this.node.db);
+    const stored = (await db.selectFrom("pipelines").select("definition").where("name", "=", name).executeTakeFirst())
+      ?.definition;
+    let problems: Problem[];
+    try {
+      if (file.endsWith(".yml") && fs.existsSync(file.replace(/yml$/, "yaml")))
+        throw new Error("there is also a .yml file of this name");
+      const text = await fs.promises.readFile(file, "utf8");
+      const { plan, ...found } = await this.examine(name, text, text === stored);
+      if (plan && text !== stored) {
+        await db
+          .insertInto("pipelines")
+          .values({ name, definition: text, paused: 0, scheduled_through: this.node.system.clock.now() })
+          .onConflict((conflict) => conflict.column("name").doUpdateSet({ definition: text }))
+          .execute();
+      }
+      if (plan) return { name, good: { text, plan }, problems: [] };
+      problems = found.problems;
+    } catch (error) {
+      problems = [
+        problemOf(name, `It cannot be loaded: ${messageOf(error)}.`, "Correct that, and run `hubward check`."),
+      ];
+    }
+    this.node.log.warn({ pipeline: name, problems }, "pipeline file has mistakes");
+    const plan = stored === undefined ? undefined : (await this.examine(name, stored, true)).plan;
+    return { name, good: plan && stored !== undefined ? { text: stored, plan } : undefined, problems };
+  }
+}

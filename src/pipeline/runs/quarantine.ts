@@ -1,0 +1,88 @@
+import path from "node:path";
+import { sql } from "kysely";
+import type { Node } from "../../node/module.js";
+import { inChunks, type State } from "../../state/state.js";
+import { readBlocks } from "../../system/hash-file.js";
+import type { Quarantined } from "../engine/task.js";
+import { tablesOf } from "./schema.js";
+import { keptFolder } from "./step-states.js";
+
+export type Rejects = { id: string; pipeline: string; step: string; run: string; rows: number; reason: string };
+
+/** Older files can no longer be replayed. Their rows stay in the quarantine table. */
+const keptFiles = 1000;
+
+/** The node's own copies of quarantined rows, which stay until they are replayed whatever retention does. */
+export class Quarantine {
+  constructor(private readonly node: Node) {}
+
+  file(id: string): string {
+    return path.join(keptFolder(this.node.dir, "quarantine"), `${id}.parquet`);
+  }
+
+  list(pipeline?: string): Promise<Rejects[]> {
+    const all = tablesOf(this.node.db)
+      .selectFrom("pipeline_rejects")
+      .select(["id", "pipeline", "step", "run", "rows", "reason"])
+      .orderBy("seq");
+    return (pipeline === undefined ? all : all.where("pipeline", "=", pipeline)).execute();
+  }
+
+  /** Makes durable copies, before the commit that records them. */
+  async copy(pipeline: string, run: string, files: Quarantined[]): Promise<Rejects[]> {
+    const { disk, random } = this.node.system;
+    const copies = files.map(({ step, rows, reason }) => ({
+      id: random(8).toString("hex"),
+      pipeline,
+      run,
+      step,
+      rows,
+      reason: reason.slice(0, 500),
+    }));
+    if (copies.length === 0) return copies;
+    const folder = keptFolder(this.node.dir, "quarantine");
+    const changed = disk.makeFolder(folder);
+    for (const [index, { id }] of copies.entries()) {
+      const copy = await disk.open(this.file(id), "wx");
+      try {
+        for await (const block of readBlocks(files[index]?.file ?? "")) await copy.write(block);
+        await copy.sync();
+      } finally {
+        await copy.close();
+      }
+    }
+    for (const target of [folder, ...changed]) await disk.sync(target);
+    return copies;
+  }
+
+  /** Records new files and forgets replayed and surplus ones, whose IDs it returns. */
+  async record(trx: State, pipeline: string, added: Rejects[], replayed: string[]): Promise<string[]> {
+    if (added.length + replayed.length === 0) return [];
+    const db = tablesOf(trx);
+    const seq = sql<number>`(select coalesce(max(seq), 0) + 1 from pipeline_rejects)`;
+    for (const row of added)
+      await db
+        .insertInto("pipeline_rejects")
+        .values({ ...row, seq })
+        .execute();
+    const all = await db
+      .selectFrom("pipeline_rejects")
+      .select("id")
+      .where("pipeline", "=", pipeline)
+      .orderBy("seq", "desc")
+      .execute();
+    const dropped = [
+      ...replayed,
+      ...all
+        .map(({ id }) => id)
+        .filter((id) => !replayed.includes(id))
+        .slice(keptFiles),
+    ];
+    for (const ids of inChunks(dropped)) await db.deleteFrom("pipeline_rejects").where("id", "in", ids).execute();
+    return dropped;
+  }
+
+  async remove(ids: string[]): Promise<void> {
+    for (const id of ids) await this.node.system.disk.remove(this.file(id));
+  }
+}

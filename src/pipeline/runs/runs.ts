@@ -1,0 +1,168 @@
+import path from "node:path";
+import type { Fault } from "../../../protocol/fault.js";
+import { priorities } from "../../../protocol/names.js";
+import { type Job, JobQueue } from "../../jobs/queue.js";
+import { Worker } from "../../jobs/worker.js";
+import type { Node } from "../../node/module.js";
+import type { State } from "../../state/state.js";
+import { isoTime } from "../../text/format.js";
+import type { Plan } from "../definition/plan.js";
+import type { Executor } from "../engine/task.js";
+import type { Interval, PipelineOptions } from "../step.js";
+import { Library } from "./library.js";
+import { Quarantine } from "./quarantine.js";
+import type { RunRequest } from "./run-record.js";
+import { tablesOf } from "./schema.js";
+import { StepStates } from "./step-states.js";
+import { Webhooks } from "./webhooks.js";
+
+export interface RunSettings {
+  concurrency: number;
+  keep_runs: number;
+  drain: number;
+}
+
+const inChildProcess: Executor = async (...args) => (await import("../engine/fork.js")).inChildProcess(...args);
+
+/** A node's runs: what queues them, works them and follows them. */
+export class Runs {
+  readonly execute: Executor;
+  readonly library: Library;
+  readonly queue: JobQueue;
+  readonly worker: Worker;
+  readonly states: StepStates;
+  readonly quarantine: Quarantine;
+  readonly webhooks: Webhooks;
+  readonly scratch: string;
+  /** Runs that other runs have started, for a command to finish when there is no daemon. */
+  readonly #followers: string[] = [];
+  #swept?: Promise<void>;
+
+  constructor(
+    readonly node: Node,
+    options: PipelineOptions,
+    private readonly settings: RunSettings,
+  ) {
+    this.execute = options.execute ?? inChildProcess;
+    this.library = new Library(node, options, this.execute);
+    this.queue = new JobQueue(node.db, node.system);
+    this.states = new StepStates(node);
+    this.quarantine = new Quarantine(node);
+    this.webhooks = new Webhooks(node, this.library);
+    this.scratch = path.join(node.dir, "work", "pipelines", "runs");
+    this.worker = new Worker(this.queue, node.system.clock, {
+      concurrency: settings.concurrency,
+      drainMs: settings.drain,
+      paused: async () => (await this.standing()).filter((row) => row.paused).map((row) => row.name),
+      onError: (error) => node.log.error({ err: error }, "the queue of runs failed"),
+      attempt: async (job, signal) => {
+        this.#swept ??= node.system.disk.remove(this.scratch);
+        await this.#swept;
+        await new (await import("./attempt.js")).Attempt(this, job).perform(signal);
+      },
+    });
+  }
+
+  standing(): Promise<{ name: string; paused: number; scheduled_through: number; failing: string | null }[]> {
+    return tablesOf(this.node.db)
+      .selectFrom("pipelines")
+      .select(["name", "paused", "scheduled_through", "failing"])
+      .execute();
+  }
+
+  /** The interval of a run that has none of its own: empty, at the present. */
+  present(): Interval {
+    const now = this.node.system.clock.now();
+    return { from: now, to: now };
+  }
+
+  add(trx: State, plan: Plan, trigger: string, request: RunRequest): Promise<Job> {
+    const priority = trigger === "backfill" ? priorities.length : priorities.indexOf(plan.settings.priority);
+    return this.queue.within(trx).add({ name: plan.name, trigger, priority, request: JSON.stringify(request) });
+  }
+
+  async submit(plan: Plan, trigger: string, request: RunRequest): Promise<Job> {
+    const job = await this.add(this.node.db, plan, trigger, request);
+    this.worker.wake();
+    return job;
+  }
+
+  /** Waits for a job's attempt. With no daemon, it also does what the job has set off. */
+  async attempted(id: string): Promise<Job> {
+    await this.worker.attempted(id);
+    const [job] = await this.queue.find(id);
+    if (!this.worker.serving) {
+      const paused = new Set((await this.standing()).filter((row) => row.paused).map((row) => row.name));
+      for (let next = this.#followers.shift(); next; next = this.#followers.shift()) {
+        if (!paused.has((await this.queue.find(next))[0]?.name ?? "")) await this.worker.attempted(next);
+      }
+      await this.webhooks.sendAll();
+    }
+    return job as Job;
+  }
+
+  /** Whether a triggered run of this pipeline is still waiting, in which case another would add nothing. */
+  async hasWaiting(db: State, name: string): Promise<boolean> {
+    const waiting = await this.queue.within(db).list({ name, status: ["queued"] });
+    return waiting.some(({ trigger }) => !["manual", "backfill", "replay"].includes(trigger));
+  }
+
+  /** True when no source has anything new. It starts no process and writes nothing. */
+  async isIdle(plan: Plan): Promise<boolean> {
+    for (const step of plan.steps.filter(({ from, lookup }) => from.length === 0 && !lookup)) {
+      const definition = await this.library.definition(step.kind);
+      if (!(await definition.idle?.(step.options, this.states.scope(plan, step)).catch(() => false))) return false;
+    }
+    // A check that rows keep coming must run when they do not.
+    return !plan.steps.some(
+      ({ kind, options }) => kind === "check" && (options as object[]).some((rule) => "freshness" in rule),
+    );
+  }
+
+  async answer(plan: Plan, id: string, question: unknown): Promise<unknown> {
+    const step = plan.steps.find((other) => other.id === id);
+    if (!step) return undefined;
+    const { kind, options } = step.kind === "map" ? (step.options as { step: typeof step }).step : step;
+    return (await this.library.definition(kind)).answer?.(question, options, this.states.scope(plan, step));
+  }
+
+  /** What follows a run's end, in the transaction that ends it. */
+  async ended(
+    trx: State,
+    job: Job,
+    plan: Plan | undefined,
+    status: "succeeded" | "failed" | "cancelled",
+    error?: Fault,
+  ): Promise<void> {
+    const db = tablesOf(trx);
+    await this.queue.within(trx).prune(job.name, status, this.settings.keep_runs);
+    if (status === "cancelled") return;
+    const before = await db.selectFrom("pipelines").select("failing").where("name", "=", job.name).executeTakeFirst();
+    await db
+      .updateTable("pipelines")
+      .set({ failing: error ? JSON.stringify(error) : null })
+      .where("name", "=", job.name)
+      .execute();
+    const next = error ? [] : this.library.loaded().filter((other) => other.settings.after?.includes(job.name));
+    const follow = next.map((other): [Plan, string] => [other, "after"]);
+    const event = Boolean(before?.failing) === Boolean(error) ? undefined : error ? "on_failure" : "on_recovery";
+    const hook = event && plan?.settings[event];
+    for (const other of this.library.loaded().filter(({ name }) => name === hook?.run)) follow.push([other, "hook"]);
+    if (event && hook?.notify) {
+      const { code, message, remedy } = error ?? {};
+      const about = { node: this.node.id, pipeline: job.name, run: job.id, at: isoTime(this.node.system.clock.now()) };
+      await this.webhooks.enqueue(
+        trx,
+        job.name,
+        event,
+        JSON.stringify({ event: event.slice("on_".length), ...about, error: error && { code, message, remedy } }),
+      );
+    }
+    const { interval }: RunRequest = JSON.parse(job.request);
+    for (const [other, trigger] of follow) {
+      if (!other.usesInterval && (await this.hasWaiting(trx, other.name))) continue;
+      const { id } = await this.add(trx, other, trigger, { params: {}, interval });
+      if (!this.worker.serving) this.#followers.push(id);
+    }
+  }
+}

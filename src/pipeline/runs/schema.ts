@@ -1,0 +1,79 @@
+import type { Kysely } from "kysely";
+import { createJobs } from "../../jobs/queue.js";
+import type { Migration, State } from "../../state/state.js";
+
+type Tables = {
+  pipelines: {
+    name: string;
+    /** The last text that had no mistakes. */
+    definition: string;
+    paused: number;
+    /** The end of the last scheduled run's interval. */
+    scheduled_through: number;
+    /** The last run's error as JSON, while the pipeline is failing. */
+    failing: string | null;
+  };
+  pipeline_state: { pipeline: string; step: string; key: string; value: string };
+  /** One file of quarantined rows that has not been replayed. */
+  pipeline_rejects: {
+    id: string;
+    seq: number;
+    pipeline: string;
+    step: string;
+    run: string;
+    rows: number;
+    reason: string;
+  };
+  /** Webhook calls that wait. `target` is `step:<id>` or a hook's name; the URL and secret are never stored. */
+  pipeline_messages: { seq: number; pipeline: string; target: string; body: string };
+};
+export type PipelineDb = Kysely<Tables>;
+export const tablesOf = (db: State): PipelineDb => db.withTables<Tables>();
+
+async function createTable(
+  db: State,
+  name: string,
+  key: string[],
+  columns: Record<string, "text" | "integer" | "bigint" | "text?">,
+): Promise<void> {
+  let table = db.schema.createTable(name).addPrimaryKeyConstraint(`${name}_key`, key as never[]);
+  for (const [column, type] of Object.entries(columns)) {
+    table =
+      type === "text?" ? table.addColumn(column, "text") : table.addColumn(column, type, (built) => built.notNull());
+  }
+  await table.execute();
+}
+
+export const migrations: Migration[] = [
+  async (db) => {
+    await createJobs(db);
+    await createTable(db, "pipelines", ["name"], {
+      name: "text",
+      definition: "text",
+      paused: "integer",
+      scheduled_through: "bigint",
+      failing: "text?",
+    });
+    await createTable(db, "pipeline_state", ["pipeline", "step", "key"], {
+      pipeline: "text",
+      step: "text",
+      key: "text",
+      value: "text",
+    });
+    await createTable(db, "pipeline_rejects", ["id"], {
+      id: "text",
+      seq: "bigint",
+      pipeline: "text",
+      step: "text",
+      run: "text",
+      rows: "integer",
+      reason: "text",
+    });
+    await createTable(db, "pipeline_messages", ["seq"], {
+      seq: "bigint",
+      pipeline: "text",
+      target: "text",
+      body: "text",
+    });
+  },
+];

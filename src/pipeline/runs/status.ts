@@ -1,0 +1,118 @@
+import type { FaultBody } from "../../../protocol/fault.js";
+import type { Metric } from "../../node/module.js";
+import { isoTime, plural, printable } from "../../text/format.js";
+import { describeProblem } from "../definition/plan.js";
+import type { Runs } from "./runs.js";
+import { tablesOf } from "./schema.js";
+import { timetableOf } from "./triggers.js";
+
+export interface PipelineStatus {
+  name: string;
+  state: "ok" | "paused" | "failing" | "broken";
+  digest?: string;
+  next_run_at?: string;
+  last_run?: { id: string; status: string; at?: string };
+  queued: number;
+  running: number;
+  dead_letters: number;
+  quarantined_rows: number;
+  webhooks_waiting: number;
+  /** Everything that needs a person. */
+  problems: string[];
+}
+
+export async function pipelineStatuses(runs: Runs): Promise<PipelineStatus[]> {
+  const entries = await runs.library.all();
+  if (entries.length === 0) return [];
+  const { db, system } = runs.node;
+  const [standing, counts, rejects, calls] = [
+    await runs.standing(),
+    await runs.queue.counts(),
+    await runs.quarantine.list(),
+    await runs.webhooks.waiting(),
+  ];
+  const notices = await tablesOf(db)
+    .selectFrom("pipeline_state")
+    .select(["pipeline", "value"])
+    .where("key", "=", "notice")
+    .execute();
+  const statuses: PipelineStatus[] = [];
+  for (const { name, good, problems } of entries) {
+    const { paused, failing } = standing.find((row) => row.name === name) ?? {};
+    const [last] = await runs.queue.list({ name, limit: 1 });
+    const count = (status: string): number =>
+      counts.find((row) => row.name === name && row.status === status)?.count ?? 0;
+    const retrying = last?.status === "queued" && last.outcome ? JSON.parse(last.outcome).error : undefined;
+    const error: FaultBody | undefined = retrying ?? (failing ? JSON.parse(failing) : undefined);
+    const webhookError = runs.webhooks.errors.get(name);
+    statuses.push({
+      name,
+      state: problems.length > 0 ? "broken" : paused ? "paused" : error ? "failing" : "ok",
+      digest: good?.plan.digest,
+      next_run_at: good && !paused ? isoTime((await timetableOf(good.plan))?.(system.clock.now())) : undefined,
+      last_run: last && { id: last.id, status: last.status, at: isoTime(last.started_at ?? last.created_at) },
+      queued: count("queued"),
+      running: count("running"),
+      dead_letters: count("failed"),
+      quarantined_rows: rejects.reduce((sum, file) => sum + (file.pipeline === name ? file.rows : 0), 0),
+      webhooks_waiting: calls.reduce((sum, row) => sum + (row.pipeline === name ? row.count : 0), 0),
+      problems: [
+        ...problems.map(describeProblem),
+        ...(problems.length > 0 && good ? ["Its last good version still runs."] : []),
+        ...(error ? [`${error.message} ${error.remedy}`] : []),
+        ...notices.filter((row) => row.pipeline === name).map((row) => String(JSON.parse(row.value))),
+        ...(webhookError ? [`Webhook calls wait: ${webhookError}.`] : []),
+      ],
+    });
+  }
+  return statuses;
+}
+
+export function statusLines({
+  name,
+  state,
+  last_run,
+  next_run_at,
+  quarantined_rows,
+  problems,
+}: PipelineStatus): string[] {
+  const parts = [
+    state,
+    last_run ? `last run ${last_run.status} at ${last_run.at}` : "not run yet",
+    next_run_at && `next at ${next_run_at}`,
+    quarantined_rows > 0 && `${plural(quarantined_rows, "row")} in quarantine`,
+  ];
+  return [
+    `pipeline ${name}: ${parts.filter(Boolean).join(", ")}`,
+    ...problems.flatMap((problem) => problem.split("\n")).map((line) => `  ${line}`),
+  ].map(printable);
+}
+
+export function pipelineMetrics(statuses: PipelineStatus[]): Metric[] {
+  const total = (key: "queued" | "running" | "dead_letters" | "quarantined_rows"): number =>
+    statuses.reduce((sum, status) => sum + status[key], 0);
+  const inState = (state: string): number => statuses.filter((status) => status.state === state).length;
+  return [
+    {
+      name: "hubward_pipelines",
+      help: "Pipelines by state.",
+      type: "gauge",
+      samples: ["ok", "paused", "failing", "broken"].map((state) => ({ value: inState(state), labels: { state } })),
+    },
+    {
+      name: "hubward_runs",
+      help: "Runs in the queue, by state.",
+      type: "gauge",
+      samples: (["queued", "running", "dead_letters"] as const).map((state) => ({
+        value: total(state),
+        labels: { state },
+      })),
+    },
+    {
+      name: "hubward_quarantined_rows",
+      help: "Rows that wait to be replayed.",
+      type: "gauge",
+      samples: [{ value: total("quarantined_rows") }],
+    },
+  ];
+}

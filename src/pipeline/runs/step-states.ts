@@ -1,0 +1,110 @@
+import fs from "node:fs";
+import path from "node:path";
+import { Fault } from "../../../protocol/fault.js";
+import type { Node } from "../../node/module.js";
+import { inChunks, type State } from "../../state/state.js";
+import { writeDurably } from "../../system/disk.js";
+import { type Plan, type PlanStep, stateKey } from "../definition/plan.js";
+import type { Commit, RunTask } from "../engine/task.js";
+import type { StepScope } from "../step.js";
+import { tablesOf } from "./schema.js";
+
+/** What outlives a run but is no artifact: marks of started pipelines, and rows to replay. */
+export const keptFolder = (dir: string, name: "started" | "quarantine"): string =>
+  path.join(dir, "work", "pipelines", name);
+
+/** The cursors and other state of every pipeline's steps. */
+export class StepStates {
+  constructor(private readonly node: Node) {}
+
+  scope({ name, digest }: Plan, step: PlanStep): StepScope {
+    const state = async (key: string): Promise<unknown> => {
+      const row = await tablesOf(this.node.db)
+        .selectFrom("pipeline_state")
+        .select("value")
+        .where((eb) => eb.and({ pipeline: name, step: stateKey(step), key }))
+        .executeTakeFirst();
+      return row && JSON.parse(row.value);
+    };
+    return { node: this.node, pipeline: name, digest, step: step.id, state };
+  }
+
+  /** Refuses where a source would start again from nothing without anyone having asked for that. */
+  async load(plan: Plan): Promise<RunTask["state"]> {
+    const rows = await tablesOf(this.node.db)
+      .selectFrom("pipeline_state")
+      .selectAll()
+      .where("pipeline", "=", plan.name)
+      .execute();
+    const state = emptyState(plan);
+    const orphans = new Set<string>();
+    for (const { step, key, value } of rows) if (!state.get(step)?.set(key, value)) orphans.add(step);
+    const reset = `\`hubward run ${plan.name} --reset\` reads its sources from their start; rows that were stored already will repeat.`;
+    if (rows.length === 0 && fs.existsSync(this.#mark(plan.name))) {
+      const message = `Pipeline ${plan.name} has run before, but its cursors are gone from the node's state.`;
+      throw new Fault("integrity", "cursor_lost", message, `Restore the state if you can. Otherwise ${reset}`);
+    }
+    for (const step of plan.steps.filter(
+      (other) => state.get(stateKey(other))?.size === 0 && other.from.length === 0,
+    )) {
+      const old = [...orphans].find((key) => key.startsWith(`${step.kind}/`))?.split("/")[1];
+      if (old === undefined) continue;
+      const message = `Step ${step.id} of pipeline ${plan.name} has no cursor, and that of step ${old} is left over.`;
+      throw new Fault(
+        "usage",
+        "cursor_orphaned",
+        message,
+        `If it is the same source, give it \`id: ${old}\`. Otherwise ${reset}`,
+      );
+    }
+    return state;
+  }
+
+  async apply(trx: State, pipeline: string, changes: Commit["state"]): Promise<void> {
+    const db = tablesOf(trx);
+    for (const { step, key } of changes.filter(({ value }) => value === null)) {
+      await db
+        .deleteFrom("pipeline_state")
+        .where((eb) => eb.and({ pipeline, step, key }))
+        .execute();
+    }
+    for (const rows of inChunks(
+      changes.flatMap(({ step, key, value }) => (value === null ? [] : [{ pipeline, step, key, value }])),
+    )) {
+      await db
+        .insertInto("pipeline_state")
+        .values(rows)
+        .onConflict((conflict) =>
+          conflict.columns(["pipeline", "step", "key"]).doUpdateSet((eb) => ({ value: eb.ref("excluded.value") })),
+        )
+        .execute();
+    }
+  }
+
+  async clear(trx: State, pipeline: string): Promise<void> {
+    await tablesOf(trx).deleteFrom("pipeline_state").where("pipeline", "=", pipeline).execute();
+  }
+
+  /** Notes outside the database whether a pipeline has state, so that a lost database is noticed. */
+  async mark(pipeline: string): Promise<void> {
+    const { disk } = this.node.system;
+    const mark = this.#mark(pipeline);
+    const row = await tablesOf(this.node.db)
+      .selectFrom("pipeline_state")
+      .select("key")
+      .where("pipeline", "=", pipeline)
+      .limit(1)
+      .executeTakeFirst();
+    if (Boolean(row) === fs.existsSync(mark)) return;
+    if (!row) return disk.remove(mark);
+    for (const folder of disk.makeFolder(path.dirname(mark))) await disk.sync(folder);
+    await writeDurably(disk, mark, "");
+  }
+
+  #mark(pipeline: string): string {
+    return path.join(keptFolder(this.node.dir, "started"), pipeline);
+  }
+}
+
+export const emptyState = (plan: Plan): RunTask["state"] =>
+  new Map(plan.steps.filter((step) => !step.lookup).map((step) => [stateKey(step), new Map()]));

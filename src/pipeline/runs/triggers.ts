@@ -1,0 +1,114 @@
+import type { Timetable } from "../../jobs/timetable.js";
+import { Mutex } from "../../system/mutex.js";
+import type { Plan } from "../definition/plan.js";
+import type { Interval } from "../step.js";
+import type { Runs } from "./runs.js";
+import { tablesOf } from "./schema.js";
+
+type Fired = "queued" | "idle" | "later";
+
+const reloadMs = 2000;
+/** A clock that is further behind the schedule than this was set back, and the schedule follows it. */
+const setBackMs = 60_000;
+
+export async function timetableOf({ settings: { schedule, timezone, every } }: Plan): Promise<Timetable | undefined> {
+  if (schedule === undefined && every === undefined) return undefined;
+  const { cronTimetable, everyTimetable } = await import("../../jobs/timetable.js");
+  return every === undefined ? cronTimetable(schedule ?? "", timezone) : everyTimetable(every);
+}
+
+/** Starts runs from schedules and watchers, for whatever pipelines are in the folder at the time. */
+export class Triggers {
+  readonly #watched = new Map<string, { digest: string; stop: AbortController; done: Promise<unknown> }>();
+  readonly #firing = new Mutex();
+
+  constructor(private readonly runs: Runs) {}
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { library, node } = this.runs;
+    while (!signal.aborted) {
+      await library.all().catch((error: unknown) => node.log.error({ err: error }, "cannot load pipelines"));
+      await this.#watch(library.loaded());
+      await node.system.clock.sleep(reloadMs, signal);
+    }
+    await this.#watch([]);
+    await this.#firing.run(async () => {});
+  }
+
+  async #watch(plans: Plan[]): Promise<void> {
+    for (const [name, { digest, stop, done }] of this.#watched) {
+      if (plans.some((plan) => plan.name === name && plan.digest === digest)) continue;
+      stop.abort();
+      await done;
+      this.#watched.delete(name);
+    }
+    for (const plan of plans.filter(({ name }) => !this.#watched.has(name))) {
+      const { node, library } = this.runs;
+      const stop = new AbortController();
+      const { triggers } = await library.language();
+      const watchers = Object.entries(plan.triggers).map(async ([name, options]) => {
+        await triggers
+          .get(name)
+          ?.watch(options, () => void this.#fire(plan, name.replace(/^on_/, "")), node, stop.signal);
+      });
+      const failed = (error: unknown): void => node.log.error({ pipeline: plan.name, err: error }, "a trigger failed");
+      const done = Promise.all(
+        [this.#keepSchedule(plan, stop.signal), ...watchers].map((watcher) => watcher.catch(failed)),
+      );
+      this.#watched.set(plan.name, { digest: plan.digest, stop, done });
+    }
+  }
+
+  /** Ticks that were missed, by an outage, a pause or a slow run, become one run whose interval spans them all. */
+  async #keepSchedule(plan: Plan, signal: AbortSignal): Promise<void> {
+    const next = await timetableOf(plan);
+    if (!next) return;
+    const { lastTick } = await import("../../jobs/timetable.js");
+    const { clock } = this.runs.node.system;
+    const through = async (): Promise<number> =>
+      (await this.runs.standing()).find(({ name }) => name === plan.name)?.scheduled_through ?? clock.now();
+    let seen = await through();
+    let setBackTo = Infinity;
+    while (!signal.aborted) {
+      const now = clock.now();
+      if (seen > now + setBackMs) seen = setBackTo = now;
+      const tick = lastTick(next, seen, now);
+      let result: Fired | undefined;
+      if (tick !== undefined) {
+        const from = Math.min(await through(), setBackTo);
+        // A run by hand may have covered this tick already.
+        result = from < tick ? await this.#fire(plan, "schedule", { from, to: tick }) : "idle";
+        if (result !== "later") seen = tick;
+        if (result === "queued") setBackTo = Infinity;
+      }
+      // Short sleeps notice a clock that jumps, and a pause that ends.
+      await clock.sleep(result === "later" ? reloadMs : Math.min(next(seen) - clock.now(), setBackMs), signal);
+    }
+  }
+
+  #fire(plan: Plan, trigger: string, interval?: Interval): Promise<Fired> {
+    const { runs } = this;
+    const { db, log } = runs.node;
+    const fire = async (): Promise<Fired> => {
+      const paused = (await runs.standing()).some((row) => row.name === plan.name && row.paused);
+      // A watcher's run may wait in the queue through a pause; a tick waits here, so that its interval can grow.
+      if ((paused && interval) || (await runs.hasWaiting(db, plan.name))) return "later";
+      if (await runs.isIdle(plan)) return "idle";
+      await db.transaction().execute(async (trx) => {
+        await runs.add(trx, plan, trigger, { params: {}, interval: interval ?? runs.present() });
+        if (interval)
+          await tablesOf(trx)
+            .updateTable("pipelines")
+            .set({ scheduled_through: interval.to })
+            .where("name", "=", plan.name)
+            .execute();
+      });
+      runs.worker.wake();
+      return "queued";
+    };
+    return this.#firing.run(fire).catch((error: unknown) => {
+      log.error({ pipeline: plan.name, err: error }, "cannot queue a run");
+      return "later";
+    });
+  }
+}

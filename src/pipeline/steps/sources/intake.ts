@@ -1,0 +1,105 @@
+import { Fault } from "../../../../protocol/fault.js";
+import { type Batch, batchOf, columnsOf, groupRows, keep, namesOf, take } from "../../../table/batch.js";
+import { columnOf, readerOf, typeOf, valuesOf } from "../../../table/column.js";
+import type { FormatOptions, Piece } from "../../../table/formats/format.js";
+import { lines, ndjson } from "../../../table/formats/lines.js";
+import type { Type } from "../../../table/types.js";
+import { type Spelling, Typing, type TypingOptions } from "../../../table/typing.js";
+import type { StepContext } from "../../step.js";
+
+export type IntakeOptions = TypingOptions & FormatOptions & { format?: string };
+
+const repeated = (text: string, rows: number): ReturnType<typeof columnOf> => columnOf("text", Array(rows).fill(text));
+
+/** In a backfill, the rows whose time is in the run's interval. */
+export function inInterval(batch: Batch, { run }: StepContext): Batch {
+  if (run.trigger !== "backfill") return batch;
+  const time = columnsOf(batch).get("time");
+  if (!time || typeOf(time) !== "timestamp") {
+    throw new Fault("usage", "no_time", "A backfill picks rows by their time, and these have none.", "Set `time`.");
+  }
+  const read = readerOf(time) as (row: number) => bigint;
+  const [from, to] = [BigInt(run.interval.from) * 1000n, BigInt(run.interval.to) * 1000n];
+  return keep(batch, (row) => read(row) >= from && read(row) < to);
+}
+
+/** What every source does with the records that it finds: types them, and quarantines those that do not fit. */
+export class Intake {
+  readonly #typing: Typing;
+
+  constructor(
+    private readonly options: IntakeOptions,
+    private readonly context: StepContext,
+  ) {
+    this.#typing = new Typing(options, new Map(context.state.get<[string, Type][]>("types")));
+  }
+
+  /** A piece's rows that fit. If it throws, nothing of the piece was taken. `spelling` learns from it. */
+  admit(
+    { rows, lines, broken, passed }: Omit<Piece, "length">,
+    source: string,
+    spelling: Spelling = {},
+  ): Batch | undefined {
+    const { context } = this;
+    const typed = rows && this.#typing.apply(rows, spelling);
+    const place = (line?: number): string => (line === undefined ? source : `${source}:${line}`);
+    if (passed?.length)
+      context.log(
+        "info",
+        `${source}: passed over ${JSON.stringify(passed.join("\n").slice(0, 200))} above the header.`,
+      );
+    if (broken.length > 0) {
+      const texts = batchOf([
+        [
+          "_line",
+          columnOf(
+            "text",
+            broken.map(({ text }) => text),
+          ),
+        ],
+      ]);
+      context.reject(texts, new Map(broken.map(({ line, reason }, row) => [row, `${place(line)}: ${reason}`])));
+    }
+    if (!rows || !typed) return undefined;
+    if (this.#typing.types.size > 0) context.state.set("types", [...this.#typing.types]);
+    if (typed.reasons.size === 0) return typed.batch;
+    const kept = columnsOf(rows.batch);
+    // A replay must read `1.234` and `03/04/2026` as the rest of their file did.
+    const { mark, order } = spelling;
+    if (mark === "," || order) kept.set("_spelling", repeated(JSON.stringify({ mark, order }), rows.batch.numRows));
+    const reasons = new Map([...typed.reasons].map(([row, reason]) => [row, `${place(lines?.[row])}: ${reason}`]));
+    return context.reject(batchOf(kept), reasons, typed.batch);
+  }
+
+  /** Takes rows that it once rejected through the options as they are now. */
+  async replay(batch: Batch): Promise<void> {
+    const columns = columnsOf(batch);
+    const texts = columns.get("_line");
+    if (texts) return this.#replayLines(valuesOf(texts) as string[]);
+    const spellings = valuesOf(columns.get("_spelling") ?? repeated("{}", batch.numRows));
+    columns.delete("_spelling");
+    for (const [spelling, members] of groupRows(batch.numRows, (row) => String(spellings[row]))) {
+      const part = take(batchOf(columns), members);
+      const rows = {
+        batch: part,
+        untyped: new Set(namesOf(part).filter((name) => typeOf(columns.get(name) ?? repeated("", 0)) === "text")),
+        localized: true,
+      };
+      const typed = this.admit({ rows, broken: [] }, "replay", JSON.parse(spelling));
+      if (typed) await this.context.emit(typed);
+    }
+  }
+
+  async #replayLines(texts: string[]): Promise<void> {
+    const format = this.options.pattern === undefined ? ndjson : lines;
+    const piece = format(
+      Buffer.from(texts.map((text) => text.replaceAll("\n", "\\n")).join("\n")),
+      true,
+      { offset: 0, line: 0 },
+      this.options,
+    );
+    if (format === ndjson) for (const line of piece.broken) line.reason = "the line still cannot be read as a row";
+    const typed = this.admit(piece, "replay");
+    if (typed) await this.context.emit(typed);
+  }
+}

@@ -1,0 +1,200 @@
+import { Fault } from "../../../../protocol/fault.js";
+import { isAbsent } from "../../../system/disk.js";
+import { type Batch, batchOf, columnsOf, take } from "../../../table/batch.js";
+import { columnOf } from "../../../table/column.js";
+import { readText } from "../../../table/formats/read.js";
+import { readParquet } from "../../../table/parquet.js";
+import { plural } from "../../../text/format.js";
+import { Content } from "../../files/content.js";
+import { type Cursor, Cursors } from "../../files/cursors.js";
+import { formatOf } from "../../files/format-of.js";
+import { digestOfListing, hasSettled, type Listed, listFiles, liveName, matcher, stampOf } from "../../files/list.js";
+import type { Step, StepContext } from "../../step.js";
+import type { ReadFilesOptions } from "../sources.js";
+import { Intake, inInterval } from "./intake.js";
+
+/** A run commits this often, so that a kill loses little work and a ledger entry can name every file. */
+const checkpointBytes = 256 * 2 ** 20;
+const checkpointFiles = 500;
+
+/** Files that could not be read, by path. They are left alone until they or the pipeline change. */
+type BadFiles = Record<string, { stamp: string; message: string }>;
+
+class FileReader implements Step {
+  readonly #intake: Intake;
+  readonly #sinceCommit = { bytes: 0, files: 0 };
+  /** Files that a later run must look at again even if they do not change. */
+  readonly #waiting = new Set<string>();
+
+  constructor(
+    private readonly options: ReadFilesOptions,
+    private readonly context: StepContext,
+  ) {
+    this.#intake = new Intake(options, context);
+  }
+
+  push(batch: Batch): Promise<void> {
+    return this.#intake.replay(batch);
+  }
+
+  async read(): Promise<void> {
+    const { options, context } = this;
+    const { state, run } = context;
+    const files = await listFiles(options.glob, run.dir, true);
+    if (files.length === 0) context.log("warn", `No file matches ${options.glob}.`);
+    const cursors = new Cursors(state, files, options.encoding);
+    const again =
+      run.reprocess === undefined
+        ? undefined
+        : [run.dir, matcher(options.glob, run.dir).base].map((dir) => matcher(run.reprocess ?? "", dir));
+    const known = state.get<BadFiles>("bad files") ?? {};
+    const bad: BadFiles = {};
+    const paths = new Set(files.map((file) => file.path));
+    // A zipped file beside its original is the same rows again.
+    for (const file of files.filter(({ path }) => !(path.endsWith(".gz") && paths.has(path.slice(0, -3))))) {
+      const restart = again?.some(({ test }) => test(file.path)) ?? false;
+      const stamp = `${file.stamp}:${run.digest}`;
+      const before = known[file.path];
+      if (cursors.finished(file) && !restart) continue;
+      if (before?.stamp === stamp && run.trigger !== "manual") bad[file.path] = before;
+      else {
+        const fault = await this.#pump(this.#batches(file, cursors, restart));
+        if (fault && run.trigger !== "manual" && !this.#settled(file)) this.#waiting.add(file.path);
+        else if (fault) {
+          const message = `${file.path}: ${fault.message}`;
+          bad[file.path] = { stamp, message: context.redact(message) };
+          context.problem(new Fault("bad_data", fault.code, message, fault.remedy));
+        }
+      }
+    }
+    for (const { path, unread } of cursors.sweep(new Set([...this.#waiting, ...Object.keys(bad)]))) {
+      const message = `${path} was removed or replaced with ${plural(unread ?? 0, "byte")} unread.`;
+      context.problem(
+        new Fault("bad_data", "source_gap", message, "Keep rotated files beside it for longer, or run more often."),
+      );
+    }
+    this.#remember(files, bad);
+  }
+
+  #remember(files: Listed[], bad: BadFiles): void {
+    const { state } = this.context;
+    const messages = Object.values(bad).map(({ message }) => message);
+    const set = (key: string, value: unknown): void => (value ? state.set(key, value) : state.delete(key));
+    set("bad files", messages.length > 0 && bad);
+    set("notice", messages.length > 0 && `${plural(messages.length, "file")} cannot be read. ${messages[0]}`);
+    set("listing", this.#waiting.size === 0 && digestOfListing(files, this.context.run.digest));
+  }
+
+  #settled(file: { mtimeMs: number }): boolean {
+    return hasSettled(file, this.context.system.clock.now(), this.options.settle);
+  }
+
+  /** Emits a file's batches. The file's own errors are returned; those of later steps end the run. */
+  async #pump(batches: AsyncGenerator<Batch | "checkpoint">): Promise<Fault | undefined> {
+    try {
+      for (;;) {
+        const next = await batches.next().catch((error: unknown) => Fault.from(error));
+        if (next instanceof Fault) return isAbsent(next.cause) ? undefined : next;
+        if (next.done) return undefined;
+        if (next.value === "checkpoint") await this.context.checkpoint();
+        else await this.context.emit(inInterval(next.value, this.context));
+      }
+    } finally {
+      await batches.return(undefined);
+    }
+  }
+
+  async *#batches(file: Listed, cursors: Cursors, restart: boolean): AsyncGenerator<Batch | "checkpoint"> {
+    const format = this.options.format ?? formatOf(file.path);
+    const content = await Content.open(file.path, format === "parquet" ? undefined : this.options.encoding);
+    let cursor: Cursor | undefined;
+    let covered = 0;
+    const reached = (): number => (format === "parquet" ? cursor?.rows : cursor?.offset) ?? 0;
+    const cover = (): void => {
+      if (reached() > covered) this.context.covered(file.path, String(covered), String(reached()));
+      covered = reached();
+    };
+    try {
+      const found = cursors.finished(file) ?? (await cursors.find(file, content));
+      // While a log is being copied, the copy and the original both hold rows that were read.
+      if (!found && !content.zipped && file.path !== liveName(file.path) && !this.#settled(content.stat)) {
+        this.#waiting.add(file.path);
+        return;
+      }
+      if (found && restart) cursors.forget(found);
+      const fresh = { key: found?.key ?? cursors.newKey(), offset: 0, line: 0, head: "", tail: "" };
+      cursor = { ...(found && !restart ? found : fresh), path: file.path, done: undefined, unread: undefined };
+      covered = reached();
+      const steps = format === "parquet" ? this.#parquet(content, cursor) : this.#text(content, cursor, format);
+      for await (const step of steps) {
+        this.#sinceCommit.bytes += step.batch?.data.byteLength ?? 0;
+        cursor = step.cursor;
+        if (cursor.offset > 0) cursors.save(cursor);
+        if (step.batch) yield this.#labelled(step.batch, file);
+        if (cursor.done) this.#sinceCommit.files++;
+        if (this.#sinceCommit.bytes < checkpointBytes && this.#sinceCommit.files < checkpointFiles) continue;
+        Object.assign(this.#sinceCommit, { bytes: 0, files: 0 });
+        cover();
+        yield "checkpoint";
+      }
+    } finally {
+      cover();
+      await content.close();
+    }
+  }
+
+  #labelled(batch: Batch, file: Listed): Batch {
+    const name = this.options.file_column;
+    return name
+      ? batchOf(columnsOf(batch).set(name, columnOf("text", Array(batch.numRows).fill(file.relative))))
+      : batch;
+  }
+
+  async *#text(
+    content: Content,
+    start: Cursor,
+    format: Parameters<typeof readText>[1],
+  ): AsyncGenerator<{ batch?: Batch; cursor: Cursor }> {
+    let cursor = start;
+    const complete = content.zipped || this.#settled(content.stat);
+    const pieces = readText(content.from(start.offset), format, this.options, start, () => complete);
+    const spelling = { mark: start.mark, order: start.order };
+    for (let next = await pieces.next(); ; next = await pieces.next()) {
+      if (next.done) {
+        if (next.value) {
+          this.#waiting.add(start.path);
+          this.context.log("info", `The end of ${start.path} is unfinished, and waits until the file has settled.`);
+        }
+        const unread = next.value ? Math.max(0, content.stat.size - cursor.offset) : undefined;
+        return yield { cursor: { ...cursor, unread, done: next.value ? undefined : stampOf(content.stat) } };
+      }
+      const batch = this.#intake.admit(next.value, start.path, spelling);
+      const { position } = next.value;
+      cursor = { ...start, ...position, ...spelling, ...(await content.fingerprint(position.offset)) };
+      yield { batch, cursor };
+    }
+  }
+
+  async *#parquet(content: Content, start: Cursor): AsyncGenerator<{ batch?: Batch; cursor: Cursor }> {
+    let cursor = { ...start, ...(await content.fingerprint(content.stat.size)), rows: start.rows ?? 0 };
+    let seen = 0;
+    for await (const whole of readParquet(start.path)) {
+      const skip = Math.max(0, cursor.rows - seen);
+      seen += whole.numRows;
+      if (skip >= whole.numRows) continue;
+      const fresh =
+        skip === 0
+          ? whole
+          : take(
+              whole,
+              Array.from({ length: whole.numRows - skip }, (_, row) => row + skip),
+            );
+      const batch = this.#intake.admit({ rows: { batch: fresh, untyped: new Set() }, broken: [] }, start.path);
+      cursor = { ...cursor, rows: seen };
+      yield { batch, cursor };
+    }
+    yield { cursor: { ...cursor, done: stampOf(content.stat) } };
+  }
+}
+
+export const open = (options: ReadFilesOptions, context: StepContext): Step => new FileReader(options, context);
