@@ -36,6 +36,7 @@ export function pipelines<N extends Node>(options: PipelineOptions<N> = {}): Mod
           return { fields: { pipelines: statuses }, lines: statuses.flatMap(statusLines) };
         },
         metrics: async () => pipelineMetrics(await pipelineStatuses(runs)),
+        doctor: async () => (await import("./runs/authoring.js")).doctor(runs),
         close: () => runs.worker.close(),
       };
     },

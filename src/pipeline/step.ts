@@ -2,7 +2,7 @@
 import type { z } from "zod";
 import type { Fault } from "../../protocol/fault.js";
 import type { RunRecord } from "../../protocol/ledger.js";
-import type { Node, OutputFile } from "../node/module.js";
+import type { Check, Node, OutputFile } from "../node/module.js";
 import type { System } from "../system/system.js";
 import type { Batch } from "../table/batch.js";
 import type { Column } from "../table/column.js";
@@ -53,6 +53,8 @@ export interface Implementation<Options = unknown> {
   open(options: Options, context: StepContext): Step | Promise<Step>;
   /** Finds the mistakes that the schema cannot, such as bad SQL. It must not touch files or the network. */
   check?(options: Options): Promise<OptionProblem[]>;
+  /** Tests what the step reaches outside, for `doctor`. `dir` is the node's directory. */
+  doctor?(options: Options, dir: string): Promise<Check[]>;
 }
 
 export interface OptionProblem {

@@ -32,14 +32,14 @@ function widen(known: Type, scan: Scan & { places: number }, others: string[], r
     const count = scan.count + others.length;
     if (count === 0) return "null";
     if (others.filter((text) => /^\s*(true|false)\s*$/i.test(text)).length === count) return "boolean";
-    if ((scan.count + numbers.length) * 2 <= count) return "text";
+    if (scan.count + numbers.length < count * 0.9) return "text";
   }
   return others.some(isCode) ? "text" : numberType(known, scan, numbers);
 }
 
 /**
  * Gives a text column a type: `known` if that is `declared`, else `known` widened as far as the values need.
- * A column is numeric if most of its first values are. From then on, a value that is no number is a misfit.
+ * A column is numeric if nine in ten of its first values are. From then on, a value that is no number is a misfit.
  */
 export function typeColumn(
   name: string,

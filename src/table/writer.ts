@@ -76,7 +76,7 @@ export class TableWriter {
 
   #write(): void {
     const { clock, disk, random } = this.system;
-    const [database, table] = this.options.table.split(".");
+    const [database, table] = this.options.table.split(/\.(.*)/s);
     for (const { folder, batches } of this.#pending.values()) {
       const bytes = encodeParquet(batches);
       const stamp = new Date(clock.now()).toISOString().slice(0, 19).replace(/[-:]/g, "").replace("T", "_");

@@ -6,6 +6,7 @@ import { joinHub } from "../../spoke/init.js";
 import type { SpokeNode } from "../../spoke/node.js";
 import { pipelinesOnSpoke, spokePipelines } from "../../spoke/pipelines.js";
 import { spokeRole } from "../../spoke/role.js";
+import type { SpokeTables } from "../../spoke/schema.js";
 import { inThisProcess } from "../../src/pipeline/engine/perform.js";
 import type { RunView } from "../../src/pipeline/runs/run-record.js";
 import type { PipelineOptions } from "../../src/pipeline/step.js";
@@ -76,7 +77,12 @@ export class Device extends TestNode<SpokeNode> {
   }
 
   async ledgerRuns(): Promise<RunRecord[]> {
-    const rows = await this.node.outbox.db.selectFrom("ledger").select("text").orderBy("seq").execute();
+    const rows = await this.node.db
+      .withTables<SpokeTables>()
+      .selectFrom("ledger")
+      .select("text")
+      .orderBy("seq")
+      .execute();
     return rows.flatMap(({ text }) => JSON.parse(text).run ?? []).filter((run) => typeof run === "object");
   }
 }

@@ -12,6 +12,10 @@ export function load({ implementation: url }: { implementation: string }): Promi
 export async function perform(task: Task, host: Host, system: System, signal?: AbortSignal): Promise<unknown> {
   if (task.kind === "run") return new (await import("./run.js")).Run(task, host, system, signal).execute();
   if (task.kind === "draft") return (await import("../draft.js")).draft(task.file, task.name);
+  if (task.kind === "doctor") {
+    const checks = task.steps.map(async (step) => (await (await load(step)).doctor?.(step.options, task.dir)) ?? []);
+    return (await Promise.all(checks)).flat();
+  }
   return Promise.all(task.steps.map(async (step) => (await (await load(step)).check?.(step.options)) ?? []));
 }
 

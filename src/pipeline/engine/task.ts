@@ -1,7 +1,7 @@
 // What crosses between the daemon and the process that does a run's work.
 import type { FaultBody } from "../../../protocol/fault.js";
 import type { RunRecord } from "../../../protocol/ledger.js";
-import type { OutputFile } from "../../node/module.js";
+import type { Check, OutputFile } from "../../node/module.js";
 import type { Plan, PlanStep } from "../definition/plan.js";
 import type { OptionProblem, RunFacts } from "../step.js";
 
@@ -53,6 +53,7 @@ export interface StepPreview {
 export interface Tasks {
   run: { task: RunTask; result: StepPreview[] };
   check: { task: { kind: "check"; steps: PlanStep[] }; result: OptionProblem[][] };
+  doctor: { task: { kind: "doctor"; steps: PlanStep[]; dir: string }; result: Check[] };
   draft: { task: { kind: "draft"; file: string; name: string }; result: string };
 }
 export type Task = Tasks[keyof Tasks]["task"];

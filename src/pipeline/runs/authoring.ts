@@ -2,10 +2,11 @@ import fs from "node:fs";
 import path from "node:path";
 import { z } from "zod";
 import { Fault } from "../../../protocol/fault.js";
+import type { Check } from "../../node/module.js";
 import { writeDurably } from "../../system/disk.js";
 import { paramDeclarations, pipelineSettings, stepLinks } from "../definition/file-schema.js";
 import { name as nameSchema } from "../definition/options.js";
-import type { Problem } from "../definition/plan.js";
+import { describeProblem, type Problem, redact } from "../definition/plan.js";
 import type { Library } from "./library.js";
 import type { Runs } from "./runs.js";
 
@@ -88,4 +89,37 @@ export async function draft(
   );
   await writeDurably(node.system.disk, target, text);
   return { name, file: target, text };
+}
+
+const doctorTimeoutMs = 60_000;
+
+/** Whether each pipeline loads, and whether its steps can reach what they need. */
+export async function doctor({ library, execute, node }: Runs): Promise<Check[]> {
+  const checks: Check[] = [];
+  for (const { name, good, problems } of await library.all(true)) {
+    const subject = `pipeline ${name}`;
+    for (const problem of problems)
+      checks.push({ subject, ok: false, message: describeProblem({ ...problem, remedy: "" }), remedy: problem.remedy });
+    if (problems.length === 0) checks.push({ subject, ok: true, message: "Its file has no mistakes." });
+    if (!good) continue;
+    const { steps, hidden } = good.plan;
+    const found = await execute(
+      { kind: "doctor", steps, dir: node.dir },
+      undefined,
+      AbortSignal.timeout(doctorTimeoutMs),
+    ).catch((error: unknown): Check[] => {
+      const { message, remedy } = Fault.from(error);
+      return [{ subject: "steps", ok: false, message, remedy }];
+    });
+    const hide = (text: string): string => redact(text, hidden);
+    for (const check of found) {
+      checks.push({
+        subject: hide(`${subject}: ${check.subject}`),
+        ok: check.ok,
+        message: hide(check.message),
+        remedy: check.remedy && hide(check.remedy),
+      });
+    }
+  }
+  return checks;
 }

@@ -1,9 +1,17 @@
 import { z } from "zod";
-import { duration } from "../../config/units.js";
-import { columnType, regularExpression, scalarText, someOf, timeFormat, timezone } from "../definition/options.js";
+import { duration, size } from "../../config/units.js";
+import {
+  columnType,
+  regularExpression,
+  scalarText,
+  someOf,
+  tableName,
+  timeFormat,
+  timezone,
+} from "../definition/options.js";
 import { fileFormats } from "../files/format-of.js";
 import { digestOfListing, listFiles } from "../files/list.js";
-import type { StepDefinition, StepScope } from "../step.js";
+import type { PipelineOptions, StepDefinition, StepScope } from "../step.js";
 
 /** How a source's records become typed rows. */
 // The return types of these schemas are the schemas themselves, so they are left to inference.
@@ -76,6 +84,78 @@ const readFiles = z.lazy(() =>
 );
 export type ReadFilesOptions = z.output<typeof readFiles>;
 
+const textFormats = ["json", "ndjson", "csv", "tsv", "lines"] as const;
+
+const paging = () =>
+  z
+    .strictObject({
+      next: z.string().min(1).optional().describe("The path in the body of the next page's cursor or URL"),
+      param: z.string().min(1).optional().describe("The query parameter that takes the cursor or page number"),
+      first: z.int().optional().describe("The first page's number, where pages are numbered"),
+      resume: z.boolean().optional().describe("Go on from the last page in the next run"),
+    })
+    .refine(
+      ({ next, param, first }) => (first === undefined ? !param || next : param && !next),
+      "needs `next` (with `param` for a cursor), or `param` and `first`",
+    )
+    .refine(({ first, resume }) => !(resume && first !== undefined), "cannot resume numbered pages; use `since`");
+
+const readHttp = z.lazy(() =>
+  z
+    .strictObject({
+      url: z.url({ protocol: /^https?$/, error: "must be a URL that starts with http:// or https://" }),
+      query: someOf(scalarText).optional(),
+      headers: someOf(
+        scalarText.refine((text) => /^[\t -~]*$/.test(text), "must be plain ASCII on one line"),
+      ).optional(),
+      format: z.enum(textFormats).default("json"),
+      page: paging().optional(),
+      since: z.strictObject({ column: scalarText, param: z.string().min(1), start: scalarText.optional() }).optional(),
+      max_pages: z.int().min(1).default(1000),
+      max_body: size.prefault("16MiB"),
+      timeout: duration.prefault("60s"),
+      ...reading(),
+    })
+    .superRefine((options, context) => {
+      onlyWhatApplies(options, options.format, context);
+      const { page, since, format } = options;
+      if (page?.resume && since)
+        context.addIssue({ code: "custom", path: ["since"], message: "cannot be used with page.resume" });
+      if ((page?.next || page?.resume) && format !== "json")
+        context.addIssue({ code: "custom", path: ["page"], message: "needs format json for `next` and `resume`" });
+    }),
+);
+export type ReadHttpOptions = z.output<typeof readHttp>;
+
+const command = z.lazy(() =>
+  z
+    .strictObject({
+      run: z.array(scalarText, "must be a list of the program and its arguments, since there is no shell").min(1),
+      env: someOf(scalarText).optional(),
+      format: z.enum(textFormats).default("lines"),
+      stop_after: duration.optional().describe("Stop a program that would go on for ever, and keep its output"),
+      ...reading(),
+    })
+    .superRefine((options, context) => onlyWhatApplies(options, options.format, context)),
+);
+export type CommandOptions = z.output<typeof command>;
+
+/** A role says where its tables' files are. */
+export function readTable(tableFiles: NonNullable<PipelineOptions["tableFiles"]>): StepDefinition<{ table: string }> {
+  return {
+    name: "read_table",
+    summary: "Reads the rows that have been added to one of this node's tables.",
+    inputs: 0,
+    shorthand: "table",
+    options: z.lazy(() => z.strictObject({ table: tableName })),
+    implementation: new URL("./sources/read-table.js", import.meta.url),
+    answer: (question, { table }, { node }) => tableFiles(node, table, (question as { after?: string }).after),
+    async idle({ table }, { node, state }) {
+      return (await tableFiles(node, table, (await state(`cursor ${table}`)) as string | undefined)).length === 0;
+    },
+  };
+}
+
 /** Whether no file has come, gone or changed since a run dealt with them all. */
 export async function nothingNew(glob: string, rotated: boolean, { node, digest, state }: StepScope): Promise<boolean> {
   const [files, dealtWith] = [await listFiles(glob, node.dir, rotated), await state("listing")];
@@ -91,5 +171,28 @@ export const sources: StepDefinition[] = [
     options: readFiles,
     implementation: new URL("./sources/read-files.js", import.meta.url),
     idle: ({ glob }: ReadFilesOptions, scope) => nothingNew(glob, true, scope),
+  },
+  {
+    name: "read_http",
+    summary: "Pages through a REST API.",
+    inputs: 0,
+    shorthand: "url",
+    options: readHttp,
+    implementation: new URL("./sources/read-http.js", import.meta.url),
+  },
+  {
+    name: "read_system",
+    summary: "Samples this machine's CPU, memory, disk and network.",
+    inputs: 0,
+    options: z.lazy(() => z.strictObject({ disk: z.string().min(1).optional() })),
+    implementation: new URL("./sources/read-system.js", import.meta.url),
+  },
+  {
+    name: "command",
+    summary: "Runs a program, with no shell, and reads its output.",
+    inputs: 0,
+    shorthand: "run",
+    options: command,
+    implementation: new URL("./sources/command.js", import.meta.url),
   },
 ];

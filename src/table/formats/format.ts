@@ -34,7 +34,7 @@ export interface Piece {
   /** The line number of each row. */
   lines?: ArrayLike<number>;
   /** Records that are not rows. */
-  broken: { line: number; text: string; reason: string }[];
+  broken: { line?: number; text: string; reason: string }[];
   /** Lines above a header that were taken for a title. */
   passed?: string[];
   /** Set when the bytes left over only close the document. */

@@ -1,0 +1,159 @@
+import { isUtf8 } from "node:buffer";
+import { stringify } from "lossless-json";
+import { sha256 } from "../../../../protocol/crypto.js";
+import { Fault, messageOf } from "../../../../protocol/fault.js";
+import { columnsOf, matchName, namesOf } from "../../../table/batch.js";
+import { type Column, valuesOf } from "../../../table/column.js";
+import type { Piece } from "../../../table/formats/format.js";
+import { isObject, parseExact, rawBatchOf, recordsOf, valueAt } from "../../../table/formats/json-rows.js";
+import { readText } from "../../../table/formats/read.js";
+import type { Step, StepContext } from "../../step.js";
+import type { ReadHttpOptions } from "../sources.js";
+import { get, type Page, sameServer, withoutQuery } from "./http-get.js";
+import { Intake } from "./intake.js";
+
+type Rows = Omit<Piece, "length">;
+
+/** Where to go on: kept after each page, so that a long read resumes and a later run takes only what is new. */
+interface Place {
+  /** The next page's token, number or link. Unset at the start. */
+  page?: string;
+  /** How many of that page's rows were taken already, when it was the last. */
+  taken?: number;
+  /** The `since` value that this series of pages was asked with, and the highest one seen in it. */
+  since?: string;
+  highest?: string;
+}
+
+const checkpointPages = 20;
+const batchRows = 8192;
+
+function isHigher(a: string, b: string | undefined): boolean {
+  if (b === undefined) return true;
+  if (/^-?\d+$/.test(a) && /^-?\d+$/.test(b)) return BigInt(a) > BigInt(b);
+  const gap = Number.isNaN(Number(a) - Number(b)) ? Date.parse(a) - Date.parse(b) : Number(a) - Number(b);
+  return gap ? gap > 0 : a > b;
+}
+
+class HttpReader implements Step {
+  readonly #intake: Intake;
+
+  constructor(
+    private readonly options: ReadHttpOptions,
+    private readonly context: StepContext,
+  ) {
+    this.#intake = new Intake(options, context);
+  }
+
+  push: Step["push"] = (batch) => this.#intake.replay(batch);
+
+  async read(): Promise<void> {
+    const { options, context } = this;
+    const { since, page: paging, max_pages } = options;
+    const request = { headers: options.headers ?? {}, maxBytes: options.max_body, timeoutMs: options.timeout };
+    // A place in one query's pages means nothing in another's.
+    const query = sha256(this.#url({}).href);
+    const saved = context.state.get<Place & { query: string }>("place");
+    let place: Place = saved?.query === query ? saved : { since: saved?.since ?? since?.start };
+    const visited = new Set<string>();
+    for (let pages = 1; ; pages++) {
+      const url = this.#url(place);
+      if (visited.has(url.href))
+        throw new Fault(
+          "bad_data",
+          "page_loop",
+          `${withoutQuery(url)} leads back to a page that it has given.`,
+          "Check `page`.",
+        );
+      visited.add(url.href);
+      const page = await get(context.system, { ...request, url });
+      const { count, highest, next } = await this.#take(page, place);
+      const before = place;
+      if (next !== undefined) place = { page: next, since: place.since, highest };
+      else if (since) place = { since: highest ?? place.since };
+      else place = paging?.resume ? { page: place.page, taken: Math.max(count, place.taken ?? 0) } : {};
+      context.state.set("place", { ...place, query });
+      if (count > (before.taken ?? 0))
+        context.covered(withoutQuery(url), before.page ?? before.since, place.page ?? place.since);
+      if (next === undefined) return;
+      if (pages >= max_pages)
+        return context.log("warn", `Stopped at max_pages (${max_pages}); the next run goes on from there.`);
+      if (pages % checkpointPages === 0) await context.checkpoint();
+    }
+  }
+
+  #url({ page, since }: Place): URL {
+    const { url: base, query = {}, page: paging, since: incremental } = this.options;
+    const url = new URL(base);
+    if (page !== undefined && !paging?.param) return sameServer(url, page);
+    for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value);
+    if (incremental && since !== undefined) url.searchParams.set(incremental.param, since);
+    const number = page ?? paging?.first?.toString();
+    if (paging?.param && number !== undefined) url.searchParams.set(paging.param, number);
+    return url;
+  }
+
+  async #take(page: Page, place: Place): Promise<{ count: number; highest?: string; next?: string }> {
+    const { format, since, page: paging } = this.options;
+    const source = withoutQuery(page.url);
+    const document = format === "json" ? this.#parse(page) : undefined;
+    const records = format === "json" ? recordsOf(document, this.options.records) : [];
+    const pieces =
+      format === "json"
+        ? this.#pieces(records.slice(place.taken))
+        : readText([page.body], format, this.options, { offset: 0, line: 0 }, () => true);
+    let { highest = place.since } = place;
+    let count = records.length;
+    const spelling = {};
+    for await (const piece of pieces) {
+      if (format !== "json") count += piece.rows?.batch.numRows ?? 0;
+      if (since && piece.rows) {
+        const name = matchName(namesOf(piece.rows.batch), since.column);
+        if (!name)
+          throw new Fault(
+            "usage",
+            "no_column",
+            `The rows of ${source} have no ${since.column}.`,
+            "Correct `since.column`.",
+          );
+        const values = valuesOf(columnsOf(piece.rows.batch).get(name) as Column) as (string | null)[];
+        for (const value of values) if (value !== null && isHigher(value, highest)) highest = value;
+      }
+      const batch = this.#intake.admit(piece, source, spelling);
+      if (batch) await this.context.emit(batch);
+    }
+    let next: unknown = /<([^>]*)>[^,]*\brel="?next\b/.exec(paging?.param ? "" : (page.link ?? ""))?.[1];
+    if (paging?.first !== undefined) next = count > 0 ? Number(place.page ?? paging.first) + 1 : undefined;
+    else if (paging?.next) next = valueAt(document, paging.next);
+    const token = next === undefined || next === null || next === "" || next === false ? undefined : String(next);
+    // A feed answers its last cursor with no rows and the same cursor.
+    if (token === undefined || (count === 0 && token === place.page)) return { count, highest };
+    if (paging?.param) return { count, highest, next: token };
+    const link = sameServer(page.url, token);
+    return { count, highest, next: link.pathname + link.search };
+  }
+
+  #parse({ url, body }: Page): unknown {
+    try {
+      if (!isUtf8(body)) throw new Error("it is not UTF-8");
+      return body.length === 0 ? [] : parseExact(new TextDecoder().decode(body));
+    } catch (error) {
+      // A captive portal's page looks like this, and goes away.
+      const message = `${withoutQuery(url)} did not answer with JSON: ${messageOf(error)}.`;
+      throw new Fault("unavailable", "not_json", message, "Check the URL, or set `format`.");
+    }
+  }
+
+  *#pieces(records: unknown[]): Generator<Rows> {
+    for (let start = 0; start < records.length; start += batchRows) {
+      const some = records.slice(start, start + batchRows);
+      const objects = some.filter(isObject);
+      const broken = some
+        .filter((record) => !isObject(record))
+        .map((record) => ({ text: stringify(record) ?? "", reason: "it is not a JSON object" }));
+      yield { rows: objects.length > 0 ? rawBatchOf(objects) : undefined, broken };
+    }
+  }
+}
+
+export const open = (options: ReadHttpOptions, context: StepContext): Step => new HttpReader(options, context);
