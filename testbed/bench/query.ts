@@ -89,14 +89,18 @@ async function sixQueries(site: Site): Promise<Result[]> {
   const hub = await loadReadings(site, 10);
   const { ask } = await serve(site, hub);
   const bare = await duckdb();
-  await bare.run(`CREATE SCHEMA plant; CREATE VIEW plant.readings AS
-    SELECT *, split_part(filename, '/', -4) AS _spoke FROM read_parquet('${hub.data()}/*/plant/readings/*.parquet')`);
   const results: Result[] = [];
   for (const [name, sql] of Object.entries(typical)) {
+    // Bare DuckDB has no `_spoke`, so it groups by file, and is handed just that spoke's files.
+    const files = `'${hub.data(sql.includes("ship-3") ? "ship-3" : "*")}/plant/readings/*.parquet'`;
+    const bareSql = sql
+      .replace("plant.readings", files)
+      .replace("_spoke = 'ship-3' AND", "")
+      .replace("_spoke", "filename");
     const times = { ours: [] as number[], peer: [] as number[] };
-    for (let round = 0; round < 6; round++) {
+    for (let round = 0; round < 8; round++) {
       times.ours.push(await secondsOf(() => ask(sql)));
-      times.peer.push(await secondsOf(async () => (await bare.runAndReadAll(sql)).getRows()));
+      times.peer.push(await secondsOf(async () => (await bare.runAndReadAll(bareSql)).getRows()));
     }
     const [ours, peer] = [median(times.ours.slice(1)), median(times.peer.slice(1))];
     const target = "1.2 times DuckDB + 20 ms";

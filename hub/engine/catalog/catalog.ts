@@ -32,20 +32,32 @@ export class Catalog {
   readonly db: CatalogDb;
   /** Held for each change and each look at the files, so that a reader sees all of a change or none of it. */
   readonly #lock = new Mutex();
+  /** False once everything that was committed has been indexed. */
+  #isBehind = true;
 
   constructor(
     private readonly node: HubNode,
     private readonly workers: Workers,
   ) {
     this.db = node.tables.withTables<CatalogTables>();
+    node.events.on("artifacts", () => {
+      this.#isBehind = true;
+    });
   }
 
   /** Runs `task` alone, on a catalog that has every artifact which had a receipt when this was called. */
-  async current<T>(task: () => Promise<T>): Promise<T> {
-    const last = await this.#lastArtifact();
+  current<T>(task: () => Promise<T>): Promise<T> {
     return this.#lock.run(async () => {
-      await this.#indexUpTo(last);
-      await this.#indexSettled();
+      try {
+        if (this.#isBehind) {
+          this.#isBehind = false;
+          await this.#indexUpTo(await this.#lastArtifact());
+          await this.#indexSettled();
+        }
+      } catch (error) {
+        this.#isBehind = true;
+        throw error;
+      }
       return task();
     });
   }

@@ -1,5 +1,6 @@
 import type { DuckDBConnection } from "@duckdb/node-api";
 import { badSql, notAllowed } from "./faults.js";
+import { literal } from "./quote.js";
 
 /** A node of the syntax tree that DuckDB's `json_serialize_sql` gives. Only the fields read here are named. */
 export interface Tree {
@@ -36,13 +37,18 @@ export function childrenOf(tree: Tree): Tree[] {
   return Object.values(tree).filter((value) => typeof value === "object" && value !== null);
 }
 
-async function scalar(connection: DuckDBConnection, sql: string, argument: string): Promise<string> {
-  return String((await connection.runAndReadAll(sql, [argument])).getRows()[0]?.[0]);
+export function parametersIn(tree: Tree): string[] {
+  return tree.class === "PARAMETER" ? [tree.identifier ?? ""] : childrenOf(tree).flatMap(parametersIn);
+}
+
+/** A literal spares the two trips that preparing and binding would take. */
+async function call(connection: DuckDBConnection, name: string, argument: string): Promise<string> {
+  return String((await connection.runAndReadAll(`SELECT ${name}(${literal(argument)}) AS result`)).getRows()[0]?.[0]);
 }
 
 /** Parses one SELECT with DuckDB's own parser, which runs nothing. */
 export async function parse(connection: DuckDBConnection, sql: string): Promise<Tree> {
-  const parsed = JSON.parse(await scalar(connection, "SELECT json_serialize_sql($1::VARCHAR)", sql));
+  const parsed = JSON.parse(await call(connection, "json_serialize_sql", sql));
   if (parsed.error) {
     if (!/Only SELECT/.test(parsed.error_message)) throw badSql(`Parser Error: ${parsed.error_message}`);
     throw notAllowed("A statement other than SELECT (or a PIVOT that does not list its values with IN)");
@@ -55,5 +61,5 @@ export async function parse(connection: DuckDBConnection, sql: string): Promise<
 export function unparse(connection: DuckDBConnection, node: Tree): Promise<string> {
   // "No location" is 2^64 - 1, which has been rounded on its way here.
   const json = JSON.stringify({ statements: [{ node }] }, (key, value) => (key === "query_location" ? 0 : value));
-  return scalar(connection, "SELECT json_deserialize_sql($1::JSON)", json);
+  return call(connection, "json_deserialize_sql", json);
 }

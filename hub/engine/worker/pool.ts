@@ -32,7 +32,7 @@ export class Worker {
       stdio: ["ignore", "ignore", "inherit", "ipc"],
     });
     // Queries yield the processor to receiving.
-    if (this.#child.pid) os.setPriority(this.#child.pid, Math.min(19, os.getPriority() + 10));
+    if (this.#child.pid) os.setPriority(this.#child.pid, Math.min(19, os.getPriority() + 7));
     this.#child.on("message", (reply: Reply) => {
       if ("value" in reply) this.#waiting?.resolve(reply.value);
       else if (reply.fatal) this.kill(Fault.fromJSON(reply.fault));
