@@ -9,6 +9,8 @@ import { sha256 } from "../../protocol/crypto.js";
 import { closeNode, openNode } from "../../src/node/open.js";
 import { realSystem, type System } from "../../src/system/system.js";
 
+import type { TestHub } from "../harness/nodes.js";
+
 let writer: Promise<DuckDBConnection> | undefined;
 
 /** DuckDB in this process, apart from the hub's. */
@@ -36,6 +38,11 @@ export interface CallOptions {
 
 // biome-ignore lint/suspicious/noExplicitAny: tests look into replies freely
 type Json = any;
+
+/** A query's reply, whether it is an answer or an error. */
+export async function askHub(hub: TestHub, sql: string, more: object = {}): Promise<Json> {
+  return (await hub.fetch("POST", "/api/v1/query", { sql, ...more })).json();
+}
 
 /** A hub in this process with no daemon, which is handed files as if they had been received. */
 export class SqlHub {

@@ -4,14 +4,10 @@ import { checkProof } from "../../hub/engine/provenance/proof.js";
 import type { Trace } from "../../hub/engine/provenance/trace.js";
 import { sha256 } from "../../protocol/crypto.js";
 import { testSite } from "../harness/fixture.js";
-import { startHub, startSpoke, type TestHub, type TestSpoke } from "../harness/nodes.js";
+import { startHub, startSpoke, type TestSpoke } from "../harness/nodes.js";
 import { hubward } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
-import { parquet, SqlHub } from "./fixture.js";
-
-// biome-ignore lint/suspicious/noExplicitAny: tests look into replies freely
-const ask = async (hub: TestHub, sql: string, more = {}): Promise<any> =>
-  (await hub.fetch("POST", "/api/v1/query", { sql, ...more })).json();
+import { askHub, parquet, SqlHub } from "./fixture.js";
 
 /** Commits what a run of a pipeline would: a file for each value, and the run's record. */
 async function run(spoke: TestSpoke, id: string, values: number[]) {
@@ -45,13 +41,13 @@ test("an answer says what is declared but not held, and what is lost", async () 
   spoke.put("plant/valves/1.parquet", await parquet("SELECT 1 AS v"));
   await spoke.sync();
   await spoke.sync();
-  const reply = await ask(hub, "SELECT value FROM plant.pumps");
+  const reply = await askHub(hub, "SELECT value FROM plant.pumps");
   expect(reply).toMatchObject({ data: [[1]], complete: false, completeness: { lost: 1, missing: 0 } });
-  expect(await ask(hub, "FROM plant.pumps", { require_complete: true })).toMatchObject({
+  expect(await askHub(hub, "FROM plant.pumps", { require_complete: true })).toMatchObject({
     code: "incomplete",
     retryable: false,
   });
-  expect(await ask(hub, "FROM plant.valves", { require_complete: true })).toMatchObject({ complete: true });
+  expect(await askHub(hub, "FROM plant.valves", { require_complete: true })).toMatchObject({ complete: true });
   const csv = await hub.fetch("POST", "/api/v1/query", { sql: "FROM plant.pumps", format: "csv" });
   expect(csv.headers.get("hubward-complete")).toBe("false");
   const tables = {
@@ -65,7 +61,7 @@ test("an answer says what is declared but not held, and what is lost", async () 
     "SELECT value, run FROM plant.pumps JOIN hubward.artifacts ON _artifact = artifact": [[1, "r1"]],
     "FROM hubward.gaps": [],
   };
-  for (const [sql, data] of Object.entries(tables)) expect(await ask(hub, sql)).toMatchObject({ data });
+  for (const [sql, data] of Object.entries(tables)) expect(await askHub(hub, sql)).toMatchObject({ data });
 });
 
 test("--through names each spoke that has been silent", async () => {
@@ -91,11 +87,11 @@ test("--through names each spoke that has been silent", async () => {
     "csv",
   ]);
   expect(passed).toMatchObject({ code: 0, stdout: "value\n1\n", stderr: expect.stringMatching(/^Complete: /) });
-  expect((await ask(hub, sql, { through: "2099-01-01" })).silent).toMatchObject([
+  expect((await askHub(hub, sql, { through: "2099-01-01" })).silent).toMatchObject([
     { spoke: "ferry" },
     { spoke: "ship" },
   ]);
-  expect((await ask(hub, sql, { through, labels: { sea: "nroth" } })).code).toBe("no_such_label");
+  expect((await askHub(hub, sql, { through, labels: { sea: "nroth" } })).code).toBe("no_such_label");
 });
 
 test("trace goes from a row to its run, and writes a proof that checks offline, even after compaction", async () => {
@@ -105,7 +101,7 @@ test("trace goes from a row to its run, and writes a proof that checks offline, 
   await run(spoke, "r1", [1, 2, 3]);
   await spoke.sync();
   await hub.call("POST", "/api/v1/compact");
-  const [[artifact]] = (await ask(hub, "SELECT _artifact FROM plant.pumps WHERE value = 2")).data;
+  const [[artifact]] = (await askHub(hub, "SELECT _artifact FROM plant.pumps WHERE value = 2")).data;
   const file = site.path("proof.json");
   const traced: Trace = JSON.parse((await hubward(hub.dir, ["trace", artifact, "--proof", file, "--json"])).stdout);
   expect(traced).toMatchObject({ route: "link", location: null, receipt: { hub: "hub" } });
@@ -133,7 +129,7 @@ test("retracting a run hides its rows, those that arrive later too, on the recor
   const site = testSite();
   const hub = await startHub(site);
   const spoke = await startSpoke(site, hub, "ship");
-  const values = async () => (await ask(hub, "SELECT value FROM plant.pumps ORDER BY 1")).data.flat();
+  const values = async () => (await askHub(hub, "SELECT value FROM plant.pumps ORDER BY 1")).data.flat();
   await run(spoke, "good", [1]);
   await run(spoke, "bad", [2, 3]);
   await spoke.sync();

@@ -200,6 +200,22 @@ describe("schemas", () => {
     expect(reply.completeness.notices.at(-1)).toMatch(/clashes.*VARCHAR in ship-1\/mixed\/v4\/2.parquet\.$/);
   });
 
+  test("a change log is also offered as its current state, for each spoke apart", async () => {
+    const log = (rows: string) => `FROM (VALUES ${rows}) t(_op, _position, _seq, _key, v)`;
+    await hub.deliver("ship-1", {
+      "db/items/2.parquet": log("('update', 5, 0, 'a', 2), ('update', 5, 1, 'a', 3), ('delete', 6, 0, 'b', NULL)"),
+      "db/items/1.parquet": log(
+        "('insert', 1, 0, 'old', 0), ('truncate', 2, 0, NULL, NULL), ('snapshot', 2, 1, 'a', 1), ('snapshot', 2, 2, 'b', 1)",
+      ),
+    });
+    await hub.deliver("ship-2", { "db/items/1.parquet": log("('insert', 1, 0, 'a', 9)") });
+    expect(await hub.rows("SELECT * EXCLUDE (_artifact) FROM db.items_current ORDER BY v")).toEqual([
+      [3, "ship-1"],
+      [9, "ship-2"],
+    ]);
+    expect(await hub.rows("FROM db.items_current WHERE v = 2")).toEqual([]);
+  });
+
   test("decimals of different scales stay numbers while their values fit", async () => {
     await hub.deliver("ship-1", {
       "mixed/scales/1.parquet": "SELECT 12345678901234567890.5::DECIMAL(38,1) AS v",

@@ -1,12 +1,16 @@
+import { EventEmitter } from "node:events";
 import type { Insertable } from "kysely";
 import { sql } from "kysely";
 import { Mutex } from "../../../src/system/mutex.js";
 import type { HubNode } from "../../node.js";
 import type { Workers } from "../worker/pool.js";
+import { recordChanges } from "./changes.js";
 import { type CatalogFile, fileName } from "./files.js";
 import type { Inspection } from "./inspect.js";
+import { isPartition, replacedBy } from "./partitions.js";
+import { dropFile } from "./removal.js";
 import { retractLateArrivals } from "./retractions.js";
-import { allTime, type CatalogDb, type CatalogTables } from "./schema.js";
+import { allTime, type CatalogDb, type CatalogTables, topTier } from "./schema.js";
 import { Registrar } from "./tables.js";
 
 const batchFiles = 500;
@@ -30,6 +34,8 @@ async function findingsOf(registrar: Registrar, table: number, seen: Inspection)
 /** Knows which files make up each table, and what is in them. */
 export class Catalog {
   readonly db: CatalogDb;
+  /** `changed`: `catalog_changes` is gaining rows. */
+  readonly events = new EventEmitter<{ changed: [] }>().setMaxListeners(0);
   /** Held for each change and each look at the files, so that a reader sees all of a change or none of it. */
   readonly #lock = new Mutex();
   /** False once everything that was committed has been indexed. */
@@ -71,6 +77,12 @@ export class Catalog {
     return this.#lock.run(() => this.db.transaction().execute(work));
   }
 
+  /** Notes that these artifacts' rows have joined or left their tables. */
+  async noteChanges(trx: CatalogDb, artifacts: number[]): Promise<void> {
+    await recordChanges(trx, artifacts);
+    this.events.emit("changed");
+  }
+
   /** Reads all of a file again and records whether that worked. Returns what is wrong with it. */
   async recheck(file: CatalogFile): Promise<string | undefined> {
     const local = await this.node.store.localFile(file.location);
@@ -78,6 +90,13 @@ export class Catalog {
     await this.change(async (trx) => {
       const row = await trx.selectFrom("catalog_files").selectAll().where("id", "=", file.id).executeTakeFirst();
       if (!row) return;
+      const parts = trx.selectFrom("catalog_artifacts").select("artifact_id").where("file_id", "=", file.id);
+      if (row.problem !== null && !("problem" in seen)) {
+        await this.noteChanges(
+          trx,
+          (await parts.execute()).map(({ artifact_id }) => artifact_id),
+        );
+      }
       const update = trx.updateTable("catalog_files").where("id", "=", file.id);
       if (row.layout_id !== null) {
         await update.set({ problem: "problem" in seen ? seen.problem : null }).execute();
@@ -149,7 +168,8 @@ export class Catalog {
         const table_id = await registrar.table(path);
         const found = await findingsOf(registrar, table_id, inspections[index] as Inspection);
         if (found.problem) log.warn({ artifact: fileName({ spoke_id, path, location: "" }) }, found.problem);
-        files.push({ ...found, table_id, spoke_id, artifact_id: id, size, tier: 0, added_at: system.clock.now() });
+        const tier = spoke_id === this.node.id && isPartition(path) ? topTier : 0;
+        files.push({ ...found, table_id, spoke_id, artifact_id: id, size, tier, added_at: system.clock.now() });
       }
       if (files.length > 0) {
         const added = await trx
@@ -159,10 +179,15 @@ export class Catalog {
           .$narrowType<{ artifact_id: number }>()
           .execute();
         await trx.insertInto("catalog_artifacts").values(added).execute();
-        await retractLateArrivals(
-          trx,
-          arrivals.map(({ id }) => id),
-        );
+        const ids = arrivals.map(({ id }) => id);
+        await retractLateArrivals(trx, ids);
+        await this.noteChanges(trx, ids);
+        for (const arrival of arrivals.filter(({ spoke_id, path }) => spoke_id === this.node.id && isPartition(path))) {
+          for (const { id, file_id } of await replacedBy(trx, arrival)) {
+            await this.noteChanges(trx, [id]);
+            await dropFile(trx, file_id);
+          }
+        }
       }
       if (progress !== undefined) await trx.updateTable("catalog_progress").set({ artifact_id: progress }).execute();
     });

@@ -44,6 +44,10 @@ export type CatalogTables = {
   };
   /** Where each artifact's rows are. `file_id` is null once they have expired. */
   catalog_artifacts: { artifact_id: number; file_id: number | null; rows: number; min_time: number; max_time: number };
+  /** Each span of time in which a table gained or lost rows, other than by expiry. Both ends count. */
+  catalog_changes: { id: Generated<number>; table_id: number; min_time: number; max_time: number };
+  /** For each list of tables in an `on_arrival`, the last change that started a run. */
+  arrival_marks: { tables: string; change_id: number };
   /** Files that no table reads any more, or does not read yet. They are deleted when no query can be using them. */
   catalog_garbage: { location: string };
   retractions: { artifact_id: number; at: number; by: string; reason: string };
@@ -52,6 +56,9 @@ export type CatalogTables = {
 };
 
 export type CatalogDb = Kysely<HubTables & CatalogTables>;
+
+/** A file of this tier is never merged, so no row is rewritten more often than this. */
+export const topTier = 4;
 
 export const allTime = { min_time: -8.64e15, max_time: 8.64e15 };
 
@@ -158,4 +165,20 @@ const createFiles: Migration = async ({ schema }) => {
   await schema.createIndex("gaps_by_table").on("gaps").expression(sql`lower(table_name), spoke_id, state`).execute();
 };
 
-export const catalogMigrations: Migration[] = [createTables, createFiles];
+const createChanges: Migration = async ({ schema }) => {
+  await schema
+    .createTable("catalog_changes")
+    .addColumn("id", "integer", key)
+    .addColumn("table_id", "integer", required)
+    .addColumn("min_time", "bigint", required)
+    .addColumn("max_time", "bigint", required)
+    .execute();
+  await schema.createIndex("catalog_changes_by_table").on("catalog_changes").columns(["table_id", "id"]).execute();
+  await schema
+    .createTable("arrival_marks")
+    .addColumn("tables", "text", key)
+    .addColumn("change_id", "bigint", required)
+    .execute();
+};
+
+export const catalogMigrations: Migration[] = [createTables, createFiles, createChanges];

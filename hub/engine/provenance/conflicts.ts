@@ -1,7 +1,9 @@
 import { sql } from "kysely";
 import { Fault } from "../../../protocol/fault.js";
+import type { State } from "../../../src/state/state.js";
 import { isoTime } from "../../../src/text/format.js";
 import { artifactName } from "../catalog/files.js";
+import type { CatalogDb } from "../catalog/schema.js";
 import type { Engine } from "../engine.js";
 import { copiesNamed } from "./find.js";
 
@@ -59,8 +61,14 @@ export async function resolveConflict(engine: Engine, artifact: string, keep: st
     throw new Fault("usage", "unknown_copy", `${keep} does not name exactly one copy of ${artifact}.`, remedy);
   }
   // No query is planned between the old copy leaving the tables and the new one joining them.
-  await engine.catalog.current(() =>
-    engine.node.committer.resolveConflict(conflict.spoke, conflict.path, chosen.sha256),
+  const { catalog, node } = engine;
+  const noteChanges = (trx: State): Promise<void> =>
+    catalog.noteChanges(
+      trx as CatalogDb,
+      copies.map(({ id }) => id),
+    );
+  await catalog.current(() =>
+    node.committer.resolveConflict(conflict.spoke, conflict.path, chosen.sha256, noteChanges),
   );
   return (await conflictAt(engine, artifact)) as Conflict;
 }

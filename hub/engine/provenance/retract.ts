@@ -28,6 +28,7 @@ export async function setRetracted({ db, catalog }: Engine, target: string, why?
     let rows = 0;
     await db.transaction().execute(async (trx) => {
       await (why ? retract(trx, ids, why) : reinstate(trx, ids));
+      await catalog.noteChanges(trx, ids);
       if (isRun)
         await trx
           .deleteFrom("retracted_runs")

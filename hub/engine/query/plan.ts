@@ -10,8 +10,14 @@ import { systemDatabase, systemTable } from "../provenance/system-tables.js";
 import { badSql } from "../sql/faults.js";
 import { fold } from "../sql/quote.js";
 import type { Reference } from "../sql/statement.js";
-import { type ScannedFile, selectRows, type View } from "../sql/views.js";
+import { inSpans, type ScannedFile, type Span, selectRows, type View } from "../sql/views.js";
+import { currentSuffix, isChangeLog, selectCurrent } from "./change-log.js";
 import { typeWarnings } from "./warnings.js";
+
+export interface Window {
+  table: number;
+  spans: Span[];
+}
 
 interface Scan {
   columns: Column[];
@@ -29,6 +35,7 @@ export class Plan {
     private readonly engine: Engine,
     private readonly scope: Scope,
     private readonly scratch: string,
+    private readonly window?: Window,
   ) {}
 
   async resolve(references: Reference[], defaultDatabase?: string): Promise<void> {
@@ -55,6 +62,12 @@ export class Plan {
     if (system) return system;
     const allowed = allowsDatabase(scope, database);
     const table = allowed && (await findTable(engine.db, database, name));
+    if (table && table.id === this.window?.table) {
+      const { columns, files } = await this.#scan(table, this.window.spans);
+      return `FROM (${selectRows(columns, files)}) WHERE ${inSpans(this.window.spans)}`;
+    }
+    const current = allowed && !table && (await this.#selectCurrent(database, name, filters));
+    if (current) return current;
     const scan = table ? await this.#scan(table, filters) : await this.#scanSpoke(database, name, filters);
     if (scan) return selectRows(scan.columns, scan.files);
     if (!allowed) throw outOfScope(`${database}.${name}`);
@@ -92,6 +105,19 @@ export class Plan {
       warnings: typeWarnings(tableName(table), columns, layouts, readable),
     });
     return { columns, files };
+  }
+
+  /** The rows that a change log's source table has now. Any file may bear on them, whatever its times. */
+  async #selectCurrent(database: string, name: string, filters: Filter[]): Promise<string | undefined> {
+    const { db } = this.engine;
+    const log =
+      fold(name).endsWith(currentSuffix) && (await findTable(db, database, name.slice(0, -currentSuffix.length)));
+    if (!log || !isChangeLog(await columnsOf(db, log.id))) return undefined;
+    const { columns, files } = await this.#scan(
+      log,
+      filters.map(({ spokes }) => ({ spokes })),
+    );
+    return selectCurrent(columns, selectRows(columns, files));
   }
 
   /** Arc's `"spoke".database`: every table of that database, for one spoke, united by column name. */

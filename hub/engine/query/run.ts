@@ -7,7 +7,7 @@ import type { Format } from "../formats/formats.js";
 import { assess, type Completeness, type Demand, demand } from "../provenance/completeness.js";
 import type { Piece, Statement } from "../sql/session.js";
 import type { Worker } from "../worker/pool.js";
-import { Plan } from "./plan.js";
+import { Plan, type Window } from "./plan.js";
 
 export interface Query extends Statement {
   format: Format;
@@ -16,6 +16,8 @@ export interface Query extends Statement {
   scope?: Scope;
   /** Refuses to answer from tables with gaps. */
   require?: Demand;
+  /** Shows only the rows of one table that are in these spans of time. */
+  within?: Window;
   /** Aborts when the client leaves. */
   signal?: AbortSignal;
 }
@@ -123,7 +125,7 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
       { sql, parameters, database },
       isLimited(scope) ? JSON.stringify(scope) : "",
     );
-    const planned = new Plan(engine, scope, worker.limits.scratch);
+    const planned = new Plan(engine, scope, worker.limits.scratch, query.within);
     plan = planned;
     completeness = await engine.catalog.current(async () => {
       const unresolved = await planned.resolve(references, database).catch(Fault.from);

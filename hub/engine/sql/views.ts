@@ -18,6 +18,17 @@ export interface ScannedFile {
   layout: Layout;
 }
 
+/** Half-open, in Unix milliseconds. */
+export interface Span {
+  from: number;
+  to: number;
+}
+
+export function inSpans(spans: Span[]): string {
+  const at = (ms: number): string => `make_timestamptz(${BigInt(ms) * 1000n})`;
+  return `(${spans.map(({ from, to }) => `time >= ${at(from)} AND time < ${at(to)}`).join(" OR ") || "false"})`;
+}
+
 type Output = Pick<Column, "id" | "name" | "type">;
 
 function read({ source, part }: Field): string {

@@ -1,10 +1,11 @@
 import { sql } from "kysely";
 import type { Report } from "../../../src/http/progress.js";
 import { hiddenArtifacts } from "../catalog/files.js";
+import { topTier } from "../catalog/schema.js";
 import type { Table } from "../catalog/tables.js";
 import type { Engine } from "../engine.js";
 import { type Input, merge, selectInputs, withLayouts } from "./merge.js";
-import { chooseMerges, smallBytes, topTier } from "./tiers.js";
+import { chooseMerges, smallBytes } from "./tiers.js";
 
 export interface CompactOptions {
   /** Merges all that it can, not only the tiers that are full. */

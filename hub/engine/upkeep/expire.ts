@@ -1,11 +1,12 @@
 import { sql } from "kysely";
 import { inChunks } from "../../../src/state/state.js";
 import { isoTime } from "../../../src/text/format.js";
+import { dropArtifacts, dropFile } from "../catalog/removal.js";
 import { allTime, type CatalogDb } from "../catalog/schema.js";
 import { listTables, type Table, tableName } from "../catalog/tables.js";
 import type { Engine } from "../engine.js";
 import { fold } from "../sql/quote.js";
-import { discard, discardOriginals, merge, selectInputs, withLayouts } from "./merge.js";
+import { merge, selectInputs, withLayouts } from "./merge.js";
 
 export interface ExpireOptions {
   /** How long to keep rows, in milliseconds, by `database.table`, `database.*` or `*`. */
@@ -29,27 +30,6 @@ export interface Expired {
 function periodOf(table: Table, periods: Record<string, number>): number | undefined {
   const byName = new Map(Object.entries(periods).map(([name, ms]) => [fold(name), ms]));
   return byName.get(fold(tableName(table))) ?? byName.get(fold(`${table.database}.*`)) ?? byName.get("*");
-}
-
-/** Takes artifacts' rows out of their table for good. The hub still knows that it had them. */
-export async function dropArtifacts(trx: CatalogDb, artifacts: number[]): Promise<void> {
-  await discardOriginals(trx, artifacts);
-  for (const some of inChunks(artifacts)) {
-    await trx.updateTable("catalog_artifacts").set({ file_id: null }).where("artifact_id", "in", some).execute();
-  }
-}
-
-export async function dropFile(trx: CatalogDb, file: number): Promise<void> {
-  const parts = await trx.selectFrom("catalog_artifacts").select("artifact_id").where("file_id", "=", file).execute();
-  await dropArtifacts(
-    trx,
-    parts.map(({ artifact_id }) => artifact_id),
-  );
-  const gone = await trx.deleteFrom("catalog_files").where("id", "=", file).returning("location").execute();
-  await discard(
-    trx,
-    gone.flatMap(({ location }) => location ?? []),
-  );
 }
 
 async function expireTable(engine: Engine, table: Table, cutoff: number, options: ExpireOptions): Promise<Expired> {

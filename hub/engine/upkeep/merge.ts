@@ -3,10 +3,11 @@ import path from "node:path";
 import { inChunks } from "../../../src/state/state.js";
 import type { Column, Layout } from "../catalog/columns.js";
 import { artifactName, type CatalogFile, fileName, selectFiles } from "../catalog/files.js";
-import type { CatalogDb } from "../catalog/schema.js";
+import { discard, discardOriginals } from "../catalog/removal.js";
+import { type CatalogDb, topTier } from "../catalog/schema.js";
 import { columnsOf, layoutsOf, Registrar, type Table } from "../catalog/tables.js";
 import { type Engine, mergedFolder } from "../engine.js";
-import { type Candidate, topTier } from "./tiers.js";
+import type { Candidate } from "./tiers.js";
 import type { MergeJob } from "./write-merged.js";
 
 export interface Input extends CatalogFile, Candidate {
@@ -27,28 +28,6 @@ export async function withLayouts(db: CatalogDb, rows: Omit<Input, "layout">[]):
     rows.map((row) => row.layout_id as number),
   );
   return rows.map((row) => ({ ...row, layout: layouts.get(row.layout_id as number) as Layout }));
-}
-
-export async function discard(trx: CatalogDb, locations: string[]): Promise<void> {
-  for (const some of inChunks(locations.map((location) => ({ location })))) {
-    await trx
-      .insertInto("catalog_garbage")
-      .values(some)
-      .onConflict((conflict) => conflict.doNothing())
-      .execute();
-  }
-}
-
-/** Lets go of artifacts' own files. Their rows in `artifacts` stay, so a redelivery is still already present. */
-export async function discardOriginals(trx: CatalogDb, artifacts: number[]): Promise<void> {
-  for (const some of inChunks(artifacts)) {
-    const rows = await trx.selectFrom("artifacts").select("location").where("id", "in", some).execute();
-    await discard(
-      trx,
-      rows.flatMap(({ location }) => location ?? []),
-    );
-    await trx.updateTable("artifacts").set({ location: null }).where("id", "in", some).execute();
-  }
 }
 
 /** The table's columns that the inputs fill, with the types that they have there. */

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { type Candidate, chooseMerges, topTier } from "./tiers.js";
+import { topTier } from "../catalog/schema.js";
+import { type Candidate, chooseMerges } from "./tiers.js";
 
 const layout = { width: 0, fields: [] };
 

@@ -1,7 +1,5 @@
 import type { Layout } from "../catalog/columns.js";
 
-/** A file of this tier is never merged again, so no row is rewritten more often than this. */
-export const topTier = 4;
 const fanIn = 16;
 const targetBytes = 256e6;
 /** A larger file gains nothing from merging. */

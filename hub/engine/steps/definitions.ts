@@ -1,0 +1,41 @@
+import { z } from "zod";
+import { duration } from "../../../src/config/units.js";
+import { tableName } from "../../../src/pipeline/definition/options.js";
+import type { StepDefinition } from "../../../src/pipeline/step.js";
+import type { HubNode } from "../../node.js";
+import { engineOf } from "../engine.js";
+import { answerRollup, isRolledUp, type RollupOptions, type RollupQuestion } from "./rollup-plan.js";
+
+const select = z.string().trim().min(1);
+
+const sql: StepDefinition<{ query: string; require_complete: boolean }, HubNode> = {
+  name: "sql",
+  summary: "Reads the answer to a query over the hub's tables.",
+  inputs: 0,
+  shorthand: "query",
+  sql: ["query"],
+  options: z.strictObject({ query: select, require_complete: z.boolean().default(false) }),
+  implementation: new URL("./sql.js", import.meta.url),
+};
+
+const rollup: StepDefinition<RollupOptions, HubNode> = {
+  name: "rollup",
+  summary: "Keeps a table of a query's results by interval, computing again the intervals that change.",
+  inputs: 0,
+  output: true,
+  sql: ["query"],
+  options: z
+    .strictObject({
+      source: tableName,
+      every: duration.refine((ms) => ms >= 1000 && ms <= 366 * 86_400_000, "must be from 1s to 366d"),
+      query: select,
+      table: tableName,
+    })
+    .refine(({ source, table }) => source.toLowerCase() !== table.toLowerCase(), "table must not be the source"),
+  implementation: new URL("./rollup.js", import.meta.url),
+  claims: ({ table }) => [`the rollup table ${table.toLowerCase()}`],
+  idle: async (options, { node, state }) => isRolledUp(engineOf(node), options, await state("cursor")),
+  answer: (question, options, { node }) => answerRollup(engineOf(node), options, question as RollupQuestion),
+};
+
+export const hubSteps: StepDefinition<unknown, HubNode>[] = [sql, rollup];
