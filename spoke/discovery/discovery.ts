@@ -28,6 +28,8 @@ const batch = { files: 500, ms: 400 };
 const revisits = { background: 100, asked: 10_000 };
 /** A folder's change time is coarse: a second change this soon after might not move it. */
 const racyMs = 2000;
+/** Sending shares the thread, and needs many short turns. */
+const turnMs = 2;
 const mostProblems = 100;
 
 const isUnfinished = (name: string): boolean => /\.(part|tmp)$/i.test(name);
@@ -40,6 +42,7 @@ export class Discovery {
   #settling: Settling = new Map();
   #found: NewArtifact[] = [];
   #foundAt = 0;
+  #yieldedAt = 0;
   #revisitBelow = Number.MAX_SAFE_INTEGER;
   readonly #mutex = new Mutex();
 
@@ -201,6 +204,10 @@ export class Discovery {
       // A file that changed while it was hashed is not complete after all.
       if (found && files.isUnchanged(found)) this.#found.push(found);
       else complete = false;
+      if (clock.elapsed() - this.#yieldedAt > turnMs) {
+        await setImmediate();
+        this.#yieldedAt = clock.elapsed();
+      }
       if (this.#found.length >= batch.files || clock.elapsed() - this.#foundAt > batch.ms) await this.#commit();
     }
     return complete;

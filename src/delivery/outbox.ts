@@ -108,8 +108,8 @@ export class Outbox {
   }
 
   async claim(seqs: Ranges): Promise<void> {
-    const claimed = updateOn(this.node.db).set({ state: "in_flight", bytes_sent: sql`coalesce(bytes_sent, 0)` });
-    for (const some of inChunks(seqs, 200)) await within(claimed.where(awaitingDelivery), some).execute();
+    const claimed = { state: "in_flight" as const, bytes_sent: sql<number>`coalesce(bytes_sent, 0)` };
+    await this.node.db.transaction().execute((trx) => within(updateOn(trx).set(claimed).where(awaitingDelivery), seqs));
   }
 
   /** Puts artifacts in flight back in the queue, all of them unless some are named. */
@@ -129,8 +129,7 @@ export class Outbox {
     const query = updateOn(trx)
       .set((row) => ({ state: "synced", synced_at, bytes_sent: row.ref("size"), last_error: null, their_sha256: null }))
       .where("state", "!=", "synced");
-    let count = 0;
-    for (const some of inChunks(seqs, 200)) count += await changed(within(query, some));
+    const count = await within(query, seqs);
     if (count > 0) await lastSyncedFact.write(trx, synced_at);
     this.tally.synced += count;
     return count;
@@ -146,9 +145,7 @@ export class Outbox {
     const query = updateOn(trx)
       .set({ state: "pending", synced_at: null, bytes_sent: 0, bundle_id: null, last_error })
       .where("state", "=", "synced");
-    let count = 0;
-    for (const some of inChunks(seqs, 200)) count += await changed(within(query, some));
-    return count;
+    return within(query, seqs);
   }
 
   /** For a refusal that trying again will not change. */
@@ -223,6 +220,9 @@ export class Outbox {
   }
 }
 
-function within(query: Update, seqs: Ranges): Update {
-  return query.where((row) => row.or(seqs.map(([first, last]) => row.between("seq", first, last))));
+/** One statement for each range, since with several the planner would scan a whole state instead. */
+async function within(query: Update, seqs: Ranges): Promise<number> {
+  let count = 0;
+  for (const [first, last] of seqs) count += await changed(query.where("seq", ">=", first).where("seq", "<=", last));
+  return count;
 }

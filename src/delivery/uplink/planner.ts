@@ -44,7 +44,8 @@ interface Upload {
   openRequests: number;
 }
 
-const pack = { artifacts: 1000, bytes: 6 << 20, otherEntries: 2000, otherEntryBytes: 2 << 20 };
+// A full pack is one group commit on the hub.
+const pack = { artifacts: 500, bytes: 3.5 * 2 ** 20, otherEntries: 2000, otherEntryBytes: 2 << 20 };
 /** A compressed upload goes in slices of this size, so that its effort can follow the link. */
 const compressedSliceBytes = 8 << 20;
 const entryBytesBesidePath = 260;
