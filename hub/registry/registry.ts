@@ -15,11 +15,14 @@ export const labels = z.record(labelKey, plainText(256), {
 export type Labels = z.infer<typeof labels>;
 
 /** The token is sealed too, so that the join code of a rotation can carry it. Requests are checked by its hash. */
-const access = z.object({ secret: z.string(), token: z.string() });
-export type SpokeAccess = z.infer<typeof access>;
+const access = z.object({ secret: z.string(), token: z.string(), former: z.array(z.string()).default([]) });
+export type SpokeAccess = Omit<z.infer<typeof access>, "former">;
+const formerSecretsKept = 4;
 
 export interface Credentials {
   secret: string;
+  /** Rotated out, newest first. They still speak for a drive that left before the rotation, never for a request. */
+  formerSecrets: string[];
   publicKey: string | null;
 }
 
@@ -115,8 +118,10 @@ export class Registry {
   async rotate(id: string): Promise<SpokeAccess> {
     const row = await this.#row(id);
     if (!row) throw unknownSpoke(id);
-    const granted = { ...this.#open(row.sealed_secret), secret: this.#freshSecret() };
-    const sealed_secret = this.vault.seal(JSON.stringify(granted));
+    const old = this.#open(row.sealed_secret);
+    const granted = { token: old.token, secret: this.#freshSecret() };
+    const former = [old.secret, ...old.former].slice(0, formerSecretsKept);
+    const sealed_secret = this.vault.seal(JSON.stringify({ ...granted, former }));
     await this.#db.updateTable("spokes").set({ sealed_secret }).where("id", "=", id).execute();
     return granted;
   }
@@ -141,7 +146,8 @@ export class Registry {
       const remedy = `Run \`hubward spokes enable ${id}\` on the hub.`;
       throw new Fault("unauthenticated", "spoke_disabled", `Spoke ${id} is disabled.`, remedy);
     }
-    return { secret: this.#open(row.sealed_secret).secret, publicKey: row.public_key };
+    const { secret, former } = this.#open(row.sealed_secret);
+    return { secret, formerSecrets: former, publicKey: row.public_key };
   }
 
   /** Binds a spoke's key once. The caller has checked the secret, and the key's signature of the same message. */
@@ -176,7 +182,7 @@ export class Registry {
     return this.#db.selectFrom("spokes").selectAll().where("id", "=", id).executeTakeFirst();
   }
 
-  #open(sealed: string): SpokeAccess {
+  #open(sealed: string): z.infer<typeof access> {
     return access.parse(JSON.parse(this.vault.open(sealed)));
   }
 
