@@ -1,4 +1,172 @@
-import type { Module } from "../../src/node/module.js";
+import { z } from "zod";
+import { fingerprint } from "../../protocol/crypto.js";
+import { Fault } from "../../protocol/fault.js";
+import { duration, size } from "../../src/config/units.js";
+import type { AllowedPaths } from "../../src/courier/allowed.js";
+import { absolutePath, driveSettings } from "../../src/courier/settings.js";
+import { type Report, withProgress } from "../../src/http/progress.js";
+import type { Module, Service } from "../../src/node/module.js";
+import { Mutex } from "../../src/system/mutex.js";
+import { formatBytes, formatDuration, isoTime, plural } from "../../src/text/format.js";
 import type { SpokeNode } from "../node.js";
+import { spokeSyncRoute } from "../routes.js";
+import type { Bundles } from "./bundles.js";
+import type { ExportRequest, ExportResult } from "./export.js";
+import { type BundleTables, createBundleTables } from "./schema.js";
 
-export const exporting: Module<SpokeNode> = { name: "exporting", open: () => ({}) };
+const settings = {
+  bundles: driveSettings
+    .extend({
+      seal: z.boolean().default(false),
+      // Long enough for a monthly drive to come back, and shorter than the hub keeps the parts of a spanning file.
+      reoffer_after: duration.prefault("45d"),
+      max_size: size.optional(),
+      // A pack is also the most that an interruption can waste.
+      pack_size: size
+        .refine((bytes) => bytes >= 64 << 10 && bytes <= 3 * 2 ** 30, "must be 64KiB to 3GiB, to fit FAT32")
+        .prefault("256MiB"),
+    })
+    .prefault({}),
+};
+
+/** What the spoke's work with drives shares. */
+export interface Courier {
+  node: SpokeNode;
+  settings: z.infer<typeof settings.bundles>;
+  bundles: Bundles;
+  allowed: AllowedPaths;
+}
+
+const exportRequest = z.object({
+  path: absolutePath,
+  format: z.enum(["hubward", "arc"]).optional(),
+  seal: z.boolean().optional(),
+  limit: z.int().min(0).optional(),
+  max_size: size.optional(),
+});
+
+const access = "admin";
+const reviewEveryMs = 3_600_000;
+
+/** One thing at a time is done with drives. Their code loads on first use, since an idle spoke has no memory to spare. */
+class Drives {
+  readonly #mutex = new Mutex();
+
+  constructor(
+    private readonly node: SpokeNode,
+    private readonly settings: Courier["settings"],
+  ) {}
+
+  with<T>(work: (courier: Courier) => Promise<T>): Promise<T> {
+    const { node, settings } = this;
+    return this.#mutex.run(async () => {
+      const { Bundles } = await import("./bundles.js");
+      const { AllowedPaths } = await import("../../src/courier/allowed.js");
+      const allowed = new AllowedPaths(node, settings.allowed_dirs);
+      return work({ node, settings, allowed, bundles: new Bundles(node.delivery) });
+    });
+  }
+
+  export(request: ExportRequest, report: Report | undefined, signal: AbortSignal): Promise<ExportResult> {
+    return this.with(async (courier) => {
+      const { Export } = await import("./export.js");
+      const { Meter } = await import("../../src/courier/meter.js");
+      return new Export(courier, request, new Meter(report, signal)).run();
+    });
+  }
+
+  unanswered(): Promise<Pick<BundleTables["bundles"], "id" | "created_at" | "artifacts" | "bytes">[]> {
+    const rows = this.node.db.withTables<BundleTables>().selectFrom("bundles").where("state", "=", "exported");
+    return rows.select(["id", "created_at", "artifacts", "bytes"]).orderBy("number").execute();
+  }
+
+  async review(): Promise<void> {
+    if ((await this.unanswered()).length > 0)
+      await this.with(({ bundles }) => bundles.review(this.settings.reoffer_after));
+  }
+
+  async watch(signal: AbortSignal): Promise<void> {
+    const { node, settings } = this;
+    const { watchDrives } = await import("../../src/courier/watch.js");
+    const { exportLines } = await import("./text.js");
+    const attend = async (path: string): Promise<{ ok: boolean; lines: string[] }> => {
+      const result = await this.export({ path }, undefined, signal);
+      return { ok: result.acks.refused.length === 0, lines: exportLines(result, settings.seal) };
+    };
+    const tag = fingerprint(node.delivery.identity.key.publicKey).slice(0, 8);
+    const title = `Hubward spoke ${settings.seal ? tag : node.id}`;
+    await watchDrives(
+      node,
+      settings,
+      { reportName: `report-spoke-${tag}.txt`, title, discreet: settings.seal, attend },
+      signal,
+    );
+  }
+}
+
+function addRoutes({ api }: SpokeNode, drives: Drives): void {
+  api.post(
+    `${spokeSyncRoute}/export`,
+    { summary: "Writes a bundle to a drive.", access, body: exportRequest },
+    (call) => withProgress(call.c, (report, signal) => drives.export(call.body, report, signal)),
+  );
+
+  api.post(
+    `${spokeSyncRoute}/export/:id/revert`,
+    { summary: "Frees a lost bundle's artifacts.", access },
+    ({ param }) =>
+      drives.with(async ({ bundles }) => {
+        const bundle = await bundles.get(param("id").toUpperCase());
+        if (!bundle) {
+          const remedy = "`hubward status` lists the bundles that wait for an ack.";
+          throw new Fault("not_found", "unknown_bundle", `This spoke has no bundle ${param("id")}.`, remedy);
+        }
+        return {
+          bundle_id: bundle.id,
+          reverted: bundle.state === "answered" ? 0 : await bundles.close(bundle, "reverted"),
+        };
+      }),
+  );
+
+  const acking = { summary: "Applies the acks on a drive.", access, body: z.object({ path: absolutePath }) } as const;
+  api.post(`${spokeSyncRoute}/ack`, acking, async ({ c, body }) => {
+    const { applyAcksAt } = await import("./acks.js");
+    const result = await drives.with((courier) => applyAcksAt(courier, body.path));
+    // Arc's clients expect 400 for an invalid ack. Its kind still makes the command exit 3.
+    return result.refused[0] ? c.json({ ...result, ...result.refused[0] }, 400) : result;
+  });
+}
+
+export const exporting: Module<SpokeNode, typeof settings> = {
+  name: "exporting",
+  settings,
+  migrations: [createBundleTables],
+  open(node, { bundles: config }): Service {
+    const { clock } = node.system;
+    const drives = new Drives(node, config);
+    addRoutes(node, drives);
+    async function keepReviewing(signal: AbortSignal): Promise<void> {
+      while (!signal.aborted) {
+        await drives.review().catch((err: unknown) => node.log.error({ err }, "cannot review unanswered bundles"));
+        await clock.sleep(Math.max(1000, Math.min(reviewEveryMs, config.reoffer_after || reviewEveryMs)), signal);
+      }
+    }
+    return {
+      async run(signal) {
+        await Promise.all([keepReviewing(signal), config.auto && drives.watch(signal)]);
+      },
+      async status() {
+        const open = await drives.unanswered();
+        const unanswered_bundles = open.map(({ id, created_at, artifacts, bytes }) => {
+          return { bundle_id: id, created_at: isoTime(created_at), artifacts, bytes };
+        });
+        const lines = open.slice(0, 10).map(({ id, created_at, artifacts, bytes }) => {
+          const cargo = `${plural(artifacts, "artifact")} (${formatBytes(bytes)})`;
+          return `bundle   ${id}: ${cargo}, unanswered for ${formatDuration(clock.now() - created_at)}`;
+        });
+        if (open.length > lines.length) lines.push(`         and ${open.length - lines.length} more; --json lists all`);
+        return { fields: { unanswered_bundles }, lines };
+      },
+    };
+  },
+};

@@ -1,0 +1,80 @@
+import { createHash, type Hash } from "node:crypto";
+import { Fault } from "../../protocol/fault.js";
+import type { Meter } from "../../src/courier/meter.js";
+import type { ArtifactFiles, Part } from "../../src/delivery/files.js";
+import type { OutboxRow } from "../../src/delivery/schema.js";
+
+export const unstableCode = "unstable_source";
+
+/** How far each artifact that goes in slices has been hashed. */
+type Hashes = Map<number, { hash: Hash; through: number }>;
+
+/** Reads artifacts for a drive and hashes them on the way, since one rotten byte would get the whole bundle refused. */
+export class Sources {
+  /** Artifacts that cannot go. The outbox and the ledger say why. */
+  readonly dropped = new Set<number>();
+  #hashes: Hashes = new Map();
+
+  constructor(
+    private readonly files: ArtifactFiles,
+    private readonly meter: Meter,
+  ) {}
+
+  /** Returns a function that goes back to this point, for writing a pack again. */
+  mark(): () => void {
+    const copy = (from: Hashes): Hashes =>
+      new Map([...from].map(([seq, one]) => [seq, { ...one, hash: one.hash.copy() }]));
+    const saved = copy(this.#hashes);
+    return () => {
+      this.#hashes = copy(saved);
+    };
+  }
+
+  /** A part's bytes. If they turn out to be bad, its artifact is in `dropped` once they end. */
+  async open(part: Part): Promise<AsyncIterable<Buffer> | undefined> {
+    const body = this.dropped.has(part.row.seq) ? undefined : await this.files.open(part);
+    if (body) return this.#checked(part, body);
+    this.dropped.add(part.row.seq);
+    return undefined;
+  }
+
+  async *#checked(
+    { row, offset, length }: Part,
+    body: AsyncIterable<Buffer> | Iterable<Buffer>,
+  ): AsyncGenerator<Buffer> {
+    const earlier = this.#hashes.get(row.seq);
+    const hash = offset === 0 ? createHash("sha256") : earlier?.through === offset ? earlier.hash : undefined;
+    this.#hashes.delete(row.seq);
+    let read = 0;
+    try {
+      for await (const chunk of body) {
+        hash?.update(chunk);
+        read += chunk.length;
+        this.meter.add(chunk.length / 2);
+        yield chunk;
+      }
+    } catch (error) {
+      if (this.meter.signal.aborted || (await this.files.recheck(row))) throw error;
+      this.dropped.add(row.seq);
+      return;
+    }
+    const isLast = offset + length === row.size;
+    if (read !== length || (isLast && hash && hash.digest("hex") !== row.sha256)) return this.#drop(row);
+    if (hash && !isLast) this.#hashes.set(row.seq, { hash, through: offset + length });
+    // Its start went on another drive, or before an interruption.
+    if (isLast && !hash && !(await this.files.recheck(row))) this.dropped.add(row.seq);
+  }
+
+  async #drop(row: OutboxRow): Promise<void> {
+    if (await this.files.recheck(row)) {
+      const message = `${row.path} gave other bytes on a second reading.`;
+      throw new Fault(
+        "unavailable",
+        unstableCode,
+        message,
+        "Export again. If it repeats, check this device's storage.",
+      );
+    }
+    this.dropped.add(row.seq);
+  }
+}
