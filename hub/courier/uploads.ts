@@ -45,6 +45,7 @@ export class Uploads {
     if (!isRepeat) checkListing(bundle, new Map(files.map(({ name, size }) => [name, size])));
     // Named by what is signed, so that one bundle cannot be made to take the hub's disk many times over.
     const upload = sha256(lengthPrefixed(bundle.spoke, bundle.id, format));
+    system.disk.makeFolder(path.join(this.#root, upload));
     for (const [name, bytes] of read) await writeDurably(system.disk, path.join(this.#root, upload, name), bytes);
     const needed = new Map(isRepeat ? [] : [...bundle.files].filter(([name]) => !read.has(name)));
     this.#open.set(upload, { format, files: needed, current: this.#open.get(upload)?.current });

@@ -34,6 +34,8 @@ const backoffMs = [200, 1000, 2000, 4000, 8000];
 export class DriveUpload {
   readonly #client: UploadClient;
   #sliceBytes = slice.most;
+  /** What a proxy has been seen to allow, at most. */
+  #sliceCeiling = slice.most;
   #sent = 0;
   /** The least that the hub has been seen to lack of the current bundle. */
   #lacking = Number.POSITIVE_INFINITY;
@@ -92,7 +94,8 @@ export class DriveUpload {
         const code = codeOf(error);
         // A proxy that refuses a body may also just close the connection.
         const shrinks = (code === tooLargeCode || code === "link_down") && this.#sliceBytes > slice.least;
-        if (shrinks) this.#sliceBytes = Math.max(slice.least, this.#sliceBytes / 4);
+        if (shrinks) this.#sliceBytes = Math.max(slice.least, this.#sliceBytes >> 2);
+        if (code === tooLargeCode) this.#sliceCeiling = this.#sliceBytes;
         if (this.#lacking < lacking || code === "import_in_progress") failures = 0;
         const waitMs = code === "import_in_progress" ? 2000 : backoffMs[failures];
         const passes =
@@ -120,6 +123,7 @@ export class DriveUpload {
         if (now <= have && size > 0) {
           throw new Fault("unavailable", "upload_stuck", `The hub took no more of ${name}.`, "Run it again.");
         }
+        this.#sliceBytes = Math.min(this.#sliceCeiling, Math.ceil(this.#sliceBytes * 1.1));
         [lacking, have] = [lacking - (now - have), now];
       } while (have < size);
     }
@@ -152,7 +156,7 @@ export class DriveUpload {
   }
 }
 
-async function offerOf(folder: string, format: BundleFormat, sizes: Map<string, number>): Promise<UploadOffer> {
+export async function offerOf(folder: string, format: BundleFormat, sizes: Map<string, number>): Promise<UploadOffer> {
   const { manifest, entries } = layouts[format];
   const heads: UploadOffer["heads"] = {};
   for (const name of format === "arc" ? [manifest, entries] : [manifest]) {

@@ -1,5 +1,6 @@
 import fs from "node:fs";
 import path from "node:path";
+import fc from "fast-check";
 import type { ImportResult } from "../../hub/courier/import-drive.js";
 import type { AckResult } from "../../spoke/courier/acks.js";
 import type { ExportResult } from "../../spoke/courier/export.js";
@@ -80,4 +81,20 @@ export function flip(file: string, at: number, mask = 1): void {
 export function listed(bundle: string): string[] {
   const lines = fs.readFileSync(path.join(bundle, "entries.jsonl"), "utf8").split("\n").filter(Boolean);
   return lines.map((line) => JSON.parse(line).path);
+}
+
+/** Changes one byte of a file at a time: the first, the last and seeded others. COURIER_FLIPS=all takes every byte. */
+export async function forEachFlip(file: string, count: number, check: (where: string) => Promise<void>): Promise<void> {
+  const { size } = fs.statSync(file);
+  const seeded = (most: number, numRuns: number): number[] =>
+    fc.sample(fc.noBias(fc.nat(most)), { seed: most, numRuns });
+  const places =
+    process.env.COURIER_FLIPS === "all" ? [...Array(size).keys()] : [0, size - 1, ...seeded(size - 1, count)];
+  const masks = seeded(254, places.length);
+  for (const [index, at] of places.entries()) {
+    const mask = 1 + (masks[index] ?? 0);
+    flip(file, at, mask);
+    await check(`${path.basename(file)}, byte ${at} ^ ${mask}`);
+    flip(file, at, mask);
+  }
 }

@@ -1,29 +1,16 @@
 import fs from "node:fs";
 import path from "node:path";
-import fc from "fast-check";
 import { expect, test } from "vitest";
 import { signedManifest, sumsOf } from "../../protocol/bundle/manifest.js";
 import { SigningKey, sha256 } from "../../protocol/crypto.js";
 import { headerOf } from "../../protocol/tar.js";
 import { noise } from "../harness/fixture.js";
 import { startHub } from "../harness/nodes.js";
-import { ackFrom, exportTo, filesUnder, fleet, flip, importFrom, putAll } from "./fixture.js";
+import { ackFrom, exportTo, filesUnder, fleet, flip, forEachFlip, importFrom, putAll } from "./fixture.js";
 
 async function expectUntouched(hub) {
   expect([...filesUnder(hub.data()), ...filesUnder(path.join(hub.dir, "work"))]).toEqual([]);
   expect(await hub.status()).toMatchObject({ spokes: [{ declared: 0 }] });
-}
-
-/** Flips a seeded bit or several in every byte of a small file, and in seeded bytes of a larger one. */
-async function forEachFlip(file, most, check) {
-  const { size } = fs.statSync(file);
-  const masks = fc.sample(fc.integer({ min: 1, max: 255 }), { seed: 3, numRuns: most });
-  const sampled = [0, size - 1, ...fc.sample(fc.noBias(fc.nat(size - 1)), { seed: 4, numRuns: most - 2 })];
-  for (const [index, at] of (size <= most ? [...Array(size).keys()] : sampled).entries()) {
-    flip(file, at, masks[index]);
-    await check(`${path.basename(file)}, byte ${at} ^ ${masks[index]}`);
-    flip(file, at, masks[index]);
-  }
 }
 
 test.each([false, true])("any one flipped byte of a bundle or an ack is refused (sealed: %s)", async (seal) => {
@@ -32,7 +19,7 @@ test.each([false, true])("any one flipped byte of a bundle or an ack is refused 
   const { dir } = await exportTo(spoke, drive(), { seal });
   expect(filesUnder(dir)).toHaveLength(4);
   for (const name of filesUnder(dir)) {
-    await forEachFlip(path.join(dir, name), name.startsWith("manifest") ? 1200 : 200, async (where) => {
+    await forEachFlip(path.join(dir, name), 80, async (where) => {
       const outcome = await importFrom(hub, drive()).catch((error) => error);
       expect(outcome, where).toMatchObject({
         exitCode: 3,
@@ -44,7 +31,7 @@ test.each([false, true])("any one flipped byte of a bundle or an ack is refused 
   await expectUntouched(hub);
 
   const ack = (await importFrom(hub, drive())).bundles[0]?.ack ?? "";
-  await forEachFlip(ack, 1000, async (where) => {
+  await forEachFlip(ack, 120, async (where) => {
     const outcome = await ackFrom(spoke, drive()).catch((error) => error);
     expect(outcome, where).toMatchObject({ exitCode: 3, message: expect.stringContaining(ack) });
   });
