@@ -152,10 +152,10 @@ function peakWithChildren(pid: number | undefined): number {
   return [pid, ...children].reduce((sum: number, one) => sum + residentBytes(one, "VmHWM"), 0);
 }
 
-async function streaming(site: Site): Promise<Result[]> {
+async function streaming(site: Site, formats: string[]): Promise<Result[]> {
   const hub = await loadReadings(site, 2);
   const results: Result[] = [];
-  for (const format of ["arrow", "parquet", "csv", "json"]) {
+  for (const format of formats) {
     const { daemon, ask } = await serve(site, hub);
     const started = performance.now();
     const { bytes } = await ask("SELECT time, sensor, value, _spoke FROM plant.readings", format);
@@ -168,4 +168,10 @@ async function streaming(site: Site): Promise<Result[]> {
   return results;
 }
 
-export const suite: Suite = { six: sixQueries, hour: oneHour, compact: compaction, stream: streaming };
+export const suite: Suite = {
+  six: sixQueries,
+  hour: oneHour,
+  compact: compaction,
+  stream: (site) => streaming(site, ["arrow", "parquet"]),
+  "stream-text": (site) => streaming(site, ["csv", "json"]),
+};

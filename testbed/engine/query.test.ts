@@ -162,6 +162,24 @@ describe("formats", () => {
     ]);
   });
 
+  test("the fast readers agree with DuckDB's own text, in JSON and in Arrow", async () => {
+    const select = `SELECT ['', chr(65279) || 'é"', repeat('long', range % 7), NULL, 'x' || range][range % 5 + 1] AS text,
+      if(range % 3 = 0, NULL, (hash(range) >> (1 + range % 60))::BIGINT * (range % 2 * 2 - 1)) AS n,
+      make_timestamptz(n // 200) AS time, n / 7 AS ratio FROM range(5000)`;
+    const stamp = `regexp_replace(strftime(time, '%Y-%m-%dT%H:%M:%S.%f'), '[.]?0*$', '') || 'Z'`;
+    const expected = await (await duckdb()).runAndReadAll(
+      `SELECT to_json([text, n::VARCHAR, ${stamp}]), ratio FROM (${select})`,
+    );
+    const rows = expected.getRows().map(([texts, ratio]) => [...JSON.parse(String(texts)), ratio]);
+    const json = String(await hub.bytes(select, "json")).replace(/,(-?\d+),"/g, ',"$1","');
+    expect(JSON.parse(json).data).toEqual(rows);
+    const table = tableFromIPC(await hub.bytes(select, "arrow")).toArray();
+    const withoutMark = (text: string | null) => text?.replace("\ufeff", "");
+    expect(table.map(({ text, n, ratio }) => [withoutMark(text), n?.toString() ?? null, ratio])).toEqual(
+      rows.map(([text, n, , ratio]) => [withoutMark(text), n, ratio]),
+    );
+  });
+
   test("CSV tells empty from null, and can keep text from becoming a formula", async () => {
     const select = `SELECT '' a, NULL b, 'x,"y"' c, '=1+1' d, -1 e`;
     expect(String(await hub.bytes(select, "csv"))).toBe('a,b,c,d,e\n"",,"x,""y""",=1+1,-1\n');

@@ -1,4 +1,5 @@
 import {
+  type DuckDBDataChunk,
   type DuckDBListValue,
   type DuckDBMapValue,
   type DuckDBResult,
@@ -10,6 +11,7 @@ import {
 import * as arrow from "apache-arrow";
 import type { Encoded } from "../sql/session.js";
 import { textWriter, timestamps } from "./values.js";
+import { Vector } from "./vectors.js";
 
 type Values = readonly DuckDBValue[];
 
@@ -17,6 +19,8 @@ type Values = readonly DuckDBValue[];
 interface Encoder {
   type: arrow.DataType;
   buffers(values: Values): object;
+  /** For a type whose memory Arrow can take nearly as it is. */
+  direct?(vector: Vector): object;
 }
 
 const fieldOf = (value: DuckDBValue, name: string): never => Reflect.get(value as object, name) as never;
@@ -50,10 +54,12 @@ function fixed(
   };
 }
 
-const scalar = (type: arrow.DataType, field?: string): Encoder =>
-  fixed(type, (data, value, at) => {
+const scalar = (type: arrow.DataType, field?: string): Encoder => ({
+  ...fixed(type, (data, value, at) => {
     data[at] = field ? fieldOf(value, field) : (value as never);
-  });
+  }),
+  direct: (vector) => ({ data: new type.ArrayType(vector.fixed(type.ArrayType.BYTES_PER_ELEMENT)) }),
+});
 
 /** Sixteen bytes a value, which `write` fills. */
 const wide = (type: arrow.DataType, write: (view: DataView, value: DuckDBValue) => void): Encoder =>
@@ -87,6 +93,11 @@ function bytes(type: arrow.DataType, bytesOf: (value: DuckDBValue) => Uint8Array
       return { valueOffsets: offsetsOf(parts), data: Buffer.concat(parts) };
     },
   };
+}
+
+function packed(vector: Vector): object {
+  const { data, offsets } = vector.packed();
+  return { data, valueOffsets: offsets };
 }
 
 function list(type: arrow.DataType, item: Encoder, itemsOf: (value: DuckDBValue) => Values): Encoder {
@@ -125,7 +136,8 @@ const simple: Partial<Record<Id, () => Encoder>> = {
   [Id.TIME]: () => scalar(new arrow.TimeMicrosecond(), "micros"),
   [Id.TIME_NS]: () => scalar(new arrow.TimeNanosecond(), "nanos"),
   [Id.INTERVAL]: interval,
-  [Id.BLOB]: () => bytes(new arrow.Binary(), (value) => fieldOf(value, "bytes")),
+  [Id.BLOB]: () => ({ ...bytes(new arrow.Binary(), (value) => fieldOf(value, "bytes")), direct: packed }),
+  [Id.VARCHAR]: () => ({ ...bytes(new arrow.Utf8(), (value) => Buffer.from(value as string)), direct: packed }),
 };
 
 const fieldsOf = (names: readonly string[], encoders: Encoder[]): arrow.Field[] =>
@@ -168,6 +180,19 @@ function encoderOf(type: DuckDBType): Encoder {
   }
 }
 
+function columnOf(encoder: Encoder, chunk: DuckDBDataChunk, column: number): arrow.Data {
+  if (!encoder.direct) return dataOf(encoder, chunk.getColumnValues(column));
+  const vector = new Vector(chunk, column);
+  const { length, validity: nullBitmap } = vector;
+  return arrow.makeData({
+    type: encoder.type,
+    length,
+    nullBitmap,
+    nullCount: nullBitmap ? -1 : 0,
+    ...encoder.direct(vector),
+  } as never);
+}
+
 const endBytes = 8;
 
 /** DuckDB's Node API has no Arrow output, so each of its chunks is laid out again as a record batch. */
@@ -184,7 +209,7 @@ export async function* arrowBytes(result: DuckDBResult): Encoded {
   const empty = streamOf();
   yield { bytes: empty.subarray(0, -endBytes), rows: 0 };
   for await (const chunk of result) {
-    const children = encoders.map((encoder, at) => dataOf(encoder, chunk.getColumnValues(at)));
+    const children = encoders.map((encoder, at) => columnOf(encoder, chunk, at));
     const batch = new arrow.RecordBatch(schema, arrow.makeData({ type, length: chunk.rowCount, children }));
     yield { bytes: streamOf(batch).subarray(empty.length - endBytes, -endBytes), rows: batch.numRows };
   }

@@ -28,7 +28,14 @@ export const timestamps: Partial<Record<Id, [field: string, digits: number]>> = 
   [Id.TIMESTAMP_TZ_NS]: ["nanos", 9],
 };
 
-/** RFC 3339 in UTC, with as many digits as the time has. */
+/** RFC 3339 in UTC, with as many digits as the time has. `minute` is its text up to the seconds. */
+export function timeText(minute: string, ticks: number, digits: number): string {
+  const fraction = ticks % 10 ** digits;
+  const seconds = (ticks - fraction) / 10 ** digits;
+  const rest = fraction === 0 ? "" : `.${String(fraction).padStart(digits, "0").replace(/0+$/, "")}`;
+  return `${minute}${seconds < 10 ? "0" : ""}${seconds}${rest}Z`;
+}
+
 function timestampWriter(field: string, digits: number): Writer {
   const perMinute = 60n * 10n ** BigInt(digits);
   let [minute, prefix] = [0n, "1970-01-01T00:00:"];
@@ -40,13 +47,11 @@ function timestampWriter(field: string, digits: number): Writer {
       if (Number.isNaN(date.getTime()) || !Reflect.get(value as object, "isFinite")) return String(value);
       [minute, prefix] = [ticks - within, date.toISOString().slice(0, -7)];
     }
-    const text = String(Number(within)).padStart(digits + 2, "0");
-    const fraction = text.slice(2).replace(/0+$/, "");
-    return `${prefix}${text.slice(0, 2)}${fraction && "."}${fraction}Z`;
+    return timeText(prefix, Number(within), digits);
   };
 }
 
-const writeDouble: Writer = (value) => (Object.is(value, -0) ? "-0" : String(value));
+export const writeDouble: Writer = (value) => (Object.is(value, -0) ? "-0" : String(value));
 
 /** The fewest digits that read back as the same 32-bit float. */
 const writeFloat: Writer = (value) => {
@@ -105,15 +110,19 @@ function nestedWriter(type: DuckDBType): Writer | undefined {
   }
 }
 
-/** Also writes null. Numbers keep all their digits; those that JSON lacks, such as NaN, become strings. */
-export function jsonWriter(type: DuckDBType): Writer {
-  const nested = nestedWriter(type);
-  const text = nested ?? textWriter(type);
-  if (nested || isNumber(type) || type.typeId === Id.BOOLEAN) {
-    return (value) => {
-      if (value === null) return "null";
-      return typeof value === "number" && !Number.isFinite(value) ? `"${value}"` : text(value);
-    };
+const nested = new Set([Id.LIST, Id.ARRAY, Id.STRUCT, Id.MAP, Id.UNION, Id.VARIANT]);
+
+/** Makes JSON of a value's text. Numbers keep all their digits; those that JSON lacks, such as NaN, become strings. */
+export function asJson(type: DuckDBType): (text: string) => string {
+  if (type.typeId === Id.FLOAT || type.typeId === Id.DOUBLE) {
+    return (text) => (text === "NaN" || text.endsWith("y") ? `"${text}"` : text);
   }
-  return (value) => (value === null ? "null" : JSON.stringify(text(value)));
+  if (isNumber(type) || nested.has(type.typeId) || type.typeId === Id.BOOLEAN) return (text) => text;
+  return type.typeId in timestamps ? (text) => `"${text}"` : (text) => JSON.stringify(text);
+}
+
+/** Also writes null. */
+function jsonWriter(type: DuckDBType): Writer {
+  const [write, finish] = [textWriter(type), asJson(type)];
+  return (value) => (value === null ? "null" : finish(write(value)));
 }
