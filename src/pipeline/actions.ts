@@ -182,7 +182,7 @@ export async function list(cli: Cli, pipeline: string | undefined, options: Opti
 
 export async function show(cli: Cli, id: string): Promise<void> {
   const view = await cli.call<RunView>("GET", runRoute(id));
-  const { trigger, attempts, interval, params, digest, sources, log, error } = view;
+  const { trigger, attempts, interval, params, digest, sources, items, log, error } = view;
   const details = [
     `trigger: ${trigger}, ${plural(attempts, "attempt")}`,
     ...(interval.start === interval.end ? [] : [`interval: ${interval.start} to ${interval.end}`]),
@@ -190,6 +190,9 @@ export async function show(cli: Cli, id: string): Promise<void> {
     ...(digest ? [`definition: ${digest}`] : []),
     ...sources.map(
       ({ source, from, to }) => `read ${source}${to === undefined ? "" : `, from ${from ?? "the start"} to ${to}`}`,
+    ),
+    ...items.map(
+      ({ step, item, status, rows, error }) => `${step} ${item}: ${status}, ${error ?? plural(rows, "row")}`,
     ),
     ...log.map(({ at, level, step, message }) => `${isoTime(at)} ${level} ${step ? `${step}: ` : ""}${message}`),
     ...(error ? [...`error: ${error.message} (${error.code})`.split("\n"), error.remedy] : []),

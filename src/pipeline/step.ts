@@ -104,15 +104,27 @@ export interface RunFacts {
   preview: boolean;
   /** A glob of sources to read again from their start. */
   reprocess?: string;
+  /** Set when the pipeline's state was forgotten for this run. */
+  reset?: boolean;
 }
 
 export type CheckResult = NonNullable<RunRecord["checks"]>[number];
+
+export interface ItemResult {
+  step: string;
+  item: string;
+  status: "succeeded" | "failed";
+  rows: number;
+  error?: string;
+}
 
 export interface StepContext {
   id: string;
   run: RunFacts;
   system: System;
   state: StepState;
+  /** False in a preview, a backfill or a lookup, which start from no state and leave none. */
+  keepsState: boolean;
   /** Scratch space, from which `output` takes files. It is removed after the run. */
   folder: string;
   emit(batch: Batch): Promise<void>;
@@ -128,6 +140,8 @@ export interface StepContext {
   covered(source: string, from?: string, to?: string): void;
   /** Records for the ledger how a check went. */
   checked(result: Omit<CheckResult, "step">): void;
+  /** Records how one item of a `map` went. */
+  itemDone(result: Omit<ItemResult, "step">): void;
   /** Commits all that was emitted so far, with the state as it is now. False if that must wait for the run's end. */
   checkpoint(): Promise<boolean>;
   /** Counts memory that the step keeps, and refuses past the pipeline's `memory`. */

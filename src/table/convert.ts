@@ -128,3 +128,9 @@ export function textReader(column: Column): (row: number) => string | null {
     return value === null ? null : formatValue(type, value);
   };
 }
+
+/** Text that is the same for equal values of different types, such as 2, 2.0 and "2". */
+export function canonical(type: Type, value: NonNullable<Value>): string {
+  const text = formatValue(type, value);
+  return scaleOf(type) > 0 ? text.replace(/\.?0+$/, "") : text;
+}

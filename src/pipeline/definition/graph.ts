@@ -43,13 +43,19 @@ function optionsOf(
 ): unknown {
   const { shorthand, sql, options, name } = definition;
   const given = shorthand && written !== null && !isRecord(written) ? { [shorthand]: written } : (written ?? {});
+  const fillEach = (record: Record<string, unknown>, base: Path): unknown => {
+    const filled = (key: string, value: unknown): unknown =>
+      name === "map" && key === "step"
+        ? value
+        : fill(value, [...base, key], { sql: sql === true || sql?.includes(key), inMap });
+    return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, filled(key, value)]));
+  };
+  if (Array.isArray(given) && Array.isArray(sql)) {
+    const items = given.map((item, index) => (isRecord(item) ? fillEach(item, [...path, index]) : item));
+    return source.parse(options, items, path);
+  }
   if (!isRecord(given)) return source.parse(options, fill(given, path, { sql: sql === true, inMap }), path);
-  const filled = Object.entries(given).map(([key, value]) => {
-    const at = [...path, key];
-    if (name === "map" && key === "step") return [key, value];
-    return [key, fill(value, at, { sql: sql === true || sql?.includes(key), inMap })];
-  });
-  const parsed = source.parse(options, Object.fromEntries(filled), path);
+  const parsed = source.parse(options, fillEach(given, path), path);
   if (name !== "map" || !isRecord(parsed) || !isRecord(parsed.step)) return parsed;
   const inner = definitionOf(source, Object.keys(parsed.step), [...path, "step"], all);
   if (!inner) return undefined;

@@ -11,7 +11,7 @@ const emptyCommit = (): Commit => ({
   state: [],
   quarantined: [],
   messages: [],
-  tally: { steps: [], sources: [], checks: [] },
+  tally: { steps: [], sources: [], checks: [], items: [] },
 });
 
 /** Pushes the sources' batches through a plan's graph, and hands what comes out to the daemon. */

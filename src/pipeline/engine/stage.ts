@@ -47,6 +47,7 @@ export class Stage {
       run: task.facts,
       system,
       state: this.state,
+      keepsState: task.state.has(stateKey(plan)),
       folder: task.folder,
       emit: (batch) => this.#emit(batch),
       reject: (batch, reasons, result = batch) => {
@@ -64,9 +65,15 @@ export class Stage {
         void run.pending.tally.sources.push({ source: hide(source), from: from && hide(from), to: to && hide(to) }),
       checked: (result) =>
         void run.pending.tally.checks.push(JSON.parse(hide(JSON.stringify({ step: id, ...result })))),
+      itemDone: ({ item, error, ...result }) =>
+        void run.pending.tally.items.push({ step: id, item: hide(item), ...result, error: error && hide(error) }),
       checkpoint: async () => !plan.lookup && run.checkpoint(),
       hold: (bytes) => run.hold(bytes),
-      problem: (fault) => void run.problems.push(redactFault(fault, task.plan.hidden).toJSON()),
+      problem: (fault) => {
+        // Joining with part of a lookup would lose rows for good.
+        if (plan.lookup) throw fault;
+        run.problems.push(redactFault(fault, task.plan.hidden).toJSON());
+      },
       redact: hide,
       log: (level, message) => void host.log(level, id, hide(message)),
       ask: (question) => host.ask(id, question) as never,
@@ -99,7 +106,7 @@ export class Stage {
     });
     const { id } = this.plan;
     const key = stateKey(this.plan);
-    if (this.run.task.state.has(key))
+    if (this.context.keepsState)
       for (const change of this.state.takeChanges()) commit.state.push({ step: key, ...change });
     const { writer, reason = "" } = this.#rejects ?? {};
     for (const file of writer?.finish() ?? []) {

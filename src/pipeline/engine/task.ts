@@ -3,7 +3,7 @@ import type { FaultBody } from "../../../protocol/fault.js";
 import type { RunRecord } from "../../../protocol/ledger.js";
 import type { Check, OutputFile } from "../../node/module.js";
 import type { Plan, PlanStep } from "../definition/plan.js";
-import type { OptionProblem, RunFacts } from "../step.js";
+import type { CheckResult, ItemResult, OptionProblem, RunFacts } from "../step.js";
 
 export interface RunTask {
   kind: "run";
@@ -18,7 +18,8 @@ export interface RunTask {
 
 /** What happened since the last commit. */
 export interface Tally extends Pick<RunRecord, "steps" | "sources"> {
-  checks: NonNullable<RunRecord["checks"]>;
+  checks: CheckResult[];
+  items: ItemResult[];
 }
 
 export interface Quarantined {

@@ -8,12 +8,13 @@ import type { State } from "../../state/state.js";
 import { formatDuration, isoTime } from "../../text/format.js";
 import { type Plan, redact, redactFault } from "../definition/plan.js";
 import type { Commit, Host, RunTask, Tally } from "../engine/task.js";
+import type { CheckResult } from "../step.js";
 import { fitted, type Outcome, outcomeOf, type RunRequest, requestOf, withTally } from "./run-record.js";
 import type { Runs } from "./runs.js";
 import { emptyState } from "./step-states.js";
 
 const keptLogLines = 200;
-const noTally: Tally = { steps: [], sources: [], checks: [] };
+const noTally: Tally = { steps: [], sources: [], checks: [], items: [] };
 
 function superseded(): Fault {
   return new Fault(
@@ -101,6 +102,7 @@ export class Attempt {
       interval,
       preview: false,
       reprocess,
+      reset,
     };
     return {
       kind: "run",
@@ -205,13 +207,14 @@ export class Attempt {
     const delay = error && failures <= retries ? retryDelay(node.system, error, failures, backoff) : undefined;
     if (delay !== undefined) return void (await queue.postpone(job, delay, { failures, outcome }));
     const status = error ? "failed" : "cancelled";
+    const checks = error?.code === "check_failed" ? [error.details.check as CheckResult] : [];
     const alongside = async (trx: State): Promise<void> => {
       if (!(await queue.within(trx).finish(job, status, outcome))) throw superseded();
       await this.runs.ended(trx, job, this.#plan, status, error);
     };
     // Where the ledger takes nothing, as under a full quota, the run must still end.
     await node
-      .commit({ files: [], run: this.#record(noTally, status, error), alongside })
+      .commit({ files: [], run: this.#record({ ...noTally, checks }, status, error), alongside })
       .catch(() => node.db.transaction().execute(alongside));
     webhooks.wake();
   }

@@ -27,9 +27,10 @@ export interface Outcome extends Tally {
 
 export const requestOf = (job: Job): RunRequest => JSON.parse(job.request);
 export const outcomeOf = (job: Job): Outcome =>
-  job.outcome ? JSON.parse(job.outcome) : { steps: [], sources: [], checks: [], artifacts: 0, log: [] };
+  job.outcome ? JSON.parse(job.outcome) : { steps: [], sources: [], checks: [], items: [], artifacts: 0, log: [] };
 
 const keptSources = 20;
+const keptItems = 1000;
 
 export function withTally(outcome: Outcome, tally: Tally, artifacts: number): Outcome {
   const steps = tally.steps.map((step) => {
@@ -43,11 +44,12 @@ export function withTally(outcome: Outcome, tally: Tally, artifacts: number): Ou
   });
   const sources = [...outcome.sources, ...tally.sources].slice(0, keptSources);
   const checks = [...outcome.checks, ...tally.checks].slice(-200);
-  return { ...outcome, steps, sources, checks, artifacts: outcome.artifacts + artifacts };
+  const items = [...outcome.items, ...tally.items].slice(0, keptItems);
+  return { ...outcome, steps, sources, checks, items, artifacts: outcome.artifacts + artifacts };
 }
 
 /** Keeps a record within a ledger entry's limit, saying how much it leaves out. */
-export function fitted(record: RunRecord): RunRecord {
+export function fitted({ items, ...record }: RunRecord & Tally): RunRecord {
   const within = <T>(items: T[], bytes: number): T[] => {
     let left = bytes;
     return items.filter((item) => {
@@ -63,6 +65,7 @@ export function fitted(record: RunRecord): RunRecord {
     error: record.error?.slice(0, 2000),
     sources,
     sources_omitted,
+    items: items.length > 0 ? within(items, 20_000) : undefined,
     checks: checks.length > 0 ? checks : undefined,
   };
 }

@@ -150,7 +150,13 @@ export class Runs {
     for (const other of this.library.loaded().filter(({ name }) => name === hook?.run)) follow.push([other, "hook"]);
     if (event && hook?.notify) {
       const { code, message, remedy } = error ?? {};
-      const about = { node: this.node.id, pipeline: job.name, run: job.id, at: isoTime(this.node.system.clock.now()) };
+      const about = {
+        id: this.node.system.random(16).toString("hex"),
+        node: this.node.id,
+        pipeline: job.name,
+        run: job.id,
+        at: isoTime(this.node.system.clock.now()),
+      };
       await this.webhooks.enqueue(
         trx,
         job.name,

@@ -1,7 +1,20 @@
 import { z } from "zod";
-import { priority } from "../../../protocol/names.js";
-import { tableName } from "../definition/options.js";
+import { artifactPath, priority } from "../../../protocol/names.js";
+import { duration } from "../../config/units.js";
+import { tableName, webhook } from "../definition/options.js";
 import type { StepDefinition } from "../step.js";
+import { nothingNew } from "./sources.js";
+
+const ship = z.lazy(() =>
+  z.strictObject({
+    glob: z.string().min(1),
+    to: artifactPath.optional().describe("The folder on the hub; files/<pipeline> by default"),
+    priority: priority.optional(),
+    settle: duration.prefault("5s"),
+    after: z.enum(["keep", "delete"]).default("keep"),
+  }),
+);
+export type ShipOptions = z.output<typeof ship>;
 
 export const outputs: StepDefinition[] = [
   {
@@ -18,5 +31,27 @@ export const outputs: StepDefinition[] = [
       }),
     ),
     implementation: new URL("./outputs/write.js", import.meta.url),
+  },
+  {
+    name: "ship",
+    summary: "Sends files to the hub as they are.",
+    inputs: 0,
+    output: true,
+    shorthand: "glob",
+    options: ship,
+    implementation: new URL("./outputs/ship.js", import.meta.url),
+    claims: ({ glob, to, after }: ShipOptions) => [
+      ...(to ? [`The folder ${to}`] : []),
+      ...(after === "delete" ? [`Deleting ${glob}`] : []),
+    ],
+    idle: ({ glob }: ShipOptions, scope) => nothingNew(glob, false, scope),
+  },
+  {
+    name: "notify",
+    summary: "Calls a webhook with the rows, signed, and queued while offline.",
+    inputs: 1,
+    output: true,
+    options: z.lazy(() => webhook.extend({ max_rows: z.int().min(0).max(10_000).default(100) })),
+    implementation: new URL("./outputs/notify.js", import.meta.url),
   },
 ];

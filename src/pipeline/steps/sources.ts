@@ -74,6 +74,7 @@ const readFiles = z.lazy(() =>
       settle: duration
         .prefault("5s")
         .describe("How long a file must be unchanged before an unfinished last line counts"),
+      reread: z.boolean().optional().describe("Read every file whole in every run, as for a list of items"),
       file_column: z.string().min(1).optional().describe("A column to add, with each row's file name"),
       ...reading(),
     })
@@ -170,7 +171,7 @@ export const sources: StepDefinition[] = [
     shorthand: "glob",
     options: readFiles,
     implementation: new URL("./sources/read-files.js", import.meta.url),
-    idle: ({ glob }: ReadFilesOptions, scope) => nothingNew(glob, true, scope),
+    idle: async ({ glob, reread }: ReadFilesOptions, scope) => !reread && nothingNew(glob, true, scope),
   },
   {
     name: "read_http",

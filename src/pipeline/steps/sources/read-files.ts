@@ -5,6 +5,7 @@ import { columnOf } from "../../../table/column.js";
 import { readText } from "../../../table/formats/read.js";
 import { readParquet } from "../../../table/parquet.js";
 import { plural } from "../../../text/format.js";
+import { TrackedState } from "../../engine/step-state.js";
 import { Content } from "../../files/content.js";
 import { type Cursor, Cursors } from "../../files/cursors.js";
 import { formatOf } from "../../files/format-of.js";
@@ -156,7 +157,7 @@ class FileReader implements Step {
     format: Parameters<typeof readText>[1],
   ): AsyncGenerator<{ batch?: Batch; cursor: Cursor }> {
     let cursor = start;
-    const complete = content.zipped || this.#settled(content.stat);
+    const complete = content.zipped || !this.context.keepsState || this.#settled(content.stat);
     const pieces = readText(content.from(start.offset), format, this.options, start, () => complete);
     const spelling = { mark: start.mark, order: start.order };
     for (let next = await pieces.next(); ; next = await pieces.next()) {
@@ -197,4 +198,10 @@ class FileReader implements Step {
   }
 }
 
-export const open = (options: ReadFilesOptions, context: StepContext): Step => new FileReader(options, context);
+export const open = (options: ReadFilesOptions, context: StepContext): Step =>
+  new FileReader(
+    options,
+    options.reread
+      ? { ...context, state: new TrackedState(), keepsState: false, checkpoint: async () => false }
+      : context,
+  );
