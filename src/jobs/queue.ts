@@ -156,13 +156,13 @@ export class JobQueue {
     return this.#db.selectFrom("jobs").select(["name", "status", count]).groupBy(["name", "status"]).execute();
   }
 
-  /** The earliest time after now at which a job comes due. */
-  async nextDue(): Promise<number | undefined> {
+  /** The earliest time after `since` at which a job comes due. */
+  async nextDue(since: number): Promise<number | undefined> {
     const row = await this.#db
       .selectFrom("jobs")
       .select((eb) => eb.fn.min("due_at").as("at"))
       .where("status", "in", ["queued", "running"])
-      .where("due_at", ">", this.system.clock.now())
+      .where("due_at", ">", since)
       .executeTakeFirst();
     return row?.at ?? undefined;
   }

@@ -45,8 +45,10 @@ export class Worker {
   async run(signal: AbortSignal): Promise<void> {
     this.#mode = "serving";
     while (!signal.aborted) {
+      // Taken first, so that a job which comes due during the claims is not slept through.
+      const since = this.clock.now();
       await this.#fill();
-      const due = await this.queue.nextDue().catch(this.options.onError);
+      const due = await this.queue.nextDue(since).catch(this.options.onError);
       await this.#bell.wait(Math.min(leaseMs, (due ?? Infinity) - this.clock.now()), signal);
     }
     await this.close();

@@ -37,7 +37,11 @@ async function prepare(site: Site, rows: number): Promise<{ dir: string; csv: st
   const csv = site.path("readings.csv");
   writeReadings(csv, rows);
   // No hub is served: the spoke only collects.
-  const dir = await site.initSpoke((await site.initHub()).dir, "spoke", await site.http((_, response) => response.writeHead(503).end()));
+  const dir = await site.initSpoke(
+    (await site.initHub()).dir,
+    "spoke",
+    await site.http((_, response) => response.writeHead(503).end()),
+  );
   const steps = [{ read_files: { glob: csv, time: "timestamp" } }, { filter: "value > 50" }, { write: "plant.pumps" }];
   fs.writeFileSync(path.join(dir, "pipelines/pumps.yaml"), JSON.stringify({ steps }));
   const daemon = await site.serve(dir);
@@ -64,8 +68,16 @@ export const suite: Suite = {
     const [ours, theirs] = [[] as number[], [] as number[]];
     for (let round = 0; round < rounds; round++) {
       let [stored, expected] = [0, 0];
-      ours.push(await secondsOf(async () => { stored = await runPipeline(dir); }));
-      theirs.push(await secondsOf(async () => { expected = (await duckdb.run(copy)).rowsChanged; }));
+      ours.push(
+        await secondsOf(async () => {
+          stored = await runPipeline(dir);
+        }),
+      );
+      theirs.push(
+        await secondsOf(async () => {
+          expected = (await duckdb.run(copy)).rowsChanged;
+        }),
+      );
       if (stored !== expected) throw new Error(`The pipeline stored ${stored} rows, and DuckDB ${expected}.`);
     }
     const ratio = median(ours) / median(theirs);

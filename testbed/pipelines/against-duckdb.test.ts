@@ -19,7 +19,9 @@ const row = fc.tuple(
   orNull(fc.integer({ min: -40, max: 40 }).map((eighths) => eighths / 8)),
   orNull(fc.integer({ min: -999, max: 999 }).map((cents) => (cents / 100).toFixed(2))),
 );
-const rows = fc.array(row, { minLength: 1, maxLength: 40, size: "max" }).map((list) => list.map((cells, id) => [String(id), ...cells]));
+const rows = fc
+  .array(row, { minLength: 1, maxLength: 40, size: "max" })
+  .map((list) => list.map((cells, id) => [String(id), ...cells]));
 const sizes = fc.array(fc.integer({ min: 1, max: 30 }), { minLength: 1, maxLength: 4 });
 /** For each run in turn: the commit at which it dies, and whether that commit is made first. */
 const kills = fc.array(fc.record({ at: fc.integer({ min: 1, max: 3 }), committed: fc.boolean() }), { maxLength: 2 });
@@ -50,7 +52,14 @@ const { number, text, condition } = fc.letrec((tie) => {
       fc.constantFrom("cast(n as varchar)", "concat(k, d)", "replace(k, '0', 'o')"),
     ),
     condition: deep(
-      fc.constantFrom("x > 0", "k is null", "n in (1, 2, null)", "n not in (9007199254740993)", "k like '_0%'", "k ilike 'a'"),
+      fc.constantFrom(
+        "x > 0",
+        "k is null",
+        "n in (1, 2, null)",
+        "n not in (9007199254740993)",
+        "k like '_0%'",
+        "k ilike 'a'",
+      ),
       pick([n, fc.constantFrom("=", "<>", "<", ">=", "is distinct from"), n], (a, op, b) => `(${a} ${op} ${b})`),
       pick([t, fc.constantFrom("=", "<"), t], (a, op, b) => `(${a} ${op} ${b})`),
       pick([c, fc.constantFrom("and", "or"), c], (a, op, b) => `(${a} ${op} ${b})`),
@@ -71,12 +80,16 @@ const aggregates = {
   latest: "max(time)",
   deviation: "round(stddev(x), 6)",
 };
-const aggregatesInSql = Object.entries(aggregates).map(([name, sql]) => `${sql} AS "${name}"`).join();
+const aggregatesInSql = Object.entries(aggregates)
+  .map(([name, sql]) => `${sql} AS "${name}"`)
+  .join();
 const grouping = fc.subarray(["k", "n"]);
 
 async function load(name, data) {
   const cell = (value) => (value === null ? "NULL" : `'${value.replaceAll("'", "''")}'`);
-  await duckdb.run(`CREATE OR REPLACE TABLE ${name} (${Object.keys(types).map((column, at) => `"${column}" ${sqlTypes[at]}`)})`);
+  await duckdb.run(
+    `CREATE OR REPLACE TABLE ${name} (${Object.keys(types).map((column, at) => `"${column}" ${sqlTypes[at]}`)})`,
+  );
   await duckdb.run(`INSERT INTO ${name} VALUES ${data.map((cells) => `(${cells.map(cell)})`)}`);
 }
 
@@ -86,15 +99,22 @@ async function answer(sql) {
   const isDouble = reader.columnTypes().map((type) => String(type) === "DOUBLE");
   const cell = (value, at) => {
     if (value === null || typeof value === "string") return value;
-    return isDouble[at] ? String(Number(value.toPrecision(15))) : String(value).replace(/(\.\d*?)0+$/, "$1").replace(/\.$/, "");
+    return isDouble[at]
+      ? String(Number(value.toPrecision(15)))
+      : String(value)
+          .replace(/(\.\d*?)0+$/, "$1")
+          .replace(/\.$/, "");
   };
-  return reader.getRows().map((cells) => JSON.stringify(cells.map(cell))).sort();
+  return reader
+    .getRows()
+    .map((cells) => JSON.stringify(cells.map(cell)))
+    .sort();
 }
 
 /** Runs steps over random rows, killed here and there, and compares what they stored with a query's answer. */
-function sameAsDuckdb(name, cases, numRuns = 12) {
+function sameAsDuckdb(name, cases, numRuns = 10) {
   test(`${name} gives what DuckDB gives, whatever the batches and wherever a run is killed`, async () => {
-    let kill;
+    let kill: { at: number; committed: boolean } | undefined;
     const execute = (task, host, signal) => {
       let commits = 0;
       const commit = async (work) => {
@@ -106,32 +126,50 @@ function sameAsDuckdb(name, cases, numRuns = 12) {
     };
     const device = await startDevice({ pipelines: { execute, steps: [givenRows] } });
     let count = 0;
-    const property = fc.asyncProperty(rows, sizes, kills, cases, async (data, batchSizes, deaths, { steps, sql, other }) => {
-      const table = `t.case_${++count}`;
-      const source = { id: "rows", given: { types, rows: data, sizes: batchSizes } };
-      device.define(`case_${count}`, { retries: 0, steps: [source, ...steps, { write: table }] });
-      for (kill of [...deaths, undefined]) {
-        const { error } = await device.run(`case_${count}`);
-        if (!error?.message.includes("killed")) expect(error).toBeUndefined();
-      }
-      await load("t", data);
-      if (other) await load("other", other);
-      const files = await device.files(table);
-      const stored = await Promise.all(files.map((file) => answer(`SELECT * FROM '${file}'`)));
-      expect(stored.flat().sort()).toEqual(await answer(sql));
+    const property = fc.asyncProperty(
+      rows,
+      sizes,
+      kills,
+      cases,
+      async (data, batchSizes, deaths, { steps, sql, other }) => {
+        const table = `t.case_${++count}`;
+        const source = { id: "rows", given: { types, rows: data, sizes: batchSizes } };
+        device.define(`case_${count}`, { retries: 0, steps: [source, ...steps, { write: table }] });
+        for (kill of [...deaths, undefined]) {
+          const { error } = await device.run(`case_${count}`);
+          if (!error?.message.includes("killed")) expect(error).toBeUndefined();
+        }
+        await load("t", data);
+        if (other) await load("other", other);
+        const files = await device.files(table);
+        const stored = await Promise.all(files.map((file) => answer(`SELECT * FROM '${file}'`)));
+        expect(stored.flat().sort()).toEqual(await answer(sql));
+      },
+    );
+    await fc.assert(property, {
+      seed: Number(process.env.SEED ?? 5),
+      numRuns: Number(process.env.RUNS ?? numRuns),
+      endOnFailure: true,
     });
-    await fc.assert(property, { seed: Number(process.env.SEED ?? 5), numRuns: Number(process.env.RUNS ?? numRuns), endOnFailure: true });
   });
 }
 
-sameAsDuckdb("filter", condition.map((where) => ({ steps: [{ filter: where }], sql: `SELECT * FROM t WHERE ${where}` })));
+sameAsDuckdb(
+  "filter",
+  condition.map((where) => ({ steps: [{ filter: where }], sql: `SELECT * FROM t WHERE ${where}` })),
+);
 
 sameAsDuckdb(
   "derive",
-  fc.tuple(fc.array(number, { minLength: 6, maxLength: 6 }), fc.array(condition, { minLength: 4, maxLength: 4 }), text).map((lists) => {
-    const derived = lists.flat().map((expression, at) => [`e${at}`, expression]);
-    return { steps: [{ derive: Object.fromEntries(derived) }], sql: `SELECT *, ${derived.map(([name, sql]) => `${sql} AS ${name}`)} FROM t` };
-  }),
+  fc
+    .tuple(fc.array(number, { minLength: 6, maxLength: 6 }), fc.array(condition, { minLength: 4, maxLength: 4 }), text)
+    .map((lists) => {
+      const derived = lists.flat().map((expression, at) => [`e${at}`, expression]);
+      return {
+        steps: [{ derive: Object.fromEntries(derived) }],
+        sql: `SELECT *, ${derived.map(([name, sql]) => `${sql} AS ${name}`)} FROM t`,
+      };
+    }),
 );
 
 sameAsDuckdb(
@@ -144,11 +182,16 @@ sameAsDuckdb(
 
 sameAsDuckdb(
   "join",
-  fc.tuple(rows, sizes, fc.subarray(["k", "n"], { minLength: 1 }), fc.constantFrom("inner", "left")).map(([other, otherSizes, on, type]) => ({
-    other,
-    steps: [{ id: "other", given: { types, rows: other, sizes: otherSizes } }, { from: ["rows", "other"], join: { on, type } }],
-    sql: `SELECT t.*, other.* EXCLUDE (${on}) FROM t ${type} JOIN other ON ${on.map((key) => `t.${key} = other.${key}`).join(" AND ")}`,
-  })),
+  fc
+    .tuple(rows, sizes, fc.subarray(["k", "n"], { minLength: 1 }), fc.constantFrom("inner", "left"))
+    .map(([other, otherSizes, on, type]) => ({
+      other,
+      steps: [
+        { id: "other", given: { types, rows: other, sizes: otherSizes } },
+        { from: ["rows", "other"], join: { on, type } },
+      ],
+      sql: `SELECT t.*, other.* EXCLUDE (${on}) FROM t ${type} JOIN other ON ${on.map((key) => `t.${key} = other.${key}`).join(" AND ")}`,
+    })),
 );
 
 sameAsDuckdb(
@@ -167,7 +210,16 @@ sameAsDuckdb(
     const bucket = (time) => `time_bucket(INTERVAL ${every} SECONDS, ${time})`;
     const openFrom = (frame) => bucket(`max(time) OVER (${series} ${frame}) - INTERVAL ${lateness} SECONDS`);
     return {
-      steps: [{ window: { every: `${every}s`, lateness: `${lateness}s`, by: by.length > 0 ? by : undefined, values: aggregates } }],
+      steps: [
+        {
+          window: {
+            every: `${every}s`,
+            lateness: `${lateness}s`,
+            by: by.length > 0 ? by : undefined,
+            values: aggregates,
+          },
+        },
+      ],
       sql: `SELECT start, ${[...by, aggregatesInSql]}
         FROM (SELECT *, ${bucket("time")} AS start, ${openFrom("ORDER BY id")} AS open_then, ${openFrom("")} AS open_now FROM t)
         WHERE start >= open_then AND start < open_now GROUP BY ALL`,

@@ -29,7 +29,9 @@ export function open({ types, rows, sizes }: Options, context: StepContext): Ste
     async read() {
       for (let at = context.state.get<number>("at") ?? 0, turn = 0; at < rows.length; turn++) {
         const some = rows.slice(at, at + (sizes[turn % sizes.length] ?? 1));
-        const values = some.map((row) => row.map((text, index) => (text === null ? null : (parsers[index]?.(text) ?? null))));
+        const values = some.map((row) =>
+          row.map((text, index) => (text === null ? null : (parsers[index]?.(text) ?? null))),
+        );
         await context.emit(batchOfRows(Object.entries(types), values));
         at += some.length;
         context.state.set("at", at);

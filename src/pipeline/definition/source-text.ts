@@ -23,6 +23,7 @@ export class SourceText {
   readonly problems: Problem[] = [];
   readonly value: unknown;
   readonly #lines = new YAML.LineCounter();
+  readonly #reported = new Set<string>();
   readonly #document: YAML.Document;
 
   constructor(
@@ -53,6 +54,7 @@ export class SourceText {
 
   /** Reports at the deepest part of `path` that the file has. */
   report(path: Path, message: string, remedy = ""): void {
+    this.#reported.add(path.join("/"));
     let node: unknown = this.#document.contents;
     let offset = 0;
     for (const key of path) {
@@ -87,6 +89,8 @@ export class SourceText {
           this.report([...at, key], `${subject || "A pipeline"} has no setting ${key}.`, hint || "Remove it.");
         }
       } else {
+        // A reference that could not be resolved has been reported already.
+        if (this.#reported.has(at.join("/"))) return;
         const message = issue.message
           .replace(/^Invalid (input|option): expected/, "must be")
           .replace("Invalid input", "has the wrong form");

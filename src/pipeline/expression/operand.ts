@@ -1,6 +1,15 @@
-import { converter, parserOf } from "../../table/convert.js";
+import { converter, parserOf, rangeOf } from "../../table/convert.js";
 import { plainNumber, toScaled } from "../../table/numbers.js";
-import { commonType, decimalType, isExact, isNumeric, Misfit, type Type, type Value } from "../../table/types.js";
+import {
+  commonType,
+  decimalType,
+  isExact,
+  isNumeric,
+  Misfit,
+  scaleOf,
+  type Type,
+  type Value,
+} from "../../table/types.js";
 import { badExpression } from "./parse.js";
 
 /** An expression bound to one batch. `at` throws a `Misfit` for a row that it cannot work out. */
@@ -46,13 +55,12 @@ export function cast(operand: Operand, to: Type): Operand {
   return strict(to, [operand], convert as (value: Value) => Value);
 }
 
+/** A cast rounds, where a source would refuse the value. */
 function roundingParser(to: Type): (text: string) => Value {
-  const wide = Number(/,(\d+)/.exec(to)?.[1] ?? 0);
-  const narrow = converter(decimalType(wide), to) as (value: bigint) => Value;
-  const refuse = parserOf(to);
+  const [inRange, refuse, scale] = [rangeOf(to), parserOf(to), scaleOf(to)];
   return (text) => {
     const plain = plainNumber(text);
-    return plain === undefined ? refuse(text) : narrow(toScaled(plain, wide, true));
+    return plain === undefined ? refuse(text) : inRange(toScaled(plain, scale, true));
   };
 }
 
@@ -66,7 +74,7 @@ export function numeric(operand: Operand): Operand {
 
 /** Casts operands to one type. When compared, text takes the others' type; as a result, they become text. */
 export function unite(operands: Operand[], use: "compare" | "result"): Operand[] {
-  const hasText = operands.some(({ type, constant }) => type === "text" && (use === "result" ? !constant : true));
+  const hasTextColumn = operands.some(({ type, constant }) => type === "text" && !constant);
   const others = operands.map(({ type }) => type).filter((type) => type !== "text");
   let common = others.reduce((a, b) => {
     const both = commonType(a, b);
@@ -74,7 +82,7 @@ export function unite(operands: Operand[], use: "compare" | "result"): Operand[]
     return both;
   }, "null" as Type);
   const anyText = operands.some(({ type }) => type === "text");
-  if (anyText && (common === "null" || (use === "result" && (hasText || isNumeric(common))))) common = "text";
+  if (anyText && (common === "null" || (use === "result" && (hasTextColumn || isNumeric(common))))) common = "text";
   else if (anyText && isExact(common)) common = decimalType(18);
   else if (anyText && use === "compare" && common === "timestamp") common = "timestamp_ns";
   return operands.map((operand) => cast(operand, common));

@@ -9,7 +9,7 @@ import {
   type Type,
   type Value,
 } from "../../table/types.js";
-import { cast, numeric, type Operand, strict, unite } from "./operand.js";
+import { cast, constantOf, numeric, type Operand, strict, unite } from "./operand.js";
 
 export interface Signature {
   /** The fewest and the most arguments. */
@@ -54,7 +54,11 @@ function shift(time: Operand, seconds: Operand, sign: bigint): Operand {
   return strict(start.type, [start, length], (a: bigint, b: bigint) => inRange(a + sign * b));
 }
 
+/** A column that has held nothing yet could be a time or a number, and so could its sum. */
+const isUnknown = (a: Operand, b: Operand): boolean => a.type === "null" || b.type === "null";
+
 function subtract(a: Operand, b: Operand): Operand {
+  if (isUnknown(a, b)) return constantOf("null", null);
   if (!isTemporal(a.type))
     return arithmetic(
       (x, y) => x - y,
@@ -125,6 +129,7 @@ export const operators: Record<string, Signature> = {
   ">": comparison((order) => order > 0),
   ">=": comparison((order) => order >= 0),
   "+": binary((a, b) => {
+    if (isUnknown(a, b)) return constantOf("null", null);
     if (isTemporal(a.type) || isTemporal(b.type)) return isTemporal(a.type) ? shift(a, b, 1n) : shift(b, a, 1n);
     return arithmetic(
       (x, y) => x + y,
@@ -147,7 +152,7 @@ export const operators: Record<string, Signature> = {
   "|": binary((a, b) => strict("integer", [cast(a, "integer"), cast(b, "integer")], (x: bigint, y: bigint) => x | y)),
   "||": binary((a, b) => strict("text", texts([a, b]), (x: string, y: string) => x + y)),
   like: binary((a, b) => strict("boolean", texts([a, b]), like)),
-  negate: { arity: [1, 1], bind: ([a]) => multiply(a, { type: "integer", at: () => -1n, constant: true }) },
+  negate: { arity: [1, 1], bind: ([a]) => multiply(a, constantOf("integer", -1n)) },
   not: { arity: [1, 1], bind: ([a]) => strict("boolean", [cast(a, "boolean")], (x: boolean) => !x) },
   and: logic(false),
   or: logic(true),

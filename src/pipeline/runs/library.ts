@@ -60,13 +60,15 @@ export class Library {
   all(retry = false): Promise<Entry[]> {
     return this.#refreshing.run(async () => {
       const files = await this.#files();
+      // A file that comes or goes can put right another that names it, or that claims the same thing.
+      const again = retry || files.size !== this.#entries.size;
       for (const name of this.#entries.keys()) if (!files.has(name)) this.#entries.delete(name);
       const secrets = fs.statSync(this.node.secrets.file, { throwIfNoEntry: false })?.ctimeMs;
       for (const [name, file] of files) {
         const stat = fs.statSync(file, { throwIfNoEntry: false });
-        const stamp = `${file}:${stat?.size}:${stat?.ctimeMs}:${secrets}:${[...files.keys()].sort()}`;
+        const stamp = `${file}:${stat?.size}:${stat?.ctimeMs}:${secrets}`;
         const known = this.#entries.get(name);
-        if (known?.stamp === stamp && !(retry && known.problems.length > 0)) continue;
+        if (known?.stamp === stamp && !(again && known.problems.length > 0)) continue;
         this.#entries.set(name, { ...(await this.#load(name, file)), stamp });
       }
       return [...this.#entries.values()].sort((a, b) => (a.name < b.name ? -1 : 1));

@@ -9,6 +9,7 @@ import { timetableOf } from "./triggers.js";
 export interface PipelineStatus {
   name: string;
   state: "ok" | "paused" | "failing" | "broken";
+  description?: string;
   digest?: string;
   next_run_at?: string;
   last_run?: { id: string; status: string; at?: string };
@@ -48,6 +49,7 @@ export async function pipelineStatuses(runs: Runs): Promise<PipelineStatus[]> {
     statuses.push({
       name,
       state: problems.length > 0 ? "broken" : paused ? "paused" : error ? "failing" : "ok",
+      description: good?.plan.settings.description,
       digest: good?.plan.digest,
       next_run_at: good && !paused ? isoTime((await timetableOf(good.plan))?.(system.clock.now())) : undefined,
       last_run: last && { id: last.id, status: last.status, at: isoTime(last.started_at ?? last.created_at) },

@@ -82,7 +82,8 @@ export class Triggers {
         if (result === "queued") setBackTo = Infinity;
       }
       // Short sleeps notice a clock that jumps, and a pause that ends.
-      await clock.sleep(result === "later" ? reloadMs : Math.min(next(seen) - clock.now(), setBackMs), signal);
+      const waitMs = result === "later" ? Math.min(next(now) - now, reloadMs) : next(seen) - clock.now();
+      await clock.sleep(Math.min(waitMs, setBackMs), signal);
     }
   }
 
@@ -91,8 +92,9 @@ export class Triggers {
     const { db, log } = runs.node;
     const fire = async (): Promise<Fired> => {
       const paused = (await runs.standing()).some((row) => row.name === plan.name && row.paused);
-      // A watcher's run may wait in the queue through a pause; a tick waits here, so that its interval can grow.
-      if ((paused && interval) || (await runs.hasWaiting(db, plan.name))) return "later";
+      const running = (await runs.queue.list({ name: plan.name, status: ["running"] })).length > 0;
+      // A watcher's run may wait in the queue; a tick waits here, so that its interval can grow.
+      if ((interval && (paused || running)) || (await runs.hasWaiting(db, plan.name))) return "later";
       if (await runs.isIdle(plan)) return "idle";
       await db.transaction().execute(async (trx) => {
         await runs.add(trx, plan, trigger, { params: {}, interval: interval ?? runs.present() });

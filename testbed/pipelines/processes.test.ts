@@ -1,0 +1,53 @@
+import fs from "node:fs";
+import path from "node:path";
+import { expect, test } from "vitest";
+import { testSite } from "../harness/fixture.js";
+import { eventually, hubward, hubwardJson } from "../harness/processes.js";
+import { putFile } from "../harness/site.js";
+
+/** Its script waits at a gate, which holds a run open after it has read its rows. */
+const gated = `import fs from "node:fs";
+export default async function (rows, { options }) {
+  fs.appendFileSync(options.dir + "/arrived", "x");
+  while (!fs.existsSync(options.dir + "/open")) await new Promise((resolve) => setTimeout(resolve, 20));
+  return rows;
+}`;
+
+test("R4: a daemon that is killed in a run stores each row once, and one that is stopped lets its run finish", async () => {
+  const site = testSite();
+  const { dir } = await site.initHub();
+  const steps = [{ read_files: "in/*.csv" }, { script: { file: "gate.mjs", options: { dir } } }, { write: "t.out" }];
+  putFile(path.join(dir, "gate.mjs"), gated);
+  putFile(path.join(dir, "in/a.csv"), "n\n1\n2\n");
+  putFile(path.join(dir, "pipelines/p.yaml"), JSON.stringify({ on_file: "in/*.csv", steps }));
+  const arrivals = (count) =>
+    eventually("the run", () => fs.statSync(path.join(dir, "arrived"), { throwIfNoEntry: false })?.size >= count);
+
+  const killed = await site.serve(dir);
+  await arrivals(1);
+  await killed.stop("SIGKILL");
+  const drained = await site.serve(dir);
+  await arrivals(2);
+  const stopped = drained.stop("SIGTERM");
+  await eventually("the signal", () => drained.log.includes("stopping"));
+  putFile(path.join(dir, "open"), "");
+  await stopped;
+
+  const { runs } = await hubwardJson(dir, ["runs", "list", "--status", "succeeded"]);
+  expect(runs).toMatchObject([{ attempts: 2, artifacts: 1 }]);
+  expect((await hubward(dir, ["query", "SELECT n FROM t.out ORDER BY n", "--format", "csv"])).stdout).toMatch(
+    /^n\s+1\s+2\s*$/,
+  );
+});
+
+test("from a sample to a table by the command line, with a bad file's exit code", async () => {
+  const site = testSite();
+  const { dir } = await site.initHub();
+  const sample = putFile(site.path("logs (old)/pump_01.csv"), "Zeit;Druck\n04.03.2026 05:06;1,5\n");
+  expect((await hubward(dir, ["new", sample])).stdout).toContain("time: Zeit");
+  const bad = putFile(site.path("logs (old)/pump_02.csv"), "Zeit;Druck\n03/04/2026;2\n");
+  const { code, stdout, stderr } = await hubward(dir, ["run", "pump"]);
+  expect(code).toBe(4);
+  expect(stdout).toMatch(/write +1 +1 +0/);
+  expect(stderr).toContain(`${bad}: 03/04/2026 could have its day or its month first`);
+});
