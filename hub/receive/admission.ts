@@ -2,11 +2,16 @@ import { Fault } from "../../protocol/fault.js";
 import { jitter, type System } from "../../src/system/system.js";
 
 const mostPerSpoke = 8;
+const windUpMs = 5000;
 
 /** An upload under way. `activity` grows while bytes arrive or the hub works on them. */
 export interface Reception {
   activity: number;
+  abandoned: AbortController;
+  ended?: Promise<unknown>;
 }
+
+export const newReception = (): Reception => ({ activity: 0, abandoned: new AbortController() });
 
 /** Bounds the uploads under way, and shares the room fairly: the fuller the hub, the fewer each spoke may have. */
 export class Admission {
@@ -28,16 +33,28 @@ export class Admission {
       const details = { outcome: "backpressure", retry_after: Math.round(jitter(this.system, own.size > 0 ? 2 : 6)) };
       throw new Fault("busy", "hub_busy", "The hub is receiving all that it can.", "Try again shortly.", { details });
     }
-    const reception = { activity: 0 };
+    const reception = newReception();
     this.#bySpoke.set(spoke, own.set(nonce, reception));
     this.open++;
     try {
-      return await work(reception);
+      const result = work(reception);
+      reception.ended = result;
+      return await result;
     } finally {
       this.open--;
       own.delete(nonce);
       if (own.size === 0) this.#bySpoke.delete(spoke);
     }
+  }
+
+  /** Ends a spoke's open uploads and lets them commit what they have. The hub is often not told that a link was cut. */
+  async windUp(spoke: string): Promise<void> {
+    const open = [...(this.#bySpoke.get(spoke)?.values() ?? [])];
+    if (open.length === 0) return;
+    for (const { abandoned } of open) abandoned.abort();
+    const done = new AbortController();
+    void Promise.allSettled(open.map(({ ended }) => ended)).then(() => done.abort());
+    await this.system.clock.sleep(windUpMs, done.signal);
   }
 
   /** Lets a spoke tell a slow upload from a dead one, which its own socket cannot. */

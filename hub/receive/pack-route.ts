@@ -12,7 +12,7 @@ import { bodyOf } from "../../src/http/body.js";
 import { holdingsOf } from "../ledger/epochs.js";
 import { receiptFor } from "../ledger/receipts.js";
 import type { HubNode } from "../node.js";
-import type { Admission, Reception } from "./admission.js";
+import { type Admission, newReception, type Reception } from "./admission.js";
 import { forkCode } from "./commit.js";
 import { type Gate, header } from "./gate.js";
 import { Intake } from "./intake.js";
@@ -45,7 +45,7 @@ async function* decompressed(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buff
 
 function packBytes(c: ApiContext, reception: Reception): AsyncIterable<Buffer> {
   async function* counted(): AsyncGenerator<Buffer> {
-    for await (const chunk of bodyOf(c)) {
+    for await (const chunk of bodyOf(c, reception.abandoned.signal)) {
       reception.activity += chunk.length;
       yield chunk;
     }
@@ -69,8 +69,11 @@ export function addPackRoute({ node, gate, admission, maxArtifactBytes }: Receiv
     }
     if (claim.credentials.publicKey !== key) await node.registry.bindKey(spoke, key);
 
+    const isContact = c.req.header("content-length") === "0";
+    // A spoke asks what the hub has only when it has given up on all its other requests.
+    if (isContact && digest) await admission.windUp(spoke);
     const differs = digest !== undefined && digest !== digestOf(await holdingsOf(node.tables, { spoke, epoch }));
-    let current: Reception = { activity: 0 };
+    let current = newReception();
     const onWork = (): void => void current.activity++;
     const intake = new Intake(
       node,
@@ -84,7 +87,7 @@ export function addPackRoute({ node, gate, admission, maxArtifactBytes }: Receiv
     let fork: true | undefined;
     try {
       // An empty request costs next to nothing, and a spoke needs it answered to learn that the hub is only busy.
-      await (c.req.header("content-length") === "0" ? take(current) : admission.during(spoke, nonce, take));
+      await (isContact ? take(current) : admission.during(spoke, nonce, take));
     } catch (error) {
       if (codeOf(error) !== forkCode) throw error;
       fork = true;

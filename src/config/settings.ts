@@ -30,6 +30,10 @@ function readDocument(dir: string): YAML.Document {
   const problem = document.errors[0]?.message.split("\n")[0]?.replace(/:$/, "");
   if (problem) throw badSettings(dir, problem, "Correct the YAML at that line.");
   if (!YAML.isMap(document.contents)) throw badSettings(dir, "it holds no settings", "Write one `key: value` a line.");
+  // A key with nothing after it, such as a section whose lines are all commented out, is not set.
+  document.contents.items = document.contents.items.filter(
+    ({ value }) => !YAML.isScalar(value) || value.value !== null,
+  );
   return document;
 }
 

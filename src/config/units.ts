@@ -21,8 +21,10 @@ export const duration = quantity({ ms: 1, s: 1e3, m: 6e4, min: 6e4, h: 3.6e6, d:
 /** Bytes, from a bare number, `5MB` or `2GiB`. */
 export const size = quantity({ "": 1, ...byteUnits }, "500kB or 2GiB");
 
+const perSecond = Object.entries({ ...byteUnits, ...bitUnits }).map(([unit, scale]) => [`${unit}/s`, scale]);
+
 /** Bytes a second, from `64kbit/s` or `2MB/s`. */
-export const rate = quantity(
-  Object.fromEntries(Object.entries({ ...byteUnits, ...bitUnits }).map(([unit, scale]) => [`${unit}/s`, scale])),
-  "64kbit/s or 2MB/s",
-);
+export const rate: z.ZodType<number, string | number> = z
+  .union([z.string(), z.number()])
+  .refine((value) => !/b\/s/.test(String(value)), "could be bits or bytes: write Mbit/s or MB/s")
+  .pipe(quantity(Object.fromEntries(perSecond), "64kbit/s or 2MB/s"));

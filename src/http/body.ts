@@ -3,9 +3,13 @@ import type { ApiContext } from "./api.js";
 
 /** How long a sender may be silent in the middle of a body. */
 const silenceMs = 120_000;
+const abandonedSilenceMs = 100;
 
-/** A request's body as it arrives. It throws if the sender is cut off or goes silent, after all that did arrive. */
-export async function* bodyOf(c: ApiContext): AsyncGenerator<Buffer> {
+/**
+ * A request's body as it arrives. It throws if the sender is cut off or goes silent, after all that did arrive.
+ * Once `abandoned` aborts, the shortest silence ends it.
+ */
+export async function* bodyOf(c: ApiContext, abandoned?: AbortSignal): AsyncGenerator<Buffer> {
   const incoming = c.env?.incoming;
   if (!incoming) {
     for await (const chunk of c.req.raw.body ?? []) yield Buffer.from(chunk);
@@ -16,7 +20,13 @@ export async function* bodyOf(c: ApiContext): AsyncGenerator<Buffer> {
   const onEvent = (): void => wake();
   incoming.on("readable", onEvent).on("end", onEvent).on("close", onEvent).on("error", onEvent);
   let waiting = false;
-  const silence = setTimeout(() => (waiting ? incoming.destroy() : silence.refresh()), silenceMs);
+  const onSilence = (): unknown => (waiting ? incoming.destroy() : silence.refresh());
+  let silence = setTimeout(onSilence, silenceMs);
+  const hurry = (): void => {
+    clearTimeout(silence);
+    silence = setTimeout(onSilence, abandonedSilenceMs);
+  };
+  abandoned?.addEventListener("abort", hurry);
   try {
     for (;;) {
       const chunk: Buffer | null = incoming.read();
@@ -34,6 +44,7 @@ export async function* bodyOf(c: ApiContext): AsyncGenerator<Buffer> {
       }
     }
   } finally {
+    abandoned?.removeEventListener("abort", hurry);
     clearTimeout(silence);
     incoming.off("readable", onEvent);
   }

@@ -3,6 +3,7 @@ import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import http from "node:http";
 import os from "node:os";
+import type tls from "node:tls";
 import { getProxyForUrl } from "proxy-from-env";
 
 export interface Outgoing {
@@ -51,11 +52,20 @@ async function agentFor(url: URL, ca: string | undefined): Promise<http.Agent> {
   return agent;
 }
 
+const hostOf = (url: URL): string => url.hostname.replace(/^\[|\]$/g, "");
+
+// Through a proxy's tunnel, Node would check the certificate of an IP address against "localhost".
+async function identityCheck(url: URL): Promise<typeof tls.checkServerIdentity> {
+  const { checkServerIdentity } = await import("node:tls");
+  return (_, certificate) => checkServerIdentity(hostOf(url), certificate);
+}
+
 async function request({ url, method, headers, body, ca, signal, onBytes }: Outgoing): Promise<Incoming> {
   const agent = await agentFor(url, ca);
   const secure = url.protocol === "https:";
+  const check = secure && getProxyForUrl(url.href) !== "" && { checkServerIdentity: await identityCheck(url) };
   signal?.throwIfAborted();
-  const sent = (secure ? await import("node:https") : http).request(url, { method, headers, agent, ca });
+  const sent = (secure ? await import("node:https") : http).request(url, { method, headers, agent, ca, ...check });
   const abort = (): void => void sent.destroy(signal?.reason);
   signal?.addEventListener("abort", abort);
 
@@ -112,7 +122,7 @@ async function request({ url, method, headers, body, ca, signal, onBytes }: Outg
 
 async function interfaceTo(url: URL): Promise<string | undefined> {
   const firstHop = new URL(getProxyForUrl(url.href) || url);
-  const { address, family } = await lookup(firstHop.hostname.replace(/^\[|\]$/g, ""));
+  const { address, family } = await lookup(hostOf(firstHop));
   // Connecting a UDP socket asks the routing table and sends nothing.
   const socket = createSocket(family === 6 ? "udp6" : "udp4");
   try {

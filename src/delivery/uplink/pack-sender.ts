@@ -111,7 +111,10 @@ export class PackSender implements Sender {
       channel.gauge.carried(flight.wireBytes, linkMs * Math.max(0.05, 1 - ownShare));
       const { plan, wireBytes } = flight;
       const facts = { parts: plan.parts.length, wireBytes, quality: plan.quality, rate: channel.gauge.rate };
-      node.log.debug({ ...facts, ms: clock.elapsed() - flight.startedAt, hub_ms: receipt.busy_ms }, "a pack was answered");
+      node.log.debug(
+        { ...facts, ms: clock.elapsed() - flight.startedAt, hub_ms: receipt.busy_ms },
+        "a pack was answered",
+      );
       const synced = await planner.answered(flight.plan, receipt);
       this.totals.sent += synced;
     };

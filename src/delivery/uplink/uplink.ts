@@ -208,8 +208,9 @@ export class Uplink {
   #backOff(route: Route, fault: Fault): void {
     const { system } = this.delivery.node;
     const { advances } = this.sender.totals;
-    // A lesson counts as progress. Each can be learnt only so often, bar the clock's, which a broken hub could repeat.
-    const learnt = fault.code === lessons.size || fault.code === lessons.fork;
+    // A lesson counts as progress, except the clock's twice running, which could go on for ever.
+    const isRepeat = fault.code === lessons.clock && this.health.fault?.code === lessons.clock;
+    const learnt = Object.values(lessons).includes(fault.code) && !isRepeat;
     route.failures = advances > this.#advancesAtFailure || learnt ? 1 : route.failures + 1;
     this.#advancesAtFailure = advances;
     this.health.fault = fault.toJSON();
