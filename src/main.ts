@@ -45,6 +45,7 @@ program.commandsGroup("On a spoke:");
 (await import("../spoke/commands.js")).addSpokeCommands(program, init);
 program.commandsGroup("Anywhere:");
 addDriveCommands(program);
+(await import("../testbed/demo/command.js")).addDemoCommand(program);
 
 await program.parseAsync().catch((error: unknown) => {
   const fault = Fault.from(error);
