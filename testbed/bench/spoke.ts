@@ -1,0 +1,101 @@
+import fs from "node:fs";
+import { setTimeout } from "node:timers/promises";
+import { eventually, hubward, hubwardJson, outcomeOf, residentBytes, spawnHubward } from "../harness/processes.js";
+import { putFile } from "../harness/site.js";
+import { megabytes, type Result, type Suite, seconds, secondsOf, watchPeak } from "./support/suite.js";
+import { writeNoise } from "./support/workloads.js";
+
+const atMost = (work: string, bytes: number, limit: number): Result => ({
+  work,
+  ours: megabytes(bytes),
+  target: megabytes(limit),
+  met: bytes <= limit,
+});
+const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
+const post = (url: string, token: string | undefined, body: object = {}): Promise<Response> =>
+  fetch(url, { method: "POST", headers: { authorization: `Bearer ${token}` }, body: JSON.stringify(body) });
+const pipeline = (glob: string): string =>
+  JSON.stringify({ schedule: "0 0 1 1 *", steps: [{ read_files: { glob } }, { write: { table: "plant.pumps" } }] });
+
+export const suite: Suite = {
+  async idle(site) {
+    const hub = await site.initHub();
+    const dir = await site.initSpoke(hub.dir, "ship", (await site.serve(hub.dir)).url);
+    fs.writeFileSync(`${dir}/pipelines/pumps.yaml`, pipeline(site.path("*.csv")));
+    putFile(`${dir}/data/hello`, "hello");
+    const { child } = await site.serve(dir);
+    await setTimeout(15_000);
+    return [atMost("idle spoke with a pipeline, resident", residentBytes(child.pid), 80e6)];
+  },
+
+  async memory(site) {
+    const hub = await site.initHub();
+    const { url, child } = await site.serve(hub.dir);
+    const dir = await site.initSpoke(hub.dir, "ship", url);
+    writeNoise(`${dir}/data/video.bin`, 2048);
+    const sync = spawnHubward(dir, ["sync"]);
+    const peak = watchPeak(sync);
+    const { code, stderr } = await outcomeOf(sync);
+    if (code !== 0) throw new Error(stderr);
+    return [
+      atMost("2 GiB file, spoke's peak", peak(), 150e6),
+      atMost("2 GiB file, hub's peak", residentBytes(child.pid, "VmHWM"), 150e6),
+    ];
+  },
+
+  async latency(site) {
+    const hub = await site.initHub();
+    const { url } = await site.serve(hub.dir);
+    const dir = await site.initSpoke(hub.dir, "ship", url);
+    fs.writeFileSync(`${dir}/pipelines/pumps.yaml`, pipeline(site.path("*.csv")));
+    const { token } = await hubwardJson(dir, ["tokens", "add", "bench", "--level", "admin"]);
+    const spoke = await site.serve(dir);
+    const taken: number[] = [];
+    for (let rows = 1; rows <= 7; rows++) {
+      await setTimeout(1500);
+      putFile(site.path(`${rows}.csv`), "value\n1\n");
+      await post(`${spoke.url}/api/v1/pipelines/pumps/runs`, token, { wait: true });
+      const counted = async (): Promise<boolean> => {
+        const answer = await post(`${url}/api/v1/query`, hub.token, { sql: "SELECT count(*) FROM plant.pumps" });
+        return ((await answer.json()) as { data?: number[][] }).data?.[0]?.[0] === rows;
+      };
+      taken.push(await secondsOf(() => eventually("the row", counted)));
+    }
+    const worst = Math.max(...taken);
+    return [
+      {
+        work: "a run's end to queryable",
+        ours: `${seconds(median(taken))}, worst of 7 ${seconds(worst)}`,
+        target: "1 s",
+        met: worst <= 1,
+      },
+    ];
+  },
+
+  /** Takes several minutes, since the million files are really delivered first. */
+  async million(site) {
+    const count = Number(process.env.BENCH_ARTIFACTS ?? 1_000_000);
+    const hub = await site.initHub();
+    const link = await site.link((await site.serve(hub.dir)).url);
+    const dir = await site.initSpoke(hub.dir, "ship", link.url);
+    for (let minute = 0; minute < count; minute++) {
+      const time = new Date(Date.UTC(2020, 0, 1) + minute * 60_000);
+      putFile(`${dir}/data/log/${time.toISOString().slice(0, 13).replace(/\D/g, "/")}/${minute}.txt`, "", time);
+    }
+    await hubwardJson(dir, ["sync"]);
+    const { child } = await site.serve(dir);
+    await setTimeout(10_000);
+    const passes: { bytes: number; ms: number }[] = [];
+    for (let pass = 0; pass < 5; pass++) {
+      const before = link.bytes;
+      const { duration_ms } = JSON.parse((await hubward(dir, ["sync", "--json"])).stdout);
+      passes.push({ bytes: link.bytes - before, ms: duration_ms });
+    }
+    const [bytes, ms] = [median(passes.map((pass) => pass.bytes)), median(passes.map((pass) => pass.ms))];
+    const work = `a pass with nothing new, ${count.toLocaleString("en")} synced`;
+    return [
+      { work, ours: `${bytes} B, ${seconds(ms / 1000)}`, target: "2 kB, 1 s", met: bytes <= 2000 && ms <= 1000 },
+      atMost("  the daemon's peak", residentBytes(child.pid, "VmHWM"), 120e6),
+    ];
+  },
+};
