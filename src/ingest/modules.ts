@@ -1,5 +1,6 @@
 import type { Module } from "../node/module.js";
 import type { StepDefinition } from "../pipeline/step.js";
+import { liveWrites } from "./module.js";
 
-export const ingestModules: Module[] = [];
+export const ingestModules: Module[] = [liveWrites];
 export const ingestSteps: StepDefinition[] = [];

@@ -1,0 +1,100 @@
+import path from "node:path";
+import type { WritableFile } from "../../system/disk.js";
+import { Mutex } from "../../system/mutex.js";
+import type { System } from "../../system/system.js";
+import { recordOf, type Segment } from "./segment.js";
+
+interface OpenSegment extends Segment {
+  file: WritableFile;
+  openedAt: number;
+}
+
+/** The write-ahead log. Writes that arrive during one fsync share the next. */
+export class Log {
+  readonly #mutex = new Mutex();
+  #open?: OpenSegment;
+  #group?: { entries: Buffer[]; durable: Promise<void> };
+  #waitingBytes = 0;
+  #number: number;
+
+  /** `sealed` holds the segments that take no more writes, oldest first. Whoever flushes one removes it. */
+  constructor(
+    private readonly folder: string,
+    readonly sealed: Segment[],
+    private readonly segmentBytes: number,
+    private readonly system: System,
+  ) {
+    this.#number = Number.parseInt(sealed.at(-1)?.name ?? "0", 10);
+  }
+
+  get bytes(): number {
+    return this.sealed.reduce((sum, { size }) => sum + size, this.#waitingBytes + (this.#open?.size ?? 0));
+  }
+
+  /** When the oldest write outside `sealed` came, by `clock.elapsed`. */
+  get openedAt(): number | undefined {
+    return this.#open?.openedAt;
+  }
+
+  /** Resolves once the entry would survive a power cut. */
+  append(entry: Buffer): Promise<void> {
+    this.#waitingBytes += entry.length;
+    if (!this.#group) {
+      const entries: Buffer[] = [];
+      this.#group = { entries, durable: this.#mutex.run(() => this.#write(entries)) };
+    }
+    this.#group.entries.push(entry);
+    return this.#group.durable;
+  }
+
+  /** Moves every write made so far into `sealed`. */
+  seal(): Promise<void> {
+    return this.#mutex.run(() => this.#seal(true));
+  }
+
+  async #write(entries: Buffer[]): Promise<void> {
+    this.#group = undefined;
+    const length = entries.reduce((sum, entry) => sum + entry.length, 0);
+    try {
+      this.#open ??= await this.#create();
+      const record = recordOf(this.#open.name, entries);
+      await this.#open.file.write(...record);
+      await this.#open.file.sync();
+      this.#open.size += (record[0]?.length ?? 0) + length;
+    } catch (error) {
+      // After a failed write or fsync, nothing is known of the file's end.
+      await this.#seal(false);
+      throw error;
+    } finally {
+      this.#waitingBytes -= length;
+    }
+    if (this.#open.size >= this.segmentBytes) await this.#seal(true);
+  }
+
+  async #create(): Promise<OpenSegment> {
+    const { clock, disk, random } = this.system;
+    const name = `${String(++this.#number).padStart(12, "0")}-${random(8).toString("hex")}.wal`;
+    const openedAt = clock.elapsed();
+    const changed = disk.makeFolder(this.folder, 0o700);
+    const file = await disk.open(path.join(this.folder, name), "wx", 0o600);
+    this.#open = { name, size: 0, file, openedAt };
+    for (const folder of [this.folder, ...changed]) await disk.sync(folder);
+    return this.#open;
+  }
+
+  async #seal(inOrder: boolean): Promise<void> {
+    if (!this.#open) return;
+    const { name, file } = this.#open;
+    let { size } = this.#open;
+    // The closing record only helps to tell damage from a torn write, and all else is durable, so neither may fail.
+    if (inOrder) {
+      const [closing] = recordOf(name, []) as [Buffer];
+      size += closing.length;
+      await file.write(closing).catch(() => {});
+    }
+    await file.close().catch(() => {});
+    this.#open = undefined;
+    if (size > 0) this.sealed.push({ name, size });
+    else await this.system.disk.remove(path.join(this.folder, name)).catch(() => {});
+  }
+}

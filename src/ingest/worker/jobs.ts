@@ -1,0 +1,66 @@
+import fs from "node:fs";
+import path from "node:path";
+import type { OutputFile } from "../../node/module.js";
+import { realSystem } from "../../system/system.js";
+import { TableWriter } from "../../table/writer.js";
+import { readSegment, type WriteKey } from "../buffer/segment.js";
+import { type ArrowOptions, readArrow } from "../formats/arrow.js";
+import { batchesOfSparse } from "../rows/batches.js";
+import { quarantined } from "../rows/quarantine.js";
+import type { Rows } from "../rows/rows.js";
+import { type Limits, Write } from "../rows/write.js";
+
+interface Flush {
+  file: string;
+  size: number;
+  /** Where the Parquet files go. */
+  folder: string;
+  partition: "hour" | "none";
+  now: number;
+}
+
+/** One buffer serves every segment: a new one for each would stay resident until the next full collection. */
+let space = Buffer.alloc(0);
+
+function read(file: string, size: number): Buffer {
+  if (space.length < size) space = Buffer.allocUnsafeSlow(Math.ceil(size * 1.25));
+  const handle = fs.openSync(file, "r");
+  try {
+    let length = 0;
+    for (let got = 1; got > 0 && length < size; length += got)
+      got = fs.readSync(handle, space, length, size - length, length);
+    return space.subarray(0, length);
+  } finally {
+    fs.closeSync(handle);
+  }
+}
+
+export const jobs = {
+  /** Writes a segment's rows as Parquet, for the daemon to commit. */
+  flush({ file, size, folder, partition, now }: Flush): { files: OutputFile[]; keys: WriteKey[]; damaged: boolean } {
+    const segment = path.basename(file);
+    const { entries, damagedBytes } = readSegment(segment, read(file, size));
+    const writes = entries.flatMap((entry) => entry.tables);
+    if (damagedBytes > 0) {
+      const reason = `${damagedBytes} bytes of acknowledged writes were damaged on disk, and their rows are lost`;
+      writes.push(quarantined(now, "buffer", reason, { segment }));
+    }
+    const tables = new Map<string, Rows[]>(writes.map(({ table }) => [table, []]));
+    for (const rows of writes) tables.get(rows.table)?.push(rows);
+    const system = { ...realSystem, clock: { ...realSystem.clock, now: () => now } };
+    const files = [...tables].flatMap(([table, some]) => {
+      const writer = new TableWriter({ table, partition }, folder, system);
+      for (const batch of batchesOfSparse(some)) writer.add(batch);
+      return writer.finish();
+    });
+    return { files, keys: entries.flatMap(({ key }) => key ?? []), damaged: damagedBytes > 0 };
+  },
+
+  readArrow(job: { bytes: Uint8Array; database: string; limits: Limits; now: number; options: ArrowOptions }): Rows[] {
+    const write = new Write(job.database, job.limits, job.now);
+    readArrow(job.bytes, write, job.options);
+    return write.finish();
+  },
+};
+
+export type Jobs = typeof jobs;

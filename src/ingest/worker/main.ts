@@ -1,0 +1,16 @@
+import { faultOf } from "../rows/write.js";
+import { type Jobs, jobs } from "./jobs.js";
+import type { Reply } from "./worker.js";
+
+process.on("message", ({ job, input }: { job: keyof Jobs; input: never }) => {
+  let reply: Reply;
+  try {
+    reply = { value: jobs[job](input) };
+  } catch (error) {
+    reply = { fault: faultOf(error).toJSON() };
+  }
+  process.send?.(reply, () => {});
+});
+
+// A signal to the whole group is left to the daemon. This process ends when its channel closes.
+process.on("SIGINT", () => {}).on("SIGTERM", () => {});
