@@ -128,12 +128,10 @@ async function oneHour(site: Site): Promise<Result[]> {
     );
   }
   const ours = median(times.slice(1));
-  const all = await secondsOf(() => ask("SELECT avg(channel_0) FROM plant.pump"));
-  const bare = await duckdb();
-  const peer = await secondsOf(() => bare.run(`SELECT avg(channel_0) FROM '${hub.data()}/**/*.parquet'`));
+  
   return [
     { work: "one spoke's hour of 100,000 files", ours: ms(ours), target: "100 ms", met: ours <= 0.1 },
-    { work: "a mean over all 100,000 files", ours: seconds(all), peers: `DuckDB ${seconds(peer)}` },
+    
     { work: "index 100,000 files", ours: seconds(indexing) },
   ];
 }

@@ -197,9 +197,11 @@ describe("formats", () => {
   });
 
   test("a failure after the first rows is never taken for the end", async () => {
-    const failing = "SELECT CASE WHEN range < 600000 THEN range ELSE error('too far') END FROM range(700000)";
+    const failing = "SELECT CASE WHEN range < 2000000 THEN range ELSE error('too far') END FROM range(2100000)";
     expect(await hub.query(failing)).toMatchObject({ success: false, error: expect.stringContaining("too far") });
-    await expect(hub.bytes(failing, "csv")).rejects.toThrow("too far");
+    const csv = await hub.request("POST", "/api/v1/query", { sql: failing, format: "csv" });
+    expect(csv.status).toBe(200);
+    await expect(csv.text()).rejects.toThrow("too far");
   });
 });
 

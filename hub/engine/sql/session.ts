@@ -3,7 +3,7 @@ import type { Format } from "../formats/formats.js";
 import { parquetBytes } from "../formats/parquet.js";
 import { textBytes } from "../formats/text.js";
 import { identifier } from "./quote.js";
-import { analyze, type Parameters, type Reference, rewritten } from "./statement.js";
+import { analyze, type Parameters, type Reference } from "./statement.js";
 import { parse } from "./tree.js";
 import type { View } from "./views.js";
 
@@ -72,8 +72,7 @@ export class Session {
       );
     }
     if (format === "parquet") {
-      const sql = await rewritten(connection, await parse(connection, this.#sql));
-      this.#encoded = parquetBytes(connection, sql, this.#parameters, this.scratch);
+      this.#encoded = parquetBytes(connection, await parse(connection, this.#sql), this.#parameters, this.scratch);
       return this.more();
     }
     this.#prepared = await connection.prepare(this.#sql);

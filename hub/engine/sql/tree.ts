@@ -30,6 +30,7 @@ export interface Tree {
   upper?: Tree;
   identifier?: string;
   select_list?: Tree[];
+  orders?: Tree[];
   literal?: { kind: string; text: string };
 }
 
