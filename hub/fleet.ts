@@ -18,7 +18,7 @@ function rowOf(spoke: SpokeView, now: number): Cell[] {
   ];
   return [
     spoke.spoke_id,
-    seen ? `${formatDuration(now - Date.parse(seen))} ago, by ${spoke.last_route}` : "never",
+    seen ? `${formatDuration(now - Date.parse(seen))} ago, by ${spoke.last_route?.replace(/:.*/, "")}` : "never",
     spoke.declared,
     spoke.held,
     spoke.missing,

@@ -47,10 +47,17 @@ export async function deliveryStatus(delivery: Delivery, uplink: Uplink): Promis
   const { outbox, identity, ledger, receipts, node } = delivery;
   const now = node.system.clock.now();
   const rows = outbox.db.selectFrom("outbox");
-  const counts = await rows
-    .select(({ fn }) => ["state", fn.countAll<number>().as("count")])
-    .groupBy("state")
+  const counted = rows.select(({ fn }) => ["state", fn.countAll<number>().as("count")]).groupBy("state");
+  const counts = await counted
+    .where(
+      "state",
+      "in",
+      outboxStates.filter((state) => state !== "synced"),
+    )
     .execute();
+  // Counting the whole table is several times quicker than counting its largest state.
+  const { all } = await rows.select(({ fn }) => fn.countAll<number>().as("all")).executeTakeFirstOrThrow();
+  counts.push({ state: "synced", count: all - sum(counts.map(({ count }) => count)) });
   const backlog = await rows
     .select(({ fn, eb, val }) => [
       "priority",

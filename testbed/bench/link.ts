@@ -1,4 +1,5 @@
 import { execFileSync, spawnSync } from "node:child_process";
+import fs from "node:fs";
 import type { Link, LinkShape } from "../harness/link.js";
 import { Site } from "../harness/site.js";
 import { hubward } from "./peers/hubward.js";
@@ -6,6 +7,7 @@ import { isInstalled, type Job, type Tool } from "./peers/peer.js";
 import { rclone } from "./peers/rclone.js";
 import { rsync } from "./peers/rsync.js";
 import { syncthing } from "./peers/syncthing.js";
+import { type ChartRow, chartOf } from "./support/chart.js";
 import { megabytes, type Result, type Suite, seconds, secondsOf } from "./support/suite.js";
 import { writeMinuteFiles, writeNoise } from "./support/workloads.js";
 
@@ -15,7 +17,8 @@ interface Timing {
   bytes?: number;
 }
 
-const patienceMs = 60_000;
+const patienceMs = 45_000;
+const charted: ChartRow[] = [];
 const peerNames = process.env.BENCH_PEERS?.toLowerCase().split(",");
 const otherPeers = [rclone, syncthing].filter(({ name }) => peerNames?.includes(name.toLowerCase()) ?? true);
 
@@ -61,9 +64,16 @@ async function race({ work, source, kind, shape, target }: Race): Promise<Result
   const ours = await time(hubward, source, kind, shape);
   if (typeof ours === "string") throw new Error(`Hubward ${ours}.`);
   const peer = await time(rsync, source, kind, shape);
-  const peers = [`rsync ${show(peer)}`];
+  const timings = new Map([[rsync.name, peer]]);
   for (const tool of kind === "large file" ? [] : otherPeers)
-    peers.push(`${tool.name} ${show(await time(tool, source, kind, shape))}`);
+    timings.set(tool.name, await time(tool, source, kind, shape));
+  const peers = [...timings].map(([name, timing]) => `${name} ${show(timing)}`);
+  const bars = [[hubward.name, ours] as const, ...timings].map(([tool, timing]) => ({
+    tool,
+    seconds: typeof timing === "string" ? timing : timing.seconds,
+  }));
+  charted.push({ work, bars });
+  if (process.env.BENCH_CHART) fs.writeFileSync(process.env.BENCH_CHART, chartOf(charted));
   const wanted = `${target.time} x rsync's time${target.bytes ? `, ${target.bytes} x its bytes` : ""}`;
   const result = { work, ours: show(ours), peers: peers.join("; "), target: wanted, timing: ours };
   if (typeof peer === "string") return result;

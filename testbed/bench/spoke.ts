@@ -1,6 +1,20 @@
 import fs from "node:fs";
 import { setTimeout } from "node:timers/promises";
-import { eventually, hubward, hubwardJson, outcomeOf, residentBytes, spawnHubward } from "../harness/processes.js";
+import { hubRole } from "../../hub/role.js";
+import type { Ranges } from "../../protocol/ranges.js";
+import type { Receipt } from "../../protocol/receipt.js";
+import { spokeRole } from "../../spoke/role.js";
+import { closeNode, openNode } from "../../src/node/open.js";
+import { realSystem } from "../../src/system/system.js";
+import {
+  eventually,
+  freePort,
+  hubward,
+  hubwardJson,
+  outcomeOf,
+  residentBytes,
+  spawnHubward,
+} from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
 import { megabytes, type Result, type Suite, seconds, secondsOf, watchPeak } from "./support/suite.js";
 import { writeNoise } from "./support/workloads.js";
@@ -16,6 +30,43 @@ const post = (url: string, token: string | undefined, body: object = {}): Promis
   fetch(url, { method: "POST", headers: { authorization: `Bearer ${token}` }, body: JSON.stringify(body) });
 const pipeline = (glob: string): string =>
   JSON.stringify({ schedule: "0 0 1 1 *", steps: [{ read_files: { glob } }, { write: { table: "plant.pumps" } }] });
+
+/** Discovers a spoke's files for real, then writes their receipt into both states. Sending them would only add minutes. */
+async function pretendSynced(hubDir: string, spokeDir: string): Promise<void> {
+  const system = { ...realSystem, env: {} };
+  const [hub, spoke] = [
+    await openNode(hubRole, hubDir, system, true),
+    await openNode(spokeRole, spokeDir, system, true),
+  ];
+  await spoke.gather(new AbortController().signal);
+  const { ledger, delivery } = spoke;
+  const head = await ledger.head();
+  const all: Ranges = [[1, head]];
+  const entries: Receipt["entries"] = [[1, head, (await ledger.hashAt(spoke.db, head)) ?? ""]];
+  const receipt = {
+    ...ledger.chain,
+    answers: "",
+    time: 0,
+    scope: all,
+    entries,
+    settled: all,
+    conflicts: [],
+    refused: [],
+    staged: {},
+  };
+  await delivery.receipts.apply(receipt, delivery.receipts.known);
+  const epoch = {
+    spoke_id: spoke.id,
+    epoch: ledger.epoch,
+    public_key: delivery.identity.key.publicKey,
+    head_seq: head,
+  };
+  await hub.tables
+    .insertInto("epochs")
+    .values({ ...epoch, entries: JSON.stringify(all), settled: JSON.stringify(all), superseded: 0 })
+    .execute();
+  await Promise.all([closeNode(hub), closeNode(spoke)]);
+}
 
 export const suite: Suite = {
   async idle(site) {
@@ -72,17 +123,18 @@ export const suite: Suite = {
     ];
   },
 
-  /** Takes several minutes, since the million files are really delivered first. */
   async million(site) {
-    const count = Number(process.env.BENCH_ARTIFACTS ?? 1_000_000);
+    const count = 1_000_000;
     const hub = await site.initHub();
-    const link = await site.link((await site.serve(hub.dir)).url);
+    const port = await freePort();
+    const link = await site.link(port);
     const dir = await site.initSpoke(hub.dir, "ship", link.url);
     for (let minute = 0; minute < count; minute++) {
       const time = new Date(Date.UTC(2020, 0, 1) + minute * 60_000);
       putFile(`${dir}/data/log/${time.toISOString().slice(0, 13).replace(/\D/g, "/")}/${minute}.txt`, "", time);
     }
-    await hubwardJson(dir, ["sync"]);
+    await pretendSynced(hub.dir, dir);
+    await site.serve(hub.dir, { HUBWARD_LISTEN: `127.0.0.1:${port}` });
     const { child } = await site.serve(dir);
     await setTimeout(10_000);
     const passes: { bytes: number; ms: number }[] = [];

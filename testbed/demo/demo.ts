@@ -128,7 +128,7 @@ async function play(site: Site, cli: Cli, files: string[]): Promise<void> {
   const sql = names ? await filesQuery(hub.dir, names) : readingsQuery;
   const [status, answer] = [await run(hub.dir, "status"), await run(hub.dir, "query", sql)];
   const [statusText, answerText] = await Promise.all([hubward(hub.dir, ["status"]), hubward(hub.dir, ["query", sql])]);
-  const text = `\n$ hubward status\n${statusText.stdout}\n$ hubward query "${sql}"\n${answerText.stdout}${answerText.stderr}`;
+  const text = `\n$ hubward status\n${statusText.stdout}\n$ hubward query, with:\n${sql}\n\n${answerText.stdout}${answerText.stderr}`;
   cli.print({ status, sql, answer, link_cuts: link.cuts }, text.trimEnd());
 }
 
