@@ -25,6 +25,7 @@ const keyOf = (heading: string): string =>
 
 function rowOf(cells: Map<string, string>, idKey: string, refuse: (problem: string) => Fault): FleetRow {
   const spoke_id = parseOr(spokeId, cells.get(idKey) ?? "", (problem) => refuse(`the ID ${problem}`));
+  if (/^(totals?|sum):?$/i.test(spoke_id)) throw refuse("this looks like a row of totals, not a spoke");
   const name = parseOr(plainText(128).optional(), cells.get("name"), (problem) => refuse(`the name ${problem}`));
   const pairs = [...cells].filter(([key]) => key !== idKey && key !== "name" && key !== "labels");
   for (const pair of cells.get("labels")?.split(/\s*[;,]\s*|\s+(?=[^\s=]+=)/) ?? []) {

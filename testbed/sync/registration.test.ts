@@ -109,6 +109,7 @@ test.each([
   ["id,name\na,x\na,y\n", "line 3: a is listed twice"],
   ["id,name\na,x\n,y\n", "line 3: the ID must"],
   ["id,name\na,x,extra\n", "line 2: it has 3 fields"],
+  ["id,built\na,1\nTotal,1\n", "line 3: this looks like a row of totals"],
   ["id,name\n", "lists no spokes"],
 ])("a bad fleet file is refused by its line: %j", async (text, problem) => {
   await expect(readFleetFile(putFile(testSite().path("fleet.csv"), text))).rejects.toThrow(problem);
