@@ -128,10 +128,10 @@ async function oneHour(site: Site): Promise<Result[]> {
     );
   }
   const ours = median(times.slice(1));
-  
+
   return [
     { work: "one spoke's hour of 100,000 files", ours: ms(ours), target: "100 ms", met: ours <= 0.1 },
-    
+
     { work: "index 100,000 files", ours: seconds(indexing) },
   ];
 }

@@ -103,7 +103,9 @@ test("the sql step feeds a query's rows to other steps, and fails with its query
   expect((await askHub(hub, count)).data).toEqual([[12_000, "9007199254740993"]]);
   define(
     "big",
-    pipeline("SELECT CASE WHEN range < 2000000 THEN 9007199254740999 ELSE error('too far') END AS n FROM range(2100000)"),
+    pipeline(
+      "SELECT CASE WHEN range < 2000000 THEN 9007199254740999 ELSE error('too far') END AS n FROM range(2100000)",
+    ),
   );
   expect(await run("big")).toMatchObject({ status: "failed", error: { message: expect.stringContaining("too far") } });
   expect((await askHub(hub, count)).data).toEqual([[12_000, "9007199254740993"]]);

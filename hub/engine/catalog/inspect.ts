@@ -28,23 +28,28 @@ type Chunk = [
 ];
 
 interface Footer {
-  file: string;
   schema: [children: number | null, ...rest: unknown[]][];
   chunks: Chunk[];
 }
 
 const time = (bound: string): string =>
-  `CASE WHEN lower(c.path_in_schema) = 'time' THEN epoch_ms(try_cast(c.${bound} AS TIMESTAMP)) END`;
+  `CASE WHEN lower(path_in_schema) = 'time' THEN epoch_ms(try_cast(${bound} AS TIMESTAMP)) END`;
+const number = (bound: string): string => `CASE WHEN type NOT IN ('FLOAT', 'DOUBLE') THEN left(${bound}, 42) END`;
 
-const footerSql = (files: string[]): string => `
-  SELECT to_json({
-    file: parquet_file_metadata[1].file_name,
-    schema: [json_array(s.num_children, s.name, s.type, s.repetition_type, s.converted_type, s.logical_type,
-      s.duckdb_type) FOR s IN parquet_schema],
-    chunks: [json_array(c.column_id, c.row_group_num_rows, c.stats_null_count = c.num_values,
-      left(c.stats_min_value, 42), left(c.stats_max_value, 42),
-      ${time("stats_min_value")}, ${time("stats_max_value")}) FOR c IN coalesce(parquet_metadata, [])]
-  }) FROM parquet_full_metadata(${fileList(files)})`;
+/** Each file's rows of one of DuckDB's metadata functions, as a JSON array. */
+async function byFile(
+  connection: DuckDBConnection,
+  source: string,
+  row: string,
+  order = "",
+): Promise<Map<unknown, string>> {
+  const sql = `SELECT file_name, '[' || string_agg(json_array(${row}), ',' ${order}) || ']' FROM ${source} GROUP BY ALL`;
+  return new Map((await connection.runAndReadAll(sql)).getRows() as [string, string][]);
+}
+
+const schemaRow = "num_children, name, type, repetition_type, converted_type, logical_type, duckdb_type";
+const chunkRow = `column_id, row_group_num_rows, stats_null_count = num_values,
+  ${["stats_min_value", "stats_max_value"].map(number)}, ${["stats_min_value", "stats_max_value"].map(time)}`;
 
 /** For each top-level column its leaf's number, or `undefined` when it is nested. */
 function leavesOf([root, ...elements]: Footer["schema"]): (number | undefined)[] {
@@ -117,14 +122,14 @@ function shapeOf({ schema, chunks }: Footer, described: string[][]): Shape {
 }
 
 async function readShapes(connection: DuckDBConnection, files: string[]): Promise<Shape[]> {
-  const rows = (await connection.runAndReadAll(footerSql(files))).getRows();
-  const footers = new Map(rows.map(([text]): Footer => JSON.parse(String(text))).map((one) => [one.file, one]));
+  const schemas = await byFile(connection, `parquet_schema(${fileList(files)})`, schemaRow, "ORDER BY column_id");
+  const chunks = await byFile(connection, `parquet_metadata(${fileList(files)})`, chunkRow);
   const described = new Map<string, string[][]>();
   const shapes: Shape[] = [];
   for (const file of files) {
-    const footer = footers.get(file);
-    if (!footer) throw new Error("it has no footer");
-    const signature = JSON.stringify(footer.schema);
+    const signature = schemas.get(file);
+    if (!signature) throw new Error("it has no footer");
+    const footer = { schema: JSON.parse(signature), chunks: JSON.parse(chunks.get(file) ?? "[]") };
     const columns =
       described.get(signature) ??
       ((await connection.runAndReadAll(`DESCRIBE FROM ${readParquet([file])}`)).getRows() as string[][]);
@@ -140,6 +145,7 @@ const problemOf = (error: unknown, file: string): { problem: string } => ({
 
 /** Reads the footers of many files at once, halving the list to find those that cannot be read. */
 export async function inspect(connection: DuckDBConnection, files: string[]): Promise<Inspection[]> {
+  if (files.length === 0) return [];
   try {
     return await readShapes(connection, files);
   } catch (error) {
