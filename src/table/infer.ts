@@ -7,6 +7,9 @@ import { decimalType, isDecimal, isNumeric, maxDigits, scaleOf, type Type, type 
 /** What people write for "no reading". In a text column these stay as they are. */
 export const isBlank = (text: string): boolean => /^\s*(|-|#?n\/?a|null|none|\\N)\s*$/i.test(text);
 
+/** What instruments and spreadsheets write for a failed reading. It is a misfit, but does not make a column text. */
+const isFault = (text: string): boolean => /^\s*(err(or)?|#[a-z/0]+[!?])\s*$/i.test(text);
+
 const isInteger = (text: string): boolean =>
   /^-?\d{1,19}$/.test(text) && BigInt.asIntN(64, BigInt(text)) === BigInt(text);
 // `007` and `+4912345678` are codes: as numbers they would not come back the same.
@@ -29,8 +32,8 @@ function widen(known: Type, scan: Scan & { places: number }, others: string[], r
   if (known === "boolean") return known;
   const numbers = others.flatMap((text) => plainNumber(text, reading.mark) ?? []);
   if (known === "null") {
-    const count = scan.count + others.length;
-    if (count === 0) return "null";
+    const count = scan.count + others.filter((text) => !isFault(text)).length;
+    if (count === 0) return others.length > 0 ? "text" : "null";
     if (others.filter((text) => /^\s*(true|false)\s*$/i.test(text)).length === count) return "boolean";
     if (scan.count + numbers.length < count * 0.9) return "text";
   }

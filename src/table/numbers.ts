@@ -12,6 +12,7 @@ const grouped = {
 /** A number as people type it (`+1 234,5`) in its plain form (`1234.5`), if it is one. */
 export function plainNumber(typed: string, mark: DecimalMark = "."): string | undefined {
   let text = typed.trim().replace(/^−/, "-").replace(/^\+/, "");
+  if (/^\d+[.,]\d+-$/.test(text)) text = `-${text.slice(0, -1)}`;
   if (grouped[mark].test(text)) text = text.replace(mark === "." ? /[^\d.-]/g : /[^\d,-]/g, "");
   if (mark === ",") text = text.includes(".") ? "" : text.replace(",", ".");
   return (plain.test(text) && /^-?\.?\d/.test(text)) || special.test(text) ? text : undefined;

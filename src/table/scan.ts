@@ -4,7 +4,13 @@ import { type Column, Validity } from "./column.js";
 import { startOfDay } from "./time.js";
 import type { Zone } from "./zone.js";
 
-const [minus, point, zero, colon, space, letterT, letterZ] = Buffer.from("-.0: TZ");
+const minus = 0x2d;
+const point = 0x2e;
+const zero = 0x30;
+const colon = 0x3a;
+const space = 0x20;
+const letterT = 0x54;
+const letterZ = 0x5a;
 const powersOfTen = Array.from({ length: 16 }, (_, power) => Number(`1e${power}`));
 
 export interface Scan {
@@ -55,17 +61,26 @@ export function scanNumbers(column: Column, mark: string): Scan & { places: numb
   return { ...result, places };
 }
 
+/** Two digits as a number, or a large negative one, which keeps the arithmetic on small integers. */
+function pair(bytes: Uint8Array, at: number): number {
+  const tens = (bytes[at] as number) - zero;
+  const units = (bytes[at + 1] as number) - zero;
+  return tens >>> 0 > 9 || units >>> 0 > 9 ? -100_000 : tens * 10 + units;
+}
+
+function fraction(bytes: Uint8Array, start: number, end: number): number {
+  let value = 0;
+  for (let at = start; at < end; at++) {
+    const digit = (bytes[at] as number) - zero;
+    if (digit >>> 0 > 9) return Number.NaN;
+    value = value * 10 + digit;
+  }
+  return value * (powersOfTen[6 - (end - start)] as number);
+}
+
 /** `2026-03-04 05:06:07.123456Z` and its shorter forms, as microseconds, in the years that a double holds exactly. */
 export function scanTimes(column: Column, zone: Zone | undefined): Scan {
   const bytes: Uint8Array = column.values;
-  const digits = (start: number, end: number): number => {
-    let value = 0;
-    for (let at = start; at < end; at++) {
-      const digit = (bytes[at] as number) - 48;
-      value = digit >= 0 && digit <= 9 ? value * 10 + digit : Number.NaN;
-    }
-    return value;
-  };
   let [lastDate, midnight] = [0, Number.NaN];
   return scan(column, (at, last) => {
     const utc = bytes[last - 1] === letterZ;
@@ -74,18 +89,19 @@ export function scanTimes(column: Column, zone: Zone | undefined): Scan {
     if (bytes[at + 4] !== minus || bytes[at + 7] !== minus) return Number.NaN;
     if (bytes[at + 10] !== space && bytes[at + 10] !== letterT) return Number.NaN;
     if (bytes[at + 13] !== colon || bytes[at + 16] !== colon || (zone && !utc)) return Number.NaN;
-    const year = digits(at, at + 4);
-    const month = digits(at + 5, at + 7);
-    const day = digits(at + 8, at + 10);
+    const year = pair(bytes, at) * 100 + pair(bytes, at + 2);
+    const month = pair(bytes, at + 5);
+    const day = pair(bytes, at + 8);
+    if ((year | month | day) < 0) return Number.NaN;
     if (year * 10_000 + month * 100 + day !== lastDate) {
       lastDate = year * 10_000 + month * 100 + day;
       midnight = year > 1700 && year < 2250 ? startOfDay(year, month, day) : Number.NaN;
     }
-    const hour = digits(at + 11, at + 13);
-    const minute = digits(at + 14, at + 16);
-    const second = digits(at + 17, at + 19);
-    if (hour > 23 || minute > 59 || second > 59) return Number.NaN;
-    const micros = length === 19 ? 0 : digits(at + 20, at + length) * (powersOfTen[26 - length] as number);
+    const hour = pair(bytes, at + 11);
+    const minute = pair(bytes, at + 14);
+    const second = pair(bytes, at + 17);
+    if ((hour | minute | second) < 0 || hour > 23 || minute > 59 || second > 59) return Number.NaN;
+    const micros = length === 19 ? 0 : fraction(bytes, at + 20, at + length);
     return (midnight + hour * 3600 + minute * 60 + second) * 1e6 + micros;
   });
 }

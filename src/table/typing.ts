@@ -1,17 +1,17 @@
 import { Fault } from "../../protocol/fault.js";
 import { suggestion } from "../text/suggest.js";
 import { type Batch, batchOf, columnsOf, matchName, namesOf } from "./batch.js";
-import { type Column, readerOf, typeOf } from "./column.js";
-import { convertColumn, Reasons } from "./convert.js";
+import { asBuffer, type Column, columnOf, readerOf, typeOf } from "./column.js";
+import { convertColumn, Reasons, textReader } from "./convert.js";
 import { isBlank, typeColumn } from "./infer.js";
-import { type DecimalMark, markOf } from "./numbers.js";
+import { type DecimalMark, markOf, plainNumber } from "./numbers.js";
 import { type DateOrder, dateOrderOf, looksLikeDate, type TimeOptions, TimeParser } from "./time.js";
 import { timeColumns } from "./time-column.js";
 import { isTemporal, type Type } from "./types.js";
 
 export interface TypingOptions extends TimeOptions {
-  /** The column that becomes `time`. */
-  time?: string;
+  /** The column that becomes `time`, or those that do together, such as a date and a time of day. */
+  time?: string | string[];
   columns?: Record<string, Type>;
   decimal?: DecimalMark;
 }
@@ -37,6 +37,16 @@ function textsOf(column: Column, limit = column.length): string[] {
   return values.filter((value) => typeof value === "string" && !isBlank(value)) as string[];
 }
 
+/** Says why a column that looks numeric was kept as text. */
+function whyText(name: string, column: Column, mark?: DecimalMark): string[] {
+  const texts = textsOf(column, 2000);
+  const odd = texts.filter((text) => plainNumber(text, mark) === undefined);
+  if (odd.length === 0 || odd.length * 2 > texts.length) return [];
+  return [
+    `${name} is kept as text because of values such as ${JSON.stringify(odd[0]?.slice(0, 40))}. To have numbers, give its type in \`columns\`.`,
+  ];
+}
+
 /** Turns readers' batches into typed ones. A column's type only ever widens, in `types`, which the caller keeps. */
 export class Typing {
   readonly #times: TimeParser;
@@ -49,10 +59,23 @@ export class Typing {
   }
 
   /** Rows with a reason hold nulls in place of their misfits, and are for the caller to set aside. */
-  apply(raw: RawBatch, spelling: Spelling = {}): { batch: Batch; reasons: Reasons } {
+  apply(raw: RawBatch, spelling: Spelling = {}): { batch: Batch; reasons: Reasons; notes: string[] } {
     const reasons = new Reasons();
+    const notes: string[] = [];
     const source = columnsOf(raw.batch);
-    const time = this.#timeName(raw);
+    const [time, ...moreTime] = this.#timeNames(raw);
+    if (time !== undefined && moreTime.length > 0) {
+      const parts = [time, ...moreTime].map((name) => textReader(source.get(name) as Column));
+      const joined = Array.from({ length: raw.batch.numRows }, (_, row) => parts.map((read) => read(row)?.trim()));
+      source.set(
+        time,
+        columnOf(
+          "text",
+          joined.map((texts) => (texts.every(Boolean) ? texts.join(" ") : null)),
+        ),
+      );
+      for (const name of moreTime) source.delete(name);
+    }
     const declared = this.options.columns ?? {};
     const typed: (readonly [string, Column])[] = [];
     for (const [name, column] of source) {
@@ -71,30 +94,35 @@ export class Typing {
         const result = typeColumn(name, column, known, wanted !== undefined, { mark, times: this.#times }, reasons);
         const open = known === "null" && typeOf(result) === "text" && textsOf(column).length === 0;
         if (!wanted && !open) this.types.set(name, typeOf(result));
+        if (!wanted && !open && raw.untyped.has(name) && known !== "text" && typeOf(result) === "text")
+          notes.push(...whyText(name, column, mark));
         typed.push([target, result]);
       } else {
         typed.push([target, wanted ? convertColumn(name, column, wanted, reasons, { times: this.#times }) : column]);
       }
     }
-    return { batch: batchOf(typed), reasons };
+    return { batch: batchOf(typed), reasons, notes };
   }
 
-  #timeName({ batch }: RawBatch): string | undefined {
+  #timeNames({ batch }: RawBatch): string[] {
     const { time, columns = {} } = this.options;
     const names = namesOf(batch);
-    const name = matchName(names, time ?? "time");
-    if (time !== undefined && name === undefined) {
-      const message = `There is no column ${time}, only ${names.slice(0, 30).join(", ")}.`;
-      throw new Fault("bad_data", "no_column", message, `${suggestion(time, names)}Correct \`time\`, or the header.`);
-    }
-    if (time !== undefined || name === undefined) return name;
+    const find = (wanted: string): string => {
+      const found = matchName(names, wanted);
+      if (found !== undefined) return found;
+      const message = `There is no column ${wanted}, only ${names.slice(0, 30).join(", ")}.`;
+      throw new Fault("bad_data", "no_column", message, `${suggestion(wanted, names)}Correct \`time\`, or the header.`);
+    };
+    if (time !== undefined) return [time].flat().map(find);
+    const name = matchName(names, "time");
+    if (name === undefined) return [];
     // A column that is already called `time` needs no setting, if it holds dates.
     const column = columnsOf(batch).get(name) as Column;
     const type = columns[name] ?? this.types.get(name) ?? typeOf(column);
     const dated =
       isTemporal(type) || (!columns[name] && !this.types.has(name) && textsOf(column, 20).some(looksLikeDate));
     if (dated) this.types.set(name, "timestamp");
-    return dated ? name : undefined;
+    return dated ? [name] : [];
   }
 
   #findOrder(column: Column, spelling: Spelling): void {
@@ -109,7 +137,7 @@ export class Typing {
     if (this.options.decimal) return this.options.decimal;
     const columns = columnsOf(batch);
     const column = columns.get(name) as Column;
-    const hasComma = (values: Uint8Array): boolean => values.includes(0x2c);
+    const hasComma = (values: Uint8Array): boolean => asBuffer(values).includes(0x2c);
     if (spelling.mark !== "," && ![...columns.values()].some(({ values }) => values && hasComma(values))) return ".";
     const proven = (texts: string[]): DecimalMark | undefined => {
       const marks = texts.map(markOf);

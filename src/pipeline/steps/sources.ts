@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { duration, size } from "../../config/units.js";
 import {
+  columnNames,
   columnType,
   regularExpression,
   scalarText,
@@ -16,7 +17,7 @@ import type { PipelineOptions, StepDefinition, StepScope } from "../step.js";
 /** How a source's records become typed rows. */
 // The return types of these schemas are the schemas themselves, so they are left to inference.
 const reading = () => ({
-  time: scalarText.optional().describe("The column that becomes `time`"),
+  time: columnNames.optional().describe("The column that becomes `time`, or a date and a time of day"),
   time_format: timeFormat.optional(),
   timezone: timezone.optional().describe("The zone of times that name none; UTC by default"),
   columns: someOf(columnType).optional().describe("Types for columns, in place of inferred ones"),

@@ -1,7 +1,7 @@
 import { plainNumber } from "../numbers.js";
 import { looksLikeDate } from "../time.js";
 import { CsvRecords } from "./csv-split.js";
-import { badFile, type FormatOptions } from "./format.js";
+import { badFile, type CsvLayout, type FormatOptions, maxColumns } from "./format.js";
 
 const delimiters = [",", ";", "\t", "|"];
 const sampleRecords = 60;
@@ -32,31 +32,38 @@ function sample(bytes: Buffer, last: boolean, delimiter: string, skip: number): 
   return { delimiter, records, filled, width, votes };
 }
 
+/** The one that splits more lines evenly. Commas are common inside values, so on a tie they give way. */
+function likelier(a: Sample, b: Sample): Sample {
+  if (a.votes !== b.votes || b.votes === 0) return b.votes > a.votes ? b : a;
+  return b.width > a.width || (a.delimiter === "," && b.delimiter !== "|") ? b : a;
+}
+
 /** Passes over titles, comments and notes: lines that are narrower than the table, or mostly empty. */
-function findHeader({ records, filled, width }: Sample): number | undefined {
-  const used = (record: number): number => records.cells(record).filter((cell) => cell.trim() !== "").length;
+function findHeader({ records, filled, width, votes }: Sample, timeName: string | undefined): number | undefined {
+  const cells = (record: number): string[] => records.cells(record).map((cell) => cell.trim());
+  const used = (record: number): number => cells(record).filter(Boolean).length;
+  const isNames = (record: number): boolean => !cells(record).some(isValue);
+  const hasTime = (record: number): boolean =>
+    cells(record).some((cell) => cell.toLowerCase() === timeName?.toLowerCase());
+  const named = filled.find((record) => hasTime(record) && isNames(record) && records.width(record) >= width - 1);
+  if (named !== undefined) return named;
   const widest = Math.min(width, Math.max(...filled.map(used)));
   const isFull = (record: number): boolean => used(record) * 2 > widest && used(record) >= Math.min(2, widest);
-  const isNames = (record: number): boolean => !records.cells(record).some(isValue);
   const wide = filled.filter((record) => records.width(record) >= widest && isFull(record));
-  const [first, second] = wide;
-  if (first === undefined) return filled[0];
-  // A header with fewer names than the rows have fields still comes before them.
-  const before = filled.filter((record) => record < first).at(-1);
-  if (!isNames(first) && before !== undefined && isNames(before) && used(before) > 1) return before;
-  // An unnamed first column, as pandas writes its index.
-  if (!isNames(first) && before !== undefined && records.width(before) === width && records.cells(before)[0] === "")
+  const [first] = wide;
+  if (first === undefined || (votes < 2 && votes * 2 <= filled.length)) return filled[0];
+  // A header with a name too few, or an unnamed first column as pandas writes, still comes before the values.
+  const before = filled.findLast((record) => record < first);
+  if (!isNames(first) && before !== undefined && isNames(before) && (used(before) > 1 || cells(before)[0] === ""))
     return before;
-  // A note such as `Exported,2026-03-04` can be as wide as the table. The names then follow it, above rows with values.
-  const isNote = (record: number): boolean =>
-    !isNames(record) || used(record) < widest || /^#/.test(records.text(record));
-  const names = wide.findIndex((record) => !isNote(record));
-  const below = wide.slice(names + 1);
-  if (names > 0 && names <= 10 && second !== undefined && below.length > 0 && !below.some(isNames)) {
-    const gap = (wide[names] as number) - (wide[names - 1] as number) > 1;
-    if (gap || !isNames(first) || /^#/.test(records.text(first))) return wide[names];
-  }
-  return first;
+  // A note such as `Exported,2026-03-04` can be as wide as the table. The names then follow it, above rows of values.
+  const isComment = (record: number): boolean => records.text(record).startsWith("#");
+  const at = wide.findIndex((record) => isNames(record) && used(record) >= widest && !isComment(record));
+  const below = wide.slice(at + 1);
+  if (at <= 0 || below.length === 0 || below.some(isNames)) return first;
+  const followsGap = (wide[at] as number) - (wide[at - 1] as number) > 1;
+  const hasValuesAbove = isNames(first) && !isComment(first) && wide.slice(0, at).some((record) => !isNames(record));
+  return !hasValuesAbove && (followsGap || !isNames(first) || isComment(first)) ? wide[at] : first;
 }
 
 /** Trimmed, and told apart as SQL needs: a repeated name gets a number, and an empty one stays empty. */
@@ -71,8 +78,7 @@ function distinctNames(cells: string[]): string[] {
 }
 
 export interface Header {
-  delimiter: string;
-  names: string[];
+  layout: CsvLayout;
   /** Where the rows start, in bytes and in lines. */
   length: number;
   lines: number;
@@ -85,26 +91,18 @@ export function readHeader(bytes: Buffer, last: boolean, options: FormatOptions)
   const hint = /^"?sep=(.)"?\r?\n/i.exec(bytes.toString("latin1", 0, 10))?.[1];
   const skip = options.skip ?? (hint ? 1 : 0);
   const given = options.delimiter ?? hint;
-  const samples = (given ? [given] : delimiters).map((delimiter) => sample(bytes, last, delimiter, skip));
-  // Decimal commas split the rows evenly too, but not the header; on a tie the rarer delimiter is the real one.
-  const best = samples.reduce((a, b) =>
-    b.votes > a.votes ||
-    (b.votes === a.votes &&
-      b.votes > 0 &&
-      (a.delimiter === "," ? b.width >= a.width || b.delimiter !== "|" : b.width > a.width))
-      ? b
-      : a,
-  );
+  const best = (given ? [given] : delimiters).map((delimiter) => sample(bytes, last, delimiter, skip)).reduce(likelier);
   const { delimiter, records, filled } = best;
-  const single = !given && best.votes * 2 <= filled.length && best.votes < 2;
+  const [top] = filled;
+  if (top === undefined) return undefined;
+  if (best.width > maxColumns)
+    throw badFile("too_wide", `It has ${best.width} columns; the limit is ${maxColumns}.`, "Split the file.");
   const at = (record: number): Pick<Header, "length" | "lines"> => ({
     length: records.offsets[record] as number,
     lines: records.lines[record] as number,
   });
-  if (options.header)
-    return filled[0] === undefined ? undefined : { delimiter, names: options.header, ...at(filled[0]), passed: [] };
-  const header = options.skip !== undefined || single ? filled[0] : findHeader(best);
-  if (header === undefined) return undefined;
+  if (options.header) return { layout: { delimiter, names: options.header }, ...at(top), passed: [] };
+  const header = (options.skip === undefined ? findHeader(best, [options.time].flat()[0]) : undefined) ?? top;
   const cells = records.cells(header);
   const named = cells.filter((cell) => cell.trim() !== "");
   if (options.skip === undefined && (named.every(isValue) || looksLikeDate(named[0] ?? ""))) {
@@ -116,6 +114,7 @@ export function readHeader(bytes: Buffer, last: boolean, options: FormatOptions)
     );
   }
   if (header === filled.at(-1)) return undefined;
+  const padded = (cells.length > 1 && cells.slice(1).every((cell) => cell.startsWith(" "))) || undefined;
   const passed = filled.filter((record) => record < header).map((record) => records.text(record));
-  return { delimiter, names: distinctNames(cells), ...at(header + 1), passed };
+  return { layout: { delimiter, names: distinctNames(cells), padded }, ...at(header + 1), passed };
 }

@@ -2,7 +2,10 @@
 // difference between an empty field and `""`.
 import { arrowType, type Column, Validity } from "../column.js";
 
-const [quote, lineFeed, carriageReturn, space] = [0x22, 0x0a, 0x0d, 0x20];
+const quote = 0x22;
+const lineFeed = 0x0a;
+const carriageReturn = 0x0d;
+const space = 0x20;
 
 /** Where the records and fields of some CSV bytes lie. */
 export class CsvRecords {
@@ -22,6 +25,7 @@ export class CsvRecords {
     delimiter: string,
     last: boolean,
     limit = Infinity,
+    private readonly padded = false,
   ) {
     this.#bounds = new Int32Array(Math.min(bytes.length >> 1, limit * 64) + 64);
     this.#split(delimiter.charCodeAt(0), last, limit);
@@ -69,72 +73,95 @@ export class CsvRecords {
     });
   }
 
-  /** One field of the given records, as text. An empty field is null unless it is quoted. */
-  column(records: readonly number[], index: number): Column {
-    const { bytes, firsts } = this;
-    const bounds = this.#bounds;
-    let size = 0;
-    for (let row = 0; row < records.length; row++) {
-      const field = ((firsts[records[row] as number] as number) + index) * 2;
-      size += (bounds[field + 1] as number) - Math.abs(bounds[field] as number);
-    }
-    const values = new Uint8Array(size);
-    const offsets = new Int32Array(records.length + 1);
-    const validity = new Validity(records.length);
-    for (let row = 0, to = 0; row < records.length; row++) {
-      const field = ((firsts[records[row] as number] as number) + index) * 2;
-      const start = bounds[field] as number;
-      const end = bounds[field + 1] as number;
-      if (start === end) validity.clear(row);
-      else if (start >= 0) for (let at = start; at < end; at++) values[to++] = bytes[at] as number;
-      else for (let at = -start; at < end; at += bytes[at] === quote ? 2 : 1) values[to++] = bytes[at] as number;
-      offsets[row + 1] = to;
-    }
-    return validity.column(arrowType("text"), values, offsets);
+  /** Each field of the given records, as text. An empty field is null unless it is quoted. */
+  columns(records: readonly number[], width: number): Column[] {
+    const firsts = new Int32Array(records.length);
+    for (let row = 0; row < firsts.length; row++) firsts[row] = (this.firsts[records[row] as number] as number) * 2;
+    const source = new DataView(this.bytes.buffer, this.bytes.byteOffset, this.bytes.length);
+    // Words are copied whole, so a few bytes past a field are written too.
+    const scratch = new Uint8Array(this.bytes.length + 4);
+    return Array.from({ length: width }, (_, index) => {
+      const offsets = new Int32Array(firsts.length + 1);
+      const validity = new Validity(firsts.length);
+      const size = gather(source, this.#bounds, firsts, index * 2, new DataView(scratch.buffer), offsets, validity);
+      return validity.column(arrowType("text"), scratch.slice(0, size), offsets);
+    });
   }
 
   #split(delimiter: number, last: boolean, limit: number): void {
-    const { bytes } = this;
+    const { bytes, firsts, offsets, lines, padded } = this;
     const { length } = bytes;
     let bounds = this.#bounds;
-    let fields = 0;
+    let filled = 0;
     let line = 0;
-    for (let at = 0; this.count < limit && (at < length || fields > (this.firsts.at(-1) as number)); ) {
+    let inRecord = false;
+    for (let at = 0; at < length || inRecord; ) {
       let start = at;
       let end = -1;
-      while (at < length && bytes[at] === space && delimiter !== space) at++;
-      if (at < length && bytes[at] === quote) {
-        start = -(at + 1);
-        for (at++; at < length && (bytes[at] !== quote || bytes[at + 1] === quote); at++) {
-          if (bytes[at] === quote) at++;
-          else if (bytes[at] === lineFeed) line++;
+      if (at < length && (bytes[at] as number) <= quote) {
+        while (at < length && bytes[at] === space && delimiter !== space) at++;
+        if (padded) start = at;
+        if (at < length && bytes[at] === quote) {
+          start = -(at + 1);
+          for (at++; at < length; at++) {
+            if (bytes[at] === lineFeed) line++;
+            else if (bytes[at] === quote && (at + 1 === length || bytes[at + 1] !== quote)) break;
+            else if (bytes[at] === quote) at++;
+          }
+          this.openQuote = at >= length;
+          if (this.openQuote) return;
+          end = at++;
+          while (at < length && bytes[at] === space && delimiter !== space) at++;
         }
-        this.openQuote = at >= length;
-        if (this.openQuote) return;
-        end = at++;
       }
+      const from = at;
+      let byte = 0;
       for (; at < length; at++) {
-        const byte = bytes[at];
-        if (byte === delimiter || byte === lineFeed || byte === carriageReturn) break;
-        if (end >= 0 && byte !== space) this.misquoted.add(this.count);
+        byte = bytes[at] as number;
+        if (byte === delimiter || (byte <= carriageReturn && (byte === lineFeed || byte === carriageReturn))) break;
       }
+      if (end >= 0 && at > from) this.misquoted.add(firsts.length - 1);
       if (at >= length && !last) return;
-      if (fields * 2 === bounds.length || fields * 2 + 1 === bounds.length) {
+      if (filled + 2 > bounds.length) {
         bounds = new Int32Array(bounds.length * 2);
         bounds.set(this.#bounds);
         this.#bounds = bounds;
       }
-      bounds[fields * 2] = start;
-      bounds[fields * 2 + 1] = end < 0 ? at : end;
-      fields++;
-      if (at < length && bytes[at++] === delimiter) continue;
-      if (bytes[at - 1] === carriageReturn) {
+      bounds[filled++] = start;
+      bounds[filled++] = end < 0 ? at : end;
+      inRecord = at < length && byte === delimiter;
+      if (at < length) at++;
+      if (inRecord) continue;
+      if (byte === carriageReturn) {
         if (at === length && !last) return;
-        if (bytes[at] === lineFeed) at++;
+        if (at < length && bytes[at] === lineFeed) at++;
       }
-      this.firsts.push(fields);
-      this.offsets.push(at);
-      this.lines.push(++line);
+      offsets.push(at);
+      lines.push(++line);
+      if (firsts.push(filled >> 1) > limit) return;
     }
   }
+}
+
+/** Copies one field of each record end to end, and returns their length. */
+function gather(source: DataView, bounds: Int32Array, firsts: Int32Array, field: number, target: DataView, offsets: Int32Array, validity: Validity): number {
+  const lastWord = source.byteLength - 4;
+  let to = 0;
+  for (let row = 0; row < firsts.length; row++) {
+    const start = bounds[(firsts[row] as number) + field] as number;
+    const end = bounds[(firsts[row] as number) + field + 1] as number;
+    if (start === end) validity.clear(row);
+    else if (start >= 0 && end <= lastWord) {
+      for (let at = start; at < end; at += 4) target.setInt32(to + at - start, source.getInt32(at, true), true);
+      to += end - start;
+    } else {
+      for (let at = Math.abs(start); at < end; at++) {
+        const byte = source.getUint8(at);
+        target.setUint8(to++, byte);
+        if (byte === quote && start < 0) at++;
+      }
+    }
+    offsets[row + 1] = to;
+  }
+  return to;
 }

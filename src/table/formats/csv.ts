@@ -1,9 +1,8 @@
+import { plural } from "../../text/format.js";
 import { batchOf } from "../batch.js";
 import { readHeader } from "./csv-header.js";
 import { CsvRecords } from "./csv-split.js";
 import { badFile, type Format, type Piece } from "./format.js";
-
-const maxColumns = 4096;
 
 export const csv: Format = (all, last, position, options) => {
   let start = 0;
@@ -14,20 +13,13 @@ export const csv: Format = (all, last, position, options) => {
       if (last) refuseOpenQuote(new CsvRecords(all, options.delimiter ?? ",", last), position.line);
       return { length: 0, broken: [] };
     }
-    if (header.names.length > maxColumns) {
-      throw badFile(
-        "too_wide",
-        `It has ${header.names.length} columns; the limit is ${maxColumns}.`,
-        "Split the file.",
-      );
-    }
-    position.csv = { delimiter: header.delimiter, names: header.names };
+    position.csv = header.layout;
     position.line += header.lines;
     start = header.length;
     passed = header.passed;
   }
-  const { delimiter, names } = position.csv;
-  const records = new CsvRecords(all.subarray(start), delimiter, last);
+  const { delimiter, names, padded } = position.csv;
+  const records = new CsvRecords(all.subarray(start), delimiter, last, Infinity, padded);
   if (last) refuseOpenQuote(records, position.line);
   const width = names.findLastIndex((name) => name !== "") + 1;
   const firstName = Buffer.from(names[0] ?? "");
@@ -41,10 +33,14 @@ export const csv: Format = (all, last, position, options) => {
     if (width > 1 && records.startsWith(record, firstName) && records.cells(record).every(repeats)) continue;
     const line = position.line + (records.lines[record] as number) + 1;
     const count = records.width(record);
-    if (records.misquoted.has(record)) {
+    if (records.misquoted.size > 0 && records.misquoted.has(record)) {
       broken.push({ line, text: records.text(record), reason: "a quoted field has text after its closing quote" });
     } else if (count < width || (count > width && !records.isBlank(record, width))) {
-      broken.push({ line, text: records.text(record), reason: `it has ${count} fields, and the header has ${width}` });
+      broken.push({
+        line,
+        text: records.text(record),
+        reason: `it has ${plural(count, "field")}, and the header has ${width}`,
+      });
     } else {
       rows.push(record);
       lines.push(line);
@@ -53,8 +49,8 @@ export const csv: Format = (all, last, position, options) => {
   position.line += records.lines.at(-1) as number;
   const length = start + (records.offsets.at(-1) as number);
   if (rows.length === 0) return { length, broken, passed };
-  const columns = names.slice(0, width).flatMap((name, index) => {
-    const column = records.column(rows, index);
+  const columns = records.columns(rows, width).flatMap((column, index) => {
+    const name = names[index] ?? "";
     return name === "" && column.values.length === 0 ? [] : [[name || `column_${index + 1}`, column] as const];
   });
   const untyped = new Set(columns.map(([name]) => name));

@@ -1,10 +1,13 @@
 import { Fault } from "../../../protocol/fault.js";
 import type { RawBatch, Spelling } from "../typing.js";
 
+export const maxColumns = 4096;
 export const maxRecordBytes = 16 * 2 ** 20;
 
 export interface FormatOptions {
   delimiter?: string;
+  /** The time column, whose name shows which line is the header. */
+  time?: string | string[];
   /** The columns' names, for a file that has no header. */
   header?: string[];
   /** Lines to pass over before the header. */
@@ -15,6 +18,13 @@ export interface FormatOptions {
   pattern?: string;
 }
 
+export interface CsvLayout {
+  delimiter: string;
+  names: string[];
+  /** Set where the header has a space after each delimiter, which is then no part of a value. */
+  padded?: boolean;
+}
+
 /** All that is needed to go on reading from the middle of a stream. It is kept in a file's cursor. */
 export interface Position extends Spelling {
   offset: number;
@@ -22,7 +32,7 @@ export interface Position extends Spelling {
   line: number;
   /** Set when the last line was taken without its line break. */
   unterminated?: boolean;
-  csv?: { delimiter: string; names: string[] };
+  csv?: CsvLayout;
   json?: "in_list" | "wrapped";
 }
 

@@ -2,11 +2,10 @@ import { isLosslessNumber, parse, stringify } from "lossless-json";
 import { batchOf } from "../batch.js";
 import { columnOf } from "../column.js";
 import type { RawBatch } from "../typing.js";
-import { badFile } from "./format.js";
+import { badFile, maxColumns } from "./format.js";
 
 export type JsonObject = Record<string, unknown>;
 
-const maxColumns = 4096;
 const maxCells = 8_000_000;
 
 export const isObject = (value: unknown): value is JsonObject =>

@@ -8,6 +8,8 @@ const tsv: Format = (bytes, last, position, options) => csv(bytes, last, positio
 const formats = { csv, tsv, ndjson, json, lines };
 export type TextFormat = keyof typeof formats;
 
+/** A pipe gives small chunks, and types are inferred from a batch. */
+const leastBytes = 128 * 1024;
 const byteOrderMark = Buffer.from("\ufeff");
 const isBreak = (byte: number | undefined): boolean => byte === 0x0a || byte === 0x0d;
 
@@ -62,17 +64,18 @@ export async function* readText(
   }
 
   // Waiting for twice the bytes after a miss keeps one long record from being scanned over and over.
-  let wanted = 0;
+  let wanted = leastBytes;
   for await (const chunk of chunks) {
-    rest = Buffer.concat([rest, chunk]);
-    if (rest.length < wanted) continue;
-    const piece = cut(false);
-    wanted = piece ? 0 : Math.min(maxRecordBytes, rest.length * 2);
+    // The newest chunk waits for the next, so that the last is cut knowing that it is, and a small file as a whole.
+    const isDue = rest.length >= wanted;
+    const piece = isDue ? cut(false) : undefined;
+    if (isDue) wanted = piece ? leastBytes : Math.min(maxRecordBytes, rest.length * 2);
     if (piece) yield piece;
     else if (rest.length > maxRecordBytes) {
       const message = `The record after line ${position.line} is longer than the limit of 16 MiB.`;
       throw badFile("long_record", message, "Look for a quote that never closes, or set the right `format`.");
     }
+    rest = Buffer.concat([rest, chunk]);
   }
   for (let last = isComplete(); rest.length > 0; ) {
     const piece = cut(last);

@@ -61,6 +61,7 @@ export class Intake {
       context.reject(texts, new Map(broken.map(({ line, reason }, row) => [row, `${place(line)}: ${reason}`])));
     }
     if (!rows || !typed) return undefined;
+    for (const note of typed.notes) context.log("warn", `${source}: ${note}`);
     if (this.#typing.types.size > 0) context.state.set("types", [...this.#typing.types]);
     if (typed.reasons.size === 0) return typed.batch;
     const kept = columnsOf(rows.batch);
