@@ -49,13 +49,15 @@ export function typeColumn(
   column: Column,
   known: Type,
   declared: boolean,
-  reading: Reading,
+  reading: Reading & { quotesAll?: boolean },
   reasons: Reasons,
 ): Column {
   if (known === "text") return column;
   const textAt = readerOf(column) as (row: number) => string | null;
   const scan = scanNumbers(column, reading.mark ?? ".");
-  const others = scan.others.map((row) => textAt(row) ?? "").filter((text) => !isBlank(text));
+  // Empty text is a value, and counts against a new column's being numeric.
+  const counts = (text: string): boolean => !isBlank(text) || (text === "" && known === "null" && !reading.quotesAll);
+  const others = scan.others.map((row) => textAt(row) ?? "").filter(counts);
   const type = declared ? known : widen(known, scan, others, reading);
   if (type === "text") return column;
   // With only blanks to go by, they are kept as written and the type stays open.

@@ -23,6 +23,8 @@ export interface RawBatch {
   untyped: ReadonlySet<string>;
   /** Whether numbers may be spelled as people type them, as in CSV but not in JSON. */
   localized?: boolean;
+  /** Set for CSV that quotes even its numbers, where `""` is no sign of a text column. */
+  quotesAll?: boolean;
 }
 
 /** How one file spells numbers and dates, once its values have shown that. */
@@ -91,7 +93,14 @@ export class Typing {
       const isText = typeOf(column) === "text";
       if (raw.untyped.has(name) || (isText && known !== "null")) {
         const mark = raw.localized && known !== "text" ? this.#findMark(raw, name, spelling) : undefined;
-        const result = typeColumn(name, column, known, wanted !== undefined, { mark, times: this.#times }, reasons);
+        const result = typeColumn(
+          name,
+          column,
+          known,
+          wanted !== undefined,
+          { mark, times: this.#times, quotesAll: raw.quotesAll },
+          reasons,
+        );
         const open = known === "null" && typeOf(result) === "text" && textsOf(column).length === 0;
         if (!wanted && !open) this.types.set(name, typeOf(result));
         if (!wanted && !open && raw.untyped.has(name) && known !== "text" && typeOf(result) === "text")

@@ -23,7 +23,7 @@ interface Pending {
 }
 
 /** Encoding holds about four copies of a file's rows, so this bounds the writer's memory. */
-const maxPendingBytes = 12 * 2 ** 20;
+const maxPendingBytes = 8 * 2 ** 20;
 /** What a batch costs beyond its buffers, for each column. */
 const columnOverheadBytes = 1024;
 const periods = { hour: { micros: 3_600_000_000n, digits: 13 }, day: { micros: 86_400_000_000n, digits: 10 } };

@@ -54,6 +54,11 @@ export class CsvRecords {
     return true;
   }
 
+  isAllQuoted(record: number): boolean {
+    const fields = this.#bounds.subarray((this.firsts[record] as number) * 2, (this.firsts[record + 1] as number) * 2);
+    return fields.every((bound, index) => index % 2 === 1 || bound < 0);
+  }
+
   startsWith(record: number, prefix: Uint8Array): boolean {
     const start = Math.abs(this.#bounds[(this.firsts[record] as number) * 2] as number);
     for (let at = 0; at < prefix.length; at++) if (this.bytes[start + at] !== prefix[at]) return false;
@@ -144,7 +149,15 @@ export class CsvRecords {
 }
 
 /** Copies one field of each record end to end, and returns their length. */
-function gather(source: DataView, bounds: Int32Array, firsts: Int32Array, field: number, target: DataView, offsets: Int32Array, validity: Validity): number {
+function gather(
+  source: DataView,
+  bounds: Int32Array,
+  firsts: Int32Array,
+  field: number,
+  target: DataView,
+  offsets: Int32Array,
+  validity: Validity,
+): number {
   const lastWord = source.byteLength - 4;
   let to = 0;
   for (let row = 0; row < firsts.length; row++) {

@@ -54,7 +54,13 @@ export const csv: Format = (all, last, position, options) => {
     return name === "" && column.values.length === 0 ? [] : [[name || `column_${index + 1}`, column] as const];
   });
   const untyped = new Set(columns.map(([name]) => name));
-  return { length, rows: { batch: batchOf(columns), untyped, localized: true }, lines, broken, passed };
+  return {
+    length,
+    rows: { batch: batchOf(columns), untyped, localized: true, quotesAll: records.isAllQuoted(rows[0] as number) },
+    lines,
+    broken,
+    passed,
+  };
 };
 
 function refuseOpenQuote(records: CsvRecords, linesBefore: number): void {
