@@ -38,7 +38,7 @@ export interface Bundle {
   ack(answer: Pick<Receipt, "refused" | "fork">): Promise<Buffer>;
 }
 
-/** Refuses a bundle that is for another hub, or from a spoke that is unknown or disabled. */
+/** Refuses a bundle that is for another hub, or from a spoke that is unknown or disabled. A drive outlives a rotation. */
 export async function senderOf(
   node: HubNode,
   format: BundleFormat,
@@ -57,7 +57,7 @@ export async function senderOf(
     const { kind, message, remedy, code } = Fault.from(error);
     throw kind === "unauthenticated" ? badBundle(manifest, message, remedy, code) : error;
   });
-  return { ...credentials, secrets: [credentials.secret] };
+  return { ...credentials, secrets: [credentials.secret, ...credentials.formerSecrets] };
 }
 
 /** Refuses a folder with any file more, less, longer or shorter than the manifest says. */

@@ -5,6 +5,7 @@ import type { Meter } from "../../src/courier/meter.js";
 import type { HubNode } from "../node.js";
 import type { Arrival } from "../receive/commit.js";
 import { Copies } from "../receive/copies.js";
+import { smallArtifactBytes } from "../receive/intake.js";
 import type { Content } from "../store/store.js";
 import type { Bundle } from "./bundle.js";
 import type { Declared, Item, Spool } from "./spool.js";
@@ -33,6 +34,8 @@ export class Landing {
   #arrivals: Arrival[] = [];
   #segments: VerifiedSegment[] = [];
   #waitingBytes = 0;
+  /** Holds the small artifacts of one commit, and then of the next. */
+  readonly #group = Buffer.allocUnsafe(groupBytes + smallArtifactBytes);
 
   constructor(
     private readonly node: HubNode,
@@ -74,7 +77,7 @@ export class Landing {
       );
     }
     if (item.kind === "small") {
-      const bytes = Buffer.allocUnsafe(item.size);
+      const bytes = this.#group.subarray(this.#waitingBytes, this.#waitingBytes + item.size);
       if (fs.readSync(small, bytes, 0, item.size, item.at) !== item.size)
         throw new Error("The import's spool is short.");
       return { bytes };

@@ -73,7 +73,8 @@ export class Spool {
   async add(artifact: Declared, offset: number, length: number, body: AsyncIterable<Buffer>): Promise<boolean> {
     if (length === artifact.size && length <= smallArtifactBytes) {
       const hash = createHash("sha256");
-      this.#items.push({ ...artifact, kind: "small", at: this.#small.length });
+      const { path, sha256, size, seq } = artifact;
+      this.#items.push({ path, sha256, size, seq, kind: "small", at: this.#small.length });
       await pour(body, this.#small, hash);
       return hash.digest("hex") === artifact.sha256;
     }

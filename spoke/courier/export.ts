@@ -64,6 +64,8 @@ export interface Job {
   packBytes: number;
   /** What a file costs the drive beside its content. */
   fileOverhead: number;
+  /** The ledger's head before this export looked for new files. */
+  freshAfter: number;
   warnings: string[];
 }
 
@@ -87,6 +89,7 @@ export class Export {
   readonly #warnings: string[] = [];
   readonly #cleared: string[] = [];
   readonly #format: BundleFormat;
+  #freshAfter = Number.POSITIVE_INFINITY;
 
   constructor(
     private readonly courier: Courier,
@@ -113,6 +116,8 @@ export class Export {
     const acks = await applyAcks(this.courier, found, false);
     await bundles.review(settings.reoffer_after);
     const unfinished = await this.#clear(found);
+    this.#freshAfter = await node.ledger.head();
+    this.meter.begin("Looking for new files", 0);
     await node.gather(this.meter.signal);
     const written = unfinished || (await this.#hasNews()) ? await this.#write(dir, unfinished) : undefined;
     for (const [file, problem] of node.discovery.problems) this.#warnings.push(`Cannot ship data/${file}: ${problem}`);
@@ -205,6 +210,7 @@ export class Export {
       meter.begin("Writing and checking", Math.min(space.room, waiting.bytes - bundle.bytes));
       const writer = new Writer({
         ...{ delivery: node.delivery, bundles, bundle, folder, seal, meter, ...space, warnings: this.#warnings },
+        freshAfter: this.#freshAfter,
         limit: this.request.limit || Number.POSITIVE_INFINITY,
         packBytes: this.courier.settings.pack_size,
       });

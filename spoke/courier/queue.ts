@@ -6,10 +6,10 @@ import type { Outbox } from "../../src/delivery/outbox.js";
 import type { DeliveryTables, OutboxRow } from "../../src/delivery/schema.js";
 import type { Offsets } from "./bundles.js";
 
-const packArtifacts = 5000;
+const packArtifacts = 2000;
 /** Cutting a file for less than this is not worth it, unless nothing else would go. */
 const leastSliceBytes = 1 << 20;
-const pageRows = 5000;
+const pageRows = 4000;
 
 /** What a link is trying to send counts too: it may be getting nowhere. */
 function waiting(outbox: Outbox): SelectQueryBuilder<DeliveryTables, "outbox", object> {

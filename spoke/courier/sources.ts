@@ -18,6 +18,8 @@ export class Sources {
   constructor(
     private readonly files: ArtifactFiles,
     private readonly meter: Meter,
+    /** Later artifacts were hashed by this very export, and have had no time to rot. */
+    private readonly freshAfter: number,
   ) {}
 
   /** Returns a function that goes back to this point, for writing a pack again. */
@@ -43,7 +45,9 @@ export class Sources {
     body: AsyncIterable<Buffer> | Iterable<Buffer>,
   ): AsyncGenerator<Buffer> {
     const earlier = this.#hashes.get(row.seq);
-    const hash = offset === 0 ? createHash("sha256") : earlier?.through === offset ? earlier.hash : undefined;
+    const isFresh = row.seq > this.freshAfter;
+    const continued = earlier?.through === offset ? earlier.hash : undefined;
+    const hash = offset === 0 && !isFresh ? createHash("sha256") : continued;
     this.#hashes.delete(row.seq);
     let read = 0;
     try {
@@ -61,8 +65,9 @@ export class Sources {
     const isLast = offset + length === row.size;
     if (read !== length || (isLast && hash && hash.digest("hex") !== row.sha256)) return this.#drop(row);
     if (hash && !isLast) this.#hashes.set(row.seq, { hash, through: offset + length });
-    // Its start went on another drive, or before an interruption.
-    if (isLast && !hash && !(await this.files.recheck(row))) this.dropped.add(row.seq);
+    if (hash || (isFresh ? this.files.isUnchanged(row) : !isLast)) return;
+    // It was touched just now, or its start went on another drive or before an interruption.
+    if (!(await this.files.recheck(row))) this.dropped.add(row.seq);
   }
 
   async #drop(row: OutboxRow): Promise<void> {

@@ -28,7 +28,7 @@ export class ArcWriter {
   readonly #sources: Sources;
 
   constructor(private readonly job: Job) {
-    this.#sources = new Sources(job.delivery.files, job.meter);
+    this.#sources = new Sources(job.delivery.files, job.meter, job.freshAfter);
   }
 
   /** Files are checked one by one, when their turn comes. */

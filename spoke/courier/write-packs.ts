@@ -29,7 +29,7 @@ export class PackWriter {
   #checking: Promise<void> = Promise.resolve();
 
   constructor(private readonly job: Job) {
-    this.#sources = new Sources(job.delivery.files, job.meter);
+    this.#sources = new Sources(job.delivery.files, job.meter, job.freshAfter);
     this.#room = job.room;
   }
 

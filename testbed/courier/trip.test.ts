@@ -193,8 +193,13 @@ test("D4: a drive outlives a rotation, never a revocation", async () => {
     spoke.put(name, name);
     await exportTo(spoke, drive(name));
   }
-  await importFrom(hub, drive("a"));
-  const { join } = await hub.call<{ join: string }>("POST", "/api/v1/sync-spokes/ship/rotate");
+  const rotate = () => hub.call<{ join: string }>("POST", "/api/v1/sync-spokes/ship/rotate");
+  // The hub has never heard from it, so the old secret is all that speaks for this drive.
+  await rotate();
+  expect(await importFrom(hub, drive("a"))).toMatchObject({ committed: 1 });
+  // From then on its key does, however many secrets come and go.
+  for (let count = 0; count < 5; count++) await rotate();
+  const { join } = await rotate();
   expect(await importFrom(hub, drive("b"))).toMatchObject({ committed: 1 });
   await spoke.stop();
   await joinHub(spoke.dir, spoke.system, decodeJoinCode(join));
