@@ -1,6 +1,6 @@
 import path from "node:path";
 import { z } from "zod";
-import { refusalName } from "../../protocol/bundle/layout.js";
+import { formatHaving, refusalName } from "../../protocol/bundle/layout.js";
 import { maxOfferBytes, uploadOffer, uploadRoute } from "../../protocol/bundle/upload.js";
 import { AllowedPaths } from "../../src/courier/allowed.js";
 import { Meter } from "../../src/courier/meter.js";
@@ -77,6 +77,7 @@ function attendantOf(importer: Importer, allowed: AllowedPaths): Attendant {
     reportName: "report-hub.txt",
     title: "Hubward hub",
     discreet: false,
+    isDue: (names) => formatHaving("manifest", names) !== undefined && formatHaving("ack", names) === undefined,
     async attend(drive, signal) {
       const { bundles } = await importDrive(importer, allowed, { path: drive }, new Meter(undefined, signal));
       for (const { dir } of bundles.filter(({ fault }) => fault?.code === "bad_bundle")) {

@@ -10,6 +10,11 @@ export const layouts = {
 export type BundleFormat = keyof typeof layouts;
 export const bundleFormats = Object.keys(layouts) as BundleFormat[];
 
+/** Which format's manifest, list or ack is among a folder's names. */
+export function formatHaving(kind: keyof typeof layouts.plain, names: string[]): BundleFormat | undefined {
+  return bundleFormats.find((format) => names.includes(layouts[format][kind]));
+}
+
 export const sumsName = "SHA256SUMS";
 /** Left by an unattended import that failed. It is unsigned, and only makes the spoke read its bundle again. */
 export const refusalName = ".refused";

@@ -216,7 +216,7 @@ export class Export {
       });
       const warned = this.#warnings.length;
       await writer.write();
-      const stuck = bundle.artifacts === 0 && (await backlog(node.outbox, {})).artifacts > 0;
+      const stuck = bundle.artifacts === 0 && waiting.artifacts > 0 && (await backlog(node.outbox, {})).artifacts > 0;
       if (stuck || (bundle.artifacts === 0 && bundle.format === "arc")) {
         await discard();
         if (stuck) throw this.#warnings[warned] ? unfitForArc(this.#warnings[warned]) : await this.#noRoom(dir);

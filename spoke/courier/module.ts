@@ -4,6 +4,7 @@ import { Fault } from "../../protocol/fault.js";
 import { duration, size } from "../../src/config/units.js";
 import type { AllowedPaths } from "../../src/courier/allowed.js";
 import { absolutePath, driveSettings } from "../../src/courier/settings.js";
+import type { Attendant } from "../../src/courier/watch.js";
 import { type Report, withProgress } from "../../src/http/progress.js";
 import type { Module, Service } from "../../src/node/module.js";
 import { Mutex } from "../../src/system/mutex.js";
@@ -87,20 +88,21 @@ class Drives {
 
   async watch(signal: AbortSignal): Promise<void> {
     const { node, settings } = this;
+    const { formatHaving, refusalName } = await import("../../protocol/bundle/layout.js");
     const { watchDrives } = await import("../../src/courier/watch.js");
     const { exportLines } = await import("./text.js");
-    const attend = async (path: string): Promise<{ ok: boolean; lines: string[] }> => {
-      const result = await this.export({ path }, undefined, signal);
-      return { ok: result.acks.refused.length === 0, lines: exportLines(result, settings.seal) };
-    };
     const tag = fingerprint(node.delivery.identity.key.publicKey).slice(0, 8);
-    const title = `Hubward spoke ${settings.seal ? tag : node.id}`;
-    await watchDrives(
-      node,
-      settings,
-      { reportName: `report-spoke-${tag}.txt`, title, discreet: settings.seal, attend },
-      signal,
-    );
+    const attendant: Attendant = {
+      reportName: `report-spoke-${tag}.txt`,
+      title: `Hubward spoke ${settings.seal ? tag : node.id}`,
+      discreet: settings.seal,
+      isDue: (names) => formatHaving("ack", names) !== undefined || names.includes(refusalName),
+      attend: async (path) => {
+        const result = await this.export({ path }, undefined, signal);
+        return { ok: result.acks.refused.length === 0, lines: exportLines(result, settings.seal) };
+      },
+    };
+    await watchDrives(node, settings, attendant, signal);
   }
 }
 

@@ -44,6 +44,7 @@ export class ArcWriter {
       if (this.#rows.length >= Math.min(limit, arcLimits.entries)) break;
       const fresh = prefixesOf(nameOf(row)).filter((name) => this.#spellings.get(folded(name)) !== name);
       const cost = (left.has(nameOf(row)) ? 0 : row.size + fresh.length * fileOverhead) + listingBytes(row);
+      if (cost > room && this.#rows.length > 0) break;
       const problem = arcPathProblem(row.path);
       if (problem) this.#leaveOut(row, `Arc's paths ${problem}`);
       else if (fresh.length === 0 || fresh.some((name) => this.#spellings.has(folded(name)))) {

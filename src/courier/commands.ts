@@ -94,6 +94,10 @@ async function upload(
   }
   const fault = bundles.find((bundle) => bundle.fault)?.fault;
   if (fault) throw Fault.fromJSON({ ...fault, bundles });
+  if (bundles.some(({ outcome }) => outcome === "forked")) {
+    const message = "A bundle's ledger contradicts the one that the hub has.";
+    throw new Fault("conflict", "ledger_fork", message, "Take the drive back to its spoke.", { details: { bundles } });
+  }
   cli.print({ bundles }, bundles.length > 0 ? "The drive can be removed." : "The drive carries no bundle.");
 }
 

@@ -1,6 +1,6 @@
 import fs from "node:fs";
 import path from "node:path";
-import { type BundleFormat, badBundle, bundleFormats, idInName, layouts } from "../../protocol/bundle/layout.js";
+import { type BundleFormat, badBundle, formatHaving, idInName, layouts } from "../../protocol/bundle/layout.js";
 import { codeOf, Fault, messageOf } from "../../protocol/fault.js";
 import { isClutter } from "../../protocol/names.js";
 import { type Disk, writeDurably } from "../system/disk.js";
@@ -20,12 +20,15 @@ const searchDepth = 3;
 const mostNames = 200_000;
 
 function recognise(folder: string, names: string[], isNamed: boolean): Found | undefined {
-  const having = (kind: "manifest" | "entries" | "ack"): BundleFormat | undefined =>
-    bundleFormats.find((format) => names.includes(layouts[format][kind]));
-  const found = { folder, id: idInName(path.basename(folder)), format: having("manifest"), ack: having("ack") };
+  const found = {
+    folder,
+    id: idInName(path.basename(folder)),
+    format: formatHaving("manifest", names),
+    ack: formatHaving("ack", names),
+  };
   // Other programs have a manifest.json too, and one at the top of a drive must not hide the bundles beside it.
   const alone = isNamed && !names.some(idInName) && (found.format ?? found.ack);
-  return found.id || (found.format && having("entries")) || alone ? found : undefined;
+  return found.id || (found.format && formatHaving("entries", names)) || alone ? found : undefined;
 }
 
 /** The bundle at `root`, or those up to three folders below it. Links are not followed. */

@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
+import { idInName } from "../../protocol/bundle/layout.js";
 import { Fault } from "../../protocol/fault.js";
 import { isClutter } from "../../protocol/names.js";
 import type { BaseNode } from "../node/module.js";
@@ -18,6 +19,8 @@ export interface Attendant {
   title: string;
   /** Keeps a failure's details, which may name a path, off the drive. */
   discreet: boolean;
+  /** Whether a bundle with these files in it is this role's to act on. */
+  isDue(names: string[]): boolean;
   attend(drive: string, signal: AbortSignal): Promise<{ ok: boolean; lines: string[] }>;
 }
 
@@ -38,6 +41,16 @@ async function drivesIn(folder: string, depth = 0): Promise<[folder: string, sta
     found.push(...(await drivesIn(path.join(folder, entry.name), depth + 1)));
   }
   return found;
+}
+
+/** The drive itself, and each bundle on it that is due. The latter show a round trip that was quicker than one poll. */
+async function cuesOf(drive: string, stamp: string, attendant: Attendant): Promise<string[]> {
+  const namesIn = (folder: string): Promise<string[]> => fs.promises.readdir(folder).catch(() => []);
+  const cues = [`${drive}\0${stamp}`];
+  for (const name of (await namesIn(drive)).filter(idInName)) {
+    if (attendant.isDue(await namesIn(path.join(drive, name)))) cues.push(path.join(drive, name));
+  }
+  return cues;
 }
 
 /** The drive's path reaches the command only as a variable, so a volume's label cannot become shell text. */
@@ -87,7 +100,7 @@ export async function watchDrives(
   signal: AbortSignal,
 ): Promise<void> {
   const allowed = new AllowedPaths(node, settings.allowed_dirs);
-  let before = new Map<string, string>();
+  let before = new Set<string>();
   while (!signal.aborted) {
     const present = new Map<string, string>();
     for (const dir of settings.allowed_dirs) {
@@ -95,15 +108,18 @@ export async function watchDrives(
       for (const [drive, stamp] of real ? await drivesIn(real) : [])
         if (!allowed.isOwn(drive)) present.set(drive, stamp);
     }
+    const seen = new Set<string>();
     for (const [drive, stamp] of present) {
-      if (before.get(drive) === stamp || signal.aborted) continue;
+      const cues = await cuesOf(drive, stamp, attendant);
+      for (const cue of cues) seen.add(cue);
+      if (cues.every((cue) => before.has(cue)) || signal.aborted) continue;
       const ok = await visit(node, drive, attendant, signal);
       if (settings.on_done === undefined || signal.aborted) continue;
       await signalDone(node, settings.on_done, drive, ok).catch((err: unknown) =>
         node.log.warn({ err }, "cannot run bundles.on_done"),
       );
     }
-    before = present;
+    before = seen;
     await node.system.clock.sleep(Math.max(20, settings.poll), signal);
   }
 }

@@ -29,8 +29,6 @@ async function harbour(seal) {
     const said = fs.readFileSync(light, "utf8");
     fs.rmSync(light);
     fs.renameSync(mounted, pocket);
-    // The next mount is another device to the kernel, which a moved folder is not.
-    await prepareDrive(realSystem, pocket);
     expect(said).toContain(mounted);
     return said.split(" ")[0];
   }
