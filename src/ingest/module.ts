@@ -6,10 +6,11 @@ import { addWriteRoutes } from "./api/routes.js";
 import type { Writer } from "./api/writer.js";
 import type { WriteBuffer } from "./buffer/buffer.js";
 import { bufferFolder, segmentsIn } from "./buffer/folder.js";
+import { mqttSettings } from "./mqtt/settings.js";
 import { createIngestTables } from "./schema.js";
 import { ingestSettings } from "./settings.js";
 
-const settings = { ingest: ingestSettings };
+const settings = { ingest: ingestSettings, mqtt: mqttSettings };
 
 /** Made on first use. A failure is not kept, so the next use tries again. */
 class Lazy<T> {
@@ -35,13 +36,13 @@ const metric = (name: string, type: Metric["type"], help: string, value = 0): Me
   samples: [{ value }],
 });
 
-/** The write API, and the buffer behind it. */
+/** The write API and MQTT, and the buffer behind both. */
 export const liveWrites: Module<Node, typeof settings> = {
   name: "ingest",
   settings,
   migrations: [createIngestTables],
 
-  async open(node, { ingest }) {
+  async open(node, { ingest, mqtt }) {
     const buffer = new Lazy<WriteBuffer>(async () =>
       (await import("./buffer/buffer.js")).WriteBuffer.open(node, ingest),
     );
@@ -65,6 +66,10 @@ export const liveWrites: Module<Node, typeof settings> = {
     }
 
     addWriteRoutes(node.api, { flush, write: async (format, call) => (await writer.get()).write(format, call) });
+    if (Object.keys(mqtt).length > 0) {
+      const { mqttService } = await import("./mqtt/service.js");
+      node.services.push(mqttService(node, mqtt, ingest, () => buffer.get()));
+    }
     // A hub's first query must see what was acknowledged before a crash. If this fails, the buffer tries again.
     if (node.role === "hub") await flush().catch(() => {});
 

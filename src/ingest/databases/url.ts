@@ -1,0 +1,17 @@
+const engines = { postgres: "postgres", postgresql: "postgres", mysql: "mysql", mariadb: "mysql" } as const;
+const defaultPorts = { postgres: "5432", mysql: "3306" };
+
+export function engineOf(url: string): "postgres" | "mysql" | "sqlite" | undefined {
+  if (/^sqlite:./.test(url)) return "sqlite";
+  const scheme = URL.canParse(url) ? new URL(url).protocol.slice(0, -1) : "";
+  return Object.hasOwn(engines, scheme) ? engines[scheme as keyof typeof engines] : undefined;
+}
+
+/** Where a URL points, without its credentials. For SQLite, `database` is the path. */
+export function addressOf(url: string): { server: string; database: string } {
+  const engine = engineOf(url);
+  if (engine === undefined || engine === "sqlite") return { server: "", database: url.replace(/^sqlite:(\/\/)?/, "") };
+  const { hostname, port, pathname, searchParams } = new URL(url);
+  const host = searchParams.get("host") ?? (hostname.toLowerCase() || "localhost");
+  return { server: `${host}:${port || defaultPorts[engine]}`, database: pathname.slice(1) };
+}

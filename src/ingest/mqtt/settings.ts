@@ -1,0 +1,77 @@
+import { z } from "zod";
+import { tableName, timeFormat, timezone } from "../../pipeline/definition/options.js";
+import { filtersOverlap, isFilter, wildcardCount } from "./topics.js";
+
+const formatsOfOption = {
+  table: ["json", "value"],
+  database: ["line_protocol"],
+  precision: ["line_protocol"],
+  time: ["json"],
+  time_format: ["json"],
+  timezone: ["json"],
+};
+
+// The return types of these schemas are the schemas themselves, so they are left to inference.
+const subscription = () =>
+  z
+    .strictObject({
+      topic: z.string().refine(isFilter, "must be a topic, in which + is one whole level and # is all the rest"),
+      /** A name for each wildcard, or `_` to leave one out. */
+      columns: z
+        .array(z.string().regex(/^(?!(time|topic)$)\w{1,255}$/i, "must be a name other than time or topic"))
+        .optional(),
+      format: z.enum(["json", "line_protocol", "value"]).default("json"),
+      table: tableName.optional(),
+      database: z
+        .string()
+        .regex(/^(?!hubward$)[\w-]{1,64}$/i, "must be letters, digits, _ and -")
+        .optional(),
+      precision: z.enum(["ns", "us", "ms", "s"]).optional(),
+      time: z.string().min(1).optional(),
+      time_format: timeFormat.optional(),
+      timezone: timezone.optional(),
+    })
+    .superRefine((options, context) => {
+      const refuse = (key: string, message: string): void => context.addIssue({ code: "custom", path: [key], message });
+      const { format, topic, columns } = options;
+      for (const [key, formats] of Object.entries(formatsOfOption)) {
+        if (key in options && !formats.includes(format)) refuse(key, `does nothing for the format ${format}`);
+      }
+      const target = format === "line_protocol" ? "database" : "table";
+      if (!options[target]) refuse(target, `is needed for the format ${format}`);
+      const count = wildcardCount(topic);
+      if (columns && columns.length !== count)
+        refuse("columns", `must have a name for each of the topic's ${count} wildcards`);
+    });
+
+const broker = () =>
+  z
+    .strictObject({
+      url: z
+        .url({ protocol: /^(mqtts?|wss?)$/, error: "must start with mqtt://, mqtts://, ws:// or wss://", abort: true })
+        .refine((url) => !new URL(url).password, "must not hold a password; use `password`"),
+      username: z.string().optional(),
+      password: z.string().optional(),
+      client_id: z.string().min(1).optional(),
+      /** PEM files. */
+      ca: z.string().optional(),
+      cert: z.string().optional(),
+      key: z.string().optional(),
+      subscribe: z.array(subscription()).min(1).max(100),
+    })
+    .superRefine(({ url, ca, cert, key, username, password, subscribe }, context) => {
+      const refuse = (message: string): void => context.addIssue({ code: "custom", message });
+      if ((ca ?? cert ?? key) && !/^(mqtts|wss)/.test(url)) refuse("ca, cert and key need an mqtts:// or wss:// URL");
+      if (!cert !== !key) refuse("cert and key go together");
+      if (password && !username) refuse("a password needs a username");
+      for (const [at, { topic }] of subscribe.entries()) {
+        const other = subscribe.slice(0, at).find((earlier) => filtersOverlap(earlier.topic, topic));
+        if (other) refuse(`${other.topic} and ${topic} overlap, so the broker could send a message twice`);
+      }
+    });
+
+/** Brokers by name. `z.lazy` spares a node that has none the schema's memory. */
+export const mqttSettings = z.record(z.string().regex(/^[\w-]{1,64}$/), z.lazy(broker)).default({});
+
+export type BrokerSettings = z.output<ReturnType<typeof broker>>;
+export type Subscription = BrokerSettings["subscribe"][number];

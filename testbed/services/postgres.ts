@@ -1,0 +1,40 @@
+import path from "node:path";
+import pg from "pg";
+import { freePort } from "../harness/processes.js";
+import type { Site } from "../harness/site.js";
+import { findProgram } from "./programs.js";
+import { Server } from "./server.js";
+
+export interface PostgresServer {
+  /** As the superuser, who needs no password. Every other user needs one. */
+  url: string;
+  /** Runs statements on a new connection, and returns the last one's rows as text. */
+  sql(text: string): Promise<(string | null)[][]>;
+  /** Stops it with no checkpoint, as a crash would, and starts it again. */
+  crash(): Promise<void>;
+  /** The path of one of its programs. */
+  tool(name: string): string;
+}
+
+export async function startPostgres(site: Site): Promise<PostgresServer> {
+  const programs = path.dirname(findProgram({ name: "initdb", debian: "postgresql", conda: "postgresql" }));
+  const tool = (name: string): string => path.join(programs, name);
+  const server = new Server(site, "SIGQUIT");
+  const port = await freePort();
+  const url = `postgres://postgres@127.0.0.1:${port}/postgres`;
+
+  async function sql(text: string): Promise<(string | null)[][]> {
+    const client = new pg.Client({ connectionString: url, types: { getTypeParser: () => String } });
+    await client.on("error", () => {}).connect();
+    const results = await client.query({ text, rowMode: "array" }).finally(() => client.end());
+    return [results].flat().at(-1)?.rows ?? [];
+  }
+
+  await server.run(tool("initdb"), ["--no-sync", "--username=postgres", "--encoding=UTF8", "--locale=C", "data"]);
+  server.put("data/pg_hba.conf", "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n");
+  const settings = [`port=${port}`, "listen_addresses=127.0.0.1", "unix_socket_directories=", "wal_level=logical"];
+  const args = ["-D", "data", ...[...settings, "max_replication_slots=50", "fsync=off"].flatMap((one) => ["-c", one])];
+  const start = (): Promise<void> => server.start(tool("postgres"), args, () => sql("SELECT 1"));
+  await start();
+  return { url, sql, tool, crash: () => server.stop().then(start) };
+}

@@ -1,0 +1,72 @@
+import { type ChildProcess, execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import fs from "node:fs";
+import net from "node:net";
+import os from "node:os";
+import path from "node:path";
+import { promisify } from "node:util";
+import { eventually } from "../harness/processes.js";
+import type { Site } from "../harness/site.js";
+import { isRoot } from "./programs.js";
+
+/** Servers refuse to run as root. */
+const nobody = isRoot ? { uid: 65_534, gid: 65_534 } : undefined;
+
+function listens(port: number): Promise<boolean> {
+  const socket = net.connect(port, "127.0.0.1");
+  const connected = once(socket, "connect").then(
+    () => true,
+    () => false,
+  );
+  return connected.finally(() => socket.destroy());
+}
+
+/** A real server on loopback, in a temporary folder of its own. Both go when the site closes. */
+export class Server {
+  readonly folder = fs.mkdtempSync(path.join(os.tmpdir(), "hubward-server-"));
+  child?: ChildProcess;
+
+  constructor(
+    site: Site,
+    private readonly stopSignal: NodeJS.Signals = "SIGTERM",
+  ) {
+    if (nobody) fs.chownSync(this.folder, nobody.uid, nobody.gid);
+    site.onClose(async () => {
+      await this.stop();
+      fs.rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
+    });
+  }
+
+  /** Writes a file that the server can read, and returns its path. */
+  put(name: string, content: string): string {
+    const file = path.join(this.folder, name);
+    fs.writeFileSync(file, content);
+    if (nobody) fs.chownSync(file, nobody.uid, nobody.gid);
+    return file;
+  }
+
+  /** Runs one of the server's tools, as its user and in its folder. */
+  async run(program: string, args: string[]): Promise<void> {
+    await promisify(execFile)(program, args, { ...nobody, cwd: this.folder });
+  }
+
+  /** Resolves once `ready` gives something truthy; a port is ready when it takes connections. */
+  async start(program: string, args: string[], ready: number | (() => Promise<unknown>)): Promise<void> {
+    const child = spawn(program, args, { ...nobody, cwd: this.folder, stdio: ["ignore", "ignore", "pipe"] });
+    this.child = child;
+    let log = "";
+    child.stderr.on("data", (chunk) => {
+      log = (log + chunk).slice(-5000);
+    });
+    await eventually(path.basename(program), () => {
+      if (child.exitCode !== null) throw new Error(`${program} exited with ${child.exitCode}: ${log}`);
+      return typeof ready === "number" ? listens(ready) : ready().catch(() => false);
+    });
+  }
+
+  async stop(signal = this.stopSignal): Promise<void> {
+    if (!this.child || this.child.exitCode !== null || this.child.signalCode !== null) return;
+    this.child.kill(signal);
+    await once(this.child, "exit");
+  }
+}
