@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { duration } from "../../../src/config/units.js";
-import { tableName } from "../../../src/pipeline/definition/options.js";
+import { columnNames, tableName } from "../../../src/pipeline/definition/options.js";
 import type { StepDefinition } from "../../../src/pipeline/step.js";
 import type { HubNode } from "../../node.js";
 import { engineOf } from "../engine.js";
@@ -38,4 +38,25 @@ const rollup: StepDefinition<RollupOptions, HubNode> = {
   answer: (question, options, { node }) => answerRollup(engineOf(node), options, question as RollupQuestion),
 };
 
-export const hubSteps: StepDefinition<unknown, HubNode>[] = [sql, rollup];
+const writeDatabase: StepDefinition<unknown, HubNode> = {
+  name: "write_database",
+  summary: "Appends rows to a PostgreSQL table, or upserts them by key.",
+  inputs: 1,
+  output: true,
+  options: z
+    .strictObject({
+      url: z.url({ protocol: /^postgres(ql)?$/, error: "must be a URL that starts with postgres://" }),
+      password: z.string().optional(),
+      table: z.string().regex(/^[^.]+(\.[^.]+)?$/, "must be table or schema.table"),
+      mode: z.enum(["append", "upsert"]).optional(),
+      key: columnNames.optional(),
+      create: z.boolean().default(true),
+    })
+    .refine(
+      ({ mode, key }) => mode === undefined || (mode === "upsert") === (key !== undefined),
+      "an upsert needs `key`, and an append takes none",
+    ),
+  implementation: new URL("./write-database.js", import.meta.url),
+};
+
+export const hubSteps: StepDefinition<unknown, HubNode>[] = [sql, rollup, writeDatabase];
