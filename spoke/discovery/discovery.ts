@@ -192,7 +192,8 @@ export class Discovery {
         if (this.#hasSettled(artifactPath, stat, before)) {
           // The small files before a large one should not wait for its hash.
           if (stat.size > 64 << 20) await this.#commit();
-          const hash = stat.size > smallReadBytes ? (await hashFile(file)).sha256 : sha256(readSmallFile(file, stat.size));
+          const hash =
+            stat.size > smallReadBytes ? (await hashFile(file)).sha256 : sha256(readSmallFile(file, stat.size));
           const created_at = Math.floor(Math.min(stat.mtimeMs, clock.now()));
           found = { path: artifactPath, sha256: hash, size: stat.size, fingerprint, created_at, generated: 0 };
         }

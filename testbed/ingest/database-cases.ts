@@ -25,7 +25,12 @@ export function failCommit(device: Device, number: number): void {
 
 /** What holds for every database. `source` is asked once for each test. */
 export function databaseCases(source: () => Source, placeholder = "?"): void {
-  async function setUp(table: string, columns: string, rows: string, options: object): Promise<Source & { device: Device }> {
+  async function setUp(
+    table: string,
+    columns: string,
+    rows: string,
+    options: object,
+  ): Promise<Source & { device: Device }> {
     const { url, sql } = source();
     await sql(`CREATE TABLE ${table} (${columns}); INSERT INTO ${table} VALUES ${rows}`);
     const device = await startDevice();
@@ -36,7 +41,10 @@ export function databaseCases(source: () => Source, placeholder = "?"): void {
   const keyed = "id INTEGER PRIMARY KEY, at INTEGER";
 
   test("a cursor is safe under ties, across chunks and across runs", async () => {
-    const { sql, device } = await setUp("ties", keyed, "(5,1),(6,2),(7,2),(8,2),(9,2),(3,NULL)", { cursor: "AT", chunk: 2 });
+    const { sql, device } = await setUp("ties", keyed, "(5,1),(6,2),(7,2),(8,2),(9,2),(3,NULL)", {
+      cursor: "AT",
+      chunk: 2,
+    });
     await runOrThrow(device);
     await sql("INSERT INTO ties VALUES (1,2),(10,2),(2,3)");
     await runOrThrow(device);
@@ -46,7 +54,10 @@ export function databaseCases(source: () => Source, placeholder = "?"): void {
   });
 
   test("with no key, equal rows are each read once", async () => {
-    const { sql, device } = await setUp("loose", "id INTEGER, at INTEGER", "(1,1),(1,1),(1,1),(2,1)", { cursor: "at", chunk: 1 });
+    const { sql, device } = await setUp("loose", "id INTEGER, at INTEGER", "(1,1),(1,1),(1,1),(2,1)", {
+      cursor: "at",
+      chunk: 1,
+    });
     await runOrThrow(device);
     await sql("INSERT INTO loose VALUES (1,1),(3,2)");
     await runOrThrow(device);
@@ -54,7 +65,10 @@ export function databaseCases(source: () => Source, placeholder = "?"): void {
   });
 
   test("V5: a cursor past 2^53 keeps its last digit", async () => {
-    const { sql, device } = await setUp("big", "id BIGINT PRIMARY KEY", "(9007199254740992),(9007199254740993)", { cursor: "id", chunk: 1 });
+    const { sql, device } = await setUp("big", "id BIGINT PRIMARY KEY", "(9007199254740992),(9007199254740993)", {
+      cursor: "id",
+      chunk: 1,
+    });
     await runOrThrow(device);
     await sql("INSERT INTO big VALUES (9007199254740994)");
     await runOrThrow(device);
@@ -62,7 +76,10 @@ export function databaseCases(source: () => Source, placeholder = "?"): void {
   });
 
   test("R4: a whole read that fails goes on after its last commit", async () => {
-    const { device } = await setUp("whole", keyed, "(1,0),(2,0),(3,0),(4,0),(5,0)", { chunk: 2, columns: ["at", "id"] });
+    const { device } = await setUp("whole", keyed, "(1,0),(2,0),(3,0),(4,0),(5,0)", {
+      chunk: 2,
+      columns: ["at", "id"],
+    });
     failCommit(device, 2);
     await expect(runOrThrow(device)).rejects.toThrow("the power failed");
     expect(await ids(device)).toBe("1 2");

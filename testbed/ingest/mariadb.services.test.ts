@@ -5,7 +5,7 @@ import { startMariadb } from "../services/mariadb.js";
 import { databaseCases, reading, runOrThrow } from "./database-cases.js";
 
 const site = new Site();
-let server;
+let server: Awaited<ReturnType<typeof startMariadb>>;
 beforeAll(async () => {
   server = await startMariadb(site);
 });
@@ -49,7 +49,10 @@ test("doctor gives the GRANT that is missing, and it works", async () => {
   const device = await startDevice();
   const check = async (password) => {
     await device.node.secrets.store({ db: password });
-    device.define("p", reading({ url: server.url.replace("root", "reader"), password: `\${secret.db}`, table: "private" }));
+    device.define(
+      "p",
+      reading({ url: server.url.replace("root", "reader"), password: `\${secret.db}`, table: "private" }),
+    );
     return (await device.call("POST", "/api/v1/doctor")).checks.find(({ subject }) => subject.includes("mysql"));
   };
   expect(await check("mistyped")).toMatchObject({ ok: false, remedy: expect.stringContaining("password") });

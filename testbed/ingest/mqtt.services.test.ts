@@ -47,8 +47,14 @@ test("V5, V7: each format is stored exactly, and what is unreadable is quarantin
   expect(await rows("SELECT epoch_us(time), _nanos, n, code, line, rest, topic FROM d.j")).toEqual([
     ["1700000000000000", "1", "18446744073709551615", "00123", "7", "a/b", "json/7/x/a/b"],
   ]);
-  expect(await rows("SELECT t, s, n FROM d.m ORDER BY n")).toEqual([["a b,c", 'x"y', "-9223372036854775808"], [null, null, "1"]]);
-  expect(await rows("SELECT value, value__varchar FROM d.v ORDER BY topic")).toEqual([["9007199254740993", null], [null, "00123"]]);
+  expect(await rows("SELECT t, s, n FROM d.m ORDER BY n")).toEqual([
+    ["a b,c", 'x"y', "-9223372036854775808"],
+    [null, null, "1"],
+  ]);
+  expect(await rows("SELECT value, value__varchar FROM d.v ORDER BY topic")).toEqual([
+    ["9007199254740993", null],
+    [null, "00123"],
+  ]);
   expect(await rows("SELECT reason, row FROM quarantine.ingest ORDER BY reason")).toEqual([
     [expect.stringContaining("not JSON"), JSON.stringify({ topic: "json/7/x", payload: '{"ts":' })],
     [expect.stringContaining("not UTF-8"), JSON.stringify({ topic: "json/7/x", base64: "/wA=" })],
@@ -64,7 +70,10 @@ test("the session outlasts both ends, repeats no retained message, and drops a t
   await publish([["v/a", "2"]]);
   await spoke.start({ "mqtt.plant.subscribe": values });
   await until("a connection", ({ connected }) => connected);
-  await publish([["old", "9"], ["v/a", "3"]]);
+  await publish([
+    ["old", "9"],
+    ["v/a", "3"],
+  ]);
   await stored(2);
   await spoke.stop();
   await broker.restart();
@@ -79,9 +88,13 @@ test("the session outlasts both ends, repeats no retained message, and drops a t
 
 test("V8: a message is not acknowledged while it cannot be made durable", async () => {
   let full = true;
-  const open = (file, ...rest) => (full && file.endsWith(".wal") ? Promise.reject(new Error("no space")) : realDisk.open(file, ...rest));
+  const open = (file, ...rest) =>
+    full && file.endsWith(".wal") ? Promise.reject(new Error("no space")) : realDisk.open(file, ...rest);
   const { spoke, publish, until, stored, rows } = await setUp(values, { disk: { ...realDisk, open } });
-  await publish([["v/a", "1"], ["v/a", "2"]]);
+  await publish([
+    ["v/a", "1"],
+    ["v/a", "2"],
+  ]);
   await until("the failure", ({ problems }) => problems.includes("no space"));
   await spoke.stop();
   full = false;
@@ -94,12 +107,21 @@ test("TLS and credentials, and what doctor says when they are wrong", async () =
   const { broker, spoke, publish, until, stored } = await setUp(values);
   async function check(password, more) {
     await spoke.node.secrets.store({ broker: password });
-    const plant = { url: broker.secureUrl, username: "plant", password: `\${secret.broker}`, subscribe: values, ...more };
+    const plant = {
+      url: broker.secureUrl,
+      username: "plant",
+      password: `\${secret.broker}`,
+      subscribe: values,
+      ...more,
+    };
     await spoke.start({ mqtt: { plant } });
     return (await spoke.call("POST", "/api/v1/doctor")).checks.find(({ subject }) => subject === "mqtt.plant");
   }
   expect(await check("secret")).toMatchObject({ ok: false, remedy: expect.stringContaining("`ca`") });
-  expect(await check("wrong", { ca: broker.ca })).toMatchObject({ ok: false, remedy: expect.stringContaining("password") });
+  expect(await check("wrong", { ca: broker.ca })).toMatchObject({
+    ok: false,
+    remedy: expect.stringContaining("password"),
+  });
   expect(await check("secret", { ca: broker.ca })).toMatchObject({ ok: true });
   await until("a connection", ({ connected }) => connected);
   await publish([["v/a", "1"]]);

@@ -13,7 +13,7 @@ import { databaseCases, failCommit, reading, runOrThrow } from "./database-cases
 import { seeded, textRows } from "./fixture.js";
 
 const site = new Site();
-let server;
+let server: Awaited<ReturnType<typeof startPostgres>>;
 beforeAll(async () => {
   server = await startPostgres(site);
 });
@@ -21,7 +21,8 @@ afterAll(() => site.close());
 
 databaseCases(() => server, "$1");
 
-const define = (dir, name, pipeline) => fs.writeFileSync(path.join(dir, `pipelines/${name}.yaml`), YAML.stringify(pipeline));
+const define = (dir, name, pipeline) =>
+  fs.writeFileSync(path.join(dir, `pipelines/${name}.yaml`), YAML.stringify(pipeline));
 
 test("V5: types reach the hub exactly, from a table and from its changes", async () => {
   const columns = [
@@ -41,14 +42,17 @@ test("V5: types reach the hub exactly, from a table and from its changes", async
     ["bigint[]", "{9007199254740993,NULL}", "BIGINT[]", "[9007199254740993, NULL]"],
     ["text[]", '{"a b",c}', "VARCHAR[]", "[a b, c]"],
   ];
-  const row = (id) => `INSERT INTO types VALUES (${id}, 'NaN', ${columns.map(([, text]) => `'${text}'`)}), (-${id}, 1, ${columns.map(() => "NULL")})`;
+  const row = (id) =>
+    `INSERT INTO types VALUES (${id}, 'NaN', ${columns.map(([, text]) => `'${text}'`)}), (-${id}, 1, ${columns.map(() => "NULL")})`;
   await server.sql(`CREATE DOMAIN price AS numeric(6,2);
     CREATE TABLE types (id int PRIMARY KEY, odd numeric, ${columns.map(([type], at) => `c${at} ${type}`)}); ${row(1)}`);
   const here = testSite();
   const hub = await startHub(here);
   const spoke = await startSpoke(here, hub, "ship");
   for (const [name, more] of Object.entries({ plain: { cursor: "id" }, log: { changes: { slot: "types" } } })) {
-    define(spoke.dir, name, { steps: [{ read_database: { url: server.url, table: "types", ...more } }, { write: `t.${name}` }] });
+    define(spoke.dir, name, {
+      steps: [{ read_database: { url: server.url, table: "types", ...more } }, { write: `t.${name}` }],
+    });
     await runOrThrow({ run: () => spoke.call("POST", `/api/v1/pipelines/${name}/runs`, { wait: true }) });
   }
   await server.sql(row(2));
@@ -63,12 +67,15 @@ test("V5: types reach the hub exactly, from a table and from its changes", async
 });
 
 test("wide rows cross page boundaries whole, and a preview stops early", async () => {
-  await server.sql("CREATE TABLE wide AS SELECT n AS id, repeat(md5(n::text), n * 37 % 4000) AS text FROM generate_series(1, 400) n");
+  await server.sql(
+    "CREATE TABLE wide AS SELECT n AS id, repeat(md5(n::text), n * 37 % 4000) AS text FROM generate_series(1, 400) n",
+  );
   const device = await startDevice();
   device.define("p", reading({ url: server.url, query: "SELECT * FROM wide ORDER BY id" }));
   expect((await device.call("POST", "/api/v1/pipelines/p/preview", {})).steps).toHaveLength(2);
   await runOrThrow(device);
-  const same = (await server.sql("SELECT text FROM wide ORDER BY id")).join() === (await device.column("t.out", "text")).join();
+  const same =
+    (await server.sql("SELECT text FROM wide ORDER BY id")).join() === (await device.column("t.out", "text")).join();
   expect(same).toBe(true);
 });
 
@@ -78,8 +85,10 @@ describe("change capture", () => {
     const device = await startDevice();
     const options = { url: server.url, table, changes: { slot: table }, ...more };
     device.define("p", reading(options));
-    const log = async () => (await device.rows("t.out")).map(({ _op, id, v }) => [_op, id, v].filter(Boolean).join(" "));
-    const confirmed = () => server.sql(`SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = '${table}'`);
+    const log = async () =>
+      (await device.rows("t.out")).map(({ _op, id, v }) => [_op, id, v].filter(Boolean).join(" "));
+    const confirmed = () =>
+      server.sql(`SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = '${table}'`);
     return { device, options, log, confirmed };
   }
 
@@ -138,7 +147,10 @@ describe("change capture", () => {
   test.each([
     ["moved", "SELECT pg_replication_slot_advance('moved', pg_current_wal_lsn())"],
     ["dropped", "SELECT pg_drop_replication_slot('dropped')"],
-    ["unpublished", "ALTER PUBLICATION unpublished DROP TABLE unpublished; ALTER PUBLICATION unpublished ADD TABLE unpublished"],
+    [
+      "unpublished",
+      "ALTER PUBLICATION unpublished DROP TABLE unpublished; ALTER PUBLICATION unpublished ADD TABLE unpublished",
+    ],
   ])("R5: a gap stops the run, until a new snapshot (%s)", async (name, statement) => {
     const { device, log } = await capturing(`gap_${name}`, { changes: { slot: name } });
     await runOrThrow(device);
@@ -151,9 +163,15 @@ describe("change capture", () => {
 
   test("doctor's remedies, run as they are, make it work", async () => {
     await server.sql("CREATE ROLE reader LOGIN PASSWORD 'p@ss/word'");
-    const { device, log } = await capturing("granted", { url: server.url.replace("postgres@", "reader@"), password: `\${secret.db}` });
+    const { device, log } = await capturing("granted", {
+      url: server.url.replace("postgres@", "reader@"),
+      password: `\${secret.db}`,
+    });
     await device.node.secrets.store({ db: "p@ss/word" });
-    const failing = async () => (await device.call("POST", "/api/v1/doctor")).checks.filter(({ ok, subject }) => !ok && subject.includes("postgres"));
+    const failing = async () =>
+      (await device.call("POST", "/api/v1/doctor")).checks.filter(
+        ({ ok, subject }) => !ok && subject.includes("postgres"),
+      );
     const remedies = (await failing()).map(({ remedy }) => remedy.replace(/^As [^:]*: /, ""));
     expect(remedies.map((remedy) => remedy.split(" ")[0])).toEqual(["GRANT", "ALTER", "CREATE"]);
     for (const remedy of remedies) await server.sql(remedy);
@@ -165,7 +183,9 @@ describe("change capture", () => {
   });
 
   test("under concurrent changes and kills, the hub's current state equals the table", async () => {
-    await server.sql(`CREATE TABLE busy (id int PRIMARY KEY, n bigint); INSERT INTO busy SELECT n, n FROM generate_series(1, 3000) n`);
+    await server.sql(
+      `CREATE TABLE busy (id int PRIMARY KEY, n bigint); INSERT INTO busy SELECT n, n FROM generate_series(1, 3000) n`,
+    );
     const here = testSite();
     const hub = await startHub(here);
     const dir = await here.initSpoke(hub.dir, "ship", hub.url);
@@ -182,7 +202,8 @@ describe("change capture", () => {
     let writing = true;
     const writers = [1, 2].map(async () => {
       // A deadlock or a taken key only rolls one transaction back.
-      while (writing) await server.sql(`${statements.map((make) => make()).join(";")}; SELECT pg_sleep(0.02)`).catch(() => {});
+      while (writing)
+        await server.sql(`${statements.map((make) => make()).join(";")}; SELECT pg_sleep(0.02)`).catch(() => {});
     });
     for (let round = 0; round < 5; round++) {
       const daemon = await here.serve(dir);
@@ -195,7 +216,9 @@ describe("change capture", () => {
     await Promise.all(writers);
     await hubwardJson(dir, ["run", "p"]);
     await hubwardJson(dir, ["sync"]);
-    expect(await textRows(hub, "SELECT id, n FROM t.busy_current ORDER BY id")).toEqual(await server.sql("SELECT * FROM busy ORDER BY id"));
+    expect(await textRows(hub, "SELECT id, n FROM t.busy_current ORDER BY id")).toEqual(
+      await server.sql("SELECT * FROM busy ORDER BY id"),
+    );
     const counts = "count(DISTINCT _op), count(*) - count(DISTINCT (_position, _seq, _key))";
     expect(await textRows(hub, `SELECT ${counts} FROM t.busy`)).toEqual([["5", "0"]]);
   });
