@@ -5,6 +5,7 @@ import { realSystem } from "../src/system/system.js";
 import { addImportCommands } from "./courier/commands.js";
 import { addEngineCommands } from "./engine/commands.js";
 import { addSpokesCommands } from "./registry/commands.js";
+import { addKeyCommands } from "./registry/key-commands.js";
 
 export function addHubCommands(program: Command, init: Command): void {
   init
@@ -27,6 +28,7 @@ export function addHubCommands(program: Command, init: Command): void {
       }),
     );
   addSpokesCommands(program);
+  addKeyCommands(program);
   addImportCommands(program);
   addEngineCommands(program);
 }

@@ -11,10 +11,13 @@ function rowOf(spoke: SpokeView, now: number): Cell[] {
   const { last_seen_at: seen, clock_skew_ms: skew = 0 } = spoke;
   const notes = [
     !spoke.enabled && "disabled",
+    spoke.secret_pending && "new secret not taken yet",
     spoke.conflicts > 0 && `${spoke.conflicts} in conflict`,
     spoke.lost > 0 && `${spoke.lost} lost`,
+    spoke.lost_entries > 0 && `${spoke.lost_entries} ledger entries lost`,
     spoke.unseen_entries > 0 && `${spoke.unseen_entries} ledger entries still to come`,
     Math.abs(skew) > noticeableSkewMs && `clock ${formatDuration(Math.abs(skew))} ${skew > 0 ? "ahead" : "behind"}`,
+    ...(spoke.vitals?.problems ?? []),
   ];
   return [
     spoke.spoke_id,
@@ -36,10 +39,11 @@ export const fleet: Module<HubNode> = {
 
     async status() {
       const spokes = await fleetOf(node);
+      const { signing } = await node.keys.newest();
       const header = ["spoke", "last contact", "declared", "held", "missing", "size", "notes"];
       const rows = spokes.map((spoke) => rowOf(spoke, node.system.clock.now()));
       return {
-        fields: { hub_id: node.id, key_fingerprint: fingerprint(node.keys.signing.publicKey), spokes },
+        fields: { hub_id: node.id, key_fingerprint: fingerprint(signing.publicKey), spokes },
         lines: [table(header, rows, "No spokes yet. Add one with `hubward spokes add ID`.")],
       };
     },

@@ -26,7 +26,8 @@ export async function initHub(
   const node = await openNode(hubRole, dir, system, true);
   try {
     const admin_token = await node.tokens.add("admin", "admin");
-    return { hub_id: node.id, admin_token, key_fingerprint: fingerprint(node.keys.signing.publicKey), dir };
+    const { signing } = await node.keys.newest();
+    return { hub_id: node.id, admin_token, key_fingerprint: fingerprint(signing.publicKey), dir };
   } finally {
     await closeNode(node);
   }

@@ -1,6 +1,8 @@
 import nacl from "tweetnacl";
+import { z } from "zod";
 import { keyText, SigningKey } from "../protocol/crypto.js";
 import { Fault, parseOr } from "../protocol/fault.js";
+import { tagOf } from "../protocol/notices.js";
 import type { BaseNode } from "../src/node/module.js";
 import type { HubDb } from "./schema.js";
 
@@ -33,28 +35,93 @@ export class Vault {
   }
 }
 
-export interface HubKeys {
-  vault: Vault;
+/** One generation of the hub's keys. */
+export interface KeySet {
+  generation: number;
+  created_at: number;
+  /** What spokes call it. */
+  tag: string;
   /** Signs receipts. */
   signing: SigningKey;
-  /** The X25519 pair that opens sealed bundles. */
+  /** The X25519 pair that opens sealed bundles, and its public half as text. */
   sealing: nacl.BoxKeyPair;
+  sealKey: string;
 }
 
-/** Opens the hub's keys, making them on first use. */
-export async function openKeys(node: BaseNode, db: HubDb): Promise<HubKeys> {
-  const vault = new Vault(node);
-  const seedFor = async (purpose: "signing" | "sealing"): Promise<string> => {
-    const row = await db.selectFrom("hub_keys").select("sealed").where("purpose", "=", purpose).executeTakeFirst();
-    if (row) return vault.open(row.sealed);
-    const seed = node.system.random(32).toString("base64url");
-    await db
+const seeds = z.object({ signing: keyText, sealing: keyText });
+
+/** The hub's keys. An older generation answers the spokes that still trust it, until it is retired. */
+export class HubKeys {
+  readonly vault: Vault;
+  /** By their sealed text. The state is asked each time, since another replica may have rotated. */
+  readonly #opened = new Map<string, KeySet>();
+
+  private constructor(
+    private readonly node: BaseNode,
+    private readonly db: HubDb,
+  ) {
+    this.vault = new Vault(node);
+  }
+
+  /** Opens the keys, making them on first use. */
+  static async open(node: BaseNode, db: HubDb): Promise<HubKeys> {
+    const keys = new HubKeys(node, db);
+    if ((await keys.all()).length === 0) await keys.#add(1);
+    return keys;
+  }
+
+  /** Newest first. */
+  async all(): Promise<KeySet[]> {
+    const rows = await this.db.selectFrom("hub_keys").selectAll().orderBy("generation", "desc").execute();
+    return rows.map(({ sealed, ...row }) => {
+      const keys = this.#opened.get(sealed) ?? { ...row, ...this.#open(sealed) };
+      this.#opened.set(sealed, keys);
+      return keys;
+    });
+  }
+
+  async newest(): Promise<KeySet> {
+    const [keys] = await this.all();
+    if (!keys) throw new Error("The hub has no keys.");
+    return keys;
+  }
+
+  /** The generation that a spoke trusts, or the newest if it names none. Nothing, if that one is gone. */
+  async tagged(tag: string | undefined): Promise<KeySet | undefined> {
+    return (await this.all()).find((keys) => tag === undefined || keys.tag === tag);
+  }
+
+  async rotate(): Promise<KeySet> {
+    await this.#add((await this.newest()).generation + 1);
+    return this.newest();
+  }
+
+  /** Deletes all but the newest generation. Returns how many. */
+  async retire(): Promise<number> {
+    const older = this.db.deleteFrom("hub_keys").where("generation", "<", (await this.newest()).generation);
+    return Number((await older.executeTakeFirst()).numDeletedRows);
+  }
+
+  async #add(generation: number): Promise<void> {
+    const { random, clock } = this.node.system;
+    const seed = (): string => random(32).toString("base64url");
+    const sealed = this.vault.seal(JSON.stringify({ signing: seed(), sealing: seed() }));
+    await this.db
       .insertInto("hub_keys")
-      .values({ purpose, sealed: vault.seal(seed) })
+      .values({ generation, created_at: clock.now(), sealed })
+      .onConflict((conflict) => conflict.doNothing())
       .execute();
-    return seed;
-  };
-  const signing = new SigningKey(await seedFor("signing"));
-  const sealing = nacl.box.keyPair.fromSecretKey(Buffer.from(await seedFor("sealing"), "base64url"));
-  return { vault, signing, sealing };
+  }
+
+  #open(sealed: string): Omit<KeySet, "generation" | "created_at"> {
+    const seed = seeds.parse(JSON.parse(this.vault.open(sealed)));
+    const signing = new SigningKey(seed.signing);
+    const sealing = nacl.box.keyPair.fromSecretKey(Buffer.from(seed.sealing, "base64url"));
+    return {
+      tag: tagOf(signing.publicKey),
+      signing,
+      sealing,
+      sealKey: Buffer.from(sealing.publicKey).toString("base64url"),
+    };
+  }
 }

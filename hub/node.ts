@@ -1,5 +1,6 @@
 import type { Node } from "../src/node/module.js";
 import type { HubKeys } from "./keys.js";
+import type { Notices } from "./notices.js";
 import type { Committer } from "./receive/commit.js";
 import type { Registry } from "./registry/registry.js";
 import type { HubDb } from "./schema.js";
@@ -10,6 +11,7 @@ export interface HubNode extends Node {
   /** `db`, typed with the hub's own tables. */
   tables: HubDb;
   keys: HubKeys;
+  notices: Notices;
   registry: Registry;
   store: Store;
   committer: Committer;

@@ -3,8 +3,9 @@ import type { Output, Role } from "../src/node/module.js";
 import { importing } from "./courier/module.js";
 import { engineModules } from "./engine/modules.js";
 import { fleet } from "./fleet.js";
-import { openKeys } from "./keys.js";
+import { HubKeys } from "./keys.js";
 import type { HubNode } from "./node.js";
+import { Notices } from "./notices.js";
 import { Committer } from "./receive/commit.js";
 import { receiving } from "./receive/module.js";
 import { registration } from "./registry/module.js";
@@ -20,7 +21,7 @@ export const hubRole: Role<HubNode> = {
 
   async open(base) {
     const tables = base.db.withTables<HubTables>();
-    const keys = await openKeys(base, tables);
+    const keys = await HubKeys.open(base, tables);
     const store = await LocalStore.open(base);
     const committer = new Committer(base, store);
 
@@ -31,6 +32,7 @@ export const hubRole: Role<HubNode> = {
     }
 
     const registry = new Registry(base, keys.vault);
-    return Object.assign(base, { protocol: "hubward" as const, tables, keys, registry, store, committer, commit });
+    const shared = { tables, keys, notices: new Notices(base.system, keys), registry, store, committer, commit };
+    return Object.assign(base, { protocol: "hubward" as const, ...shared });
   },
 };

@@ -4,11 +4,13 @@ import type { Migration } from "../src/state/state.js";
 /** Times are Unix milliseconds by the hub's clock. */
 export type HubTables = {
   /** The hub's private keys, sealed with its master key. */
-  hub_keys: { purpose: "signing" | "sealing"; sealed: string };
+  hub_keys: { generation: number; created_at: number; sealed: string };
   spokes: {
     id: string;
     name: string;
     sealed_secret: string;
+    /** 1 from a rotation until the spoke has used the new secret. */
+    secret_pending: 0 | 1;
     /** Bound at the first signed delivery. Arc's spokes have none. */
     public_key: string | null;
     enabled: 0 | 1;
@@ -21,6 +23,10 @@ export type HubTables = {
     last_route: string | null;
     /** How far the spoke's clock is ahead. */
     clock_skew_ms: number | null;
+    /** The tag of the hub's key that it last said it trusts. */
+    hub_key: string | null;
+    /** JSON: how it last said it was doing. */
+    vitals: string | null;
   };
   /** One row for each file ever received. It outlives the file, so that a redelivery stays a no-op. */
   artifacts: {
@@ -58,6 +64,8 @@ export type HubTables = {
     settled: string;
     /** 1 once a later epoch has taken over its entries, until the spoke is heard in this one again. */
     superseded: 0 | 1;
+    /** 1 once its device has been replaced, so that the entries that never came are lost. */
+    abandoned: Generated<0 | 1>;
   };
   /** Signed heads as they came, kept for proofs and for forwarding. */
   segments: { spoke_id: string; epoch: string; first: number; last: number; previous: string; signature: string };
@@ -86,7 +94,8 @@ const key = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column
 const createRegistry: Migration = async ({ schema }) => {
   await schema
     .createTable("hub_keys")
-    .addColumn("purpose", "text", key)
+    .addColumn("generation", "integer", key)
+    .addColumn("created_at", "bigint", required)
     .addColumn("sealed", "text", required)
     .execute();
   await schema
@@ -94,6 +103,7 @@ const createRegistry: Migration = async ({ schema }) => {
     .addColumn("id", "text", key)
     .addColumn("name", "text", required)
     .addColumn("sealed_secret", "text", required)
+    .addColumn("secret_pending", "integer", required)
     .addColumn("public_key", "text")
     .addColumn("enabled", "integer", required)
     .addColumn("labels", "text", required)
@@ -102,6 +112,8 @@ const createRegistry: Migration = async ({ schema }) => {
     .addColumn("heard_through", "bigint")
     .addColumn("last_route", "text")
     .addColumn("clock_skew_ms", "bigint")
+    .addColumn("hub_key", "text")
+    .addColumn("vitals", "text")
     .execute();
 };
 
@@ -147,6 +159,7 @@ const createLedgers: Migration = async ({ schema }) => {
     .addColumn("entries", "text", required)
     .addColumn("settled", "text", required)
     .addColumn("superseded", "integer", required)
+    .addColumn("abandoned", "integer", (column) => column.notNull().defaultTo(0))
     .addPrimaryKeyConstraint("epochs_key", keyed())
     .execute();
   await inEpoch("segments")

@@ -39,6 +39,7 @@ export const keyText = base64url(32);
 export const signatureText = base64url(64);
 
 const ed25519SeedPrefix = Buffer.from("302e020100300506032b657004220420", "hex");
+const x25519Prefix = Buffer.from("302e020100300506032b656e04220420", "hex");
 
 /** An Ed25519 key. The first field of whatever it signs is a label that no other kind of message uses. */
 export class SigningKey {
@@ -59,6 +60,13 @@ export class SigningKey {
 export function isSignedBy(publicKey: string, signature: string, ...fields: Field[]): boolean {
   const key = crypto.createPublicKey({ key: { kty: "OKP", crv: "Ed25519", x: publicKey }, format: "jwk" });
   return crypto.verify(null, Buffer.from(lengthPrefixed(...fields)), key, Buffer.from(signature, "base64url"));
+}
+
+/** An X25519 pair in tweetnacl's form, made from a signing key's seed without sharing its secret scalar. */
+export function boxKeysOf(seed: string): { publicKey: Buffer; secretKey: Buffer } {
+  const secretKey = Buffer.from(mac(seed, "hubward-box"), "hex");
+  const key = crypto.createPrivateKey({ key: Buffer.concat([x25519Prefix, secretKey]), format: "der", type: "pkcs8" });
+  return { secretKey, publicKey: Buffer.from(String(key.export({ format: "jwk" }).x), "base64url") };
 }
 
 /** What people compare to know a key: the SHA-256 of its 32 bytes. */

@@ -2,13 +2,14 @@ import { z } from "zod";
 import { lengthPrefixed, sha256 } from "./crypto.js";
 import { epochId, sequenceNumber, wallTime } from "./ledger.js";
 import { hubId, sha256Hex, spokeId } from "./names.js";
+import { news } from "./notices.js";
 import { intersect, type Ranges, ranges } from "./ranges.js";
 import { SignedDocument } from "./signed.js";
 
 export const receiptType = "application/vnd.hubward.receipt";
 export const maxReceiptBytes = 32 << 20;
 
-export const receipt = z.object({
+export const receipt = news.extend({
   hub: hubId,
   spoke: spokeId,
   epoch: epochId,

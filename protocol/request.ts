@@ -2,6 +2,7 @@ import { z } from "zod";
 import { type Field, keyText } from "./crypto.js";
 import { epochId, wallTime } from "./ledger.js";
 import { sha256Hex } from "./names.js";
+import { greeting } from "./notices.js";
 
 export const packRoute = "/api/v1/sync/pack";
 /** How far a request's timestamp may be from the hub's clock. */
@@ -27,7 +28,7 @@ export const stampHeaders = {
 export const packHeaders = { contact: "x-hubward-contact", signature: "x-hubward-signature" } as const;
 
 /** What a spoke says of itself with each pack. */
-export const contact = z.object({
+export const contact = greeting.extend({
   key: keyText,
   epoch: epochId,
   /** The number of its last ledger entry. */

@@ -16,9 +16,13 @@ export class SignedDocument<T> {
 
   /** `name` is what errors call the document. */
   read(publicKey: string, bytes: Buffer, name: string): T {
-    const { json, signature } = this.#split(bytes, name);
-    if (!isSignedBy(publicKey, signature, this.label, sha256(json))) throw refusal(name, "its signature is wrong");
+    if (!this.isSignedBy(publicKey, bytes, name)) throw refusal(name, "its signature is wrong");
     return this.peek(bytes, name);
+  }
+
+  isSignedBy(publicKey: string, bytes: Buffer, name = "it"): boolean {
+    const { json, signature } = this.#split(bytes, name);
+    return isSignedBy(publicKey, signature, this.label, sha256(json));
   }
 
   /** The content, unverified: only for finding out whose key to check it with, or for showing it as such. */

@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import { z } from "zod";
-import { keyText, SigningKey } from "../protocol/crypto.js";
+import { boxKeysOf, keyText, SigningKey } from "../protocol/crypto.js";
 import { Fault, messageOf, parseOr } from "../protocol/fault.js";
 import { hubId } from "../protocol/names.js";
 import type { Identity } from "../src/delivery/delivery.js";
@@ -47,6 +47,7 @@ export function identityOf({ id, dir, secrets }: BaseNode, hub: z.infer<typeof h
     secret: secrets.require(secretNames.secret),
     token: hub.protocol === "arc" ? secrets.find(secretNames.token) : secrets.require(secretNames.token),
     key: new SigningKey(seed),
+    box: boxKeysOf(seed),
     hub: {
       id: hub.id,
       url: hub.url,

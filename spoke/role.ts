@@ -2,6 +2,7 @@ import { z } from "zod";
 import { Fact } from "../src/delivery/fact.js";
 import { ArtifactFiles } from "../src/delivery/files.js";
 import { deliverySettings } from "../src/delivery/link/settings.js";
+import { Notices } from "../src/delivery/notices.js";
 import { Outbox } from "../src/delivery/outbox.js";
 import { rankerOf } from "../src/delivery/priorities.js";
 import { Receipts } from "../src/delivery/receipts.js";
@@ -34,7 +35,8 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
     const ledger = await SpokeLedger.open(node, identity);
     const outbox = new Outbox(node, ledger, await rankerOf(config.priorities));
     const files = new ArtifactFiles(node, outbox);
-    const delivery = { node, identity, ledger, outbox, files, receipts: await Receipts.open(node, ledger, outbox) };
+    const receipts = await Receipts.open(node, ledger, outbox);
+    const delivery = { node, identity, ledger, outbox, files, receipts, notices: await Notices.open(node, identity) };
 
     const publisher = new Publisher(delivery);
     await publisher.recover();

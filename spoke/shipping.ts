@@ -17,6 +17,7 @@ export const shipping: Module<SpokeNode> = {
         await Promise.all([discovery.run(signal), uplink.settings.enabled && uplink.run(signal)]);
       },
       close: () => uplink.saveHealth(),
+      vitals: async () => ({ budget: uplink.links.tightestBudget }),
       verify: (report) => verifySpoke(node, report),
 
       async status() {

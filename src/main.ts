@@ -1,12 +1,12 @@
 #!/usr/bin/env node
 import "./system/start-small.js";
-import { createRequire } from "node:module";
 import { Command, Option } from "commander";
 import { codeOf, Fault } from "../protocol/fault.js";
 import { addTokenCommands } from "./auth/commands.js";
 import { Cli, useRoles } from "./cli/cli.js";
 import { addDriveCommands } from "./courier/commands.js";
 import { addNodeCommands } from "./node/commands.js";
+import { description, version } from "./node/version.js";
 import { addPipelineCommands } from "./pipeline/commands.js";
 
 useRoles({
@@ -20,7 +20,6 @@ process.stdout.on("error", (error) => {
   process.exit();
 });
 
-const { version, description } = createRequire(import.meta.url)("../../package.json");
 const program = new Command("hubward")
   .description(description)
   .version(version)

@@ -1,5 +1,6 @@
 import { type BundleFormat, badBundle, layouts } from "../../protocol/bundle/layout.js";
 import { Fault } from "../../protocol/fault.js";
+import type { Greeting } from "../../protocol/notices.js";
 import type { Receipt } from "../../protocol/receipt.js";
 import { undeclared } from "../../src/courier/drive.js";
 import type { HashingReader } from "../../src/courier/hashing-reader.js";
@@ -32,6 +33,7 @@ export interface Bundle {
   files: Map<string, number>;
   /** Unset in Arc's form, which has no ledger. */
   ledger?: Omit<LedgerNews, "segments">;
+  greeting?: Greeting;
   /** Checks every byte, and copies the artifacts into the spool as it does. */
   unpack(unpacking: Unpacking): Promise<void>;
   /** What the hub holds now, in the form that the spoke reads. */
@@ -57,7 +59,10 @@ export async function senderOf(
     const { kind, message, remedy, code } = Fault.from(error);
     throw kind === "unauthenticated" ? badBundle(manifest, message, remedy, code) : error;
   });
-  return { ...credentials, secrets: [credentials.secret, ...credentials.formerSecrets] };
+  return {
+    ...credentials,
+    secrets: [credentials.secret, ...credentials.outgoingSecrets, ...credentials.formerSecrets],
+  };
 }
 
 /** Refuses a folder with any file more, less, longer or shorter than the manifest says. */

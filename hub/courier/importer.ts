@@ -99,7 +99,7 @@ export class Importer {
   }
 
   /** A bundle was made between the spoke's registration and now. A time outside that shows the least skew of its clock. */
-  async #noteContact({ spoke, id, createdAt }: Bundle): Promise<void> {
+  async #noteContact({ spoke, id, createdAt, greeting }: Bundle): Promise<void> {
     const { registry, system } = this.node;
     const { registered_at } = await registry.get(spoke);
     const plausible = Math.min(system.clock.now(), Math.max(registered_at, createdAt));
@@ -107,6 +107,6 @@ export class Importer {
     const sighting = isOff
       ? { heardThrough: registered_at, skewMs: createdAt - plausible }
       : { heardThrough: plausible };
-    await registry.seen(spoke, { route: `bundle:${id}`, ...sighting });
+    await registry.seen(spoke, { route: `bundle:${id}`, greeting, ...sighting });
   }
 }

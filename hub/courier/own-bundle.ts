@@ -112,7 +112,11 @@ class Unpacker {
   }
 }
 
-async function authenticate(node: HubNode, format: "plain" | "sealed", bytes: Buffer): Promise<Manifest> {
+async function authenticate(
+  node: HubNode,
+  format: "plain" | "sealed",
+  bytes: Buffer,
+): Promise<{ manifest: Manifest; secret?: string }> {
   const name = layouts[format].manifest;
   const manifest = signedManifest.read(signedManifest.peek(bytes, "it").key, bytes, "it");
   const { publicKey, secrets } = await senderOf(node, format, manifest);
@@ -120,23 +124,31 @@ async function authenticate(node: HubNode, format: "plain" | "sealed", bytes: Bu
     const remedy = "A join code serves one device. Check where the drive came from.";
     throw badBundle(name, `it is not signed with the key of spoke ${manifest.spoke_id}.`, remedy, "wrong_spoke_key");
   }
-  if (publicKey === null && !secrets.some((secret) => sameMac(manifest.mac, keyMac(secret, manifest)))) {
+  const secret = secrets.find((one) => sameMac(manifest.mac, keyMac(one, manifest)));
+  if (publicKey === null && secret === undefined) {
     const remedy =
       "Join the spoke with its current code, and export again. Once that bundle is in, this one imports too.";
     throw badBundle(name, `its MAC does not match the secret of spoke ${manifest.spoke_id}.`, remedy, "bad_mac");
   }
-  return manifest;
+  return { manifest, secret };
+}
+
+async function unseal(node: HubNode, bytes: Buffer): Promise<ReturnType<typeof Seal.openManifest>> {
+  for (const { sealing } of await node.keys.all()) {
+    const opened = Seal.openManifest(bytes, sealing);
+    if (opened) return opened;
+  }
+  return undefined;
 }
 
 /** Opens a bundle in our own form, plain or sealed. */
 export async function openOwnBundle(node: HubNode, format: "plain" | "sealed", readHead: ReadHead): Promise<Bundle> {
   const name = layouts[format].manifest;
   const bytes = await readHead(name, bundleLimits.manifestBytes);
-  const opened =
-    format === "sealed" ? Seal.openManifest(bytes, node.keys.sealing) : { manifest: bytes, seal: undefined };
-  if (!opened) throw badBundle(name, "it is damaged, or sealed for another hub.");
+  const opened = format === "sealed" ? await unseal(node, bytes) : { manifest: bytes, seal: undefined };
+  if (!opened) throw badBundle(name, "it is damaged, or sealed for another hub or a retired key.");
   const { seal } = opened;
-  const manifest = await authenticate(node, format, opened.manifest).catch((error) =>
+  const { manifest, secret } = await authenticate(node, format, opened.manifest).catch((error) =>
     Promise.reject(naming(name, error)),
   );
   const { bundle_id: id, spoke_id: spoke, epoch, artifacts } = manifest;
@@ -146,10 +158,15 @@ export async function openOwnBundle(node: HubNode, format: "plain" | "sealed", r
     ...{ id, spoke, format, createdAt: manifest.created_at, artifacts, bytes: manifest.bytes },
     files: files.set(sumsName, sumsOf(manifest).length),
     ledger: { epoch, publicKey: manifest.key, head: manifest.head },
+    greeting: manifest,
     unpack: (to) => new Unpacker(node, manifest, seal, to).run(),
     async ack(answer) {
       const receipt = { ...(await receiptFor(node, { spoke, epoch }, id, everything)), ...answer };
-      const signed = signedReceipt.write(node.keys.signing, receipt);
+      const credentials = await node.registry.credentials(spoke);
+      await node.registry.noteSecretUsed(spoke, credentials, secret);
+      const news = await node.notices.newsFor({ spoke, greeting: manifest, credentials, secret });
+      const { signing } = (await node.keys.tagged(manifest.hub_key)) ?? (await node.keys.newest());
+      const signed = signedReceipt.write(signing, { ...receipt, ...news });
       return seal?.close("ack", signed, node.system.random) ?? signed;
     },
   };

@@ -13,6 +13,8 @@ export interface Coverage {
   lost: number;
   /** Ledger entries known to exist that have not arrived. They may declare more. */
   unseen_entries: number;
+  /** Ledger entries that never came from a device that has been replaced. */
+  lost_entries: number;
 }
 
 export const noCoverage: Coverage = {
@@ -23,6 +25,7 @@ export const noCoverage: Coverage = {
   conflicts: 0,
   lost: 0,
   unseen_entries: 0,
+  lost_entries: 0,
 };
 
 export async function coverageBySpoke(db: HubDb): Promise<Map<string, Coverage>> {
@@ -50,7 +53,8 @@ export async function coverageBySpoke(db: HubDb): Promise<Map<string, Coverage>>
     of(spoke_id)[state === "conflict" ? "conflicts" : state] += count;
   }
   for (const epoch of await db.selectFrom("epochs").selectAll().where("superseded", "=", 0).execute()) {
-    of(epoch.spoke_id).unseen_entries += epoch.head_seq - countOf(parseHoldings(epoch).entries);
+    of(epoch.spoke_id)[epoch.abandoned ? "lost_entries" : "unseen_entries"] +=
+      epoch.head_seq - countOf(parseHoldings(epoch).entries);
   }
   return all;
 }

@@ -137,3 +137,10 @@ export async function reviewGaps(trx: HubDb, spoke: string, paths: string[], sta
     await extend(trx, { spoke, epoch }, [], rangesOf(seqs));
   }
 }
+
+/** Gives up on a spoke's device: whatever it declared and never delivered is lost. */
+export async function abandonLedgers(trx: HubDb, spoke: string, reason: string): Promise<void> {
+  await trx.updateTable("epochs").set({ abandoned: 1 }).where("spoke_id", "=", spoke).execute();
+  const missing = trx.updateTable("gaps").where("spoke_id", "=", spoke).where("state", "=", "missing");
+  await missing.set({ state: "lost", reason }).execute();
+}

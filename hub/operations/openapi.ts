@@ -1,7 +1,7 @@
-import { createRequire } from "node:module";
 import { z } from "zod";
 import { faultBody } from "../../protocol/fault.js";
 import type { Api } from "../../src/http/api.js";
+import { version } from "../../src/node/version.js";
 
 type Route = Api["routes"][number];
 
@@ -54,10 +54,6 @@ export function openApi(api: Api): object {
     const path = route.path.replace(pathParameter, "{$1}");
     paths[path] = { ...paths[path], [route.method.toLowerCase()]: operation(route) };
   }
-  // Tests load this file from the source tree, which is one folder less deep than the compiled one.
-  const { version } = createRequire(import.meta.url)(
-    `../../${import.meta.url.endsWith(".ts") ? "" : "../"}package.json`,
-  );
   return {
     openapi: "3.1.0",
     info: { title: "Hubward hub", version },

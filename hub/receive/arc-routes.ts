@@ -134,7 +134,7 @@ export function addArcRoutes({ node, gate, admission, maxArtifactBytes }: Receiv
     const claim = await gate.claimOf(c, caller);
     // This MAC covers the body, which is why the token comes first and the body is small.
     const body = await reconcileBody(c);
-    gate.admit(claim, reconcileMac(claim.credentials.secret, claim.stamp, body));
+    await gate.admit(claim, (secret) => reconcileMac(secret, claim.stamp, body));
     await noteArcContact(node, claim);
     return reconcile(node, claim.stamp.spoke, body);
   });
@@ -150,7 +150,7 @@ export function addArcRoutes({ node, gate, admission, maxArtifactBytes }: Receiv
     const size = header(c, fileHeaders.size, byteCount);
     const offset = header(c, fileHeaders.offset, z.optional(byteCount)) ?? 0;
     if (offset > size) throw badRequest(`the offset ${offset} is past the size ${size}`);
-    gate.admit(claim, fileMac(claim.credentials.secret, claim.stamp, upload.path, upload.sha256));
+    await gate.admit(claim, (secret) => fileMac(secret, claim.stamp, upload.path, upload.sha256));
     await noteArcContact(node, claim);
     if (size > maxArtifactBytes) throw tooLarge(maxArtifactBytes);
     return admission.during(spoke, nonce, () => receiveFile(node, c, upload, size, offset));

@@ -5,6 +5,7 @@ import { signedTime } from "../../protocol/receipt.js";
 import { freshnessSeconds, fromHeader, type Stamp, stampHeaders } from "../../protocol/request.js";
 import type { Caller } from "../../src/auth/access.js";
 import { type ApiContext, badRequest } from "../../src/http/api.js";
+import type { KeySet } from "../keys.js";
 import type { HubNode } from "../node.js";
 import type { Credentials } from "../registry/registry.js";
 
@@ -55,9 +56,18 @@ export class Gate {
     return { stamp, mac, arrivedAt, credentials: await this.node.registry.credentials(stamp.spoke) };
   }
 
-  /** Passes a request once, if its MAC is the expected one and it is fresh and meant for this hub. */
-  admit({ stamp, mac, arrivedAt }: Claim, expectedMac: string): void {
-    if (!sameMac(mac, expectedMac)) {
+  /**
+   * Passes a request once, if its MAC is made with a secret of the spoke's, and it is fresh and meant for this hub.
+   * Returns that secret, and the keys that the spoke trusts: those tagged `hubKey`, or else the newest.
+   */
+  async admit(
+    claim: Claim,
+    macWith: (secret: string) => string,
+    hubKey?: string,
+  ): Promise<{ secret: string; keys: KeySet }> {
+    const { stamp, mac, arrivedAt, credentials } = claim;
+    const secret = [credentials.secret, ...credentials.outgoingSecrets].find((one) => sameMac(mac, macWith(one)));
+    if (secret === undefined) {
       throw new Fault(
         "unauthenticated",
         "bad_mac",
@@ -69,10 +79,15 @@ export class Gate {
       const message = `The request is for hub ${stamp.hub}, and this is hub ${this.node.id}.`;
       throw new Fault("usage", "wrong_hub", message, "Correct hub.url on the spoke.");
     }
+    const keys = await this.node.keys.tagged(hubKey);
+    if (!keys) {
+      const message = `Spoke ${stamp.spoke} trusts a key that this hub has retired, or that it lost in a restore.`;
+      throw new Fault("unauthenticated", "unknown_hub_key", message, rejoin);
+    }
     const offBy = Math.round(stamp.timestamp - arrivedAt / 1000);
     if (Math.abs(offBy) > freshnessSeconds) {
       const time = { answers: stamp.nonce, time: this.node.system.clock.now() };
-      const signed_time = signedTime.write(this.node.keys.signing, time).toString();
+      const signed_time = signedTime.write(keys.signing, time).toString();
       const message = `The request's timestamp is ${Math.abs(offBy)} s ${offBy > 0 ? "ahead of" : "behind"} the hub's clock.`;
       throw new Fault("unauthenticated", "timestamp_expired", message, "Sign it again with the hub's time.", {
         details: { reason: "timestamp_expired", signed_time },
@@ -87,6 +102,8 @@ export class Gate {
       });
     }
     this.#nonces.set(key, (stamp.timestamp + freshnessSeconds + 1) * 1000);
+    await this.node.registry.noteSecretUsed(stamp.spoke, credentials, secret);
+    return { secret, keys };
   }
 
   #prune(now: number): void {

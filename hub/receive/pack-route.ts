@@ -61,8 +61,8 @@ export function addPackRoute({ node, gate, admission, maxArtifactBytes }: Receiv
     const { spoke, nonce } = claim.stamp;
     const contactText = header(c, packHeaders.contact, z.string());
     const fields = packFields(claim.stamp, contactText);
-    gate.admit(claim, mac(claim.credentials.secret, ...fields));
-    const { key, epoch, head, clock, digest } = parseJsonOr(contactSchema, contactText, badRequest);
+    const { key, epoch, head, clock, digest, ...greeting } = parseJsonOr(contactSchema, contactText, badRequest);
+    const { secret, keys } = await gate.admit(claim, (one) => mac(one, ...fields), greeting.hub_key);
     if (!isSignedBy(key, header(c, packHeaders.signature, signatureText), ...fields)) {
       const message = "The request's signature does not match the key that it names.";
       throw new Fault("unauthenticated", "bad_request_signature", message, "Sign it with the spoke's own key.");
@@ -96,6 +96,7 @@ export function addPackRoute({ node, gate, admission, maxArtifactBytes }: Receiv
         route: "link",
         heardThrough: claim.arrivedAt,
         skewMs: clock - claim.arrivedAt,
+        greeting,
       });
     }
 
@@ -106,7 +107,8 @@ export function addPackRoute({ node, gate, admission, maxArtifactBytes }: Receiv
       receiving: admission.activityOf(spoke),
       busy_ms: Math.round(intake.busyMs),
     };
-    const signed = signedReceipt.write(node.keys.signing, { ...receipt, ...extras });
+    const news = await node.notices.newsFor({ spoke, greeting, credentials: claim.credentials, secret });
+    const signed = signedReceipt.write(keys.signing, { ...receipt, ...extras, ...news });
     return c.body(signed.toString(), 200, { "content-type": receiptType });
   });
 }

@@ -13,6 +13,7 @@ interface SpokeOptions {
   label?: Labels;
   url?: string;
   from?: string;
+  revoke?: boolean;
 }
 
 function joinText(heading: string, { join }: Enrolled): string {
@@ -37,6 +38,30 @@ async function enrol(cli: Cli, file: string, shared: Labels | undefined, url: st
   lines.push(`Added ${plural(added.length, "spoke")}; ${result.spokes.length - added.length} were already registered.`);
   if (added.length > 0) lines.push("Join codes are shown only now. On each device: hubward init spoke --join CODE");
   cli.print(result, lines.join("\n"));
+}
+
+async function rotate(cli: Cli, id: string, { url, revoke }: SpokeOptions): Promise<void> {
+  const spoke = await cli.call<Enrolled & { overlaps: boolean }>("POST", `${routeOf(id)}/rotate`, { url, revoke });
+  const overlap = `Spoke ${id} takes its new secret at its next contact or from its next ack. The old one works until then.`;
+  const byHand = `${overlap}\nTo hand it over yourself instead, run on the device:\n\n  hubward init spoke --join ${spoke.join}`;
+  cli.print(
+    spoke,
+    spoke.overlaps ? byHand : joinText(`Spoke ${id} has a new secret, and the old one has ended.`, spoke),
+  );
+}
+
+async function replace(cli: Cli, id: string, { url }: SpokeOptions): Promise<void> {
+  const spoke = await cli.call<Enrolled & Pick<SpokeView, "lost" | "lost_entries">>("POST", `${routeOf(id)}/replace`, {
+    url,
+  });
+  const unseen = spoke.lost_entries > 0 ? `, and ${spoke.lost_entries} of its ledger's entries never came` : "";
+  cli.print(
+    spoke,
+    joinText(
+      `The old device of ${id} is refused from now on. ${plural(spoke.lost, "artifact")} lost${unseen}.\nThe new device keeps the history.`,
+      spoke,
+    ),
+  );
 }
 
 async function list(cli: Cli): Promise<void> {
@@ -81,14 +106,16 @@ export function addSpokesCommands(program: Command): void {
 
   spokes
     .command("rotate <id>")
-    .description("replace a spoke's secret at once, and print a new join code")
+    .description("give a spoke a new secret, which reaches it by link or drive")
+    .option("--revoke", "end the old secret at once; the device must then join again")
     .option("--url <url>", urlHelp)
-    .action(
-      actionOn("hub", async (cli, id: string, { url }: SpokeOptions) => {
-        const spoke = await cli.call<Enrolled>("POST", `${routeOf(id)}/rotate`, { url });
-        cli.print(spoke, joinText(`Spoke ${id} has a new secret.`, spoke));
-      }),
-    );
+    .action(actionOn("hub", rotate));
+
+  spokes
+    .command("replace <id>")
+    .description("make way for a new device under the same ID, and record what never arrived as lost")
+    .option("--url <url>", urlHelp)
+    .action(actionOn("hub", replace));
 
   const simple = [
     ["disable", "refuse a spoke's deliveries", "POST", "/disable", "is disabled"],

@@ -37,12 +37,16 @@ function authorityOf({ dir, settings: { tls } }: HubNode): string | undefined {
 }
 
 /** Returns a maker of join codes. It fails now, before any secret is issued, if it is going to. */
-export function inviter(node: HubNode, url: string | undefined): (spoke: string, access: SpokeAccess) => string {
+export async function inviter(
+  node: HubNode,
+  url: string | undefined,
+): Promise<(spoke: string, access: SpokeAccess) => string> {
+  const { signing, sealKey } = await node.keys.newest();
   const hub = {
     hub: node.id,
     url: url ?? listeningUrl(node),
-    public_key: node.keys.signing.publicKey,
-    seal_key: Buffer.from(node.keys.sealing.publicKey).toString("base64url"),
+    public_key: signing.publicKey,
+    seal_key: sealKey,
     ca: authorityOf(node),
   };
   return (spoke, access) => encodeJoinCode({ spoke, ...hub, ...access });

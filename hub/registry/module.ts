@@ -2,12 +2,15 @@ import { z } from "zod";
 import { fingerprint } from "../../protocol/crypto.js";
 import { Fault } from "../../protocol/fault.js";
 import { plainText, spokeId } from "../../protocol/names.js";
+import type { Vitals } from "../../protocol/notices.js";
 import type { Module } from "../../src/node/module.js";
 import { httpUrl } from "../../src/node/settings.js";
 import { isoTime } from "../../src/text/format.js";
 import { type Coverage, coverageBySpoke, noCoverage } from "../ledger/coverage.js";
+import { abandonLedgers } from "../ledger/record.js";
 import type { HubNode } from "../node.js";
 import { inviter, inviteSettings } from "./invite.js";
+import { addKeyRoutes } from "./key-routes.js";
 import { type Labels, labelKey, labels, type Spoke } from "./registry.js";
 
 export const spokesRoute = "/api/v1/sync-spokes";
@@ -22,6 +25,7 @@ const newSpoke = z.object({
   secret: plainText(256).optional(),
 });
 const target = z.object({ url: httpUrl.optional() });
+const rotation = target.extend({ revoke: z.boolean().default(false) });
 const enrolment = target.extend({
   spokes: z
     .array(newSpoke)
@@ -43,6 +47,10 @@ export interface SpokeView extends Coverage {
   last_seen_at?: string;
   last_route?: string;
   clock_skew_ms?: number;
+  /** It has been given a new secret, and has not used it yet. */
+  secret_pending: boolean;
+  /** How it last said it was doing. */
+  vitals?: Vitals;
   files_received: number;
   bytes_received: number;
 }
@@ -66,6 +74,8 @@ function viewOf(spoke: Spoke, coverage = noCoverage): SpokeView {
     last_seen_at: isoTime(spoke.last_seen_at),
     last_route: spoke.last_route ?? undefined,
     clock_skew_ms: spoke.clock_skew_ms ?? undefined,
+    secret_pending: spoke.secret_pending === 1,
+    vitals: spoke.vitals,
     files_received: coverage.held,
     bytes_received: coverage.held_bytes,
     ...coverage,
@@ -88,7 +98,7 @@ export const registration: Module<HubNode, typeof inviteSettings> = {
       viewOf(await registry.get(id), (await coverageBySpoke(node.tables)).get(id));
 
     async function addNew(spokes: z.infer<typeof newSpoke>[], url = settings.url): Promise<Enrolled[]> {
-      const invite = inviter(node, url);
+      const invite = await inviter(node, url);
       const added = await registry.addNew(
         spokes.map(({ spoke_id: id, name = id, labels, secret }) => ({ id, name, labels, secret })),
       );
@@ -124,11 +134,22 @@ export const registration: Module<HubNode, typeof inviteSettings> = {
       return view(call.param("id"));
     });
 
-    api.post(`${one}/rotate`, { summary: "Replaces a spoke's secret at once.", access, body: target }, async (call) => {
+    api.post(`${one}/rotate`, { summary: "Gives a spoke a new secret.", access, body: rotation }, async (call) => {
       const spoke_id = call.param("id");
-      const invite = inviter(node, call.body.url ?? settings.url);
-      const granted = await registry.rotate(spoke_id);
-      return { spoke_id, ...granted, join: invite(spoke_id, granted), warning };
+      const invite = await inviter(node, call.body.url ?? settings.url);
+      const { overlaps, ...granted } = await registry.rotate(spoke_id, call.body.revoke);
+      return { spoke_id, ...granted, overlaps, join: invite(spoke_id, granted), warning };
+    });
+
+    const replacing = "Makes way for a new device under a spoke's ID, and records what never arrived as lost.";
+    api.post(`${one}/replace`, { summary: replacing, access, body: target }, async (call) => {
+      const spoke_id = call.param("id");
+      const invite = await inviter(node, call.body.url ?? settings.url);
+      const granted = await registry.replace(spoke_id, (trx) =>
+        abandonLedgers(trx, spoke_id, "its device was replaced"),
+      );
+      const { lost, lost_entries } = await view(spoke_id);
+      return { spoke_id, ...granted, join: invite(spoke_id, granted), lost, lost_entries, warning };
     });
 
     for (const [verb, enabled] of Object.entries({ enable: true, disable: false })) {
@@ -143,6 +164,7 @@ export const registration: Module<HubNode, typeof inviteSettings> = {
       await registry.remove(param("id"));
       return { spoke_id: param("id"), deleted: true, note: "Its files and its ledger stay on the hub." };
     });
+    addKeyRoutes(node);
     return {};
   },
 };

@@ -2,6 +2,7 @@ import type { Selectable } from "kysely";
 import { z } from "zod";
 import { Fault } from "../../protocol/fault.js";
 import { plainText } from "../../protocol/names.js";
+import type { Greeting, Vitals } from "../../protocol/notices.js";
 import type { BaseNode } from "../../src/node/module.js";
 import type { Vault } from "../keys.js";
 import type { HubDb, HubTables } from "../schema.js";
@@ -15,18 +16,28 @@ export const labels = z.record(labelKey, plainText(256), {
 export type Labels = z.infer<typeof labels>;
 
 /** The token is sealed too, so that the join code of a rotation can carry it. Requests are checked by its hash. */
-const access = z.object({ secret: z.string(), token: z.string(), former: z.array(z.string()).default([]) });
-export type SpokeAccess = Omit<z.infer<typeof access>, "former">;
+const access = z.object({
+  secret: z.string(),
+  token: z.string(),
+  outgoing: z.array(z.string()).default([]),
+  former: z.array(z.string()).default([]),
+});
+export type SpokeAccess = Pick<z.infer<typeof access>, "secret" | "token">;
 const formerSecretsKept = 4;
 
 export interface Credentials {
   secret: string;
+  /** Rotated out, and good until the spoke has used the new one. */
+  outgoingSecrets: string[];
   /** Rotated out, newest first. They still speak for a drive that left before the rotation, never for a request. */
   formerSecrets: string[];
   publicKey: string | null;
 }
 
-export type Spoke = Omit<Selectable<HubTables["spokes"]>, "labels" | "sealed_secret"> & { labels: Labels };
+export interface Spoke extends Omit<Selectable<HubTables["spokes"]>, "labels" | "sealed_secret" | "vitals"> {
+  labels: Labels;
+  vitals?: Vitals;
+}
 
 export interface NewSpoke {
   id: string;
@@ -41,6 +52,7 @@ export interface Sighting {
   /** The time up to which this contact tells how long the spoke's ledger is. */
   heardThrough: number;
   skewMs?: number;
+  greeting?: Greeting;
 }
 
 function unknownSpoke(id: string): Fault {
@@ -48,7 +60,7 @@ function unknownSpoke(id: string): Fault {
 }
 
 function toSpoke({ sealed_secret: _, ...row }: Selectable<HubTables["spokes"]>): Spoke {
-  return { ...row, labels: JSON.parse(row.labels) };
+  return { ...row, labels: JSON.parse(row.labels), vitals: row.vitals ? JSON.parse(row.vitals) : undefined };
 }
 
 /** The spokes that may deliver. */
@@ -73,12 +85,7 @@ export class Registry {
       for (const { id, name, labels, secret = this.#freshSecret() } of spokes) {
         if (await trx.selectFrom("spokes").select("id").where("id", "=", id).executeTakeFirst()) continue;
         const granted = { secret, token: await this.node.tokens.issueToSpoke(state, id) };
-        const row = {
-          id,
-          name,
-          labels: JSON.stringify(labels),
-          sealed_secret: this.vault.seal(JSON.stringify(granted)),
-        };
+        const row = { id, name, labels: JSON.stringify(labels), ...this.#sealed(granted) };
         await trx
           .insertInto("spokes")
           .values({ ...row, enabled: 1, registered_at: this.node.system.clock.now() })
@@ -114,16 +121,57 @@ export class Registry {
       .execute();
   }
 
-  /** The old secret stops working at once. */
-  async rotate(id: string): Promise<SpokeAccess> {
+  /**
+   * Gives a spoke a new secret. The old one overlaps it only for a spoke with a key, since no other can be told.
+   * `revoke` ends all earlier secrets at once, on drives too.
+   */
+  async rotate(id: string, revoke: boolean): Promise<SpokeAccess & { overlaps: boolean }> {
     const row = await this.#row(id);
     if (!row) throw unknownSpoke(id);
     const old = this.#open(row.sealed_secret);
     const granted = { token: old.token, secret: this.#freshSecret() };
-    const former = [old.secret, ...old.former].slice(0, formerSecretsKept);
-    const sealed_secret = this.vault.seal(JSON.stringify({ ...granted, former }));
-    await this.#db.updateTable("spokes").set({ sealed_secret }).where("id", "=", id).execute();
-    return granted;
+    const overlaps = row.public_key !== null && !revoke;
+    const earlier = overlaps
+      ? { outgoing: [old.secret, ...old.outgoing], former: old.former }
+      : { former: revoke ? [] : [old.secret, ...old.former].slice(0, formerSecretsKept) };
+    await this.#db
+      .updateTable("spokes")
+      .set(this.#sealed({ ...granted, ...earlier }))
+      .where("id", "=", id)
+      .execute();
+    return { ...granted, overlaps };
+  }
+
+  /** Ends a rotation's overlap, once the spoke has shown that it has the new secret. */
+  async noteSecretUsed(id: string, credentials: Credentials, secret: string | undefined): Promise<void> {
+    const row = credentials.outgoingSecrets.length > 0 && (await this.#row(id));
+    if (!row) return;
+    const { outgoing, ...kept } = this.#open(row.sealed_secret);
+    if (secret !== kept.secret) return;
+    const former = [...outgoing, ...kept.former].slice(0, formerSecretsKept);
+    const unchanged = this.#db
+      .updateTable("spokes")
+      .where("id", "=", id)
+      .where("sealed_secret", "=", row.sealed_secret);
+    await unchanged.set(this.#sealed({ ...kept, former })).execute();
+  }
+
+  /** Makes way for another device under the same ID. The old one's key, secrets and token end at once. */
+  async replace(id: string, alongside: (trx: HubDb) => Promise<void>): Promise<SpokeAccess> {
+    await this.get(id);
+    return this.node.db.transaction().execute(async (state) => {
+      const trx = state.withTables<HubTables>();
+      await this.node.tokens.revokeSpoke(state, id);
+      const granted = { secret: this.#freshSecret(), token: await this.node.tokens.issueToSpoke(state, id) };
+      const blank = { public_key: null, hub_key: null, vitals: null, clock_skew_ms: null };
+      await trx
+        .updateTable("spokes")
+        .set({ ...this.#sealed(granted), ...blank })
+        .where("id", "=", id)
+        .execute();
+      await alongside(trx);
+      return granted;
+    });
   }
 
   /** Its files and ledger stay. */
@@ -146,8 +194,8 @@ export class Registry {
       const remedy = `Run \`hubward spokes enable ${id}\` on the hub.`;
       throw new Fault("unauthenticated", "spoke_disabled", `Spoke ${id} is disabled.`, remedy);
     }
-    const { secret, former } = this.#open(row.sealed_secret);
-    return { secret, formerSecrets: former, publicKey: row.public_key };
+    const { secret, outgoing, former } = this.#open(row.sealed_secret);
+    return { secret, outgoingSecrets: outgoing, formerSecrets: former, publicKey: row.public_key };
   }
 
   /** Binds a spoke's key once. The caller has checked the secret, and the key's signature of the same message. */
@@ -155,17 +203,19 @@ export class Registry {
     const unbound = this.#db.updateTable("spokes").where("id", "=", id).where("public_key", "is", null);
     await unbound.set({ public_key: publicKey }).execute();
     if ((await this.#row(id))?.public_key === publicKey) return;
-    const remedy = `A join code serves one device. If ${id} was reinstalled, remove it on the hub and add it again; its files stay.`;
+    const remedy = `A join code serves one device. If ${id} was reinstalled, run \`hubward spokes replace ${id}\` on the hub.`;
     throw new Fault("unauthenticated", "wrong_spoke_key", `Spoke ${id} is bound to another key.`, remedy);
   }
 
-  async seen(id: string, { route, heardThrough, skewMs }: Sighting): Promise<void> {
+  async seen(id: string, { route, heardThrough, skewMs, greeting }: Sighting): Promise<void> {
     await this.#db
       .updateTable("spokes")
       .set((row) => ({
         last_seen_at: this.node.system.clock.now(),
         last_route: route,
         clock_skew_ms: skewMs,
+        hub_key: greeting?.hub_key,
+        vitals: greeting?.vitals && JSON.stringify(greeting.vitals),
         // Drives arrive out of order.
         heard_through: row
           .case()
@@ -184,6 +234,10 @@ export class Registry {
 
   #open(sealed: string): z.infer<typeof access> {
     return access.parse(JSON.parse(this.vault.open(sealed)));
+  }
+
+  #sealed(all: z.input<typeof access>): Pick<HubTables["spokes"], "sealed_secret" | "secret_pending"> {
+    return { sealed_secret: this.vault.seal(JSON.stringify(all)), secret_pending: all.outgoing?.length ? 1 : 0 };
   }
 
   #freshSecret(): string {

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { keyText, mac } from "../crypto.js";
 import { epochId, wallTime } from "../ledger.js";
 import { hubId, sha256Hex, spokeId } from "../names.js";
+import { greeting } from "../notices.js";
 import type { Slice } from "../pack.js";
 import { SignedDocument } from "../signed.js";
 import { bundleId, bundleLimits } from "./layout.js";
@@ -38,6 +39,7 @@ const manifest = z.object({
   bytes: count,
   entries: bundleFile,
   packs: z.array(bundleFile).max(bundleLimits.packs),
+  ...greeting.shape,
 });
 export type Manifest = z.infer<typeof manifest>;
 

@@ -54,8 +54,8 @@ async function unsealed({ bundles }: Courier, { bundle }: Candidate, bytes: Buff
   return undefined;
 }
 
-/** The verified receipt, or nothing if the ack is another spoke's. */
-async function receiptIn(courier: Courier, ack: Candidate): Promise<Receipt | undefined> {
+/** The verified receipt and the key that signed it, or nothing if the ack is another spoke's. */
+async function receiptIn(courier: Courier, ack: Candidate): Promise<{ receipt: Receipt; signer: string } | undefined> {
   const { spoke, hub } = courier.node.delivery.identity;
   const raw = await readSmall(ack.folder, ack.name, maxReceiptBytes);
   const bytes = ack.format === "sealed" ? await unsealed(courier, ack, raw) : raw;
@@ -67,7 +67,10 @@ async function receiptIn(courier: Courier, ack: Candidate): Promise<Receipt | un
     return undefined;
   }
   ack.expected = true;
-  return signedReceipt.read(hub.publicKey, bytes, "it");
+  // The hub's key may have been rotated while the drive was away.
+  const then = (await courier.bundles.get(named.answers))?.hub_key;
+  const signer = then && signedReceipt.isSignedBy(then, bytes) ? then : hub.publicKey;
+  return { receipt: signedReceipt.read(signer, bytes, "it"), signer };
 }
 
 async function applyReceipt({ node, bundles }: Courier, receipt: Receipt): Promise<Applied> {
@@ -143,8 +146,11 @@ async function applyArcAck({ node, bundles }: Courier, candidate: Candidate): Pr
 
 async function applyOne(courier: Courier, ack: Candidate): Promise<Applied | undefined> {
   if (ack.format === "arc") return applyArcAck(courier, ack);
-  const receipt = await receiptIn(courier, ack);
-  return receipt && applyReceipt(courier, receipt);
+  const verified = await receiptIn(courier, ack);
+  if (!verified) return undefined;
+  const applied = await applyReceipt(courier, verified.receipt);
+  await courier.node.delivery.notices.take(verified.receipt, verified.signer);
+  return applied;
 }
 
 /** Applies this spoke's acks and passes over others'. One that does not verify changes nothing, and stops no other. */

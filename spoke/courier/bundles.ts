@@ -97,12 +97,13 @@ export class Bundles {
   }
 
   async begin(format: BundleFormat): Promise<Bundle> {
-    const { node, ledger, receipts } = this.delivery;
+    const { node, identity, ledger, receipts } = this.delivery;
     const { clock, random } = node.system;
     const row = {
       id: newBundleId(clock.now(), random(10)),
       number: ((await this.newest())?.number ?? 0) + 1,
       ...{ format, state: "writing" as const, epoch: ledger.epoch, created_at: clock.now(), artifacts: 0, bytes: 0 },
+      hub_key: identity.hub.publicKey,
       key: format === "sealed" ? random(32).toString("hex") : null,
       before: JSON.stringify({ ...receipts.known, staged: (await stagedFact.read(node.db)) ?? {} }),
       packs: "[]",

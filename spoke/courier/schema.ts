@@ -13,6 +13,8 @@ export type BundleTables = {
     format: BundleFormat;
     state: BundleState;
     epoch: string;
+    /** The hub's key when the bundle was begun, which will sign its ack. */
+    hub_key: string;
     /** A sealed bundle's key in hex, which opens its ack. */
     key: string | null;
     created_at: number;
@@ -35,6 +37,7 @@ export const createBundleTables: Migration = async ({ schema }) => {
     .addColumn("format", "text", required)
     .addColumn("state", "text", required)
     .addColumn("epoch", "text", required)
+    .addColumn("hub_key", "text", required)
     .addColumn("key", "text")
     .addColumn("created_at", "bigint", required)
     .addColumn("artifacts", "integer", required)

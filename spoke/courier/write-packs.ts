@@ -1,6 +1,7 @@
 import { bundleLimits, layouts, packName, sumsName } from "../../protocol/bundle/layout.js";
 import { entryLine, keyMac, signedManifest, sumsOf } from "../../protocol/bundle/manifest.js";
 import { codeOf } from "../../protocol/fault.js";
+import { tagOf } from "../../protocol/notices.js";
 import { type OutgoingMember, packEndBytes, writePack } from "../../protocol/pack.js";
 import { bridge, countOf, highest, type Ranges, rangesOf, subtract, union } from "../../protocol/ranges.js";
 import type { StoredEntry } from "../../src/delivery/delivery.js";
@@ -69,7 +70,7 @@ export class PackWriter {
   /** The manifest goes last: a folder without one is an unfinished bundle. */
   async finish(): Promise<void> {
     const { delivery, bundle, folder, seal } = this.job;
-    const { identity, ledger, node } = delivery;
+    const { identity, ledger, notices, node } = delivery;
     const names = layouts[bundle.format];
     const entries = await folder.readBack(await folder.write(names.entries, this.#lines()));
     const packs = bundle.packs.map(({ file }) => file);
@@ -80,6 +81,7 @@ export class PackWriter {
       ...{ version: 1 as const, ...address, created_at: bundle.created_at },
       ...{ key, mac: keyMac(identity.secret, { ...address, key }), epoch: bundle.epoch, head: await ledger.head() },
       ...{ artifacts: bundle.artifacts, bytes: bundle.bytes, entries, packs },
+      ...{ ...(await notices.greeting()), hub_key: tagOf(bundle.hub_key) },
     };
     const signed = signedManifest.write(identity.key, manifest, 2);
     await folder.put(names.manifest, seal?.closeManifest(signed, identity.hub.sealKey, node.system.random) ?? signed);

@@ -4,16 +4,19 @@ import type { Ranges } from "../../protocol/ranges.js";
 import type { BaseNode } from "../node/module.js";
 import type { State } from "../state/state.js";
 import type { ArtifactFiles } from "./files.js";
+import type { Notices } from "./notices.js";
 import type { Outbox } from "./outbox.js";
 import type { Receipts } from "./receipts.js";
 
-/** Who sends, and to whom. */
+/** Who sends, and to whom. A rotation changes the secret and the hub's keys in place. */
 export interface Identity {
   spoke: string;
   secret: string;
   /** Unset only toward an Arc hub that asks for none. */
   token: string | undefined;
   key: SigningKey;
+  /** Opens what the hub encrypts to this sender. */
+  box: { publicKey: Buffer; secretKey: Buffer };
   hub: {
     id: string;
     url: string;
@@ -56,4 +59,5 @@ export interface Delivery {
   outbox: Outbox;
   files: ArtifactFiles;
   receipts: Receipts;
+  notices: Notices;
 }

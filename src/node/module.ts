@@ -3,6 +3,7 @@ import type { Logger } from "pino";
 import type { z } from "zod";
 import type { RunRecord } from "../../protocol/ledger.js";
 import type { Priority } from "../../protocol/names.js";
+import type { Vitals } from "../../protocol/notices.js";
 import type { Tokens } from "../auth/tokens.js";
 import type { Secrets } from "../config/secrets.js";
 import type { RoleName } from "../config/settings.js";
@@ -93,6 +94,8 @@ export interface Service {
   /** This module's part of `status`: fields for JSON, lines for people. */
   status?(): Promise<{ fields: Record<string, unknown>; lines: string[] }>;
   metrics?(): Promise<Metric[]>;
+  /** What this module tells the hub of its health. It is asked at each contact, so it must be cheap. */
+  vitals?(): Promise<Pick<Vitals, "budget" | "problems">>;
   /** This module's part of `verify`: how many things of each kind it checked, and what was wrong. */
   verify?(report: Report): Promise<{ checked: Record<string, number>; problems: Finding[] }>;
   /** Tests what the module depends on outside the node. */

@@ -25,7 +25,7 @@ test("a spoke is added, labelled, disabled, rotated and removed, and its files s
   await hub.call("POST", `${spokes}/ship/enable`);
   await spoke.sync();
 
-  const { join } = await hub.call("POST", `${spokes}/ship/rotate`);
+  const { join } = await hub.call("POST", `${spokes}/ship/rotate`, { revoke: true });
   await expect(spoke.sync()).rejects.toMatchObject({ code: "bad_mac" });
   expect(await joinHub(spoke.dir, spoke.system, decodeJoinCode(join.replace(/.{60}/g, "$&\r\n ")))).toMatchObject({
     rejoined: true,

@@ -49,7 +49,7 @@ async function spokeKey({ db }: Engine, { spoke_id, epoch }: Place): Promise<str
 
 async function receiptAt({ node }: Engine, { spoke_id: spoke, epoch, seq }: Place): Promise<string> {
   const receipt = await receiptFor(node, { spoke, epoch }, "trace", [[seq, seq]]);
-  return signedReceipt.write(node.keys.signing, { ...receipt, staged: {} }).toString();
+  return signedReceipt.write((await node.keys.newest()).signing, { ...receipt, staged: {} }).toString();
 }
 
 /** The entries from one up to the nearest signature, which is the least that proves it. */
@@ -104,7 +104,7 @@ export async function trace(engine: Engine, row: ArtifactRow, withRun: boolean):
       place && row.state !== "conflict"
         ? {
             hub: node.id,
-            key_fingerprint: fingerprint(node.keys.signing.publicKey),
+            key_fingerprint: fingerprint((await node.keys.newest()).signing.publicKey),
             signed: await receiptAt(engine, place),
           }
         : null,
@@ -124,7 +124,7 @@ export async function prove(engine: Engine, row: ArtifactRow): Promise<Proof> {
   return {
     hubward_proof: 1,
     spoke_key: await spokeKey(engine, place),
-    hub_key: engine.node.keys.signing.publicKey,
+    hub_key: (await engine.node.keys.newest()).signing.publicKey,
     artifact: await segmentFrom(engine, place),
     run: run && (await segmentFrom(engine, run)),
     receipt: await receiptAt(engine, place),

@@ -1,3 +1,4 @@
+import type { Vitals } from "../../../protocol/notices.js";
 import type { BaseNode } from "../../node/module.js";
 import { Budget } from "./budget.js";
 import { Link } from "./link.js";
@@ -36,6 +37,16 @@ export class Links {
   /** Whether the answer of `routed` can change while the daemon runs. */
   get dependOnRoute(): boolean {
     return this.named.some((link) => link.policy.interface);
+  }
+
+  get tightestBudget(): Vitals["budget"] {
+    const all = this.named.flatMap(({ name, budget, policy }) => {
+      if (!budget) return [];
+      const { bytes, period } = budget.left;
+      const limit = policy[`${period}_budget`] ?? 0;
+      return { link: name, period, used: limit - bytes, limit };
+    });
+    return all.sort((a, b) => b.used * a.limit - a.used * b.limit)[0];
   }
 
   /** For each URL, the first link that describes the route to it. */

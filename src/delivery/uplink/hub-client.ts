@@ -1,8 +1,9 @@
 import { z } from "zod";
 import { mac } from "../../../protocol/crypto.js";
 import { Fault, messageOf } from "../../../protocol/fault.js";
+import { type Greeting, tagOf } from "../../../protocol/notices.js";
 import { digestOf, type Receipt, signedReceipt, signedTime } from "../../../protocol/receipt.js";
-import { type Contact, headersOf, packFields, packHeaders, packRoute } from "../../../protocol/request.js";
+import { type Contact, headersOf, packFields, packHeaders, packRoute, toHeader } from "../../../protocol/request.js";
 import type { Delivery } from "../delivery.js";
 import { Fact } from "../fact.js";
 import type { Channel, Reply } from "../link/channel.js";
@@ -15,14 +16,32 @@ export interface Exchange {
   pack?: { body: AsyncIterable<Buffer>; compressed: boolean };
 }
 
+/** What a request went out with. A rotation may have changed it by the time of the reply. */
+interface Sent {
+  nonce: string;
+  secret: string;
+  hubKey: string;
+}
+
 const offsetFact = new Fact("clock_offset_ms", z.number());
 const staleTimestamp = z.object({ signed_time: z.string() });
 
 /** Codes of failures that have taught the sender something, so that the next try can follow at once. */
-export const lessons = { clock: "clock_adjusted", size: "request_too_large", fork: "ledger_forked" };
+export const lessons = {
+  clock: "clock_adjusted",
+  size: "request_too_large",
+  fork: "ledger_forked",
+  secret: "secret_changed",
+};
+/** Vitals that show no new problem go no more often than this, since a link may be metered. */
+const vitalsEveryMs = 600_000;
 
 /** Signed requests to a Hubward hub, and its verified receipts. */
 export class HubClient {
+  /** The hub refused the secret, so the next request tries the one before it. */
+  #tryFormer = false;
+  #vitalsTold?: { at: number; problems: string };
+
   private constructor(
     private readonly delivery: Delivery,
     /** What to add to this clock to get the hub's. It adjusts request timestamps and nothing else. */
@@ -35,10 +54,16 @@ export class HubClient {
 
   /** Returns a receipt that the hub signed for this very request, or throws. */
   async exchange({ channel, signal, compare, pack }: Exchange): Promise<Receipt> {
-    const { identity, ledger, receipts, node } = this.delivery;
+    const { identity, ledger, receipts, notices, node } = this.delivery;
+    const greeting = compare ? this.#sparing(await notices.greeting()) : {};
+    const head = await ledger.head();
+    const hubKey = identity.hub.publicKey;
+    const secret = (this.#tryFormer && notices.renewals.formerSecret) || identity.secret;
     const contact: Contact = {
+      ...greeting,
+      hub_key: tagOf(hubKey),
       key: identity.key.publicKey,
-      head: await ledger.head(),
+      head,
       epoch: ledger.epoch,
       clock: node.system.clock.now(),
       digest: compare ? digestOf(receipts.known) : undefined,
@@ -47,8 +72,8 @@ export class HubClient {
     const stamp = channel.stamp(this.clockOffsetMs);
     const fields = packFields(stamp, contactText);
     const headers = {
-      ...headersOf(stamp, mac(identity.secret, ...fields)),
-      [packHeaders.contact]: contactText,
+      ...headersOf(stamp, mac(secret, ...fields)),
+      [packHeaders.contact]: toHeader(contactText),
       [packHeaders.signature]: identity.key.sign(...fields),
       ...(pack ? { "content-type": "application/x-tar" } : { "content-length": "0" }),
       ...(pack?.compressed && { "content-encoding": "br" }),
@@ -63,28 +88,54 @@ export class HubClient {
     };
 
     const reply = await channel.post({ route: packRoute, headers, signal, body: pack?.body, isAlive: pack && isAlive });
-    if (reply.status !== 200) throw await this.#refusal(channel, reply, stamp.nonce);
+    if (reply.status !== 200) throw await this.#refusal(channel, reply, { nonce: stamp.nonce, secret, hubKey });
     let receipt: Receipt;
     try {
-      receipt = signedReceipt.read(identity.hub.publicKey, reply.body, "its receipt");
+      receipt = signedReceipt.read(hubKey, reply.body, "its receipt");
     } catch (error) {
       throw channel.notTheHub(`it answered 200, but ${messageOf(error).replace(/\.$/, "")}`);
     }
-    if (receipt.answers === stamp.nonce && receipt.spoke === stamp.spoke && receipt.hub === stamp.hub) return receipt;
-    throw channel.notTheHub("its receipt answers another request");
+    if (receipt.answers !== stamp.nonce || receipt.spoke !== stamp.spoke || receipt.hub !== stamp.hub) {
+      throw channel.notTheHub("its receipt answers another request");
+    }
+    if (this.#tryFormer && secret !== identity.secret) await notices.renewals.useSecret(secret);
+    this.#tryFormer = false;
+    if (greeting.vitals)
+      this.#vitalsTold = { at: node.system.clock.elapsed(), problems: `${greeting.vitals.problems}` };
+    await notices.take(receipt, hubKey);
+    return receipt;
   }
 
-  async #refusal(channel: Channel, reply: Reply, nonce: string): Promise<Fault> {
-    const { identity, node } = this.delivery;
+  #sparing(greeting: Greeting): Greeting {
+    const told = this.#vitalsTold;
+    const isRecent = told && this.delivery.node.system.clock.elapsed() - told.at < vitalsEveryMs;
+    return isRecent && told.problems === `${greeting.vitals?.problems}` ? { ...greeting, vitals: undefined } : greeting;
+  }
+
+  /** Whether there is another secret to try, after the hub refused this one. */
+  #hasOtherSecret(refused: string): boolean {
+    const { identity, notices } = this.delivery;
+    // A rotation overtook the request.
+    if (!this.#tryFormer && refused !== identity.secret) return true;
+    this.#tryFormer = refused === identity.secret && notices.renewals.formerSecret !== undefined;
+    return this.#tryFormer;
+  }
+
+  async #refusal(channel: Channel, reply: Reply, { nonce, secret, hubKey }: Sent): Promise<Fault> {
+    const { node } = this.delivery;
     if (reply.status === 413) {
       const message = `${channel.link.url} refused a request as too large.`;
       return new Fault("unavailable", lessons.size, message, "Raise the body limit of the proxy in front of the hub.");
     }
     const stale = staleTimestamp.safeParse(reply.json).data;
-    if (!stale) return channel.refusal(reply);
+    if (!stale) {
+      const fault = channel.refusal(reply);
+      const tryAgain = fault.code === "bad_mac" && this.#hasOtherSecret(secret);
+      return tryAgain ? new Fault("unavailable", lessons.secret, fault.message, fault.remedy) : fault;
+    }
     let time: { answers: string; time: number };
     try {
-      time = signedTime.read(identity.hub.publicKey, Buffer.from(stale.signed_time), "its time");
+      time = signedTime.read(hubKey, Buffer.from(stale.signed_time), "its time");
     } catch {
       return channel.notTheHub("its time is not signed by the hub");
     }

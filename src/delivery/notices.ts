@@ -1,0 +1,81 @@
+import fs from "node:fs";
+import { z } from "zod";
+import { type Greeting, type News, tagOf, type Vitals, vitalsLimits } from "../../protocol/notices.js";
+import type { BaseNode } from "../node/module.js";
+import { version } from "../node/version.js";
+import { Mutex } from "../system/mutex.js";
+import type { Identity } from "./delivery.js";
+import { Fact } from "./fact.js";
+import { Renewals } from "./renewals.js";
+
+const heardFact = new Fact("notices_heard", z.record(z.string(), z.string()));
+
+/** All that passes between a sender and its hub beside data, by link and by drive alike. */
+export class Notices {
+  readonly #listeners = new Map<string, (body: unknown) => Promise<void>>();
+  readonly #mutex = new Mutex();
+
+  private constructor(
+    private readonly node: BaseNode,
+    private readonly identity: Identity,
+    readonly renewals: Renewals,
+    private heard: Record<string, string>,
+  ) {}
+
+  static async open(node: BaseNode, identity: Identity): Promise<Notices> {
+    return new Notices(node, identity, await Renewals.open(node, identity), (await heardFact.read(node.db)) ?? {});
+  }
+
+  /**
+   * Hears the hub's latest word on a topic whenever it changes. A notice can come twice, and an older one can come
+   * late on a drive. If `listener` throws, the notice comes again.
+   */
+  on<T>(topic: string, schema: z.ZodType<T>, listener: (body: T) => Promise<void>): void {
+    this.#listeners.set(topic, async (body) => {
+      const parsed = schema.safeParse(body);
+      if (parsed.success) await listener(parsed.data);
+      else this.node.log.warn({ topic }, "a notice from the hub is in a form that this version cannot read");
+    });
+  }
+
+  async greeting(): Promise<Greeting> {
+    const { hub, box } = this.identity;
+    return {
+      hub_key: tagOf(hub.publicKey),
+      box_key: Buffer.from(box.publicKey).toString("base64url"),
+      heard: Object.fromEntries([...this.#listeners.keys()].map((topic) => [topic, this.heard[topic] ?? ""])),
+      vitals: await this.#vitals(),
+    };
+  }
+
+  /** Acts on a receipt that `signer` was found to have signed. A failure here must not undo the delivery. */
+  take(news: News, signer: string): Promise<void> {
+    const { log, db } = this.node;
+    return this.#mutex.run(async () => {
+      await this.renewals.take(news, signer).catch((err: unknown) => log.error({ err }, "cannot save a rotation"));
+      for (const [topic, body] of Object.entries(news.notices ?? {})) {
+        try {
+          await this.#listeners.get(topic)?.(body);
+          const heard = { ...this.heard, [topic]: tagOf(JSON.stringify(body)) };
+          await heardFact.write(db, heard);
+          this.heard = heard;
+        } catch (err) {
+          log.error({ err, topic }, "cannot act on a notice from the hub");
+        }
+      }
+    });
+  }
+
+  async #vitals(): Promise<Vitals> {
+    const { bavail, blocks, bsize } = fs.statfsSync(this.node.dir);
+    const vitals: Vitals = { version, disk: { free: bavail * bsize, total: blocks * bsize } };
+    const problems: string[] = [];
+    for (const service of this.node.services) {
+      const part = await service.vitals?.();
+      vitals.budget ??= part?.budget;
+      problems.push(...(part?.problems ?? []));
+    }
+    const told = problems.slice(0, vitalsLimits.problems).map((text) => text.slice(0, vitalsLimits.problemLength));
+    return { ...vitals, ...(told.length > 0 && { problems: told }) };
+  }
+}
