@@ -3,6 +3,7 @@ import { action } from "../src/cli/cli.js";
 import { becomeOwner } from "../src/cli/directory.js";
 import { realSystem } from "../src/system/system.js";
 import { addImportCommands } from "./courier/commands.js";
+import { addDeployCommands } from "./deploy/commands.js";
 import { addEngineCommands } from "./engine/commands.js";
 import { addSpokesCommands } from "./registry/commands.js";
 import { addKeyCommands } from "./registry/key-commands.js";
@@ -31,4 +32,5 @@ export function addHubCommands(program: Command, init: Command): void {
   addKeyCommands(program);
   addImportCommands(program);
   addEngineCommands(program);
+  addDeployCommands(program);
 }

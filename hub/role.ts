@@ -1,8 +1,11 @@
 import { ingestModules } from "../src/ingest/modules.js";
 import type { Output, Role } from "../src/node/module.js";
+import { consoleModules } from "./console/modules.js";
 import { importing } from "./courier/module.js";
+import { deployModules } from "./deploy/modules.js";
 import { engineModules } from "./engine/modules.js";
 import { fleet } from "./fleet.js";
+import { healModules } from "./heal/modules.js";
 import { HubKeys } from "./keys.js";
 import type { HubNode } from "./node.js";
 import { Notices } from "./notices.js";
@@ -11,18 +14,28 @@ import { receiving } from "./receive/module.js";
 import { registration } from "./registry/module.js";
 import { Registry } from "./registry/registry.js";
 import { type HubTables, hubMigrations } from "./schema.js";
-import { LocalStore } from "./store/local-store.js";
+import { openStore } from "./store/open.js";
 
 export const hubRole: Role<HubNode> = {
   name: "hub",
   settings: {},
   migrations: hubMigrations,
-  modules: [fleet, registration, receiving, importing, ...ingestModules, ...engineModules],
+  modules: [
+    fleet,
+    registration,
+    receiving,
+    importing,
+    ...ingestModules,
+    ...engineModules,
+    ...healModules,
+    ...deployModules,
+    ...consoleModules,
+  ],
 
   async open(base) {
     const tables = base.db.withTables<HubTables>();
     const keys = await HubKeys.open(base, tables);
-    const store = await LocalStore.open(base);
+    const store = await openStore(base);
     const committer = new Committer(base, store);
 
     async function commit({ files, alongside }: Output): Promise<void> {

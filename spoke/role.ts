@@ -11,10 +11,12 @@ import { Uplink } from "../src/delivery/uplink/uplink.js";
 import { ingestModules } from "../src/ingest/modules.js";
 import type { Output, Role } from "../src/node/module.js";
 import { exporting } from "./courier/module.js";
+import { deployModules } from "./deploy/modules.js";
 import { Discovery, discoverySettings } from "./discovery/discovery.js";
 import { hubSettings, identityOf } from "./identity.js";
 import { SpokeLedger } from "./ledger.js";
 import type { SpokeNode } from "./node.js";
+import { pageModules } from "./page/modules.js";
 import { spokePipelines } from "./pipelines.js";
 import { Publisher } from "./publish.js";
 import { retention } from "./retention/module.js";
@@ -28,7 +30,7 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
   name: "spoke",
   settings,
   migrations: [createDeliveryTables, createSpokeTables],
-  modules: [shipping, exporting, ...spokePipelines, ...ingestModules, retention],
+  modules: [shipping, exporting, ...spokePipelines, ...ingestModules, retention, ...deployModules, ...pageModules],
 
   async open(node, config) {
     const identity = identityOf(node, config.hub);

@@ -1,0 +1,4 @@
+import type { Module } from "../../src/node/module.js";
+import type { SpokeNode } from "../node.js";
+
+export const deployModules: Module<SpokeNode>[] = [];
