@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
+import { findProgram } from "../services/programs.js";
 import { SqlHub } from "./fixture.js";
-import { findPyarrow } from "./pyarrow.js";
 
 const reader = `
 import json, sys, pyarrow, pyarrow.ipc, pyarrow.parquet
@@ -31,7 +31,7 @@ const values = {
 };
 
 test("V5: pyarrow reads the Arrow and Parquet answers, with every digit", async () => {
-  const python = await findPyarrow();
+  const python = findProgram({ name: "python", conda: "pyarrow", onlyOwn: true });
   const hub = await SqlHub.create();
   const sql = `FROM range(5000) LEFT JOIN (SELECT ${Object.keys(values)}) t ON range % 2 = 0 SELECT t.* ORDER BY range`;
   const expected = [5000, Object.values(values), Object.values(values).map(() => "None")];

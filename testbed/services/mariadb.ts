@@ -12,8 +12,10 @@ export interface MariadbServer {
 }
 
 export async function startMariadb(site: Site): Promise<MariadbServer> {
-  const find = (name: string): string => findProgram({ name, debian: "mariadb-server", conda: "mariadb" });
+  const find = (name: string): string => findProgram({ name, debian: "mariadb-server-core", conda: "mariadb" });
   const [daemon, setUp] = [find("mariadbd"), find("mariadb-install-db")];
+  // The script that sets it up needs this, which Debian packs with the client.
+  findProgram({ name: "my_print_defaults", debian: "mariadb-client-core", conda: "mariadb" });
   const server = new Server(site, "SIGKILL");
   const port = await freePort();
   const root = `mysql://root@127.0.0.1:${port}`;

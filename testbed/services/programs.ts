@@ -8,45 +8,70 @@ export interface Program {
   /** The packages that have it. */
   debian?: string;
   conda?: string;
+  /** Passes over a program of this name on the machine, such as a Python that lacks the package. */
+  onlyOwn?: boolean;
 }
 
 export const isRoot = process.getuid?.() === 0;
 
-function folders(prefix?: string): string[] {
+const ownFolders = (prefix?: string): string[] => (prefix ? [path.join(prefix, "bin"), path.join(prefix, "sbin")] : []);
+
+function systemFolders(): string[] {
   // Debian keeps servers off a user's PATH, and each PostgreSQL in a folder of its own.
   const postgres = "/usr/lib/postgresql";
   const versions = fs.existsSync(postgres) ? fs.readdirSync(postgres).sort((a, b) => Number(b) - Number(a)) : [];
   return [
-    ...(prefix ? [path.join(prefix, "bin"), path.join(prefix, "sbin")] : []),
     ...versions.map((version) => path.join(postgres, version, "bin")),
     ...(process.env.PATH?.split(path.delimiter) ?? []),
     "/usr/sbin",
   ];
 }
 
-function lookFor(name: string, prefix?: string): string | undefined {
-  return folders(prefix)
-    .map((folder) => path.join(folder, name))
-    .find((file) => fs.existsSync(file));
+function lookFor(name: string, folders = systemFolders()): string | undefined {
+  return folders.map((folder) => path.join(folder, name)).find((file) => fs.existsSync(file));
 }
 
-function install(command: string, args: string[]): void {
+function run(command: string, args: string[], env?: NodeJS.ProcessEnv): void {
   console.error(`Running ${command} ${args.join(" ")}`);
-  execFileSync(command, args, { stdio: "pipe", env: { ...process.env, DEBIAN_FRONTEND: "noninteractive" } });
+  execFileSync(command, args, { stdio: "pipe", env: { ...process.env, ...env }, maxBuffer: 2 ** 26 });
+}
+
+/** Debian starts a server as it installs it, and at every boot. Tests start their own, so both are prevented. */
+function installFromDebian(name: string): void {
+  const [policy, atBoot] = ["/usr/sbin/policy-rc.d", "/etc/systemd/system/multi-user.target.wants"];
+  const enabled = (): string[] => (fs.existsSync(atBoot) ? fs.readdirSync(atBoot) : []);
+  const [enabledBefore, hasPolicy] = [enabled(), fs.existsSync(policy)];
+  // It forbids only this install, so one that a kill leaves behind does no harm.
+  const forbid = '#!/bin/sh\n[ -z "$HUBWARD_INSTALLING" ] || exit 101\n';
+  if (!hasPolicy) fs.writeFileSync(policy, forbid, { mode: 0o755 });
+  const apt = (...args: string[]): void =>
+    run("apt-get", ["-o", "DPkg::Lock::Timeout=300", ...args], {
+      ...{ DEBIAN_FRONTEND: "noninteractive", NEEDRESTART_SUSPEND: "1", HUBWARD_INSTALLING: "1" },
+    });
+  const install = (): void => apt("install", "--yes", "--no-install-recommends", "--no-remove", name);
+  try {
+    install();
+  } catch {
+    // The lists of packages may be missing or old.
+    apt("update");
+    install();
+  } finally {
+    if (!hasPolicy) fs.rmSync(policy, { force: true });
+    for (const unit of enabled()) if (!enabledBefore.includes(unit)) fs.rmSync(path.join(atBoot, unit));
+  }
 }
 
 /** The path of a program. A missing one is installed: from Debian when run as root, else from conda-forge. */
-export function findProgram({ name, debian, conda }: Program): string {
+export function findProgram({ name, debian, conda, onlyOwn }: Program): string {
   const prefix = conda && path.join(os.homedir(), ".cache", "hubward", "services", conda);
-  if (!lookFor(name, prefix)) {
-    if (debian && isRoot && lookFor("apt-get")) {
-      install("apt-get", ["update"]);
-      install("apt-get", ["install", "--yes", "--no-install-recommends", debian]);
-    } else if (conda && prefix && lookFor("micromamba")) {
-      install("micromamba", ["create", "--yes", "--prefix", prefix, "--override-channels", "-c", "conda-forge", conda]);
+  const find = (): string | undefined => lookFor(name, [...ownFolders(prefix), ...(onlyOwn ? [] : systemFolders())]);
+  if (!find()) {
+    if (debian && isRoot && lookFor("apt-get")) installFromDebian(debian);
+    else if (conda && prefix && lookFor("micromamba")) {
+      run("micromamba", ["create", "--yes", "--prefix", prefix, "--override-channels", "-c", "conda-forge", conda]);
     }
   }
-  const found = lookFor(name, prefix);
+  const found = find();
   if (found) return found;
   const ways = [debian && `Debian's ${debian}`, conda && `micromamba, which can then fetch ${conda}`];
   throw new Error(`${name} is not installed. Install ${ways.filter(Boolean).join(", or ")}.`);
