@@ -13,6 +13,7 @@ import { Committer } from "./receive/commit.js";
 import { receiving } from "./receive/module.js";
 import { registration } from "./registry/module.js";
 import { Registry } from "./registry/registry.js";
+import { relaying } from "./relay/module.js";
 import { type HubTables, hubMigrations } from "./schema.js";
 import { openStore } from "./store/open.js";
 
@@ -24,6 +25,7 @@ export const hubRole: Role<HubNode> = {
     fleet,
     registration,
     receiving,
+    relaying,
     importing,
     ...ingestModules,
     ...engineModules,

@@ -15,6 +15,8 @@ const invitation = z.object({
   token: z.string().min(1),
   /** PEM, when the hub's certificate comes from its own authority. */
   ca: z.string().optional(),
+  /** The code is for a hub, which will relay its own spokes. */
+  relay: z.literal(true).optional(),
 });
 
 /** All that a device needs to become a spoke. */

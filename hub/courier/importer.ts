@@ -9,6 +9,7 @@ import { workFolder } from "../../src/node/open.js";
 import { Mutex } from "../../src/system/mutex.js";
 import type { HubNode } from "../node.js";
 import { forkCode } from "../receive/commit.js";
+import { relayOf } from "../relay/relay.js";
 import { openArcBundle } from "./arc-bundle.js";
 import { type Bundle, checkListing, type ReadHead } from "./bundle.js";
 import { importOf, imports } from "./history.js";
@@ -85,6 +86,7 @@ export class Importer {
       await spool.remove();
     }
     await this.#noteContact(bundle);
+    await relayOf(this.node).opener.open(spoke, this.maxArtifactBytes);
     const imported_at = system.clock.now();
     const row = {
       ...{ spoke_id: spoke, bundle_id: id, format, created_at: bundle.createdAt, imported_at, source },

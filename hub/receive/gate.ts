@@ -30,7 +30,8 @@ export interface Claim {
   arrivedAt: number;
 }
 
-const rejoin = "Run `hubward spokes rotate ID` on the hub, and join with the new code.";
+const rejoin =
+  "On the hub, run `hubward spokes rotate ID` (or `spokes add ID` if it was removed), and join with the new code.";
 
 /** Authenticates sync requests. */
 export class Gate {

@@ -16,6 +16,8 @@ export interface Sender {
   publicKey: string;
   epoch: string;
   head: number;
+  /** The names that its ledger is signed under, if it comes through a relay. */
+  signedAs?: { spoke: string; hub: string };
 }
 
 export interface IntakeOptions {
@@ -32,14 +34,15 @@ const groupBytes = 4 << 20;
 /** Reads a pack's segment, and checks that it is the sender's and follows the one before it in the pack. */
 export function senderSegment(hub: string, sender: Sender, bytes: Buffer, before?: VerifiedSegment): VerifiedSegment {
   const segment = readSegment(bytes, sender.publicKey);
-  if (segment.spoke !== sender.spoke || segment.hub !== hub || segment.epoch !== sender.epoch) {
+  const signer = sender.signedAs ?? { spoke: sender.spoke, hub };
+  if (segment.spoke !== signer.spoke || segment.hub !== signer.hub || segment.epoch !== sender.epoch) {
     throw badPack(`it holds a ledger of ${segment.spoke} for ${segment.hub}, epoch ${segment.epoch}`);
   }
   const touches = segment.first === (before?.last ?? -1) + 1;
   if (segment.first <= (before?.last ?? 0) || (touches && segment.previous !== before?.entries.at(-1)?.hash)) {
     throw badPack("its ledger segments are out of order or do not join");
   }
-  return segment;
+  return { ...segment, spoke: sender.spoke };
 }
 
 /** Takes in one pack: checks each member against the ledger, and commits in groups. */

@@ -12,6 +12,7 @@ import { bodyOf } from "../../src/http/body.js";
 import { holdingsOf } from "../ledger/epochs.js";
 import { receiptFor } from "../ledger/receipts.js";
 import type { HubNode } from "../node.js";
+import { relayOf } from "../relay/relay.js";
 import { type Admission, newReception, type Reception } from "./admission.js";
 import { forkCode } from "./commit.js";
 import { type Gate, header } from "./gate.js";
@@ -80,9 +81,10 @@ export function addPackRoute({ node, gate, admission, maxArtifactBytes }: Receiv
       { spoke, publicKey: key, epoch, head },
       { route: "link", maxArtifactBytes, onWork },
     );
-    const take = (reception: Reception): Promise<void> => {
+    const take = async (reception: Reception): Promise<void> => {
       current = reception;
-      return intake.take(readPack(packBytes(c, reception)));
+      await intake.take(readPack(packBytes(c, reception)));
+      if (intake.counts.committed > 0) await relayOf(node).opener.open(spoke, maxArtifactBytes, onWork);
     };
     let fork: true | undefined;
     try {

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { Fault } from "../../protocol/fault.js";
+import { decodeJoinCode } from "../../protocol/join-code.js";
 import { actionOn, type Cli, collectPairs } from "../../src/cli/cli.js";
 import { plural, table } from "../../src/text/format.js";
 import type { Enrolled, SpokeView } from "./module.js";
@@ -14,29 +15,45 @@ interface SpokeOptions {
   url?: string;
   from?: string;
   revoke?: boolean;
+  relay?: boolean;
 }
 
 function joinText(heading: string, { join }: Enrolled): string {
-  return `${heading} Its join code is shown only now. On the device, run:\n\n  hubward init spoke --join ${join}`;
+  return `${heading} Its join code is shown only now. ${destinationOf(join)} On the device, run:\n\n  hubward init spoke --join ${join}`;
 }
 
-async function add(cli: Cli, id: string | undefined, { name, label, url, from }: SpokeOptions): Promise<void> {
-  if (from !== undefined && id === undefined) return enrol(cli, from, label, url);
+function destinationOf(join = ""): string {
+  const { url } = decodeJoinCode(join);
+  if (!/^(127\.|localhost$|\[::1\]$)/.test(new URL(url).hostname)) return `It points at ${url}.`;
+  const remedy = "For another, set `url` and `listen` here, and `hub.url` there";
+  return `It points at ${url}, which only this machine can reach.\n${remedy}.`;
+}
+
+async function add(cli: Cli, id: string | undefined, { name, label, url, from, relay }: SpokeOptions): Promise<void> {
+  if (from !== undefined && id === undefined) return enrol(cli, from, { label, url, relay });
   if (from !== undefined || id === undefined) {
     throw new Fault("usage", "bad_usage", "Give either a spoke's ID or --from FILE.", "Add --help to see the usage.");
   }
-  const spoke = await cli.call<Enrolled>("POST", base, { spoke_id: id, name, labels: label, url });
+  const spoke = await cli.call<Enrolled>("POST", base, { spoke_id: id, name, labels: label, url, relay });
   cli.print(spoke, joinText(`Added spoke ${id}.`, spoke));
 }
 
-async function enrol(cli: Cli, file: string, shared: Labels | undefined, url: string | undefined): Promise<void> {
+async function enrol(cli: Cli, file: string, { label: shared, url, relay }: SpokeOptions): Promise<void> {
   const { readFleetFile } = await import("./fleet-file.js");
-  const spokes = (await readFleetFile(file)).map((spoke) => ({ ...spoke, labels: { ...shared, ...spoke.labels } }));
+  const spokes = (await readFleetFile(file)).map((spoke) => ({
+    ...spoke,
+    relay,
+    labels: { ...shared, ...spoke.labels },
+  }));
   const result = await cli.call<{ spokes: Enrolled[] }>("POST", `${base}/enrol`, { spokes, url });
   const added = result.spokes.filter((spoke) => spoke.created);
   const lines = added.map((spoke) => `${spoke.spoke_id} ${spoke.join}`);
-  lines.push(`Added ${plural(added.length, "spoke")}; ${result.spokes.length - added.length} were already registered.`);
-  if (added.length > 0) lines.push("Join codes are shown only now. On each device: hubward init spoke --join CODE");
+  lines.push(`Added ${plural(added.length, "spoke")}; ${result.spokes.length - added.length} already registered.`);
+  if (added[0])
+    lines.push(
+      `Each join code is shown only now. ${destinationOf(added[0].join)}`,
+      "On each device: hubward init spoke --join CODE",
+    );
   cli.print(result, lines.join("\n"));
 }
 
@@ -88,6 +105,7 @@ export function addSpokesCommands(program: Command): void {
     .option("--name <name>", "a name for people")
     .option("--label <key=value>", "a label; repeat it for more", collectPairs)
     .option("--url <url>", urlHelp)
+    .option("--relay", "it is a hub, which will forward its own spokes' data")
     .option("--from <file>", "a CSV file with an `id` column; `name` is the name, and other columns are labels")
     .action(actionOn("hub", add));
 

@@ -40,7 +40,7 @@ function authorityOf({ dir, settings: { tls } }: HubNode): string | undefined {
 export async function inviter(
   node: HubNode,
   url: string | undefined,
-): Promise<(spoke: string, access: SpokeAccess) => string> {
+): Promise<(spoke: string, access: SpokeAccess, relay?: boolean) => string> {
   const { signing, sealKey } = await node.keys.newest();
   const hub = {
     hub: node.id,
@@ -49,5 +49,5 @@ export async function inviter(
     seal_key: sealKey,
     ca: authorityOf(node),
   };
-  return (spoke, access) => encodeJoinCode({ spoke, ...hub, ...access });
+  return (spoke, access, relay) => encodeJoinCode({ spoke, ...hub, ...access, relay: relay || undefined });
 }

@@ -3,6 +3,7 @@ import { fingerprint } from "../../protocol/crypto.js";
 import { Fault } from "../../protocol/fault.js";
 import { isoTime, plural } from "../../src/text/format.js";
 import type { HubNode } from "../node.js";
+import { relayingBySpoke } from "../relay/origins.js";
 
 export interface KeyView {
   generation: number;
@@ -15,9 +16,10 @@ export interface KeyView {
 const route = "/api/v1/hub-keys";
 const access = "admin";
 
-async function keyViews({ keys, registry }: HubNode): Promise<KeyView[]> {
-  const all = await keys.all();
-  const spokes = await registry.list();
+async function keyViews(node: HubNode): Promise<KeyView[]> {
+  const all = await node.keys.all();
+  const relaying = await relayingBySpoke(node);
+  const spokes = (await node.registry.list()).filter(({ id }) => !relaying.get(id)?.via);
   const trusted = ({ hub_key, registered_at }: (typeof spokes)[number]): string | undefined =>
     hub_key ?? (all.find(({ created_at }) => created_at <= registered_at) ?? all.at(-1))?.tag;
   return all.map(({ generation, signing, created_at, tag }) => ({

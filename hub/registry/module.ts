@@ -9,9 +9,10 @@ import { isoTime } from "../../src/text/format.js";
 import { type Coverage, coverageBySpoke, noCoverage } from "../ledger/coverage.js";
 import { abandonLedgers } from "../ledger/record.js";
 import type { HubNode } from "../node.js";
+import { type Relaying, relayingBySpoke } from "../relay/origins.js";
 import { inviter, inviteSettings } from "./invite.js";
 import { addKeyRoutes } from "./key-routes.js";
-import { type Labels, labelKey, labels, type Spoke } from "./registry.js";
+import { type Labels, labelKey, labels, type Spoke, type SpokeAccess } from "./registry.js";
 
 export const spokesRoute = "/api/v1/sync-spokes";
 const maxEnrolment = 10_000;
@@ -23,6 +24,7 @@ const newSpoke = z.object({
   name: name.optional(),
   labels: labels.default({}),
   secret: plainText(256).optional(),
+  relay: z.boolean().optional(),
 });
 const target = z.object({ url: httpUrl.optional() });
 const rotation = target.extend({ revoke: z.boolean().default(false) });
@@ -37,7 +39,7 @@ const change = z.strictObject({
   labels: z.record(labelKey, plainText(256).or(z.literal(""))).optional(),
 });
 
-export interface SpokeView extends Coverage {
+export interface SpokeView extends Coverage, Relaying {
   spoke_id: string;
   name: string;
   enabled: boolean;
@@ -63,7 +65,7 @@ export interface Enrolled {
   join?: string;
 }
 
-function viewOf(spoke: Spoke, coverage = noCoverage): SpokeView {
+function viewOf(spoke: Spoke, relaying: Relaying | undefined, coverage = noCoverage): SpokeView {
   return {
     spoke_id: spoke.id,
     name: spoke.name,
@@ -78,13 +80,14 @@ function viewOf(spoke: Spoke, coverage = noCoverage): SpokeView {
     vitals: spoke.vitals,
     files_received: coverage.held,
     bytes_received: coverage.held_bytes,
+    ...relaying,
     ...coverage,
   };
 }
 
-export async function fleetOf({ registry, tables }: HubNode): Promise<SpokeView[]> {
-  const coverage = await coverageBySpoke(tables);
-  return (await registry.list()).map((spoke) => viewOf(spoke, coverage.get(spoke.id)));
+export async function fleetOf(node: HubNode): Promise<SpokeView[]> {
+  const [coverage, relaying] = [await coverageBySpoke(node.tables), await relayingBySpoke(node)];
+  return (await node.registry.list()).map((spoke) => viewOf(spoke, relaying.get(spoke.id), coverage.get(spoke.id)));
 }
 
 export const registration: Module<HubNode, typeof inviteSettings> = {
@@ -95,17 +98,36 @@ export const registration: Module<HubNode, typeof inviteSettings> = {
     const access = "admin";
     const one = `${spokesRoute}/:id`;
     const view = async (id: string): Promise<SpokeView> =>
-      viewOf(await registry.get(id), (await coverageBySpoke(node.tables)).get(id));
+      viewOf(
+        await registry.get(id),
+        (await relayingBySpoke(node)).get(id),
+        (await coverageBySpoke(node.tables)).get(id),
+      );
 
     async function addNew(spokes: z.infer<typeof newSpoke>[], url = settings.url): Promise<Enrolled[]> {
       const invite = await inviter(node, url);
       const added = await registry.addNew(
-        spokes.map(({ spoke_id: id, name = id, labels, secret }) => ({ id, name, labels, secret })),
+        spokes.map(({ spoke_id: id, name = id, ...more }) => ({ id, name, ...more })),
       );
-      return spokes.map(({ spoke_id }) => {
+      return spokes.map(({ spoke_id, relay }) => {
         const granted = added.get(spoke_id);
-        return { spoke_id, created: granted !== undefined, ...granted, join: granted && invite(spoke_id, granted) };
+        return {
+          spoke_id,
+          created: granted !== undefined,
+          ...granted,
+          join: granted && invite(spoke_id, granted, relay),
+        };
       });
+    }
+
+    async function reinviter(id: string, url = settings.url): Promise<(granted: SpokeAccess) => string> {
+      const { relay, via } = await view(id);
+      if (via !== undefined) {
+        const message = `Spoke ${id} belongs to the hub ${via}, which relays it.`;
+        throw new Fault("conflict", "relayed_spoke", message, "Run the command on that hub.");
+      }
+      const invite = await inviter(node, url);
+      return (granted) => invite(id, granted, relay);
     }
 
     const adding = { summary: "Registers a spoke.", access, body: newSpoke.extend(target.shape) } as const;
@@ -113,7 +135,7 @@ export const registration: Module<HubNode, typeof inviteSettings> = {
       const [spoke] = await addNew([body], body.url);
       if (spoke?.created)
         return c.json({ ...spoke, name: body.name ?? body.spoke_id, labels: body.labels, warning }, 201);
-      const remedy = "Choose another ID, or get a new join code with `hubward spokes rotate`.";
+      const remedy = "Choose another ID. For a new device under this ID, run `hubward spokes replace ID`.";
       throw new Fault("conflict", "spoke_exists", `Spoke ${body.spoke_id} is already registered.`, remedy);
     });
 
@@ -136,20 +158,20 @@ export const registration: Module<HubNode, typeof inviteSettings> = {
 
     api.post(`${one}/rotate`, { summary: "Gives a spoke a new secret.", access, body: rotation }, async (call) => {
       const spoke_id = call.param("id");
-      const invite = await inviter(node, call.body.url ?? settings.url);
+      const invite = await reinviter(spoke_id, call.body.url);
       const { overlaps, ...granted } = await registry.rotate(spoke_id, call.body.revoke);
-      return { spoke_id, ...granted, overlaps, join: invite(spoke_id, granted), warning };
+      return { spoke_id, ...granted, overlaps, join: invite(granted), warning };
     });
 
     const replacing = "Makes way for a new device under a spoke's ID, and records what never arrived as lost.";
     api.post(`${one}/replace`, { summary: replacing, access, body: target }, async (call) => {
       const spoke_id = call.param("id");
-      const invite = await inviter(node, call.body.url ?? settings.url);
+      const invite = await reinviter(spoke_id, call.body.url);
       const granted = await registry.replace(spoke_id, (trx) =>
         abandonLedgers(trx, spoke_id, "its device was replaced"),
       );
       const { lost, lost_entries } = await view(spoke_id);
-      return { spoke_id, ...granted, join: invite(spoke_id, granted), lost, lost_entries, warning };
+      return { spoke_id, ...granted, join: invite(granted), lost, lost_entries, warning };
     });
 
     for (const [verb, enabled] of Object.entries({ enable: true, disable: false })) {

@@ -5,6 +5,7 @@ import { plainText } from "../../protocol/names.js";
 import type { Greeting, Vitals } from "../../protocol/notices.js";
 import type { BaseNode } from "../../src/node/module.js";
 import type { Vault } from "../keys.js";
+import { relayDb } from "../relay/schema.js";
 import type { HubDb, HubTables } from "../schema.js";
 
 export const labelKey = z
@@ -45,6 +46,8 @@ export interface NewSpoke {
   labels: Labels;
   /** The secret of a spoke that moves here from an Arc hub. */
   secret?: string;
+  /** It is a hub, which relays its own spokes. */
+  relay?: boolean;
 }
 
 export interface Sighting {
@@ -74,16 +77,22 @@ export class Registry {
     this.#db = node.db.withTables<HubTables>();
   }
 
-  /** Adds those that are new, all or none, and returns their access by ID. */
-  async addNew(spokes: NewSpoke[]): Promise<Map<string, SpokeAccess>> {
+  /** Adds those that are new, all or none, and returns their access by ID. `via` is the relay that brings them. */
+  async addNew(spokes: NewSpoke[], via?: string): Promise<Map<string, SpokeAccess>> {
     if (spokes.some(({ id }) => id === this.node.id)) {
       throw new Fault("conflict", "spoke_exists", `${this.node.id} is the hub's own ID.`, "Choose another ID.");
     }
     const added = new Map<string, SpokeAccess>();
     await this.node.db.transaction().execute(async (state) => {
-      const trx = state.withTables<HubTables>();
-      for (const { id, name, labels, secret = this.#freshSecret() } of spokes) {
+      const trx = relayDb(state);
+      for (const { id, name, labels, relay, secret = this.#freshSecret() } of spokes) {
         if (await trx.selectFrom("spokes").select("id").where("id", "=", id).executeTakeFirst()) continue;
+        const origin = await trx.selectFrom("relayed").select("via").where("spoke_id", "=", id).executeTakeFirst();
+        if (origin?.via !== via) {
+          const message = `The hub has a history of ${id}, which came through relay ${origin?.via}.`;
+          throw new Fault("conflict", "spoke_exists", message, "Choose another ID.");
+        }
+        if (relay) await trx.insertInto("relays").values({ spoke_id: id }).execute();
         const granted = { secret, token: await this.node.tokens.issueToSpoke(state, id) };
         const row = { id, name, labels: JSON.stringify(labels), ...this.#sealed(granted) };
         await trx
@@ -100,10 +109,15 @@ export class Registry {
     return (await this.#db.selectFrom("spokes").selectAll().orderBy("id").execute()).map(toSpoke);
   }
 
-  async get(id: string): Promise<Spoke> {
+  async find(id: string): Promise<Spoke | undefined> {
     const row = await this.#row(id);
-    if (!row) throw unknownSpoke(id);
-    return toSpoke(row);
+    return row && toSpoke(row);
+  }
+
+  async get(id: string): Promise<Spoke> {
+    const spoke = await this.find(id);
+    if (!spoke) throw unknownSpoke(id);
+    return spoke;
   }
 
   /** Labels are merged into the spoke's own; an empty value takes one away. */
@@ -178,7 +192,8 @@ export class Registry {
   async remove(id: string): Promise<void> {
     await this.get(id);
     await this.node.db.transaction().execute(async (trx) => {
-      await trx.withTables<HubTables>().deleteFrom("spokes").where("id", "=", id).execute();
+      await relayDb(trx).deleteFrom("spokes").where("id", "=", id).execute();
+      await relayDb(trx).deleteFrom("relays").where("spoke_id", "=", id).execute();
       await this.node.tokens.revokeSpoke(trx, id);
     });
   }

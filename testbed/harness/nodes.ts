@@ -13,8 +13,11 @@ import type { SyncResult } from "../../spoke/sync.js";
 import { settingsFile } from "../../src/config/settings.js";
 import { type Host, host } from "../../src/node/host.js";
 import type { Node, Role } from "../../src/node/module.js";
+import { useRoles } from "../../src/node/roles.js";
 import { realSystem, type System } from "../../src/system/system.js";
 import { putFile, type Site } from "./site.js";
+
+useRoles({ hub: async () => hubRole, spoke: async () => spokeRole });
 
 export interface NodeOptions {
   /** Settings by dotted key, such as `{"sync.stall_timeout": "1s"}`. */

@@ -149,6 +149,7 @@ export class Channel {
 
   #linkFault(cause: unknown): Fault {
     if (cause instanceof Fault) return cause;
+    if (isNotTls(cause)) return notTls(this.link.url, cause);
     if (certificateProblem.test(codeOf(cause) ?? "")) {
       const remedy =
         "Check hub.ca, the host name in hub.url and this device's clock. A captive portal also causes this.";
@@ -158,6 +159,13 @@ export class Channel {
     const message = `The link to ${this.link.url} is down: ${messageOf(cause)}.`;
     return new Fault("unavailable", "link_down", message, "Check the network and hub.url. Nothing is lost.", { cause });
   }
+}
+
+export const isNotTls = (cause: unknown): boolean => /wrong version number/.test(messageOf(cause));
+
+export function notTls(url: string, cause: unknown): Fault {
+  const remedy = "Set tls.cert and tls.key on the hub, or use http:// in the URL.";
+  return new Fault("unavailable", "not_tls", `${url} does not speak TLS.`, remedy, { cause });
 }
 
 /** The code of a pass that policy ended. It is no failure. */

@@ -1,0 +1,197 @@
+import { createHash } from "node:crypto";
+import path from "node:path";
+import type { Selectable } from "kysely";
+import { z } from "zod";
+import { Fault } from "../../protocol/fault.js";
+import { type OutgoingMember, writePack } from "../../protocol/pack.js";
+import { type ParcelLabel, parcelPath } from "../../protocol/parcel.js";
+import { intersect, subtract, union } from "../../protocol/ranges.js";
+import type { Holdings } from "../../protocol/receipt.js";
+import { Fact } from "../../src/delivery/fact.js";
+import { inBlocks } from "../../src/delivery/uplink/compress.js";
+import { workFolder } from "../../src/node/open.js";
+import { inChunks } from "../../src/state/state.js";
+import { readBlocks } from "../../src/system/hash-file.js";
+import { Mutex } from "../../src/system/mutex.js";
+import { parseHoldings } from "../ledger/epochs.js";
+import type { HubNode } from "../node.js";
+import type { HubTables } from "../schema.js";
+import { hubsBelow, isRelay } from "./origins.js";
+import { type ParcelPlan, planParcel } from "./parcel-plan.js";
+import { discardParcels, progressOf, saveProgress } from "./progress.js";
+import { type RelayDb, relayDb } from "./schema.js";
+import type { Upstream, UpstreamNode } from "./upstream.js";
+
+/** A spoke that is heard from and has nothing new is reported above this often. */
+const heartbeatMs = 3_600_000;
+
+const begunFact = new Fact("relay_begun", z.boolean());
+
+const without = (from: Holdings, taken: Holdings): Holdings => ({
+  entries: subtract(from.entries, taken.entries),
+  settled: subtract(from.settled, taken.settled),
+});
+
+/** Wraps what the hub's own spokes have delivered in parcels, and queues those for the hub above. */
+export class Forwarder {
+  readonly #mutex = new Mutex();
+  readonly #db: RelayDb;
+
+  constructor(
+    private readonly node: HubNode,
+    private readonly upstream: Upstream,
+  ) {
+    this.#db = relayDb(node.db);
+  }
+
+  /** `eager` also reports each spoke that has been heard from at all since its last parcel. */
+  forward(eager: boolean): Promise<void> {
+    return this.#mutex.run(async () => {
+      const up = await this.upstream.node();
+      const through = await hubsBelow(this.node);
+      const above = up.delivery.identity.hub.id;
+      if (through.includes(above)) {
+        const message = `Hub ${above} is this hub or delivers to it, so it cannot be its upstream.`;
+        throw new Fault("conflict", "relay_loop", message, `Stop the hub, and delete ${up.dir}.`);
+      }
+      await this.#startOverIfNew(up);
+      await this.#review(up);
+      const own = this.#db.selectFrom("epochs").selectAll();
+      const relayed = this.#db.selectFrom("relayed").select("spoke_id");
+      for (const epoch of await own.where("spoke_id", "not in", relayed).execute()) {
+        await this.#forwardChain(up, epoch, await this.#labelOf(epoch, through), eager);
+      }
+    });
+  }
+
+  /** Artifacts that were received before this time have a receipt from above, or are not forwarded. */
+  async receiptedBefore(): Promise<number> {
+    const now = this.node.system.clock.now();
+    await this.forward(false);
+    const open = this.#db.selectFrom("parcels").select(({ fn }) => fn.min("oldest").as("oldest"));
+    return Math.min(now, (await open.executeTakeFirst())?.oldest ?? now);
+  }
+
+  /** What was queued in an upstream spoke that has since been deleted may never have left. */
+  async #startOverIfNew({ db }: UpstreamNode): Promise<void> {
+    if (await begunFact.read(db)) return;
+    await this.#db.deleteFrom("relay_progress").where("job", "=", "forward").execute();
+    await this.#db.deleteFrom("parcels").execute();
+    await begunFact.write(db, true);
+  }
+
+  /** Forgets the parcels that have a receipt, and takes back what was in those that were lost on this hub. */
+  async #review({ delivery, db }: UpstreamNode): Promise<void> {
+    for (const some of inChunks(await this.#db.selectFrom("parcels").selectAll().execute())) {
+      const rows = await delivery.outbox.onPaths(
+        db,
+        some.map((parcel) => parcel.path),
+      );
+      const states = new Map(rows.map((row) => [row.path, row.state]));
+      for (const parcel of some) {
+        // The outbox prunes only what is synced.
+        const state = states.get(parcel.path) ?? "synced";
+        const name = { spoke: parcel.spoke_id, epoch: parcel.epoch };
+        if (state === "skipped") {
+          const progress = await progressOf(this.#db, "forward", name);
+          await saveProgress(this.#db, "forward", name, {
+            ...progress,
+            ...without(progress, parseHoldings(parcel)),
+            note: null,
+          });
+        } else if (state !== "synced") continue;
+        else if (await isRelay(this.node, name.spoke))
+          await discardParcels(this.node, name, parseHoldings(parcel).settled);
+        await this.#db.deleteFrom("parcels").where("path", "=", parcel.path).execute();
+      }
+    }
+  }
+
+  async #labelOf(chain: Selectable<HubTables["epochs"]>, through: string[]): Promise<ParcelLabel> {
+    const { spoke_id: id, epoch, public_key: key, head_seq: head } = chain;
+    // A removed spoke's ledger still goes up.
+    const spoke = await this.node.registry.find(id);
+    const isCurrent = !chain.superseded && !chain.abandoned;
+    return {
+      ...{ version: 1, through, spoke: id, hub: this.node.id, epoch, key, head, abandoned: chain.abandoned === 1 },
+      ...{ relay: await isRelay(this.node, id), name: spoke?.name ?? id, labels: spoke?.labels ?? {} },
+      heard_through: (isCurrent && spoke?.heard_through) || undefined,
+      clock_skew_ms: spoke?.clock_skew_ms ?? undefined,
+      vitals: spoke?.vitals,
+    };
+  }
+
+  async #forwardChain(
+    up: UpstreamNode,
+    chain: Selectable<HubTables["epochs"]>,
+    label: ParcelLabel,
+    eager: boolean,
+  ): Promise<void> {
+    const { spoke, hub, epoch, heard_through = null } = label;
+    const held = parseHoldings(chain);
+    // A parcel that was refused here goes no further, which is also what ends a loop.
+    if (label.relay) held.settled = intersect(held.settled, (await progressOf(this.#db, "open", label)).settled);
+    let progress = await progressOf(this.#db, "forward", label);
+    const note = JSON.stringify([label.head, label.abandoned, label.vitals?.problems]);
+    const unheardMs = Math.abs((heard_through ?? 0) - (progress.heard_through ?? 0));
+    let isNews = note !== progress.note || unheardMs >= (eager ? 1 : heartbeatMs);
+
+    for (let due = without(held, progress); isNews || due.entries.length + due.settled.length > 0; isNews = false) {
+      const plan = await planParcel(this.node, { spoke, hub, epoch }, due);
+      due = without(due, { ...plan.covers, settled: union(plan.covers.settled, plan.damaged) });
+      const { entries, settled } = plan.covers;
+      if (!isNews && entries.length + settled.length === 0) continue;
+      progress = {
+        entries: union(progress.entries, entries),
+        settled: union(progress.settled, settled),
+        note,
+        heard_through,
+      };
+      const row = {
+        ...{ spoke_id: spoke, epoch, entries: JSON.stringify(entries), settled: JSON.stringify(settled) },
+        oldest: plan.files.length > 0 ? Math.min(...plan.files.map(({ received_at }) => received_at)) : null,
+        // A crash after this only makes the parcel again, which the hub above takes as a repeat.
+        path: await this.#queue(up, label, plan),
+      };
+      await this.node.db.transaction().execute(async (trx) => {
+        await relayDb(trx).insertInto("parcels").values(row).execute();
+        await saveProgress(relayDb(trx), "forward", label, progress);
+      });
+    }
+  }
+
+  /** Returns the parcel's path. */
+  async #queue(up: UpstreamNode, label: ParcelLabel, { segments, files }: ParcelPlan): Promise<string> {
+    const { store, system } = this.node;
+    async function* members(): AsyncGenerator<OutgoingMember> {
+      for (const segment of segments) yield { segment };
+      for (const { seq, size, location } of files) {
+        yield { seq, offset: 0, length: size, body: readBlocks(await store.localFile(location)) };
+      }
+    }
+    const file = path.join(workFolder(up.dir), "parcel");
+    const hash = createHash("sha256");
+    let size = 0;
+    const handle = await system.disk.open(file, "w");
+    try {
+      const write = async (chunk: Buffer): Promise<void> => {
+        hash.update(chunk);
+        size += chunk.length;
+        await handle.write(chunk);
+      };
+      await write(Buffer.from(`${JSON.stringify(label)}\n`));
+      for await (const block of inBlocks(writePack(members()), 256 << 10)) await write(block);
+    } finally {
+      await handle.close();
+    }
+    const parcel = {
+      file,
+      path: parcelPath(label.spoke, system.random(12).toString("hex")),
+      sha256: hash.digest("hex"),
+      size,
+    };
+    // News of what is declared goes ahead of a backlog, so that the hub above knows what it is missing.
+    await up.commit({ files: [{ ...parcel, priority: files.length === 0 ? "high" : undefined }] });
+    return parcel.path;
+  }
+}

@@ -1,0 +1,157 @@
+import fs from "node:fs";
+import { Fault, parseJsonOr, parseOr } from "../../protocol/fault.js";
+import { spokeId } from "../../protocol/names.js";
+import { readPack } from "../../protocol/pack.js";
+import { isParcelPath, maxParcelLabelBytes, type ParcelLabel, parcelLabel } from "../../protocol/parcel.js";
+import { rangesOf, subtract } from "../../protocol/ranges.js";
+import { readBlocks } from "../../src/system/hash-file.js";
+import { Mutex } from "../../src/system/mutex.js";
+import { type EpochName, parseHoldings } from "../ledger/epochs.js";
+import type { HubNode } from "../node.js";
+import { Intake } from "../receive/intake.js";
+import { labels } from "../registry/registry.js";
+import { isRelay, originOf } from "./origins.js";
+import { discardParcels, progressOf, type Stored, saveProgress, storedUnder } from "./progress.js";
+import { type RelayDb, relayDb } from "./schema.js";
+import { hasUpstream } from "./upstream.js";
+
+/** Relays within relays. */
+const deepest = 8;
+
+function badParcel(problem: string): Fault {
+  return new Fault("integrity", "bad_parcel", `The parcel is not valid: ${problem}.`, "Check the relay that made it.");
+}
+
+async function labelOf(file: string): Promise<{ label: ParcelLabel; packAt: number }> {
+  for await (const block of readBlocks(file, 0, maxParcelLabelBytes)) {
+    const end = block.indexOf("\n");
+    if (end > 0) return { label: parseJsonOr(parcelLabel, block.toString("utf8", 0, end), badParcel), packAt: end + 1 };
+  }
+  throw badParcel("it has no label");
+}
+
+/** Opens the parcels that relays have delivered, and takes their packs in as if each spoke had sent its own. */
+export class Opener {
+  readonly #mutex = new Mutex();
+  readonly #db: RelayDb;
+
+  constructor(private readonly node: HubNode) {
+    this.#db = relayDb(node.db);
+  }
+
+  /** Opens what this spoke has delivered, if it is a relay. A parcel that is refused is kept, and tried again. */
+  async open(spoke: string, maxArtifactBytes: number, onWork?: () => void): Promise<void> {
+    if (await isRelay(this.node, spoke))
+      await this.#mutex.run(() => this.#openAll(spoke, { maxArtifactBytes, onWork }, 1));
+  }
+
+  async #openAll(relay: string, options: Options, depth: number): Promise<void> {
+    for (const row of await this.#db.selectFrom("epochs").selectAll().where("spoke_id", "=", relay).execute()) {
+      const name = { spoke: relay, epoch: row.epoch };
+      const before = await progressOf(this.#db, "open", name);
+      const { settled } = parseHoldings(row);
+      const fresh = subtract(settled, before.settled);
+      if (fresh.length === 0) continue;
+      const refused: number[] = [];
+      let note: string | null = null;
+      for await (const parcel of storedUnder(this.#db, name, fresh)) {
+        if (!isParcelPath(parcel.path)) continue;
+        await this.#openOne(relay, parcel, options, depth).catch((error: unknown) => {
+          const { message, remedy } = Fault.from(error);
+          refused.push(parcel.seq);
+          note = `${parcel.path}: ${message} ${remedy}`;
+        });
+      }
+      if (note !== null && note !== before.note) this.node.log.warn({ relay }, note);
+      await saveProgress(this.#db, "open", name, { ...before, note, settled: subtract(settled, rangesOf(refused)) });
+      const goesUp = hasUpstream(this.node) && !(await originOf(this.node, relay));
+      if (!goesUp) await discardParcels(this.node, name, subtract(fresh, rangesOf(refused)));
+    }
+  }
+
+  async #openOne(relay: string, { location }: Stored, options: Options, depth: number): Promise<void> {
+    const { node } = this;
+    const file = await node.store.localFile(location);
+    const { label, packAt } = await labelOf(file);
+    if (label.hub === node.id || label.through.includes(node.id) || depth > deepest) {
+      const message = `It has been through hub ${node.id} already, or through over ${deepest} relays.`;
+      throw new Fault("conflict", "relay_loop", message, "Hubs must not relay in a circle: remove one relay.");
+    }
+    const spoke = await this.#admit(relay, label);
+    const name = { spoke, epoch: label.epoch };
+    const sender = { ...name, publicKey: label.key, head: label.head, signedAs: label };
+    const intake = new Intake(node, sender, { ...options, route: `relay:${relay}` });
+    async function* pack(): AsyncGenerator<Buffer> {
+      for await (const chunk of fs.createReadStream(file, { start: packAt, highWaterMark: 256 << 10 })) {
+        options.onWork?.();
+        yield chunk;
+      }
+    }
+    await intake.take(readPack(pack()));
+    await this.#noteNews(relay, name, label);
+    if (await isRelay(node, spoke)) await this.#openAll(spoke, options, depth + 1);
+    if (intake.refused[0]) throw badParcel(intake.refused[0].message.replace(/\.$/, ""));
+  }
+
+  /** The spoke's ID on this hub, which is its own unless that is taken. A relay speaks only for spokes that it brought. */
+  async #admit(relay: string, label: ParcelLabel): Promise<string> {
+    const brought = this.#db.selectFrom("relayed").selectAll().where("via", "=", relay);
+    const known = await brought.where("origin_spoke", "=", label.spoke).executeTakeFirst();
+    if (known && known.origin_hub !== label.hub) {
+      throw badParcel(`${label.spoke} was a spoke of hub ${known.origin_hub}, and it names hub ${label.hub}`);
+    }
+    const id = known?.spoke_id ?? (await this.#freeId(label.spoke, `${label.spoke}@${relay}`));
+    const origin = { spoke_id: id, via: relay, origin_spoke: label.spoke, origin_hub: label.hub };
+    if (!known) await this.#db.insertInto("relayed").values(origin).execute();
+    const spoke = { id, name: label.name, labels: parseOr(labels, label.labels, badParcel), relay: label.relay };
+    await this.node.registry.addNew([spoke], relay);
+    await this.node.registry.credentials(id);
+    const epochs = this.#db.selectFrom("epochs").select("public_key").where("spoke_id", "=", id);
+    const chain = await epochs.where("epoch", "=", label.epoch).executeTakeFirst();
+    if (chain && chain.public_key !== label.key) throw badParcel(`it names another key for epoch ${label.epoch}`);
+    return id;
+  }
+
+  async #freeId(...choices: string[]): Promise<string> {
+    for (const id of choices) {
+      let isTaken = id === this.node.id || !spokeId.safeParse(id).success;
+      isTaken ||= !!(await this.#db.selectFrom("spokes").select("id").where("id", "=", id).executeTakeFirst());
+      // A removed spoke's files stay, and so its name stays its own.
+      for (const table of ["holdings", "epochs", "relayed"] as const) {
+        isTaken ||= !!(await this.#db
+          .selectFrom(table)
+          .select("spoke_id")
+          .where("spoke_id", "=", id)
+          .executeTakeFirst());
+      }
+      if (!isTaken) return id;
+    }
+    throw new Fault("conflict", "spoke_exists", `${choices.join(" and ")} are taken.`, "Give the spoke another ID.");
+  }
+
+  async #noteNews(relay: string, { spoke, epoch }: EpochName, label: ParcelLabel): Promise<void> {
+    const { node } = this;
+    const chain = this.#db.updateTable("epochs").where("spoke_id", "=", spoke).where("epoch", "=", epoch);
+    if (label.abandoned) {
+      await chain.set({ abandoned: 1 }).execute();
+      const gaps = this.#db.updateTable("gaps").where("spoke_id", "=", spoke).where("epoch", "=", epoch);
+      await gaps.where("state", "=", "missing").set({ state: "lost", reason: "its device was replaced" }).execute();
+      return;
+    }
+    // Parcels arrive in any order.
+    const { heard_through } = await node.registry.get(spoke);
+    if (label.heard_through === undefined || label.heard_through < (heard_through ?? 0)) return;
+    await this.#db.updateTable("spokes").set({ public_key: label.key }).where("id", "=", spoke).execute();
+    await node.registry.seen(spoke, {
+      route: `relay:${relay}`,
+      heardThrough: Math.min(label.heard_through, node.system.clock.now()),
+      skewMs: label.clock_skew_ms,
+      greeting: label,
+    });
+  }
+}
+
+interface Options {
+  maxArtifactBytes: number;
+  onWork?(): void;
+}

@@ -1,0 +1,42 @@
+import type { Chain } from "../../protocol/ledger.js";
+import type { BaseNode } from "../../src/node/module.js";
+import type { EpochName } from "../ledger/epochs.js";
+import { type RelayTables, relayDb } from "./schema.js";
+
+export function originOf({ db }: BaseNode, spoke: string): Promise<RelayTables["relayed"] | undefined> {
+  return relayDb(db).selectFrom("relayed").selectAll().where("spoke_id", "=", spoke).executeTakeFirst();
+}
+
+/** The names under which a stored ledger was signed. For a relayed spoke, they are those at its own hub. */
+export async function chainOf(node: BaseNode, { spoke, epoch }: EpochName): Promise<Chain> {
+  const origin = await originOf(node, spoke);
+  return { spoke: origin?.origin_spoke ?? spoke, hub: origin?.origin_hub ?? node.id, epoch };
+}
+
+export async function isRelay({ db }: BaseNode, spoke: string): Promise<boolean> {
+  const row = relayDb(db).selectFrom("relays").select("spoke_id").where("spoke_id", "=", spoke);
+  return (await row.executeTakeFirst()) !== undefined;
+}
+
+/** This hub, and every hub whose spokes' data has come up to it. */
+export async function hubsBelow(node: BaseNode): Promise<string[]> {
+  const rows = await relayDb(node.db).selectFrom("relayed").select("origin_hub").distinct().execute();
+  return [node.id, ...rows.map(({ origin_hub }) => origin_hub)];
+}
+
+export interface Relaying {
+  /** The spoke is a hub that forwards its own spokes' data. */
+  relay?: true;
+  /** The relay that it delivers through. */
+  via?: string;
+}
+
+export async function relayingBySpoke({ db }: BaseNode): Promise<Map<string, Relaying>> {
+  const all = new Map<string, Relaying>();
+  for (const { spoke_id, via } of await relayDb(db).selectFrom("relayed").selectAll().execute())
+    all.set(spoke_id, { via });
+  for (const { spoke_id } of await relayDb(db).selectFrom("relays").selectAll().execute()) {
+    all.set(spoke_id, { ...all.get(spoke_id), relay: true });
+  }
+  return all;
+}

@@ -1,0 +1,84 @@
+import type { Chain, Segment } from "../../protocol/ledger.js";
+import { intersect, type Range, type Ranges, rangesOf, subtract, union } from "../../protocol/ranges.js";
+import type { Holdings } from "../../protocol/receipt.js";
+import { fileProblem } from "../../src/system/hash-file.js";
+import type { HubNode } from "../node.js";
+import { type Stored, storedUnder } from "./progress.js";
+import { relayDb } from "./schema.js";
+
+/** What one parcel holds. */
+export interface ParcelPlan {
+  segments: Segment[];
+  files: Stored[];
+  /** What has been dealt with once the parcel is queued. */
+  covers: Holdings;
+  /** Entries whose files are damaged. They wait for the hub's repair. */
+  damaged: Ranges;
+}
+
+const most = { files: 2000, segments: 2000, bytes: 8 << 20 };
+
+/** Takes the first of what is `due`: whole segments as the spoke signed them, and the files that they declare. */
+export async function planParcel(node: HubNode, chain: Chain, due: Holdings): Promise<ParcelPlan> {
+  const db = relayDb(node.db);
+  const plan: ParcelPlan = { segments: [], files: [], covers: { entries: [], settled: [] }, damaged: [] };
+  const heads = db
+    .selectFrom("segments")
+    .selectAll()
+    .where("spoke_id", "=", chain.spoke)
+    .where("epoch", "=", chain.epoch);
+  const entries = db
+    .selectFrom("entries")
+    .select("text")
+    .where("spoke_id", "=", chain.spoke)
+    .where("epoch", "=", chain.epoch);
+  const isFull = (): boolean => bytes >= most.bytes || plan.files.length >= most.files;
+  const cover = (entryRange: Range, fileRange: Range): void => {
+    plan.covers.entries = union(plan.covers.entries, intersect(due.entries, [entryRange]));
+    plan.covers.settled = union(plan.covers.settled, subtract(intersect(due.settled, [fileRange]), plan.damaged));
+  };
+  let [bytes, reached] = [0, 0];
+
+  for (let left = union(due.entries, due.settled); left[0] && !isFull() && plan.segments.length < most.segments; ) {
+    const [next, end] = left[0];
+    const head = await heads
+      .where("first", "<=", next)
+      .where("last", ">=", next)
+      .orderBy("first", "desc")
+      .limit(1)
+      .executeTakeFirst();
+    if (!head) {
+      // Entries that the hub counts and does not have, such as those behind a checkpoint.
+      const later = await heads.where("first", ">", next).orderBy("first").limit(1).executeTakeFirst();
+      const absent: Range = [next, Math.min(end, (later?.first ?? end + 1) - 1)];
+      cover(absent, absent);
+      left = subtract(left, [absent]);
+      continue;
+    }
+    const { first, last, previous, signature } = head;
+    // A pack's segments must not overlap.
+    if (first <= reached) break;
+    const texts = (await entries.where("seq", ">=", first).where("seq", "<=", last).orderBy("seq").execute()).map(
+      ({ text }) => text,
+    );
+    plan.segments.push({ ...chain, first, previous, signature, texts });
+    bytes += Buffer.byteLength(texts.join("\n"));
+    reached = last;
+    let through = last;
+    for await (const file of storedUnder(db, chain, intersect(due.settled, [[first, last]]))) {
+      if (plan.files.length > 0 && isFull()) {
+        through = file.seq - 1;
+        break;
+      }
+      if (await fileProblem(await node.store.localFile(file.location), file.sha256)) {
+        plan.damaged = union(plan.damaged, rangesOf([file.seq]));
+      } else {
+        plan.files.push(file);
+        bytes += file.size;
+      }
+    }
+    cover([first, last], [first, through]);
+    left = subtract(left, [[first, last]]);
+  }
+  return plan;
+}
