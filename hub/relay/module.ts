@@ -1,5 +1,5 @@
 import { Fault } from "../../protocol/fault.js";
-import type { Finding, Module, Service } from "../../src/node/module.js";
+import type { Check, Finding, Module, Service } from "../../src/node/module.js";
 import { Bell } from "../../src/system/clock.js";
 import { printable } from "../../src/text/format.js";
 import type { HubNode } from "../node.js";
@@ -68,6 +68,13 @@ export const relaying: Module<HubNode, typeof receiveSettings> = {
         }
       },
       close: () => upstream.close(),
+      async doctor() {
+        const checks: Check[] = [];
+        for (const service of hasUpstream(node) ? (await upstream.node()).services : []) {
+          checks.push(...((await service.doctor?.()) ?? []));
+        }
+        return checks.map((check) => ({ ...check, subject: `upstream ${check.subject}` }));
+      },
       verify: async () => ({ checked: {}, problems: await refusals(node) }),
 
       async status() {

@@ -13,8 +13,10 @@ const stallMs = 300_000;
 
 async function mounted(target: string): Promise<string> {
   const { noDrive } = await import("./allowed.js");
-  if (!fs.statSync(target, { throwIfNoEntry: false })?.isDirectory()) throw noDrive(target);
-  return path.resolve(target);
+  const stat = fs.statSync(target, { throwIfNoEntry: false });
+  if (!stat) throw noDrive(target);
+  if (stat.isDirectory()) return path.resolve(target);
+  throw new Fault("usage", "not_a_folder", `${target} is a file.`, "Name the folder where the drive is mounted.");
 }
 
 async function init(cli: Cli, target: string, { label }: { label?: string }): Promise<void> {

@@ -3,6 +3,7 @@ import { Readable } from "node:stream";
 import { z } from "zod";
 import { uploadRoute } from "../../protocol/bundle/upload.js";
 import { Fault, faultBody, messageOf } from "../../protocol/fault.js";
+import { tlsFault } from "../delivery/link/tls-fault.js";
 import { progressType, type Report } from "../http/progress.js";
 import type { System } from "../system/system.js";
 
@@ -54,7 +55,8 @@ export class UploadClient {
       });
       return this.#answer(response.status, await lastValue(response.body, () => stall.refresh(), report), schema);
     } catch (cause) {
-      if (cause instanceof Fault) throw cause;
+      const known = cause instanceof Fault ? cause : tlsFault(url, cause, "--ca, the host name in --url");
+      if (known) throw known;
       const message = `The link to ${url} failed: ${messageOf(cause)}.`;
       const remedy = "Check the network, --url and --ca, and run it again: it continues where it stopped.";
       throw new Fault("unavailable", "link_down", message, remedy, { cause });
@@ -67,7 +69,8 @@ export class UploadClient {
   #answer<T>(status: number, value: unknown, schema: z.ZodType<T>): T {
     const last = lastLine.safeParse(value).data;
     const fault = last?.fault ?? faultBody.safeParse(value).data;
-    if (fault) throw Fault.fromJSON(fault);
+    const tokenRemedy = "Check the token. `hubward tokens add NAME --level courier` on the hub makes one.";
+    if (fault) throw Fault.fromJSON(fault.code === "bad_token" ? { ...fault, remedy: tokenRemedy } : fault);
     const answer = schema.safeParse(last?.result ?? value);
     if (status === 200 && answer.success) return answer.data;
     const message = `${this.to.url} answered ${status}, and not as a hub does.`;

@@ -52,8 +52,8 @@ test("two levels of relay deliver each row once, under the spoke's own signature
   expect(await spokeOn(shore, "ship")).toMatchObject({ via: "port", relay: true });
   expect(await shore.call("POST", "/api/v1/verify")).toMatchObject({ problems: [] });
   const proof = site.path("proof.json");
-  await hubwardJson(shore.dir, "trace", "engine/plant/pumps/a.parquet", "--proof", proof);
-  expect(await hubwardJson(shore.dir, "trace", "--verify", proof, "--key", key_fingerprint)).toMatchObject({
+  await hubwardJson(shore.dir, ["trace", "engine/plant/pumps/a.parquet", "--proof", proof]);
+  expect(await hubwardJson(shore.dir, ["check-proof", proof, "--fingerprint", key_fingerprint])).toMatchObject({
     spoke: "engine",
   });
 
@@ -68,16 +68,16 @@ test("a relay's daemon forwards by itself, and the spoke's commands work on its 
   const site = testSite();
   const shore = await startHub(site, { id: "shore" });
   const ship = await startHub(site, { id: "ship" });
-  expect(await hubward(ship.dir, "sync")).toMatchObject({ code: 1 });
-  const { join } = await hubwardJson(shore.dir, "spokes", "add", "ship", "--relay");
-  await hubwardJson(ship.dir, "init", "spoke", "--join", join);
+  expect(await hubward(ship.dir, ["sync"])).toMatchObject({ code: 1 });
+  const { join } = await hubwardJson(shore.dir, ["spokes", "add", "ship", "--relay"]);
+  await hubwardJson(ship.dir, ["init", "spoke", "--join", join]);
   const engine = await startSpoke(site, ship, "engine");
   engine.put("plant/pumps/a.parquet", await readings(0, 10));
   await engine.sync();
-  await eventually(async () => expect(await totals(shore)).toEqual([["engine", 10, 10]]));
+  expect(await eventually("the rows", () => totals(shore))).toEqual([["engine", 10, 10]]);
   await ship.stop();
-  await hubwardJson(ship.dir, "sync");
-  expect((await hubwardJson(ship.dir, "status")).upstream).toMatchObject({ hub_id: "shore", pending: 0 });
+  await hubwardJson(ship.dir, ["sync"]);
+  expect((await hubwardJson(ship.dir, ["status"])).upstream).toMatchObject({ hub_id: "shore", pending: 0 });
 });
 
 test("by drive, originals stay until the ack is back, and a withheld drive shows above", async () => {
@@ -88,7 +88,7 @@ test("by drive, originals stay until the ack is back, and a withheld drive shows
   const shore = await startHub(site, { id: "shore", system });
   const ship = await startHub(site, { id: "ship", system });
   await joinHub(ship.dir, ship.system, await shore.invite("ship", { relay: true, url: "http://127.0.0.1:1" }));
-  await hubwardJson(path.join(ship.dir, "upstream"), "config", "set", "sync.enabled", "false");
+  await hubwardJson(path.join(ship.dir, "upstream"), ["config", "set", "sync.enabled", "false"]);
   const engine = await startSpoke(site, ship, "engine");
   for (const [index, to] of [first, second].entries()) {
     engine.put(`plant/pumps/${index}.parquet`, await readings(index * 10, index * 10 + 10));

@@ -1,10 +1,11 @@
 import { z } from "zod";
-import { codeOf, Fault, faultBody, messageOf } from "../../../protocol/fault.js";
+import { Fault, faultBody, messageOf } from "../../../protocol/fault.js";
 import { maxReceiptBytes } from "../../../protocol/receipt.js";
 import type { Stamp } from "../../../protocol/request.js";
 import type { Delivery } from "../delivery.js";
 import type { Gauge } from "./gauge.js";
 import type { Link } from "./link.js";
+import { tlsFault } from "./tls-fault.js";
 
 export interface Post {
   route: string;
@@ -24,7 +25,6 @@ export interface Reply {
 }
 
 const mostErrorBytes = 64 << 10;
-const certificateProblem = /CERT|SELF_SIGNED|UNABLE_TO_(GET|VERIFY)|ERR_TLS|ERR_SSL|^EPROTO$/;
 
 /** HTTP over one link: paced, counted against its budget, and given up when nothing moves. */
 export class Channel {
@@ -149,23 +149,11 @@ export class Channel {
 
   #linkFault(cause: unknown): Fault {
     if (cause instanceof Fault) return cause;
-    if (isNotTls(cause)) return notTls(this.link.url, cause);
-    if (certificateProblem.test(codeOf(cause) ?? "")) {
-      const remedy =
-        "Check hub.ca, the host name in hub.url and this device's clock. A captive portal also causes this.";
-      const message = `${this.link.url} did not prove that it is the hub: ${messageOf(cause)}.`;
-      return new Fault("unavailable", "bad_certificate", message, remedy, { cause });
-    }
+    const tls = tlsFault(this.link.url, cause, "hub.ca, the host name in hub.url");
+    if (tls) return tls;
     const message = `The link to ${this.link.url} is down: ${messageOf(cause)}.`;
     return new Fault("unavailable", "link_down", message, "Check the network and hub.url. Nothing is lost.", { cause });
   }
-}
-
-export const isNotTls = (cause: unknown): boolean => /wrong version number/.test(messageOf(cause));
-
-export function notTls(url: string, cause: unknown): Fault {
-  const remedy = "Set tls.cert and tls.key on the hub, or use http:// in the URL.";
-  return new Fault("unavailable", "not_tls", `${url} does not speak TLS.`, remedy, { cause });
 }
 
 /** The code of a pass that policy ended. It is no failure. */
