@@ -3,6 +3,7 @@ import type { Module } from "../../src/node/module.js";
 import { pipelines } from "../../src/pipeline/module.js";
 import type { HubNode } from "../node.js";
 import { operations } from "../operations/module.js";
+import { replicas } from "../replicas/module.js";
 import { provenance } from "./provenance/module.js";
 import { query } from "./query/module.js";
 import { hubSteps } from "./steps/definitions.js";
@@ -11,6 +12,7 @@ import { tableFiles } from "./steps/table-files.js";
 import { upkeep } from "./upkeep/module.js";
 
 export const engineModules: Module<HubNode>[] = [
+  replicas,
   query,
   provenance,
   upkeep,

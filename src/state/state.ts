@@ -3,10 +3,11 @@ import path from "node:path";
 import Database from "better-sqlite3";
 import { CompiledQuery, type Insertable, Kysely, type SqliteDatabase, SqliteDialect, sql } from "kysely";
 import { codeOf, Fault, messageOf } from "../../protocol/fault.js";
+import { atomically, isShared } from "./locks.js";
 
 /**
  * A node's database, or a transaction on it. Each module names its own tables with `withTables`.
- * There is one connection: inside a transaction, using anything but that transaction waits for ever.
+ * Transactions run one at a time: inside one, using anything but that transaction can wait for ever.
  */
 export type State = Kysely<Record<never, never>>;
 
@@ -37,7 +38,7 @@ export async function openState(dir: string, modules: Migrated[]): Promise<State
     database.pragma("foreign_keys = ON");
     database.pragma("cache_size = -4000");
     const db: State = new Kysely({ dialect: new SqliteDialect({ database: withStatementCache(database) }) });
-    await migrate(db, file, modules);
+    await migrate(db, modules, { name: file, copy: `${file}.before-upgrade` });
     return db;
   } catch (cause) {
     database.close();
@@ -64,7 +65,12 @@ function withStatementCache(database: Database.Database): SqliteDatabase {
   };
 }
 
-async function migrate(state: State, file: string, modules: Migrated[]): Promise<void> {
+/** Brings the schema up to date. `copy` is where an SQLite file is first copied to. */
+export async function migrate(
+  state: State,
+  modules: Migrated[],
+  place: { name: string; copy?: string },
+): Promise<void> {
   const db = state.withTables<Tables>();
   await db.schema
     .createTable("schema_versions")
@@ -75,8 +81,8 @@ async function migrate(state: State, file: string, modules: Migrated[]): Promise
   const rows = await db.selectFrom("schema_versions").selectAll().execute();
   for (const { module, version } of rows) {
     if (version > (modules.find(({ name }) => name === module)?.migrations?.length ?? 0)) {
-      const message = `${file} was written by a newer Hubward (${module} schema ${version}).`;
-      const remedy = `Install that version again, or roll back to ${file}.before-upgrade.`;
+      const message = `${place.name} was written by a newer Hubward (${module} schema ${version}).`;
+      const remedy = `Install that version again, or roll back to ${place.copy ?? "a backup"}.`;
       throw new Fault("usage", "newer_state", message, remedy);
     }
   }
@@ -86,11 +92,11 @@ async function migrate(state: State, file: string, modules: Migrated[]): Promise
       .slice(rows.find((row) => row.module === name)?.version ?? 0),
   );
   if (due.length === 0) return;
-  if (rows.length > 0) {
-    fs.rmSync(`${file}.before-upgrade`, { force: true });
-    await sql`vacuum into ${`${file}.before-upgrade`}`.execute(db);
+  if (rows.length > 0 && place.copy) {
+    fs.rmSync(place.copy, { force: true });
+    await sql`vacuum into ${place.copy}`.execute(db);
   }
-  await state.transaction().execute(async (trx) => {
+  await atomically(state, async (trx) => {
     for (const { module, version, step } of due) {
       await step(trx);
       await trx
@@ -117,9 +123,13 @@ export async function insertRows<Tables, Name extends keyof Tables & string>(
   const columns = Object.keys(rows[0] ?? {}) as (keyof (typeof rows)[number] & string)[];
   const start = `insert into "${table}" (${columns.map((column) => `"${column}"`)}) values `;
   const tuple = `(${columns.map(() => "?")})`;
-  for (const some of inChunks(rows, 50)) {
+  const isNumbered = isShared(db as State);
+  for (const some of inChunks(rows, isNumbered ? 1000 : 50)) {
     const values: unknown[] = [];
     for (const row of some) for (const column of columns) values.push(row[column]);
-    await db.executeQuery(CompiledQuery.raw(start + Array(some.length).fill(tuple), values));
+    const tuples = `${Array(some.length).fill(tuple)}`;
+    let number = 0;
+    const text = start + (isNumbered ? tuples.replaceAll("?", () => `$${++number}`) : tuples);
+    await db.executeQuery(CompiledQuery.raw(text, values));
   }
 }

@@ -1,0 +1,50 @@
+import type { ColumnDefinitionBuilder, Kysely } from "kysely";
+import { createLeases, type LeaseTables } from "../../src/state/lease.js";
+import { trackInserts } from "../../src/state/locks.js";
+import type { Migration, State } from "../../src/state/state.js";
+
+/** What replicas tell each other. A hub on SQLite and its own disk leaves these empty. */
+export type ReplicaTables = LeaseTables & {
+  nonces: { key: string; expires_at: number };
+  /** Uploads that have been open for a while. */
+  receptions: { spoke_id: string; nonce: string; activity: number; noted_at: number };
+  /** The pieces of unfinished uploads that a bucket has. */
+  staged_pieces: { spoke_id: string; upload: string; start: number; size: number; sha256: string; added_at: number };
+  /** `store`: where the files that this state lists are. `migrated_from`: the digest of the state that it was copied from. */
+  hub_facts: { name: "store" | "migrated_from"; value: string };
+};
+
+export const replicaTables = (db: State): Kysely<ReplicaTables> => db.withTables<ReplicaTables>();
+
+const required = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.notNull();
+const key = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.primaryKey();
+
+export const createReplicaTables: Migration = async (db) => {
+  const { schema } = db;
+  await createLeases(db);
+  await trackInserts(db, "artifacts");
+  await schema
+    .createTable("nonces")
+    .addColumn("key", "text", key)
+    .addColumn("expires_at", "bigint", required)
+    .execute();
+  await schema
+    .createTable("receptions")
+    .addColumn("spoke_id", "text", required)
+    .addColumn("nonce", "text", required)
+    .addColumn("activity", "bigint", required)
+    .addColumn("noted_at", "bigint", required)
+    .addPrimaryKeyConstraint("receptions_key", ["spoke_id", "nonce"])
+    .execute();
+  await schema
+    .createTable("staged_pieces")
+    .addColumn("spoke_id", "text", required)
+    .addColumn("upload", "text", required)
+    .addColumn("start", "bigint", required)
+    .addColumn("size", "bigint", required)
+    .addColumn("sha256", "text", required)
+    .addColumn("added_at", "bigint", required)
+    .addPrimaryKeyConstraint("staged_pieces_key", ["spoke_id", "upload", "start", "sha256"])
+    .execute();
+  await schema.createTable("hub_facts").addColumn("name", "text", key).addColumn("value", "text", required).execute();
+};
