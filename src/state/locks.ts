@@ -1,5 +1,5 @@
 // What keeps replicas that share one state out of each other's way. On SQLite there is one process, and little to do.
-import { sql } from "kysely";
+import { type QueryExecutorProvider, sql } from "kysely";
 import { Mutex } from "../system/mutex.js";
 import type { State } from "./state.js";
 
@@ -12,11 +12,12 @@ export interface SharedAdapter {
 const heartbeatMs = 15_000;
 const turns = new WeakMap<object, Map<string, { mutex: Mutex; wanted: number }>>();
 
-const adapterOf = (db: State): Partial<SharedAdapter> => db.getExecutor().adapter as Partial<SharedAdapter>;
+const adapterOf = (db: QueryExecutorProvider): Partial<SharedAdapter> =>
+  db.getExecutor().adapter as Partial<SharedAdapter>;
 const keyOf = (name: string): ReturnType<typeof sql> => sql`hashtextextended(${sql.lit(name)}, 0)`;
 
 /** True when other processes may be using this state too, so that what they do raises no event here. */
-export const isShared = (db: State): boolean => "locking" in adapterOf(db);
+export const isShared = (db: QueryExecutorProvider): boolean => "locking" in adapterOf(db);
 
 /** Every transaction on a shared state starts with this, so that they run one at a time, as they do on SQLite. */
 export const writersLock = "select pg_advisory_xact_lock(hashtextextended('writers', 0))";

@@ -123,7 +123,7 @@ export async function insertRows<Tables, Name extends keyof Tables & string>(
   const columns = Object.keys(rows[0] ?? {}) as (keyof (typeof rows)[number] & string)[];
   const start = `insert into "${table}" (${columns.map((column) => `"${column}"`)}) values `;
   const tuple = `(${columns.map(() => "?")})`;
-  const isNumbered = isShared(db as State);
+  const isNumbered = isShared(db);
   for (const some of inChunks(rows, isNumbered ? 1000 : 50)) {
     const values: unknown[] = [];
     for (const row of some) for (const column of columns) values.push(row[column]);

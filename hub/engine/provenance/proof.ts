@@ -40,7 +40,7 @@ export function checkProof(text: string, spokeFingerprint: string): Proven {
   if (fingerprint(spoke_key) !== spokeFingerprint.toLowerCase()) {
     throw badProof(`it is signed with the key ${fingerprint(spoke_key)}, not ${spokeFingerprint}`);
   }
-  const { spoke, hub, epoch, entries } = readSegment(Buffer.from(parts.artifact), spoke_key);
+  const { spoke, epoch, entries } = readSegment(Buffer.from(parts.artifact), spoke_key);
   const [first] = entries;
   if (first?.entry?.kind !== "artifact") throw badProof("it does not start with an artifact's entry");
   const made = parts.run === undefined ? undefined : readSegment(Buffer.from(parts.run), spoke_key).entries[0]?.entry;
@@ -48,9 +48,17 @@ export function checkProof(text: string, spokeFingerprint: string): Proven {
   if (parts.run !== undefined && (!run || run.id !== first.entry.run))
     throw badProof("its run did not make its artifact");
   const receipt = signedReceipt.read(hub_key, Buffer.from(parts.receipt), "The proof's receipt");
-  const isOfChain = receipt.hub === hub && receipt.spoke === spoke && receipt.epoch === epoch;
+  // The receipt may be from a hub above the spoke's own. The entry's hash fixes the spoke and its hub.
+  const isOfChain = receipt.epoch === epoch;
   const isOfEntry = receipt.entries.some(([, last, hash]) => last === first.seq && hash === first.hash);
   if (!isOfChain || !isOfEntry || !includes(receipt.settled, first.seq))
     throw badProof("its receipt is not for its artifact");
-  return { spoke, artifact: first.entry, run, hub, hub_fingerprint: fingerprint(hub_key), receipt_time: receipt.time };
+  return {
+    spoke,
+    artifact: first.entry,
+    run,
+    hub: receipt.hub,
+    hub_fingerprint: fingerprint(hub_key),
+    receipt_time: receipt.time,
+  };
 }

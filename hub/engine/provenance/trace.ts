@@ -4,6 +4,7 @@ import { encodeSegment, type RunRecord } from "../../../protocol/ledger.js";
 import { signedReceipt } from "../../../protocol/receipt.js";
 import { isoTime } from "../../../src/text/format.js";
 import { receiptFor } from "../../ledger/receipts.js";
+import { chainOf } from "../../relay/origins.js";
 import { artifactName } from "../catalog/files.js";
 import type { Engine } from "../engine.js";
 import { type ArtifactRow, runOf } from "./catalog-rows.js";
@@ -72,9 +73,7 @@ async function segmentFrom({ db, node }: Engine, { spoke_id, epoch, seq }: Place
   const before = seq === first ? previous : (entries.shift()?.hash ?? "");
   const texts = entries.map(({ text }) => text);
   return encodeSegment({
-    spoke: spoke_id,
-    hub: node.id,
-    epoch,
+    ...(await chainOf(node, { spoke: spoke_id, epoch })),
     first: seq,
     previous: before,
     signature,

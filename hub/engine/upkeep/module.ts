@@ -6,6 +6,7 @@ import type { Finding, Module, Service, SettingsOf } from "../../../src/node/mod
 import { fileProblem } from "../../../src/system/hash-file.js";
 import { Mutex } from "../../../src/system/mutex.js";
 import type { HubNode } from "../../node.js";
+import { originalsFreeThrough } from "../../relay/relay.js";
 import { listTables, requireTable } from "../catalog/tables.js";
 import { type Engine, engineOf } from "../engine.js";
 import { compact } from "./compact.js";
@@ -110,7 +111,7 @@ function open(node: HubNode, { compaction, retention }: Settings): Service {
             body.table === undefined ? await listTables(engine.db) : [await requireTable(engine.db, body.table)];
           return compact(engine, tables, {
             eager: true,
-            arrivedBy: Number.MAX_SAFE_INTEGER,
+            arrivedBy: await originalsFreeThrough(node),
             keepOriginals,
             signal,
             report,
@@ -128,7 +129,7 @@ function open(node: HubNode, { compaction, retention }: Settings): Service {
         const options = {
           periods: retention.tables,
           now: clock.now(),
-          arrivedBy: Number.MAX_SAFE_INTEGER,
+          arrivedBy: await originalsFreeThrough(node),
           eager: true,
         };
         return {
@@ -144,7 +145,7 @@ function open(node: HubNode, { compaction, retention }: Settings): Service {
     for (const expired of await expire(engine, {
       periods,
       now,
-      arrivedBy: now - retention.grace,
+      arrivedBy: Math.min(now - retention.grace, await originalsFreeThrough(node)),
       eager: false,
       dryRun: false,
       signal,
@@ -152,7 +153,12 @@ function open(node: HubNode, { compaction, retention }: Settings): Service {
       if (expired.artifacts > 0) node.log.info(expired, "expired rows");
     }
     if (compaction.every === 0) return;
-    const options = { eager: false, arrivedBy: clock.now() - compaction.min_age, keepOriginals, signal };
+    const options = {
+      eager: false,
+      arrivedBy: Math.min(clock.now() - compaction.min_age, await originalsFreeThrough(node)),
+      keepOriginals,
+      signal,
+    };
     const result = await compact(engine, await listTables(engine.db), options);
     if (result.files_before + result.problems.length > 0)
       node.log[result.problems.length > 0 ? "warn" : "info"](result, "compacted");
