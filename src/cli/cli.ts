@@ -9,7 +9,7 @@ import { progressType } from "../http/progress.js";
 import type { Role } from "../node/module.js";
 import { printable } from "../text/format.js";
 import { Connection } from "./connection.js";
-import { becomeOwner, defaultDirectory } from "./directory.js";
+import { becomeOwner, defaultDirectory, explainRefusal, type Purpose } from "./directory.js";
 import { ProgressBar } from "./progress-bar.js";
 
 export type RoleLoaders = Record<RoleName, () => Promise<Role>>;
@@ -24,11 +24,18 @@ export function useRoles(roles: RoleLoaders): void {
 /** What a command's action works with: the node's directory, its API and the terminal. */
 export class Cli {
   #connection?: Connection;
+  #dir?: string;
 
+  /** `findDir` is asked on first use, since some commands need no node. */
   constructor(
-    readonly dir: string,
+    private readonly findDir: () => string,
     readonly json: boolean,
   ) {}
+
+  get dir(): string {
+    this.#dir ??= path.resolve(this.findDir());
+    return this.#dir;
+  }
 
   role(): Promise<Role> {
     return loaders[roleOf(this.dir)]();
@@ -87,6 +94,13 @@ export class Cli {
     console.log(this.json ? JSON.stringify(value) : text);
   }
 
+  /** Reports the error that ended the command. */
+  abort(error: unknown): void {
+    const fault = codeOf(error) === "ECONNRESET" ? daemonGone() : explainRefusal(Fault.from(error), this.#dir);
+    if (this.json) console.log(JSON.stringify(fault));
+    this.fail(fault);
+  }
+
   /** Reports a failure on standard error and sets the exit code, after a result has been printed. */
   fail(fault: Fault): void {
     const message = fault.message.split("\n").map(printable).join("\n");
@@ -100,19 +114,29 @@ function daemonGone(): Fault {
   return new Fault("unavailable", "daemon_gone", message, "Run the command again.");
 }
 
+/** The headings in `--help` that say which role a command is for. */
+export const roleHeadings: Record<RoleName, string> = { hub: "On a hub:", spoke: "On a spoke:" };
+
+function purposeOf(command: Command): Purpose {
+  let top = command;
+  while (top.parent?.parent) top = top.parent;
+  const isInit = top.name() === "init";
+  const roles = Object.keys(roleHeadings) as RoleName[];
+  const role = roles.find((one) => (isInit ? command.name() === one : top.helpGroup() === roleHeadings[one]));
+  return { role, creates: isInit || top.name() === "restore" };
+}
+
 type Action<Args extends unknown[]> = (cli: Cli, ...args: Args) => Promise<void>;
 
 /** Wraps a commander action: gives it a `Cli`, reports its error, and lets go of the node. */
 export function action<Args extends unknown[]>(run: Action<Args>): (this: Command, ...args: Args) => Promise<void> {
   return async function (...args) {
     const options = this.optsWithGlobals<{ dir?: string; json?: boolean }>();
-    const cli = new Cli(path.resolve(options.dir ?? defaultDirectory()), options.json ?? false);
+    const cli = new Cli(() => options.dir || defaultDirectory(purposeOf(this)), options.json ?? false);
     try {
       await run(cli, ...args);
     } catch (error) {
-      const fault = codeOf(error) === "ECONNRESET" ? daemonGone() : Fault.from(error);
-      if (cli.json) console.log(JSON.stringify(fault));
-      cli.fail(fault);
+      cli.abort(error);
     } finally {
       await cli.disconnect();
     }

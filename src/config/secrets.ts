@@ -18,12 +18,7 @@ export class Secrets {
   }
 
   find(name: string): string | undefined {
-    const { env } = this.system;
-    const credential = env.CREDENTIALS_DIRECTORY && path.join(env.CREDENTIALS_DIRECTORY, path.basename(name));
-    return (
-      env[variableFor(name)] ??
-      (credential && fs.existsSync(credential) ? fs.readFileSync(credential, "utf8").trim() : this.#read().get(name))
-    );
+    return this.system.env[variableFor(name)] ?? this.#credential(path.basename(name)) ?? this.#read().get(name);
   }
 
   require(name: string): string {
@@ -36,6 +31,13 @@ export class Secrets {
   async store(values: Record<string, string>): Promise<void> {
     const text = YAML.stringify({ ...Object.fromEntries(this.#read()), ...values }, { lineWidth: 0 });
     await writeDurably(this.system.disk, this.file, text, 0o600);
+  }
+
+  #credential(name: string): string | undefined {
+    const folder = this.system.env.CREDENTIALS_DIRECTORY;
+    // The units load a whole folder as `secret`, and systemd puts that before each file's name.
+    const file = folder && [name, `secret_${name}`].map((one) => path.join(folder, one)).find(fs.existsSync);
+    return file ? fs.readFileSync(file, "utf8").trim() : undefined;
   }
 
   #read(): Map<string, string> {
@@ -52,6 +54,6 @@ export class Secrets {
   }
 }
 
-function variableFor(name: string): string {
+export function variableFor(name: string): string {
   return `HUBWARD_SECRET_${name.toUpperCase()}`;
 }

@@ -110,7 +110,12 @@ export async function changeSetting(
 ): Promise<unknown> {
   refuseSecrets(dir, { [key.split(".").at(-1) ?? key]: text });
   const leaf = leaves(schema).find(([name]) => name === key)?.[1];
-  if (!leaf) throw new Fault("usage", "bad_config", `There is no setting ${key}.`, "docs/settings.md lists them all.");
+  if (!leaf) {
+    const { suggestion } = await import("../text/suggest.js");
+    const keys = leaves(schema).map(([name]) => name);
+    const remedy = `${suggestion(key, keys)}docs/settings.md lists them all.`;
+    throw new Fault("usage", "bad_config", `There is no setting ${key}.`, remedy);
+  }
   const document = readDocument(dir);
   const value = fromText(leaf, text);
   document.setIn(key.split("."), value);

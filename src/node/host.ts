@@ -11,6 +11,7 @@ import type { System } from "../system/system.js";
 import type { Node, Role } from "./module.js";
 import { closeNode, openNode } from "./open.js";
 import { socketPath } from "./socket.js";
+import { reportTo, takeSupervisor } from "./supervisor.js";
 
 /** A node that this process holds: the one writer of its directory. */
 export interface Host<N extends Node = Node> {
@@ -97,6 +98,10 @@ export async function host<N extends Node>(
     await close();
     throw error;
   }
-  if (mode === "daemon") runs = node.services.map((service) => service.run?.(stop.signal));
+  if (mode === "daemon") {
+    const supervisor = takeSupervisor(system.env);
+    runs = node.services.map((service) => service.run?.(stop.signal));
+    if (supervisor) runs.push(reportTo(supervisor, node, stop.signal));
+  }
   return { node, running: Promise.all(runs), close };
 }
