@@ -14,12 +14,13 @@ import { receiving } from "./receive/module.js";
 import { registration } from "./registry/module.js";
 import { Registry } from "./registry/registry.js";
 import { relaying } from "./relay/module.js";
+import { placeSettings } from "./replicas/places.js";
 import { type HubTables, hubMigrations } from "./schema.js";
 import { openStore } from "./store/open.js";
 
-export const hubRole: Role<HubNode> = {
+export const hubRole: Role<HubNode, typeof placeSettings> = {
   name: "hub",
-  settings: {},
+  settings: placeSettings,
   migrations: hubMigrations,
   modules: [
     fleet,
@@ -34,10 +35,10 @@ export const hubRole: Role<HubNode> = {
     ...consoleModules,
   ],
 
-  async open(base) {
+  async open(base, places) {
     const tables = base.db.withTables<HubTables>();
     const keys = await HubKeys.open(base, tables);
-    const store = await openStore(base);
+    const store = await openStore(base, places);
     const committer = new Committer(base, store);
 
     async function commit({ files, alongside }: Output): Promise<void> {

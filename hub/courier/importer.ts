@@ -95,6 +95,8 @@ export class Importer {
     await imports(db)
       .insertInto("imports")
       .values({ ...row, refused: JSON.stringify(tally.refused) })
+      // Two replicas may import one bundle.
+      .onConflict((conflict) => conflict.doNothing())
       .execute();
     log.info({ spoke, bundle: id, committed: tally.committed, source }, "imported a bundle");
     return { ...tally, outcome: "imported", imported_at, ack: await bundle.ack({ refused: tally.refused }) };

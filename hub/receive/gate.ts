@@ -8,6 +8,7 @@ import { type ApiContext, badRequest } from "../../src/http/api.js";
 import type { KeySet } from "../keys.js";
 import type { HubNode } from "../node.js";
 import type { Credentials } from "../registry/registry.js";
+import { Nonces } from "../replicas/nonces.js";
 
 export const wholeNumber = z
   .string()
@@ -35,11 +36,11 @@ const rejoin =
 
 /** Authenticates sync requests. */
 export class Gate {
-  /** When each nonce seen stops mattering, since its timestamp is then refused anyway. */
-  readonly #nonces = new Map<string, number>();
-  #prunedAt = 0;
+  readonly #nonces: Nonces;
 
-  constructor(private readonly node: HubNode) {}
+  constructor(private readonly node: HubNode) {
+    this.#nonces = new Nonces(node.db);
+  }
 
   async claimOf(c: ApiContext, caller: Caller): Promise<Claim> {
     const arrivedAt = this.node.system.clock.now();
@@ -94,22 +95,14 @@ export class Gate {
         details: { reason: "timestamp_expired", signed_time },
       });
     }
-    this.#prune(arrivedAt);
     const key = sha256(`${stamp.spoke}/${stamp.nonce}`).slice(0, 32);
-    if (this.#nonces.has(key)) {
+    if (!(await this.#nonces.use(key, (stamp.timestamp + freshnessSeconds + 1) * 1000, arrivedAt))) {
       const details = { reason: "replay" };
       throw new Fault("unauthenticated", "replay", "This nonce has been used.", "Sign it with a new nonce.", {
         details,
       });
     }
-    this.#nonces.set(key, (stamp.timestamp + freshnessSeconds + 1) * 1000);
     await this.node.registry.noteSecretUsed(stamp.spoke, credentials, secret);
     return { secret, keys };
-  }
-
-  #prune(now: number): void {
-    if (Math.abs(now - this.#prunedAt) < 60_000) return;
-    this.#prunedAt = now;
-    for (const [key, expires] of this.#nonces) if (expires < now) this.#nonces.delete(key);
   }
 }

@@ -13,6 +13,7 @@ import { holdingsOf } from "../ledger/epochs.js";
 import { receiptFor } from "../ledger/receipts.js";
 import type { HubNode } from "../node.js";
 import { relayOf } from "../relay/relay.js";
+import { showingActivity, withActivityElsewhere } from "../replicas/receptions.js";
 import { type Admission, newReception, type Reception } from "./admission.js";
 import { forkCode } from "./commit.js";
 import { type Gate, header } from "./gate.js";
@@ -89,7 +90,8 @@ export function addPackRoute({ node, gate, admission, maxArtifactBytes }: Receiv
     let fork: true | undefined;
     try {
       // An empty request costs next to nothing, and a spoke needs it answered to learn that the hub is only busy.
-      await (isContact ? take(current) : admission.during(spoke, nonce, take));
+      if (isContact) await take(current);
+      else await admission.during(spoke, nonce, (one) => showingActivity(node, claim.stamp, one, take(one)));
     } catch (error) {
       if (codeOf(error) !== forkCode) throw error;
       fork = true;
@@ -103,10 +105,11 @@ export function addPackRoute({ node, gate, admission, maxArtifactBytes }: Receiv
     }
 
     const receipt = await receiptFor(node, { spoke, epoch }, nonce, differs ? everything : intake.scope);
+    const receiving = admission.activityOf(spoke);
     const extras = {
       refused: intake.refused,
       fork,
-      receiving: admission.activityOf(spoke),
+      receiving: isContact ? await withActivityElsewhere(node, spoke, receiving) : receiving,
       busy_ms: Math.round(intake.busyMs),
     };
     const news = await node.notices.newsFor({ spoke, greeting, credentials: claim.credentials, secret });
