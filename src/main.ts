@@ -3,10 +3,11 @@ import "./system/start-small.js";
 import { Command, Option } from "commander";
 import { codeOf, Fault } from "../protocol/fault.js";
 import { addTokenCommands } from "./auth/commands.js";
-import { Cli, roleHeadings, useRoles } from "./cli/cli.js";
+import { Cli, roleHeadings } from "./cli/cli.js";
 import { addCompletionCommand } from "./cli/completion.js";
 import { addDriveCommands } from "./courier/commands.js";
 import { addNodeCommands } from "./node/commands.js";
+import { useRoles } from "./node/roles.js";
 import { description, version } from "./node/version.js";
 import { addPipelineCommands } from "./pipeline/commands.js";
 
@@ -49,4 +50,4 @@ addDriveCommands(program);
 addCompletionCommand(program);
 program.helpCommand("help [command]", "show a command's usage");
 
-await program.parseAsync().catch((error: unknown) => new Cli(() => ".", process.argv.includes("--json")).abort(error));
+await program.parseAsync().catch((error: unknown) => new Cli(undefined, process.argv.includes("--json")).abort(error));

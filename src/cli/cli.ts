@@ -1,44 +1,39 @@
+import fs from "node:fs";
 import type { IncomingMessage } from "node:http";
 import path from "node:path";
 import { createInterface } from "node:readline";
 import { json } from "node:stream/consumers";
 import type { Command } from "commander";
 import { codeOf, Fault, faultBody } from "../../protocol/fault.js";
-import { type RoleName, roleOf } from "../config/settings.js";
+import { type RoleName, roleOf, settingsFile } from "../config/settings.js";
 import { progressType } from "../http/progress.js";
 import type { Role } from "../node/module.js";
+import { loadRole, upstreamFolder } from "../node/roles.js";
 import { printable } from "../text/format.js";
 import { Connection } from "./connection.js";
 import { becomeOwner, defaultDirectory, explainRefusal, type Purpose } from "./directory.js";
 import { ProgressBar } from "./progress-bar.js";
-
-export type RoleLoaders = Record<RoleName, () => Promise<Role>>;
-
-let loaders: RoleLoaders;
-
-/** `main.ts` says how to load each role, so that nothing else in `src/` imports one. */
-export function useRoles(roles: RoleLoaders): void {
-  loaders = roles;
-}
 
 /** What a command's action works with: the node's directory, its API and the terminal. */
 export class Cli {
   #connection?: Connection;
   #dir?: string;
 
-  /** `findDir` is asked on first use, since some commands need no node. */
   constructor(
-    private readonly findDir: () => string,
+    private readonly givenDir: string | undefined,
     readonly json: boolean,
+    /** Picks the default directory. An action that knows better changes it before using `dir`. */
+    public purpose: Purpose = {},
   ) {}
 
+  /** Found on first use, since some commands need no node. */
   get dir(): string {
-    this.#dir ??= path.resolve(this.findDir());
+    this.#dir ??= path.resolve(this.givenDir || defaultDirectory(this.purpose));
     return this.#dir;
   }
 
   role(): Promise<Role> {
-    return loaders[roleOf(this.dir)]();
+    return loadRole(roleOf(this.dir));
   }
 
   async connect(mode: "daemon" | "command" = "command"): Promise<Connection> {
@@ -132,7 +127,7 @@ type Action<Args extends unknown[]> = (cli: Cli, ...args: Args) => Promise<void>
 export function action<Args extends unknown[]>(run: Action<Args>): (this: Command, ...args: Args) => Promise<void> {
   return async function (...args) {
     const options = this.optsWithGlobals<{ dir?: string; json?: boolean }>();
-    const cli = new Cli(() => options.dir || defaultDirectory(purposeOf(this)), options.json ?? false);
+    const cli = new Cli(options.dir, options.json ?? false, purposeOf(this));
     try {
       await run(cli, ...args);
     } catch (error) {
@@ -147,7 +142,8 @@ export function action<Args extends unknown[]>(run: Action<Args>): (this: Comman
 export function actionOn<Args extends unknown[]>(role: RoleName, run: Action<Args>): ReturnType<typeof action<Args>> {
   return action(async (cli, ...args: Args) => {
     const actual = roleOf(cli.dir);
-    if (actual === role) return run(cli, ...args);
+    // A relay answers a spoke's routes as well as its own.
+    if (actual === role || fs.existsSync(settingsFile(upstreamFolder(cli.dir)))) return run(cli, ...args);
     const message = `This command is for a ${role}, and ${cli.dir} is a ${actual}.`;
     throw new Fault("usage", "wrong_role", message, `Name the ${role}'s directory with --dir.`);
   });

@@ -38,10 +38,10 @@ export function becomeOwner(dir: string): void {
   const service = serviceAt(dir);
   if (service) {
     // Made here and now, a deleted directory would be root's.
-    if (!fs.existsSync(dir)) execFileSync("systemd-tmpfiles", ["--create", `${service.name}.conf`]);
+    if (!fs.existsSync(service.dir)) execFileSync("systemd-tmpfiles", ["--create", `${service.name}.conf`]);
     for (const [name, value] of Object.entries(serviceEnvironment(service))) process.env[name] ??= value;
   }
-  const owner = fs.statSync(dir, { throwIfNoEntry: false });
+  const owner = fs.statSync(service?.dir ?? dir, { throwIfNoEntry: false });
   if (!owner || owner.uid === 0) return;
   takeGroups(owner);
   process.setuid?.(owner.uid);

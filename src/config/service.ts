@@ -25,9 +25,10 @@ export function installedServices(root = "/"): PackagedService[] {
     .filter(({ dir, secretsFolder }) => fs.existsSync(dir) || fs.existsSync(secretsFolder));
 }
 
+/** The service whose directory this is, or is in. */
 export function serviceAt(dir: string): PackagedService | undefined {
   const real = (folder: string): string => (fs.existsSync(folder) ? fs.realpathSync(folder) : folder);
-  return installedServices().find((service) => real(service.dir) === real(dir));
+  return installedServices().find((service) => `${real(dir)}/`.startsWith(`${real(service.dir)}/`));
 }
 
 /** `NAME=value` lines as systemd reads them. Node's own parser would end a password at a `#`. */
