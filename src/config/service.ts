@@ -51,3 +51,9 @@ export function serviceEnvironment({ environmentFile, secretsFolder }: PackagedS
     .map((name) => [variableFor(name), fs.readFileSync(path.join(secretsFolder, name), "utf8").trim()]);
   return Object.fromEntries([...secrets, ...readVariables(environmentFile)]);
 }
+
+/** What to tell a user to run in order to start this directory's daemon. */
+export function serveCommand(dir: string): string {
+  const service = serviceAt(dir);
+  return service ? `sudo systemctl start ${service.name}` : "hubward serve";
+}
