@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { action } from "../src/cli/cli.js";
 import { becomeOwner } from "../src/cli/directory.js";
+import { serveCommand } from "../src/config/service.js";
 import { realSystem } from "../src/system/system.js";
 import { addImportCommands } from "./courier/commands.js";
 import { addDeployCommands } from "./deploy/commands.js";
@@ -23,7 +24,7 @@ export function addHubCommands(program: Command, init: Command): void {
           `Made hub ${hub.hub_id} in ${hub.dir}.`,
           `Admin token, shown only now: ${hub.admin_token}`,
           "Keep a copy of its master key (secrets.yaml): the hub does not start without it.",
-          "Next: `hubward serve`, and `hubward spokes add ID` for each device.",
+          `Next: \`${serveCommand(hub.dir)}\`, and \`hubward spokes add ID\` for each device.`,
         ];
         cli.print(hub, lines.join("\n"));
       }),
