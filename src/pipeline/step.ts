@@ -65,6 +65,8 @@ export interface OptionProblem {
 
 /** One run's use of a step. Batches are pushed through the graph, so memory holds one at a time. */
 export interface Step {
+  /** Called once every step is open, before any rows come. It may emit. */
+  begin?(): Promise<void>;
   /** A source emits everything that it has. */
   read?(): Promise<void>;
   /** `input` is the feeding step's place in `from`. A source gets its own rejected rows here, on a replay. */
@@ -100,6 +102,8 @@ export interface RunFacts {
   /** What started it: `manual`, `schedule`, `backfill`, `replay`, `after`, `file`, `hook` or a role's own trigger. */
   trigger: string;
   interval: Interval;
+  /** Set when the pipeline refers to its interval, so that the next run asks its sources for something else. */
+  usesInterval?: boolean;
   /** A preview commits nothing, and a step must change nothing outside. */
   preview: boolean;
   /** A glob of sources to read again from their start. */

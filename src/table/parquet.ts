@@ -8,6 +8,8 @@ import { columnOf, typeOf, valuesOf } from "./column.js";
 // A row group is read whole, and wasm memory never shrinks.
 const maxRowGroupBytes = 512 * 2 ** 20;
 const rowGroupRows = 131_072;
+/** A column with more different values than fit here is both smaller and quicker to write without a dictionary. */
+const dictionaryBytes = 128 * 1024;
 
 /** Batches that share one schema, as the bytes of a Parquet file. */
 export function encodeParquet(batches: Batch[]): Uint8Array {
@@ -15,6 +17,7 @@ export function encodeParquet(batches: Batch[]): Uint8Array {
   let properties = new parquet.WriterPropertiesBuilder()
     .setCompression(parquet.Compression.ZSTD)
     .setStatisticsEnabled(parquet.EnabledStatistics.Chunk)
+    .setDictionaryPageSizeLimit(dictionaryBytes)
     .setMaxRowGroupSize(rowGroupRows);
   for (const { name, type } of table.schema.fields) {
     if (!DataType.isTimestamp(type)) continue;

@@ -22,43 +22,47 @@ export interface Scan {
   count: number;
 }
 
-function scan(column: Column, read: (start: number, end: number) => number): Scan {
-  const { length } = column;
-  const offsets: Int32Array = column.valueOffsets;
-  const [values, validity, others] = [new Float64Array(length), new Validity(length), [] as number[]];
-  for (let row = 0; row < length; row++) {
-    const start = offsets[row] as number;
-    const end = offsets[row + 1] as number;
-    const value = start === end ? Number.NaN : read(start, end);
-    if (!Number.isNaN(value)) values[row] = value;
-    else if (start === end && !column.getValid(row)) validity.clear(row);
-    else others.push(row);
-  }
-  return { values, validity, others, count: length - others.length - validity.nullCount };
+function emptyScan({ length }: Column): Scan {
+  return { values: new Float64Array(length), validity: new Validity(length), others: [], count: length };
+}
+
+function leave(scan: Scan, column: Column, row: number): void {
+  scan.count--;
+  if (column.getValid(row)) scan.others.push(row);
+  else scan.validity.clear(row);
 }
 
 /** Numbers of up to 15 digits, for which one division of two exact doubles rounds correctly. */
 export function scanNumbers(column: Column, mark: string): Scan & { places: number } {
+  const scan = emptyScan(column);
+  const { values } = scan;
   const bytes: Uint8Array = column.values;
+  const offsets: Int32Array = column.valueOffsets;
   const markByte = mark.charCodeAt(0);
   let places = 0;
-  const result = scan(column, (start, end) => {
-    const first = bytes[start] === minus ? start + 1 : start;
+  for (let row = 0; row < values.length; row++) {
+    const start = offsets[row] as number;
+    const end = offsets[row + 1] as number;
+    const first = start < end && bytes[start] === minus ? start + 1 : start;
     let value = 0;
     let markAt = -1;
-    for (let at = first; at < end; at++) {
-      const digit = (bytes[at] as number) - 48;
-      if (digit >= 0 && digit <= 9) value = value * 10 + digit;
+    let at = first;
+    for (; at < end; at++) {
+      const digit = (bytes[at] as number) - zero;
+      if (digit >>> 0 <= 9) value = value * 10 + digit;
       else if (bytes[at] === markByte && markAt < 0 && at > first && at < end - 1) markAt = at;
-      else return Number.NaN;
+      else break;
     }
     const whole = (markAt < 0 ? end : markAt) - first;
     const scale = markAt < 0 ? 0 : end - markAt - 1;
-    if (whole === 0 || whole + scale > 15 || (whole > 1 && bytes[first] === zero)) return Number.NaN;
+    if (at < end || whole === 0 || whole + scale > 15 || (whole > 1 && bytes[first] === zero)) {
+      leave(scan, column, row);
+      continue;
+    }
     if (scale > places) places = scale;
-    return (first > start ? -value : value) / (powersOfTen[scale] as number);
-  });
-  return { ...result, places };
+    values[row] = (first > start ? -value : value) / (powersOfTen[scale] as number);
+  }
+  return { ...scan, places };
 }
 
 /** Two digits as a number, or a large negative one, which keeps the arithmetic on small integers. */
@@ -78,32 +82,47 @@ function fraction(bytes: Uint8Array, start: number, end: number): number {
   return value * (powersOfTen[6 - (end - start)] as number);
 }
 
+function isLaidOut(bytes: Uint8Array, at: number, length: number): boolean {
+  if (length !== 19 && !(length > 20 && length <= 26 && bytes[at + 19] === point)) return false;
+  const isDate = bytes[at + 4] === minus && bytes[at + 7] === minus;
+  const isClock = bytes[at + 13] === colon && bytes[at + 16] === colon;
+  return isDate && isClock && (bytes[at + 10] === space || bytes[at + 10] === letterT);
+}
+
 /** `2026-03-04 05:06:07.123456Z` and its shorter forms, as microseconds, in the years that a double holds exactly. */
 export function scanTimes(column: Column, zone: Zone | undefined): Scan {
   const bytes: Uint8Array = column.values;
-  let [lastDate, midnight] = [0, Number.NaN];
-  return scan(column, (at, last) => {
-    const utc = bytes[last - 1] === letterZ;
+  const offsets: Int32Array = column.valueOffsets;
+  const scan = emptyScan(column);
+  const { values } = scan;
+  let lastDate = 0;
+  let midnight = Number.NaN;
+  for (let row = 0; row < values.length; row++) {
+    const at = offsets[row] as number;
+    const last = offsets[row + 1] as number;
+    const utc = last > at && bytes[last - 1] === letterZ;
     const length = last - at - (utc ? 1 : 0);
-    if (length !== 19 && !(length > 20 && length <= 26 && bytes[at + 19] === point)) return Number.NaN;
-    if (bytes[at + 4] !== minus || bytes[at + 7] !== minus) return Number.NaN;
-    if (bytes[at + 10] !== space && bytes[at + 10] !== letterT) return Number.NaN;
-    if (bytes[at + 13] !== colon || bytes[at + 16] !== colon || (zone && !utc)) return Number.NaN;
+    if ((zone && !utc) || !isLaidOut(bytes, at, length)) {
+      leave(scan, column, row);
+      continue;
+    }
     const year = pair(bytes, at) * 100 + pair(bytes, at + 2);
     const month = pair(bytes, at + 5);
     const day = pair(bytes, at + 8);
-    if ((year | month | day) < 0) return Number.NaN;
-    if (year * 10_000 + month * 100 + day !== lastDate) {
-      lastDate = year * 10_000 + month * 100 + day;
-      midnight = year > 1700 && year < 2250 ? startOfDay(year, month, day) : Number.NaN;
-    }
+    const date = (year | month | day) < 0 ? 0 : year * 10_000 + month * 100 + day;
+    if (date !== lastDate)
+      midnight = date > 0 && year > 1700 && year < 2250 ? startOfDay(year, month, day) : Number.NaN;
+    lastDate = date;
     const hour = pair(bytes, at + 11);
     const minute = pair(bytes, at + 14);
     const second = pair(bytes, at + 17);
-    if ((hour | minute | second) < 0 || hour > 23 || minute > 59 || second > 59) return Number.NaN;
     const micros = length === 19 ? 0 : fraction(bytes, at + 20, at + length);
-    return (midnight + hour * 3600 + minute * 60 + second) * 1e6 + micros;
-  });
+    const time = (midnight + hour * 3600 + minute * 60 + second) * 1e6 + micros;
+    if ((hour | minute | second) < 0 || hour > 23 || minute > 59 || second > 59 || Number.isNaN(time))
+      leave(scan, column, row);
+    else values[row] = time;
+  }
+  return scan;
 }
 
 /** Whole doubles as 64-bit integers, without making a bigint of each. */

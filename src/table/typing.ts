@@ -31,6 +31,8 @@ export interface RawBatch {
 export interface Spelling {
   mark?: DecimalMark;
   order?: DateOrder;
+  /** For each column of local times, where it stood at the last change of clocks. */
+  reached?: Record<string, number>;
 }
 
 function textsOf(column: Column, limit = column.length): string[] {
@@ -80,11 +82,14 @@ export class Typing {
     }
     const declared = this.options.columns ?? {};
     const typed: (readonly [string, Column])[] = [];
+    const { zone } = this.#times;
     for (const [name, column] of source) {
+      if (zone) zone.reached = new Map(Object.entries(spelling.reached ?? {})).get(name);
       const wanted = declared[matchName(Object.keys(declared), name) ?? ""];
       if (name === time || (wanted && isTemporal(wanted))) this.#findOrder(column, spelling);
       if (name === time) {
         typed.push(...timeColumns(name, column, this.#times, reasons));
+        this.#noteReached(name, spelling);
         continue;
       }
       // Another column called `time` gives way, and is kept.
@@ -109,8 +114,14 @@ export class Typing {
       } else {
         typed.push([target, wanted ? convertColumn(name, column, wanted, reasons, { times: this.#times }) : column]);
       }
+      this.#noteReached(name, spelling);
     }
     return { batch: batchOf(typed), reasons, notes };
+  }
+
+  #noteReached(name: string, spelling: Spelling): void {
+    const reached = this.#times.zone?.reached;
+    if (reached !== undefined) spelling.reached = { ...spelling.reached, [name]: reached };
   }
 
   #timeNames({ batch }: RawBatch): string[] {

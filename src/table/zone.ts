@@ -1,12 +1,15 @@
 import { Misfit } from "./types.js";
 
 const day = 86_400;
+/** Rows may be this far out of order without a step back being taken for the change of clocks. */
+const disorder = 300;
 
 /** Turns the readings of a wall clock in one time zone into UTC. Both are in seconds. */
 export class Zone {
   readonly #format: Intl.DateTimeFormat;
   #near = { day: Number.NaN, before: 0, after: 0 };
-  #previous = -Infinity;
+  /** The last time near a change of clocks. A reader that resumes puts it back. */
+  reached?: number;
 
   constructor(private readonly name: string) {
     this.#format = new Intl.DateTimeFormat("en-US", { timeZone: name, timeZoneName: "longOffset" });
@@ -21,9 +24,9 @@ export class Zone {
     const { before, after } = this.#near;
     if (before === after) return local - before;
     const fits = [local - before, local - after].filter((utc) => utc + this.#offset(utc) === local);
-    const utc = fits.find((candidate) => candidate >= this.#previous) ?? fits[0];
+    const utc = fits.find((candidate) => candidate >= (this.reached ?? -Infinity) - disorder) ?? fits[0];
     if (utc === undefined) throw new Misfit(`clocks in ${this.name} skip that time`);
-    this.#previous = utc;
+    this.reached = utc;
     return utc;
   }
 

@@ -1,10 +1,12 @@
 import fs from "node:fs";
 import path from "node:path";
 import { gzipSync } from "node:zlib";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { Content } from "../../src/pipeline/files/content.js";
 import { batchOfRows } from "../../src/table/batch.js";
 import { encodeParquet } from "../../src/table/parquet.js";
 import { hasShared, shared } from "../harness/fixture.js";
+import { eventually } from "../harness/processes.js";
 import { copying, startDevice } from "./fixture.js";
 
 async function deviceReading(read = {}, ...between) {
@@ -106,6 +108,37 @@ test("V3: a truncated CSV has its header read again", async () => {
   device.put("in/a.csv", "b,a\ny,2\nz,3\n");
   await device.run("p");
   expect((await device.rows("t.out")).map(({ a, b }) => `${a}${b}`)).toEqual(["1x", "2y", "3z"]);
+});
+
+test("V3: a header that comes again further down, in another order, is followed", async () => {
+  const device = await deviceReading();
+  device.put("in/a.csv", "a,b\n1,2\nb,a,c\n4,3,5\n");
+  await device.run("p");
+  device.put("in/a.csv", "7,6,8\n", { append: true });
+  await device.run("p");
+  expect((await device.rows("t.out")).map(({ a, b, c }) => [a, b, c].join(""))).toEqual(["12", "345", "678"]);
+});
+
+test("followed files of local times each keep their place in the hour that repeats", async () => {
+  const device = await deviceReading({ timezone: "Europe/Berlin" });
+  for (const lines of [["time", "02:20", "02:50"], ["02:05"], ["02:35"]]) {
+    const text = lines.map((line) => (line === "time" ? "time\n" : `2027-10-31 ${line}\n`)).join("");
+    for (const name of ["a", "b"])
+      device.put(`in/${name}.csv`, name === "a" ? text : text.replaceAll("\n", "\r\n"), { append: true });
+    await device.run("p");
+  }
+  const times = (await device.column("t.out", "time")).map((time) => time.slice(11, 16));
+  expect(times.join(" ")).toBe("00:20 00:50 00:20 00:50 01:05 01:05 01:35 01:35");
+});
+
+test("a file that the disk failed to give is read by the next triggered run, though it has not changed", async () => {
+  const device = await startDevice({ mode: "daemon" });
+  const open = vi.spyOn(Content, "open").mockRejectedValueOnce(Object.assign(new Error("i/o error"), { code: "EIO" }));
+  onTestFinished(() => open.mockRestore());
+  device.put("in/a.csv", "n\n1\n");
+  device.define("p", { every: "100ms", steps: copying() });
+  await eventually("the row", async () => (await device.rows("t.out")).length > 0);
+  expect((await device.ledgerRuns()).map(({ status }) => status)).toEqual(["failed", "succeeded"]);
 });
 
 test("V4: types only widen, misfits are kept with a reason, and a column can appear later", async () => {

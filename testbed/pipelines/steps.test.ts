@@ -119,6 +119,16 @@ test.each([
   expect([rows.map(({ n }) => n), reasons.length]).toEqual([counts, rejected]);
 });
 
+test("open windows close as they are when their definition changes", async () => {
+  const windowed = (n) => ({ window: { every: "1h", values: { n } } });
+  const { device } = await through([windowed("count(*)")], "time,v\n2026-01-01 00:01,5\n2026-01-01 00:02,6\n");
+  device.define("p", copying({}, windowed("sum(v)")));
+  device.put("in/later.csv", "time,v\n2026-01-01 00:03,7\n2026-01-01 01:00,8\n");
+  await device.run("p");
+  await device.run("p");
+  expect(await device.column("t.out", "n")).toEqual(["2", "7"]);
+});
+
 describe("check", () => {
   test("quarantines by each rule, and records the counts in the ledger", async () => {
     const check = [
@@ -233,6 +243,20 @@ describe("read_http", () => {
     feed.push(4, 5);
     await device.run("feed");
     expect(await device.column("t.feed", "n")).toEqual(["1", "2", "3", "4", "5"]);
+  });
+
+  test("goes on after max_pages in the next run, or fails where the next run asks for another interval", async () => {
+    const url = await testSite().http((request, response) => {
+      const page = Number(new URL(request.url, url).searchParams.get("page"));
+      response.end(JSON.stringify(page < 3 ? [{ page }] : []));
+    });
+    const device = await startDevice();
+    const read_http = { url, page: { param: "page", first: 1 }, max_pages: 1 };
+    device.define("p", [{ read_http }, { write: "t.out" }]);
+    for (const _ of [1, 2]) await device.run("p");
+    expect(await device.column("t.out", "page")).toEqual(["1", "2"]);
+    device.define("q", [{ read_http: { ...read_http, query: { to: `\${interval.end}` } } }, { write: "t.q" }]);
+    expect((await device.run("q")).error.code).toBe("too_many_pages");
   });
 
   test("bounds a body, keeps to one server, and gives a long Retry-After to the queue", async () => {

@@ -41,6 +41,8 @@ export class Run {
       const sources = this.#stages.filter(({ plan }) => plan.from.length === 0);
       // With the lookups in, a join can stream its other side.
       for (const source of sources.filter(({ plan }) => plan.lookup)) await this.#drain(source);
+      // Later steps come first, so that each has begun before rows reach it.
+      for (const stage of this.#stages.toReversed()) await stage.guard(() => stage.step.begin?.());
       await this.#replay();
       for (const source of sources.filter(({ plan }) => !plan.lookup)) await this.#drain(source);
       await this.#commit({ problems: this.problems });

@@ -74,10 +74,20 @@ export class Content {
   /** Up to the size that the file had when it was opened. */
   async *from(offset: number): AsyncGenerator<Buffer> {
     let start = offset;
-    for await (const bytes of this.#stream(offset, chunkBytes)) {
-      this.#recent.push({ start, bytes });
-      start += bytes.length;
-      yield bytes;
+    const chunks = this.#stream(offset, chunkBytes);
+    try {
+      for (let next = await chunks.next(); !next.done; ) {
+        const bytes = next.value;
+        // The disk works on the next chunk while this one is parsed. An error waits for its turn.
+        const ahead = chunks.next();
+        ahead.catch(() => {});
+        this.#recent.push({ start, bytes });
+        start += bytes.length;
+        yield bytes;
+        next = await ahead;
+      }
+    } finally {
+      await chunks.return(undefined);
     }
   }
 

@@ -100,6 +100,7 @@ export class Attempt {
       protocol: node.protocol,
       trigger,
       interval,
+      usesInterval: plan.usesInterval,
       preview: false,
       reprocess,
       reset,
@@ -170,8 +171,9 @@ export class Attempt {
       for (const { step, body } of messages) await webhooks.enqueue(trx, name, `step:${step}`, body);
       if (status) await this.runs.ended(trx, this.job, this.#plan, status, error);
     };
-    const worthRecording =
-      files.length > 0 || error || didWork(last ? outcome.steps : tally.steps) || (last && trigger === "manual");
+    // The hub learns of a recovery from the ledger.
+    const isAwaited = last && (trigger === "manual" || (await this.runs.standingOf(name))?.failing);
+    const worthRecording = files.length > 0 || error || didWork(last ? outcome.steps : tally.steps) || isAwaited;
     try {
       if (worthRecording) await node.commit({ files, run: this.#record(tally, status, error), alongside });
       else await node.db.transaction().execute(alongside);

@@ -44,7 +44,7 @@ async function planByHand(runs: Runs, name: string, asked: Asked): Promise<{ pla
     );
   }
   if (!draft.usesInterval) return { plan: draft, interval: present };
-  const since = (await runs.standing()).find((row) => row.name === draft.name)?.scheduled_through ?? present.to;
+  const since = (await runs.standingOf(draft.name))?.scheduled_through ?? present.to;
   const interval = isGiven ? givenInterval(asked) : { from: Math.min(since, present.to), to: present.to };
   return { plan: await runs.library.plan(name, { params: asked.params, interval }, true), interval };
 }

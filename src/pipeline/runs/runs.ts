@@ -1,6 +1,7 @@
 import path from "node:path";
 import type { Fault } from "../../../protocol/fault.js";
 import { priorities } from "../../../protocol/names.js";
+import type { Webhooks } from "../../http/webhooks.js";
 import { type Job, JobQueue } from "../../jobs/queue.js";
 import { Worker } from "../../jobs/worker.js";
 import type { Node } from "../../node/module.js";
@@ -14,13 +15,15 @@ import { Quarantine } from "./quarantine.js";
 import type { RunRequest } from "./run-record.js";
 import { tablesOf } from "./schema.js";
 import { StepStates } from "./step-states.js";
-import { Webhooks } from "./webhooks.js";
+import { pipelineWebhooks } from "./webhooks.js";
 
 export interface RunSettings {
   concurrency: number;
   keep_runs: number;
   drain: number;
 }
+
+type Standing = { name: string; paused: number; scheduled_through: number; failing: string | null };
 
 const inChildProcess: Executor = async (...args) => (await import("../engine/fork.js")).inChildProcess(...args);
 
@@ -48,7 +51,7 @@ export class Runs {
     this.queue = new JobQueue(node.db, node.system);
     this.states = new StepStates(node);
     this.quarantine = new Quarantine(node);
-    this.webhooks = new Webhooks(node, this.library);
+    this.webhooks = pipelineWebhooks(node, this.library);
     this.scratch = path.join(node.dir, "work", "pipelines", "runs");
     this.worker = new Worker(this.queue, node.system.clock, {
       concurrency: settings.concurrency,
@@ -63,11 +66,15 @@ export class Runs {
     });
   }
 
-  standing(): Promise<{ name: string; paused: number; scheduled_through: number; failing: string | null }[]> {
+  standing(): Promise<Standing[]> {
     return tablesOf(this.node.db)
       .selectFrom("pipelines")
       .select(["name", "paused", "scheduled_through", "failing"])
       .execute();
+  }
+
+  async standingOf(name: string): Promise<Standing | undefined> {
+    return (await this.standing()).find((row) => row.name === name);
   }
 
   /** The interval of a run that has none of its own: empty, at the present. */

@@ -1,4 +1,5 @@
 import type { Kysely } from "kysely";
+import { createWebhookQueue } from "../../http/webhooks.js";
 import { createJobs } from "../../jobs/queue.js";
 import type { Migration, State } from "../../state/state.js";
 
@@ -24,8 +25,6 @@ type Tables = {
     rows: number;
     reason: string;
   };
-  /** Webhook calls that wait. `target` is `step:<id>` or a hook's name; the URL and secret are never stored. */
-  pipeline_messages: { seq: number; pipeline: string; target: string; body: string };
 };
 export type PipelineDb = Kysely<Tables>;
 export const tablesOf = (db: State): PipelineDb => db.withTables<Tables>();
@@ -69,11 +68,6 @@ export const migrations: Migration[] = [
       rows: "integer",
       reason: "text",
     });
-    await createTable(db, "pipeline_messages", ["seq"], {
-      seq: "bigint",
-      pipeline: "text",
-      target: "text",
-      body: "text",
-    });
+    await createWebhookQueue(db, "pipeline_messages");
   },
 ];

@@ -57,7 +57,7 @@ export async function pipelineStatuses(runs: Runs): Promise<PipelineStatus[]> {
       running: count("running"),
       dead_letters: count("failed"),
       quarantined_rows: rejects.reduce((sum, file) => sum + (file.pipeline === name ? file.rows : 0), 0),
-      webhooks_waiting: calls.reduce((sum, row) => sum + (row.pipeline === name ? row.count : 0), 0),
+      webhooks_waiting: calls.reduce((sum, row) => sum + (row.sender === name ? row.count : 0), 0),
       problems: [
         ...problems.map(describeProblem),
         ...(problems.length > 0 && good ? ["Its last good version still runs."] : []),

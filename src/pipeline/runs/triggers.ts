@@ -66,7 +66,7 @@ export class Triggers {
     const { lastTick } = await import("../../jobs/timetable.js");
     const { clock } = this.runs.node.system;
     const through = async (): Promise<number> =>
-      (await this.runs.standing()).find(({ name }) => name === plan.name)?.scheduled_through ?? clock.now();
+      (await this.runs.standingOf(plan.name))?.scheduled_through ?? clock.now();
     let seen = await through();
     let setBackTo = Infinity;
     while (!signal.aborted) {
@@ -91,7 +91,7 @@ export class Triggers {
     const { runs } = this;
     const { db, log } = runs.node;
     const fire = async (): Promise<Fired> => {
-      const paused = (await runs.standing()).some((row) => row.name === plan.name && row.paused);
+      const paused = (await runs.standingOf(plan.name))?.paused;
       const running = (await runs.queue.list({ name: plan.name, status: ["running"] })).length > 0;
       // A watcher's run may wait in the queue; a tick waits here, so that its interval can grow.
       if ((interval && (paused || running)) || (await runs.hasWaiting(db, plan.name))) return "later";

@@ -67,7 +67,7 @@ function findHeader({ records, filled, width, votes }: Sample, timeName: string 
 }
 
 /** Trimmed, and told apart as SQL needs: a repeated name gets a number, and an empty one stays empty. */
-function distinctNames(cells: string[]): string[] {
+export function distinctNames(cells: string[]): string[] {
   const taken = new Set<string>();
   return cells.map((cell) => {
     let name = cell.trim().normalize();

@@ -59,10 +59,11 @@ export class CsvRecords {
     return fields.every((bound, index) => index % 2 === 1 || bound < 0);
   }
 
-  startsWith(record: number, prefix: Uint8Array): boolean {
-    const start = Math.abs(this.#bounds[(this.firsts[record] as number) * 2] as number);
-    for (let at = 0; at < prefix.length; at++) if (this.bytes[start + at] !== prefix[at]) return false;
-    return true;
+  /** The length and first byte of a record's first field, as one number: a quick way to rule out a header. */
+  outline(record: number): number {
+    const field = (this.firsts[record] as number) * 2;
+    const start = Math.abs(this.#bounds[field] as number);
+    return ((this.#bounds[field + 1] as number) - start) * 256 + (this.bytes[start] as number);
   }
 
   text(record: number): string {
@@ -96,6 +97,8 @@ export class CsvRecords {
   #split(delimiter: number, last: boolean, limit: number): void {
     const { bytes, firsts, offsets, lines, padded } = this;
     const { length } = bytes;
+    const words = new DataView(bytes.buffer, bytes.byteOffset, length);
+    const delimiters = Math.imul(delimiter, 0x01010101);
     let bounds = this.#bounds;
     let filled = 0;
     let line = 0;
@@ -120,6 +123,15 @@ export class CsvRecords {
         }
       }
       const from = at;
+      // Four bytes at a time, up to the first that is the delimiter or below 0x0e, as line breaks are.
+      for (; at + 4 <= length; at += 4) {
+        const word = words.getInt32(at, true);
+        const other = word ^ delimiters;
+        const marks = (((other - 0x01010101) & ~other) | ((word - 0x0e0e0e0e) & ~word)) & 0x80808080;
+        if (marks === 0) continue;
+        at += (31 - Math.clz32(marks & -marks)) >> 3;
+        break;
+      }
       let byte = 0;
       for (; at < length; at++) {
         byte = bytes[at] as number;

@@ -1,6 +1,6 @@
 import { plural } from "../../text/format.js";
 import { batchOf } from "../batch.js";
-import { readHeader } from "./csv-header.js";
+import { distinctNames, readHeader } from "./csv-header.js";
 import { CsvRecords } from "./csv-split.js";
 import { badFile, type Format, type Piece } from "./format.js";
 
@@ -22,15 +22,23 @@ export const csv: Format = (all, last, position, options) => {
   const records = new CsvRecords(all.subarray(start), delimiter, last, Infinity, padded);
   if (last) refuseOpenQuote(records, position.line);
   const width = names.findLastIndex((name) => name !== "") + 1;
-  const firstName = Buffer.from(names[0] ?? "");
-  const repeats = (cell: string, index: number): boolean => cell.trim() === (names[index] ?? "");
+  const outlines = names.map((name) => Buffer.from(name)).map((name) => name.length * 256 + (name[0] ?? 0));
+  // An unnamed first column leaves the delimiter as the first byte.
+  if (names[0] === "") outlines.push(delimiter.charCodeAt(0));
+  let end = records.count;
   const rows: number[] = [];
   const lines: number[] = [];
   const broken: Piece["broken"] = [];
   for (let record = 0; record < records.count; record++) {
     if (records.isBlank(record)) continue;
-    // Loggers that restart, and files that were joined, repeat the header.
-    if (width > 1 && records.startsWith(record, firstName) && records.cells(record).every(repeats)) continue;
+    // Loggers that restart, and files that were joined, repeat the header. It may have a new order, or more columns.
+    const header = width > 1 && outlines.includes(records.outline(record)) && distinctNames(records.cells(record));
+    if (header && names.every((name) => name === "" || header.includes(name))) {
+      if (header.join() === names.join()) continue;
+      position.csv = { ...position.csv, names: header };
+      end = record + 1;
+      break;
+    }
     const line = position.line + (records.lines[record] as number) + 1;
     const count = records.width(record);
     if (records.misquoted.size > 0 && records.misquoted.has(record)) {
@@ -46,8 +54,8 @@ export const csv: Format = (all, last, position, options) => {
       lines.push(line);
     }
   }
-  position.line += records.lines.at(-1) as number;
-  const length = start + (records.offsets.at(-1) as number);
+  position.line += records.lines[end] as number;
+  const length = start + (records.offsets[end] as number);
   if (rows.length === 0) return { length, broken, passed };
   const columns = records.columns(rows, width).flatMap((column, index) => {
     const name = names[index] ?? "";

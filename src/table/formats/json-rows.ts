@@ -1,4 +1,4 @@
-import { isLosslessNumber, parse, stringify } from "lossless-json";
+import { isLosslessNumber, LosslessNumber, parse, stringify } from "lossless-json";
 import { batchOf } from "../batch.js";
 import { columnOf } from "../column.js";
 import type { RawBatch } from "../typing.js";
@@ -11,10 +11,23 @@ const maxCells = 8_000_000;
 export const isObject = (value: unknown): value is JsonObject =>
   typeof value === "object" && value !== null && !Array.isArray(value) && !isLosslessNumber(value);
 
+/** Python writes these bare, which JSON does not allow. Each passes the parser as a number that nobody writes. */
+const nonFinite = ["NaN", "Infinity", "-Infinity"];
+const standIn = "-0.0e-00000";
+
+function parseNonFinite(text: string): unknown {
+  const replaced = text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|NaN|-?Infinity/g, (token) =>
+    token.startsWith('"') ? token : standIn + nonFinite.indexOf(token),
+  );
+  return parse(replaced, null, (digits) =>
+    digits.startsWith(standIn) ? Number(nonFinite[Number(digits.at(-1))]) : new LosslessNumber(digits),
+  );
+}
+
 /** Numbers keep their digits. */
 export function parseExact(text: string): unknown {
   try {
-    return parse(text);
+    return /[:,[]\s*(NaN|-?Infinity)/.test(text) ? parseNonFinite(text) : parse(text);
   } catch (error) {
     throw error instanceof RangeError ? new SyntaxError("It is nested too deeply") : error;
   }

@@ -1,8 +1,14 @@
+import { isUtf8 } from "node:buffer";
 import { messageOf } from "../../../protocol/fault.js";
 import { batchOf } from "../batch.js";
 import { columnOf } from "../column.js";
 import type { Format, Piece, Position } from "./format.js";
 import { isObject, type JsonObject, parseExact, rawBatchOf } from "./json-rows.js";
+
+function utf8Of(latin1: string): string | undefined {
+  const bytes = Buffer.from(latin1, "latin1");
+  return isUtf8(bytes) ? bytes.toString() : undefined;
+}
 
 /** Reads each complete line that holds something. A line that `read` throws on is broken, and costs only itself. */
 function eachLine<Row>(
@@ -12,13 +18,17 @@ function eachLine<Row>(
   read: (text: string) => Row,
 ): Piece & { found: Row[] } {
   const length = last ? bytes.length : bytes.lastIndexOf(0x0a) + 1;
-  const texts = bytes.toString("utf8", 0, length).split(/\r?\n/);
+  const isSound = isUtf8(bytes.subarray(0, length));
+  const texts = bytes.toString(isSound ? "utf8" : "latin1", 0, length).split(/\r?\n/);
   if (texts.at(-1) === "") texts.pop();
   const [found, lines, broken] = [[] as Row[], [] as number[], [] as Piece["broken"]];
-  for (const text of texts) {
+  for (const raw of texts) {
     const line = ++position.line;
+    const decoded = isSound ? raw : utf8Of(raw);
+    const text = decoded ?? raw.replace(/[\x80-\xff]/g, (byte) => `\\x${byte.charCodeAt(0).toString(16)}`);
     if (text.trim() === "") continue;
     try {
+      if (decoded === undefined) throw new Error("it is not UTF-8; if the file is in another encoding, set `encoding`");
       found.push(read(text));
       lines.push(line);
     } catch (error) {

@@ -134,3 +134,25 @@ test("local times follow the clocks' changes", async () => {
     rejected: ["time: clocks in Europe/Berlin skip that time", "time: 2027-02-30 00:00:00 is not a time that exists"],
   });
 });
+
+test("a row that is a little out of order does not start the repeated hour's second pass", async () => {
+  const { rows } = await read("time\n2027-10-31 02:10:05\n2027-10-31 02:10:04\n", { timezone: "Europe/Berlin" });
+  expect(rows).toEqual([["2027-10-31T00:10:05Z"], ["2027-10-31T00:10:04Z"]]);
+});
+
+test("NaN and Infinity, as Python writes them in JSON, are numbers", async () => {
+  const text = '{"v": NaN, "s": "a: NaN \\" NaN"}\n{"v": -Infinity, "s": ""}\n{"v": 1.5, "s": ""}\n';
+  const { rows, types } = await read(text, {}, "ndjson");
+  expect([rows.flat(), types[0]]).toEqual([
+    ["NaN", 'a: NaN " NaN', "-Infinity", "", "1.5", ""],
+    ["v", "double"],
+  ]);
+});
+
+test("stray bytes in a log cost only their line", async () => {
+  const text = Buffer.concat([Buffer.from("é\nx"), Buffer.of(0xff), Buffer.from("\nü\n")]);
+  expect(await read(text, {}, "lines")).toMatchObject({
+    rows: [["é"], ["ü"]],
+    rejected: [expect.stringMatching(/^2: it is not UTF-8/)],
+  });
+});

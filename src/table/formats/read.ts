@@ -18,10 +18,11 @@ export interface Progress extends Piece {
   position: Position;
 }
 
+const isUtf16 = (bytes: Buffer): boolean => /^(fffe|feff)/.test(bytes.toString("hex", 0, 2));
+
 function notUtf8(bytes: Buffer, line: number): Error {
-  const utf16 = /^(fffe|feff)/.test(bytes.toString("hex", 0, 2));
   const at = bytes.toString().split("\ufffd", 1)[0]?.split("\n").length ?? 1;
-  const remedy = `Save it as UTF-8, or set \`encoding\`, such as ${utf16 ? "utf-16le" : "windows-1252"}.`;
+  const remedy = `Save it as UTF-8, or set \`encoding\`, such as ${isUtf16(bytes) ? "utf-16le" : "windows-1252"}.`;
   return badFile("bad_encoding", `Line ${line + at} is not UTF-8 text.`, remedy);
 }
 
@@ -39,6 +40,8 @@ export async function* readText(
   let position = { ...from };
   let rest: Buffer = Buffer.alloc(0);
   let closed = false;
+  // Logs pick up stray bytes, and there a line that has some costs only itself.
+  const isText = (bytes: Buffer): boolean => format === "lines" || format === "ndjson" || isUtf8(bytes);
 
   function cut(last: boolean): Progress | undefined {
     const next = { ...position };
@@ -49,13 +52,14 @@ export async function* readText(
       const reason = "it goes on from a last line that was read after the file had settled";
       piece = { length, broken: [{ line: position.line, text: rest.toString("utf8", 0, length).trimEnd(), reason }] };
     } else {
-      if (position.offset === 0 && !isUtf8(rest.subarray(0, rest.lastIndexOf(0x0a) + 1))) throw notUtf8(rest, 0);
+      if (position.offset === 0 && (isUtf16(rest) || !isText(rest.subarray(0, rest.lastIndexOf(0x0a) + 1))))
+        throw notUtf8(rest, 0);
       piece = formats[format](rest.subarray(mark), last, next, options);
     }
     closed = piece.closed ?? false;
     if (piece.length === 0) return undefined;
     const taken = rest.subarray(0, mark + piece.length);
-    if (!isUtf8(taken)) throw notUtf8(taken, position.line);
+    if (!isText(taken)) throw notUtf8(taken, position.line);
     next.offset += taken.length;
     next.unterminated = (format !== "json" && !isBreak(taken.at(-1))) || undefined;
     rest = rest.subarray(taken.length);
@@ -67,11 +71,13 @@ export async function* readText(
   let wanted = leastBytes;
   for await (const chunk of chunks) {
     // The newest chunk waits for the next, so that the last is cut knowing that it is, and a small file as a whole.
-    const isDue = rest.length >= wanted;
-    const piece = isDue ? cut(false) : undefined;
-    if (isDue) wanted = piece ? leastBytes : Math.min(maxRecordBytes, rest.length * 2);
-    if (piece) yield piece;
-    else if (rest.length > maxRecordBytes) {
+    while (rest.length >= wanted) {
+      const piece = cut(false);
+      wanted = piece ? leastBytes : Math.min(maxRecordBytes, rest.length * 2);
+      if (!piece) break;
+      yield piece;
+    }
+    if (rest.length > maxRecordBytes) {
       const message = `The record after line ${position.line} is longer than the limit of 16 MiB.`;
       throw badFile("long_record", message, "Look for a quote that never closes, or set the right `format`.");
     }

@@ -63,8 +63,10 @@ class FileReader implements Step {
         if (fault && run.trigger !== "manual" && !this.#settled(file)) this.#waiting.add(file.path);
         else if (fault) {
           const message = `${file.path}: ${fault.message}`;
-          bad[file.path] = { stamp, message: context.redact(message) };
-          context.problem(new Fault("bad_data", fault.code, message, fault.remedy));
+          // An error of the disk or the mount can pass while the file stays as it is.
+          if (fault.retryable) this.#waiting.add(file.path);
+          bad[file.path] = { stamp: fault.retryable ? "" : stamp, message: context.redact(message) };
+          context.problem(new Fault(fault.retryable ? fault.kind : "bad_data", fault.code, message, fault.remedy));
         }
       }
     }
@@ -95,6 +97,8 @@ class FileReader implements Step {
     try {
       for (;;) {
         const next = await batches.next().catch((error: unknown) => Fault.from(error));
+        // Rows of the piece may be half way into quarantine, so nothing of this run may commit.
+        if (next instanceof Fault && next.code === "disk_full") throw next;
         if (next instanceof Fault) return isAbsent(next.cause) ? undefined : next;
         if (next.done) return undefined;
         if (next.value === "checkpoint") await this.context.checkpoint();
@@ -159,7 +163,7 @@ class FileReader implements Step {
     let cursor = start;
     const complete = content.zipped || !this.context.keepsState || this.#settled(content.stat);
     const pieces = readText(content.from(start.offset), format, this.options, start, () => complete);
-    const spelling = { mark: start.mark, order: start.order };
+    const spelling = { mark: start.mark, order: start.order, reached: start.reached };
     for (let next = await pieces.next(); ; next = await pieces.next()) {
       if (next.done) {
         if (next.value) {

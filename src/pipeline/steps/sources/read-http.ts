@@ -76,10 +76,19 @@ class HttpReader implements Step {
       if (count > (before.taken ?? 0))
         context.covered(withoutQuery(url), before.page ?? before.since, place.page ?? place.since);
       if (next === undefined) return;
-      if (pages >= max_pages)
-        return context.log("warn", `Stopped at max_pages (${max_pages}); the next run goes on from there.`);
+      if (pages >= max_pages) return this.#stopShort(url);
       if (pages % checkpointPages === 0) await context.checkpoint();
     }
+  }
+
+  #stopShort(url: URL): void {
+    const { context, options } = this;
+    if (context.run.preview || (context.keepsState && !context.run.usesInterval)) {
+      context.log("warn", `Stopped at max_pages (${options.max_pages}); the next run goes on from there.`);
+      return;
+    }
+    const message = `${withoutQuery(url)} has more than ${options.max_pages} pages, and no later run would read the rest.`;
+    throw new Fault("too_large", "too_many_pages", message, "Raise `max_pages`, then `hubward runs retry` this run.");
   }
 
   #url({ page, since }: Place): URL {

@@ -59,19 +59,14 @@ class Window implements Step {
   ) {
     this.#width = BigInt(options.every) * 1000n;
     this.#late = context.run.trigger === "replay" && options.late === "quarantine" ? "append" : options.late;
-    const shape = JSON.stringify([options.every, options.by, Object.values(options.values)]);
-    if ((context.state.get("shape") ?? shape) !== shape) {
-      for (const key of context.state.keys().filter((other) => other.startsWith(prefix))) context.state.delete(key);
-      context.log(
-        "warn",
-        "Its definition has changed, so the windows that were open start again, without their earlier rows.",
-      );
-    }
-    context.state.set("shape", shape);
   }
 
   get holdsRows(): boolean {
     return this.#extra.size > 0;
+  }
+
+  begin(): Promise<void> {
+    return closeFormer(this.options, this.context);
   }
 
   async push(batch: Batch): Promise<void> {
@@ -176,6 +171,19 @@ class Window implements Step {
       );
     }
   }
+}
+
+/** Open windows cannot go on under another definition, so they close as they are. */
+async function closeFormer(options: Options, context: StepContext): Promise<void> {
+  const { state } = context;
+  const former = state.get<Options>("shape") ?? options;
+  const shapeOf = ({ every, by, values }: Options): string => JSON.stringify([every, by, Object.values(values)]);
+  if (shapeOf(former) !== shapeOf(options)) {
+    context.log("warn", "Its definition has changed, so the windows that were open have closed early.");
+    await new Window({ ...former, close_after_run: true }, await Grouping.of(former, context), context).end();
+    for (const key of state.keys().filter((other) => other.startsWith(prefix))) state.delete(key);
+  }
+  state.set("shape", options);
 }
 
 export async function open(options: Options, context: StepContext): Promise<Step> {
