@@ -2,7 +2,7 @@ import path from "node:path";
 import type { WritableFile } from "../../system/disk.js";
 import { Mutex } from "../../system/mutex.js";
 import type { System } from "../../system/system.js";
-import { recordOf, type Segment } from "./segment.js";
+import { lengthOf, recordOf, type Segment } from "./segment.js";
 
 interface OpenSegment extends Segment {
   file: WritableFile;
@@ -13,7 +13,7 @@ interface OpenSegment extends Segment {
 export class Log {
   readonly #mutex = new Mutex();
   #open?: OpenSegment;
-  #group?: { entries: Buffer[]; durable: Promise<void> };
+  #group?: { entries: Uint8Array[][]; durable: Promise<void> };
   #waitingBytes = 0;
   #number: number;
 
@@ -37,10 +37,10 @@ export class Log {
   }
 
   /** Resolves once the entry would survive a power cut. */
-  append(entry: Buffer): Promise<void> {
-    this.#waitingBytes += entry.length;
+  append(entry: Uint8Array[]): Promise<void> {
+    this.#waitingBytes += lengthOf(entry);
     if (!this.#group) {
-      const entries: Buffer[] = [];
+      const entries: Uint8Array[][] = [];
       this.#group = { entries, durable: this.#mutex.run(() => this.#write(entries)) };
     }
     this.#group.entries.push(entry);
@@ -52,15 +52,15 @@ export class Log {
     return this.#mutex.run(() => this.#seal(true));
   }
 
-  async #write(entries: Buffer[]): Promise<void> {
+  async #write(entries: Uint8Array[][]): Promise<void> {
     this.#group = undefined;
-    const length = entries.reduce((sum, entry) => sum + entry.length, 0);
+    const length = lengthOf(entries.flat());
     try {
       this.#open ??= await this.#create();
       const record = recordOf(this.#open.name, entries);
       await this.#open.file.write(...record);
       await this.#open.file.sync();
-      this.#open.size += (record[0]?.length ?? 0) + length;
+      this.#open.size += lengthOf(record);
     } catch (error) {
       // After a failed write or fsync, nothing is known of the file's end.
       await this.#seal(false);
@@ -88,7 +88,7 @@ export class Log {
     let { size } = this.#open;
     // The closing record only helps to tell damage from a torn write, and all else is durable, so neither may fail.
     if (inOrder) {
-      const [closing] = recordOf(name, []) as [Buffer];
+      const [closing] = recordOf(name, []) as [Uint8Array];
       size += closing.length;
       await file.write(closing).catch(() => {});
     }

@@ -23,11 +23,12 @@ export interface Segment {
 }
 
 const headerBytes = 16;
+const padding = new Uint8Array(8);
 const aligned = (length: number): number => Math.ceil(length / 8) * 8;
 const markOf = (name: string): Buffer => Buffer.from(name.slice(-20, -4), "hex");
 
 /** A JSON description with lengths in place of arrays, then the arrays, each at a multiple of 8 bytes. */
-export function encodeEntry(entry: Entry): Buffer {
+export function encodeEntry(entry: Entry): Uint8Array[] {
   const arrays: Uint8Array[] = [];
   const place = (array?: Uint8Array | Int32Array): number | undefined => {
     if (array) arrays.push(new Uint8Array(array.buffer, array.byteOffset, array.byteLength));
@@ -43,16 +44,14 @@ export function encodeEntry(entry: Entry): Buffer {
     })),
   }));
   const description = Buffer.from(JSON.stringify({ tables, key: entry.key }));
-  arrays.unshift(description);
-  const bytes = Buffer.alloc(arrays.reduce((sum, array) => sum + aligned(array.length), 8));
-  bytes.writeUInt32LE(description.length);
-  let at = 8;
-  for (const array of arrays) {
-    bytes.set(array, at);
-    at += aligned(array.length);
-  }
-  return bytes;
+  const length = Buffer.alloc(8);
+  length.writeUInt32LE(description.length);
+  return [length, description, ...arrays]
+    .flatMap((array) => [array, padding.subarray(0, aligned(array.length) - array.length)])
+    .filter((array) => array.length > 0);
 }
+
+export const lengthOf = (chunks: Uint8Array[]): number => chunks.reduce((sum, { length }) => sum + length, 0);
 
 function* decodeEntries(record: Buffer): Generator<Entry> {
   let at = 0;
@@ -76,18 +75,16 @@ function* decodeEntries(record: Buffer): Generator<Entry> {
   }
 }
 
-export function recordOf(segment: string, entries: Buffer[]): Buffer[] {
+export function recordOf(segment: string, entries: Uint8Array[][]): Uint8Array[] {
+  const parts = entries.flat();
+  // Large arrays are written from where they are, but a call takes only so many.
+  const body = parts.length > 500 ? [Buffer.concat(parts)] : parts;
   const header = Buffer.alloc(headerBytes);
   markOf(segment).copy(header);
-  header.writeUInt32LE(
-    entries.reduce((sum, entry) => sum + entry.length, 0),
-    8,
-  );
-  header.writeUInt32LE(
-    entries.reduce((sum, entry) => crc32(entry, sum), crc32(header.subarray(0, 12))),
-    12,
-  );
-  return [header, ...entries];
+  header.writeUInt32LE(lengthOf(body), 8);
+  const sum = body.reduce((sum, part) => crc32(part, sum), crc32(header.subarray(0, 12)));
+  header.writeUInt32LE(sum, 12);
+  return [header, ...body];
 }
 
 /** Every whole write in a segment, and how many bytes before its last good record are damaged. */

@@ -137,6 +137,7 @@ export class TextPage implements Page {
     const rows = new RowsBuilder("");
     for (const [index, { name, type, list, hex }] of this.fields.entries()) {
       const column = rows.column(name, list ? "text" : type === "numeric" ? this.#decimalFor(index) : type);
+      column.reserve(this.count);
       this.#each(index, adderOf(column, this.bytes, hex), (row, start, end) =>
         rows.column(name, "text").addBytes(row, this.bytes, start, end),
       );

@@ -10,6 +10,7 @@ const [tab, newline, carriageReturn, space, quotation, hash, comma, equals, back
   9, 10, 13, 32, 34, 35, 44, 61, 92,
 ];
 const [letterI, letterU] = [105, 117];
+const sampleRows = 32;
 const booleans = new Map([
   ...["t", "T", "true", "True", "TRUE"].map((word) => [word, 1] as const),
   ...["f", "F", "false", "False", "FALSE"].map((word) => [word, 0] as const),
@@ -42,6 +43,8 @@ class Parser {
   #at: number;
   #escaped = false;
   #place = 0;
+  /** Whether the key just read is spelled as the last one in its place was. */
+  #sameKey = false;
   #last?: Seen<Measurement>;
   #rows?: TimedRows;
   readonly #measurements = new Map<string, Measurement>();
@@ -68,7 +71,7 @@ class Parser {
           const rows = this.#line();
           if (!allUtf8 && !isUtf8(bytes.subarray(start, this.#at))) throw new Misfit("it is not UTF-8 text");
           this.options.onRow?.(rows, rows.count);
-          rows.count++;
+          if (++rows.count === sampleRows && this.#measurements.size === 1) this.#reserve(rows);
         } catch (error) {
           for (; counted < start; counted++) if (bytes[counted] === newline) line++;
           write.reject(line, error);
@@ -80,6 +83,11 @@ class Parser {
         }
       }
     }
+  }
+
+  /** The first lines tell about how many more there are. */
+  #reserve(rows: TimedRows): void {
+    rows.reserve(Math.min(20_000, Math.ceil((this.bytes.length / this.#at) * sampleRows * 1.05)));
   }
 
   #endOfLine(from: number): number {
@@ -154,17 +162,23 @@ class Parser {
     return this.bytes.toString("utf8", start, end).replace(escapes, "$1");
   }
 
-  #repeats(seen: Seen<unknown>, start: number, end: number): boolean {
+  /** Moves past a name and the mark that ends it, if they are next. */
+  #skipRepeat({ start, end }: Seen<unknown>): boolean {
     const { bytes } = this;
-    if (seen.end - seen.start !== end - start) return false;
-    for (let at = start, other = seen.start; at < end; ) if (bytes[at++] !== bytes[other++]) return false;
+    let at = this.#at;
+    if (at + end - start >= bytes.length) return false;
+    for (let other = start; other <= end; ) if (bytes[at++] !== bytes[other++]) return false;
+    this.#at = at;
     return true;
   }
 
   #measurement(): Measurement {
+    if (this.#last && this.#skipRepeat(this.#last)) {
+      this.#at--;
+      return this.#last.meaning;
+    }
     const start = this.#name(comma);
     const end = this.#at;
-    if (this.#last && this.#repeats(this.#last, start, end)) return this.#last.meaning;
     if (start === end) throw new Misfit("it has no measurement");
     if (this.#atEnd()) throw new Misfit("it has no fields");
     const name = this.options.table ?? this.#text(start, end);
@@ -176,7 +190,7 @@ class Parser {
 
   #column({ rows, places }: Measurement, start: number, end: number, type: Type, kind: string = type): ColumnBuilder {
     let seen = places[this.#place];
-    if (!seen || seen.kind !== kind || !this.#repeats(seen, start, end)) {
+    if (!seen || seen.kind !== kind || !this.#sameKey) {
       const name = this.#text(start, end);
       if (name === "time") throw new Misfit("a tag or field cannot be called time");
       seen = { start, end, kind, meaning: rows.column(name, type, kind) };
@@ -188,8 +202,12 @@ class Parser {
   }
 
   /** Moves past `key=`, and returns where the key began. */
-  #key(what: string): number {
-    const start = this.#name(equals);
+  #key({ places }: Measurement, what: string): number {
+    const start = this.#at;
+    const seen = places[this.#place];
+    this.#sameKey = seen !== undefined && this.#skipRepeat(seen);
+    if (this.#sameKey) return start;
+    this.#name(equals);
     if (start === this.#at) throw new Misfit(`a ${what} has no name`);
     if (this.bytes[this.#at] !== equals)
       throw new Misfit(`the ${what} ${quote(this.#text(start, this.#at))} has no value`);
@@ -199,7 +217,7 @@ class Parser {
 
   #tag(measurement: Measurement): void {
     this.#at++;
-    const key = this.#key("tag");
+    const key = this.#key(measurement, "tag");
     const column = this.#column(measurement, key, this.#at - 1, "text", "tag");
     const start = this.#name(equals);
     if (this.bytes[this.#at] === equals) throw new Misfit(`the tag ${quote(column.name)} has an = with no backslash`);
@@ -211,7 +229,7 @@ class Parser {
   #field(measurement: Measurement): void {
     const { bytes } = this;
     const row = measurement.rows.count;
-    const key = this.#key("field");
+    const key = this.#key(measurement, "field");
     const keyEnd = this.#at - 1;
     if (bytes[this.#at] === quotation) {
       this.#string(this.#column(measurement, key, keyEnd, "text"), row);

@@ -28,6 +28,11 @@ class Tokens {
     this.#view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   }
 
+  /** The bytes that have not been read. */
+  get left(): number {
+    return this.bytes.length - this.at;
+  }
+
   next(): Token {
     const view = this.#view;
     const byte = view.getUint8(this.#take(1));
@@ -113,6 +118,7 @@ class Tokens {
 function readTimes(tokens: Tokens, rows: TimedRows, count: number): void {
   let digits = -1;
   let microsEach = 0;
+  rows.column("time", "timestamp").reserve(count);
   for (let row = rows.count; row < rows.count + count; row++) {
     const token = tokens.next();
     const { number } = tokens;
@@ -139,7 +145,9 @@ function readValues(tokens: Tokens, rows: TimedRows, name: string, count: number
     if (!column || token !== last || token === "big") {
       const type = token === "big" && tokens.big >= 2n ** 63n ? "decimal(20,0)" : types[token];
       if (!type) throw new Misfit(`the column ${quote(name)} holds a MessagePack ${token}, not a single value`);
+      const isFirst = !column;
       column = rows.column(name, type);
+      if (isFirst && row === rows.count) column.reserve(count);
       last = token;
     }
     if (token === "double") column.addDouble(row, tokens.number);
@@ -163,6 +171,7 @@ function readColumns(tokens: Tokens, rows: TimedRows, write: Write): void {
     count ??= length;
     if (length !== count)
       throw new Misfit(`the column ${quote(name)} has ${length} values, and the first has ${count}`);
+    if (count > tokens.left) throw new Misfit("the body ends in the middle of a value");
     write.spend(count);
     if (name === "time") readTimes(tokens, rows, count);
     else readValues(tokens, rows, name, count);

@@ -72,6 +72,18 @@ function spreadFixed(pieces: Piece[], words: number, length: number): Int32Array
   return spread;
 }
 
+/** For pieces that leave out no row between them. */
+function joinBytes(pieces: Piece[], length: number): [Uint8Array, Int32Array] {
+  const offsets = new Int32Array(length + 1);
+  const parts = pieces.map(({ column, from, to, shift }) => {
+    const [ends, start] = [column.ends as Int32Array, startOf(column, from)];
+    const moved = (offsets[from + shift] as number) - start;
+    for (let index = from; index < to; index++) offsets[index + shift + 1] = (ends[index] as number) + moved;
+    return column.values.subarray(start, startOf(column, to));
+  });
+  return [Buffer.concat(parts), offsets];
+}
+
 function spreadBytes(pieces: Piece[], length: number): [Uint8Array, Int32Array] {
   const offsets = new Int32Array(length + 1);
   for (const piece of pieces) {
@@ -98,7 +110,10 @@ function spread(type: Type, pieces: Piece[], filled: Uint8Array): Column {
   const { length } = filled;
   const validity = new Validity(length);
   for (let row = filled.indexOf(0); row >= 0 && row < length; row++) if (!filled[row]) validity.clear(row);
-  if (widthOf(type) === 0) return validity.column(arrowType(type), ...spreadBytes(pieces, length));
+  if (widthOf(type) === 0) {
+    const isWhole = validity.nullCount === 0 && pieces.every(({ column }) => !column.rows);
+    return validity.column(arrowType(type), ...(isWhole ? joinBytes : spreadBytes)(pieces, length));
+  }
   const words = spreadFixed(pieces, widthOf(type) / 4, length);
   const lowWords = (): Int32Array => new Int32Array(length).map((_, row) => words[row * 2] as number);
   if (type === "boolean") return validity.column(arrowType(type), util.packBools(lowWords()));

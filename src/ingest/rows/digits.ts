@@ -5,10 +5,16 @@ const powersOfTen = Array.from({ length: 16 }, (_, power) => Number(`1e${power}`
 /** Digits with no sign, or NaN. The result is exact up to `Number.MAX_SAFE_INTEGER`. */
 export function digitsAt(bytes: Uint8Array, start: number, end: number): number {
   let value = start < end ? 0 : Number.NaN;
-  for (let at = start; at < end; at++) {
-    const digit = (bytes[at] as number) - 48;
-    if (digit < 0 || digit > 9) return Number.NaN;
-    value = value * 10 + digit;
+  // Nine digits at a time stay in integer arithmetic.
+  for (let at = start; at < end; ) {
+    const length = Math.min(9, end - at);
+    let part = 0;
+    for (const stop = at + length; at < stop; at++) {
+      const digit = (bytes[at] as number) - 48;
+      if (digit < 0 || digit > 9) return Number.NaN;
+      part = (part * 10 + digit) | 0;
+    }
+    value = value * (powersOfTen[length] as number) + part;
   }
   return value;
 }

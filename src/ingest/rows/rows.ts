@@ -25,8 +25,8 @@ export interface Rows {
 /** Zero for the types whose values vary in length. */
 export const widthOf = (type: Type): number => (type === "text" || type === "binary" ? 0 : isDecimal(type) ? 16 : 8);
 
-function doubled(old: Int32Array): Int32Array {
-  const grown = new Int32Array(old.length * 2);
+function lengthened(old: Int32Array, length: number): Int32Array {
+  const grown = new Int32Array(length);
   grown.set(old);
   return grown;
 }
@@ -36,11 +36,13 @@ export class ColumnBuilder {
   /** The last row that has a value. */
   last = -1;
   readonly #width: number;
-  #rows: Int32Array = new Int32Array(4);
+  /** How many values there is room for. */
+  #room = 4;
+  /** Unset until a row is passed over. */
+  #rows?: Int32Array;
   #ends: Int32Array = new Int32Array(4);
   #bytes = new Uint8Array(64);
   #view = new DataView(this.#bytes.buffer);
-  #size = 0;
 
   constructor(
     readonly name: string,
@@ -49,14 +51,25 @@ export class ColumnBuilder {
     this.#width = widthOf(type);
   }
 
+  /** Makes room for this many more values at once, which is far cheaper than growing by steps. */
+  reserve(more: number): void {
+    if (this.count + more <= this.#room) return;
+    const room = Math.max(this.count + more, this.#room * 2);
+    this.#room = room;
+    this.#rows &&= lengthened(this.#rows, room);
+    if (!this.#width) this.#ends = lengthened(this.#ends, room);
+    // Text is taken to go on as it began, within reason.
+    this.#resize(room * (this.#width || Math.min(16, Math.ceil(this.#size / this.count) + 1 || 8)));
+  }
+
   addDouble(row: number, value: number): void {
-    const at = this.#claim(row, 8);
+    const at = this.#claim(row) * 8;
     this.#view.setFloat64(at, value, true);
   }
 
   /** A whole number that a double holds exactly, for any type that counts: it spares making a bigint. */
   addWhole(row: number, value: number): void {
-    const at = this.#claim(row, this.#width);
+    const at = this.#claim(row) * this.#width;
     this.#view.setInt32(at, value | 0, true);
     this.#view.setInt32(at + 4, Math.floor(value / 2 ** 32), true);
     if (this.#width === 8) return;
@@ -65,7 +78,11 @@ export class ColumnBuilder {
   }
 
   addBytes(row: number, source: Uint8Array, start: number, end: number): void {
-    let at = this.#claim(row, end - start);
+    let at = this.#size;
+    const index = this.#claim(row);
+    const size = at + end - start;
+    if (size > this.#bytes.length) this.#resize(Math.max(size, this.#bytes.length * 2));
+    this.#ends[index] = size;
     const bytes = this.#bytes;
     if (end - start > 48) bytes.set(source.subarray(start, end), at);
     else for (let from = start; from < end; ) bytes[at++] = source[from++] as number;
@@ -76,7 +93,7 @@ export class ColumnBuilder {
     if (typeof value === "number") this.addDouble(row, value);
     else if (typeof value === "boolean") this.addWhole(row, Number(value));
     else if (typeof value === "bigint") {
-      const at = this.#claim(row, this.#width);
+      const at = this.#claim(row) * this.#width;
       this.#view.setBigInt64(at, value, true);
       if (this.#width === 16) this.#view.setBigInt64(at + 8, value >> 64n, true);
     } else {
@@ -88,37 +105,44 @@ export class ColumnBuilder {
   /** Takes back the last value. */
   undo(): void {
     this.count--;
-    this.last = this.#rows[this.count - 1] ?? -1;
-    this.#size = this.#width ? this.count * this.#width : (this.#ends[this.count - 1] ?? 0);
+    this.last = this.#rows?.[this.count - 1] ?? this.count - 1;
   }
 
   finish(rowCount: number): SparseColumn {
     const { name, type, count } = this;
     return {
       ...{ name, type, count },
-      rows: count === rowCount ? undefined : this.#rows.subarray(0, count),
+      rows: count === rowCount ? undefined : (this.#rows ?? this.#firstRows()).subarray(0, count),
       values: this.#bytes.subarray(0, this.#size),
       ends: this.#width ? undefined : this.#ends.subarray(0, count),
     };
   }
 
-  #claim(row: number, length: number): number {
-    const at = this.#size;
-    this.#size += length;
-    if (this.#size > this.#bytes.length) {
-      const bytes = new Uint8Array(Math.max(this.#size, this.#bytes.length * 2));
-      bytes.set(this.#bytes);
-      this.#bytes = bytes;
-      this.#view = new DataView(bytes.buffer);
-    }
-    if (this.count === this.#rows.length) {
-      this.#rows = doubled(this.#rows);
-      if (!this.#width) this.#ends = doubled(this.#ends);
-    }
-    if (!this.#width) this.#ends[this.count] = this.#size;
-    this.#rows[this.count++] = row;
+  get #size(): number {
+    return this.#width || this.count === 0 ? this.count * this.#width : (this.#ends[this.count - 1] as number);
+  }
+
+  /** Returns the new value's index. */
+  #claim(row: number): number {
+    if (this.count === this.#room) this.reserve(1);
+    if (row !== this.count) this.#rows ??= this.#firstRows();
+    if (this.#rows) this.#rows[this.count] = row;
     this.last = row;
-    return at;
+    return this.count++;
+  }
+
+  #firstRows(): Int32Array {
+    const rows = new Int32Array(this.#room);
+    for (let row = 0; row < this.count; row++) rows[row] = row;
+    return rows;
+  }
+
+  #resize(length: number): void {
+    if (length <= this.#bytes.length) return;
+    const bytes = new Uint8Array(length);
+    bytes.set(this.#bytes);
+    this.#bytes = bytes;
+    this.#view = new DataView(bytes.buffer);
   }
 }
 
@@ -143,6 +167,11 @@ export class RowsBuilder {
       this.#columns.set(key, column);
     }
     return column;
+  }
+
+  /** Makes room for more rows in each column that has been in all of them so far. */
+  reserve(more: number): void {
+    for (const column of this.#columns.values()) if (column.count >= this.count) column.reserve(more);
   }
 
   /** Takes back what was added from row `count` on. */
