@@ -86,6 +86,7 @@ export const liveWrites: Module<Node, typeof settings> = {
           lines: lines.map((line) => `Write buffer: ${line}`),
         };
       },
+      vitals: async () => ({ problems: problems().map(({ message }) => `Write buffer: ${message}`) }),
       doctor: async () => problems(),
       metrics: async () => [
         metric("buffered_bytes", "gauge", "Acknowledged writes that are not artifacts yet.", bufferedBytes()),

@@ -25,7 +25,8 @@ const median = (values: number[]): number => values.toSorted((a, b) => a - b)[va
 function* readings(rows: number): Generator<Record<string, (string | number)[]>> {
   const random = seeded(1);
   for (let first = 0; first < rows; first += batchRows) {
-    const column = <T>(value: (row: number) => T): T[] => Array.from({ length: batchRows }, (_, at) => value(first + at));
+    const column = <T>(value: (row: number) => T): T[] =>
+      Array.from({ length: batchRows }, (_, at) => value(first + at));
     yield {
       time: column((row) => Date.UTC(2026, 0, 1) + row),
       machine: column((row) => `pump-${row % 100}`),
@@ -37,15 +38,28 @@ function* readings(rows: number): Generator<Record<string, (string | number)[]>>
   }
 }
 
-function asLines({ time = [], machine = [], site = [], flow = [], pressure = [], rpm = [] }: Record<string, unknown[]>): Buffer {
+function asLines({
+  time = [],
+  machine = [],
+  site = [],
+  flow = [],
+  pressure = [],
+  rpm = [],
+}: Record<string, unknown[]>): Buffer {
   const fields = (row: number): string =>
     `flow=${Number(flow[row]).toFixed(3)},pressure=${Number(pressure[row]).toFixed(4)},rpm=${rpm[row]}i`;
-  return Buffer.from(time.map((ms, row) => `pumps,machine=${machine[row]},site=${site[row]} ${fields(row)} ${ms}000000\n`).join(""));
+  return Buffer.from(
+    time.map((ms, row) => `pumps,machine=${machine[row]},site=${site[row]} ${fields(row)} ${ms}000000\n`).join(""),
+  );
 }
 
 /** Posts every body until it is acknowledged. */
 async function postAll(url: string, bodies: Buffer[], token = ""): Promise<void> {
-  const options = { method: "POST", agent: new http.Agent({ keepAlive: true }), headers: { authorization: `Token ${token}` } };
+  const options = {
+    method: "POST",
+    agent: new http.Agent({ keepAlive: true }),
+    headers: { authorization: `Token ${token}` },
+  };
   const waiting = bodies.toReversed();
   async function client(): Promise<void> {
     for (let body = waiting.pop(); body; body = waiting.pop()) {

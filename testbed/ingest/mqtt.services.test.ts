@@ -62,19 +62,25 @@ test("V5, V7: each format is stored exactly, and what is unreadable is quarantin
   ]);
 });
 
-test("the session outlasts both ends, repeats no retained message, and drops a topic that was removed", async () => {
+test("the session outlasts both ends, repeats no retained message, and follows a change of topics", async () => {
   const { broker, spoke, publish, until, stored, rows } = await setUp([...values, { ...values[0], topic: "old" }]);
-  await publish([["v/a", "1"]], true);
+  await publish(
+    [
+      ["v/a", "1"],
+      ["new", "0"],
+    ],
+    true,
+  );
   await stored(1);
   await spoke.stop();
   await publish([["v/a", "2"]]);
-  await spoke.start({ "mqtt.plant.subscribe": values });
+  await spoke.start({ "mqtt.plant.subscribe": [...values, { ...values[0], topic: "new" }] });
   await until("a connection", ({ connected }) => connected);
   await publish([
     ["old", "9"],
     ["v/a", "3"],
   ]);
-  await stored(2);
+  await stored(3);
   await spoke.stop();
   await broker.restart();
   await spoke.start();
@@ -82,7 +88,7 @@ test("the session outlasts both ends, repeats no retained message, and drops a t
   await broker.restart();
   await publish([["v/a", "4"]]);
   await stored(1);
-  expect(await rows("SELECT value FROM d.v ORDER BY 1")).toEqual([["1"], ["2"], ["3"], ["4"]]);
+  expect(await rows("SELECT value FROM d.v ORDER BY 1")).toEqual([["0"], ["1"], ["2"], ["3"], ["4"]]);
   expect((await spoke.status()).mqtt[0].quarantined).toBe(0);
 });
 

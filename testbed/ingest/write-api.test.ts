@@ -189,6 +189,22 @@ test("V8, M3: a write that cannot be synced is refused, and one that cannot be f
   expect((await post("/write?db=d", "m v=1")).status).toBe(204);
 });
 
+test("a write whose sync failed is not found by the next start, so its retry is the only copy", async () => {
+  let broken = false;
+  const disk = failingDisk((operation, file) => broken && operation !== "remove" && /\.(wal|parquet)$/.test(file));
+  const { spoke, post, rows } = await pair({}, { disk });
+  await post("/write?db=d", "m v=1");
+  const { commit } = spoke.node;
+  spoke.node.commit = (output) => (broken ? Promise.reject(new Error("no space")) : commit(output));
+  broken = true;
+  expect((await post("/write?db=d", "m v=2")).status).toBe(503);
+  await spoke.stop();
+  broken = false;
+  await spoke.start();
+  await post("/write?db=d", "m v=2");
+  expect(await rows("SELECT v FROM d.m ORDER BY v")).toEqual([["1.0"], ["2.0"]]);
+});
+
 test("a full buffer answers 429 until it is flushed", async () => {
   const { spoke, post } = await pair({ "ingest.max_buffer": "1kB", "ingest.flush_size": "1kB" });
   const release = {};

@@ -12,6 +12,8 @@ export interface PostgresServer {
   sql(text: string): Promise<(string | null)[][]>;
   /** Stops it with no checkpoint, as a crash would, and starts it again. */
   crash(): Promise<void>;
+  stop(): Promise<void>;
+  start(): Promise<void>;
   /** The path of one of its programs. */
   tool(name: string): string;
 }
@@ -36,5 +38,5 @@ export async function startPostgres(site: Site): Promise<PostgresServer> {
   const args = ["-D", "data", ...[...settings, "max_replication_slots=50", "fsync=off"].flatMap((one) => ["-c", one])];
   const start = (): Promise<void> => server.start(tool("postgres"), args, () => sql("SELECT 1"));
   await start();
-  return { url, sql, tool, crash: () => server.stop().then(start) };
+  return { url, sql, tool, start, stop: () => server.stop(), crash: () => server.stop().then(start) };
 }

@@ -8,6 +8,8 @@ export interface Program {
   /** The packages that have it. */
   debian?: string;
   conda?: string;
+  /** More conda-forge packages for the same environment. */
+  condaExtras?: string[];
   /** Passes over a program of this name on the machine, such as a Python that lacks the package. */
   onlyOwn?: boolean;
 }
@@ -62,13 +64,23 @@ function installFromDebian(name: string): void {
 }
 
 /** The path of a program. A missing one is installed: from Debian when run as root, else from conda-forge. */
-export function findProgram({ name, debian, conda, onlyOwn }: Program): string {
+export function findProgram({ name, debian, conda, condaExtras = [], onlyOwn }: Program): string {
   const prefix = conda && path.join(os.homedir(), ".cache", "hubward", "services", conda);
   const find = (): string | undefined => lookFor(name, [...ownFolders(prefix), ...(onlyOwn ? [] : systemFolders())]);
   if (!find()) {
     if (debian && isRoot && lookFor("apt-get")) installFromDebian(debian);
     else if (conda && prefix && lookFor("micromamba")) {
-      run("micromamba", ["create", "--yes", "--prefix", prefix, "--override-channels", "-c", "conda-forge", conda]);
+      run("micromamba", [
+        "create",
+        "--yes",
+        "--prefix",
+        prefix,
+        "--override-channels",
+        "-c",
+        "conda-forge",
+        conda,
+        ...condaExtras,
+      ]);
     }
   }
   const found = find();

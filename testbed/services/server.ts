@@ -25,12 +25,16 @@ function listens(port: number): Promise<boolean> {
 export class Server {
   readonly folder = fs.mkdtempSync(path.join(os.tmpdir(), "hubward-server-"));
   child?: ChildProcess;
+  readonly #user?: typeof nobody;
 
+  /** `asCaller` is for a program in root's home, which no other user can enter. */
   constructor(
     site: Site,
     private readonly stopSignal: NodeJS.Signals = "SIGTERM",
+    asCaller = false,
   ) {
-    if (nobody) fs.chownSync(this.folder, nobody.uid, nobody.gid);
+    this.#user = asCaller ? undefined : nobody;
+    if (this.#user) fs.chownSync(this.folder, this.#user.uid, this.#user.gid);
     site.onClose(async () => {
       await this.stop();
       fs.rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
@@ -41,18 +45,18 @@ export class Server {
   put(name: string, content: string): string {
     const file = path.join(this.folder, name);
     fs.writeFileSync(file, content);
-    if (nobody) fs.chownSync(file, nobody.uid, nobody.gid);
+    if (this.#user) fs.chownSync(file, this.#user.uid, this.#user.gid);
     return file;
   }
 
   /** Runs one of the server's tools, as its user and in its folder. */
   async run(program: string, args: string[]): Promise<void> {
-    await promisify(execFile)(program, args, { ...nobody, cwd: this.folder });
+    await promisify(execFile)(program, args, { ...this.#user, cwd: this.folder });
   }
 
   /** Resolves once `ready` gives something truthy; a port is ready when it takes connections. */
   async start(program: string, args: string[], ready: number | (() => Promise<unknown>)): Promise<void> {
-    const child = spawn(program, args, { ...nobody, cwd: this.folder, stdio: ["ignore", "ignore", "pipe"] });
+    const child = spawn(program, args, { ...this.#user, cwd: this.folder, stdio: ["ignore", "ignore", "pipe"] });
     this.child = child;
     let log = "";
     child.stderr.on("data", (chunk) => {

@@ -2,6 +2,7 @@ import path from "node:path";
 import { Fault } from "../../../protocol/fault.js";
 import type { Node } from "../../node/module.js";
 import { workFolder } from "../../node/open.js";
+import { isShared } from "../../state/locks.js";
 import { Bell } from "../../system/clock.js";
 import { Mutex } from "../../system/mutex.js";
 import type { Rows } from "../rows/rows.js";
@@ -37,6 +38,7 @@ export class WriteBuffer {
   readonly #running: Promise<void>;
   /** The newest segment from before this start. Its keys are unknown until it is flushed. */
   readonly #inherited?: Segment;
+  #lastFlushed = "";
 
   private constructor(
     private readonly node: Node,
@@ -156,8 +158,9 @@ export class WriteBuffer {
         files,
         alongside: async (state) => {
           const trx = state.withTables<IngestTables>();
-          // Segments go in order, and the one before this is durably gone.
-          await trx.deleteFrom("ingest_flushed").execute();
+          // Segments go in order, and the one before this is durably gone. Other replicas' marks must stay.
+          const marks = trx.deleteFrom("ingest_flushed");
+          await (isShared(state) ? marks.where("segment", "=", this.#lastFlushed) : marks).execute();
           await trx.insertInto("ingest_flushed").values({ segment: name }).execute();
           await this.#keys.save(trx, keys);
         },
@@ -171,5 +174,6 @@ export class WriteBuffer {
     }
     await disk.remove(file);
     await disk.sync(this.#folder);
+    this.#lastFlushed = name;
   }
 }

@@ -1,4 +1,5 @@
 import { Fault } from "../../../protocol/fault.js";
+import { isShared } from "../../state/locks.js";
 import { inChunks } from "../../state/state.js";
 import type { IngestDb } from "../schema.js";
 import type { WriteKey } from "./segment.js";
@@ -53,6 +54,12 @@ export class Keys {
       if (known) return known.digest;
       await append();
       appended = true;
+      // A retry may reach another replica before this log is flushed. If this fails, the flush saves the key.
+      if (isShared(this.db))
+        await this.db
+          .transaction()
+          .execute((trx) => this.save(trx, [{ id, digest }]))
+          .catch(() => {});
       return digest;
     } finally {
       if (!appended) this.#inLog.delete(id);

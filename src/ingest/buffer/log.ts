@@ -2,7 +2,7 @@ import path from "node:path";
 import type { WritableFile } from "../../system/disk.js";
 import { Mutex } from "../../system/mutex.js";
 import type { System } from "../../system/system.js";
-import { lengthOf, recordOf, type Segment } from "./segment.js";
+import { encodeEntry, lengthOf, recordOf, type Segment } from "./segment.js";
 
 interface OpenSegment extends Segment {
   file: WritableFile;
@@ -57,9 +57,14 @@ export class Log {
     const length = lengthOf(entries.flat());
     try {
       this.#open ??= await this.#create();
-      const record = recordOf(this.#open.name, entries);
-      await this.#open.file.write(...record);
-      await this.#open.file.sync();
+      const { name, file } = this.#open;
+      const record = recordOf(name, entries);
+      await file.write(...record);
+      await file.sync().catch(async (error: unknown) => {
+        // The record may be on the disk all the same, where a restart would find it and a retry double it.
+        await file.write(...recordOf(name, [encodeEntry({ tables: [], revokes: true })])).catch(() => {});
+        throw error;
+      });
       this.#open.size += lengthOf(record);
     } catch (error) {
       // After a failed write or fsync, nothing is known of the file's end.

@@ -26,7 +26,13 @@ export class Names {
     await this.#mutex.run(async () => {
       const added = this.#newColumns(tables);
       await this.db.transaction().execute(async (trx) => {
-        for (const some of inChunks(added)) await trx.insertInto("ingest_columns").values(some).execute();
+        for (const some of inChunks(added)) {
+          await trx
+            .insertInto("ingest_columns")
+            .values(some)
+            .onConflict((conflict) => conflict.doNothing())
+            .execute();
+        }
       });
       this.#learn(added);
     });

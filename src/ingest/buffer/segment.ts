@@ -13,6 +13,8 @@ export interface WriteKey {
 export interface Entry {
   tables: Rows[];
   key?: WriteKey;
+  /** Takes back the record just before, whose sync failed and whose writers were refused. */
+  revokes?: true;
 }
 
 export interface Segment {
@@ -43,7 +45,7 @@ export function encodeEntry(entry: Entry): Uint8Array[] {
       ends: place(one.ends),
     })),
   }));
-  const description = Buffer.from(JSON.stringify({ tables, key: entry.key }));
+  const description = Buffer.from(JSON.stringify({ ...entry, tables }));
   const length = Buffer.alloc(8);
   length.writeUInt32LE(description.length);
   return [length, description, ...arrays]
@@ -91,14 +93,17 @@ export function recordOf(segment: string, entries: Uint8Array[][]): Uint8Array[]
 export function readSegment(name: string, bytes: Buffer): { entries: Entry[]; damagedBytes: number } {
   const mark = markOf(name);
   const entries: Entry[] = [];
-  let [goodEnd, damagedBytes] = [0, 0];
+  let [goodEnd, damagedBytes, countBefore] = [0, 0, 0];
   for (let at = bytes.indexOf(mark); at >= 0 && at + headerBytes <= bytes.length; ) {
     const end = at + headerBytes + bytes.readUInt32LE(at + 8);
     const record = bytes.subarray(at + headerBytes, end);
     const sum = crc32(bytes.subarray(at, at + 12));
     const good = end <= bytes.length && (record.length ? crc32(record, sum) : sum) === bytes.readUInt32LE(at + 12);
     if (good) {
-      for (const entry of decodeEntries(record)) entries.push(entry);
+      const own = [...decodeEntries(record)];
+      if (own[0]?.revokes) return { entries: at === goodEnd ? entries.slice(0, countBefore) : entries, damagedBytes };
+      countBefore = entries.length;
+      for (const entry of own) entries.push(entry);
       damagedBytes += at - goodEnd;
       goodEnd = end;
     }

@@ -7,7 +7,7 @@ import { columnsOf } from "../../table/batch.js";
 import { textReader } from "../../table/convert.js";
 import { TimeParser } from "../../table/time.js";
 import { Misfit } from "../../table/types.js";
-import { encodeEntry, readSegment, recordOf } from "../buffer/segment.js";
+import { encodeEntry, lengthOf, readSegment, recordOf } from "../buffer/segment.js";
 import { batchesOfSparse } from "../rows/batches.js";
 import { Write } from "../rows/write.js";
 import { readArrow } from "./arrow.js";
@@ -133,7 +133,7 @@ describe("line protocol", () => {
     const write = new Write("db", { max_tables: 1, max_columns: 1000 }, 0);
     const body = Array.from({ length: 20_000 }, (_, row) => `m f${row % 999}=${row}`).join("\n");
     readLineProtocol(Buffer.from(body), write, { unit: 1 });
-    expect(encodeEntry({ tables: write.finish() }).length).toBeLessThan(body.length * 3);
+    expect(lengthOf(encodeEntry({ tables: write.finish() }))).toBeLessThan(body.length * 3);
     const batches = [...batchesOfSparse(write.finish())];
     expect(batches.map((batch) => batch.numRows)).toEqual(Array(20).fill(1000));
     expect(batches[19].getChild("f19").get(0)).toBe(19_000);
@@ -156,6 +156,9 @@ describe("NDJSON", () => {
     ['{"time":"03/04/2026"}', {}, "time_format"],
     ['{"v":1}', { time: "ts" }, "has no ts"],
     ["[".repeat(100_000), {}, "too deeply"],
+    ['{"v":1,"__proto__":"x"}', {}, "__proto__"],
+    ['{"v":{"isLosslessNumber":true}}', {}, "isLosslessNumber"],
+    ['{"v":"\\ud800"}', {}, "half of"],
     ['[{"v":1},2]', {}, "not a JSON object"],
   ])("refuses a line whole (%#)", (line, options, reason) => {
     expect(json(line, options)).toEqual({ rows: [], bad: [{ line: 1, reason: expect.stringContaining(reason) }] });

@@ -36,12 +36,25 @@ function asMisfit<T>(work: () => T): T {
   try {
     return work();
   } catch (error) {
+    if (error instanceof Misfit) throw error;
     if (error instanceof RangeError) throw new Misfit("it is nested too deeply");
     throw new Misfit(`it is not JSON (${messageOf(error).slice(0, 100)})`);
   }
 }
 
+/** The library drops the first of these keys, and takes an object that has the second for a number. */
+function refuseMisreadKeys(text: string): void {
+  if (!/__proto__|isLosslessNumber|\\u00[4-7]/.test(text)) return;
+  asMisfit(() =>
+    JSON.parse(text, (key) => {
+      if (key === "__proto__" || key === "isLosslessNumber") throw new Misfit(`a key cannot be called ${key}`);
+    }),
+  );
+}
+
 function typed(value: unknown): [Type, NonNullable<Value>] {
+  // UTF-8 has no form for half of a surrogate pair.
+  if (typeof value === "string" && /\p{Surrogate}/u.test(value)) throw new Misfit("its text has half of a \\u pair");
   if (typeof value === "string") return ["text", value];
   if (typeof value === "boolean") return ["boolean", value];
   return isLosslessNumber(value) ? exactNumber(value.value) : ["text", asMisfit(() => stringify(value) ?? "")];
@@ -82,6 +95,7 @@ function addObject(object: unknown, rows: TimedRows, write: Write, { time, times
 /** Adds an object or a list of objects, whole or not at all. Lists and objects inside one stay JSON text. */
 export function readJson(text: string, write: Write, options: JsonOptions): void {
   const document = asMisfit(() => parse(text));
+  refuseMisreadKeys(text);
   const rows = write.table(options.table);
   const before = rows.count;
   try {

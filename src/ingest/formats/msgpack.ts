@@ -171,8 +171,8 @@ function readColumns(tokens: Tokens, rows: TimedRows, write: Write): void {
     count ??= length;
     if (length !== count)
       throw new Misfit(`the column ${quote(name)} has ${length} values, and the first has ${count}`);
-    if (count > tokens.left) throw new Misfit("the body ends in the middle of a value");
     write.spend(count);
+    if (count > tokens.left) throw new Misfit("the body ends in the middle of a value");
     if (name === "time") readTimes(tokens, rows, count);
     else readValues(tokens, rows, name, count);
   }

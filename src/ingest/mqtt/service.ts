@@ -1,4 +1,6 @@
 import type { Metric, Node, Service } from "../../node/module.js";
+import { onOneReplica } from "../../state/lease.js";
+import { isShared } from "../../state/locks.js";
 import { plural, printable } from "../../text/format.js";
 import type { WriteBuffer } from "../buffer/buffer.js";
 import type { Limits } from "../rows/write.js";
@@ -18,15 +20,32 @@ export function mqttService(
   buffer: () => Promise<WriteBuffer>,
 ): Service {
   const all = Object.entries(brokers).map(([name, settings]) => new Subscriber(name, settings, node, limits));
+  let standby = false;
   const metric = (name: string, type: Metric["type"], help: string, of: (one: Subscriber) => number): Metric => ({
     ...{ name: `hubward_mqtt_${name}`, type, help },
     samples: [{ value: all.reduce((sum, one) => sum + of(one), 0) }],
   });
   return {
     async run(signal) {
-      await Promise.all(all.map(async (one) => one.run(await buffer(), signal)));
+      // Two replicas would take the session from each other.
+      standby = isShared(node.db);
+      await onOneReplica(node, "mqtt", signal, async (lease) => {
+        standby = false;
+        try {
+          const ready = await buffer();
+          await Promise.all(all.map((one) => one.run(ready, lease.signal)));
+        } finally {
+          standby = isShared(node.db);
+        }
+      });
     },
+    vitals: async () => ({
+      problems: all.flatMap(({ name, problems }) =>
+        standby ? [] : problems.map(({ message }) => `MQTT ${name}: ${message}`),
+      ),
+    }),
     async status() {
+      if (standby) return { fields: { mqtt: [] }, lines: ["MQTT: left to another replica."] };
       const mqtt = all.map(({ name, connected, problems, totals }) => ({
         ...{ name, connected, ...totals },
         problems: problems.map(({ message }) => message),
@@ -35,7 +54,7 @@ export function mqttService(
     },
     doctor: async () => (await Promise.all(all.map((one) => one.doctor()))).flat(),
     metrics: async () => [
-      metric("disconnected", "gauge", "Brokers with no connection.", ({ connected }) => Number(!connected)),
+      metric("disconnected", "gauge", "Brokers with no connection.", ({ connected }) => Number(!connected && !standby)),
       metric("messages_total", "counter", "Messages stored.", ({ totals }) => totals.messages),
       metric("quarantined_total", "counter", "Messages that were unreadable.", ({ totals }) => totals.quarantined),
     ],

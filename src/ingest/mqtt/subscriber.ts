@@ -9,7 +9,9 @@ import type { Limits } from "../rows/write.js";
 import type { IngestTables } from "../schema.js";
 import { brokerFault, connect, subscribe } from "./connect.js";
 import { type Message, MessageReader } from "./messages.js";
+import { SessionTopics } from "./session-topics.js";
 import type { BrokerSettings } from "./settings.js";
+import { matchTopic } from "./topics.js";
 
 /** Past this much that is not yet durable, the socket is left unread. Each message counts a little for itself. */
 const maxWaitingBytes = 8 * 2 ** 20;
@@ -25,6 +27,7 @@ export class Subscriber {
   readonly totals = { messages: 0, quarantined: 0 };
   readonly #reader: MessageReader;
   readonly #clientId: string;
+  readonly #topics: SessionTopics;
 
   constructor(
     readonly name: string,
@@ -34,6 +37,7 @@ export class Subscriber {
   ) {
     this.#reader = new MessageReader(`mqtt.${name}`, settings.subscribe, limits);
     this.#clientId = settings.client_id ?? `hubward-${node.id}-${name}`;
+    this.#topics = new SessionTopics(node.db.withTables<IngestTables>(), `${settings.url} ${this.#clientId}`);
   }
 
   async run(buffer: WriteBuffer, signal: AbortSignal): Promise<void> {
@@ -74,6 +78,7 @@ export class Subscriber {
   /** One connection. Returns why it ended, unless `signal` ended it. */
   async #session(buffer: WriteBuffer, signal: AbortSignal): Promise<Fault | undefined> {
     const { clock } = this.node.system;
+    const oldTopics = await this.#topics.load();
     const over = new AbortController();
     const room = new Bell(clock);
     let [resumed, waitingBytes, acknowledged] = [false, 0, Promise.resolve()];
@@ -83,7 +88,8 @@ export class Subscriber {
       const payload = Buffer.from(packet.payload);
       const weight = payload.length + messageOverheadBytes;
       // Each subscribe makes the broker repeat its retained messages, and an empty message only clears one.
-      const wanted = payload.length > 0 && !(retain && resumed && !dup);
+      const repeated = retain && resumed && !dup && oldTopics.some((filter) => matchTopic(filter, topic));
+      const wanted = payload.length > 0 && !repeated;
       waitingBytes += weight;
       const stored = wanted ? this.#store({ topic, payload, now: Math.floor(clock.now()) }, buffer, over.signal) : true;
       // MQTT wants acknowledgements in the order of their messages.
@@ -107,8 +113,11 @@ export class Subscriber {
     });
     const { client, accepted, closed } = connection;
     const setUp = accepted.then(async () => {
-      await this.#dropOldTopics(client);
+      const topics = this.settings.subscribe.map(({ topic }) => topic);
+      // The broker remembers subscriptions that the settings no longer have.
+      for (const topic of oldTopics.filter((old) => !topics.includes(old))) await client.unsubscribeAsync(topic);
       this.problems = await subscribe(connection, this.settings);
+      if (JSON.stringify(topics.toSorted()) !== JSON.stringify(oldTopics.toSorted())) await this.#topics.save(topics);
       this.connected = !over.signal.aborted;
       for (const { message, remedy } of this.problems) this.node.log.warn({ broker: this.name, remedy }, message);
       return closed;
@@ -166,22 +175,5 @@ export class Subscriber {
       if (read && !(error instanceof Fault)) throw error;
       return { tables: [], rejected: this.#reader.reject(message, error) };
     }
-  }
-
-  /** The broker remembers subscriptions that the settings no longer have. */
-  async #dropOldTopics(client: MqttClient): Promise<void> {
-    const db = this.node.db.withTables<IngestTables>();
-    const session = `${this.settings.url} ${this.#clientId}`;
-    const rows = await db.selectFrom("mqtt_topics").select("topic").where("session", "=", session).execute();
-    const [before, wanted] = [rows, this.settings.subscribe].map((list) => list.map(({ topic }) => topic)) as [
-      string[],
-      string[],
-    ];
-    for (const topic of before.filter((old) => !wanted.includes(old))) {
-      await client.unsubscribeAsync(topic);
-      await db.deleteFrom("mqtt_topics").where("session", "=", session).where("topic", "=", topic).execute();
-    }
-    const added = wanted.filter((topic) => !before.includes(topic)).map((topic) => ({ session, topic }));
-    if (added.length > 0) await db.insertInto("mqtt_topics").values(added).execute();
   }
 }
