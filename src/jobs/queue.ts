@@ -1,4 +1,5 @@
 import { type Kysely, sql } from "kysely";
+import { atomically, isShared } from "../state/locks.js";
 import type { Migration, State } from "../state/state.js";
 import type { System } from "../system/system.js";
 
@@ -64,10 +65,15 @@ export class JobQueue {
   readonly #db: Kysely<Tables>;
 
   constructor(
-    db: State,
+    private readonly state: State,
     private readonly system: Pick<System, "clock" | "random">,
   ) {
-    this.#db = db.withTables<Tables>();
+    this.#db = state.withTables<Tables>();
+  }
+
+  /** Whether other processes take jobs from it too. */
+  get isShared(): boolean {
+    return isShared(this.state);
   }
 
   within(trx: State): JobQueue {
@@ -77,11 +83,13 @@ export class JobQueue {
   add(job: Pick<Job, "name" | "trigger" | "priority" | "request">): Promise<Job> {
     const fresh = { id: this.system.random(8).toString("hex"), status: "queued", attempt: 0, failures: 0 } as const;
     const seq = sql<number>`(select coalesce(max(seq), 0) + 1 from jobs)`;
-    return this.#db
-      .insertInto("jobs")
-      .values({ ...job, ...fresh, seq, created_at: this.system.clock.now() })
-      .returningAll()
-      .executeTakeFirstOrThrow();
+    return this.#alone((db) =>
+      db
+        .insertInto("jobs")
+        .values({ ...job, ...fresh, seq, created_at: this.system.clock.now() })
+        .returningAll()
+        .executeTakeFirstOrThrow(),
+    );
   }
 
   /** Takes the most urgent job that is due, or whose lease has run out. The claim and its lease are one write. */
@@ -103,14 +111,16 @@ export class JobQueue {
       .orderBy("priority")
       .orderBy("seq")
       .limit(1);
-    return this.#db
-      .updateTable("jobs")
-      .set((eb) => ({ status: "running", attempt: eb("attempt", "+", 1), started_at: now, due_at: now + leaseMs }))
-      .where("id", "=", next)
-      .where("status", "in", ["queued", "running"])
-      .where(isDue)
-      .returningAll()
-      .executeTakeFirst();
+    return this.#alone((db) =>
+      db
+        .updateTable("jobs")
+        .set((eb) => ({ status: "running", attempt: eb("attempt", "+", 1), started_at: now, due_at: now + leaseMs }))
+        .where("id", "=", next)
+        .where("status", "in", ["queued", "running"])
+        .where(isDue)
+        .returningAll()
+        .executeTakeFirst(),
+    );
   }
 
   /** These three change a job only for its current attempt, and say whether they did. */
@@ -118,7 +128,7 @@ export class JobQueue {
     return this.#change(job, { outcome, due_at: this.system.clock.now() + leaseMs });
   }
 
-  finish(job: Job, status: "succeeded" | "failed" | "cancelled", outcome: string): Promise<boolean> {
+  finish(job: Job, status: "succeeded" | "failed" | "cancelled", outcome: string | null): Promise<boolean> {
     return this.#change(job, { status, outcome, due_at: null, finished_at: this.system.clock.now() });
   }
 
@@ -172,6 +182,11 @@ export class JobQueue {
     const same = sql<boolean>`name = ${name} and status = ${status}`;
     const newest = this.#db.selectFrom("jobs").select("seq").where(same).orderBy("seq", "desc").limit(keep);
     await this.#db.deleteFrom("jobs").where(same).where("seq", "not in", newest).execute();
+  }
+
+  /** For a statement that reads other jobs, which on a shared state only a transaction keeps still. */
+  #alone<T>(work: (db: Kysely<Tables>) => Promise<T>): Promise<T> {
+    return atomically(this.state, (trx) => work(trx.withTables<Tables>()));
   }
 
   async #change({ id, attempt }: Job, change: Partial<Job>): Promise<boolean> {

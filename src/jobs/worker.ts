@@ -14,6 +14,9 @@ export interface WorkerOptions {
   onError(error: unknown): void;
 }
 
+/** What another replica does raises no event here, so a shared queue is looked at this often. */
+const pollMs = 1000;
+
 interface Active {
   job: Job;
   stop: AbortController;
@@ -49,7 +52,10 @@ export class Worker {
       const since = this.clock.now();
       await this.#fill();
       const due = await this.queue.nextDue(since).catch(this.options.onError);
-      await this.#bell.wait(Math.min(leaseMs, (due ?? Infinity) - this.clock.now()), signal);
+      await this.#bell.wait(
+        Math.min(this.queue.isShared ? pollMs : leaseMs, (due ?? Infinity) - this.clock.now()),
+        signal,
+      );
     }
     await this.close();
   }
@@ -67,6 +73,7 @@ export class Worker {
     const over = !this.#active.has(id) && job?.status !== "queued" && job?.status !== "running";
     if (over || this.#mode === "closed") this.#release(id);
     else this.wake();
+    if (job && this.queue.isShared) await this.#watch(job, ended);
     await ended;
   }
 
@@ -78,8 +85,11 @@ export class Worker {
     });
     active?.stop.abort("cancelled" satisfies StopReason);
     await active?.done;
+    const [elsewhere] = withdrawn || active ? [] : await this.queue.find(id);
+    // That attempt can no longer commit, and stops when it next renews its lease.
+    const fenced = elsewhere !== undefined && (await this.queue.finish(elsewhere, "cancelled", elsewhere.outcome));
     this.#release(id);
-    return withdrawn || active !== undefined;
+    return withdrawn || fenced || active !== undefined;
   }
 
   async close(): Promise<void> {
@@ -93,9 +103,21 @@ export class Worker {
     for (const id of [...this.#awaited.keys()]) this.#release(id);
   }
 
-  /** This process holds the directory, so whatever was running has died, and need not wait out its lease. */
+  /** Follows a job whose attempt another replica may make. */
+  async #watch({ id, status, attempt }: Job, ended: Promise<void>): Promise<void> {
+    const done = new AbortController();
+    void ended.then(() => done.abort());
+    for (await this.clock.sleep(pollMs, done.signal); !done.signal.aborted; ) {
+      const [job] = await this.queue.find(id);
+      if (status === "queued" && job?.status === "queued" && job.attempt === attempt) this.wake();
+      else if (job?.status !== "running" && !this.#active.has(id)) this.#release(id);
+      await this.clock.sleep(pollMs, done.signal);
+    }
+  }
+
+  /** Where this process alone has the queue, whatever was running has died, and need not wait out its lease. */
   async #recover(): Promise<void> {
-    if (this.#recovered) return;
+    if (this.#recovered || this.queue.isShared) return;
     for (const job of await this.queue.list({ status: ["running"] })) await this.queue.postpone(job, 0);
     this.#recovered = true;
   }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { duration } from "../config/units.js";
 import type { Module, Node } from "../node/module.js";
+import { onOneReplica } from "../state/lease.js";
 import { addPipelineRoutes } from "./runs/routes.js";
 import { Runs } from "./runs/runs.js";
 import { migrations } from "./runs/schema.js";
@@ -29,7 +30,10 @@ export function pipelines<N extends Node>(options: PipelineOptions<N> = {}): Mod
       addPipelineRoutes(runs);
       return {
         async run(signal) {
-          await Promise.all([runs.worker.run(signal), new Triggers(runs).run(signal), runs.webhooks.run(signal)]);
+          const triggering = onOneReplica(node, "schedules", signal, async (lease) => {
+            await Promise.all([new Triggers(runs, lease).run(), runs.webhooks.run(lease.signal)]);
+          });
+          await Promise.all([runs.worker.run(signal), triggering]);
         },
         async status() {
           const statuses = await pipelineStatuses(runs);

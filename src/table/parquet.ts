@@ -3,13 +3,21 @@ import { DataType, Table, tableFromIPC, tableToIPC } from "apache-arrow";
 import * as parquet from "parquet-wasm/node";
 import { Fault, messageOf } from "../../protocol/fault.js";
 import { type Batch, batchOf, columnsOf } from "./batch.js";
-import { columnOf, typeOf, valuesOf } from "./column.js";
+import { type Column, columnOf, typeOf, valuesOf } from "./column.js";
 
 // A row group is read whole, and wasm memory never shrinks.
 const maxRowGroupBytes = 512 * 2 ** 20;
 const rowGroupRows = 131_072;
 /** A column with more different values than fit here is both smaller and quicker to write without a dictionary. */
 const dictionaryBytes = 128 * 1024;
+
+/** Rising integers, such as IDs, are tiny as differences and slow in a dictionary. The first values decide. */
+function isCounter(column?: Column): boolean {
+  if (!column || !DataType.isInt(column.type) || column.length < 2) return false;
+  const { values } = column;
+  for (let row = 1; row < Math.min(column.length, 256); row++) if (values[row] <= values[row - 1]) return false;
+  return true;
+}
 
 /** Batches that share one schema, as the bytes of a Parquet file. */
 export function encodeParquet(batches: Batch[]): Uint8Array {
@@ -20,7 +28,7 @@ export function encodeParquet(batches: Batch[]): Uint8Array {
     .setDictionaryPageSizeLimit(dictionaryBytes)
     .setMaxRowGroupSize(rowGroupRows);
   for (const { name, type } of table.schema.fields) {
-    if (!DataType.isTimestamp(type)) continue;
+    if (!DataType.isTimestamp(type) && !isCounter(table.getChild(name)?.data[0])) continue;
     properties = properties
       .setColumnDictionaryEnabled(name, false)
       .setColumnEncoding(name, parquet.Encoding.DELTA_BINARY_PACKED);

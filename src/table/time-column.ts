@@ -1,4 +1,4 @@
-import type { Timestamp } from "apache-arrow";
+import { type Timestamp, TimeUnit } from "apache-arrow";
 import { type Batch, type Columns, columnsOf } from "./batch.js";
 import { arrowType, type Column, columnOf, readerOf, typeOf, valuesOf } from "./column.js";
 import { convertColumn, Reasons } from "./convert.js";
@@ -23,6 +23,8 @@ export function timeColumns(name: string, column: Column, times: TimeParser, rea
   if (isTemporal(type)) {
     const scale = type === "date" ? 86_400_000_000_000n : type === "timestamp" ? 1000n : 1n;
     const naive = times.zone && !(column.type as Timestamp).timezone ? times.zone : undefined;
+    if (!naive && type === "timestamp" && (column.type as Timestamp).unit === TimeUnit.MICROSECOND)
+      return [["time", column.clone(arrowType("timestamp"))]];
     const values = valuesOf(column) as (bigint | null)[];
     const nanosAt = (row: number): bigint | null => {
       const value = values[row] ?? null;

@@ -103,7 +103,7 @@ export class Runs {
       for (let next = this.#followers.shift(); next; next = this.#followers.shift()) {
         if (!paused.has((await this.queue.find(next))[0]?.name ?? "")) await this.worker.attempted(next);
       }
-      await this.webhooks.sendAll();
+      if (!this.queue.isShared) await this.webhooks.sendAll();
     }
     return job as Job;
   }

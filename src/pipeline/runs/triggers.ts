@@ -1,4 +1,5 @@
 import type { Timetable } from "../../jobs/timetable.js";
+import type { Lease } from "../../state/lease.js";
 import { Mutex } from "../../system/mutex.js";
 import type { Plan } from "../definition/plan.js";
 import type { Interval } from "../step.js";
@@ -22,9 +23,13 @@ export class Triggers {
   readonly #watched = new Map<string, { digest: string; stop: AbortController; done: Promise<unknown> }>();
   readonly #firing = new Mutex();
 
-  constructor(private readonly runs: Runs) {}
+  constructor(
+    private readonly runs: Runs,
+    private readonly lease: Lease,
+  ) {}
 
-  async run(signal: AbortSignal): Promise<void> {
+  async run(): Promise<void> {
+    const { signal } = this.lease;
     const { library, node } = this.runs;
     while (!signal.aborted) {
       await library.all().catch((error: unknown) => node.log.error({ err: error }, "cannot load pipelines"));
@@ -37,7 +42,7 @@ export class Triggers {
 
   async #watch(plans: Plan[]): Promise<void> {
     for (const [name, { digest, stop, done }] of this.#watched) {
-      if (plans.some((plan) => plan.name === name && plan.digest === digest)) continue;
+      if (!stop.signal.aborted && plans.some((plan) => plan.name === name && plan.digest === digest)) continue;
       stop.abort();
       await done;
       this.#watched.delete(name);
@@ -51,7 +56,10 @@ export class Triggers {
           .get(name)
           ?.watch(options, () => void this.#fire(plan, name.replace(/^on_/, "")), node, stop.signal);
       });
-      const failed = (error: unknown): void => node.log.error({ pipeline: plan.name, err: error }, "a trigger failed");
+      const failed = (error: unknown): void => {
+        node.log.error({ pipeline: plan.name, err: error }, "a trigger failed, and will start again");
+        stop.abort();
+      };
       const done = Promise.all(
         [this.#keepSchedule(plan, stop.signal), ...watchers].map((watcher) => watcher.catch(failed)),
       );
@@ -97,6 +105,7 @@ export class Triggers {
       if ((interval && (paused || running)) || (await runs.hasWaiting(db, plan.name))) return "later";
       if (await runs.isIdle(plan)) return "idle";
       await db.transaction().execute(async (trx) => {
+        await this.lease.fence(trx);
         await runs.add(trx, plan, trigger, { params: {}, interval: interval ?? runs.present() });
         if (interval)
           await tablesOf(trx)
