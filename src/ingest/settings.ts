@@ -8,7 +8,7 @@ export const ingestSettings = z
   .strictObject({
     /** Its default depends on the role. */
     flush_age: duration.optional(),
-    flush_size: within(1e3, 256e6, "1kB to 256MB").prefault("12MB"),
+    flush_size: within(1e3, 256e6, "1kB to 256MB").prefault("8MB"),
     max_buffer: within(1e3, Infinity, "1kB up").prefault("256MB"),
     max_body: within(1e3, 256e6, "1kB to 256MB").prefault("32MB"),
     max_tables: z.int().positive().default(1000),

@@ -22,10 +22,10 @@ class Tokens {
   /** The last token's value, its number of items, or the length of its bytes, which end at `at`. */
   number = 0;
   big = 0n;
-  readonly #view: DataView;
+  private readonly view: DataView;
 
   constructor(readonly bytes: Buffer) {
-    this.#view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+    this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   }
 
   /** The bytes that have not been read. */
@@ -34,26 +34,26 @@ class Tokens {
   }
 
   next(): Token {
-    const view = this.#view;
-    const byte = view.getUint8(this.#take(1));
-    if (byte < 0x80 || byte >= 0xe0) return this.#is("whole", (byte << 24) >> 24);
-    if (byte < 0xa0) return this.#is(byte < 0x90 ? "map" : "array", byte & 15);
-    if (byte < 0xc0) return this.#run("text", byte & 31);
-    if (byte === 0xcb) return this.#is("double", view.getFloat64(this.#take(8)));
-    if (byte === 0xcf || byte === 0xd3) return this.#long(byte === 0xd3);
-    if (byte >= 0xcc && byte <= 0xce) return this.#is("whole", this.#unsigned(byte - 0xcc));
+    const view = this.view;
+    const byte = view.getUint8(this.take(1));
+    if (byte < 0x80 || byte >= 0xe0) return this.is("whole", (byte << 24) >> 24);
+    if (byte < 0xa0) return this.is(byte < 0x90 ? "map" : "array", byte & 15);
+    if (byte < 0xc0) return this.run("text", byte & 31);
+    if (byte === 0xcb) return this.is("double", view.getFloat64(this.take(8)));
+    if (byte === 0xcf || byte === 0xd3) return this.long(byte === 0xd3);
+    if (byte >= 0xcc && byte <= 0xce) return this.is("whole", this.unsigned(byte - 0xcc));
     if (byte >= 0xd0 && byte <= 0xd2) {
       const unused = 32 - (8 << (byte - 0xd0));
-      return this.#is("whole", (this.#unsigned(byte - 0xd0) << unused) >> unused);
+      return this.is("whole", (this.unsigned(byte - 0xd0) << unused) >> unused);
     }
     if (byte === 0xc0) return "nil";
-    if (byte === 0xc2 || byte === 0xc3) return this.#is("boolean", byte & 1);
-    if (byte === 0xca) return this.#is("double", view.getFloat32(this.#take(4)));
-    if (byte >= 0xdc) return this.#is(byte < 0xde ? "array" : "map", this.#unsigned(1 + (byte & 1)));
-    if (byte >= 0xd9) return this.#run("text", this.#unsigned(byte - 0xd9));
-    if (byte >= 0xd4) return this.#run("extension", 1 + (1 << (byte - 0xd4)));
-    if (byte >= 0xc7) return this.#run("extension", 1 + this.#unsigned(byte - 0xc7));
-    if (byte >= 0xc4) return this.#run("binary", this.#unsigned(byte - 0xc4));
+    if (byte === 0xc2 || byte === 0xc3) return this.is("boolean", byte & 1);
+    if (byte === 0xca) return this.is("double", view.getFloat32(this.take(4)));
+    if (byte >= 0xdc) return this.is(byte < 0xde ? "array" : "map", this.unsigned(1 + (byte & 1)));
+    if (byte >= 0xd9) return this.run("text", this.unsigned(byte - 0xd9));
+    if (byte >= 0xd4) return this.run("extension", 1 + (1 << (byte - 0xd4)));
+    if (byte >= 0xc7) return this.run("extension", 1 + this.unsigned(byte - 0xc7));
+    if (byte >= 0xc4) return this.run("binary", this.unsigned(byte - 0xc4));
     throw new Misfit("the body is not MessagePack");
   }
 
@@ -83,31 +83,31 @@ class Tokens {
     }
   }
 
-  #take(length: number): number {
+  private take(length: number): number {
     this.at += length;
     if (this.at > this.bytes.length) throw new Misfit("the body ends in the middle of a value");
     return this.at - length;
   }
 
-  #is(token: Token, number: number): Token {
+  private is(token: Token, number: number): Token {
     this.number = number;
     return token;
   }
 
-  #run(token: Token, length: number): Token {
-    this.#take(length);
-    return this.#is(token, length);
+  private run(token: Token, length: number): Token {
+    this.take(length);
+    return this.is(token, length);
   }
 
   /** Of 1, 2 or 4 bytes. */
-  #unsigned(power: number): number {
-    const at = this.#take(1 << power);
-    return power === 0 ? this.#view.getUint8(at) : power === 1 ? this.#view.getUint16(at) : this.#view.getUint32(at);
+  private unsigned(power: number): number {
+    const at = this.take(1 << power);
+    return power === 0 ? this.view.getUint8(at) : power === 1 ? this.view.getUint16(at) : this.view.getUint32(at);
   }
 
-  #long(signed: boolean): Token {
-    const view = this.#view;
-    const at = this.#take(8);
+  private long(signed: boolean): Token {
+    const view = this.view;
+    const at = this.take(8);
     this.number = (signed ? view.getInt32(at) : view.getUint32(at)) * 2 ** 32 + view.getUint32(at + 4);
     if (Number.isSafeInteger(this.number)) return "whole";
     this.big = signed ? view.getBigInt64(at) : view.getBigUint64(at);

@@ -31,59 +31,60 @@ function lengthened(old: Int32Array, length: number): Int32Array {
   return grown;
 }
 
+/** Every value passes through here, so its members are `private`, which is quicker than `#private`. */
 export class ColumnBuilder {
   count = 0;
   /** The last row that has a value. */
   last = -1;
-  readonly #width: number;
+  private readonly width: number;
   /** How many values there is room for. */
-  #room = 4;
+  private room = 4;
   /** Unset until a row is passed over. */
-  #rows?: Int32Array;
-  #ends: Int32Array = new Int32Array(4);
-  #bytes = new Uint8Array(64);
-  #view = new DataView(this.#bytes.buffer);
+  private rows?: Int32Array;
+  private ends: Int32Array = new Int32Array(4);
+  private bytes = new Uint8Array(64);
+  private view = new DataView(this.bytes.buffer);
 
   constructor(
     readonly name: string,
     readonly type: Type,
   ) {
-    this.#width = widthOf(type);
+    this.width = widthOf(type);
   }
 
   /** Makes room for this many more values at once, which is far cheaper than growing by steps. */
   reserve(more: number): void {
-    if (this.count + more <= this.#room) return;
-    const room = Math.max(this.count + more, this.#room * 2);
-    this.#room = room;
-    this.#rows &&= lengthened(this.#rows, room);
-    if (!this.#width) this.#ends = lengthened(this.#ends, room);
+    if (this.count + more <= this.room) return;
+    const room = Math.max(this.count + more, this.room * 2);
+    this.room = room;
+    this.rows &&= lengthened(this.rows, room);
+    if (!this.width) this.ends = lengthened(this.ends, room);
     // Text is taken to go on as it began, within reason.
-    this.#resize(room * (this.#width || Math.min(16, Math.ceil(this.#size / this.count) + 1 || 8)));
+    this.resize(room * (this.width || Math.min(16, Math.ceil(this.size / this.count) + 1 || 8)));
   }
 
   addDouble(row: number, value: number): void {
-    const at = this.#claim(row) * 8;
-    this.#view.setFloat64(at, value, true);
+    const at = this.claim(row) * 8;
+    this.view.setFloat64(at, value, true);
   }
 
   /** A whole number that a double holds exactly, for any type that counts: it spares making a bigint. */
   addWhole(row: number, value: number): void {
-    const at = this.#claim(row) * this.#width;
-    this.#view.setInt32(at, value | 0, true);
-    this.#view.setInt32(at + 4, Math.floor(value / 2 ** 32), true);
-    if (this.#width === 8) return;
-    this.#view.setInt32(at + 8, value < 0 ? -1 : 0);
-    this.#view.setInt32(at + 12, value < 0 ? -1 : 0);
+    const at = this.claim(row) * this.width;
+    this.view.setInt32(at, value | 0, true);
+    this.view.setInt32(at + 4, Math.floor(value / 2 ** 32), true);
+    if (this.width === 8) return;
+    this.view.setInt32(at + 8, value < 0 ? -1 : 0);
+    this.view.setInt32(at + 12, value < 0 ? -1 : 0);
   }
 
   addBytes(row: number, source: Uint8Array, start: number, end: number): void {
-    let at = this.#size;
-    const index = this.#claim(row);
+    let at = this.size;
+    const index = this.claim(row);
     const size = at + end - start;
-    if (size > this.#bytes.length) this.#resize(Math.max(size, this.#bytes.length * 2));
-    this.#ends[index] = size;
-    const bytes = this.#bytes;
+    if (size > this.bytes.length) this.resize(Math.max(size, this.bytes.length * 2));
+    this.ends[index] = size;
+    const bytes = this.bytes;
     if (end - start > 48) bytes.set(source.subarray(start, end), at);
     else for (let from = start; from < end; ) bytes[at++] = source[from++] as number;
   }
@@ -93,9 +94,9 @@ export class ColumnBuilder {
     if (typeof value === "number") this.addDouble(row, value);
     else if (typeof value === "boolean") this.addWhole(row, Number(value));
     else if (typeof value === "bigint") {
-      const at = this.#claim(row) * this.#width;
-      this.#view.setBigInt64(at, value, true);
-      if (this.#width === 16) this.#view.setBigInt64(at + 8, value >> 64n, true);
+      const at = this.claim(row) * this.width;
+      this.view.setBigInt64(at, value, true);
+      if (this.width === 16) this.view.setBigInt64(at + 8, value >> 64n, true);
     } else {
       const bytes = typeof value === "string" ? Buffer.from(value) : value;
       this.addBytes(row, bytes, 0, bytes.length);
@@ -105,44 +106,44 @@ export class ColumnBuilder {
   /** Takes back the last value. */
   undo(): void {
     this.count--;
-    this.last = this.#rows?.[this.count - 1] ?? this.count - 1;
+    this.last = this.rows?.[this.count - 1] ?? this.count - 1;
   }
 
   finish(rowCount: number): SparseColumn {
     const { name, type, count } = this;
     return {
       ...{ name, type, count },
-      rows: count === rowCount ? undefined : (this.#rows ?? this.#firstRows()).subarray(0, count),
-      values: this.#bytes.subarray(0, this.#size),
-      ends: this.#width ? undefined : this.#ends.subarray(0, count),
+      rows: count === rowCount ? undefined : (this.rows ?? this.firstRows()).subarray(0, count),
+      values: this.bytes.subarray(0, this.size),
+      ends: this.width ? undefined : this.ends.subarray(0, count),
     };
   }
 
-  get #size(): number {
-    return this.#width || this.count === 0 ? this.count * this.#width : (this.#ends[this.count - 1] as number);
+  private get size(): number {
+    return this.width || this.count === 0 ? this.count * this.width : (this.ends[this.count - 1] as number);
   }
 
   /** Returns the new value's index. */
-  #claim(row: number): number {
-    if (this.count === this.#room) this.reserve(1);
-    if (row !== this.count) this.#rows ??= this.#firstRows();
-    if (this.#rows) this.#rows[this.count] = row;
+  private claim(row: number): number {
+    if (this.count === this.room) this.reserve(1);
+    if (row !== this.count) this.rows ??= this.firstRows();
+    if (this.rows) this.rows[this.count] = row;
     this.last = row;
     return this.count++;
   }
 
-  #firstRows(): Int32Array {
-    const rows = new Int32Array(this.#room);
+  private firstRows(): Int32Array {
+    const rows = new Int32Array(this.room);
     for (let row = 0; row < this.count; row++) rows[row] = row;
     return rows;
   }
 
-  #resize(length: number): void {
-    if (length <= this.#bytes.length) return;
+  private resize(length: number): void {
+    if (length <= this.bytes.length) return;
     const bytes = new Uint8Array(length);
-    bytes.set(this.#bytes);
-    this.#bytes = bytes;
-    this.#view = new DataView(bytes.buffer);
+    bytes.set(this.bytes);
+    this.bytes = bytes;
+    this.view = new DataView(bytes.buffer);
   }
 }
 

@@ -10,6 +10,8 @@ process.on("message", ({ job, input }: { job: keyof Jobs; input: never }) => {
     reply = { fault: faultOf(error).toJSON() };
   }
   process.send?.(reply, () => {});
+  // V8 lets dead buffers pile up to 64 MB before it looks at them.
+  if (process.memoryUsage().arrayBuffers > 24e6) globalThis.gc?.();
 });
 
 // A signal to the whole group is left to the daemon. This process ends when its channel closes.

@@ -69,7 +69,7 @@ export class Worker {
   #start(): Running {
     const child = fork(program, {
       serialization: "advanced",
-      execArgv: ["--max-semi-space-size=2", "--max-old-space-size=512"],
+      execArgv: ["--max-semi-space-size=2", "--max-old-space-size=512", "--expose-gc"],
       env: {},
       stdio: ["ignore", "ignore", "inherit", "ipc"],
     });
