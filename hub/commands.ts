@@ -6,6 +6,7 @@ import { realSystem } from "../src/system/system.js";
 import { addImportCommands } from "./courier/commands.js";
 import { addDeployCommands } from "./deploy/commands.js";
 import { addEngineCommands } from "./engine/commands.js";
+import { addForkCommands } from "./heal/commands.js";
 import { addSpokesCommands } from "./registry/commands.js";
 import { addKeyCommands } from "./registry/key-commands.js";
 
@@ -31,6 +32,7 @@ export function addHubCommands(program: Command, init: Command): void {
     );
   addSpokesCommands(program);
   addKeyCommands(program);
+  addForkCommands(program);
   addImportCommands(program);
   addEngineCommands(program);
   addDeployCommands(program);

@@ -1,17 +1,22 @@
 import { fingerprint } from "../protocol/crypto.js";
 import type { Metric, Module } from "../src/node/module.js";
-import { type Cell, formatBytes, formatDuration, table } from "../src/text/format.js";
-import { verifyArtifacts, verifyLedgers } from "./ledger/verify.js";
+import { type Cell, formatBytes, formatDuration, printable, table } from "../src/text/format.js";
+import { verifyLedgers } from "./ledger/verify.js";
 import type { HubNode } from "./node.js";
 import { fleetOf, type SpokeView } from "./registry/module.js";
 
 const noticeableSkewMs = 60_000;
+
+/** A route as people say it. */
+export const routeName = (route = ""): string => route.replace(/:.*/, "").replace("bundle", "drive");
 
 function rowOf(spoke: SpokeView, now: number): Cell[] {
   const { last_seen_at: seen, clock_skew_ms: skew = 0 } = spoke;
   const notes = [
     !spoke.enabled && "disabled",
     spoke.secret_pending && "new secret not taken yet",
+    spoke.forks > 0 && `${spoke.cloned ? "two devices share this ID" : "ledger forked"} (see \`hubward forks list\`)`,
+    spoke.rereads > 0 && "some source rows were read twice",
     spoke.conflicts > 0 && `${spoke.conflicts} in conflict`,
     spoke.lost > 0 && `${spoke.lost} lost`,
     spoke.lost_entries > 0 && `${spoke.lost_entries} ledger entries lost`,
@@ -21,7 +26,7 @@ function rowOf(spoke: SpokeView, now: number): Cell[] {
   ];
   return [
     spoke.spoke_id,
-    seen ? `${formatDuration(now - Date.parse(seen))} ago, by ${spoke.last_route?.replace(/:.*/, "")}` : "never",
+    seen ? `${formatDuration(now - Date.parse(seen))} ago, by ${routeName(spoke.last_route)}` : "never",
     spoke.declared,
     spoke.held,
     spoke.missing,
@@ -42,9 +47,23 @@ export const fleet: Module<HubNode> = {
       const { signing } = await node.keys.newest();
       const header = ["spoke", "last contact", "declared", "held", "missing", "size", "notes"];
       const rows = spokes.map((spoke) => rowOf(spoke, node.system.clock.now()));
+      const holders = node.tables.selectFrom("holdings").select("spoke_id").where("spoke_id", "!=", node.id);
+      const removed = await holders
+        .where("spoke_id", "not in", node.tables.selectFrom("spokes").select("id"))
+        .execute();
+      const removed_spokes = removed.map(({ spoke_id }) => spoke_id);
       return {
-        fields: { hub_id: node.id, key_fingerprint: fingerprint(signing.publicKey), spokes },
-        lines: [table(header, rows, "No spokes yet. Add one with `hubward spokes add ID`.")],
+        fields: { removed_spokes, hub_id: node.id, key_fingerprint: fingerprint(signing.publicKey), spokes },
+        lines: [
+          table(header, rows, "No spokes yet. Add one with `hubward spokes add ID`."),
+          ...(removed.length > 0
+            ? [
+                printable(
+                  `Removed, with files still here: ${removed_spokes.slice(0, 10).join(", ")}${removed.length > 10 ? ", …" : ""}`,
+                ),
+              ]
+            : []),
+        ],
       };
     },
 
@@ -66,12 +85,9 @@ export const fleet: Module<HubNode> = {
       ];
     },
 
-    async verify(report) {
-      const [ledgers, artifacts] = [await verifyLedgers(node), await verifyArtifacts(node, report)];
-      return {
-        checked: { ledger_entries: ledgers.count, artifacts: artifacts.count },
-        problems: [...ledgers.problems, ...artifacts.problems],
-      };
+    async verify() {
+      const { count, problems } = await verifyLedgers(node);
+      return { checked: { ledger_entries: count }, problems };
     },
   }),
 };

@@ -1,12 +1,23 @@
+import fs from "node:fs";
+import path from "node:path";
 import nacl from "tweetnacl";
 import { z } from "zod";
 import { keyText, SigningKey } from "../protocol/crypto.js";
 import { Fault, parseOr } from "../protocol/fault.js";
 import { tagOf } from "../protocol/notices.js";
 import type { BaseNode } from "../src/node/module.js";
+import { workFolder } from "../src/node/open.js";
+import { writeDurably } from "../src/system/disk.js";
 import type { HubDb } from "./schema.js";
 
 export const masterKeyName = "master_key";
+
+/** Going on would make new keys, which no spoke trusts. */
+function lostState(): Fault {
+  const remedy =
+    "Run `hubward restore` into a new directory, copy this one's data/ over that one's, and run `hubward verify --repair`.";
+  return new Fault("integrity", "lost_state", "The hub's state is empty, and it has had keys and spokes.", remedy);
+}
 
 function wrongKey(problem: string): Fault {
   const remedy = "Supply the master_key that `init hub` wrote to secrets.yaml.";
@@ -66,7 +77,12 @@ export class HubKeys {
   /** Opens the keys, making them on first use. */
   static async open(node: BaseNode, db: HubDb): Promise<HubKeys> {
     const keys = new HubKeys(node, db);
-    if ((await keys.all()).length === 0) await keys.#add(1);
+    const mark = path.join(workFolder(node.dir), "has-keys");
+    if ((await keys.all()).length === 0) {
+      if (fs.existsSync(mark)) throw lostState();
+      await keys.#add(1);
+    }
+    if (!fs.existsSync(mark)) await writeDurably(node.system.disk, mark, "");
     return keys;
   }
 

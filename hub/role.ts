@@ -1,11 +1,12 @@
 import { ingestModules } from "../src/ingest/modules.js";
 import type { Output, Role } from "../src/node/module.js";
+import { bytesOf } from "../src/node/storage.js";
 import { consoleModules } from "./console/modules.js";
 import { importing } from "./courier/module.js";
 import { deployModules } from "./deploy/modules.js";
 import { engineModules } from "./engine/modules.js";
 import { fleet } from "./fleet.js";
-import { healModules } from "./heal/modules.js";
+import { healing } from "./heal/module.js";
 import { HubKeys } from "./keys.js";
 import type { HubNode } from "./node.js";
 import { Notices } from "./notices.js";
@@ -14,7 +15,7 @@ import { receiving } from "./receive/module.js";
 import { registration } from "./registry/module.js";
 import { Registry } from "./registry/registry.js";
 import { relaying } from "./relay/module.js";
-import { placeSettings } from "./replicas/places.js";
+import { openHubState, placeSettings } from "./replicas/places.js";
 import { type HubTables, hubMigrations } from "./schema.js";
 import { openStore } from "./store/open.js";
 
@@ -22,6 +23,7 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
   name: "hub",
   settings: placeSettings,
   migrations: hubMigrations,
+  openState: openHubState,
   modules: [
     fleet,
     registration,
@@ -30,7 +32,7 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
     importing,
     ...ingestModules,
     ...engineModules,
-    ...healModules,
+    healing,
     ...deployModules,
     ...consoleModules,
   ],
@@ -41,7 +43,8 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
     const store = await openStore(base, places);
     const committer = new Committer(base, store);
 
-    async function commit({ files, alongside }: Output): Promise<void> {
+    async function commit({ files, alongside, admitted }: Output): Promise<void> {
+      if (files.length > 0 && !admitted) await base.storage.admit(bytesOf(files), "written");
       for (const { file } of files) await base.system.disk.sync(file);
       const arrivals = files.map(({ file, path, sha256, size }) => ({ path, sha256, size, content: { file } }));
       await committer.commit({ spoke: base.id, route: "local", arrivals, alongside, allOrNothing: true });

@@ -42,7 +42,9 @@ export type HubTables = {
     state: "held" | "conflict" | "superseded";
     /** Where the store has it; null once the original is gone on purpose. */
     location: string | null;
-    /** `link`, `arc`, `local` or `bundle:<ID>`. */
+    /** What is wrong with the hub's copy. While it is set the artifact counts as a gap, and is taken in again. */
+    damage: string | null;
+    /** `link`, `arc`, `local`, `repair`, `bundle:<ID>` or `relay:<ID>`. */
     route: string;
     received_at: number;
     /** The ledger entry that declared it, if one did. */
@@ -64,8 +66,28 @@ export type HubTables = {
     settled: string;
     /** 1 once a later epoch has taken over its entries, until the spoke is heard in this one again. */
     superseded: 0 | 1;
-    /** 1 once its device has been replaced, so that the entries that never came are lost. */
+    /** 1 once its device has been replaced or has lost its state, so that the entries that never came are lost. */
     abandoned: Generated<0 | 1>;
+    /** JSON ranges of the entries that the spoke has pruned, and so cannot send again. */
+    pruned: Generated<string>;
+    /** When `head_seq` last rose. */
+    grew_at: Generated<number>;
+  };
+  /** Where a spoke left one epoch for another. `epoch` is empty while the hub has only seen a contradiction. */
+  forks: {
+    spoke_id: string;
+    parent: string;
+    epoch: string;
+    cause: "diverged" | "rebuilt" | "joined";
+    /** The number of its `fork` entry, and of the last entry that both sides are known to share. */
+    seq: number;
+    shared: number;
+    seen_at: number;
+    dismissed: Generated<0 | 1>;
+    /** JSON: source ranges that both sides read. */
+    rereads: Generated<string>;
+    /** After `joined`: how many artifacts of its backlog the hub also holds under the old identity. */
+    twins: Generated<number>;
   };
   /** Signed heads as they came, kept for proofs and for forwarding. */
   segments: { spoke_id: string; epoch: string; first: number; last: number; previous: string; signature: string };
@@ -80,6 +102,8 @@ export type HubTables = {
     sha256: string;
     size: number;
     table_name: string | null;
+    /** Where it belongs in time: the hour in its path, or else when it was declared, by the spoke's clock. */
+    at: number;
     state: "missing" | "conflict" | "lost";
     /** Why it was lost. */
     reason: string | null;
@@ -128,6 +152,7 @@ const createArtifacts: Migration = async ({ schema }) => {
     .addColumn("table_name", "text")
     .addColumn("state", "text", required)
     .addColumn("location", "text")
+    .addColumn("damage", "text")
     .addColumn("route", "text", required)
     .addColumn("received_at", "bigint", required)
     .addColumn("epoch", "text")
@@ -140,6 +165,12 @@ const createArtifacts: Migration = async ({ schema }) => {
     .columns(["spoke_id", "path"])
     .unique()
     .where(sql.ref("state"), "=", "held")
+    .execute();
+  await schema
+    .createIndex("artifacts_damaged")
+    .on("artifacts")
+    .column("id")
+    .where(sql.ref("damage"), "is not", null)
     .execute();
   await schema
     .createTable("holdings")
@@ -160,7 +191,20 @@ const createLedgers: Migration = async ({ schema }) => {
     .addColumn("settled", "text", required)
     .addColumn("superseded", "integer", required)
     .addColumn("abandoned", "integer", (column) => column.notNull().defaultTo(0))
+    .addColumn("pruned", "text", (column) => column.notNull().defaultTo("[]"))
+    .addColumn("grew_at", "bigint", (column) => column.notNull().defaultTo(0))
     .addPrimaryKeyConstraint("epochs_key", keyed())
+    .execute();
+  await inEpoch("forks")
+    .addColumn("parent", "text", required)
+    .addColumn("cause", "text", required)
+    .addColumn("seq", "bigint", required)
+    .addColumn("shared", "bigint", required)
+    .addColumn("seen_at", "bigint", required)
+    .addColumn("dismissed", "integer", (column) => column.notNull().defaultTo(0))
+    .addColumn("rereads", "text", (column) => column.notNull().defaultTo("[]"))
+    .addColumn("twins", "integer", (column) => column.notNull().defaultTo(0))
+    .addPrimaryKeyConstraint("forks_key", keyed("parent"))
     .execute();
   await inEpoch("segments")
     .addColumn("first", "bigint", required)
@@ -182,6 +226,7 @@ const createLedgers: Migration = async ({ schema }) => {
     .addColumn("sha256", "text", required)
     .addColumn("size", "bigint", required)
     .addColumn("table_name", "text")
+    .addColumn("at", "bigint", required)
     .addColumn("state", "text", required)
     .addColumn("reason", "text")
     .addPrimaryKeyConstraint("gaps_key", keyed("seq"))

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { isSignedBy, lengthPrefixed, type SigningKey, sha256, signatureText } from "./crypto.js";
 import { Fault, parseJsonOr } from "./fault.js";
 import { artifactPath, hubId, sha256Hex, spokeId } from "./names.js";
+import { ranges } from "./ranges.js";
 
 export const sequenceNumber = z.int().min(1);
 export const epochId = z.string().regex(/^[0-9a-f]{16}$/, "must be 16 lowercase hex digits");
@@ -40,8 +41,32 @@ export const entry = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("run"), at: wallTime, run: runRecord }),
   /** The artifact that entry number `of` declared will not be delivered. */
   z.object({ kind: z.literal("loss"), at: wallTime, of: sequenceNumber, ...identity, reason: z.string() }),
-  /** The spoke found that its ledger had forked, and signed it again under a new epoch. */
-  z.object({ kind: z.literal("fork"), at: wallTime, parent: epochId }),
+  /** The spoke left the epoch `parent` for `epoch`. Every later epoch repeats this entry. */
+  z.object({
+    kind: z.literal("fork"),
+    at: wallTime,
+    parent: epochId,
+    epoch: epochId.optional(),
+    /** `diverged`, the default: the hub has other entries. `rebuilt`: its state was lost. `joined`: it has a new identity. */
+    cause: z.enum(["diverged", "rebuilt", "joined"]).optional(),
+    /** Both epochs are known to agree up to this entry. */
+    shared: count.optional(),
+  }),
+  /** The spoke no longer has these entries or their artifacts, and cannot send them again. */
+  z.object({ kind: z.literal("checkpoint"), at: wallTime, pruned: ranges }),
+  /** What the spoke did with the hub's order number `serial` for one pipeline or set of sync rules. */
+  z.object({
+    kind: z.literal("deploy"),
+    at: wallTime,
+    name: z.string(),
+    serial: count,
+    version: count,
+    /** `outdated`: it had taken a later order already, and changed nothing. */
+    outcome: z.enum(["applied", "removed", "refused", "outdated"]),
+    error: z.string().optional(),
+    /** The version that is in force afterwards, if one is, with the digest that its runs have. */
+    running: z.object({ version: count, digest: z.string() }).optional(),
+  }),
 ]);
 export type Entry = z.infer<typeof entry>;
 export type ArtifactEntry = Extract<Entry, { kind: "artifact" }>;

@@ -1,9 +1,11 @@
 import { text } from "node:stream/consumers";
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { Fault } from "../protocol/fault.js";
 import type { Entry } from "../protocol/ledger.js";
+import { countOf } from "../protocol/ranges.js";
 import { action, actionOn, type Cli } from "../src/cli/cli.js";
 import { becomeOwner } from "../src/cli/directory.js";
+import { serveCommand } from "../src/config/service.js";
 import { realSystem } from "../src/system/system.js";
 import { formatBytes, formatDuration, isoTime, plural, printable, table } from "../src/text/format.js";
 import { addExportCommands } from "./courier/commands.js";
@@ -11,23 +13,32 @@ import type { OutboxView } from "./routes.js";
 import type { SyncResult } from "./sync.js";
 
 const base = "/api/v1/spoke-sync";
+// Written out, since importing the outbox would slow every command's start.
+const listedStates = ["pending", "in_flight", "exported", "synced", "failed", "skipped", "all"];
 
-async function init(cli: Cli, options: { join?: string; arc?: string; id?: string; hubId?: string }): Promise<void> {
+type InitOptions = { join?: string; keepData?: boolean; arc?: string; id?: string; hubId?: string };
+
+async function init(cli: Cli, { join, keepData, arc, id, hubId }: InitOptions): Promise<void> {
   const { joinArc, joinHub } = await import("./init.js");
   const { decodeJoinCode } = await import("../protocol/join-code.js");
-  const { join, arc, id, hubId } = options;
-  if ((join === undefined) === (arc === undefined) || (join !== undefined && (id ?? hubId) !== undefined)) {
+  if ((join === undefined) === (arc === undefined) || (join === undefined ? keepData : (id ?? hubId)) !== undefined) {
     const remedy = "`hubward spokes add ID` on the hub prints a join code.";
     throw new Fault("usage", "bad_usage", "Give either --join CODE, or --arc URL with --id and --hub-id.", remedy);
   }
+  const invitation = join === undefined ? undefined : decodeJoinCode(join === "-" ? await text(process.stdin) : join);
+  if (invitation?.relay) cli.purpose = { role: "hub" };
   becomeOwner(cli.dir);
-  const spoke = arc
-    ? await joinArc(cli.dir, realSystem, { url: arc, id, hubId })
-    : await joinHub(cli.dir, realSystem, decodeJoinCode(join === "-" ? await text(process.stdin) : (join ?? "")));
+  const spoke = invitation
+    ? await joinHub(cli.dir, realSystem, invitation, keepData)
+    : await joinArc(cli.dir, realSystem, { url: arc ?? "", id, hubId });
+  const next = invitation?.relay
+    ? "The hub now relays its spokes."
+    : keepData
+      ? "Its backlog goes under the new ID. Start its daemon again."
+      : `Next: put pipelines in pipelines/ or files in data/, and run \`${serveCommand(spoke.dir)}\`.`;
   const message = spoke.rejoined
     ? `Spoke ${spoke.spoke_id} has its new credentials. Restart its daemon if it is running.`
-    : `Made spoke ${spoke.spoke_id} of hub ${spoke.hub_id} (${spoke.hub_url}) in ${spoke.dir}.\n` +
-      "Next: put pipelines in pipelines/ or files in data/, and run `hubward serve`.";
+    : `Made spoke ${spoke.spoke_id} of hub ${spoke.hub_id} (${spoke.hub_url}) in ${spoke.dir}.\n${next}`;
   cli.print(spoke, message);
 }
 
@@ -35,9 +46,9 @@ async function sync(cli: Cli): Promise<void> {
   const result = await cli.task<SyncResult>(`${base}/run`);
   const { sent, already_present, skipped, failed, held_back, conflicts, unshippable } = result;
   const lines = [
-    sent > 0 || result.bytes_sent > 0
+    sent > 0 || result.partial > 0
       ? `Sent ${plural(sent, "artifact")} (${formatBytes(result.bytes_sent)}) in ${formatDuration(result.duration_ms)}.`
-      : "Nothing to send.",
+      : failed === 0 && "Nothing to send.",
     already_present > 0 && `The hub already had ${already_present}.`,
     skipped > 0 && `Skipped ${skipped}; \`hubward outbox --state skipped\` says why.`,
     held_back.artifacts > 0 &&
@@ -48,7 +59,10 @@ async function sync(cli: Cli): Promise<void> {
   ];
   cli.print(result, lines.flatMap((line) => (line ? [printable(line)] : [])).join("\n"));
   if (failed > 0) {
-    const remedy = "`hubward outbox --state failed` says why. Then `requeue` or `dismiss` them.";
+    const remedy =
+      conflicts.length > 0
+        ? "The hub keeps both copies. Settle it there with `hubward conflicts resolve`, or `dismiss` it here."
+        : "`hubward outbox --state failed` says why. Then `requeue` or `dismiss` them.";
     const code = conflicts.length > 0 ? "conflict" : "artifacts_failed";
     cli.fail(new Fault("conflict", code, `${plural(failed, "artifact")} could not be delivered.`, remedy));
   } else if (unshippable.length > 0) {
@@ -79,7 +93,11 @@ function describe(entry: Entry): string {
     case "loss":
       return `${entry.path}: ${entry.reason}`;
     case "fork":
-      return `from epoch ${entry.parent}`;
+      return `from epoch ${entry.parent} (${entry.cause ?? "diverged"})`;
+    case "checkpoint":
+      return `${plural(countOf(entry.pruned), "entry", "entries")} pruned`;
+    case "deploy":
+      return `${entry.name} version ${entry.version} ${entry.outcome}${entry.error ? `: ${entry.error}` : ""}`;
   }
 }
 
@@ -101,6 +119,7 @@ export function addSpokeCommands(program: Command, initCommand: Command): void {
     .command("spoke")
     .description("make a spoke from a join code; it needs no network")
     .option("--join <code>", "the code from `spokes add`, or - to read it from standard input")
+    .option("--keep-data", "give a spoke's directory, such as a clone's, this identity, and keep its backlog")
     .option("--arc <url>", "join an Arc hub instead, with HUBWARD_SECRET_SYNC_SECRET and HUBWARD_SECRET_SYNC_TOKEN set")
     .option("--id <id>", "with --arc: the spoke's ID")
     .option("--hub-id <id>", "with --arc: the hub's ID")
@@ -111,7 +130,7 @@ export function addSpokeCommands(program: Command, initCommand: Command): void {
   program
     .command("outbox")
     .description("list artifacts that are not delivered yet")
-    .option("--state <state>", "pending, in_flight, exported, synced, failed, skipped or all")
+    .addOption(new Option("--state <state>", "which to list").choices(listedStates))
     .option("--limit <count>", "how many, up to 1000", "100")
     .action(actionOn("spoke", outbox));
 
@@ -135,6 +154,9 @@ export function addSpokeCommands(program: Command, initCommand: Command): void {
       .option("--all", "every failed artifact")
       .action(
         actionOn("spoke", async (cli, path: string | undefined, { all }: { all?: boolean }) => {
+          if ((path === undefined) === !all) {
+            throw new Fault("usage", "bad_usage", "Give either a path or --all.", "`hubward outbox` lists the paths.");
+          }
           const result = await cli.call<Record<string, number>>("POST", `${base}/ledger/${verb}`, { path, all });
           cli.print(result, `${plural(result[done] ?? 0, "artifact")} ${done}.`);
         }),

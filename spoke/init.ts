@@ -7,6 +7,8 @@ import { Secrets } from "../src/config/secrets.js";
 import { changeSetting, loadSettings, roleOf, settingsFile } from "../src/config/settings.js";
 import { createNode } from "../src/node/init.js";
 import { closeNode, openNode, settingsSchema } from "../src/node/open.js";
+import { upstreamFolder } from "../src/node/roles.js";
+import { tryLock } from "../src/state/lock.js";
 import { writeDurably } from "../src/system/disk.js";
 import type { System } from "../src/system/system.js";
 import { hubSettings, secretNames } from "./identity.js";
@@ -23,6 +25,10 @@ export interface NewSpoke {
 
 const authorityFile = "hub-ca.pem";
 
+const newKey = ({ random }: System): Record<string, string> => ({
+  [secretNames.key]: random(32).toString("base64url"),
+});
+
 async function create(
   dir: string,
   system: System,
@@ -30,37 +36,71 @@ async function create(
   hub: object,
   secrets: Record<string, string>,
 ): Promise<void> {
-  const key = { [secretNames.key]: system.random(32).toString("base64url") };
-  await createNode(spokeRole, dir, system, { id, hub }, { ...secrets, ...key });
+  await createNode(spokeRole, dir, system, { id, hub }, { ...secrets, ...newKey(system) });
 }
 
 async function prepare(dir: string, system: System): Promise<void> {
   await closeNode(await openNode(spokeRole, dir, system, true));
 }
 
-/** Makes a spoke from a join code, with no network. Given the same spoke's new code, it takes up the new secret. */
-export async function joinHub(dir: string, system: System, invitation: Invitation): Promise<NewSpoke> {
-  const { spoke, hub: id, url, public_key, seal_key, secret, token, ca } = invitation;
+/**
+ * Makes a spoke from a join code, with no network. Given the same spoke's new code, it takes up the new secret.
+ * With `keepData`, another spoke's directory becomes this one's, and its backlog with it.
+ */
+export async function joinHub(
+  dir: string,
+  system: System,
+  invitation: Invitation,
+  keepData = false,
+): Promise<NewSpoke> {
+  const { spoke, hub: id, url, public_key, seal_key, secret, token, ca, relay } = invitation;
+  if (relay) return joinHub(upstreamOf(dir), system, { ...invitation, relay: undefined }, keepData);
   const secrets = { [secretNames.secret]: secret, [secretNames.token]: token };
-  const hub = { url, public_key, seal_key, ...(ca && { ca: authorityFile }) };
-  const rejoined = fs.existsSync(settingsFile(dir));
-  if (rejoined) {
-    refuseOtherNode(dir, invitation);
-    await new Secrets(dir, system).store(secrets);
-    for (const [key, value] of Object.entries(hub)) {
-      await changeSetting(system.disk, dir, settingsSchema(spokeRole), `hub.${key}`, value);
+  const hub = { id, url, public_key, seal_key, ...(ca && { ca: authorityFile }) };
+  const found = occupantOf(dir, invitation, keepData);
+  if (found === "nobody") await create(dir, system, spoke, hub, secrets);
+  else {
+    const unlock = found === "another" ? lockOut(dir) : undefined;
+    try {
+      // The new key is what makes the ledger start its new epoch, and the ID goes last, so a cut join can be repeated.
+      await new Secrets(dir, system).store({ ...secrets, ...(found === "another" && newKey(system)) });
+      const changes = [...Object.entries(hub).map(([key, value]) => [`hub.${key}`, value] as const), ["id", spoke]];
+      for (const [key, value] of changes) {
+        await changeSetting(system.disk, dir, settingsSchema(spokeRole), key, value);
+      }
+    } finally {
+      unlock?.();
     }
-  } else await create(dir, system, spoke, { id, ...hub }, secrets);
+  }
   if (ca) await writeDurably(system.disk, path.join(dir, authorityFile), ca);
-  if (!rejoined) await prepare(dir, system);
-  return { spoke_id: spoke, hub_id: id, hub_url: url, dir, rejoined };
+  if (found !== "itself") await prepare(dir, system);
+  return { spoke_id: spoke, hub_id: id, hub_url: url, dir, rejoined: found === "itself" };
 }
 
-function refuseOtherNode(dir: string, { spoke, hub }: Invitation): void {
+function upstreamOf(dir: string): string {
+  if (fs.existsSync(settingsFile(dir)) && roleOf(dir) === "hub") return upstreamFolder(dir);
+  const message = `This code is for a relaying hub, and ${dir} is not a hub.`;
+  throw new Fault("usage", "wrong_role", message, "Name that hub's directory with --dir.");
+}
+
+function lockOut(dir: string): () => void {
+  const unlock = tryLock(dir);
+  if (unlock) return unlock;
+  throw new Fault("usage", "already_running", `A running process holds ${dir}.`, "Stop the daemon first.");
+}
+
+function occupantOf(dir: string, { spoke, hub }: Invitation, keepData: boolean): "nobody" | "itself" | "another" {
+  if (!fs.existsSync(settingsFile(dir))) {
+    if (!keepData) return "nobody";
+    throw new Fault("usage", "not_initialized", `${dir} has no spoke whose data could be kept.`, "Check --dir.");
+  }
   const settings = roleOf(dir) === "spoke" ? loadSettings(dir, settingsSchema(spokeRole), {}) : undefined;
-  if (settings?.id === spoke && "hub" in settings && hubSettings.parse(settings.hub).id === hub) return;
+  const home = settings && "hub" in settings ? hubSettings.parse(settings.hub) : undefined;
+  if (settings?.id === spoke && home?.id === hub) return "itself";
+  if (keepData && home?.protocol === "hubward") return "another";
   const message = `${dir} is already another node, and this code is for spoke ${spoke} of hub ${hub}.`;
-  throw new Fault("usage", "already_initialized", message, "Name another directory with --dir.");
+  const keeping = home?.protocol === "hubward" ? " To give this spoke the new identity, add --keep-data." : "";
+  throw new Fault("usage", "already_initialized", message, `Name another directory with --dir.${keeping}`);
 }
 
 /** Makes a spoke of an Arc hub, which has no join codes. Its secret and token come from the environment. */

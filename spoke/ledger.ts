@@ -1,5 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import type { Kysely } from "kysely";
+import { z } from "zod";
 import { Fault } from "../protocol/fault.js";
 import {
   type Chain,
@@ -13,38 +14,76 @@ import {
 } from "../protocol/ledger.js";
 import { segmentOverheadBytes } from "../protocol/pack.js";
 import type { Ranges } from "../protocol/ranges.js";
+import { countOf, includes, ranges, subtract, union } from "../protocol/ranges.js";
 import type { Identity, Ledger, StoredEntry } from "../src/delivery/delivery.js";
 import { Fact } from "../src/delivery/fact.js";
 import type { BaseNode, Finding } from "../src/node/module.js";
 import { insertRows, type State } from "../src/state/state.js";
+import { Mutex } from "../src/system/mutex.js";
+import { notedEpoch, noteEpoch } from "./recovery/epoch-note.js";
 import type { SpokeTables } from "./schema.js";
 
-const epochFact = new Fact("epoch", epochId);
+const standing = z.object({ epoch: epochId, key: z.string(), pruned: ranges, rebuilt_at: z.number().optional() });
+type Standing = z.infer<typeof standing>;
+const standingFact = new Fact("ledger", standing);
+type Fork = Omit<Extract<Entry, { kind: "fork" }>, "kind" | "at" | "epoch">;
 const pageSize = 500;
 const segmentTextBytes = 1 << 20;
 
+const newEpoch = ({ system }: BaseNode): string => system.random(8).toString("hex");
 const on = (db: State): Kysely<SpokeTables> => db.withTables<SpokeTables>();
 
 /** The spoke's append-only record of its runs, artifacts and losses. */
 export class SpokeLedger implements Ledger {
+  readonly #changing = new Mutex();
+
   private constructor(
     private readonly node: BaseNode,
     private readonly identity: Identity,
-    public epoch: string,
+    private standing: Standing,
   ) {}
 
+  /** A state that has no ledger gets one. If an earlier state had an epoch, this one starts by saying so. */
   static async open(node: BaseNode, identity: Identity): Promise<SpokeLedger> {
-    const epoch = (await epochFact.read(node.db)) ?? node.system.random(8).toString("hex");
-    await epochFact.write(node.db, epoch);
-    return new SpokeLedger(node, identity, epoch);
+    const stored = await standingFact.read(node.db);
+    const fresh = { epoch: newEpoch(node), key: identity.key.publicKey, pruned: [] };
+    const ledger = new SpokeLedger(node, identity, stored ?? fresh);
+    const parent = stored ? undefined : notedEpoch(node);
+    if (parent) {
+      const rebuilt = { rebuilt_at: node.system.clock.now() };
+      await ledger.#change(rebuilt, (trx) => ledger.#signAgain(trx, { parent, cause: "rebuilt" }));
+    } else await ledger.#change({}, async () => {});
+    return ledger;
+  }
+
+  get epoch(): string {
+    return this.standing.epoch;
+  }
+
+  get pruned(): Ranges {
+    return this.standing.pruned;
+  }
+
+  get rebuiltAt(): number | undefined {
+    return this.standing.rebuilt_at;
+  }
+
+  /** False when the directory has been given another identity since the ledger was written. */
+  get isOwn(): boolean {
+    return this.standing.key === this.identity.key.publicKey;
   }
 
   get chain(): Chain {
     return { spoke: this.identity.spoke, hub: this.identity.hub.id, epoch: this.epoch };
   }
 
-  async head(): Promise<number> {
-    return (await this.#last(this.node.db)).seq;
+  async head(db = this.node.db): Promise<number> {
+    return (await this.#last(db)).seq;
+  }
+
+  async kept(): Promise<Ranges> {
+    const head = await this.head();
+    return subtract(head > 0 ? [[1, head]] : [], this.pruned);
   }
 
   async hashAt(db: State, seq: number): Promise<string | undefined> {
@@ -69,11 +108,11 @@ export class SpokeLedger implements Ledger {
     return last.seq + 1;
   }
 
-  async read(ranges: Ranges, maxBytes = Number.POSITIVE_INFINITY): Promise<StoredEntry[]> {
+  async read(wanted: Ranges, maxBytes = Number.POSITIVE_INFINITY): Promise<StoredEntry[]> {
     const entries: StoredEntry[] = [];
     const newestFirst = on(this.node.db).selectFrom("ledger").selectAll().orderBy("seq", "desc");
     let left = maxBytes;
-    for (const [first, last] of ranges.toReversed()) {
+    for (const [first, last] of subtract(wanted, this.pruned).toReversed()) {
       left -= segmentOverheadBytes;
       for (let top = last; top >= first && left > 0; top -= pageSize) {
         const page = newestFirst.where("seq", "<=", top).where("seq", ">=", Math.max(first, top - pageSize + 1));
@@ -85,6 +124,15 @@ export class SpokeLedger implements Ledger {
       }
     }
     return entries;
+  }
+
+  /** Reads the whole ledger. */
+  async ofKind<Kind extends Entry["kind"]>(
+    kind: Kind,
+  ): Promise<{ seq: number; entry: Extract<Entry, { kind: Kind }> }[]> {
+    const all = on(this.node.db).selectFrom("ledger").select(["seq", "text"]).orderBy("seq");
+    const rows = await all.where("text", "like", `{"kind":"${kind}"%`).execute();
+    return rows.map(({ seq, text }) => ({ seq, entry: JSON.parse(text) }));
   }
 
   async sign(entries: StoredEntry[]): Promise<Segment[]> {
@@ -107,24 +155,31 @@ export class SpokeLedger implements Ledger {
     return segments;
   }
 
-  async fork(alongside: (trx: State) => Promise<void>): Promise<void> {
+  fork(shared: number, alongside: (trx: State) => Promise<void>): Promise<void> {
     const parent = this.epoch;
-    try {
-      await this.node.db.transaction().execute(async (trx) => {
-        this.epoch = this.node.system.random(8).toString("hex");
-        let hash = chainStart(this.chain);
-        for await (const { seq, text } of this.#all(trx)) {
-          hash = chainHash(hash, seq, text);
-          await on(trx).updateTable("ledger").set({ hash }).where("seq", "=", seq).execute();
-        }
-        await this.append(trx, [{ kind: "fork", at: this.node.system.clock.now(), parent }]);
-        await epochFact.write(trx, this.epoch);
-        await alongside(trx);
-      });
-    } catch (error) {
-      this.epoch = parent;
-      throw error;
-    }
+    return this.#change({ epoch: newEpoch(this.node) }, async (trx) => {
+      await this.#signAgain(trx, { parent, cause: "diverged", shared });
+      await alongside(trx);
+    });
+  }
+
+  /** Makes the ledger that of the directory's new identity, without the entries that only the old one answers for. */
+  adopt(without: Ranges, alongside: (trx: State) => Promise<void>): Promise<void> {
+    const [parent, pruned] = [this.epoch, union(this.pruned, without)];
+    return this.#change({ epoch: newEpoch(this.node), key: this.identity.key.publicKey, pruned }, async (trx) => {
+      await this.#erase(trx, pruned);
+      await this.#signAgain(trx, { parent, cause: "joined" });
+      if (pruned.length > 0) await this.append(trx, [{ kind: "checkpoint", at: this.node.system.clock.now(), pruned }]);
+      await alongside(trx);
+    });
+  }
+
+  /** Drops the entries that `choose` names. A checkpoint that the hub has must have announced them. */
+  prune(choose: (trx: State) => Promise<Ranges>): Promise<void> {
+    return this.#change({}, async (trx) => {
+      this.standing = { ...this.standing, pruned: union(this.pruned, await choose(trx)) };
+      await this.#erase(trx, this.pruned);
+    });
   }
 
   /** Recomputes the chain. */
@@ -132,13 +187,49 @@ export class SpokeLedger implements Ledger {
     const problems: Finding[] = [];
     let previous = { seq: 0, hash: chainStart(this.chain) };
     for await (const entry of this.#all(this.node.db)) {
-      if (entry.seq !== previous.seq + 1 || entry.hash !== chainHash(previous.hash, entry.seq, entry.text)) {
+      const follows = entry.seq === previous.seq + 1 && entry.hash === chainHash(previous.hash, entry.seq, entry.text);
+      if (!follows && !includes(this.pruned, entry.seq)) {
         const { message: problem, remedy } = damagedLedger("it does not follow from the entry before it");
         if (problems.length < 100) problems.push({ subject: `ledger entry ${entry.seq}`, problem, remedy });
       }
       previous = entry;
     }
-    return { count: previous.seq, problems };
+    return { count: previous.seq - countOf(this.pruned), problems };
+  }
+
+  /** One transaction, in which the ledger has its new standing already. */
+  async #change(to: Partial<Standing>, work: (trx: State) => Promise<void>): Promise<void> {
+    await this.#changing.run(async () => {
+      const before = this.standing;
+      try {
+        await this.node.db.transaction().execute(async (trx) => {
+          this.standing = { ...before, ...to };
+          await work(trx);
+          await standingFact.write(trx, this.standing);
+        });
+      } catch (error) {
+        this.standing = before;
+        throw error;
+      }
+    });
+    await noteEpoch(this.node, this.epoch);
+  }
+
+  async #signAgain(trx: State, fork: Fork): Promise<void> {
+    let hash = chainStart(this.chain);
+    for await (const { seq, text } of this.#all(trx)) {
+      hash = chainHash(hash, seq, text);
+      await on(trx).updateTable("ledger").set({ hash }).where("seq", "=", seq).execute();
+    }
+    await this.append(trx, [{ kind: "fork", at: this.node.system.clock.now(), epoch: this.epoch, ...fork }]);
+  }
+
+  /** The last of each range stays with no text, since the next entry chains from its hash. */
+  async #erase(trx: State, seqs: Ranges): Promise<void> {
+    for (const [first, last] of seqs) {
+      await on(trx).deleteFrom("ledger").where("seq", ">=", first).where("seq", "<", last).execute();
+      await on(trx).updateTable("ledger").set({ text: "" }).where("seq", "=", last).where("text", "!=", "").execute();
+    }
   }
 
   async *#all(db: State): AsyncGenerator<StoredEntry> {
@@ -157,6 +248,7 @@ export class SpokeLedger implements Ledger {
 }
 
 function damagedLedger(problem: string): Fault {
-  const remedy = "Put back state/hubward.db from a backup, and check that `id` and `hub.id` were not changed.";
+  const remedy =
+    "If `id` or `hub.id` was changed, change it back. Otherwise stop the daemon, and run `hubward verify --repair`.";
   return new Fault("integrity", "damaged_ledger", `The ledger is damaged: ${problem}.`, remedy);
 }

@@ -1,7 +1,9 @@
 import type { Delivery } from "../src/delivery/delivery.js";
 import type { Outbox } from "../src/delivery/outbox.js";
+import type { PriorityRules } from "../src/delivery/priorities.js";
 import type { Uplink } from "../src/delivery/uplink/uplink.js";
 import type { Node } from "../src/node/module.js";
+import type { State } from "../src/state/state.js";
 import type { Discovery } from "./discovery/discovery.js";
 import type { SpokeLedger } from "./ledger.js";
 
@@ -12,6 +14,8 @@ export interface SpokeNode extends Node {
   outbox: Outbox;
   discovery: Discovery;
   uplink: Uplink;
+  /** Sets the priority rules that the hub has deployed, and ranks the outbox anew. The device's own rules come first. */
+  prioritize(trx: State, deployed: PriorityRules): Promise<void>;
   /** Turns all that is ready into artifacts: buffered writes, and files in `data/`, waiting for fresh ones to settle. */
   gather(signal: AbortSignal): Promise<void>;
 }

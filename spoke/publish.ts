@@ -8,6 +8,7 @@ import type { NewArtifact } from "../src/delivery/outbox.js";
 import type { DeliveryTables } from "../src/delivery/schema.js";
 import type { Output } from "../src/node/module.js";
 import { workFolder } from "../src/node/open.js";
+import { bytesOf } from "../src/node/storage.js";
 import { inChunks } from "../src/state/state.js";
 import { moveDurably } from "../src/system/disk.js";
 import type { SpokeTables } from "./schema.js";
@@ -31,7 +32,14 @@ export class Publisher {
     for (const name of fs.readdirSync(this.#folder)) await disk.remove(path.join(this.#folder, name));
   }
 
-  commit({ files, run, alongside }: Output): Promise<void> {
+  async commit(output: Output): Promise<void> {
+    const { storage } = this.delivery.node;
+    if (output.files.length > 0 && !output.admitted) await storage.admit(bytesOf(output.files), "written");
+    await this.#commit(output);
+    if (output.files.length > 0) await storage.tidy();
+  }
+
+  #commit({ files, run, alongside }: Output): Promise<void> {
     const { node, outbox, ledger } = this.delivery;
     const { disk, clock, random } = node.system;
     return this.delivery.files.publishing.run(async () => {

@@ -4,12 +4,13 @@ import { ArtifactFiles } from "../src/delivery/files.js";
 import { deliverySettings } from "../src/delivery/link/settings.js";
 import { Notices } from "../src/delivery/notices.js";
 import { Outbox } from "../src/delivery/outbox.js";
-import { rankerOf } from "../src/delivery/priorities.js";
+import { type PriorityRules, priorityRules, rankerOf } from "../src/delivery/priorities.js";
 import { Receipts } from "../src/delivery/receipts.js";
 import { createDeliveryTables } from "../src/delivery/schema.js";
 import { Uplink } from "../src/delivery/uplink/uplink.js";
 import { ingestModules } from "../src/ingest/modules.js";
 import type { Output, Role } from "../src/node/module.js";
+import type { State } from "../src/state/state.js";
 import { exporting } from "./courier/module.js";
 import { deployModules } from "./deploy/modules.js";
 import { Discovery, discoverySettings } from "./discovery/discovery.js";
@@ -19,22 +20,38 @@ import type { SpokeNode } from "./node.js";
 import { pageModules } from "./page/modules.js";
 import { spokePipelines } from "./pipelines.js";
 import { Publisher } from "./publish.js";
+import { takeOverBacklog } from "./recovery/backlog.js";
+import { recovery } from "./recovery/module.js";
+import { openSpokeState, setAsideIfDamaged } from "./recovery/state.js";
 import { retention } from "./retention/module.js";
 import { createSpokeTables } from "./schema.js";
 import { shipping } from "./shipping.js";
 
 const settings = { hub: hubSettings, discovery: discoverySettings, ...deliverySettings };
 const rulesFact = new Fact("priority_rules", z.string());
+const deployedFact = new Fact("deployed_priorities", priorityRules);
 
 export const spokeRole: Role<SpokeNode, typeof settings> = {
   name: "spoke",
   settings,
   migrations: [createDeliveryTables, createSpokeTables],
-  modules: [shipping, exporting, ...spokePipelines, ...ingestModules, retention, ...deployModules, ...pageModules],
+  openState: openSpokeState,
+  beforeRepair: (dir, system) => setAsideIfDamaged(spokeRole, dir, system),
+  modules: [
+    shipping,
+    recovery,
+    exporting,
+    ...spokePipelines,
+    ...ingestModules,
+    retention,
+    ...deployModules,
+    ...pageModules,
+  ],
 
   async open(node, config) {
     const identity = identityOf(node, config.hub);
     const ledger = await SpokeLedger.open(node, identity);
+    if (!ledger.isOwn) await takeOverBacklog(node, ledger);
     const outbox = new Outbox(node, ledger, await rankerOf(config.priorities));
     const files = new ArtifactFiles(node, outbox);
     const receipts = await Receipts.open(node, ledger, outbox);
@@ -43,15 +60,19 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
     const publisher = new Publisher(delivery);
     await publisher.recover();
     outbox.tally.recovered = await outbox.unclaim();
-    await node.db.transaction().execute(async (trx) => {
-      const rules = JSON.stringify(config.priorities);
-      if ((await rulesFact.read(trx)) !== rules) await outbox.rerank(trx);
-      await rulesFact.write(trx, rules);
-    });
+
+    async function prioritize(trx: State, deployed: PriorityRules): Promise<void> {
+      const rules = [...config.priorities, ...deployed];
+      outbox.rank = await rankerOf(rules);
+      if ((await rulesFact.read(trx)) !== JSON.stringify(rules)) await outbox.rerank(trx);
+      await rulesFact.write(trx, JSON.stringify(rules));
+      await deployedFact.write(trx, deployed);
+    }
+    await node.db.transaction().execute(async (trx) => prioritize(trx, (await deployedFact.read(trx)) ?? []));
 
     const discovery = await Discovery.open(delivery, config.discovery);
     return Object.assign(node, {
-      ...{ protocol: identity.hub.protocol, delivery, ledger, outbox, discovery },
+      ...{ protocol: identity.hub.protocol, delivery, ledger, outbox, discovery, prioritize },
       uplink: await Uplink.open(delivery, config),
       commit: (output: Output) => publisher.commit(output),
       async gather(signal: AbortSignal) {

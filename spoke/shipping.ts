@@ -1,10 +1,9 @@
 import { outboxStates } from "../src/delivery/schema.js";
 import { deliveryStatus, statusLines } from "../src/delivery/status.js";
 import type { Metric, Module } from "../src/node/module.js";
-import { printable } from "../src/text/format.js";
+import { plural, printable } from "../src/text/format.js";
 import type { SpokeNode } from "./node.js";
 import { addSyncRoutes } from "./routes.js";
-import { verifySpoke } from "./verify.js";
 
 /** The spoke's main job: find artifacts, send them, and say how that is going. */
 export const shipping: Module<SpokeNode> = {
@@ -17,8 +16,12 @@ export const shipping: Module<SpokeNode> = {
         await Promise.all([discovery.run(signal), uplink.settings.enabled && uplink.run(signal)]);
       },
       close: () => uplink.saveHealth(),
-      vitals: async () => ({ budget: uplink.links.tightestBudget }),
-      verify: (report) => verifySpoke(node, report),
+      async vitals() {
+        const rows = node.outbox.db.selectFrom("outbox").select(({ fn }) => fn.countAll<number>().as("failed"));
+        const { failed } = await rows.where("state", "=", "failed").executeTakeFirstOrThrow();
+        const problems = failed > 0 ? [`${plural(failed, "artifact")} cannot be delivered.`] : [];
+        return { budget: uplink.links.tightestBudget, problems };
+      },
 
       async status() {
         const status = await deliveryStatus(delivery, uplink);

@@ -64,6 +64,7 @@ export class Importer {
     const { system, dir, registry, db, log } = this.node;
     const { spoke, id, format, ledger } = bundle;
     checkListing(bundle, await listFiles(folder, format === "arc" ? arcDataFolder : undefined));
+    await this.node.storage.admit(bundle.bytes);
     const spool = await Spool.open(system.disk, spoolFolder(dir));
     const reader = new HashingReader();
     let tally: Tally;

@@ -1,5 +1,6 @@
 import path from "node:path";
 import { workFolder } from "../../src/node/open.js";
+import { Mutex } from "../../src/system/mutex.js";
 import type { HubNode } from "../node.js";
 import { Catalog } from "./catalog/catalog.js";
 import { Garbage } from "./catalog/garbage.js";
@@ -20,6 +21,8 @@ export interface Engine {
   slots: Slots;
   catalog: Catalog;
   garbage: Garbage;
+  /** Taken through `alone`. */
+  upkeep: Mutex;
 }
 
 const engines = new WeakMap<HubNode, Engine>();
@@ -28,13 +31,21 @@ export async function openEngine(node: HubNode, settings: QuerySettings): Promis
   const { disk } = node.system;
   const scratch = path.join(workFolder(node.dir), "sql");
   await disk.remove(scratch);
-  // The copy that wins a conflict stays where it was put.
-  const readable = ["data", "conflicts", mergedFolder].map((folder) => path.join(node.dir, folder));
+  const readable = node.store.folders;
   const workers = new Workers({ memory: settings.memory, spill: settings.spill, readable, scratch }, disk.remove);
   const catalog = new Catalog(node, workers);
   const { db } = catalog;
   const slots = new Slots(settings.concurrency);
-  const engine = { node, db, settings, workers, slots, catalog, garbage: new Garbage(db, node) };
+  const engine = {
+    node,
+    db,
+    settings,
+    workers,
+    slots,
+    catalog,
+    upkeep: new Mutex(),
+    garbage: new Garbage(db, node, settings.timeout + 60_000),
+  };
   engines.set(node, engine);
   return engine;
 }

@@ -1,6 +1,6 @@
-import { countOf } from "../../protocol/ranges.js";
 import type { HubDb } from "../schema.js";
-import { parseHoldings } from "./epochs.js";
+import { absentEntries } from "./absent.js";
+import { listForks } from "./forks.js";
 
 /** What a spoke's ledger declares, against what the hub has. */
 export interface Coverage {
@@ -9,12 +9,19 @@ export interface Coverage {
   held: number;
   held_bytes: number;
   missing: number;
+  missing_bytes: number;
   conflicts: number;
   lost: number;
   /** Ledger entries known to exist that have not arrived. They may declare more. */
   unseen_entries: number;
-  /** Ledger entries that never came from a device that has been replaced. */
+  /** Ledger entries that the hub lacks and that will not come. */
   lost_entries: number;
+  /** Forks that nobody has dismissed. `listForks` has the details. */
+  forks: number;
+  /** Two devices are writing under this ID. */
+  cloned: boolean;
+  /** Source ranges that both sides of those forks read, up to 100 for each. */
+  rereads: number;
 }
 
 export const noCoverage: Coverage = {
@@ -22,10 +29,14 @@ export const noCoverage: Coverage = {
   held: 0,
   held_bytes: 0,
   missing: 0,
+  missing_bytes: 0,
   conflicts: 0,
   lost: 0,
   unseen_entries: 0,
   lost_entries: 0,
+  forks: 0,
+  cloned: false,
+  rereads: 0,
 };
 
 export async function coverageBySpoke(db: HubDb): Promise<Map<string, Coverage>> {
@@ -41,20 +52,25 @@ export async function coverageBySpoke(db: HubDb): Promise<Map<string, Coverage>>
   // A fork declares an artifact again. Alphabetical order happens to put the most telling state first.
   const distinct = db
     .selectFrom("gaps")
-    .select(({ fn }) => ["spoke_id", fn.min("state").as("state")])
+    .select(({ fn }) => ["spoke_id", fn.min("state").as("state"), fn.min("size").as("size")])
     .groupBy(["spoke_id", "path", "sha256"]);
   const gaps = await db
     .selectFrom(distinct.as("distinct_gaps"))
-    .select(({ fn }) => ["spoke_id", "state", fn.countAll<number>().as("count")])
+    .select(({ fn }) => ["spoke_id", "state", fn.countAll<number>().as("count"), fn.sum<number>("size").as("bytes")])
     .groupBy(["spoke_id", "state"])
     .execute();
-  for (const { spoke_id, state, count } of gaps) {
+  for (const { spoke_id, state, count, bytes } of gaps) {
+    if (state === "missing") of(spoke_id).missing_bytes = bytes;
     of(spoke_id).declared += count;
     of(spoke_id)[state === "conflict" ? "conflicts" : state] += count;
   }
-  for (const epoch of await db.selectFrom("epochs").selectAll().where("superseded", "=", 0).execute()) {
-    of(epoch.spoke_id)[epoch.abandoned ? "lost_entries" : "unseen_entries"] +=
-      epoch.head_seq - countOf(parseHoldings(epoch).entries);
+  for (const [spoke, { unseen, lost }] of await absentEntries(db)) {
+    Object.assign(of(spoke), { unseen_entries: unseen, lost_entries: lost });
+  }
+  for (const { spoke_id, kind, rereads } of await listForks(db)) {
+    of(spoke_id).forks++;
+    of(spoke_id).cloned ||= kind === "clone";
+    of(spoke_id).rereads += rereads.length;
   }
   return all;
 }

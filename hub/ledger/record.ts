@@ -1,9 +1,14 @@
+import type { Selectable } from "kysely";
 import type { VerifiedSegment } from "../../protocol/ledger.js";
 import { tableOf } from "../../protocol/names.js";
-import { includes, intersect, type Range, type Ranges, rangesOf, union } from "../../protocol/ranges.js";
+import { everything, includes, intersect, type Range, type Ranges, rangesOf, union } from "../../protocol/ranges.js";
+import { partitionTime } from "../../src/delivery/outbox.js";
 import { inChunks, insertRows } from "../../src/state/state.js";
 import type { HubDb, HubTables } from "../schema.js";
-import { type EpochName, holdingsOf } from "./epochs.js";
+import { type EpochName, holdingsOf, parseHoldings } from "./epochs.js";
+import { recordFork } from "./forks.js";
+import { alignTwins, prunedReason, writeOff } from "./losses.js";
+import { findRereads } from "./rereads.js";
 
 /** A spoke's ledger as one delivery shows it. */
 export interface LedgerNews {
@@ -23,6 +28,8 @@ export interface Identity {
 export type StateOf = (artifact: Identity) => HubTables["artifacts"]["state"] | undefined;
 
 type Gap = HubTables["gaps"];
+type Epoch = Selectable<HubTables["epochs"]>;
+type Declared = Identity & { size: number; at: number };
 
 async function extend(db: HubDb, name: EpochName, entries: Range[], settled: Ranges): Promise<void> {
   const before = await holdingsOf(db, name);
@@ -35,22 +42,77 @@ async function extend(db: HubDb, name: EpochName, entries: Range[], settled: Ran
     .execute();
 }
 
-/** Stores new entries, and a gap for each artifact that they declare and no table has. */
-export async function recordLedger(trx: HubDb, spoke: string, news: LedgerNews, stateOf: StateOf): Promise<void> {
-  const { epoch, segments } = news;
-  const key = { spoke_id: spoke, epoch };
-  const head = Math.max(news.head, segments.at(-1)?.last ?? 0);
+/** When and how a delivery came. */
+export interface Occasion {
+  now: number;
+  /** It came over a link, which shows that its epoch is in use at this moment. */
+  isLive: boolean;
+}
+
+async function noteHead(trx: HubDb, spoke: string, news: LedgerNews, { now, isLive }: Occasion): Promise<Epoch> {
+  const key = { spoke_id: spoke, epoch: news.epoch };
+  const head = Math.max(news.head, news.segments.at(-1)?.last ?? 0);
+  const read = trx
+    .selectFrom("epochs")
+    .selectAll()
+    .where((row) => row.and(key));
+  const known = await read.executeTakeFirst();
+  if (known && known.head_seq >= head && !((known.superseded || known.abandoned) && isLive)) return known;
+  const grown = head > (known?.head_seq ?? -1) && { head_seq: head, grew_at: now };
   await trx
     .insertInto("epochs")
-    .values({ ...key, public_key: news.publicKey, head_seq: head, entries: "[]", settled: "[]", superseded: 0 })
+    .values({
+      ...key,
+      public_key: news.publicKey,
+      head_seq: head,
+      grew_at: now,
+      entries: "[]",
+      settled: "[]",
+      superseded: 0,
+    })
     .onConflict((conflict) =>
-      conflict
-        .columns(["spoke_id", "epoch"])
-        .doUpdateSet({ head_seq: head, superseded: 0 })
-        .where("epochs.head_seq", "<", head),
+      conflict.columns(["spoke_id", "epoch"]).doUpdateSet({ ...grown, superseded: 0, ...(isLive && { abandoned: 0 }) }),
     )
     .execute();
-  const held = (await holdingsOf(trx, { spoke, epoch })).entries;
+  return read.executeTakeFirstOrThrow();
+}
+
+async function recordCheckpoint(trx: HubDb, { spoke, epoch }: EpochName, seqs: Ranges): Promise<void> {
+  const epochs = await trx.selectFrom("epochs").selectAll().where("spoke_id", "=", spoke).execute();
+  const pruned = JSON.stringify(union(JSON.parse(epochs.find((one) => one.epoch === epoch)?.pruned ?? "[]"), seqs));
+  await trx.updateTable("epochs").set({ pruned }).where("spoke_id", "=", spoke).where("epoch", "=", epoch).execute();
+  const names = epochs.filter((one) => one.epoch === epoch || one.superseded).map((one) => one.epoch);
+  await writeOff(trx, spoke, names, seqs, prunedReason);
+}
+
+export function gapOf({ spoke, epoch }: EpochName, { path, sha256, size, at }: Declared): Omit<Gap, "seq" | "state"> {
+  return {
+    spoke_id: spoke,
+    epoch,
+    path,
+    sha256,
+    size,
+    at: partitionTime(path) ?? at,
+    table_name: tableOf(path),
+    reason: null,
+  };
+}
+
+/** Stores new entries, and a gap for each artifact that they declare and no table has. */
+export async function recordLedger(
+  trx: HubDb,
+  spoke: string,
+  news: LedgerNews,
+  stateOf: StateOf,
+  occasion: Occasion,
+): Promise<void> {
+  const { epoch, segments } = news;
+  const [name, key] = [
+    { spoke, epoch },
+    { spoke_id: spoke, epoch },
+  ];
+  const chain = await noteHead(trx, spoke, news, occasion);
+  const held = parseHoldings(chain).entries;
   const fresh = segments.flatMap((segment) => segment.entries).filter(({ seq }) => !includes(held, seq));
   if (fresh.length === 0) return;
 
@@ -74,27 +136,17 @@ export async function recordLedger(trx: HubDb, spoke: string, news: LedgerNews, 
 
   const settled: number[] = [];
   const gaps = new Map<number, Gap>();
-  const gapOf = ({ path, sha256, size }: Identity & { size: number }): Omit<Gap, "seq" | "state"> => ({
-    ...key,
-    path,
-    sha256,
-    size,
-    table_name: tableOf(path),
-    reason: null,
-  });
   for (const { seq, entry } of fresh) {
     if (entry?.kind === "artifact") {
       const state = stateOf(entry);
       if (state === "held" || state === "superseded") settled.push(seq);
-      else gaps.set(seq, { ...gapOf(entry), seq, state: state ?? "missing" });
+      else gaps.set(seq, { ...gapOf(name, entry), seq, state: state ?? "missing" });
       continue;
     }
     settled.push(seq);
     if (entry?.kind === "loss" && !stateOf(entry)) {
-      gaps.set(entry.of, { ...gapOf(entry), seq: entry.of, state: "lost", reason: entry.reason });
-    } else if (entry?.kind === "fork") {
-      const parent = trx.updateTable("epochs").where("spoke_id", "=", spoke).where("epoch", "=", entry.parent);
-      await parent.set({ superseded: 1 }).execute();
+      const gap = gaps.get(entry.of) ?? gapOf(name, entry);
+      gaps.set(entry.of, { ...gap, seq: entry.of, state: "lost", reason: entry.reason });
     }
   }
   for (const rows of inChunks([...gaps.values()])) {
@@ -111,7 +163,21 @@ export async function recordLedger(trx: HubDb, spoke: string, news: LedgerNews, 
       .execute();
   }
   const spans = segments.map(({ first, last }): Range => [first, last]);
-  await extend(trx, { spoke, epoch }, spans, rangesOf(settled));
+  await extend(trx, name, spans, rangesOf(settled));
+
+  let hasNews = gaps.size > 0;
+  // A late drive can declare what its spoke has given up since.
+  if (hasNews)
+    await writeOff(trx, spoke, [epoch], chain.abandoned ? everything : JSON.parse(chain.pruned), prunedReason);
+  for (const { seq, entry } of fresh) {
+    if (entry?.kind === "fork") await recordFork(trx, name, seq, entry, occasion.now);
+    else if (entry?.kind === "checkpoint") await recordCheckpoint(trx, name, entry.pruned);
+    else continue;
+    hasNews = true;
+  }
+  if (hasNews) await alignTwins(trx, spoke);
+  const firstRun = fresh.find(({ entry }) => entry?.kind === "run" || entry?.kind === "fork");
+  if (firstRun) await findRereads(trx, name, firstRun.seq);
 }
 
 /** Brings the gaps on these paths, in every epoch, in line with what the hub now has. */

@@ -106,10 +106,13 @@ async function restore(cli: Cli, folder: string, options: RestoreOptions): Promi
   const { restore } = await import("./backup/restore.js");
   if (!options.check) becomeOwner(cli.dir);
   const result = await withBar((report) => restore(realSystem, path.resolve(folder), cli.dir, { ...options, report }));
+  const warning =
+    "Whatever was revoked since then works again: repeat each `tokens revoke`, `spokes disable`, `spokes replace` " +
+    "and `spokes rotate --revoke`. Spokes added since must be added again, and after a later `keys rotate` they must join again.";
   const what = `hub ${result.hub} as of ${result.created_at}: ${plural(result.files, "file")} (${formatBytes(result.bytes)})`;
   cli.print(
-    result,
-    options.check ? `Checked ${what}.` : `Restored ${what}, each checked against its hash, to ${cli.dir}.`,
+    { ...result, ...(!options.check && { warning }) },
+    options.check ? `Checked ${what}.` : `Restored ${what}, each checked against its hash, to ${cli.dir}.\n${warning}`,
   );
   reportDamage(cli, result.damaged, "could not be restored");
 }

@@ -1,11 +1,9 @@
-import fs from "node:fs";
 import { Readable } from "node:stream";
 import { sql } from "kysely";
 import { z } from "zod";
 import { Fault } from "../../protocol/fault.js";
 import { allowsArtifact, outOfScope, type Scope } from "../../src/auth/scope.js";
 import type { ApiContext } from "../../src/http/api.js";
-import { unlessAbsent } from "../../src/system/disk.js";
 import { isoTime } from "../../src/text/format.js";
 import { artifactName } from "../engine/catalog/files.js";
 import type { Engine } from "../engine/engine.js";
@@ -92,15 +90,6 @@ async function download(
     );
   }
   const { size, sha256 } = row;
-  const file = await engine.node.store.localFile(row.location);
-  if ((await unlessAbsent(fs.promises.stat(file)))?.size !== size) {
-    throw new Fault(
-      "integrity",
-      "damaged_artifact",
-      `The hub's copy of ${name} is missing or damaged.`,
-      "Run `hubward verify`.",
-    );
-  }
   const etag = `"${sha256}"`;
   const range = (c.req.header("if-range") ?? etag) === etag ? rangeOf(c.req.header("range"), size) : undefined;
   if (range && range.start >= size) return c.body(null, 416, { "content-range": `bytes */${size}` });
@@ -119,12 +108,15 @@ async function download(
     ...(range && { "content-range": `bytes ${range.start}-${range.end}/${size}` }),
   };
   const status = range ? 206 : 200;
-  if (c.req.method === "HEAD") return c.body(null, status, headers);
-  return c.body(
-    Readable.toWeb(fs.createReadStream(file, range), { strategy: { highWaterMark: 4 } }) as ReadableStream,
-    status,
-    headers,
-  );
+  const isHead = c.req.method === "HEAD";
+  const bytes = await engine.node.store.read({ location: row.location, size }, range);
+  if (!bytes) {
+    const message = `The hub's copy of ${name} is missing or damaged.`;
+    throw new Fault("integrity", "damaged_artifact", message, "Run `hubward verify`.");
+  }
+  if (isHead) for await (const _ of bytes) break;
+  const body = isHead ? null : Readable.toWeb(Readable.from(bytes), { strategy: { highWaterMark: 4 } });
+  return c.newResponse(body as ReadableStream | null, status, headers);
 }
 
 export function addDownloadRoutes(engine: Engine): void {

@@ -60,7 +60,7 @@ async function reconcile(node: HubNode, spoke: string, body: Buffer): Promise<Re
   const reply: ReconcileReply = { missing: [], present: [], conflicts: [] };
   for (const entry of entries) {
     const owner = copies.ownerOf(entry.path);
-    if (owner === undefined) reply.missing.push(entry.path);
+    if (owner === undefined || copies.find(entry)?.damage) reply.missing.push(entry.path);
     else if (owner === entry.sha256 || copies.stateOf(entry) === "superseded") reply.present.push(entry.path);
     else reply.conflicts.push({ Path: entry.path, TheirSHA256: owner });
   }
@@ -94,10 +94,12 @@ async function receiveFile(
   const { staging } = node.store;
   const { spoke, path } = upload;
   const copies = await Copies.of(node.tables, spoke, [path]);
-  const [state, owner] = [copies.stateOf(upload), copies.ownerOf(path)];
+  const state = copies.stateOf(upload);
+  const owner = copies.find(upload)?.damage ? undefined : copies.ownerOf(path);
   if (state === "held" || state === "superseded") return c.json({ outcome: "already_present", bytes_accepted: size });
   if (owner && (state || offset > 0)) throw conflict(path, owner);
 
+  await node.storage.admit(size - offset);
   if (offset === 0) await staging.discard(upload);
   if (offset === (await staging.length(upload)))
     await staging.write(upload, offset, firstBytes(bodyOf(c), size - offset));

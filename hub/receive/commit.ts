@@ -2,20 +2,32 @@ import { Fault } from "../../protocol/fault.js";
 import { tableOf } from "../../protocol/names.js";
 import { uploadId } from "../../protocol/receipt.js";
 import type { BaseNode } from "../../src/node/module.js";
+import { exclusively, isShared, joinWriters } from "../../src/state/locks.js";
 import { insertRows, type State } from "../../src/state/state.js";
-import { Mutex } from "../../src/system/mutex.js";
 import { fitsChain, holdingsOf } from "../ledger/epochs.js";
+import { noteContradiction } from "../ledger/forks.js";
 import { type Identity, type LedgerNews, recordLedger, reviewGaps } from "../ledger/record.js";
 import type { HubDb, HubTables } from "../schema.js";
 import type { Content, Store } from "../store/store.js";
+import type { Copy } from "./copies.js";
 import { Copies } from "./copies.js";
+import { addHoldings } from "./holdings.js";
 
 /** An artifact whose bytes have been checked against its hash. */
 export interface Arrival extends Identity {
   size: number;
   content: Content;
-  /** The ledger entry that declares it. */
+  /** The ledger entry that declares it, in the delivery's epoch unless it names another. */
   seq?: number;
+  epoch?: string;
+}
+
+interface Placed {
+  state: Copy["state"];
+  location: string;
+  content: Content;
+  /** It takes the place of a damaged copy. */
+  mends?: true;
 }
 
 export interface Delivery {
@@ -39,20 +51,21 @@ export const forkCode = "ledger_fork";
 
 /** The one way into the hub: durable bytes, then one transaction. A receipt may be given once `commit` returns. */
 export class Committer {
-  readonly #mutex = new Mutex();
-  readonly #db: HubDb;
-
   constructor(
     private readonly node: BaseNode,
     private readonly store: Store,
-  ) {
-    this.#db = node.db.withTables<HubTables>();
+  ) {}
+
+  /** Runs `work` while nothing else changes what the hub has of a spoke. Replicas commit different spokes at once. */
+  alone<T>(spoke: string, work: (db: HubDb) => Promise<T>): Promise<T> {
+    const { db } = this.node;
+    return exclusively(db, isShared(db) ? `commit ${spoke}` : "commit", (own) => work(own.withTables<HubTables>()));
   }
 
   /** Returns an outcome for each arrival, and uses up their content. */
   async commit(delivery: Delivery): Promise<Outcome[]> {
     try {
-      return await this.#mutex.run(() => this.#commit(delivery));
+      return await this.alone(delivery.spoke, (db) => this.#commit(db, delivery));
     } finally {
       for (const { content } of delivery.arrivals)
         if ("file" in content) await this.node.system.disk.remove(content.file);
@@ -60,48 +73,48 @@ export class Committer {
   }
 
   /** Settles a path's conflict: this copy goes into the tables, and the others stay on disk outside them. */
-  resolveConflict(spoke: string, path: string, sha256: string, alongside?: Delivery["alongside"]): Promise<void> {
-    return this.#mutex.run(async () => {
-      await this.node.db.transaction().execute(async (state) => {
-        const trx = state.withTables<HubTables>();
-        const rows = await trx
-          .selectFrom("artifacts")
-          .selectAll()
-          .where("spoke_id", "=", spoke)
-          .where("path", "=", path)
-          .execute();
-        const chosen = rows.find((row) => row.sha256 === sha256);
-        if (!chosen || rows.length < 2) {
-          const message = `${spoke} has no conflict on ${path} with a copy ${sha256}.`;
-          throw new Fault("not_found", "unknown_conflict", message, "See `hubward conflicts list`.");
-        }
-        const onPath = trx.updateTable("artifacts").where("spoke_id", "=", spoke).where("path", "=", path);
-        await onPath.set({ state: "superseded" }).execute();
-        await onPath.where("id", "=", chosen.id).set({ state: "held" }).execute();
-        await addHoldings(trx, spoke, 0, chosen.size - (rows.find((row) => row.state === "held")?.size ?? 0));
-        await reviewGaps(trx, spoke, [path], (await Copies.of(trx, spoke, [path])).stateOf);
-        await alongside?.(state);
-      });
-      this.node.events.emit("artifacts", { spoke, paths: [path] });
-    });
+  async resolveConflict(spoke: string, path: string, sha256: string, alongside?: Delivery["alongside"]): Promise<void> {
+    const resolve = async (trx: HubDb): Promise<void> => {
+      const key = { spoke_id: spoke, path };
+      const rows = await trx
+        .selectFrom("artifacts")
+        .selectAll()
+        .where((row) => row.and(key))
+        .execute();
+      const chosen = rows.find((row) => row.sha256 === sha256);
+      if (!chosen || rows.length < 2) {
+        const message = `${spoke} has no conflict on ${path} with a copy ${sha256}.`;
+        throw new Fault("not_found", "unknown_conflict", message, "See `hubward conflicts list`.");
+      }
+      const onPath = trx.updateTable("artifacts").where((row) => row.and(key));
+      await onPath.set({ state: "superseded" }).execute();
+      await onPath.where("id", "!=", chosen.id).set({ damage: null }).execute();
+      await onPath.where("id", "=", chosen.id).set({ state: "held" }).execute();
+      await addHoldings(
+        trx,
+        spoke,
+        rows.filter(({ state, damage }) => state === "held" && !damage),
+        -1,
+      );
+      await addHoldings(trx, spoke, chosen.damage ? [] : [chosen]);
+      await reviewGaps(trx, spoke, [path], (await Copies.of(trx, spoke, [path])).stateOf);
+      await withWriters(trx, alongside);
+    };
+    await this.alone(spoke, (db) => db.transaction().execute(resolve));
+    this.node.events.emit("artifacts", { spoke, paths: [path] });
   }
 
-  async #commit({ spoke, route, arrivals, ledger, allOrNothing, alongside }: Delivery): Promise<Outcome[]> {
-    if (ledger) await this.#refuseFork(spoke, ledger);
+  async #commit(db: HubDb, delivery: Delivery): Promise<Outcome[]> {
+    const { spoke, route, arrivals, ledger, allOrNothing, alongside } = delivery;
+    if (ledger) await this.#refuseFork(db, spoke, ledger);
     const declared = (ledger?.segments ?? []).flatMap((segment) =>
       segment.entries.flatMap(({ entry }) => (entry && "path" in entry ? [entry.path] : [])),
     );
-    const copies = await Copies.of(this.#db, spoke, [...arrivals.map(({ path }) => path), ...declared]);
+    const copies = await Copies.of(db, spoke, [...arrivals.map(({ path }) => path), ...declared]);
+    const fresh = new Map<Arrival, Placed>();
+    for (const arrival of arrivals)
+      if (!copies.stateOf(arrival)) fresh.set(arrival, this.#place(spoke, arrival, copies));
 
-    const fresh = new Map<Arrival, { state: "held" | "conflict"; location: string; content: Content }>();
-    for (const arrival of arrivals) {
-      if (copies.stateOf(arrival)) continue;
-      const { path, sha256, content } = arrival;
-      const state = copies.ownerOf(path) ? "conflict" : "held";
-      const location = state === "held" ? `data/${spoke}/${path}` : `conflicts/${spoke}/${uploadId(arrival)}`;
-      fresh.set(arrival, { state, location, content });
-      copies.add({ path, sha256, state });
-    }
     const faults = await this.store.publish([...fresh.values()]);
     if (allOrNothing && faults.some(Boolean)) throw faults.find(Boolean);
     const refusals = new Map<string, Fault>();
@@ -112,30 +125,41 @@ export class Committer {
       copies.delete(arrival);
     }
 
-    const [received_at, epoch] = [this.node.system.clock.now(), ledger?.epoch ?? null];
-    const rows = [...fresh].map(([{ path, sha256, size, seq = null }, { state, location }]) => ({
-      spoke_id: spoke,
-      path,
-      sha256,
-      size,
-      table_name: tableOf(path),
-      state,
-      location,
-      route,
-      received_at,
-      epoch,
-      seq,
-    }));
-    const held = rows.filter(({ state }) => state === "held");
-    await this.node.db.transaction().execute(async (state) => {
-      const trx = state.withTables<HubTables>();
+    const received_at = this.node.system.clock.now();
+    const rows = [...fresh]
+      .filter(([, { mends }]) => !mends)
+      .map(([{ path, sha256, size, seq = null, epoch = ledger?.epoch ?? null }, { state, location }]) => ({
+        spoke_id: spoke,
+        path,
+        sha256,
+        size,
+        table_name: tableOf(path),
+        state,
+        location,
+        route,
+        received_at,
+        epoch,
+        seq,
+      }));
+    const held = [...fresh].flatMap(([arrival, { state }]) => (state === "held" ? arrival : []));
+    await db.transaction().execute(async (trx) => {
+      // Before the insert: a writer that waits for inserts under way must not be waited for by one.
+      await withWriters(trx, alongside);
       await insertRows<HubTables, "artifacts">(trx, "artifacts", rows);
-      const bytes = held.reduce((sum, { size }) => sum + size, 0);
-      if (held.length > 0) await addHoldings(trx, spoke, held.length, bytes);
-      const paths = rows.map(({ path }) => path);
-      await reviewGaps(trx, spoke, paths, copies.stateOf);
-      if (ledger) await recordLedger(trx, spoke, ledger, copies.stateOf);
-      await alongside?.(state);
+      for (const [{ path, sha256 }, { location, mends }] of fresh) {
+        if (!mends) continue;
+        const damaged = trx.updateTable("artifacts").where((row) => row.and({ spoke_id: spoke, path, sha256 }));
+        await damaged.set({ location, damage: null }).execute();
+      }
+      await addHoldings(trx, spoke, held);
+      await reviewGaps(
+        trx,
+        spoke,
+        [...fresh.keys()].map(({ path }) => path),
+        copies.stateOf,
+      );
+      const occasion = { now: received_at, isLive: route === "link" };
+      if (ledger) await recordLedger(trx, spoke, ledger, copies.stateOf, occasion);
     });
     if (held.length > 0) this.node.events.emit("artifacts", { spoke, paths: held.map(({ path }) => path) });
 
@@ -149,27 +173,39 @@ export class Committer {
     });
   }
 
-  async #refuseFork(spoke: string, { epoch, segments }: LedgerNews): Promise<void> {
+  /** Finds an arrival its location, and counts it among the copies. */
+  #place(spoke: string, arrival: Arrival, copies: Copies): Placed {
+    const { path, sha256, content } = arrival;
+    const damaged = copies.find(arrival);
+    if (damaged) {
+      damaged.damage = null;
+      // An original that was merged away gets a new name, since its old one may still be waiting to be deleted.
+      const location = damaged.location ?? `tables/mended/${this.node.system.random(12).toString("hex")}.parquet`;
+      return { state: damaged.state, location, content, mends: true };
+    }
+    const state = copies.ownerOf(path) ? "conflict" : "held";
+    copies.add({ path, sha256, state });
+    const location = state === "held" ? `data/${spoke}/${path}` : `conflicts/${spoke}/${uploadId(arrival)}`;
+    return { state, location, content };
+  }
+
+  async #refuseFork(db: HubDb, spoke: string, { epoch, segments }: LedgerNews): Promise<void> {
     if (segments.length === 0) return;
-    const { entries } = await holdingsOf(this.#db, { spoke, epoch });
+    const { entries } = await holdingsOf(db, { spoke, epoch });
     for (const segment of segments) {
-      if (await fitsChain(this.#db, entries, segment)) continue;
+      if (await fitsChain(db, entries, segment)) continue;
       const message = `Entries ${segment.first} to ${segment.last} of ${spoke} contradict those that the hub has.`;
       this.node.log.warn({ spoke, epoch }, "a ledger has forked: the spoke was cloned or rolled back");
+      await noteContradiction(db, { spoke, epoch }, this.node.system.clock.now());
       throw new Fault("conflict", forkCode, message, "The spoke goes on in a new epoch once it sees the receipt.");
     }
   }
 }
 
-async function addHoldings(trx: HubDb, spoke: string, artifacts: number, bytes: number): Promise<void> {
-  await trx
-    .insertInto("holdings")
-    .values({ spoke_id: spoke, artifacts, bytes })
-    .onConflict((conflict) =>
-      conflict.column("spoke_id").doUpdateSet((row) => ({
-        artifacts: row("holdings.artifacts", "+", artifacts),
-        bytes: row("holdings.bytes", "+", bytes),
-      })),
-    )
-    .execute();
+/** Others' writes in a commit take their turn among all transactions, as they expect to. */
+async function withWriters(trx: HubDb, alongside: Delivery["alongside"]): Promise<void> {
+  if (!alongside) return;
+  const state = trx as unknown as State;
+  await joinWriters(state);
+  await alongside(state);
 }

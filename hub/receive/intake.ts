@@ -1,9 +1,11 @@
 import { sha256 } from "../../protocol/crypto.js";
+import { Fault } from "../../protocol/fault.js";
 import { type ArtifactEntry, entry, readSegment, type VerifiedSegment } from "../../protocol/ledger.js";
 import { badPack, type Member, packLimits, type Slice } from "../../protocol/pack.js";
 import { type Range, type Ranges, union } from "../../protocol/ranges.js";
 import type { Receipt } from "../../protocol/receipt.js";
 import { collect } from "../../src/http/body.js";
+import { bytesOf } from "../../src/node/storage.js";
 import { entryAt } from "../ledger/epochs.js";
 import type { HubNode } from "../node.js";
 import type { Content } from "../store/store.js";
@@ -140,6 +142,7 @@ export class Intake {
       this.counts.already_present++;
       return undefined;
     }
+    await this.node.storage.admit(slice.length);
     await staging.write(upload, slice.offset, slice.body);
     return this.#timed(() => staging.finish(upload, artifact.size, this.options.onWork));
   }
@@ -151,8 +154,12 @@ export class Intake {
   }
 
   async #commit(): Promise<void> {
-    const [segments, arrivals] = [this.#segments, this.#arrivals];
+    const [segments, all] = [this.#segments, this.#arrivals];
     [this.#segments, this.#arrivals, this.#waitingBytes] = [[], [], 0];
+    // A full hub still takes the ledger, and so knows what it is missing.
+    const small = all.filter(({ content }) => "bytes" in content);
+    const full = small.length > 0 && (await this.node.storage.admit(bytesOf(small)).catch(Fault.from));
+    const arrivals = full ? all.filter(({ content }) => "file" in content) : all;
     const { spoke, ...ledger } = this.sender;
     const delivery = { spoke, route: this.options.route, arrivals, ledger: { ...ledger, segments } };
     const outcomes = await this.#timed(() => this.node.committer.commit(delivery));
@@ -161,6 +168,7 @@ export class Intake {
         this.#refuse(arrivals[index]?.seq ?? 0, result.fault.code, result.fault.message);
       else this.counts[result.outcome]++;
     }
+    if (full) throw full;
   }
 
   #refuse(seq: number, code: string, message: string): void {

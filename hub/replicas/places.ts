@@ -1,11 +1,71 @@
+import fs from "node:fs";
+import { z } from "zod";
+import { Fault } from "../../protocol/fault.js";
 import type { Secrets } from "../../src/config/secrets.js";
-import type { SettingsOf } from "../../src/node/module.js";
-import { type Migrated, openState, type State } from "../../src/state/state.js";
+import { settingsFile } from "../../src/config/settings.js";
+import { size } from "../../src/config/units.js";
+import type { SettingsOf, StatePlace } from "../../src/node/module.js";
+import { httpUrl, storageLimits } from "../../src/node/settings.js";
+import { type Migrated, openState, type State, stateFile } from "../../src/state/state.js";
 
-/** Where the hub keeps its state and its files. */
-export const placeSettings = {};
+const bucketUrl = z
+  .string()
+  .regex(/^s3:\/\/[a-z0-9][a-z0-9.-]{1,62}(\/[\w=-][\w.=-]*)*\/?$/, "must be s3://BUCKET or s3://BUCKET/PREFIX")
+  .transform((url) => url.replace(/\/$/, ""));
+
+/** Where the hub keeps its state and its files. With neither `url`, both are in its directory. */
+export const placeSettings = {
+  state: z
+    .strictObject({
+      url: z.url({ protocol: /^postgres(ql)?$/, error: "must be a URL that starts with postgres://" }).optional(),
+      connections: z.int().min(4).default(20),
+    })
+    .prefault({}),
+  storage: storageLimits
+    .extend({
+      when_full: z
+        .literal("refuse", "must be refuse on a hub, which lets go of rows only by retention.tables")
+        .default("refuse"),
+      url: bucketUrl.optional(),
+      endpoint: httpUrl.optional(),
+      region: z
+        .string()
+        .regex(/^[a-z0-9-]+$/i, "must be a region's name, such as eu-west-1")
+        .default("us-east-1"),
+      cache: size.prefault("10GB"),
+    })
+    .prefault({}),
+};
 export type Places = SettingsOf<typeof placeSettings>;
 
-export function openHubState(dir: string, modules: Migrated[], _places: Places, _secrets: Secrets): Promise<State> {
-  return openState(dir, modules);
+/** What `migrate` renames the SQLite file to. */
+export const migratedFile = (dir: string): string => `${stateFile(dir)}.migrated`;
+
+export async function openSharedState(
+  dir: string,
+  modules: Migrated[],
+  { url, connections }: Places["state"] & { url: string },
+  secrets: Secrets,
+): Promise<State> {
+  const { password, searchParams } = new URL(url);
+  if ((password || searchParams.has("password")) && fs.readFileSync(settingsFile(dir), "utf8").includes(url)) {
+    const remedy = "Take it out of the URL, and give it as the secret state_password.";
+    throw new Fault("usage", "bad_config", `${settingsFile(dir)}: state.url holds a password.`, remedy);
+  }
+  const { openPostgres } = await import("../../src/state/postgres.js");
+  return openPostgres({ url, connections, password: secrets.find("state_password") }, modules);
+}
+
+/** Either mistake below would otherwise start an empty hub with new keys, which no spoke trusts. */
+export function openHubState({ dir, secrets }: StatePlace, modules: Migrated[], { state }: Places): Promise<State> {
+  const { url } = state;
+  const isEmbedded = fs.existsSync(stateFile(dir));
+  if (url && isEmbedded) {
+    const message = `state.url is set, and the hub's state is still in ${stateFile(dir)}.`;
+    throw new Fault("usage", "not_migrated", message, "Run `hubward migrate`, or unset state.url.");
+  }
+  if (!url && !isEmbedded && fs.existsSync(migratedFile(dir))) {
+    throw new Fault("usage", "migrated", "The hub's state has moved to PostgreSQL.", "Set state.url again.");
+  }
+  return url ? openSharedState(dir, modules, { ...state, url }, secrets) : openState(dir, modules);
 }

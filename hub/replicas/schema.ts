@@ -10,8 +10,11 @@ export type ReplicaTables = LeaseTables & {
   receptions: { spoke_id: string; nonce: string; activity: number; noted_at: number };
   /** The pieces of unfinished uploads that a bucket has. */
   staged_pieces: { spoke_id: string; upload: string; start: number; size: number; sha256: string; added_at: number };
-  /** `store`: where the files that this state lists are. `migrated_from`: the digest of the state that it was copied from. */
-  hub_facts: { name: "store" | "migrated_from"; value: string };
+  /**
+   * `store`: where the files that this state lists are. `migrated_from`: the digest of the state that it was copied
+   * from. `scrub`: how far the scrub has come.
+   */
+  hub_facts: { name: "store" | "migrated_from" | "scrub"; value: string };
 };
 
 export const replicaTables = (db: State): Kysely<ReplicaTables> => db.withTables<ReplicaTables>();

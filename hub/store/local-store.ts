@@ -6,11 +6,11 @@ import { codeOf, Fault } from "../../protocol/fault.js";
 import type { BaseNode } from "../../src/node/module.js";
 import { workFolder } from "../../src/node/open.js";
 import { stateFolder } from "../../src/state/state.js";
-import { moveDurably } from "../../src/system/disk.js";
+import { moveDurably, unlessAbsent } from "../../src/system/disk.js";
 import { hashFile } from "../../src/system/hash-file.js";
 import { Journal } from "./journal.js";
 import { LocalStaging } from "./local-staging.js";
-import type { Content, Staging, Store } from "./store.js";
+import type { ByteRange, Content, Loan, Staging, Store, StoredFile } from "./store.js";
 
 const closingPatienceMs = 10_000;
 const unusableLocation = new Set(["EEXIST", "ENOTDIR", "EISDIR", "ENAMETOOLONG", "EILSEQ", "EINVAL"]);
@@ -70,8 +70,30 @@ export class LocalStore implements Store {
     return faults;
   }
 
-  async localFile(location: string): Promise<string> {
+  /** The copy that wins a conflict stays where it was put. */
+  get folders(): string[] {
+    return ["data", "conflicts", "tables"].map((folder) => this.pathOf(folder));
+  }
+
+  pathOf(location: string): string {
     return path.join(this.node.dir, location);
+  }
+
+  uriOf(location: string): string {
+    return `file://${this.pathOf(location)}`;
+  }
+
+  async localFile(location: string): Promise<string> {
+    return this.pathOf(location);
+  }
+
+  async lend(): Promise<Loan> {
+    return () => {};
+  }
+
+  async read({ location, size }: Omit<StoredFile, "sha256">, range?: ByteRange): ReturnType<Store["read"]> {
+    const file = this.pathOf(location);
+    return (await unlessAbsent(fs.promises.stat(file)))?.size === size ? fs.createReadStream(file, range) : undefined;
   }
 
   async remove(locations: string[]): Promise<void> {
@@ -81,7 +103,9 @@ export class LocalStore implements Store {
     for (const start of new Set(locations.map((location) => path.dirname(location)))) {
       for (
         let folder = start;
-        folder.includes("/") && this.#publishing === 0 && removeIfEmpty(path.join(this.node.dir, folder));
+        folder.includes("/") &&
+        this.#publishing === 0 &&
+        this.node.system.disk.removeIfEmpty(path.join(this.node.dir, folder));
       ) {
         folder = path.dirname(folder);
       }
@@ -122,15 +146,6 @@ export class LocalStore implements Store {
     const aside = path.join(dir, "orphans", system.random(6).toString("hex"), location);
     log.warn({ location, aside }, "moved an unknown file out of the way");
     await moveDurably(system.disk, file, aside);
-  }
-}
-
-function removeIfEmpty(folder: string): boolean {
-  try {
-    fs.rmdirSync(folder);
-    return true;
-  } catch {
-    return false;
   }
 }
 

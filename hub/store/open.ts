@@ -1,8 +1,56 @@
+import fs from "node:fs";
+import path from "node:path";
+import { Fault } from "../../protocol/fault.js";
+import { driver } from "../../src/ingest/driver.js";
 import type { BaseNode } from "../../src/node/module.js";
+import { isShared } from "../../src/state/locks.js";
+import { stateFolder } from "../../src/state/state.js";
+import { writeDurably } from "../../src/system/disk.js";
 import type { Places } from "../replicas/places.js";
+import { replicaTables } from "../replicas/schema.js";
+import type { HubTables } from "../schema.js";
 import { LocalStore } from "./local-store.js";
+import type { S3Store } from "./s3/store.js";
 import type { Store } from "./store.js";
 
-export function openStore(node: BaseNode, _places?: Places): Promise<Store> {
-  return LocalStore.open(node);
+/** What a shared state calls this directory. */
+export async function folderName({ dir, system }: Pick<BaseNode, "dir" | "system">): Promise<string> {
+  const file = path.join(stateFolder(dir), "directory-id");
+  if (!fs.existsSync(file)) await writeDurably(system.disk, file, system.random(8).toString("hex"));
+  return `directory ${fs.readFileSync(file, "utf8")}`;
+}
+
+/** A hub that looked for its files in the wrong place would take them all for lost, and put new ones there. */
+async function checkPlace(node: BaseNode, url: string | undefined): Promise<void> {
+  const db = replicaTables(node.db).withTables<HubTables>();
+  const here = url ?? (isShared(db) ? await folderName(node) : undefined);
+  const recorded = db.selectFrom("hub_facts").select("value").where("name", "=", "store");
+  if (here && !(await db.selectFrom("artifacts").select("id").limit(1).executeTakeFirst())) {
+    const fact = db.insertInto("hub_facts").values({ name: "store", value: here });
+    await fact.onConflict((conflict) => conflict.doNothing()).execute();
+  }
+  const there = (await recorded.executeTakeFirst())?.value;
+  if (there === here) return;
+  const [message, remedy] = there?.startsWith("s3:")
+    ? [`The hub's files are in ${there}.`, "Set storage.url to that."]
+    : url
+      ? ["storage.url is set, and the hub's files are still in its directory.", "Run `hubward migrate` there."]
+      : [
+          "The hub's files are in another directory.",
+          "Replicas need storage.url. Set it there, and run `hubward migrate`.",
+        ];
+  throw new Fault("usage", "wrong_storage", message, remedy);
+}
+
+export async function openBucketStore(
+  node: Parameters<typeof S3Store.open>[0],
+  storage: Places["storage"] & { url: string },
+): Promise<S3Store> {
+  return (await driver("aws4", import("./s3/store.js"))).S3Store.open(node, storage);
+}
+
+export async function openStore(node: BaseNode, { storage }: Places): Promise<Store> {
+  const { url } = storage;
+  await checkPlace(node, url);
+  return url ? openBucketStore(node, { ...storage, url }) : LocalStore.open(node);
 }

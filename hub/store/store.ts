@@ -1,8 +1,27 @@
 import type { Fault } from "../../protocol/fault.js";
 import type { Ranges } from "../../protocol/ranges.js";
+import type { Service } from "../../src/node/module.js";
 
 /** Bytes whose hash has been checked: in memory, or in a synced file under `work/` that publishing takes away. */
 export type Content = { bytes: Buffer } | { file: string };
+
+export interface Digest {
+  sha256: string;
+  size: number;
+}
+
+export interface StoredFile extends Digest {
+  location: string;
+}
+
+/** Both ends count. */
+export interface ByteRange {
+  start: number;
+  end: number;
+}
+
+/** Gives borrowed files back. */
+export type Loan = () => void;
 
 /** Partial bytes are kept under the hash of the whole, so two versions of a path can never mix. */
 export interface Upload {
@@ -34,10 +53,24 @@ export interface Store {
   staging: Staging;
   /** Makes the files durable at their locations. One that cannot have its location gets a fault; the rest go on. */
   publish(files: { location: string; content: Content }[]): Promise<(Fault | undefined)[]>;
-  /** A local path from which a location can be read. */
+  /** A local path with the bytes that a location has now, to be opened at once. A bucket's are fetched each time. */
   localFile(location: string): Promise<string>;
+  /**
+   * Makes files readable at `pathOf` until the loan is given back. With `onlyIfRoom` it refuses what would overfill
+   * a cache. A file that the store has lost is then absent.
+   */
+  lend(files: StoredFile[], onlyIfRoom?: boolean): Promise<Loan>;
+  pathOf(location: string): string;
+  /** The folders that `pathOf` points into. */
+  folders: string[];
+  /** `undefined` unless the store has a file of that size there. */
+  read(file: Omit<StoredFile, "sha256">, range?: ByteRange): Promise<AsyncIterable<Buffer> | undefined>;
+  /** What other programs call a location. */
+  uriOf(location: string): string;
   remove(locations: string[]): Promise<void>;
   /** Background upkeep, until `signal` aborts. */
   run(signal: AbortSignal): Promise<void>;
   close(): Promise<void>;
+  /** For a store that depends on something outside the hub. */
+  service?: Pick<Service, "ready" | "doctor" | "metrics">;
 }

@@ -18,7 +18,8 @@ async function exportTo(cli: Cli, dir: string, { format, seal, limit, maxSize }:
   const request = { path: path.resolve(dir), format, seal, limit: limit && Number(limit), max_size: maxSize };
   const result = await cli.task<ExportResult>(`${base}/export`, request);
   const { exportLines } = await import("./text.js");
-  cli.print(result, [...exportLines(result), "The drive can be removed."].map(printable).join("\n"));
+  const removable = result.own_disk ? [] : ["The drive can be removed."];
+  cli.print(result, [...exportLines(result), ...removable].map(printable).join("\n"));
 }
 
 async function ack(cli: Cli, target: string): Promise<void> {

@@ -3,7 +3,7 @@ import path from "node:path";
 import { type BundleFormat, folderName, layouts, refusalName, sumsName } from "../../protocol/bundle/layout.js";
 import { Seal } from "../../protocol/bundle/seal.js";
 import { codeOf, Fault, messageOf } from "../../protocol/fault.js";
-import { countOf, subtract, union } from "../../protocol/ranges.js";
+import { subtract, union } from "../../protocol/ranges.js";
 import { type Found, findBundles } from "../../src/courier/drive.js";
 import type { Meter } from "../../src/courier/meter.js";
 import type { Delivery } from "../../src/delivery/delivery.js";
@@ -46,6 +46,8 @@ export interface ExportResult {
   acks: AckResult;
   cleared: string[];
   warnings: string[];
+  /** The folder is on the spoke's own disk, and so on no drive. */
+  own_disk: boolean;
   duration_ms: number;
   note?: string;
 }
@@ -121,7 +123,8 @@ export class Export {
     await node.gather(this.meter.signal);
     const written = unfinished || (await this.#hasNews()) ? await this.#write(dir, unfinished) : undefined;
     for (const [file, problem] of node.discovery.problems) this.#warnings.push(`Cannot ship data/${file}: ${problem}`);
-    if (written && fs.statSync(dir).dev === fs.statSync(node.dir).dev) {
+    const own_disk = fs.statSync(dir).dev === fs.statSync(node.dir).dev;
+    if (written && own_disk) {
       this.#warnings.push("That folder is on the spoke's own disk. If you meant a drive, it is not mounted.");
     }
     return {
@@ -129,7 +132,7 @@ export class Export {
       ...(written ?? { reason: "nothing to export" }),
       skipped: node.outbox.tally.skipped - skipped,
       left: await backlog(node.outbox, await bundles.carried()),
-      ...{ acks, cleared: this.#cleared, warnings: this.#warnings },
+      ...{ own_disk, acks, cleared: this.#cleared, warnings: this.#warnings },
       duration_ms: Math.round(node.system.clock.elapsed() - startedAt),
     };
   }
@@ -181,9 +184,8 @@ export class Export {
     if ((await backlog(node.outbox, {})).artifacts > 0) return true;
     if (this.#format === "arc") return false;
     const onDrives = (await bundles.inStates(["exported"])).map(({ packs }) => entriesIn(packs));
-    const head = await node.ledger.head();
-    if (head > 0 && countOf(subtract([[1, head]], union(node.delivery.receipts.known.entries, ...onDrives))) > 0)
-      return true;
+    const told = union(node.delivery.receipts.known.entries, ...onDrives);
+    if (subtract(await node.ledger.kept(), told).length > 0) return true;
     const newest = await bundles.newest();
     return newest !== undefined && Math.abs(node.system.clock.now() - newest.created_at) >= heartbeatMs;
   }

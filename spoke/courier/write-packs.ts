@@ -139,8 +139,7 @@ export class PackWriter {
 
   async #lacking(): Promise<Ranges> {
     const { ledger, receipts } = this.job.delivery;
-    const head = await ledger.head();
-    return subtract(head > 0 ? [[1, head]] : [], union(receipts.known.entries, entriesIn(this.job.bundle.packs)));
+    return subtract(await ledger.kept(), union(receipts.known.entries, entriesIn(this.job.bundle.packs)));
   }
 
   async #writePack(entries: StoredEntry[], parts: Part[]): Promise<Draft> {

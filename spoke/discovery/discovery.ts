@@ -86,6 +86,11 @@ export class Discovery {
     await this.#scan(signal, 0);
   }
 
+  /** Has the next scan list every folder. */
+  distrustFolders(): void {
+    this.folders.distrustAll();
+  }
+
   #scan(signal: AbortSignal, revisitCount: number): Promise<void> {
     return this.#mutex.run(async () => {
       const before = this.#settling;

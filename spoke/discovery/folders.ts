@@ -46,6 +46,10 @@ export class FolderIndex {
     for (const folder of this.#unsaved.keys()) this.set(folder, null);
   }
 
+  distrustAll(): void {
+    for (const folder of this.known.keys()) this.set(folder, null);
+  }
+
   get isSaved(): boolean {
     return this.#unsaved.size === 0;
   }

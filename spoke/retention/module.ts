@@ -5,6 +5,7 @@ import type { Module } from "../../src/node/module.js";
 import type { Migration } from "../../src/state/state.js";
 import type { SpokeNode } from "../node.js";
 import { isKept, Retention } from "./retention.js";
+import { createStock, SpokeStock } from "./stock.js";
 
 const settings = {
   retention: z
@@ -33,12 +34,17 @@ const createRetention: Migration = async ({ schema }) => {
 export const retention: Module<SpokeNode, typeof settings> = {
   name: "retention",
   settings,
-  migrations: [createRetention],
+  migrations: [createRetention, createStock],
   open(node, { retention: { keep_synced, without_receipt } }) {
     // An Arc hub's "OK" does not say that a file is verified and durable.
-    if (keep_synced === Number.POSITIVE_INFINITY || (node.protocol === "arc" && !without_receipt)) return {};
+    const deletes = keep_synced !== Number.POSITIVE_INFINITY && (node.protocol !== "arc" || without_receipt);
+    const stock = new SpokeStock(node, deletes);
+    node.storage.stock = stock;
+    const vitals = async (): Promise<{ problems: string[] }> => ({ problems: await stock.problems() });
+    if (!deletes) return { vitals };
     const keeper = new Retention(node, keep_synced);
     return {
+      vitals,
       async run(signal) {
         for (;;) {
           await node.system.clock.sleep(Math.min(600_000, Math.max(1000, keep_synced / 20)), signal);

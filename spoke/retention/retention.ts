@@ -1,11 +1,11 @@
-import fs from "node:fs";
-import path from "node:path";
 import { type Kysely, type SqlBool, sql } from "kysely";
 import { z } from "zod";
 import { Fact } from "../../src/delivery/fact.js";
 import type { DeliveryTables } from "../../src/delivery/schema.js";
 import { Mutex } from "../../src/system/mutex.js";
 import type { SpokeNode } from "../node.js";
+import { deleteFiles } from "./files.js";
+import { pruneLedger } from "./prune.js";
 
 type Tables = {
   /** Synced files that are still on disk. `since` is the retention clock's time when each was first seen so. */
@@ -46,7 +46,9 @@ export class Retention {
         const deleted = await this.#deleteDue(now, signal);
         if (deleted > 0)
           this.node.log.info({ deleted }, "deleted files that the hub has had for retention.keep_synced");
-        const isWaiting = await this.#db.selectFrom("retained").select("seq").limit(1).executeTakeFirst();
+        const isPruning = this.node.protocol === "hubward" && (await pruneLedger(this.node, now, this.keepMs));
+        const isWaiting =
+          isPruning || (await this.#db.selectFrom("retained").select("seq").limit(1).executeTakeFirst());
         // An idle spoke saves its clock only a few times in each period.
         if (!added && !(isWaiting && now - this.#savedAt > this.keepMs / 30)) return;
         await clockFact.write(this.node.db, { time: now, wall: this.node.system.clock.now() });
@@ -70,9 +72,9 @@ export class Retention {
   /** Starts the wait of newly synced files, and again for those that were sent again or touched. */
   async #note(now: number): Promise<boolean> {
     await sql`
-      delete from retained where exists (
-        select 1 from outbox where outbox.seq = retained.seq and
-        (state != 'synced' or outbox.synced_at != retained.synced_at or outbox.fingerprint != retained.fingerprint))
+      delete from retained where not exists (
+        select 1 from outbox where outbox.seq = retained.seq and state = 'synced' and
+        outbox.synced_at = retained.synced_at and coalesce(outbox.fingerprint, retained.fingerprint) = retained.fingerprint)
     `.execute(this.#db);
     const { numAffectedRows } = await sql`
       insert into retained select seq, fingerprint, synced_at, ${now} from outbox
@@ -81,7 +83,6 @@ export class Retention {
   }
 
   async #deleteDue(now: number, signal?: AbortSignal): Promise<number> {
-    const { outbox, delivery, system } = this.node;
     let deleted = 0;
     while (!signal?.aborted) {
       const due = await this.#db
@@ -95,31 +96,10 @@ export class Retention {
       if (due.length === 0) break;
       const seqs = due.map(({ seq }) => seq);
       // Releasing first leaves a file, after a crash, that the next sweep still finds here.
-      await outbox.release(seqs);
-      await delivery.files.publishing.run(async () => {
-        for (const row of due) {
-          // Other content under this name is a new artifact, with no receipt.
-          if (!delivery.files.isUnchanged(row)) continue;
-          await system.disk.remove(delivery.files.fileOf(row.path));
-          await this.#removeDateFolders(path.dirname(row.path));
-          deleted++;
-        }
-      });
+      await this.node.outbox.release(seqs);
+      deleted += await deleteFiles(this.node, due);
       await this.#db.deleteFrom("retained").where("seq", "in", seqs).execute();
     }
     return deleted;
-  }
-
-  /** Only empty folders such as `2026/03/01`. Other programs may count on the folders that they write to. */
-  async #removeDateFolders(deepest: string): Promise<void> {
-    for (let folder = deepest; /(^|\/)\d{4}(\/\d\d){0,3}$/.test(folder); folder = path.dirname(folder)) {
-      if (
-        !(await fs.promises.rmdir(this.node.delivery.files.fileOf(folder)).then(
-          () => true,
-          () => false,
-        ))
-      )
-        return;
-    }
   }
 }

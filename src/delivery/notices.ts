@@ -1,4 +1,3 @@
-import fs from "node:fs";
 import { z } from "zod";
 import { type Greeting, type News, tagOf, type Vitals, vitalsLimits } from "../../protocol/notices.js";
 import type { BaseNode } from "../node/module.js";
@@ -67,8 +66,7 @@ export class Notices {
   }
 
   async #vitals(): Promise<Vitals> {
-    const { bavail, blocks, bsize } = fs.statfsSync(this.node.dir);
-    const vitals: Vitals = { version, disk: { free: bavail * bsize, total: blocks * bsize } };
+    const vitals: Vitals = { version, disk: this.node.system.disk.space(this.node.dir) };
     const problems: string[] = [];
     for (const service of this.node.services) {
       const part = await service.vitals?.();

@@ -36,7 +36,7 @@ const updateOn = (db: State): Update => db.withTables<DeliveryTables>().updateTa
 const changed = async (query: Update): Promise<number> => Number((await query.executeTakeFirst()).numUpdatedRows);
 
 /** The hour in a path laid out as `…/YYYY/MM/DD/HH/…`. */
-function partitionTime(path: string): number | undefined {
+export function partitionTime(path: string): number | undefined {
   const [, year, month, day, hour] = /(?:^|\/)(\d{4})\/(\d\d)\/(\d\d)\/(\d\d)\//.exec(path) ?? [];
   return year === undefined ? undefined : Date.parse(`${year}-${month}-${day}T${hour}:00Z`) || undefined;
 }
@@ -52,7 +52,7 @@ export class Outbox {
   constructor(
     private readonly node: BaseNode,
     private readonly ledger: Ledger,
-    private readonly rank: Ranker,
+    public rank: Ranker,
   ) {
     this.db = node.db.withTables<DeliveryTables>();
   }
@@ -203,6 +203,12 @@ export class Outbox {
   async release(seqs: number[]): Promise<void> {
     const query = updateOn(this.node.db).set({ fingerprint: null }).where("state", "=", "synced");
     for (const some of inChunks(seqs)) await query.where("seq", "in", some).execute();
+  }
+
+  /** For artifacts whose ledger entries are pruned. */
+  async forget(trx: State, seqs: Ranges): Promise<void> {
+    const rows = trx.withTables<DeliveryTables>().deleteFrom("outbox");
+    for (const [first, last] of seqs) await rows.where("seq", ">=", first).where("seq", "<=", last).execute();
   }
 
   /** Applies changed rules to what is unsent. */

@@ -8,12 +8,13 @@ export const priorityRules = z
       .refine((rule) => (rule.table === undefined) !== (rule.path === undefined), "needs either `table` or `path`"),
   )
   .default([]);
+export type PriorityRules = z.infer<typeof priorityRules>;
 
 /** An artifact's place in `priorities`, given the one that its pipeline chose, if any. */
 export type Ranker = (path: string, own: number | null) => number;
 
 /** The first rule that matches decides. */
-export async function rankerOf(rules: z.infer<typeof priorityRules>): Promise<Ranker> {
+export async function rankerOf(rules: PriorityRules): Promise<Ranker> {
   const normal = priorities.indexOf("normal");
   if (rules.length === 0) return (_, own) => own ?? normal;
   const { default: picomatch } = await import("picomatch");

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { intersect, type Range, ranges, subtract, union } from "../../protocol/ranges.js";
+import { includes, intersect, type Range, ranges, subtract, union } from "../../protocol/ranges.js";
 import type { Holdings, Receipt } from "../../protocol/receipt.js";
 import type { BaseNode } from "../node/module.js";
 import { Mutex } from "../system/mutex.js";
@@ -8,7 +8,7 @@ import { Fact } from "./fact.js";
 import type { Outbox } from "./outbox.js";
 
 export const holdings = z.object({ entries: ranges, settled: ranges });
-const knownFact = new Fact("hub_holdings", holdings);
+export const knownFact = new Fact("hub_holdings", holdings);
 
 export interface Applied {
   synced: number;
@@ -65,7 +65,9 @@ export class Receipts {
   }
 
   async #isOurChain({ fork, entries }: Receipt): Promise<boolean> {
-    for (const [, last, hash] of entries) if ((await this.ledger.hashAt(this.node.db, last)) !== hash) return false;
+    for (const [, last, hash] of entries) {
+      if (!includes(this.ledger.pruned, last) && (await this.ledger.hashAt(this.node.db, last)) !== hash) return false;
+    }
     return !fork;
   }
 
@@ -74,7 +76,7 @@ export class Receipts {
       "the hub has entries that this spoke did not write (a clone, or a restored image); starting a new epoch",
     );
     const known = { entries: [], settled: this.known.settled };
-    await this.ledger.fork((trx) => knownFact.write(trx, known));
+    await this.ledger.fork(this.known.entries.at(-1)?.[1] ?? 0, (trx) => knownFact.write(trx, known));
     this.known = known;
     this.outbox.events.emit("work");
     return { synced: 0, reopened: 0, forked: true };

@@ -1,6 +1,6 @@
 import type { FaultBody } from "../../protocol/fault.js";
 import { priorities } from "../../protocol/names.js";
-import { countOf } from "../../protocol/ranges.js";
+import { countOf, subtract } from "../../protocol/ranges.js";
 import { formatBytes, formatDuration, isoTime, plural, printable } from "../text/format.js";
 import type { Delivery } from "./delivery.js";
 import type { Hold } from "./link/link.js";
@@ -91,9 +91,12 @@ export async function deliveryStatus(delivery: Delivery, uplink: Uplink): Promis
   const pending_bytes = sum(backlog.map(({ bytes }) => bytes));
   const oldest = finite(Math.min(...backlog.map((row) => row.oldest)));
   const entries = await ledger.head();
+  const unsentEntries = subtract(await ledger.kept(), receipts.known.entries);
   const signed = identity.hub.protocol === "hubward";
   const lastSynced = await outbox.lastSyncedAt();
   const goodput = best?.gauge.goodput;
+  // A command has counted no failures of its own.
+  const isOnlyRouteFailing = uplink.health.fault !== undefined && routed.length === 1;
   const status: DeliveryStatus = {
     spoke_id: identity.spoke,
     hub_id: identity.hub.id,
@@ -105,7 +108,7 @@ export async function deliveryStatus(delivery: Delivery, uplink: Uplink): Promis
     held_back,
     drain_seconds:
       goodput && backlog.length > kept.length ? Math.ceil((pending_bytes - held_back.bytes) / goodput) : undefined,
-    ledger: { epoch: ledger.epoch, entries, unsent: signed ? entries - countOf(receipts.known.entries) : 0 },
+    ledger: { epoch: ledger.epoch, entries, unsent: signed ? countOf(unsentEntries) : 0 },
     last_contact_at: isoTime(uplink.health.last_contact_at),
     last_synced_at: isoTime(lastSynced),
     seconds_since_last_sync: lastSynced === undefined ? undefined : Math.max(0, Math.round((now - lastSynced) / 1000)),
@@ -118,7 +121,7 @@ export async function deliveryStatus(delivery: Delivery, uplink: Uplink): Promis
           name: link.name,
           url: link.url,
           state: routed.includes(route)
-            ? (link.hold()?.reason ?? (route.failures > 0 ? "failing" : "ready"))
+            ? (link.hold()?.reason ?? (route.failures > 0 || isOnlyRouteFailing ? "failing" : "ready"))
             : "no_route",
           bytes_today: link.budget?.used.day_bytes,
           bytes_this_month: link.budget?.used.month_bytes,
@@ -138,6 +141,7 @@ function whyWaiting(status: DeliveryStatus, uplink: Uplink, isDaemon: boolean): 
     return { reason: "courier", message };
   }
   if (in_flight > 0) return { reason: "sending", message: "It is being sent." };
+  if (pending === 0) return { reason: "courier", message: "It is on a drive, and waits for the ack." };
   if (held_back.reason && held_back.artifacts === pending + exported) {
     return { reason: held_back.reason, message: held_back.message ?? "" };
   }

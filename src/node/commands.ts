@@ -7,6 +7,7 @@ import { action, type Cli } from "../cli/cli.js";
 import { becomeOwner } from "../cli/directory.js";
 import { changeSetting, showSettings } from "../config/settings.js";
 import { realDisk } from "../system/disk.js";
+import { realSystem } from "../system/system.js";
 import { plural, printable } from "../text/format.js";
 import type { Check, Finding } from "./module.js";
 
@@ -25,11 +26,18 @@ async function status(cli: Cli): Promise<void> {
   console.log(await text(await cli.stream("GET", "/api/v1/status", undefined, { accept })));
 }
 
-async function verify(cli: Cli): Promise<void> {
-  const result = await cli.task<{ checked: Record<string, number>; problems: Finding[] }>("/api/v1/verify");
+async function verify(cli: Cli, { repair }: { repair?: boolean }): Promise<void> {
+  if (repair) {
+    const role = await cli.role();
+    becomeOwner(cli.dir);
+    await role.beforeRepair?.(cli.dir, realSystem);
+  }
+  type Verified = { checked: Record<string, number>; problems: Finding[]; repaired: string[] };
+  const result = await cli.task<Verified>("/api/v1/verify", { repair });
   const counts = Object.entries(result.checked).map(([kind, count]) => `${kind.replaceAll("_", " ")}: ${count}`);
   const lines = result.problems.map(({ subject, problem, remedy }) => printable(`${subject}: ${problem} ${remedy}`));
-  cli.print(result, [...lines, `Checked ${counts.join(", ")}.${lines.length === 0 ? " All is well." : ""}`].join("\n"));
+  const summary = `Checked ${counts.join(", ")}.${lines.length === 0 ? " All is well." : ""}`;
+  cli.print(result, [...result.repaired.map(printable), ...lines, summary].join("\n"));
   if (lines.length === 0) return;
   const message = `Verification found ${plural(lines.length, "problem")}.`;
   cli.fail(new Fault("integrity", "verify_failed", message, "Each problem is listed with its remedy."));
@@ -66,7 +74,11 @@ export function addNodeCommands(program: Command): void {
   program.command("serve").description("run the daemon").action(action(serve));
   program.command("status").description("show what is held, what waits and why").action(action(status));
   program.command("doctor").description("test what the node depends on").action(action(doctor));
-  program.command("verify").description("recheck every hash and the ledger's chain").action(action(verify));
+  program
+    .command("verify")
+    .description("recheck every hash and the ledger's chain")
+    .option("--repair", "first rebuild what can be, from the node's files and its peer")
+    .action(action(verify));
   const config = program.command("config").description("show or change settings");
   config.command("show").description("show every setting in force").action(action(showConfig));
   config.command("set <key> <value>").description("change a setting in hubward.yaml").action(action(setConfig));

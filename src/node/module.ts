@@ -12,6 +12,7 @@ import type { Report } from "../http/progress.js";
 import type { Migrated, State } from "../state/state.js";
 import type { System } from "../system/system.js";
 import type { NodeSettings } from "./settings.js";
+import type { Storage } from "./storage.js";
 
 /** What any node has before its role is opened. */
 export interface BaseNode {
@@ -24,6 +25,7 @@ export interface BaseNode {
   secrets: Secrets;
   log: Logger;
   db: State;
+  storage: Storage;
   tokens: Tokens;
   api: Api;
   events: EventEmitter<NodeEvents>;
@@ -53,6 +55,8 @@ export interface Output {
   files: OutputFile[];
   /** The run that made the files, for the ledger. */
   run?: RunRecord;
+  /** Its rows passed `storage.admit` and were acknowledged, so it is not refused for want of room. */
+  admitted?: boolean;
   /** Writes that commit with the files or not at all, such as a cursor. Throwing cancels the commit. */
   alongside?(trx: State): Promise<void>;
 }
@@ -94,10 +98,14 @@ export interface Service {
   /** This module's part of `status`: fields for JSON, lines for people. */
   status?(): Promise<{ fields: Record<string, unknown>; lines: string[] }>;
   metrics?(): Promise<Metric[]>;
-  /** What this module tells the hub of its health. It is asked at each contact, so it must be cheap. */
+  /** Why the node is not healthy, for `status` and for the hub. It is asked at each contact, so it must be cheap. */
   vitals?(): Promise<Pick<Vitals, "budget" | "problems">>;
   /** This module's part of `verify`: how many things of each kind it checked, and what was wrong. */
   verify?(report: Report): Promise<{ checked: Record<string, number>; problems: Finding[] }>;
+  /** Runs before `verify --repair` checks anything. Returns a sentence for each thing that it put right. */
+  repair?(signal: AbortSignal): Promise<string[]>;
+  /** Throws while something that the module cannot work without is away. */
+  ready?(): Promise<void>;
   /** Tests what the module depends on outside the node. */
   doctor?(): Promise<Check[]>;
   /** Turns buffered data into artifacts. `sync` and `export` call it first. */
@@ -114,9 +122,15 @@ export interface Module<N extends Node = Node, S extends z.ZodRawShape = z.ZodRa
   open(node: N, settings: SettingsOf<S>): Service | Promise<Service>;
 }
 
+export type StatePlace = Pick<BaseNode, "dir" | "system" | "secrets" | "log">;
+
 export interface Role<N extends Node = Node, S extends z.ZodRawShape = z.ZodRawShape> extends Migrated {
   name: RoleName;
   settings: S;
+  /** Opens the state, where that takes more than `openState`. */
+  openState?(place: StatePlace, modules: Migrated[], settings: SettingsOf<S>): Promise<State>;
+  /** What `verify --repair` does before the node is opened. */
+  beforeRepair?(dir: string, system: System): Promise<void>;
   /** Adds what the role's modules share. */
   open(base: BaseNode, settings: SettingsOf<S>): Promise<N>;
   modules: Module<N>[];

@@ -9,17 +9,21 @@ import { Tokens, tokenSchema } from "../auth/tokens.js";
 import { Secrets } from "../config/secrets.js";
 import { loadSettings } from "../config/settings.js";
 import { Api } from "../http/api.js";
+import type { Migrated } from "../state/state.js";
 import { openState, stateFolder } from "../state/state.js";
 import type { System } from "../system/system.js";
 import type { BaseNode, Node, Role } from "./module.js";
 import { addNodeRoutes } from "./routes.js";
 import { type NodeSettings, nodeSettings } from "./settings.js";
+import { Storage } from "./storage.js";
 
 export function settingsSchema(role: Role): z.ZodType<NodeSettings> {
   const parts = [role, ...role.modules].map((part) => part.settings);
   const shape: ReturnType<typeof nodeSettings> = Object.assign(nodeSettings(role.name), ...parts);
   return z.strictObject(shape);
 }
+
+export const schemasOf = (role: Role): Migrated[] => [tokenSchema, role, ...role.modules];
 
 /** Scratch space for files on their way to `data/`. Each module keeps a folder in it, and clears that itself. */
 export const workFolder = (dir: string): string => path.join(dir, "work");
@@ -52,7 +56,10 @@ export async function openNode<N extends Node>(role: Role<N>, dir: string, syste
     },
     process.stderr,
   );
-  const db = await openState(dir, [tokenSchema, role, ...role.modules]);
+  const storage = await Storage.open(dir, settings.storage, system, log);
+  const secrets = new Secrets(dir, system);
+  const schemas = schemasOf(role);
+  const db = await (role.openState?.({ dir, system, secrets, log }, schemas, settings) ?? openState(dir, schemas));
   const tokens = new Tokens(db, system);
   const base: BaseNode = {
     dir,
@@ -60,13 +67,14 @@ export async function openNode<N extends Node>(role: Role<N>, dir: string, syste
     id: settings.id,
     settings,
     system,
-    secrets: new Secrets(dir, system),
+    secrets,
     log,
     db,
+    storage,
     tokens,
     api: new Api(role.name, tokens, log),
     events: new EventEmitter(),
-    services: [],
+    services: [storage],
   };
   try {
     const node = await role.open(base, settings);

@@ -1,5 +1,9 @@
 import { sql } from "kysely";
+import { z } from "zod";
 import { withProgress } from "../http/progress.js";
+import { isShared } from "../state/locks.js";
+import { damageIn } from "../state/state.js";
+import { printable } from "../text/format.js";
 import { examine } from "./doctor.js";
 import type { Finding, Metric, Node } from "./module.js";
 
@@ -26,10 +30,15 @@ export function addNodeRoutes(node: Node): void {
     ...(c.env?.local && { url: node.url }),
   }));
 
-  api.get("/ready", { summary: "Says that the node can reach its state.", access: "public" }, async () => {
-    await sql`select 1`.execute(node.db);
-    return { status: "ready" };
-  });
+  api.get(
+    "/ready",
+    { summary: "Says that the node can reach its state and its files.", access: "public" },
+    async () => {
+      await sql`select 1`.execute(node.db);
+      for (const service of services) await service.ready?.();
+      return { status: "ready" };
+    },
+  );
 
   api.get(
     "/metrics",
@@ -49,21 +58,36 @@ export function addNodeRoutes(node: Node): void {
       Object.assign(fields, part?.fields);
       lines.push(...(part?.lines ?? []));
     }
-    return c.req.header("accept") === "text/plain" ? c.text(lines.join("\n")) : fields;
+    const problems: string[] = [];
+    for (const service of services) problems.push(...((await service.vitals?.())?.problems ?? []));
+    if (problems.length > 0) lines.splice(1, 0, ...problems.map((problem) => printable(`PROBLEM  ${problem}`)));
+    if (c.req.header("accept") === "text/plain") return c.text(lines.join("\n"));
+    return { ...fields, healthy: problems.length === 0, problems };
   });
 
   api.post("/api/v1/doctor", { summary: "Tests what the node depends on.", access: "admin" }, () => examine(node));
 
-  api.post("/api/v1/verify", { summary: "Rechecks every hash and the ledger's chain.", access: "admin" }, ({ c }) =>
-    withProgress(c, async (report) => {
+  const summary = "Rechecks every hash and the ledger's chain, after any repairs that were asked for.";
+  const body = z.strictObject({ repair: z.boolean().default(false) });
+  api.post("/api/v1/verify", { summary, access: "admin", body }, ({ c, body }) =>
+    withProgress(c, async (report, signal) => {
+      const repaired: string[] = [];
+      for (const service of body.repair ? services : []) repaired.push(...((await service.repair?.(signal)) ?? []));
       const checked: Record<string, number> = {};
-      let problems: Finding[] = [];
+      let problems = await stateProblems(node);
       for (const service of services) {
         const part = await service.verify?.(report);
         Object.assign(checked, part?.checked);
         problems = problems.concat(part?.problems ?? []);
       }
-      return { ok: problems.length === 0, checked, problems };
+      return { ok: problems.length === 0, checked, problems, repaired };
     }),
   );
+}
+
+async function stateProblems({ db, role }: Node): Promise<Finding[]> {
+  const problem = isShared(db) ? undefined : await damageIn(db);
+  const remedy =
+    role === "spoke" ? "Stop the daemon, and run `hubward verify --repair`." : "Restore the hub from a backup.";
+  return problem ? [{ subject: "state/hubward.db", problem: `It is damaged: ${problem}.`, remedy }] : [];
 }

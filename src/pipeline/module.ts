@@ -39,6 +39,12 @@ export function pipelines<N extends Node>(options: PipelineOptions<N> = {}): Mod
           const statuses = await pipelineStatuses(runs);
           return { fields: { pipelines: statuses }, lines: statuses.flatMap(statusLines) };
         },
+        repair: async () => (await runs.states.restore()).map((name) => `Put back the cursors of pipeline ${name}.`),
+        async vitals() {
+          const names = new Set(runs.library.loaded().map(({ name }) => name));
+          const failing = (await runs.standing()).filter((row) => row.failing && !row.paused && names.has(row.name));
+          return { problems: failing.map(({ name }) => `Pipeline ${name} is failing.`) };
+        },
         metrics: async () => pipelineMetrics(await pipelineStatuses(runs)),
         doctor: async () => (await import("./runs/authoring.js")).doctor(runs),
         close: () => runs.worker.close(),

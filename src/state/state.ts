@@ -28,6 +28,8 @@ const cachedStatements = 48;
 export const stateFolder = (dir: string): string => path.join(dir, "state");
 export const stateFile = (dir: string): string => path.join(stateFolder(dir), "hubward.db");
 
+export const isCorruption = (error: unknown): boolean => /^SQLITE_(CORRUPT|NOTADB)/.test(codeOf(error) ?? "");
+
 export async function openState(dir: string, modules: Migrated[]): Promise<State> {
   const file = stateFile(dir);
   const database = new Database(file);
@@ -42,10 +44,20 @@ export async function openState(dir: string, modules: Migrated[]): Promise<State
     return db;
   } catch (cause) {
     database.close();
-    if (!/^SQLITE_(CORRUPT|NOTADB)/.test(codeOf(cause) ?? "")) throw cause;
+    if (!isCorruption(cause)) throw cause;
     const message = `${file} is damaged: ${messageOf(cause)}.`;
     throw new Fault("integrity", "damaged_state", message, "Put back a copy of it from a backup.", { cause });
   }
+}
+
+/** What SQLite finds wrong with its file, if anything. It reads all of it. */
+export async function damageIn(db: State): Promise<string | undefined> {
+  const query = sql<{ verdict: string }>`select quick_check as verdict from pragma_quick_check limit 1`;
+  const verdict = await query.execute(db).then(
+    ({ rows }) => rows[0]?.verdict,
+    (error: unknown) => (isCorruption(error) ? messageOf(error) : Promise.reject(error)),
+  );
+  return verdict === "ok" ? undefined : verdict?.replace(/\s+/g, " ");
 }
 
 /** Kysely would prepare every statement anew, which for a wide insert costs as much as running it. */

@@ -24,6 +24,10 @@ export interface Disk {
   rename(from: string, to: string): Promise<void>;
   /** Removes a file or a tree, if it exists. */
   remove(target: string): Promise<void>;
+  /** Removes a folder only if it is empty. */
+  removeIfEmpty(folder: string): boolean;
+  /** The bytes that this user may still write to a folder's filesystem, and its size. */
+  space(folder: string): { free: number; total: number };
 }
 
 export const realDisk: Disk = {
@@ -55,6 +59,18 @@ export const realDisk: Disk = {
   },
   rename: (from, to) => fs.promises.rename(from, to),
   remove: (target) => fs.promises.rm(target, { recursive: true, force: true }),
+  removeIfEmpty(folder) {
+    try {
+      fs.rmdirSync(folder);
+      return true;
+    } catch {
+      return false;
+    }
+  },
+  space(folder) {
+    const { bavail, blocks, bsize } = fs.statfsSync(folder);
+    return { free: bavail * bsize, total: blocks * bsize };
+  },
 };
 
 /** Moves a synced file into place, creating folders, so that its new name survives a power cut. */

@@ -1,10 +1,11 @@
 import { EventEmitter } from "node:events";
 import type { Insertable } from "kysely";
 import { sql } from "kysely";
-import { Mutex } from "../../../src/system/mutex.js";
+import { exclusively, isShared, settledId } from "../../../src/state/locks.js";
 import type { HubNode } from "../../node.js";
 import type { Workers } from "../worker/pool.js";
 import { recordChanges } from "./changes.js";
+import { leaveDamagedFiles, selectMended } from "./damaged.js";
 import { type CatalogFile, fileName } from "./files.js";
 import type { Inspection } from "./inspect.js";
 import { isPartition, replacedBy } from "./partitions.js";
@@ -20,6 +21,7 @@ interface Arrival {
   spoke_id: string;
   path: string;
   size: number;
+  sha256: string;
   location: string | null;
 }
 
@@ -36,8 +38,6 @@ export class Catalog {
   readonly db: CatalogDb;
   /** `changed`: `catalog_changes` is gaining rows. */
   readonly events = new EventEmitter<{ changed: [] }>().setMaxListeners(0);
-  /** Held for each change and each look at the files, so that a reader sees all of a change or none of it. */
-  readonly #lock = new Mutex();
   /** False once everything that was committed has been indexed. */
   #isBehind = true;
 
@@ -46,19 +46,18 @@ export class Catalog {
     private readonly workers: Workers,
   ) {
     this.db = node.tables.withTables<CatalogTables>();
-    node.events.on("artifacts", () => {
-      this.#isBehind = true;
-    });
+    node.events.on("artifacts", () => this.fallBehind());
   }
 
   /** Runs `task` alone, on a catalog that has every artifact which had a receipt when this was called. */
   current<T>(task: () => Promise<T>): Promise<T> {
-    return this.#lock.run(async () => {
+    return this.#locked(async () => {
       try {
-        if (this.#isBehind) {
+        if (this.#isBehind || isShared(this.db)) {
           this.#isBehind = false;
-          await this.#indexUpTo(await this.#lastArtifact());
+          await this.#indexUpTo(await settledId(this.node.db, "artifacts"));
           await this.#indexSettled();
+          await this.#indexMended();
         }
       } catch (error) {
         this.#isBehind = true;
@@ -68,13 +67,18 @@ export class Catalog {
     });
   }
 
+  /** Has the next reader look for artifacts to index. */
+  fallBehind(): void {
+    this.#isBehind = true;
+  }
+
   catchUp(): Promise<void> {
     return this.current(async () => {});
   }
 
   /** Changes the catalog in one transaction, between two readers. */
   change<T>(work: (trx: CatalogDb) => Promise<T>): Promise<T> {
-    return this.#lock.run(() => this.db.transaction().execute(work));
+    return this.#locked(() => this.db.transaction().execute(work));
   }
 
   /** Notes that these artifacts' rows have joined or left their tables. */
@@ -89,7 +93,9 @@ export class Catalog {
     const seen = await this.workers.call("inspectFully", local, file.sha256);
     await this.change(async (trx) => {
       const row = await trx.selectFrom("catalog_files").selectAll().where("id", "=", file.id).executeTakeFirst();
-      if (!row) return;
+      // What the scrub has found damaged, only its hash clears.
+      const scrubbed = trx.selectFrom("catalog_damaged").select("file_id").where("file_id", "=", file.id).limit(1);
+      if (!row || (await scrubbed.executeTakeFirst())) return;
       const parts = trx.selectFrom("catalog_artifacts").select("artifact_id").where("file_id", "=", file.id);
       if (row.problem !== null && !("problem" in seen)) {
         await this.noteChanges(
@@ -114,9 +120,9 @@ export class Catalog {
     return "problem" in seen ? seen.problem : undefined;
   }
 
-  async #lastArtifact(): Promise<number> {
-    const query = this.db.selectFrom("artifacts").select(({ fn }) => fn.max<number | null>("id").as("id"));
-    return (await query.executeTakeFirstOrThrow()).id ?? 0;
+  /** Held for each change and each look at the files, so that a reader sees all of a change or none of it. */
+  #locked<T>(work: () => Promise<T>): Promise<T> {
+    return exclusively(this.node.db, "catalog", work);
   }
 
   async #indexUpTo(last: number): Promise<void> {
@@ -124,7 +130,7 @@ export class Catalog {
     while (done < last) {
       const end = Math.min(last, done + batchFiles);
       const arrivals = await this.#unindexed().where("id", ">", done).where("id", "<=", end).execute();
-      await this.#index(arrivals, end);
+      await this.#index(arrivals, (trx) => trx.updateTable("catalog_progress").set({ artifact_id: end }).execute());
       done = end;
     }
   }
@@ -145,23 +151,41 @@ export class Catalog {
     }
   }
 
+  /** An artifact whose rows are in a damaged file is read from its own again, once that is whole. */
+  async #indexMended(): Promise<void> {
+    for (;;) {
+      const arrivals = await selectMended(this.db).limit(batchFiles).execute();
+      if (arrivals.length === 0) return;
+      await this.#index(arrivals, (trx) =>
+        leaveDamagedFiles(
+          trx,
+          arrivals.map(({ id }) => id),
+        ),
+      );
+    }
+  }
+
   // The return type is Kysely's builder, so it is left to inference.
   #unindexed() {
     return this.db
       .selectFrom("artifacts")
       .leftJoin("catalog_artifacts", "artifact_id", "id")
-      .select(["id", "spoke_id", "path", "size", "location"])
+      .select(["id", "spoke_id", "path", "size", "sha256", "location"])
       .where("artifact_id", "is", null)
       .where("state", "=", "held")
       .where("table_name", "is not", null)
       .orderBy("id");
   }
 
-  async #index(arrivals: Arrival[], progress?: number): Promise<void> {
+  async #index(arrivals: Arrival[], before?: (trx: CatalogDb) => Promise<unknown>): Promise<void> {
     const { store, system, log } = this.node;
-    const locals = await Promise.all(arrivals.map(({ location }) => store.localFile(location ?? "")));
-    const inspections = await this.workers.inspect(locals);
+    const stored = arrivals.map((arrival) => ({ ...arrival, location: arrival.location ?? "" }));
+    const giveBack = await store.lend(stored);
+    const inspections = await this.workers
+      .inspect(stored.map(({ location }) => store.pathOf(location)))
+      .finally(giveBack);
     await this.db.transaction().execute(async (trx) => {
+      await before?.(trx);
       const registrar = new Registrar(trx);
       const files: Insertable<CatalogTables["catalog_files"]>[] = [];
       for (const [index, { id, spoke_id, path, size }] of arrivals.entries()) {
@@ -189,7 +213,6 @@ export class Catalog {
           }
         }
       }
-      if (progress !== undefined) await trx.updateTable("catalog_progress").set({ artifact_id: progress }).execute();
     });
   }
 }

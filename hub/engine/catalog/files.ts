@@ -16,6 +16,7 @@ export interface CatalogFile {
   path: string | null;
   location: string;
   sha256: string;
+  size: number;
   layout_id: number | null;
   problem: string | null;
 }
@@ -32,7 +33,7 @@ export function selectFiles(db: CatalogDb) {
   return db
     .selectFrom("catalog_files as file")
     .leftJoin("artifacts", "artifacts.id", "file.artifact_id")
-    .select(["file.id", "file.spoke_id", "artifacts.path", "file.layout_id", "file.problem"])
+    .select(["file.id", "file.spoke_id", "artifacts.path", "file.size", "file.layout_id", "file.problem"])
     .select(sql<string>`coalesce(file.location, artifacts.location, '')`.as("location"))
     .select(sql<string>`coalesce(file.sha256, artifacts.sha256)`.as("sha256"));
 }

@@ -1,3 +1,6 @@
+import { sql } from "kysely";
+import { databaseNow } from "../../../src/state/lease.js";
+import { isShared } from "../../../src/state/locks.js";
 import type { HubNode } from "../../node.js";
 import type { CatalogDb } from "./schema.js";
 
@@ -8,6 +11,7 @@ export class Garbage {
   constructor(
     private readonly db: CatalogDb,
     private readonly node: HubNode,
+    private readonly graceMs: number,
   ) {}
 
   /** Keeps every file that the catalog has now, until the returned function is called. */
@@ -28,12 +32,21 @@ export class Garbage {
    * under way, since its output is listed here until it is swapped in.
    */
   async sweep(patienceMs: number): Promise<void> {
-    for (;;) {
-      const rows = await this.db.selectFrom("catalog_garbage").select("location").limit(2000).execute();
-      if (rows.length === 0) return;
+    const { clock } = this.node.system;
+    let due = this.db.selectFrom("catalog_garbage").select("location").limit(2000);
+    if (isShared(this.db)) {
+      // Other replicas' readers cannot be asked, so a file waits for longer than they take to fetch it.
+      await this.db
+        .updateTable("catalog_garbage")
+        .set({ listed_at: databaseNow })
+        .where("listed_at", "is", null)
+        .execute();
+      due = due.where("listed_at", "<", sql<number>`${databaseNow} - ${this.graceMs}`);
+    }
+    for (let rows = await due.execute(); rows.length > 0; rows = await due.execute()) {
       const done = new AbortController();
       void Promise.all(this.#readers).then(() => done.abort());
-      await this.node.system.clock.sleep(patienceMs, done.signal);
+      await clock.sleep(patienceMs, done.signal);
       if (!done.signal.aborted) return;
       const locations = rows.map(({ location }) => location);
       await this.node.store.remove(locations);

@@ -38,6 +38,7 @@ export async function dropFile(trx: CatalogDb, file: number): Promise<void> {
     trx,
     parts.map(({ artifact_id }) => artifact_id),
   );
+  await trx.deleteFrom("catalog_damaged").where("file_id", "=", file).execute();
   const gone = await trx.deleteFrom("catalog_files").where("id", "=", file).returning("location").execute();
   await discard(
     trx,

@@ -49,7 +49,9 @@ export type CatalogTables = {
   /** For each list of tables in an `on_arrival`, the last change that started a run. */
   arrival_marks: { tables: string; change_id: number };
   /** Files that no table reads any more, or does not read yet. They are deleted when no query can be using them. */
-  catalog_garbage: { location: string };
+  catalog_garbage: { location: string; listed_at: number | null };
+  /** The artifacts whose rows were in a file that is damaged. `replaced` is 1 once they are read from elsewhere. */
+  catalog_damaged: { artifact_id: number; file_id: number; replaced: 0 | 1 };
   retractions: { artifact_id: number; at: number; by: string; reason: string };
   /** So that a run's artifacts which arrive later are retracted too. */
   retracted_runs: { spoke_id: string; run: string; at: number; by: string; reason: string };
@@ -139,7 +141,19 @@ const createFiles: Migration = async ({ schema }) => {
     .addColumn("max_time", "bigint", required)
     .execute();
   await schema.createIndex("catalog_artifacts_by_file").on("catalog_artifacts").column("file_id").execute();
-  await schema.createTable("catalog_garbage").addColumn("location", "text", key).execute();
+  await schema
+    .createTable("catalog_garbage")
+    .addColumn("location", "text", key)
+    .addColumn("listed_at", "bigint")
+    .execute();
+  await schema
+    .createTable("catalog_damaged")
+    .addColumn("file_id", "bigint", required)
+    .addColumn("artifact_id", "bigint", required)
+    .addColumn("replaced", "integer", required)
+    .addPrimaryKeyConstraint("catalog_damaged_key", ["file_id", "artifact_id"])
+    .execute();
+  await schema.createIndex("catalog_files_by_artifact").on("catalog_files").column("artifact_id").execute();
   await schema
     .createTable("retractions")
     .addColumn("artifact_id", "integer", key)

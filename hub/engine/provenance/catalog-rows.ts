@@ -1,10 +1,11 @@
 import { sql } from "kysely";
 import { allowsArtifact, allowsDatabase, allowsSpoke, type Scope } from "../../../src/auth/scope.js";
+import { absentEntries } from "../../ledger/absent.js";
+import type { HubDb } from "../../schema.js";
 import { artifactName } from "../catalog/files.js";
 import { allTime, type CatalogDb } from "../catalog/schema.js";
 import { columnsOf, listTables, type Table, tableName } from "../catalog/tables.js";
 import { fold } from "../sql/quote.js";
-import { unseenEntries } from "./completeness.js";
 import type { SystemTable } from "./system-tables.js";
 
 const [text, count, time] = ["VARCHAR", "BIGINT", "TIMESTAMPTZ"];
@@ -81,14 +82,14 @@ const coverage: SystemTable = {
     ...{ missing: count, lost: count, conflict: count, unreadable: count, unseen: count, heard_through: time },
   },
   async *pages(db, scope) {
-    const unseen = await unseenEntries(db);
+    const absent = await absentEntries(db as unknown as HubDb);
     const spokes = await db.selectFrom("spokes").select(["id", "heard_through"]).execute();
     const heard = new Map(spokes.map(({ id, heard_through }) => [id, heard_through]));
     const rows = new Map<string, object>();
     const add = (table_name: string, spoke: string, fields: object): void => {
       const key = `${spoke}/${fold(table_name)}`;
       const none = { artifacts: 0, rows: 0, missing: 0, lost: 0, conflict: 0, unreadable: 0 };
-      const known = { unseen: unseen.get(spoke) ?? 0, heard_through: heard.get(spoke) };
+      const known = { unseen: absent.get(spoke)?.unseen ?? 0, heard_through: heard.get(spoke) };
       rows.set(key, { table_name, spoke, ...none, ...known, ...rows.get(key), ...fields });
     };
     for (const table of await tablesIn(db, scope)) {

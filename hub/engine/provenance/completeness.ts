@@ -1,8 +1,8 @@
 import { sql } from "kysely";
 import { Fault } from "../../../protocol/fault.js";
-import { countOf } from "../../../protocol/ranges.js";
 import { allowsSpoke, type Scope } from "../../../src/auth/scope.js";
 import { isoTime, plural } from "../../../src/text/format.js";
+import { absentEntries } from "../../ledger/absent.js";
 import { artifactName, type CatalogFile, fileName } from "../catalog/files.js";
 import type { CatalogDb } from "../catalog/schema.js";
 import type { Engine } from "../engine.js";
@@ -25,7 +25,7 @@ const kinds = {
 };
 
 export interface Gap {
-  /** Null for unseen ledger entries, which may be about any table. */
+  /** Null for ledger entries that the hub lacks, which may be about any table. */
   table: string | null;
   spoke: string;
   kind: keyof typeof kinds;
@@ -48,22 +48,6 @@ export interface Completeness extends Record<keyof typeof kinds, number> {
 export interface Demand {
   through?: number;
   labels?: Record<string, string>;
-}
-
-/** By spoke, how many entries it is known to have written that the hub has not seen. */
-export async function unseenEntries(db: CatalogDb): Promise<Map<string, number>> {
-  const epochs = await db
-    .selectFrom("epochs")
-    .select(["spoke_id", "head_seq", "entries"])
-    .where("superseded", "=", 0)
-    .where("entries", "!=", sql<string>`'[[1,' || head_seq || ']]'`)
-    .execute();
-  const unseen = new Map<string, number>();
-  for (const { spoke_id, head_seq, entries } of epochs) {
-    const count = head_seq - countOf(JSON.parse(entries));
-    if (count > 0) unseen.set(spoke_id, (unseen.get(spoke_id) ?? 0) + count);
-  }
-  return unseen;
 }
 
 async function gapsOf(db: CatalogDb, { table, spokes, unreadable }: TableRead): Promise<Gap[]> {
@@ -126,12 +110,14 @@ async function heardThrough(db: CatalogDb, { spokes }: Scope): Promise<string | 
 }
 
 /** Says what the ledgers declare of the tables that were read, and the hub cannot show. */
-export async function assess({ db }: Engine, reads: TableRead[]): Promise<Completeness> {
+export async function assess({ db, node }: Engine, reads: TableRead[]): Promise<Completeness> {
   let gaps: Gap[] = [];
   for (const read of reads) gaps = gaps.concat(await gapsOf(db, read));
   const read = spokesOf(reads);
-  for (const [spoke, count] of await unseenEntries(db)) {
-    if (allowsSpoke(read, spoke)) gaps.push({ table: null, spoke, kind: "unseen", count });
+  for (const [spoke, absent] of await absentEntries(node.tables)) {
+    for (const kind of ["unseen", "lost"] as const) {
+      if (absent[kind] > 0 && allowsSpoke(read, spoke)) gaps.push({ table: null, spoke, kind, count: absent[kind] });
+    }
   }
   const tables = [...new Set(reads.map(({ table }) => table))];
   const heard_through = await heardThrough(db, read);

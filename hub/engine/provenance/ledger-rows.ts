@@ -1,9 +1,10 @@
 import { sql } from "kysely";
 import type { RunRecord } from "../../../protocol/ledger.js";
 import { allowsArtifact, allowsSpoke, outOfScope, type Scope } from "../../../src/auth/scope.js";
+import { absentEntries } from "../../ledger/absent.js";
+import type { HubDb } from "../../schema.js";
 import { artifactName } from "../catalog/files.js";
 import type { CatalogDb } from "../catalog/schema.js";
-import { unseenEntries } from "./completeness.js";
 import type { SystemTable } from "./system-tables.js";
 
 const [text, count, time] = ["VARCHAR", "BIGINT", "TIMESTAMPTZ"];
@@ -15,7 +16,7 @@ const spokes: SystemTable = {
     ...{ last_seen_at: time, heard_through: time, last_route: text, clock_skew_ms: count, unseen: count },
   },
   async *pages(db, scope) {
-    const unseen = await unseenEntries(db);
+    const absent = await absentEntries(db as unknown as HubDb);
     const rows = await db
       .selectFrom("spokes")
       .select(["id as spoke", "name", "labels", "enabled", "registered_at", "last_seen_at", "heard_through"])
@@ -28,7 +29,7 @@ const spokes: SystemTable = {
         ...row,
         labels: JSON.parse(row.labels),
         enabled: row.enabled === 1,
-        unseen: unseen.get(row.spoke) ?? 0,
+        unseen: absent.get(row.spoke)?.unseen ?? 0,
       }));
   },
 };

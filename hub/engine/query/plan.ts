@@ -92,7 +92,7 @@ export class Plan {
     );
     const files: ScannedFile[] = [];
     for (const file of readable) {
-      const local = await node.store.localFile(file.location);
+      const local = node.store.pathOf(file.location);
       const artifact = file.path === null ? undefined : fileName(file);
       const layout = layouts.get(file.layout_id as number) as Layout;
       files.push({ local, spoke: file.spoke_id, artifact, hidden: hidden.get(file.id), layout });

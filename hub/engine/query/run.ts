@@ -1,6 +1,7 @@
 import { Fault } from "../../../protocol/fault.js";
 import { isLimited, type Scope } from "../../../src/auth/scope.js";
 import { formatDuration } from "../../../src/text/format.js";
+import type { StoredFile } from "../../store/store.js";
 import { fileName } from "../catalog/files.js";
 import type { Engine } from "../engine.js";
 import type { Format } from "../formats/formats.js";
@@ -82,6 +83,11 @@ class Lease {
     return worker;
   }
 
+  async borrow(files: StoredFile[]): Promise<void> {
+    this.#held.push(await this.engine.node.store.lend(files, true));
+    this.signal.throwIfAborted();
+  }
+
   abort(reason: Fault): void {
     this.#stop.abort(reason);
     this.release();
@@ -137,6 +143,7 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
       const message = [unresolved.message, ...(found.complete ? [] : found.notices)].join(" ");
       throw new Fault(unresolved.kind, unresolved.code, message, unresolved.remedy);
     });
+    await lease.borrow([...planned.files.values()]);
     return worker.call("execute", planned.views, query.format, query.spreadsheet ?? false);
   });
 

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { listOf } from "../../../src/pipeline/definition/options.js";
 import type { TriggerDefinition } from "../../../src/pipeline/step.js";
+import { isShared } from "../../../src/state/locks.js";
 import { Bell } from "../../../src/system/clock.js";
 import type { HubNode } from "../../node.js";
 import { lastChange } from "../catalog/changes.js";
@@ -19,10 +20,12 @@ export const onArrival: TriggerDefinition<string[], HubNode> = {
     const bell = new Bell(node.system.clock);
     const ring = (): void => bell.ring();
     catalog.events.on("changed", ring);
+    // What another replica indexes rings no bell here.
+    const lookEveryMs = isShared(db) ? 2000 : 60_000;
     // The mark is what lets a drive that was imported while the daemon was stopped start a run.
     const mark = await db.selectFrom("arrival_marks").selectAll().where("tables", "=", tables).executeTakeFirst();
     try {
-      for (let seen = mark?.change_id ?? 0; !signal.aborted; await bell.wait(60_000, signal)) {
+      for (let seen = mark?.change_id ?? 0; !signal.aborted; await bell.wait(lookEveryMs, signal)) {
         let change_id = seen;
         for (const table of await listTables(db)) {
           const isWanted = [tableName(table), `${table.database}.*`].some((name) => wanted.includes(fold(name)));

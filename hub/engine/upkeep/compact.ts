@@ -1,5 +1,7 @@
 import { sql } from "kysely";
 import type { Report } from "../../../src/http/progress.js";
+import { bytesOf } from "../../../src/node/storage.js";
+import type { Lease } from "../../../src/state/lease.js";
 import { hiddenArtifacts } from "../catalog/files.js";
 import { topTier } from "../catalog/schema.js";
 import type { Table } from "../catalog/tables.js";
@@ -13,7 +15,7 @@ export interface CompactOptions {
   /** Files that arrived after this time are left alone. */
   arrivedBy: number;
   keepOriginals: boolean;
-  signal: AbortSignal;
+  lease: Lease;
   report?: Report;
 }
 
@@ -50,10 +52,9 @@ async function candidates({ db }: Engine, table: Table, spoke: string, arrivedBy
 /** The caller makes sure that only one compaction or expiry runs at a time. */
 export async function compact(engine: Engine, tables: Table[], options: CompactOptions): Promise<Compacted> {
   const { db, node } = engine;
-  const { eager, arrivedBy, signal, report } = options;
+  const { eager, arrivedBy, lease, report } = options;
   const result: Compacted = { files_before: 0, files_after: 0, bytes_before: 0, bytes_after: 0, problems: [] };
   const progress = { label: "Compacting", done: 0, total: 0 };
-  const bytesOf = (files: Input[]): number => files.reduce((sum, { size }) => sum + size, 0);
   for (const table of tables) {
     const spokes = await db
       .selectFrom("catalog_files")
@@ -73,7 +74,7 @@ export async function compact(engine: Engine, tables: Table[], options: CompactO
         );
         progress.total += bytesOf(merges.flat());
         for (const inputs of merges) {
-          if (signal.aborted) return result;
+          if (lease.signal.aborted) return result;
           const merged = await merge(engine, table, inputs, options);
           progress.done += bytesOf(inputs);
           report?.(progress);

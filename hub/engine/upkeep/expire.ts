@@ -1,4 +1,6 @@
 import { sql } from "kysely";
+import type { Lease } from "../../../src/state/lease.js";
+import type { State } from "../../../src/state/state.js";
 import { inChunks } from "../../../src/state/state.js";
 import { isoTime } from "../../../src/text/format.js";
 import { dropArtifacts, dropFile } from "../catalog/removal.js";
@@ -17,7 +19,7 @@ export interface ExpireOptions {
   /** Rewrites a merged file for any expired rows, not only when they are a quarter of it. */
   eager: boolean;
   dryRun: boolean;
-  signal: AbortSignal;
+  lease: Lease;
 }
 
 export interface Expired {
@@ -53,16 +55,17 @@ async function expireTable(engine: Engine, table: Table, cutoff: number, options
     result.rows += rows;
   };
   for (const files of inChunks(due.filter(({ rows, all_rows }) => rows === all_rows))) {
-    if (options.signal.aborted) return result;
+    if (options.lease.signal.aborted) return result;
     if (!options.dryRun) {
       await catalog.change(async (trx) => {
+        await options.lease.fence(trx as unknown as State);
         for (const { id } of files) await dropFile(trx, id);
       });
     }
     files.forEach(count);
   }
   for (const file of due.filter(({ rows, all_rows }) => rows < all_rows && (options.eager || rows * 4 >= all_rows))) {
-    if (options.signal.aborted) return result;
+    if (options.lease.signal.aborted) return result;
     const inputs = await withLayouts(db, await selectInputs(db).where("file.id", "=", file.id).execute());
     if (inputs.length === 0) continue;
     if (!options.dryRun) {
@@ -76,7 +79,7 @@ async function expireTable(engine: Engine, table: Table, cutoff: number, options
           trx,
           without.map(({ id }) => id),
         );
-      const merged = await merge(engine, table, inputs, { keepOriginals: true, without, alongside });
+      const merged = await merge(engine, table, inputs, { ...options, keepOriginals: true, without, alongside });
       if ("problems" in merged) {
         engine.node.log.warn({ problems: merged.problems }, "cannot expire rows");
         continue;

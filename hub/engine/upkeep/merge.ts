@@ -1,4 +1,6 @@
 import path from "node:path";
+import type { Lease } from "../../../src/state/lease.js";
+import type { State } from "../../../src/state/state.js";
 
 import { inChunks } from "../../../src/state/state.js";
 import type { Column, Layout } from "../catalog/columns.js";
@@ -18,7 +20,7 @@ export interface Input extends CatalogFile, Candidate {
 // The return type is Kysely's builder, so it is left to inference.
 export function selectInputs(db: CatalogDb) {
   return selectFiles(db)
-    .select(["file.artifact_id", "file.size", "file.tier", "file.min_time", "file.max_time", "file.added_at"])
+    .select(["file.artifact_id", "file.tier", "file.min_time", "file.max_time", "file.added_at"])
     .where("file.problem", "is", null);
 }
 
@@ -38,11 +40,12 @@ function columnsIn(inputs: Input[], all: Column[]): MergeJob["columns"] {
 }
 
 export interface MergeOptions {
+  lease: Lease;
   keepOriginals: boolean;
   /** Artifacts in a merged input whose rows are to be dropped. */
   without?: { id: number; spoke_id: string; path: string }[];
-  /** More writes for the transaction of the swap. */
-  alongside?(trx: CatalogDb): Promise<void>;
+  /** More writes for the transaction of the swap. `file` is the new file's ID. */
+  alongside?(trx: CatalogDb, file: number): Promise<void>;
 }
 
 /**
@@ -53,7 +56,7 @@ export async function merge(
   engine: Engine,
   table: Table,
   inputs: Input[],
-  { keepOriginals, without, alongside }: MergeOptions,
+  { lease, keepOriginals, without, alongside }: MergeOptions,
 ): Promise<{ size: number } | { problems: string[] }> {
   const { db, node, workers, catalog } = engine;
   const { store, system } = node;
@@ -65,7 +68,7 @@ export async function merge(
   for (const { location, path: own, sha256, layout } of inputs) {
     const artifact = own === null ? undefined : artifactName({ spoke_id, path: own });
     files.push({
-      local: await store.localFile(location),
+      local: store.pathOf(location),
       spoke: spoke_id,
       artifact,
       sha256,
@@ -75,6 +78,7 @@ export async function merge(
   }
   const location = `${mergedFolder}/${table.database}/${table.name}/${spoke_id}/${name}`;
   const ids = inputs.map(({ id }) => id);
+  const giveBack = await store.lend(inputs);
   const worker = workers.take();
   const target = path.join(worker.limits.scratch, name);
   try {
@@ -97,6 +101,7 @@ export async function merge(
     if (refusal) throw refusal;
 
     await catalog.change(async (trx) => {
+      await lease.fence(trx as unknown as State);
       const fields = columns.map(({ id, name, type }, at) => ({
         column: id,
         name,
@@ -127,10 +132,11 @@ export async function merge(
           trx,
           inputs.flatMap((input) => input.artifact_id ?? []),
         );
-      await alongside?.(trx);
+      await alongside?.(trx, id);
     });
     return { size: made.size };
   } finally {
+    giveBack();
     workers.giveBack(worker);
     await system.disk.remove(target);
   }

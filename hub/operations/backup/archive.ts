@@ -95,19 +95,6 @@ export async function copyChecked(
   }
 }
 
-/** Does the work for a few items at a time, which hides the wait for each small file's sync. */
-export async function eachAtOnce<T>(items: Iterable<T>, work: (item: T) => Promise<void>): Promise<void> {
-  const shared = (function* () {
-    yield* items;
-  })();
-  const results = await Promise.allSettled(
-    Array.from({ length: 8 }, async () => {
-      for (const item of shared) await work(item);
-    }),
-  );
-  for (const result of results) if (result.status === "rejected") throw result.reason;
-}
-
 /** Makes the names in a tree durable. */
 export async function syncFolders(disk: Disk, folder: string): Promise<void> {
   for (const entry of await fs.promises.readdir(folder, { withFileTypes: true })) {

@@ -5,13 +5,13 @@ import { Fault } from "../../../protocol/fault.js";
 import type { Report } from "../../../src/http/progress.js";
 import { tryLock } from "../../../src/state/lock.js";
 import { stateFile, stateFolder } from "../../../src/state/state.js";
+import { eachAtOnce } from "../../../src/system/at-once.js";
 import { moveDurably, writeDurably } from "../../../src/system/disk.js";
 import { hashFile } from "../../../src/system/hash-file.js";
 import type { System } from "../../../src/system/system.js";
 import {
   copyChecked,
   dataFiles,
-  eachAtOnce,
   type Manifest,
   manifestFile,
   objectFile,

@@ -4,6 +4,7 @@ import { Fault } from "../../../protocol/fault.js";
 import { settingsFile } from "../../../src/config/settings.js";
 import type { Report } from "../../../src/http/progress.js";
 import { stateFile, stateFolder } from "../../../src/state/state.js";
+import { eachAtOnce } from "../../../src/system/at-once.js";
 import { fileProblem } from "../../../src/system/hash-file.js";
 import type { System } from "../../../src/system/system.js";
 import { plural } from "../../../src/text/format.js";
@@ -11,7 +12,6 @@ import {
   copyChecked,
   damagedBackup,
   dataFiles,
-  eachAtOnce,
   objectFile,
   readManifest,
   type Stored,

@@ -67,8 +67,12 @@ export class Planner {
   async next(limits: Limits): Promise<Plan | undefined> {
     const { ledger, outbox, receipts, files } = this.delivery;
     // Read first, so that the entries of artifacts queued meanwhile wait for their own pack.
-    const head = await ledger.head();
-    const candidates = await this.#candidates(limits);
+    const kept = await ledger.kept();
+    const waiting = await this.#candidates(limits);
+    // After a loss of state the entries go first, and their receipt settles what the hub has already.
+    const mayBeHeld = ({ row }: Upload): boolean =>
+      row.created_at <= (ledger.rebuiltAt ?? -Infinity) && !includes(receipts.known.entries, row.seq);
+    const candidates = waiting.some(mayBeHeld) ? [] : waiting;
     if (limits.ahead && candidates.length === 0) return undefined;
     const { parts, bytes } = this.#fill(candidates, limits.maxBytes);
     const quality = qualityFor(files, parts, bytes, limits.rate);
@@ -79,10 +83,7 @@ export class Planner {
     // An artifact's entry rides with it. Other entries go with the last pack, or ahead of a long upload.
     const seqs = rangesOf(parts.map(({ row }) => row.seq));
     const own = subtract(seqs, receipts.known.entries);
-    const unsent = subtract(
-      head > 0 ? [[1, head]] : [],
-      union(receipts.known.entries, own, ...[...this.#open].map((plan) => plan.entries)),
-    );
+    const unsent = subtract(kept, union(receipts.known.entries, own, ...[...this.#open].map((plan) => plan.entries)));
     const isLast = parts.length === candidates.length && candidates.length < pack.artifacts;
     const wanted = limits.ahead ? 32 : isLast || large ? pack.otherEntries : 0;
     const others = union(highest(unsent, wanted), subtract(bridge(own, 16), own));

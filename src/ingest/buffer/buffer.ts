@@ -74,8 +74,10 @@ export class WriteBuffer {
     const store = async (): Promise<void> => {
       this.checkRoom();
       if (this.node.role === "hub") this.#worker.warm();
+      const entry = encodeEntry({ tables, key });
+      await this.node.storage.admit(entry.reduce((sum, { length }) => sum + length, this.#log.bytes));
       const before = this.#log.openedAt;
-      await this.#log.append(encodeEntry({ tables, key })).finally(() => {
+      await this.#log.append(entry).finally(() => {
         if (before === undefined || before !== this.#log.openedAt) this.#bell.ring();
       });
       for (const { count } of tables) this.totals.accepted += count;
@@ -156,6 +158,7 @@ export class WriteBuffer {
       });
       await this.node.commit({
         files,
+        admitted: true,
         alongside: async (state) => {
           const trx = state.withTables<IngestTables>();
           // Segments go in order, and the one before this is durably gone. Other replicas' marks must stay.

@@ -196,7 +196,13 @@ class Parser {
     return meaning;
   }
 
-  private column({ rows, places }: Measurement, start: number, end: number, type: Type, kind: string = type): ColumnBuilder {
+  private column(
+    { rows, places }: Measurement,
+    start: number,
+    end: number,
+    type: Type,
+    kind: string = type,
+  ): ColumnBuilder {
     let seen = places[this.place];
     if (!seen || seen.kind !== kind || !this.sameKey) {
       const name = this.text(start, end);

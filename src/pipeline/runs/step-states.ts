@@ -1,9 +1,12 @@
 import fs from "node:fs";
 import path from "node:path";
-import { Fault } from "../../../protocol/fault.js";
+import { sql } from "kysely";
+import { z } from "zod";
+import { Fault, parseJsonOr } from "../../../protocol/fault.js";
 import type { Node } from "../../node/module.js";
+import { isShared } from "../../state/locks.js";
 import { inChunks, type State } from "../../state/state.js";
-import { writeDurably } from "../../system/disk.js";
+import { unlessAbsent, writeDurably } from "../../system/disk.js";
 import { type Plan, type PlanStep, stateKey } from "../definition/plan.js";
 import type { Commit, RunTask } from "../engine/task.js";
 import type { StepScope } from "../step.js";
@@ -12,6 +15,9 @@ import { tablesOf } from "./schema.js";
 /** What outlives a run but is no artifact: marks of started pipelines, and rows to replay. */
 export const keptFolder = (dir: string, name: "started" | "quarantine"): string =>
   path.join(dir, "work", "pipelines", name);
+
+const mostCopiedBytes = 2 << 20;
+const copiedState = z.array(z.object({ step: z.string(), key: z.string(), value: z.string() }));
 
 /** The cursors and other state of every pipeline's steps. */
 export class StepStates {
@@ -42,7 +48,8 @@ export class StepStates {
     const reset = `\`hubward run ${plan.name} --reset\` reads its sources from their start; rows that were stored already will repeat.`;
     if (rows.length === 0 && fs.existsSync(this.#mark(plan.name))) {
       const message = `Pipeline ${plan.name} has run before, but its cursors are gone from the node's state.`;
-      throw new Fault("integrity", "cursor_lost", message, `Restore the state if you can. Otherwise ${reset}`);
+      const remedy = `\`hubward verify --repair\` puts them back, if it has a copy. Otherwise ${reset}`;
+      throw new Fault("integrity", "cursor_lost", message, remedy);
     }
     for (const step of plan.steps.filter(
       (other) => state.get(stateKey(other))?.size === 0 && other.from.length === 0,
@@ -85,20 +92,40 @@ export class StepStates {
     await tablesOf(trx).deleteFrom("pipeline_state").where("pipeline", "=", pipeline).execute();
   }
 
-  /** Notes outside the database whether a pipeline has state, so that a lost database is noticed. */
+  /** Copies a pipeline's state out of the database, so that a lost database is noticed and can be made good. */
   async mark(pipeline: string): Promise<void> {
     const { disk } = this.node.system;
     const mark = this.#mark(pipeline);
-    const row = await tablesOf(this.node.db)
-      .selectFrom("pipeline_state")
-      .select("key")
-      .where("pipeline", "=", pipeline)
-      .limit(1)
-      .executeTakeFirst();
-    if (Boolean(row) === fs.existsSync(mark)) return;
-    if (!row) return disk.remove(mark);
+    const own = tablesOf(this.node.db).selectFrom("pipeline_state").where("pipeline", "=", pipeline);
+    const total = own.select(sql<number | null>`sum(length(value) + length(key))`.as("size"));
+    const { size } = await total.executeTakeFirstOrThrow();
+    if (size === null) return fs.existsSync(mark) ? disk.remove(mark) : undefined;
+    // A replica's copy would go stale as soon as another ran the pipeline.
+    const isCopied = size <= mostCopiedBytes && !isShared(this.node.db);
+    const text = isCopied ? JSON.stringify(await own.selectAll().orderBy("step").orderBy("key").execute()) : "";
+    if (text === (await unlessAbsent(fs.promises.readFile(mark, "utf8")))) return;
     for (const folder of disk.makeFolder(path.dirname(mark))) await disk.sync(folder);
-    await writeDurably(disk, mark, "");
+    await writeDurably(disk, mark, text);
+  }
+
+  /** Puts back from its copy the state of each pipeline that has lost it, and returns their names. */
+  async restore(): Promise<string[]> {
+    const restored: string[] = [];
+    for (const pipeline of (await unlessAbsent(fs.promises.readdir(keptFolder(this.node.dir, "started")))) ?? []) {
+      const text = pipeline.startsWith(".") ? "" : await fs.promises.readFile(this.#mark(pipeline), "utf8");
+      if (text === "") continue;
+      const rows = parseJsonOr(copiedState, text, (problem) => {
+        const message = `${this.#mark(pipeline)} is damaged: ${problem}.`;
+        return new Fault("integrity", "damaged_state", message, "Empty that file, and repair again.");
+      });
+      await this.node.db.transaction().execute(async (trx) => {
+        const own = tablesOf(trx).selectFrom("pipeline_state").select("key").where("pipeline", "=", pipeline);
+        if (await own.limit(1).executeTakeFirst()) return;
+        await this.apply(trx, pipeline, rows);
+        restored.push(pipeline);
+      });
+    }
+    return restored;
   }
 
   #mark(pipeline: string): string {
