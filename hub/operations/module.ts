@@ -1,4 +1,6 @@
+import { Fault } from "../../protocol/fault.js";
 import type { Module, Service } from "../../src/node/module.js";
+import { isShared } from "../../src/state/locks.js";
 import { engineOf } from "../engine/engine.js";
 import type { HubNode } from "../node.js";
 import { Audit, createAudit } from "./audit.js";
@@ -21,6 +23,10 @@ function open(node: HubNode): Service {
       access: "admin",
     },
     async ({ c }) => {
+      if (isShared(node.db) || node.store.service) {
+        const remedy = "Back up PostgreSQL and the bucket with their own tools, as docs/scaling.md describes.";
+        throw new Fault("usage", "not_embedded", "`backup` is for a hub that keeps all in its directory.", remedy);
+      }
       for (const service of node.services) await service.flush?.();
       const release = engine.garbage.hold();
       c.env?.outgoing?.once("close", release);

@@ -186,6 +186,7 @@ export class JobQueue {
 
   /** For a statement that reads other jobs, which on a shared state only a transaction keeps still. */
   #alone<T>(work: (db: Kysely<Tables>) => Promise<T>): Promise<T> {
+    if (!this.isShared) return work(this.#db);
     return atomically(this.state, (trx) => work(trx.withTables<Tables>()));
   }
 

@@ -66,6 +66,8 @@ function withStatementCache(database: Database.Database): SqliteDatabase {
   return {
     close: () => void database.close(),
     prepare(text) {
+      // On a full disk SQLite rolls back by itself, and the error of a second rollback would hide the cause.
+      if (text === "rollback" && !database.inTransaction) return database.prepare("select 1");
       const cached = statements.get(text);
       const statement = cached && !cached.busy ? cached : database.prepare(text);
       statements.delete(text);

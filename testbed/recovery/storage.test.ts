@@ -1,0 +1,83 @@
+import fs from "node:fs";
+import { expect, test } from "vitest";
+import { sha256 } from "../../protocol/crypto.js";
+import { realSystem } from "../../src/system/system.js";
+import { filesUnder, fleet } from "../courier/fixture.js";
+import { noise } from "../harness/fixture.js";
+import { coverage, snapshot } from "./fixture.js";
+
+/** Commits a megabyte as a pipeline would. */
+function write(spoke, name, priority) {
+  const [file, bytes] = [`${spoke.dir}/work/output`, noise(1e6)];
+  fs.writeFileSync(file, bytes);
+  return spoke.node.commit({ files: [{ file, path: name, sha256: sha256(bytes), size: bytes.length, priority }] });
+}
+
+const names = Array.from({ length: 20 }, (_, n) => String(n).padStart(2, "0"));
+const withQuota = (policy) =>
+  fleet({ spoke: { settings: { "storage.quota": "5MB", ...(policy && { "storage.when_full": policy }) } } });
+
+test("M4: by default a full quota refuses, and room comes back with the receipts", async () => {
+  const { hub, spoke } = await withQuota();
+  for (const name of names.slice(0, 5)) await write(spoke, name);
+  await expect(write(spoke, "05")).rejects.toMatchObject({ code: "quota_full", retryable: true });
+  expect(await spoke.status()).toMatchObject({ healthy: false, pending: 5, skipped: 0 });
+  await spoke.sync();
+  expect(await spoke.status()).toMatchObject({ healthy: true });
+  await write(spoke, "05");
+  expect(filesUnder(spoke.data())).toEqual(names.slice(1, 6));
+  await spoke.sync();
+  expect(await coverage(hub)).toMatchObject({ held: 6, lost: 0 });
+});
+
+test.for([
+  ["drop_oldest", names.slice(15)],
+  ["drop_lowest_priority", ["00", "01", ...names.slice(17)]],
+])("M4: %s keeps to the quota, and each drop is a loss record", async ([policy, kept]) => {
+  const { hub, spoke } = await withQuota(policy);
+  for (const name of names) await write(spoke, name, name < "02" ? "high" : undefined);
+  expect(filesUnder(spoke.data())).toEqual(kept);
+  expect(await spoke.status()).toMatchObject({
+    healthy: false,
+    problems: ["15 artifacts had to be dropped for want of room."],
+    storage: { used_bytes: 5e6 },
+  });
+  await spoke.sync();
+  expect(await coverage(hub)).toMatchObject({ declared: 20, held: 5, lost: 15 });
+  expect(await spoke.status()).toMatchObject({ healthy: true });
+});
+
+test("a hub over its quota turns deliveries away as worth retrying", async () => {
+  const { hub, spoke } = await fleet({ hub: { settings: { "storage.quota": "1.5MB" } } });
+  for (const name of names.slice(0, 3)) {
+    await write(spoke, name);
+    await spoke.sync().catch((fault) => expect(fault).toMatchObject({ code: "quota_full", retryable: true }));
+  }
+  const { held } = await coverage(hub);
+  expect(held).toBeLessThan(3);
+  expect(await spoke.status()).toMatchObject({ failed: 0, pending: 3 - held });
+});
+
+test("a spoke's state stays bounded, and a hub that has lost pruned entries says so", async () => {
+  let aheadMs = 0;
+  const clock = { ...realSystem.clock, elapsed: () => realSystem.clock.elapsed() + aheadMs };
+  const { site, hub, spoke } = await fleet({ spoke: { system: { clock } } });
+  const rows = async (table) => (await spoke.node.db.selectFrom(table).selectAll().execute()).length;
+  await spoke.sync();
+  const restore = await snapshot(site, hub);
+  for (let month = 0; month < 24; month++) {
+    for (const name of names) spoke.put(`${month}/${name}`, name);
+    await spoke.sync();
+    aheadMs += 31 * 86_400_000;
+    expect(Math.max(await rows("ledger"), await rows("outbox"))).toBeLessThan(8 * names.length);
+  }
+  expect(await coverage(hub)).toMatchObject({ declared: 480, held: 480, unseen_entries: 0, lost_entries: 0 });
+  for (const one of [hub, spoke]) expect(await one.call("POST", "/api/v1/verify")).toMatchObject({ ok: true });
+
+  await restore();
+  await spoke.sync();
+  const { held, lost, lost_entries, ...rest } = await coverage(hub);
+  expect(rest).toMatchObject({ missing: 0, unseen_entries: 0 });
+  expect(held).toBeGreaterThan(0);
+  expect(held + lost + lost_entries).toBeGreaterThanOrEqual(480);
+});

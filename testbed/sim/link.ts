@@ -1,0 +1,158 @@
+import { Readable } from "node:stream";
+import { everything } from "../../protocol/ranges.js";
+import type { Incoming, Network, Outgoing } from "../../src/system/network.js";
+import type { Life } from "./life.js";
+import type { World } from "./world.js";
+
+/** What can happen to one request. */
+export const mishaps = [
+  "cut",
+  "silence",
+  "lost reply",
+  "repeated request",
+  "repeated reply",
+  "late request",
+  "flipped bit",
+  "portal",
+  "forged receipt",
+  "body limit",
+] as const;
+type Mishap = (typeof mishaps)[number];
+
+interface Reply {
+  status: number;
+  headers: Record<string, string>;
+  bytes: Buffer;
+}
+
+/** The hub's end of one request. */
+interface Connection {
+  incoming: Readable & { complete: boolean };
+  reply: Promise<Reply | undefined>;
+}
+
+const proxyLimitBytes = 40_000;
+const never = new Promise<never>(() => {});
+const broken = (code: string): Error => Object.assign(new Error(code), { code });
+const page = (status: number, text: string): Reply => ({ status, headers: {}, bytes: Buffer.from(text) });
+
+function finish({ incoming }: Connection): void {
+  incoming.complete = true;
+  incoming.push(null);
+}
+
+/** One device's way to the hub's real HTTP app. */
+export class SimLink {
+  isDown = false;
+  /** Each request meets one of these half of the time. */
+  weather: Mishap[] = [];
+  bytesPerMs = 1000;
+  #lastReply?: Reply;
+
+  constructor(
+    private readonly world: World,
+    private readonly name: string,
+  ) {}
+
+  networkOf(life: Life): Network {
+    const unlessOver = <T>(work: Promise<T>): Promise<T> => work.finally(() => (life.isOver ? never : undefined));
+    const request = async (outgoing: Outgoing): Promise<Incoming> => {
+      const { signal } = outgoing;
+      const aborted = new Promise<never>((_, reject) => signal?.addEventListener("abort", () => reject(signal.reason)));
+      signal?.throwIfAborted();
+      const { status, headers, bytes } = await unlessOver(Promise.race([this.#exchange(outgoing, life), aborted]));
+      async function* body(): AsyncGenerator<Buffer> {
+        yield bytes;
+      }
+      return { status, headers, body: body() };
+    };
+    return { request, interfaceTo: async () => "sim0" };
+  }
+
+  async #exchange(outgoing: Outgoing, life: Life): Promise<Reply> {
+    const { dice, timeline, hub } = this.world;
+    await timeline.sleep(dice.magnitude(300));
+    if (this.isDown || !hub.node || life.isOver) throw broken("ECONNREFUSED");
+    const mishap = dice.chance(0.5) ? dice.pick(this.weather) : undefined;
+    if (mishap) this.world.note(`${this.name}'s link: ${mishap}`, mishap);
+    if (mishap === "portal") return page(200, dice.pick(["<html>Sign in</html>", "{}", '{"outcome":"committed"}']));
+
+    const isBuffered = mishap === "late request" || mishap === "repeated request" || mishap === "body limit";
+    const breaks = mishap === "cut" || mishap === "silence" || mishap === "forged receipt";
+    const at = dice.between(0, dice.pick([4000, 20_000, 400_000]));
+    const direct = isBuffered ? undefined : this.#connect(outgoing);
+    const chunks: Buffer[] = [];
+    let sent = 0;
+    let isWhole = false;
+    try {
+      const { body = [] } = outgoing;
+      for await (const reused of body instanceof Uint8Array ? [body] : body) {
+        const chunk = Buffer.from(reused.subarray(0, breaks ? at - sent : undefined));
+        const flipAt = mishap === "flipped bit" ? at - sent : -1;
+        if (flipAt >= 0 && flipAt < chunk.length) chunk.writeUInt8(chunk.readUInt8(flipAt) ^ 1, flipAt);
+        await timeline.sleep(chunk.length / this.bytesPerMs);
+        if (life.isOver) return never;
+        if (outgoing.signal?.aborted) throw broken("ECONNRESET");
+        sent += chunk.length;
+        chunks.push(chunk);
+        outgoing.onBytes?.(chunk.length);
+        if (!direct?.incoming.destroyed) direct?.incoming.push(chunk);
+        if (chunk.length === reused.length) continue;
+        if (mishap === "silence") return never;
+        if (mishap === "cut") throw broken("ECONNRESET");
+        // An impostor passes on part of the request, and then vouches for all of it.
+        direct?.incoming.destroy();
+        await direct?.reply;
+        return this.#impersonate(outgoing);
+      }
+      isWhole = true;
+    } finally {
+      // The hub is often not told that a link has gone.
+      if (!isWhole && mishap !== "silence" && dice.chance(0.5)) direct?.incoming.destroy();
+    }
+
+    const deliver = (connection = this.#connect(outgoing)): Promise<Reply | undefined> => {
+      if (connection !== direct) connection.incoming.push(Buffer.concat(chunks));
+      finish(connection);
+      return connection.reply;
+    };
+    if (mishap === "body limit" && sent > proxyLimitBytes) return page(413, "<html>Too large</html>");
+    if (mishap === "late request") {
+      timeline.after(dice.magnitude(200_000), () => void deliver());
+      return page(504, "<html>Gateway timeout</html>");
+    }
+    if (mishap === "repeated request") void deliver();
+    const reply = await deliver(direct);
+    await timeline.sleep(dice.magnitude(300));
+    if (!reply || mishap === "lost reply") throw broken("ECONNRESET");
+    if (mishap === "repeated reply" && this.#lastReply) return this.#lastReply;
+    if (reply.status === 200) this.#lastReply = reply;
+    return reply;
+  }
+
+  /** What someone on the way can make of the hub's last receipt and of the request, without the hub's key. */
+  #impersonate({ headers }: Outgoing): Reply {
+    const device = this.world.devices.find(({ machine }) => machine.name === this.name);
+    const [head] = device?.machine.read<{ seq: number; hash: string }>("select max(seq) seq, hash from ledger") ?? [];
+    if (!this.#lastReply || !head?.seq) throw broken("ECONNRESET");
+    const [json = "", ...signature] = this.#lastReply.bytes.toString().split("\n");
+    const claims = { answers: headers["x-arc-sync-nonce"], entries: [[1, head.seq, head.hash]], settled: everything };
+    const text = [JSON.stringify({ ...JSON.parse(json), ...claims }), ...signature].join("\n");
+    return { ...this.#lastReply, bytes: Buffer.from(text) };
+  }
+
+  #connect({ url, method, headers }: Outgoing): Connection {
+    const { world } = this;
+    const { node, life } = world.hub;
+    const incoming = Object.assign(new Readable({ read() {} }), { complete: false, socket: {} });
+    const forget = life.onEnd(() => incoming.destroy());
+    async function answer(): Promise<Reply | undefined> {
+      const response = await node?.api.app.fetch(new Request(url, { method, headers }), { incoming });
+      if (!response) return undefined;
+      const bytes = Buffer.from(await response.arrayBuffer());
+      if (response.status === 500 && !life.isOver) world.fail(`The hub failed at ${url.pathname}: ${bytes}`);
+      return { status: response.status, headers: Object.fromEntries(response.headers), bytes };
+    }
+    return { incoming, reply: life.outcomeOf(answer()).finally(forget) };
+  }
+}

@@ -1,0 +1,62 @@
+import childProcess from "node:child_process";
+import { EventEmitter } from "node:events";
+import path from "node:path";
+import { faultOf } from "../../../hub/engine/sql/faults.js";
+import { Database, type Limits } from "../../../hub/engine/worker/database.js";
+import { Jobs } from "../../../hub/engine/worker/jobs.js";
+import { Fault } from "../../../protocol/fault.js";
+import { jobs } from "../../../src/ingest/worker/jobs.js";
+import { real } from "./real-files.js";
+import { diskOf, later } from "./stage.js";
+
+/** A child process that answers each message from inside this one. */
+function inProcess<Message>(
+  fileOf: (message: Message) => string,
+  work: (message: Message) => unknown,
+  toFault: (error: unknown) => Fault,
+): EventEmitter {
+  const child = new EventEmitter();
+  let killed = false;
+  function send(message: Message): void {
+    later(diskOf(fileOf(message)), () => (killed ? undefined : work(message)))
+      .then(
+        (value) => ({ value }),
+        (error: unknown) => ({ fault: toFault(error).toJSON() }),
+      )
+      .then((reply) => killed || child.emit("message", reply));
+  }
+  function kill(): void {
+    if (!killed) queueMicrotask(() => child.emit("exit", null, "SIGKILL"));
+    killed = true;
+  }
+  return Object.assign(child, { send, kill });
+}
+
+/** Starting a process takes longer than a whole seed, so the workers' real jobs run here. One DuckDB serves them all. */
+export function simulateChildren(root: string): void {
+  const database = new Database({ memory: 1e9, spill: 1e9, readable: [root], scratch: path.join(root, "sql") });
+
+  function sqlWorker({ scratch }: Limits): EventEmitter {
+    const own = new Jobs(database);
+    const work = ({ job, args }: { job: keyof Jobs; args: never[] }): unknown => {
+      real.mkdirSync(scratch, { recursive: true });
+      return Reflect.apply(own[job], own, args);
+    };
+    return inProcess(() => scratch, work, faultOf);
+  }
+
+  function flushWorker(): EventEmitter {
+    type Flush = { input: Parameters<typeof jobs.flush>[0] };
+    return inProcess<Flush>(
+      ({ input }) => input.file,
+      ({ input }) => jobs.flush(input),
+      Fault.from,
+    );
+  }
+
+  Reflect.set(childProcess, "fork", (program: string, args: string[]) => {
+    if (program.endsWith("hub/engine/worker/main.js")) return sqlWorker(JSON.parse(args[0] ?? ""));
+    if (program.endsWith("src/ingest/worker/main.js")) return flushWorker();
+    throw new Error(`The simulator cannot start ${program}.`);
+  });
+}

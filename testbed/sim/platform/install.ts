@@ -1,0 +1,63 @@
+import { syncBuiltinESMExports } from "node:module";
+import { PassThrough } from "node:stream";
+import timers from "node:timers/promises";
+import zlib from "node:zlib";
+import { realSystem } from "../../../src/system/system.js";
+import { simulateChildren } from "./children.js";
+import { simulateFiles } from "./files.js";
+import { real } from "./real-files.js";
+import { stage } from "./stage.js";
+import { simulateState } from "./state.js";
+
+class Timer {
+  cancel = (): void => {};
+
+  constructor(
+    private readonly run: () => void,
+    private readonly ms: number,
+  ) {
+    this.refresh();
+  }
+
+  refresh(): this {
+    this.cancel();
+    this.cancel = stage().timeline.after(this.ms, () => void this.run());
+    return this;
+  }
+
+  unref(): this {
+    return this;
+  }
+}
+
+/** A module's first import takes longer than its next, so a seed would run otherwise alone than after others. */
+async function loadEverything(): Promise<void> {
+  const unused = /(^|\/)(main\b|child\.|start-small|mqtt|databases|console|page|iceberg|migrate)|commands?\.js$/;
+  for (const folder of ["protocol", "src", "spoke", "hub"]) {
+    const base = new URL(`../../../${folder}/`, import.meta.url);
+    for (const name of real.readdirSync(base, { recursive: true, encoding: "utf8" })) {
+      if (name.endsWith(".js") && !unused.test(name)) await import(new URL(name, base).href);
+    }
+  }
+}
+
+/**
+ * Replaces, for good, each part of Node whose timing would differ from run to run. The nodes' own `System` covers the
+ * clock, randomness and the network; this covers what they reach without it. `root` holds every simulated disk.
+ */
+export async function installPlatform(root: string): Promise<void> {
+  await loadEverything();
+  simulateFiles();
+  simulateState();
+  simulateChildren(root);
+  Reflect.set(globalThis, "setTimeout", (run: () => void, ms: number) => new Timer(run, ms));
+  Reflect.set(globalThis, "clearTimeout", (timer?: Timer) => timer?.cancel());
+  Reflect.set(timers, "setImmediate", () => stage().timeline.sleep(0));
+  // Compression runs in the thread pool, so packs cross the simulated link as they are.
+  for (const name of ["createBrotliCompress", "createBrotliDecompress"]) {
+    Object.defineProperty(zlib, name, { value: () => new PassThrough() });
+  }
+  realSystem.random = (count) => stage().delays.bytes(count);
+  Reflect.set(process.stderr, "write", (line: unknown) => stage().log(String(line).trimEnd()));
+  syncBuiltinESMExports();
+}

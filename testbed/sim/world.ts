@@ -1,0 +1,117 @@
+import { createHash } from "node:crypto";
+import path from "node:path";
+import type { HubNode } from "../../hub/node.js";
+import { hubRole } from "../../hub/role.js";
+import type { SpokeNode } from "../../spoke/node.js";
+import { pipelinesOnSpoke } from "../../spoke/pipelines.js";
+import { spokeRole } from "../../spoke/role.js";
+import type { Role } from "../../src/node/module.js";
+import { inThisProcess } from "../../src/pipeline/engine/perform.js";
+import type { System } from "../../src/system/system.js";
+import { Dice } from "./dice.js";
+import { type Image, SimDisk } from "./disk.js";
+import { haltedMessage } from "./life.js";
+import { SimLink } from "./link.js";
+import { Machine } from "./machine.js";
+import { DeviceModel, HubModel } from "./model.js";
+import { removeTree } from "./platform/real-files.js";
+import { type Stage, setStage } from "./platform/stage.js";
+import { Timeline } from "./timeline.js";
+
+export interface Device {
+  /** Its spoke's ID, which a clone shares. */
+  id: string;
+  machine: Machine<SpokeNode>;
+  link: SimLink;
+  model: DeviceModel;
+  /** It has no link at all. */
+  isOffline: boolean;
+  /** Where its pipeline's source is, which no fault touches. */
+  sensors: SimDisk;
+  backup?: { image: Image; written: number; logged: number; artifacts: Set<string> };
+}
+
+function spokeRoleOn(system: System): Role<SpokeNode> {
+  const pipelines = pipelinesOnSpoke({ execute: inThisProcess(system) });
+  const modules = spokeRole.modules.map((module) => (module.name === pipelines.name ? pipelines : module));
+  return { ...spokeRole, modules };
+}
+
+/** Everything in one seed's run. */
+export class World implements Stage {
+  readonly timeline = new Timeline();
+  /** For what happens. */
+  readonly dice: Dice;
+  readonly delays: Dice;
+  readonly disks: SimDisk[] = [];
+  readonly drives: SimDisk[] = [];
+  readonly devices: Device[] = [];
+  readonly hub: Machine<HubNode>;
+  readonly hubModel = new HubModel();
+  hubBackup?: Image;
+  readonly media: string;
+  /** Whether the devices get rows as well as files. Parquet and SQL make such a seed several times dearer. */
+  hasTables = false;
+  /** The first promise that was broken. */
+  failure?: string;
+  readonly counts = new Map<string, number>();
+  readonly #digest = createHash("sha256");
+
+  constructor(
+    readonly folder: string,
+    seed: number | string,
+    private readonly trace?: (line: string) => void,
+  ) {
+    [this.dice, this.delays] = [new Dice(`events ${seed}`), new Dice(`delays ${seed}`)];
+    removeTree(folder);
+    this.media = path.join(folder, "media");
+    setStage(this);
+    this.hub = new Machine(this, "hub", this.addDisk("hub"), () => hubRole);
+  }
+
+  get isTraced(): boolean {
+    return this.trace !== undefined;
+  }
+
+  get machines(): Machine[] {
+    return [this.hub, ...this.devices.map(({ machine }) => machine)];
+  }
+
+  /** The same for two runs only if the same things happened at the same moments. */
+  get digest(): string {
+    return this.#digest.copy().digest("hex").slice(0, 16);
+  }
+
+  addDisk(name: string): SimDisk {
+    const disk = new SimDisk(path.join(this.folder, name), this.timeline);
+    this.disks.push(disk);
+    return disk;
+  }
+
+  addDevice(id: string, name = id): Device {
+    const machine = new Machine(this, name, this.addDisk(name), spokeRoleOn);
+    const link = new SimLink(this, name);
+    machine.networkOf = (life) => link.networkOf(life);
+    const sensors = this.addDisk(`${name}-sensors`);
+    sensors.owner = machine;
+    const device = { id, machine, link, sensors, model: new DeviceModel(), isOffline: false };
+    this.devices.push(device);
+    return device;
+  }
+
+  /** `kind` is what the totals count it as. */
+  note(text: string, kind?: string): void {
+    this.#digest.update(`${this.timeline.now} ${this.timeline.events} ${text}`);
+    if (kind) this.counts.set(kind, (this.counts.get(kind) ?? 0) + 1);
+    this.trace?.(`${(this.timeline.now / 1000).toFixed(3).padStart(12)}  ${text}`);
+  }
+
+  log(line: string): void {
+    if (!line.includes(haltedMessage)) this.trace?.(`${" ".repeat(16)}${line.replace(/"time":"[^"]*",/, "")}`);
+  }
+
+  fail(problem: string): void {
+    this.log(`BROKEN: ${problem}`);
+    this.failure ??= problem;
+  }
+}
