@@ -8,6 +8,8 @@ import { SignedDocument } from "./signed.js";
 
 export const receiptType = "application/vnd.hubward.receipt";
 export const maxReceiptBytes = 32 << 20;
+/** A receipt that names this many conflicts may have left others out. */
+export const mostConflicts = 10_000;
 
 export const receipt = news.extend({
   hub: hubId,

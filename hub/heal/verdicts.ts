@@ -23,15 +23,17 @@ async function change(
   catalog.fallBehind();
 }
 
+const isHeld = ({ state }: { state: string }): boolean => state === "held";
+
 const hubView = (trx: CatalogDb): HubDb => trx as unknown as HubDb;
 
-/** The held artifacts that have no other bytes on the hub than this file's. */
+/** The artifacts that have no other bytes on the hub than this file's. */
 // The return type is Kysely's builder, so it is left to inference.
 function dependents(db: CatalogDb, { kind, id, location }: Kept) {
-  const held = db.selectFrom("artifacts").selectAll().where("state", "=", "held");
-  if (kind === "artifacts") return held.where("id", "=", id).where("location", "=", location);
+  const wanted = db.selectFrom("artifacts").selectAll().where("state", "!=", "superseded");
+  if (kind === "artifacts") return wanted.where("id", "=", id).where("location", "=", location);
   const parts = db.selectFrom("catalog_artifacts").select("artifact_id").where("file_id", "=", id);
-  return held.where("id", "in", parts).where("location", "is", null);
+  return wanted.where("id", "in", parts).where("location", "is", null);
 }
 
 async function setDamage(trx: CatalogDb, rows: { id: number }[], damage: string | null): Promise<void> {
@@ -56,7 +58,7 @@ export async function markDamaged(engine: Engine, spoke: string, files: Map<Kept
       if (id !== undefined && (rows.length > 0 || file.kind === "merged_files")) await withdrawFile(trx, id, problem);
     }
     if (lost.length === 0) return;
-    await addHoldings(hubView(trx), spoke, lost, -1);
+    await addHoldings(hubView(trx), spoke, lost.filter(isHeld), -1);
     await reopenArtifacts(hubView(trx), spoke, lost);
   });
   return lost.length;
@@ -66,7 +68,7 @@ async function clearDamage(trx: CatalogDb, file: Kept): Promise<void> {
   const rows = await dependents(trx, file).where("damage", "is not", null).execute();
   await setDamage(trx, rows, null);
   const paths = rows.map(({ path }) => path);
-  await addHoldings(hubView(trx), file.spoke_id, rows);
+  await addHoldings(hubView(trx), file.spoke_id, rows.filter(isHeld));
   await reviewGaps(hubView(trx), file.spoke_id, paths, (await Copies.of(hubView(trx), file.spoke_id, paths)).stateOf);
 }
 

@@ -1,9 +1,10 @@
+import { sql } from "kysely";
 import { includes, intersect, type Ranges } from "../../protocol/ranges.js";
 import type { Receipt } from "../../protocol/receipt.js";
+import { mostConflicts } from "../../protocol/receipt.js";
 import type { HubNode } from "../node.js";
+import type { HubDb } from "../schema.js";
 import { type EpochName, entryAt, holdingsOf } from "./epochs.js";
-
-const mostConflicts = 10_000;
 
 /** What the hub durably holds of an epoch within `scope`. It is read from the state, so it follows every commit. */
 export async function receiptFor(node: HubNode, name: EpochName, answers: string, scope: Ranges): Promise<Receipt> {
@@ -43,4 +44,11 @@ export async function receiptFor(node: HubNode, name: EpochName, answers: string
     refused: [],
     staged,
   };
+}
+
+/** A spoke's digest does not show which copies in conflict the hub has, so the loss of one must be told unasked. */
+export async function lacksConflictCopy(db: HubDb, spoke: string): Promise<boolean> {
+  const damaged = db.selectFrom("artifacts").select("id").where("damage", "is not", null);
+  const copies = db.selectFrom("artifacts").select("id").where("id", "in", damaged).where("state", "=", "conflict");
+  return (await copies.where(sql<string>`spoke_id || ''`, "=", spoke).limit(1).executeTakeFirst()) !== undefined;
 }

@@ -64,7 +64,11 @@ export async function reopenArtifacts(trx: HubDb, spoke: string, artifacts: Dama
     await trx
       .insertInto("gaps")
       .values(rows)
-      .onConflict((conflict) => conflict.doNothing())
+      .onConflict((conflict) =>
+        conflict
+          .columns(["spoke_id", "epoch", "seq"])
+          .doUpdateSet((row) => ({ state: row.ref("excluded.state"), reason: row.ref("excluded.reason") })),
+      )
       .execute();
   }
   await alignTwins(trx, spoke);

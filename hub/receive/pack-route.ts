@@ -10,7 +10,7 @@ import { contact as contactSchema, packFields, packHeaders, packRoute } from "..
 import { type ApiContext, badRequest } from "../../src/http/api.js";
 import { bodyOf } from "../../src/http/body.js";
 import { holdingsOf } from "../ledger/epochs.js";
-import { receiptFor } from "../ledger/receipts.js";
+import { lacksConflictCopy, receiptFor } from "../ledger/receipts.js";
 import type { HubNode } from "../node.js";
 import { relayOf } from "../relay/relay.js";
 import { showingActivity, withActivityElsewhere } from "../replicas/receptions.js";
@@ -74,7 +74,10 @@ export function addPackRoute({ node, gate, admission, maxArtifactBytes }: Receiv
     const isContact = c.req.header("content-length") === "0";
     // A spoke asks what the hub has only when it has given up on all its other requests.
     if (isContact && digest) await admission.windUp(spoke);
-    const differs = digest !== undefined && digest !== digestOf(await holdingsOf(node.tables, { spoke, epoch }));
+    const differs =
+      digest !== undefined &&
+      (digest !== digestOf(await holdingsOf(node.tables, { spoke, epoch })) ||
+        (await lacksConflictCopy(node.tables, spoke)));
     let current = newReception();
     const onWork = (): void => void current.activity++;
     const intake = new Intake(

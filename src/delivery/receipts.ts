@@ -1,11 +1,15 @@
 import { z } from "zod";
+import type { Ranges } from "../../protocol/ranges.js";
 import { includes, intersect, type Range, ranges, subtract, union } from "../../protocol/ranges.js";
 import type { Holdings, Receipt } from "../../protocol/receipt.js";
+import { mostConflicts } from "../../protocol/receipt.js";
 import type { BaseNode } from "../node/module.js";
+import type { State } from "../state/state.js";
 import { Mutex } from "../system/mutex.js";
 import type { Ledger } from "./delivery.js";
 import { Fact } from "./fact.js";
 import type { Outbox } from "./outbox.js";
+import type { DeliveryTables } from "./schema.js";
 
 export const holdings = z.object({ entries: ranges, settled: ranges });
 export const knownFact = new Fact("hub_holdings", holdings);
@@ -55,13 +59,27 @@ export class Receipts {
         for (const { seq, their_sha256 } of receipt.conflicts) await this.outbox.conflict(trx, seq, their_sha256);
         await knownFact.write(trx, known);
         const synced = await this.outbox.markSynced(trx, subtract(settled, this.known.settled));
-        return { synced, reopened: await this.outbox.reopen(trx, lostArtifacts), forked: false };
+        const reopened =
+          (await this.outbox.reopen(trx, lostArtifacts)) + (await this.#reopenConflicts(trx, receipt, entries));
+        return { synced, reopened, forked: false };
       });
       this.known = known;
       if (applied.reopened > 0) this.node.log.warn(applied, "the hub has lost artifacts; they will be sent again");
       if (applied.reopened > 0 || lostEntries.length > 0) this.outbox.events.emit("work");
       return applied;
     });
+  }
+
+  /** Queues again the artifacts in conflict of which the hub has the entry and no longer a copy. */
+  async #reopenConflicts(trx: State, { conflicts }: Receipt, entries: Ranges): Promise<number> {
+    if (conflicts.length >= mostConflicts) return 0;
+    const named = new Set(conflicts.map(({ seq }) => seq));
+    const failed = trx.withTables<DeliveryTables>().selectFrom("outbox").selectAll().where("state", "=", "failed");
+    const rows = await failed.where("their_sha256", "is not", null).execute();
+    return this.outbox.requeue(
+      trx,
+      rows.filter(({ seq }) => includes(entries, seq) && !named.has(seq)),
+    );
   }
 
   async #isOurChain({ fork, entries }: Receipt): Promise<boolean> {

@@ -1,4 +1,4 @@
-import { once } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
 import net from "node:net";
@@ -71,6 +71,8 @@ export async function host<N extends Node>(
   });
   const servers: http.Server[] = [];
   const stop = new AbortController();
+  // Every service waits on it.
+  setMaxListeners(0, stop.signal);
   let runs: (Promise<void> | undefined)[] = [];
 
   async function close(): Promise<void> {

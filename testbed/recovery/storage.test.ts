@@ -48,7 +48,13 @@ test.for([
 });
 
 test("a hub over its quota turns deliveries away as worth retrying", async () => {
-  const { hub, spoke } = await fleet({ hub: { settings: { "storage.quota": "1.5MB" } } });
+  // The spoke waits as long as the hub asks before it gives up.
+  const clock = {
+    ...realSystem.clock,
+    sleep: (ms, signal) => realSystem.clock.sleep(ms > 9000 && ms <= 15_000 ? 1 : ms, signal),
+  };
+  const settings = { "storage.quota": "1.5MB" };
+  const { hub, spoke } = await fleet({ hub: { settings }, spoke: { system: { clock } } });
   for (const name of names.slice(0, 3)) {
     await write(spoke, name);
     await spoke.sync().catch((fault) => expect(fault).toMatchObject({ code: "quota_full", retryable: true }));

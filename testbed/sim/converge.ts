@@ -1,3 +1,5 @@
+import type { Absent } from "../../hub/ledger/absent.js";
+import { absentEntries } from "../../hub/ledger/absent.js";
 import { decodeJoinCode } from "../../protocol/join-code.js";
 import { tableOf } from "../../protocol/names.js";
 import { joinHub } from "../../spoke/init.js";
@@ -37,7 +39,7 @@ function isBeyondSaving(world: World, { id, machine }: Device, artifact: Artifac
 }
 
 /** Why this device's artifacts are not all accounted for, if they are not. */
-function unsettled(world: World, device: Device): string | undefined {
+function unsettled(world: World, device: Device, absent?: Absent): string | undefined {
   const { id, model, machine } = device;
   const [outbox, rows] = [outboxOf(device), hubRows(world)];
   const gaps = world.hub.read<Artifact & { state: string }>("select * from gaps where spoke_id = ?", id);
@@ -49,6 +51,8 @@ function unsettled(world: World, device: Device): string | undefined {
   for (const artifact of model.artifacts.values()) {
     if (held.has(hubKey(id, artifact))) continue;
     if (!isBeyondSaving(world, device, artifact)) return `${keyOf(artifact)} never reaches the hub`;
+    // A restored hub cannot name what the device has pruned since. It counts the entries instead.
+    if (absent?.lost && !outbox.some((row) => keyOf(row) === keyOf(artifact))) continue;
     if (artifact.isDeclared && !reported.has(keyOf(artifact))) return `${keyOf(artifact)} is lost in silence`;
   }
   const missing = gaps.find(({ state }) => state === "missing");
@@ -113,7 +117,10 @@ export async function converge(world: World): Promise<void> {
     for (const device of devices) await attend(world, device, round);
     if (world.hasTables) await timeline.sleep(35 * second);
     checkPromises(world);
-    problem = devices.flatMap((device) => unsettled(world, device)?.concat(` (${device.machine.name})`) ?? [])[0];
+    const absent = hub.node && (await absentEntries(hub.node.tables));
+    problem = devices.flatMap(
+      (device) => unsettled(world, device, absent?.get(device.id))?.concat(` (${device.machine.name})`) ?? [],
+    )[0];
     if (problem) world.log(`round ${round}: ${problem}`);
     else if (round > 0 || !(world.hasTables || world.hubModel.wasRestored)) break;
   }

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { messageOf } from "../../protocol/fault.js";
 import type { Node, Role } from "../../src/node/module.js";
 import { closeNode, openNode } from "../../src/node/open.js";
@@ -87,6 +88,7 @@ export class Machine<N extends Node = Node> implements Owner {
     if (!node || life.isOver) return;
     this.node = node;
     const stop = new AbortController();
+    setMaxListeners(0, stop.signal);
     const running = Promise.all(node.services.map((service) => service.run?.(stop.signal))).catch((error: Error) => {
       if (!life.isOver) world.fail(`${this.name}'s daemon died: ${error.stack}`);
     });

@@ -90,7 +90,9 @@ function replace(target: object, name: string, standIn: StandIn): void {
 export function simulateFiles(): void {
   for (const [name, standIn] of Object.entries(blocking)) replace(fs, `${name}Sync`, standIn);
   for (const name of [...Object.keys(blocking), "readdir", "readFile", "realpath", "access"]) {
-    replace(fs.promises, name, (disk, ...args) => later(disk, () => Reflect.get(fs, `${name}Sync`)(...args)));
+    const inTurn = (...args: unknown[]): unknown =>
+      later(diskOf(args[0]), () => Reflect.get(fs, `${name}Sync`)(...args));
+    Reflect.set(fs.promises, name, inTurn);
   }
   replace(fs.promises, "open", (disk, file, flags, mode) => later(disk, () => open(disk, file, flags, mode)));
 }
