@@ -24,6 +24,8 @@ export interface Disk {
   rename(from: string, to: string): Promise<void>;
   /** Removes a file or a tree, if it exists. */
   remove(target: string): Promise<void>;
+  /** Removes a file. It blocks, so that nothing comes between it and a look at the file. */
+  unlink(file: string): void;
   /** Removes a folder only if it is empty. */
   removeIfEmpty(folder: string): boolean;
   /** The bytes that this user may still write to a folder's filesystem, and its size. */
@@ -59,6 +61,7 @@ export const realDisk: Disk = {
   },
   rename: (from, to) => fs.promises.rename(from, to),
   remove: (target) => fs.promises.rm(target, { recursive: true, force: true }),
+  unlink: (file) => fs.unlinkSync(file),
   removeIfEmpty(folder) {
     try {
       fs.rmdirSync(folder);

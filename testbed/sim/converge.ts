@@ -124,6 +124,11 @@ export async function converge(world: World): Promise<void> {
     if (problem) world.log(`round ${round}: ${problem}`);
     else if (round > 0 || !(world.hasTables || world.hubModel.wasRestored)) break;
   }
+  if (problem && world.isTraced) {
+    for (const device of devices) world.log(`${device.machine.name}'s outbox: ${JSON.stringify(outboxOf(device))}`);
+    for (const table of ["epochs", "gaps", "artifacts"])
+      world.log(`${table}: ${JSON.stringify(hub.read(`select * from ${table}`))}`);
+  }
   if (problem) return world.fail(`The fleet does not converge: ${problem}.`);
   for (const device of devices) {
     for (const [table, rows] of Object.entries(device.model.tables)) {
