@@ -1,9 +1,10 @@
 import { ingestModules } from "../src/ingest/modules.js";
 import type { Output, Role } from "../src/node/module.js";
 import { bytesOf } from "../src/node/storage.js";
-import { consoleModules } from "./console/modules.js";
+import { alerts } from "./alerts/module.js";
+import { webConsole } from "./console/module.js";
 import { importing } from "./courier/module.js";
-import { deployModules } from "./deploy/modules.js";
+import { deploying } from "./deploy/module.js";
 import { engineModules } from "./engine/modules.js";
 import { fleet } from "./fleet.js";
 import { healing } from "./heal/module.js";
@@ -33,8 +34,9 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
     ...ingestModules,
     ...engineModules,
     healing,
-    ...deployModules,
-    ...consoleModules,
+    deploying,
+    alerts,
+    webConsole,
   ],
 
   async open(base, places) {

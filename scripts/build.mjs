@@ -12,5 +12,6 @@ if (!existsSync(compiler)) {
 }
 rmSync("dist", { recursive: true, force: true });
 run(compiler, []);
+run(compiler, ["--project", "tsconfig.browser.json"]);
 await import("./bundle.mjs");
 chmodSync("dist/src/main.js", 0o755);

@@ -32,5 +32,21 @@ await build({
   },
 });
 
-const notices = inlined.map((name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, "utf8")}`);
+// What browsers load, by the name that src/web/assets.ts serves it under.
+const scripts = { "console.js": "hub/console/browser/main.ts", "page.js": "src/web/browser/main.ts" };
+const joined = {
+  "console.css": ["node_modules/uplot/dist/uPlot.min.css", "src/web/page.css", "hub/console/console.css"],
+  "page.css": ["src/web/page.css"],
+  "icon.svg": ["src/web/icon.svg"],
+};
+for (const [name, input] of Object.entries(scripts)) {
+  await build({ input, platform: "browser", output: { file: `dist/web/${name}`, minify: true } });
+}
+for (const [name, parts] of Object.entries(joined)) {
+  writeFileSync(`dist/web/${name}`, parts.map((part) => readFileSync(part, "utf8")).join("\n"));
+}
+
+const notices = [...inlined, "uplot"].map(
+  (name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, "utf8")}`,
+);
 writeFileSync("dist/THIRD-PARTY-LICENSES", notices.join("\n\n"));

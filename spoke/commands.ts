@@ -2,11 +2,11 @@ import { text } from "node:stream/consumers";
 import { type Command, Option } from "commander";
 import { Fault } from "../protocol/fault.js";
 import type { Entry } from "../protocol/ledger.js";
-import { countOf } from "../protocol/ranges.js";
 import { action, actionOn, type Cli } from "../src/cli/cli.js";
 import { becomeOwner } from "../src/cli/directory.js";
 import { serveCommand } from "../src/config/service.js";
 import { realSystem } from "../src/system/system.js";
+import { describeEntry } from "../src/text/entries.js";
 import { formatBytes, formatDuration, isoTime, plural, printable, table } from "../src/text/format.js";
 import { addExportCommands } from "./courier/commands.js";
 import type { OutboxView } from "./routes.js";
@@ -84,23 +84,6 @@ async function outbox(cli: Cli, options: Record<string, string>): Promise<void> 
   cli.print(page, table(["state", "priority", "size", "path", "note"], rows, none));
 }
 
-function describe(entry: Entry): string {
-  switch (entry.kind) {
-    case "artifact":
-      return `${entry.path} (${formatBytes(entry.size)}, ${entry.sha256.slice(0, 12)})`;
-    case "run":
-      return `${entry.run.pipeline} ${entry.run.status} (${entry.run.id})`;
-    case "loss":
-      return `${entry.path}: ${entry.reason}`;
-    case "fork":
-      return `from epoch ${entry.parent} (${entry.cause ?? "diverged"})`;
-    case "checkpoint":
-      return `${plural(countOf(entry.pruned), "entry", "entries")} pruned`;
-    case "deploy":
-      return `${entry.name} version ${entry.version} ${entry.outcome}${entry.error ? `: ${entry.error}` : ""}`;
-  }
-}
-
 async function ledger(cli: Cli, options: Record<string, string>): Promise<void> {
   type Page = { entries: (Entry & { seq: number; on_hub: boolean })[] };
   const page = await cli.call<Page>("GET", `${base}/chain?${new URLSearchParams(options)}`);
@@ -109,7 +92,7 @@ async function ledger(cli: Cli, options: Record<string, string>): Promise<void> 
     isoTime(entry.at),
     entry.on_hub ? "yes" : "no",
     entry.kind,
-    describe(entry),
+    describeEntry(entry),
   ]);
   cli.print(page, table(["entry", "time", "on hub", "kind", "what"], rows.reverse(), "The ledger is empty."));
 }

@@ -4,7 +4,7 @@ import { ArtifactFiles } from "../src/delivery/files.js";
 import { deliverySettings } from "../src/delivery/link/settings.js";
 import { Notices } from "../src/delivery/notices.js";
 import { Outbox } from "../src/delivery/outbox.js";
-import { type PriorityRules, priorityRules, rankerOf } from "../src/delivery/priorities.js";
+import { type PriorityRules, rankerOf } from "../src/delivery/priorities.js";
 import { Receipts } from "../src/delivery/receipts.js";
 import { createDeliveryTables } from "../src/delivery/schema.js";
 import { Uplink } from "../src/delivery/uplink/uplink.js";
@@ -12,12 +12,12 @@ import { ingestModules } from "../src/ingest/modules.js";
 import type { Output, Role } from "../src/node/module.js";
 import type { State } from "../src/state/state.js";
 import { exporting } from "./courier/module.js";
-import { deployModules } from "./deploy/modules.js";
+import { deployed } from "./deploy/module.js";
 import { Discovery, discoverySettings } from "./discovery/discovery.js";
 import { hubSettings, identityOf } from "./identity.js";
 import { SpokeLedger } from "./ledger.js";
 import type { SpokeNode } from "./node.js";
-import { pageModules } from "./page/modules.js";
+import { statusPage } from "./page/module.js";
 import { spokePipelines } from "./pipelines.js";
 import { Publisher } from "./publish.js";
 import { takeOverBacklog } from "./recovery/backlog.js";
@@ -29,7 +29,6 @@ import { shipping } from "./shipping.js";
 
 const settings = { hub: hubSettings, discovery: discoverySettings, ...deliverySettings };
 const rulesFact = new Fact("priority_rules", z.string());
-const deployedFact = new Fact("deployed_priorities", priorityRules);
 
 export const spokeRole: Role<SpokeNode, typeof settings> = {
   name: "spoke",
@@ -37,16 +36,7 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
   migrations: [createDeliveryTables, createSpokeTables],
   openState: openSpokeState,
   beforeRepair: (dir, system) => setAsideIfDamaged(spokeRole, dir, system),
-  modules: [
-    shipping,
-    recovery,
-    exporting,
-    ...spokePipelines,
-    ...ingestModules,
-    retention,
-    ...deployModules,
-    ...pageModules,
-  ],
+  modules: [shipping, recovery, exporting, ...spokePipelines, ...ingestModules, retention, deployed, statusPage],
 
   async open(node, config) {
     const identity = identityOf(node, config.hub);
@@ -61,14 +51,12 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
     await publisher.recover();
     outbox.tally.recovered = await outbox.unclaim();
 
-    async function prioritize(trx: State, deployed: PriorityRules): Promise<void> {
-      const rules = [...config.priorities, ...deployed];
+    async function prioritize(trx: State, fromHub: PriorityRules): Promise<void> {
+      const rules = [...config.priorities, ...fromHub];
       outbox.rank = await rankerOf(rules);
       if ((await rulesFact.read(trx)) !== JSON.stringify(rules)) await outbox.rerank(trx);
       await rulesFact.write(trx, JSON.stringify(rules));
-      await deployedFact.write(trx, deployed);
     }
-    await node.db.transaction().execute(async (trx) => prioritize(trx, (await deployedFact.read(trx)) ?? []));
 
     const discovery = await Discovery.open(delivery, config.discovery);
     return Object.assign(node, {

@@ -42,7 +42,7 @@ function rowOf(cells: Map<string, string>, idKey: string, refuse: (problem: stri
 
 /** Reads a list of spokes: an `id` column, perhaps `name` and `labels`, and a label for each other column. */
 export async function readFleetFile(file: string): Promise<FleetRow[]> {
-  const refuse = (problem: string, remedy = "Correct the file. No spoke has been added."): Fault =>
+  const refuse = (problem: string, remedy = "Correct the file. Nothing has been changed."): Fault =>
     new Fault("bad_data", "bad_fleet_file", `${file}: ${problem}.`, remedy);
   let bytes: Buffer;
   try {

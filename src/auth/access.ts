@@ -23,7 +23,7 @@ export interface Caller {
   scope?: Scope;
 }
 
-function presentedToken(c: ApiContext): string | undefined {
+export function presentedToken(c: ApiContext): string | undefined {
   const [scheme = "", value] = c.req.header("authorization")?.split(/ +/) ?? [];
   if (/^(bearer|token)$/i.test(scheme)) return value;
   // InfluxDB 1 clients send a token as their password.
@@ -33,6 +33,7 @@ function presentedToken(c: ApiContext): string | undefined {
 
 /** Who is calling, if they have a valid token. */
 export async function identify(c: ApiContext, tokens: Tokens, access: Access): Promise<Caller> {
+  if (c.env?.forwarded?.caller) return c.env.forwarded.caller;
   if (c.env?.local) return { name: "local", level: "admin" };
   if (access === "public") return { name: "anonymous", level: "public" };
   const token = presentedToken(c);
@@ -41,7 +42,7 @@ export async function identify(c: ApiContext, tokens: Tokens, access: Access): P
     const message = token === undefined ? "The request has no token." : "The token is unknown, revoked or expired.";
     const remedy =
       access === "sync"
-        ? "Run `hubward spokes rotate ID` on the hub, and join with the new code."
+        ? "On the hub, run `hubward spokes rotate ID` (or `spokes add ID` if it was removed), and join with the new code."
         : "Send `Authorization: Bearer TOKEN`. `hubward tokens add` makes one.";
     throw new Fault("unauthenticated", "bad_token", message, remedy);
   }

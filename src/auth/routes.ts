@@ -28,6 +28,9 @@ export function addTokenRoutes(api: Api, tokens: Tokens): void {
     return c.json({ name, level, expires_at: isoTime(expiresAt) ?? null, ...limits, token }, 201);
   });
 
+  const asking = { summary: "Shows the caller's name, level and scope.", access: "read", scoped: true } as const;
+  api.get("/api/v1/whoami", asking, ({ caller }) => caller);
+
   api.get(base, { summary: "Lists tokens.", access }, async () => ({ tokens: await tokens.list() }));
 
   api.route("DELETE", `${base}/:name`, { summary: "Revokes a token at once.", access }, async ({ param }) => {

@@ -99,8 +99,12 @@ export class Tokens {
     await trx.withTables<Tables>().deleteFrom("tokens").where("name", "=", `spoke:${spoke}`).execute();
   }
 
-  async find(token: string): Promise<Caller | undefined> {
-    const row = await this.#db.selectFrom("tokens").selectAll().where("hash", "=", sha256(token)).executeTakeFirst();
+  find(token: string): Promise<Caller | undefined> {
+    return this.findByHash(sha256(token));
+  }
+
+  async findByHash(hash: string): Promise<Caller | undefined> {
+    const row = await this.#db.selectFrom("tokens").selectAll().where("hash", "=", hash).executeTakeFirst();
     if (!row || (row.expires_at !== null && row.expires_at <= this.system.clock.now())) return undefined;
     const scope = row.scope === null ? undefined : JSON.parse(row.scope);
     return { name: row.name, level: row.level, spoke: row.spoke_id ?? undefined, scope };

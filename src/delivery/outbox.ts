@@ -27,6 +27,8 @@ export function byRank(a: Rank, b: Rank): number {
 
 export const lowestPriority = priorities.length - 1;
 export const maxAttempts = 5;
+/** The `own_priority` of an artifact that the hub has asked for. */
+const fetched = -1;
 const unsent: OutboxState[] = ["pending", "in_flight", "exported", "failed"];
 
 const lastSyncedFact = new Fact("last_synced_at", z.number());
@@ -205,6 +207,13 @@ export class Outbox {
     for (const some of inChunks(seqs)) await query.where("seq", "in", some).execute();
   }
 
+  /** Makes artifacts urgent, whatever the rules say now or later. */
+  async hurry(paths: string[]): Promise<void> {
+    const query = updateOn(this.node.db).set({ priority: 0, own_priority: fetched }).where("state", "in", unsent);
+    for (const some of inChunks(paths)) await query.where("path", "in", some).execute();
+    this.events.emit("work");
+  }
+
   /** For artifacts whose ledger entries are pruned. */
   async forget(trx: State, seqs: Ranges): Promise<void> {
     const rows = trx.withTables<DeliveryTables>().deleteFrom("outbox");
@@ -218,7 +227,7 @@ export class Outbox {
       const page = await rows.where("seq", ">", after).orderBy("seq").limit(1000).execute();
       if (page.length === 0) return;
       for (const row of page) {
-        const priority = this.rank(row.path, row.own_priority);
+        const priority = row.own_priority === fetched ? 0 : this.rank(row.path, row.own_priority);
         if (priority !== row.priority) await updateOn(trx).set({ priority }).where("seq", "=", row.seq).execute();
         after = row.seq;
       }

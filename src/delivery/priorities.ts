@@ -1,4 +1,6 @@
+import YAML from "yaml";
 import { z } from "zod";
+import { Fault, parseOr } from "../../protocol/fault.js";
 import { priorities, priority, tableOf } from "../../protocol/names.js";
 
 export const priorityRules = z
@@ -24,4 +26,13 @@ export async function rankerOf(rules: PriorityRules): Promise<Ranker> {
     return { test, rank: priorities.indexOf(rule.priority) };
   });
   return (path, own) => tests.find(({ test }) => test(path))?.rank ?? own ?? normal;
+}
+
+/** Reads a file of sync rules, as the hub deploys it. */
+export function parseRules(name: string, text: string): PriorityRules {
+  const refuse = (problem: string): Fault =>
+    new Fault("usage", "bad_rules", `${name}: ${problem}.`, "A file of sync rules has one key, `priorities`.");
+  const document = YAML.parseDocument(text);
+  if (document.errors[0]) throw refuse(document.errors[0].message.split("\n")[0] ?? "");
+  return parseOr(z.strictObject({ priorities: priorityRules }), document.toJS(), refuse).priorities;
 }

@@ -7,9 +7,16 @@ import { type Access, admit, type Caller, identify } from "../auth/access.js";
 import type { Tokens } from "../auth/tokens.js";
 import { readBody } from "./body.js";
 
-interface ApiEnv {
-  /** Absent when a test calls the app with no server. `local` marks the node's own Unix socket. */
-  Bindings: { incoming?: IncomingMessage; outgoing?: ServerResponse; local?: boolean };
+export interface ApiEnv {
+  /** Absent when a test calls the app with no server. */
+  Bindings: {
+    incoming?: IncomingMessage;
+    outgoing?: ServerResponse;
+    /** It came by the node's own Unix socket. */
+    local?: boolean;
+    /** A page of this node made the request, for the visitor whose connection `incoming` is. */
+    forwarded?: { caller?: Caller };
+  };
 }
 export type ApiContext = Context<ApiEnv>;
 
@@ -37,7 +44,7 @@ export interface Call<Body, Query> {
 
 /** Returns a `Response`, or a value to send as JSON. */
 type Handler<Body, Query> = (call: Call<Body, Query>) => unknown;
-type Method = "GET" | "POST" | "PATCH" | "DELETE";
+export type Method = "GET" | "POST" | "PATCH" | "DELETE";
 
 /** A call that has been answered or refused. */
 export interface Outcome {

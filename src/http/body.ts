@@ -9,8 +9,8 @@ const abandonedSilenceMs = 100;
  * A request's body as it arrives. It throws if the sender is cut off or goes silent, after all that did arrive.
  * Once `abandoned` aborts, the shortest silence ends it.
  */
-export async function* bodyOf(c: ApiContext, abandoned?: AbortSignal): AsyncGenerator<Buffer> {
-  const incoming = c.env?.incoming;
+export async function* bodyOf(c: Pick<ApiContext, "env" | "req">, abandoned?: AbortSignal): AsyncGenerator<Buffer> {
+  const incoming = c.env?.forwarded ? undefined : c.env?.incoming;
   if (!incoming) {
     for await (const chunk of c.req.raw.body ?? []) yield Buffer.from(chunk);
     return;
@@ -67,7 +67,7 @@ export async function collect(chunks: AsyncIterable<Buffer>, limit: number): Pro
   return Buffer.concat(all, length);
 }
 
-export function readBody(c: ApiContext, limit: number): Promise<Buffer> {
+export function readBody(c: Pick<ApiContext, "env" | "req">, limit: number): Promise<Buffer> {
   if (Number(c.req.header("content-length")) > limit) return Promise.reject(tooLarge(limit));
   return collect(bodyOf(c), limit);
 }

@@ -38,3 +38,13 @@ export function plural(count: number, noun: string, many = `${noun}s`): string {
 export function isoTime(ms: number | null | undefined): string | undefined {
   return ms === null || ms === undefined ? undefined : new Date(ms).toISOString();
 }
+
+export const formatCount = (count: number): string => String(count).replace(/\B(?=(\d{3})+$)/g, ",");
+
+/** To the minute or second, in UTC. */
+export function formatTime(time: string | number, unit: "minute" | "second" = "minute"): string {
+  return new Date(time)
+    .toISOString()
+    .replace("T", " ")
+    .slice(0, unit === "minute" ? -8 : -5);
+}

@@ -130,6 +130,11 @@ async function play(site: Site, cli: Cli, files: string[]): Promise<void> {
   const [statusText, answerText] = await Promise.all([hubward(hub.dir, ["status"]), hubward(hub.dir, ["query", sql])]);
   const text = `\n$ hubward status\n${statusText.stdout}\n$ hubward query, with:\n${sql}\n\n${answerText.stdout}${answerText.stderr}`;
   cli.print({ status, sql, answer, link_cuts: link.cuts }, text.trimEnd());
+  if (cli.json || !process.stdout.isTTY) return;
+
+  say(`\nThe console is at ${url}/console. Sign in with ${hub.token}\nPress Ctrl-C to stop, which deletes it all.`);
+  // The daemons keep this process alive until its signal handler ends it.
+  await new Promise(() => {});
 }
 
 /** The main job, with real processes in a temporary folder. */

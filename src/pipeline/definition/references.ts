@@ -7,6 +7,8 @@ import type { Plan } from "./plan.js";
 export interface Surroundings {
   env: NodeJS.ProcessEnv;
   secret(name: string): string | undefined;
+  /** Throws for a secret or a variable that this pipeline may not use. */
+  permit?(scope: "env" | "secret", name: string): void;
 }
 
 /** `numeric` marks a number whose digits are kept as text. */
@@ -89,6 +91,7 @@ export class References {
       const hint = suggestion(path, [...known, "interval.start", "interval.end"]);
       throw mistake(`\${${path}} is not a reference.`, hint + remedy);
     }
+    this.surroundings.permit?.(scope, name);
     const value = scope === "env" ? this.surroundings.env[name] : this.surroundings.secret(name);
     if (value === undefined) {
       const where =

@@ -6,6 +6,8 @@ import { unlessAbsent } from "../../system/disk.js";
 import { Mutex } from "../../system/mutex.js";
 import type { compile, RunInputs, Vocabulary } from "../definition/compile.js";
 import { badPipeline, type Plan, type Problem, redact } from "../definition/plan.js";
+import type { Surroundings } from "../definition/references.js";
+import type { SourceText } from "../definition/source-text.js";
 import type { Executor } from "../engine/task.js";
 import type { PipelineOptions, StepDefinition } from "../step.js";
 import { tablesOf } from "./schema.js";
@@ -28,8 +30,42 @@ const problemOf = (name: string, message: string, remedy: string): Problem => ({
   remedy,
 });
 
+/** Pipelines that come from elsewhere than the folder, and so are trusted less. */
+export interface Guests extends Pick<Surroundings, "permit"> {
+  /** Each one's text, by name. A file of the same name takes its place. */
+  texts: Map<string, string>;
+  /** Reports what a guest may not do. */
+  vet(plan: Plan, source: SourceText): void;
+}
+
+/** Where a pipeline's text is. `stamp` changes whenever that does. */
+interface Origin {
+  stamp: string;
+  read(): Promise<string>;
+}
+
+function fileOrigin(file: string): Origin {
+  const stat = fs.statSync(file, { throwIfNoEntry: false });
+  async function read(): Promise<string> {
+    const hasTwin = file.endsWith(".yml") && fs.existsSync(file.replace(/yml$/, "yaml"));
+    if (hasTwin) throw new Error("there is also a .yml file of this name");
+    return fs.promises.readFile(file, "utf8");
+  }
+  return { stamp: `${file}:${stat?.size}:${stat?.ctimeMs}`, read };
+}
+
+const libraries = new WeakMap<Node, Library>();
+
+/** For a module that opens after the pipelines. */
+export function libraryOf(node: Node): Library {
+  const library = libraries.get(node);
+  if (!library) throw new Error("The pipelines module is not open.");
+  return library;
+}
+
 /** The pipelines in a node's folder, kept in step with the files. */
 export class Library {
+  guests?: Guests;
   readonly #entries = new Map<string, Entry & { stamp: string }>();
   readonly #refreshing = new Mutex();
   readonly folder: string;
@@ -41,6 +77,11 @@ export class Library {
     private readonly execute: Executor,
   ) {
     this.folder = path.join(node.dir, "pipelines");
+    libraries.set(node, this);
+  }
+
+  hasFile(name: string): boolean {
+    return [".yaml", ".yml"].some((end) => fs.existsSync(path.join(this.folder, name + end)));
   }
 
   /** Loaded on first use: a node with no pipelines spends no memory on them. */
@@ -59,17 +100,16 @@ export class Library {
   /** Every pipeline, after taking up changed files. `retry` looks again at broken ones, whose secrets may have come. */
   all(retry = false): Promise<Entry[]> {
     return this.#refreshing.run(async () => {
-      const files = await this.#files();
+      const files = await this.#origins();
       // A file that comes or goes can put right another that names it, or that claims the same thing.
       const again = retry || files.size !== this.#entries.size;
       for (const name of this.#entries.keys()) if (!files.has(name)) this.#entries.delete(name);
       const secrets = fs.statSync(this.node.secrets.file, { throwIfNoEntry: false })?.ctimeMs;
-      for (const [name, file] of files) {
-        const stat = fs.statSync(file, { throwIfNoEntry: false });
-        const stamp = `${file}:${stat?.size}:${stat?.ctimeMs}:${secrets}`;
+      for (const [name, origin] of files) {
+        const stamp = `${origin.stamp}:${secrets}`;
         const known = this.#entries.get(name);
         if (known?.stamp === stamp && !(again && known.problems.length > 0)) continue;
-        this.#entries.set(name, { ...(await this.#load(name, file)), stamp });
+        this.#entries.set(name, { ...(await this.#load(name, origin)), stamp });
       }
       return [...this.#entries.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
     });
@@ -94,14 +134,19 @@ export class Library {
   async plan(given: string, inputs: RunInputs, byHand: boolean): Promise<Plan> {
     const { name, good, problems } = await this.entry(given, byHand);
     if (!good || (byHand && problems.length > 0)) throw badPipeline(problems);
-    const { plan, source } = await this.#compile(name, good.text, inputs);
+    const { plan, source } = await this.#compile(name, good.text, this.#isGuest(name), inputs);
     if (!plan) throw badPipeline(source.problems);
     return plan;
   }
 
   /** Finds every mistake in a definition, and stores nothing. `trusted` skips the checks that need a child process. */
-  async examine(name: string, text: string, trusted = false): Promise<{ plan?: Plan; problems: Problem[] }> {
-    const { plan, source, steps, hidden } = await this.#compile(name, text);
+  async examine(
+    name: string,
+    text: string,
+    trusted = false,
+    asGuest = this.#isGuest(name),
+  ): Promise<{ plan?: Plan; problems: Problem[] }> {
+    const { plan, source, steps, hidden } = await this.#compile(name, text, asGuest);
     const found = trusted || steps.length === 0 ? [] : await this.execute({ kind: "check", steps });
     for (const [at, step] of steps.entries()) {
       const place = ["steps", step.index, step.kind];
@@ -114,9 +159,7 @@ export class Library {
       on_failure: [on_failure?.run],
       on_recovery: [on_recovery?.run],
     })) {
-      for (const other of others.filter(
-        (it) => it && ![".yaml", ".yml"].some((end) => fs.existsSync(path.join(this.folder, it + end))),
-      )) {
+      for (const other of others.filter((it) => it && !this.hasFile(it) && !this.guests?.texts.has(it))) {
         source.report([key], `There is no pipeline ${other}.`, "Correct the name, or add that pipeline first.");
       }
     }
@@ -167,19 +210,38 @@ export class Library {
     );
   }
 
-  async #compile(name: string, text: string, inputs?: RunInputs): Promise<ReturnType<typeof compile>> {
+  #isGuest(name: string): boolean {
+    return this.guests?.texts.has(name) === true && !this.hasFile(name);
+  }
+
+  async #compile(
+    name: string,
+    text: string,
+    asGuest: boolean,
+    inputs?: RunInputs,
+  ): Promise<ReturnType<typeof compile>> {
     const language = await this.language();
     const { system, secrets } = this.node;
-    return language.compile(name, text, language, { env: system.env, secret: (key) => secrets.find(key) }, inputs);
+    const guests = asGuest ? this.guests : undefined;
+    const surroundings = { env: system.env, secret: (key: string) => secrets.find(key), permit: guests?.permit };
+    const compiled = language.compile(name, text, language, surroundings, inputs);
+    if (compiled.plan) guests?.vet(compiled.plan, compiled.source);
+    return compiled.source.problems.length > 0 ? { ...compiled, plan: undefined } : compiled;
   }
 
   /** Pipelines that have been loaded before come first, so that a newcomer never takes what they claim. */
-  async #files(): Promise<Map<string, string>> {
+  async #origins(): Promise<Map<string, Origin>> {
     const names = (await unlessAbsent(fs.promises.readdir(this.folder))) ?? [];
-    const files = names.sort().flatMap((file) => {
-      const name = /^([^.].*)\.ya?ml$/.exec(file)?.[1];
-      return name === undefined ? [] : [[name, path.join(this.folder, file)] as const];
-    });
+    const guests = [...(this.guests?.texts ?? [])].map(([name, text]): [string, Origin] => [
+      name,
+      { stamp: text, read: async () => text },
+    ]);
+    const files = guests.concat(
+      names.sort().flatMap((file): [string, Origin][] => {
+        const name = /^([^.].*)\.ya?ml$/.exec(file)?.[1];
+        return name === undefined ? [] : [[name, fileOrigin(path.join(this.folder, file))]];
+      }),
+    );
     if (files.every(([name]) => this.#entries.has(name))) return new Map(files);
     const stored = new Set(
       (await tablesOf(this.node.db).selectFrom("pipelines").select("name").execute()).map((row) => row.name),
@@ -187,15 +249,13 @@ export class Library {
     return new Map(files.sort(([a], [b]) => Number(stored.has(b)) - Number(stored.has(a))));
   }
 
-  async #load(name: string, file: string): Promise<Entry> {
+  async #load(name: string, origin: Origin): Promise<Entry> {
     const db = tablesOf(this.node.db);
     const stored = (await db.selectFrom("pipelines").select("definition").where("name", "=", name).executeTakeFirst())
       ?.definition;
     let problems: Problem[];
     try {
-      if (file.endsWith(".yml") && fs.existsSync(file.replace(/yml$/, "yaml")))
-        throw new Error("there is also a .yml file of this name");
-      const text = await fs.promises.readFile(file, "utf8");
+      const text = await origin.read();
       const { plan, ...found } = await this.examine(name, text, text === stored);
       if (plan && text !== stored) {
         await db

@@ -1,0 +1,66 @@
+import { keepLive, refresh } from "../../../src/web/browser/live.js";
+import { drawChart } from "./chart.js";
+
+// Every page works without this script, but for the chart. It adds the keys, copying and live updates.
+
+const editor = document.querySelector<HTMLTextAreaElement>("#query textarea");
+const search = document.querySelector<HTMLFormElement>("[data-search]");
+const holder = document.getElementById("chart");
+const redraw = holder && drawChart(holder);
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+
+function switchTheme(): void {
+  const { dataset } = document.documentElement;
+  dataset.theme = (dataset.theme ? dataset.theme === "dark" : prefersDark.matches) ? "light" : "dark";
+  // biome-ignore lint/suspicious/noDocumentCookie: the Cookie Store API needs HTTPS
+  document.cookie = `hubward_theme=${dataset.theme}; path=/console; max-age=31536000; samesite=lax`;
+  redraw?.();
+}
+
+/** The clipboard needs HTTPS. Without it the text is left selected. */
+async function copy(button: HTMLElement, source: HTMLElement): Promise<void> {
+  getSelection()?.selectAllChildren(source);
+  const isCopied = await navigator.clipboard?.writeText(source.textContent ?? "").then(
+    () => true,
+    () => false,
+  );
+  button.textContent = isCopied ? "Copied" : "Selected: press Ctrl C";
+}
+
+document.addEventListener("click", ({ target }) => {
+  const button = (target as Element).closest("button");
+  const source = document.getElementById(button?.dataset.copy ?? "");
+  if (button?.id === "theme") switchTheme();
+  if (button && source) void copy(button, source);
+  if (button?.dataset.insert && editor) {
+    editor.setRangeText(button.dataset.insert, editor.selectionStart, editor.selectionEnd, "end");
+    editor.focus();
+  }
+});
+
+document.addEventListener("submit", (event) => {
+  const question = (event.target as HTMLElement).dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) editor?.form?.requestSubmit();
+  if (event.key !== "/" || !search || (event.target as Element).matches("input, textarea")) return;
+  event.preventDefault();
+  search.querySelector<HTMLElement>("[type=search]")?.focus();
+});
+
+let typing: number | undefined;
+search?.addEventListener("input", () => {
+  const pairs = [...new FormData(search)].filter(([, value]) => value !== "") as [string, string][];
+  history.replaceState(null, "", `?${new URLSearchParams(pairs)}`);
+  clearTimeout(typing);
+  typing = setTimeout(refresh, 150);
+});
+
+// Reloading a page that shows a new secret must not make another.
+const afterwards = document.querySelector<HTMLElement>("[data-shown-once]")?.dataset.shownOnce;
+if (afterwards) history.replaceState(null, "", afterwards);
+
+prefersDark.addEventListener("change", () => redraw?.());
+void keepLive();

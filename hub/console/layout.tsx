@@ -1,0 +1,116 @@
+import { getCookie } from "hono/cookie";
+import type { FC, PropsWithChildren } from "hono/jsx";
+import { formatCount } from "../../src/text/format.js";
+import { Assets } from "../../src/web/assets.js";
+import { Document } from "../../src/web/parts.js";
+import { link, type Page } from "./visit.js";
+
+export const assets = new Assets(link("/assets"), ["console.css", "console.js", "icon.svg"]);
+
+type FrameProps = PropsWithChildren<{ c: Page; title: string; section?: string; narrow?: boolean }>;
+
+export const Bare: FC<FrameProps> = ({ c, title, children }) => (
+  <Document
+    title={title}
+    style={assets.url("console.css")}
+    script={assets.url("console.js")}
+    icon={assets.url("icon.svg")}
+    theme={getCookie(c, "hubward_theme")}
+  >
+    {children}
+  </Document>
+);
+
+/** A form that changes something. `confirm` is asked first. */
+export const Form: FC<
+  PropsWithChildren<{ c: Page; action: string; class?: string; id?: string; confirm?: string }>
+> = ({ c, confirm, children, ...attributes }) => (
+  <form method="post" data-confirm={confirm} {...attributes}>
+    <input type="hidden" name="csrf" value={c.var.csrf} />
+    {children}
+  </form>
+);
+
+export interface Choice {
+  label: string;
+  href: string;
+  current: boolean;
+}
+
+export const Choices: FC<{ label: string; class: "tabs" | "segments"; of: Choice[] }> = (props) => (
+  <nav class={props.class} aria-label={props.label}>
+    {props.of.map(({ label, href, current }) => (
+      <a href={href} aria-current={current ? "page" : undefined}>
+        {label}
+      </a>
+    ))}
+  </nav>
+);
+
+export const Layout: FC<FrameProps> = ({ c, title, section, narrow, children }) => {
+  const { caller, hub } = c.var;
+  const sections = Object.entries({ Fleet: link(), Coverage: link("/coverage"), Query: link("/query") })
+    .filter(([label]) => label !== "Fleet" || !caller.scope?.databases)
+    .map(([label, href]) => ({ label, href, current: label === section }));
+  return (
+    <Bare c={c} title={title}>
+      <a class="skip" href="#main">
+        Skip to content
+      </a>
+      <header class="bar">
+        <a class="brand" href={link()}>
+          <img src={assets.url("icon.svg")} width={26} height={26} alt="" />
+          Hubward <span>{hub}</span>
+        </a>
+        <Choices label="Sections" class="tabs" of={sections} />
+        <Form c={c} action={link("/sign-out")} class="account push">
+          <span class="muted">
+            {caller.name}
+            {caller.name !== caller.level && ` · ${caller.level}`}
+            {caller.scope && ", limited"}
+          </span>
+          <button type="button" id="theme" class="quiet" aria-label="Switch between light and dark" />
+          <button type="submit" class="quiet">
+            Sign out
+          </button>
+        </Form>
+      </header>
+      <main id="main" tabindex={-1} class={narrow ? "narrow" : undefined}>
+        {children}
+      </main>
+    </Bare>
+  );
+};
+
+/** Searches as you type. `keep` holds the page's other choices. */
+export const Search: FC<{ label: string; value: string; keep: Record<string, string | undefined> }> = (props) => (
+  <form class="search" method="get" data-search>
+    {Object.entries(props.keep).map(([name, value]) => value && <input type="hidden" name={name} value={value} />)}
+    <input
+      type="search"
+      name="q"
+      value={props.value}
+      placeholder={props.label}
+      aria-label={props.label}
+      maxlength={200}
+    />
+    <kbd>/</kbd>
+  </form>
+);
+
+interface PagerProps {
+  offset: number;
+  size: number;
+  total: number;
+  linkTo(offset: number | undefined): string;
+}
+
+export const Pager: FC<PagerProps> = ({ offset, size, total, linkTo }) =>
+  total <= size && offset === 0 ? null : (
+    <footer class="row">
+      {formatCount(Math.min(total, offset + 1))}–{formatCount(Math.min(total, offset + size))} of {formatCount(total)}
+      <span class="push" />
+      {offset > 0 && <a href={linkTo(offset > size ? offset - size : undefined)}>← Previous</a>}
+      {offset + size < total && <a href={linkTo(offset + size)}>Next →</a>}
+    </footer>
+  );

@@ -1,0 +1,39 @@
+import { z } from "zod";
+import { duration } from "../../src/config/units.js";
+import type { Module } from "../../src/node/module.js";
+import type { HubNode } from "../node.js";
+import type { consoleApp } from "./app.js";
+import { addRecordRoutes } from "./records/routes.js";
+import { createSessions, Sessions } from "./sessions.js";
+
+// A browser keeps no cookie for longer.
+const longestSessionMs = 400 * 86_400_000;
+
+const settings = {
+  console: z
+    .strictObject({
+      enabled: z.boolean().default(true),
+      session: duration
+        .refine((ms) => ms >= 60_000 && ms <= longestSessionMs, "must be from 1m to 400d")
+        .prefault("12h"),
+    })
+    .prefault({}),
+};
+
+export const webConsole: Module<HubNode, typeof settings> = {
+  name: "console",
+  settings,
+  migrations: [createSessions],
+  open(node, { console: own }) {
+    addRecordRoutes(node);
+    if (!own.enabled) return {};
+    // Most commands open the hub only for a moment, so the pages load with the first visit.
+    let app: Promise<ReturnType<typeof consoleApp>> | undefined;
+    node.api.app.get("/", (c) => c.redirect("/console"));
+    node.api.app.all("/console/*", async (c) => {
+      app ??= import("./app.js").then((pages) => pages.consoleApp(node, new Sessions(node, own.session)));
+      return (await app).fetch(c.req.raw, c.env);
+    });
+    return {};
+  },
+};

@@ -1,4 +1,0 @@
-import type { Module } from "../../src/node/module.js";
-import type { HubNode } from "../node.js";
-
-export const consoleModules: Module<HubNode>[] = [];

@@ -1,0 +1,28 @@
+import type { Context, Hono } from "hono";
+import type { z } from "zod";
+import { parseOr } from "../../protocol/fault.js";
+import type { Caller } from "../../src/auth/access.js";
+import { type ApiEnv, badRequest } from "../../src/http/api.js";
+import { type Client, withQuery } from "../../src/http/client.js";
+
+/** One request of someone who is signed in. Pages reach the hub only through `client`. */
+export interface Visit {
+  caller: Caller;
+  client: Client;
+  /** Every form that changes something carries it. */
+  csrf: string;
+}
+
+export interface ConsoleEnv extends ApiEnv {
+  Variables: Visit & { hub: string; now: number; form: Record<string, string> };
+}
+export type ConsoleApp = Hono<ConsoleEnv>;
+export type Page = Context<ConsoleEnv>;
+
+type Query = Parameters<typeof withQuery>[1];
+
+export const link = (path = "", query?: Query): string => withQuery(`/console${path}`, query);
+export const spokeLink = (id: string, tab = "", query?: Query): string =>
+  link(`/spokes/${encodeURIComponent(id)}${tab && `/${tab}`}`, query);
+
+export const queryOf = <T>(c: Page, schema: z.ZodType<T>): T => parseOr(schema, c.req.query(), badRequest);

@@ -1,0 +1,46 @@
+import { z } from "zod";
+import { deployTopics, fetchNotice, order } from "../../protocol/deploy.js";
+import type { Module } from "../../src/node/module.js";
+import { libraryOf } from "../../src/pipeline/runs/library.js";
+import { printable } from "../../src/text/format.js";
+import type { SpokeNode } from "../node.js";
+import { deploySettings, Fence } from "./fence.js";
+import { Orders } from "./orders.js";
+
+/** Pipelines and sync rules from the hub, and its requests for artifacts. */
+export const deployed: Module<SpokeNode, typeof deploySettings> = {
+  name: "deploy",
+  settings: deploySettings,
+  async open(node, { deploy }) {
+    const { notices } = node.delivery;
+    const library = libraryOf(node);
+    const orders = await Orders.open(node, deploy.enabled);
+    const { permit, vet } = new Fence(node, deploy, (name) => library.hasFile(name));
+    library.guests = { texts: orders.texts, permit, vet };
+
+    notices.on(deployTopics.orders, z.array(order), async (all) => {
+      for (const one of all) await orders.take(one);
+    });
+    if (deploy.enabled) notices.on(deployTopics.fetch, fetchNotice, ({ paths }) => node.outbox.hurry(paths));
+
+    const retry = (): Promise<void> =>
+      orders.retry().catch((err: unknown) => node.log.warn({ err }, "cannot retry a deploy"));
+    return {
+      run: retry,
+      // A spoke that runs no daemon gets its turn here.
+      flush: async () => (node.url ? undefined : retry()),
+      async status() {
+        const rows = orders.all.flatMap(({ last, running, error }) =>
+          running || error
+            ? { name: last.name, version: running?.version, refused_version: error ? last.version : undefined, error }
+            : [],
+        );
+        const lines = rows.map(({ name, version, refused_version, error }) => {
+          const refusal = error ? `; version ${refused_version} was refused: ${error}` : "";
+          return printable(`deployed ${name}: ${version ? `version ${version}` : "none"} in force${refusal}`);
+        });
+        return { fields: { deployed: rows }, lines };
+      },
+    };
+  },
+};

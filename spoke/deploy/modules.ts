@@ -1,4 +1,0 @@
-import type { Module } from "../../src/node/module.js";
-import type { SpokeNode } from "../node.js";
-
-export const deployModules: Module<SpokeNode>[] = [];

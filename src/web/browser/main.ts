@@ -1,0 +1,3 @@
+import { keepLive } from "./live.js";
+
+void keepLive();
