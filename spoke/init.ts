@@ -5,6 +5,7 @@ import type { Invitation } from "../protocol/join-code.js";
 import { spokeId } from "../protocol/names.js";
 import { Secrets } from "../src/config/secrets.js";
 import { changeSetting, loadSettings, roleOf, settingsFile } from "../src/config/settings.js";
+import { renewalsFile } from "../src/delivery/renewals.js";
 import { createNode } from "../src/node/init.js";
 import { closeNode, openNode, settingsSchema } from "../src/node/open.js";
 import { upstreamFolder } from "../src/node/roles.js";
@@ -62,6 +63,8 @@ export async function joinHub(
   else {
     const unlock = found === "another" ? lockOut(dir) : undefined;
     try {
+      // A hub that was restored invites with a key that this spoke has since been told to leave.
+      if (new Secrets(dir, system).find(secretNames.secret) !== secret) await system.disk.remove(renewalsFile({ dir }));
       // The new key is what makes the ledger start its new epoch, and the ID goes last, so a cut join can be repeated.
       await new Secrets(dir, system).store({ ...secrets, ...(found === "another" && newKey(system)) });
       const changes = [...Object.entries(hub).map(([key, value]) => [`hub.${key}`, value] as const), ["id", spoke]];

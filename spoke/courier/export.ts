@@ -187,7 +187,7 @@ export class Export {
     const told = union(node.delivery.receipts.known.entries, ...onDrives);
     if (subtract(await node.ledger.kept(), told).length > 0) return true;
     const newest = await bundles.newest();
-    return newest !== undefined && Math.abs(node.system.clock.now() - newest.created_at) >= heartbeatMs;
+    return newest === undefined || Math.abs(node.system.clock.now() - newest.created_at) >= heartbeatMs;
   }
 
   async #write(dir: string, unfinished?: { bundle: Bundle; at: string }): Promise<Partial<ExportResult> | undefined> {

@@ -29,7 +29,7 @@ export class Renewals {
 
   /** Brings `identity` up to date, and keeps it so. */
   static async open(node: BaseNode, identity: Identity): Promise<Renewals> {
-    const file = fileOf(node);
+    const file = renewalsFile(node);
     const text = (await unlessAbsent(fs.promises.readFile(file, "utf8"))) ?? "{}";
     const { secret, hub } = parseJsonOr(saved, text, (problem) => {
       const remedy = "Delete it, run `hubward spokes rotate ID` on the hub, and join again with the new code.";
@@ -69,7 +69,7 @@ export class Renewals {
   }
 
   async #save(next: Saved): Promise<void> {
-    await writeDurably(this.node.system.disk, fileOf(this.node), JSON.stringify(next), 0o600);
+    await writeDurably(this.node.system.disk, renewalsFile(this.node), JSON.stringify(next), 0o600);
     this.#use(next);
   }
 
@@ -80,6 +80,6 @@ export class Renewals {
   }
 }
 
-function fileOf({ dir }: BaseNode): string {
+export function renewalsFile({ dir }: Pick<BaseNode, "dir">): string {
   return path.join(dir, "renewals.json");
 }

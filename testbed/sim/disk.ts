@@ -117,7 +117,12 @@ export class SimDisk {
   /** Loses the newest changes of names, and drops, cuts short or zeroes bytes that were not synced. */
   cutPower(dice: Dice): void {
     const recent = this.#changes.filter(({ at }) => at > this.time.now - writeBackMs);
-    for (const { undo } of recent.slice(dice.chance(0.5) ? 0 : dice.between(0, recent.length)).reverse()) undo();
+    for (const { undo, folders } of recent.slice(dice.chance(0.5) ? 0 : dice.between(0, recent.length)).reverse()) {
+      undo();
+      // A folder's times go back with its names.
+      for (const inode of folders.map((folder) => this.#inodes.get(inodeNumber(folder) ?? 0)))
+        if (inode) inode.ctimeMs -= 0.5;
+    }
     this.#changes = [];
     for (const { file, stat } of this.#walk()) {
       const inode = this.#inodes.get(stat.ino);

@@ -34,6 +34,8 @@ function checkHub(world: World, rows: HubRow[]): void {
     if (now.has(key)) world.fail(`The hub has ${key} twice.`);
     now.add(key);
     held.add(key);
+    // Compaction takes only a file that has its hash.
+    if (row.location === null) damaged.delete(key);
     if (row.location === null || hashed.has(key)) continue;
     if (hashOf(world.hub.disk.root, row.location) === row.sha256) {
       hashed.add(key);

@@ -1,0 +1,149 @@
+import fs from "node:fs";
+import path from "node:path";
+import { chromium } from "playwright-core";
+import { expect, test } from "vitest";
+import { parquet } from "../engine/fixture.js";
+import { testSite } from "../harness/fixture.js";
+import { openSpoke, startHub, startSpoke, withClockOff } from "../harness/nodes.js";
+import { hubwardJson } from "../harness/processes.js";
+import { putFile } from "../harness/site.js";
+import { findProgram } from "../services/programs.js";
+
+const hourMs = 3_600_000;
+const lastHour = Math.floor(Date.now() / hourMs) - 1;
+
+/** An hour of made-up readings, in that hour's folder. */
+async function putHour(spoke, hoursAgo, phase) {
+  const start = new Date((lastHour - hoursAgo) * hourMs).toISOString();
+  const minute = `(range - ${hoursAgo * 60})`;
+  const value = `round(${40 + 8 * phase} + 9 * sin(${minute} / 170 + ${phase}) + 2 * sin(${minute} / 23), 2)`;
+  const rows = await parquet(
+    `SELECT '${start}'::TIMESTAMPTZ + to_minutes(range) AS time, ${value} AS celsius FROM range(60)`,
+  );
+  spoke.put(
+    `engine/coolant/${start.slice(0, 13).replace(/[-T]/g, "/")}/${hoursAgo === 7 || hoursAgo === 8 ? "late" : "a"}.parquet`,
+    rows,
+  );
+}
+
+test("an admin registers a spoke, sees its data arrive, finds a gap on the map and charts a query", async () => {
+  const site = testSite();
+  const hub = await startHub(site, { id: "shore" });
+  const browser = await chromium.launch({ executablePath: findProgram({ name: "chromium", debian: "chromium" }) });
+  site.onClose(() => browser.close());
+  const page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
+  const complaints = [];
+  page.on("pageerror", (error) => complaints.push(error.message));
+  page.on("console", (message) => message.text().includes("Content Security") && complaints.push(message.text()));
+  page.on("request", (request) => request.url().startsWith("http://127.0.0.1:") || complaints.push(request.url()));
+
+  /** Each page must fit a phone. SCREENSHOTS names a folder to keep pictures in. */
+  async function look(name) {
+    for (const [width, colorScheme] of [
+      [390, "dark"],
+      [1280, "dark"],
+      [1280, "light"],
+    ]) {
+      await page.setViewportSize({ width, height: 800 });
+      await page.emulateMedia({ colorScheme });
+      await page.waitForFunction(() => document.documentElement.scrollWidth <= innerWidth);
+      if (process.env.SCREENSHOTS)
+        await page.screenshot({ path: path.join(process.env.SCREENSHOTS, `${name}-${width}-${colorScheme}.png`) });
+    }
+  }
+
+  await page.goto(hub.url);
+  await page.keyboard.type(hub.adminToken);
+  await page.keyboard.press("Enter");
+  await page.getByText("No spokes yet").waitFor();
+  await page.getByRole("link", { name: "Add a spoke" }).first().click();
+  await page.locator("[name=id]").fill("trawler");
+  await page.locator("[name=labels]").fill("fleet=north");
+  await page.getByRole("button", { name: "Add spoke" }).click();
+  const command = await page.locator("#join").textContent();
+  await look("join");
+  await hubwardJson(site.path("trawler"), command.split(" ").slice(1));
+
+  await page.getByRole("link", { name: "Fleet" }).click();
+  await page.getByText("Not heard from yet").waitFor();
+  const settings = {
+    links: [{ name: "satellite", lowest_priority: "normal", monthly_budget: "1MB" }],
+    priorities: [{ path: "**/late.parquet", priority: "low" }],
+  };
+  const trawler = await openSpoke(site, site.path("trawler"), { settings });
+  const ferry = await startSpoke(site, hub, "ferry");
+  const tug = await startSpoke(site, hub, "tug", { system: withClockOff(() => 200_000) });
+  for (const [phase, spoke] of [trawler, ferry, tug].entries()) {
+    for (let hoursAgo = 0; hoursAgo < 20; hoursAgo++) await putHour(spoke, hoursAgo, phase);
+  }
+  const steps = [
+    { id: "read", read_files: putFile(site.path("pumps.csv"), "bar\n1\n2\n99\n") },
+    { check: [{ range: { column: "bar", max: 10 }, action: "quarantine" }] },
+    { write: "plant.pumps" },
+    { from: "read", aggregate: { values: { rows: "count(*)" } } },
+    { id: "totals", write: "plant.totals" },
+  ];
+  fs.writeFileSync(path.join(trawler.dir, "pipelines/pumps.yaml"), JSON.stringify({ steps }));
+  await trawler.call("POST", "/api/v1/pipelines/pumps/runs", { wait: true });
+  for (const spoke of [trawler, ferry, tug]) await spoke.sync();
+  for (const content of ["one", "other"]) {
+    ferry.put("manifest.txt", content);
+    await ferry.sync();
+  }
+  // With no reload.
+  await page.getByText("1 artifact in conflict").waitFor();
+  await page.getByRole("row", { name: /trawler.*by link/ }).waitFor();
+  await look("fleet");
+  await page.keyboard.press("/");
+  await page.keyboard.type("fleet=north");
+  await page.getByRole("link", { name: "ferry" }).waitFor({ state: "detached" });
+
+  await page.getByRole("link", { name: "trawler" }).click();
+  await page.getByRole("img", { name: /check: 3 → 2, 1 rejected/ }).waitFor();
+  await look("spoke");
+
+  await page.getByRole("link", { name: "Coverage" }).click();
+  await page.locator("a.slot.missing").first().waitFor();
+  await look("coverage");
+  await page.locator("a.slot.missing").first().click();
+  await page.getByText(/Gaps in engine.coolant/).waitFor();
+  expect(await page.getByRole("cell", { name: /late\.parquet/ }).count()).toBeGreaterThan(0);
+  await look("gaps");
+
+  await page.getByRole("link", { name: "Query" }).click();
+  const sql =
+    "SELECT time_bucket(INTERVAL 5 MINUTES, time) AS time, _spoke, avg(celsius) AS celsius\nFROM engine.coolant\nGROUP BY ALL ORDER BY ALL";
+  await page.getByLabel("SQL").fill(sql);
+  await page.keyboard.press("Control+Enter");
+  await page.getByText(/Incomplete: engine.coolant has 2 artifacts of trawler/).waitFor();
+  await look("table");
+  await page.getByRole("button", { name: "Chart" }).click();
+  await page.locator("#chart canvas").waitFor();
+  expect(await page.locator("#chart .u-label").allTextContents()).toEqual(["Time", "ferry", "trawler", "tug"]);
+  await look("chart");
+  const [download] = await Promise.all([
+    page.waitForEvent("download"),
+    page.getByRole("button", { name: "CSV" }).click(),
+  ]);
+  expect(download.suggestedFilename()).toBe("query-incomplete.csv");
+  expect(
+    fs
+      .readFileSync(await download.path(), "utf8")
+      .trimEnd()
+      .split("\n"),
+  ).toHaveLength(1 + 58 * 12);
+
+  await page.goto(`${hub.url}/console/spokes/ferry/conflicts`);
+  await page.getByRole("button", { name: "Use this copy" }).last().click();
+  await page.getByText("No conflicts").waitFor();
+  await page.getByRole("link", { name: "Manage" }).click();
+  await look("manage");
+  await page.getByRole("button", { name: "Rotate" }).click();
+  await page.getByText("ferry has a new secret").waitFor();
+
+  await trawler.stop();
+  await page.goto((await site.serve(trawler.dir)).url);
+  await page.getByText("Data is waiting to be delivered").waitFor();
+  await look("device");
+  expect(complaints).toEqual([]);
+});

@@ -1,0 +1,86 @@
+import http from "node:http";
+import { expect, test } from "vitest";
+import { fleet } from "../courier/fixture.js";
+import { parquet } from "../engine/fixture.js";
+
+async function signIn(hub, token) {
+  const send = (path, init) => fetch(`${hub.url}/console${path}`, { redirect: "manual", ...init });
+  const response = await send("/sign-in", {
+    method: "POST",
+    body: new URLSearchParams({ token, next: "//elsewhere.invalid" }),
+  });
+  const [cookie] = (response.headers.get("set-cookie") ?? "").split(";");
+  const get = (path) => send(path, { headers: { cookie } });
+  const csrf = /name="csrf" value="([^"]+)"/.exec(await (await get("/query")).text())?.[1];
+  const post = (path, form, headers) =>
+    send(path, { method: "POST", headers: { cookie, ...headers }, body: new URLSearchParams({ csrf, ...form }) });
+  return { response, get, post };
+}
+
+const addToken = async (hub, name, more) =>
+  (await hub.call("POST", "/api/v1/tokens", { name, level: "read", ...more })).token;
+
+test("a session is worth its token and no more, and a form needs its CSRF token", async () => {
+  const { hub } = await fleet();
+  expect((await signIn(hub, "wrong")).response.status).toBe(401);
+  const admin = await signIn(hub, hub.adminToken);
+  expect(admin.response.headers.get("location")).toBe("/console");
+  expect(admin.response.headers.get("set-cookie")).toMatch(/HttpOnly; SameSite=Lax/);
+  expect((await admin.post("/spokes/ship/disable", { csrf: "guess" })).status).toBe(403);
+  expect((await admin.post("/spokes/ship/disable", {}, { origin: "http://elsewhere.invalid" })).status).toBe(403);
+
+  const reader = await signIn(hub, await addToken(hub, "reader"));
+  for (const tab of ["", "/ledger", "/gaps", "/conflicts"])
+    expect((await reader.get(`/spokes/ship${tab}`)).status).toBe(200);
+  for (const page of ["/add", "/spokes/ship/manage"]) expect((await reader.get(page)).status).toBe(403);
+  expect((await reader.post("/spokes/ship/disable")).status).toBe(403);
+  expect(await hub.call("GET", "/api/v1/sync-spokes/ship")).toMatchObject({ enabled: true });
+  await hub.call("DELETE", "/api/v1/tokens/reader");
+  expect((await reader.get("")).status).toBe(303);
+
+  expect((await admin.post("/spokes/ship/disable")).status).toBe(303);
+  expect(await hub.call("GET", "/api/v1/sync-spokes/ship")).toMatchObject({ enabled: false });
+  await admin.post("/sign-out");
+  expect((await admin.get("")).status).toBe(303);
+});
+
+test("a token that is limited to one spoke sees no other", async () => {
+  const { hub, spoke, addSpoke } = await fleet();
+  for (const one of [spoke, await addSpoke("mill")]) {
+    one.put("plant/pumps/a.parquet", await parquet("SELECT 1 AS n"));
+    await one.sync();
+  }
+  const { get, post } = await signIn(hub, await addToken(hub, "own", { spokes: ["mill"] }));
+  for (const page of [await get(""), await get("/coverage"), await post("/query", { sql: "FROM plant.pumps" })]) {
+    const html = await page.text();
+    expect([page.status, html.includes("mill"), html.includes("ship")]).toEqual([200, true, false]);
+  }
+  expect((await get("/spokes/ship/ledger")).status).toBe(403);
+});
+
+test("a spoke's text stays text in pages and in CSV, and numbers keep their digits", async () => {
+  const { hub, spoke } = await fleet();
+  spoke.put("<img src=x>.txt", "1");
+  spoke.put("plant/notes/a.parquet", await parquet(`SELECT '=cmd()<b>' AS "<i>", 9007199254740993 AS n`));
+  await spoke.sync();
+  const { get, post } = await signIn(hub, hub.adminToken);
+  expect(await (await get("/spokes/ship/ledger")).text()).toContain("&lt;img src=x&gt;.txt");
+  const sql = 'SELECT "<i>", n FROM plant.notes';
+  expect(await (await post("/query", { sql })).text()).toMatch(/&lt;i&gt;.*=cmd\(\)&lt;b&gt;.*>9007199254740993</s);
+  expect(await (await post("/query/download", { sql, format: "csv" })).text()).toBe(
+    "<i>,n\n'=cmd()<b>,9007199254740993\n",
+  );
+  expect(await (await post("/query", { sql: "FROM range(1e9::bigint)" })).text()).toContain("Over 10,000 rows");
+});
+
+test("a spoke's page is open on its own machine, and needs a token from anywhere else", async () => {
+  const { spoke } = await fleet({ spoke: { mode: "daemon" } });
+  const statusWith = (headers) =>
+    new Promise((resolve) => http.get(spoke.url, { headers }, (response) => resolve(response.resume().statusCode)));
+  expect(await (await fetch(spoke.url)).text()).toContain("Everything is delivered");
+  expect(await statusWith({ host: "device.invalid" })).toBe(401);
+  expect(await statusWith({ "x-forwarded-for": "192.0.2.1" })).toBe(401);
+  expect(
+    await statusWith({ host: "device.invalid", authorization: `Basic ${btoa(`me:${await addToken(spoke, "page")}`)}` }),
+  ).toBe(200);
+});
