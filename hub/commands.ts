@@ -9,6 +9,7 @@ import { addEngineCommands } from "./engine/commands.js";
 import { addForkCommands } from "./heal/commands.js";
 import { addSpokesCommands } from "./registry/commands.js";
 import { addKeyCommands } from "./registry/key-commands.js";
+import { addMigrateCommand } from "./replicas/migrate/command.js";
 
 export function addHubCommands(program: Command, init: Command): void {
   init
@@ -36,4 +37,5 @@ export function addHubCommands(program: Command, init: Command): void {
   addImportCommands(program);
   addEngineCommands(program);
   addDeployCommands(program);
+  addMigrateCommand(program);
 }

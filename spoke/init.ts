@@ -9,7 +9,7 @@ import { renewalsFile } from "../src/delivery/renewals.js";
 import { createNode } from "../src/node/init.js";
 import { closeNode, openNode, settingsSchema } from "../src/node/open.js";
 import { upstreamFolder } from "../src/node/roles.js";
-import { tryLock } from "../src/state/lock.js";
+import { lockOut } from "../src/state/lock.js";
 import { writeDurably } from "../src/system/disk.js";
 import type { System } from "../src/system/system.js";
 import { hubSettings, secretNames } from "./identity.js";
@@ -84,12 +84,6 @@ function upstreamOf(dir: string): string {
   if (fs.existsSync(settingsFile(dir)) && roleOf(dir) === "hub") return upstreamFolder(dir);
   const message = `This code is for a relaying hub, and ${dir} is not a hub.`;
   throw new Fault("usage", "wrong_role", message, "Name that hub's directory with --dir.");
-}
-
-function lockOut(dir: string): () => void {
-  const unlock = tryLock(dir);
-  if (unlock) return unlock;
-  throw new Fault("usage", "already_running", `A running process holds ${dir}.`, "Stop the daemon first.");
 }
 
 function occupantOf(dir: string, { spoke, hub }: Invitation, keepData: boolean): "nobody" | "itself" | "another" {

@@ -1,10 +1,12 @@
 import path from "node:path";
 import { workFolder } from "../../src/node/open.js";
+import type { Lease } from "../../src/state/lease.js";
 import { Mutex } from "../../src/system/mutex.js";
 import type { HubNode } from "../node.js";
 import { Catalog } from "./catalog/catalog.js";
 import { Garbage } from "./catalog/garbage.js";
 import type { CatalogDb } from "./catalog/schema.js";
+import type { Table } from "./catalog/tables.js";
 import { Slots } from "./query/slots.js";
 import type { QuerySettings } from "./settings.js";
 import { Workers } from "./worker/pool.js";
@@ -21,6 +23,8 @@ export interface Engine {
   slots: Slots;
   catalog: Catalog;
   garbage: Garbage;
+  /** Set by the Iceberg module, unless that is turned off. The caller of `publish` is inside `alone`. */
+  iceberg?: { publish(table: Table, lease: Lease): Promise<unknown> };
   /** Taken through `alone`. */
   upkeep: Mutex;
 }

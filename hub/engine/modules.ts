@@ -4,6 +4,7 @@ import { pipelines } from "../../src/pipeline/module.js";
 import type { HubNode } from "../node.js";
 import { operations } from "../operations/module.js";
 import { replicas } from "../replicas/module.js";
+import { iceberg } from "./iceberg/module.js";
 import { provenance } from "./provenance/module.js";
 import { query } from "./query/module.js";
 import { hubSteps } from "./steps/definitions.js";
@@ -16,6 +17,7 @@ export const engineModules: Module<HubNode>[] = [
   query,
   provenance,
   upkeep,
+  iceberg,
   operations,
   pipelines<HubNode>({ steps: [...hubSteps, ...ingestSteps], triggers: [onArrival], tableFiles }),
 ];

@@ -8,7 +8,7 @@ import type { Engine } from "../engine/engine.js";
 import { alone } from "../engine/upkeep/alone.js";
 import { countTwins } from "../ledger/forks.js";
 import type { HubNode } from "../node.js";
-import { replicaTables } from "../replicas/schema.js";
+import { hubFact, setHubFact } from "../replicas/schema.js";
 import type { Kept } from "./files.js";
 import { keptAfter, keptKinds, problemOf } from "./files.js";
 import { markDamaged, markWhole } from "./verdicts.js";
@@ -80,12 +80,8 @@ export async function scrub(
 }
 
 export async function scrubProgress({ db }: HubNode): Promise<Progress | undefined> {
-  const row = await replicaTables(db)
-    .selectFrom("hub_facts")
-    .select("value")
-    .where("name", "=", "scrub")
-    .executeTakeFirst();
-  return row && progress.parse(JSON.parse(row.value));
+  const text = await hubFact(db, "scrub");
+  return text === undefined ? undefined : progress.parse(JSON.parse(text));
 }
 
 /** Scrubs at a gentle pace until `signal` aborts. A restart goes on where the last pass was. */
@@ -96,11 +92,7 @@ export async function keepScrubbing(
 ): Promise<void> {
   const { node } = engine;
   const { clock } = node.system;
-  async function save(reached: Progress): Promise<void> {
-    const value = JSON.stringify(reached);
-    const insert = replicaTables(node.db).insertInto("hub_facts").values({ name: "scrub", value });
-    await insert.onConflict((conflict) => conflict.column("name").doUpdateSet({ value })).execute();
-  }
+  const save = (reached: Progress): Promise<void> => setHubFact(node.db, "scrub", JSON.stringify(reached));
   const pace = ({ size }: Kept): Promise<void> => clock.sleep(((size + bytesPerFile) / rate) * 1000, signal);
   for (;;) {
     await clock.sleep(Math.min(every, firstWaitMs), signal);

@@ -5,8 +5,7 @@ import { type Command, InvalidArgumentError } from "commander";
 import { Fault } from "../../protocol/fault.js";
 import { action, actionOn, type Cli } from "../../src/cli/cli.js";
 import { becomeOwner } from "../../src/cli/directory.js";
-import { ProgressBar } from "../../src/cli/progress-bar.js";
-import type { Report } from "../../src/http/progress.js";
+import { withBar } from "../../src/cli/progress-bar.js";
 import { realSystem } from "../../src/system/system.js";
 import { formatBytes, plural, table } from "../../src/text/format.js";
 import type { AuditEntry } from "./audit.js";
@@ -64,16 +63,6 @@ async function getArtifact(cli: Cli, artifact: string): Promise<void> {
       "Run `hubward verify`.",
     ),
   );
-}
-
-function withBar<T>(work: (report: Report) => Promise<T>): Promise<T> {
-  const bar = new ProgressBar();
-  let shownAt = 0;
-  return work((progress) => {
-    if (performance.now() - shownAt < 200) return;
-    shownAt = performance.now();
-    bar.show(progress);
-  }).finally(() => bar.clear());
 }
 
 function reportDamage(cli: Cli, damaged: string[], consequence: string): void {

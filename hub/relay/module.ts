@@ -1,5 +1,7 @@
 import { Fault } from "../../protocol/fault.js";
 import type { Check, Finding, Module, Service } from "../../src/node/module.js";
+import { upstreamFolder } from "../../src/node/roles.js";
+import { isShared } from "../../src/state/locks.js";
 import { Bell } from "../../src/system/clock.js";
 import { printable } from "../../src/text/format.js";
 import type { HubNode } from "../node.js";
@@ -40,6 +42,10 @@ export const relaying: Module<HubNode, typeof receiveSettings> = {
   settings: receiveSettings,
   migrations: [createRelayTables],
   open(node, { receive }): Service {
+    if (hasUpstream(node) && isShared(node.db)) {
+      const remedy = `Delete ${upstreamFolder(node.dir)}, or keep this hub's state in its directory.`;
+      throw new Fault("usage", "shared_relay", "A hub whose state is in PostgreSQL cannot forward to another.", remedy);
+    }
     const { opener, forwarder, upstream } = relayOf(node);
     const { clock } = node.system;
     const bell = new Bell(clock);

@@ -51,3 +51,15 @@ export const createReplicaTables: Migration = async (db) => {
     .execute();
   await schema.createTable("hub_facts").addColumn("name", "text", key).addColumn("value", "text", required).execute();
 };
+
+type FactName = ReplicaTables["hub_facts"]["name"];
+
+export async function hubFact(db: State, name: FactName): Promise<string | undefined> {
+  return (await replicaTables(db).selectFrom("hub_facts").select("value").where("name", "=", name).executeTakeFirst())
+    ?.value;
+}
+
+export async function setHubFact(db: State, name: FactName, value: string): Promise<void> {
+  const insert = replicaTables(db).insertInto("hub_facts").values({ name, value });
+  await insert.onConflict((conflict) => conflict.column("name").doUpdateSet({ value })).execute();
+}

@@ -7,10 +7,12 @@ import type { BaseNode } from "../../src/node/module.js";
 import { workFolder } from "../../src/node/open.js";
 import { stateFolder } from "../../src/state/state.js";
 import { moveDurably, unlessAbsent } from "../../src/system/disk.js";
-import { hashFile } from "../../src/system/hash-file.js";
+import { hashFile, readBlocks } from "../../src/system/hash-file.js";
 import { Journal } from "./journal.js";
 import { LocalStaging } from "./local-staging.js";
 import type { ByteRange, Content, Loan, Staging, Store, StoredFile } from "./store.js";
+
+type StoreNode = Pick<BaseNode, "dir" | "system" | "log">;
 
 const closingPatienceMs = 10_000;
 const unusableLocation = new Set(["EEXIST", "ENOTDIR", "EISDIR", "ENAMETOOLONG", "EILSEQ", "EINVAL"]);
@@ -20,12 +22,12 @@ export class LocalStore implements Store {
   #publishing = 0;
 
   private constructor(
-    private readonly node: BaseNode,
+    private readonly node: StoreNode,
     private readonly journal: Journal,
     readonly staging: Staging,
   ) {}
 
-  static async open(node: BaseNode): Promise<LocalStore> {
+  static async open(node: StoreNode): Promise<LocalStore> {
     const { system, dir } = node;
     const ready = path.join(workFolder(dir), "received");
     await system.disk.remove(ready);
@@ -93,7 +95,11 @@ export class LocalStore implements Store {
 
   async read({ location, size }: Omit<StoredFile, "sha256">, range?: ByteRange): ReturnType<Store["read"]> {
     const file = this.pathOf(location);
-    return (await unlessAbsent(fs.promises.stat(file)))?.size === size ? fs.createReadStream(file, range) : undefined;
+    if ((await unlessAbsent(fs.promises.stat(file)))?.size !== size) return undefined;
+    // Each block is copied, since the reader may keep it.
+    return (async function* () {
+      for await (const block of readBlocks(file, range?.start, range && range.end + 1)) yield Buffer.from(block);
+    })();
   }
 
   async remove(locations: string[]): Promise<void> {

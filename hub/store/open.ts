@@ -7,7 +7,7 @@ import { isShared } from "../../src/state/locks.js";
 import { stateFolder } from "../../src/state/state.js";
 import { writeDurably } from "../../src/system/disk.js";
 import type { Places } from "../replicas/places.js";
-import { replicaTables } from "../replicas/schema.js";
+import { hubFact, replicaTables } from "../replicas/schema.js";
 import type { HubTables } from "../schema.js";
 import { LocalStore } from "./local-store.js";
 import type { S3Store } from "./s3/store.js";
@@ -24,12 +24,11 @@ export async function folderName({ dir, system }: Pick<BaseNode, "dir" | "system
 async function checkPlace(node: BaseNode, url: string | undefined): Promise<void> {
   const db = replicaTables(node.db).withTables<HubTables>();
   const here = url ?? (isShared(db) ? await folderName(node) : undefined);
-  const recorded = db.selectFrom("hub_facts").select("value").where("name", "=", "store");
   if (here && !(await db.selectFrom("artifacts").select("id").limit(1).executeTakeFirst())) {
     const fact = db.insertInto("hub_facts").values({ name: "store", value: here });
     await fact.onConflict((conflict) => conflict.doNothing()).execute();
   }
-  const there = (await recorded.executeTakeFirst())?.value;
+  const there = await hubFact(node.db, "store");
   if (there === here) return;
   const [message, remedy] = there?.startsWith("s3:")
     ? [`The hub's files are in ${there}.`, "Set storage.url to that."]

@@ -1,4 +1,4 @@
-import type { Progress } from "../http/progress.js";
+import type { Progress, Report } from "../http/progress.js";
 import { formatBytes, formatDuration, printable } from "../text/format.js";
 
 const barWidth = 20;
@@ -24,4 +24,14 @@ export class ProgressBar {
   clear(): void {
     if (this.#start) this.out.write(clearLine);
   }
+}
+
+export function withBar<T>(work: (report: Report) => Promise<T>): Promise<T> {
+  const bar = new ProgressBar();
+  let shownAt = 0;
+  return work((progress) => {
+    if (performance.now() - shownAt < 200) return;
+    shownAt = performance.now();
+    bar.show(progress);
+  }).finally(() => bar.clear());
 }

@@ -30,7 +30,7 @@ export interface RouteSpec<Body = unknown, Query = unknown> {
   query?: z.ZodType<Query>;
   maxBodyBytes?: number;
   /** Fields that every error of this route carries, for clients that expect them. */
-  errorFields?: Record<string, unknown>;
+  errorFields?: Record<string, unknown> | ((fault: Fault) => Record<string, unknown>);
 }
 
 export interface Call<Body, Query> {
@@ -115,11 +115,11 @@ export class Api {
     });
   }
 
-  #refuse(c: ApiContext, fault: Fault, fields?: Record<string, unknown>): Response {
+  #refuse(c: ApiContext, fault: Fault, fields?: RouteSpec["errorFields"]): Response {
     const request = `${c.req.method} ${c.req.path}`;
     if (fault.kind === "internal") this.log.error({ request, err: fault.cause ?? fault }, fault.message);
     else this.log[fault.retryable ? "debug" : "info"]({ request, code: fault.code }, fault.message);
     if (fault.details.retry_after !== undefined) c.header("retry-after", String(fault.details.retry_after));
-    return c.json({ ...fields, ...fault.toJSON() }, fault.status);
+    return c.json({ ...fault.toJSON(), ...(typeof fields === "function" ? fields(fault) : fields) }, fault.status);
   }
 }

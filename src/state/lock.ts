@@ -1,6 +1,6 @@
 import path from "node:path";
 import Database from "better-sqlite3";
-import { codeOf } from "../../protocol/fault.js";
+import { codeOf, Fault } from "../../protocol/fault.js";
 import { stateFolder } from "./state.js";
 
 /**
@@ -18,4 +18,11 @@ export function tryLock(dir: string): (() => void) | undefined {
     if (codeOf(error) === "SQLITE_BUSY") return undefined;
     throw error;
   }
+}
+
+/** For work that cannot go through a running daemon. */
+export function lockOut(dir: string): () => void {
+  const unlock = tryLock(dir);
+  if (unlock) return unlock;
+  throw new Fault("usage", "already_running", `A running process holds ${dir}.`, "Stop the daemon first.");
 }

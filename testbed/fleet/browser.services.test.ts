@@ -48,7 +48,10 @@ test("an admin registers a spoke, sees its data arrive, finds a gap on the map a
       await page.emulateMedia({ colorScheme });
       await page.waitForFunction(() => document.documentElement.scrollWidth <= innerWidth);
       if (process.env.SCREENSHOTS)
-        await page.screenshot({ path: path.join(process.env.SCREENSHOTS, `${name}-${width}-${colorScheme}.png`) });
+        await page.screenshot({
+          fullPage: true,
+          path: path.join(process.env.SCREENSHOTS, `${name}-${width}-${colorScheme}.png`),
+        });
     }
   }
 

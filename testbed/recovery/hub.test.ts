@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { ackFrom, exportTo, filesUnder, fleet, flip, importFrom } from "../courier/fixture.js";
+import { ackFrom, exportTo, fleet, flip, importFrom } from "../courier/fixture.js";
 import { askHub, parquet } from "../engine/fixture.js";
 import { eventually } from "../harness/processes.js";
 import { coverage, repair, snapshot } from "./fixture.js";
@@ -24,8 +24,8 @@ async function delivered(options) {
 async function merged(options) {
   const all = await delivered(options);
   await all.hub.call("POST", "/api/v1/compact");
-  const folder = path.join(all.hub.dir, "tables");
-  return { ...all, file: path.join(folder, filesUnder(folder)[0]) };
+  const { data } = await askHub(all.hub, "SELECT merged_into FROM hubward.artifacts");
+  return { ...all, file: path.join(all.hub.dir, data[0][0]) };
 }
 
 test("M7: the scrub finds a truncated file and a deleted one, and the spoke sends them again", async () => {
@@ -57,7 +57,7 @@ test("M7: the next ack asks for a damaged file, and one that the spoke no longer
 });
 
 test("a damaged merged file is replaced by its artifacts", async () => {
-  const { hub, spoke, file } = await merged();
+  const { hub, spoke, file } = await merged({ hub: { settings: { "iceberg.keep_snapshots": "0s" } } });
   flip(file, 30);
   await repair(hub);
   expect(await spoke.sync()).toMatchObject({ sent: 3 });

@@ -10,6 +10,8 @@ export interface PostgresServer {
   url: string;
   /** Runs statements on a new connection, and returns the last one's rows as text. */
   sql(text: string): Promise<(string | null)[][]>;
+  /** Makes an empty database, and returns its URL. */
+  database(): Promise<string>;
   /** Stops it with no checkpoint, as a crash would, and starts it again. */
   crash(): Promise<void>;
   stop(): Promise<void>;
@@ -38,5 +40,11 @@ export async function startPostgres(site: Site): Promise<PostgresServer> {
   const args = ["-D", "data", ...[...settings, "max_replication_slots=50", "fsync=off"].flatMap((one) => ["-c", one])];
   const start = (): Promise<void> => server.start(tool("postgres"), args, () => sql("SELECT 1"));
   await start();
-  return { url, sql, tool, start, stop: () => server.stop(), crash: () => server.stop().then(start) };
+  let databases = 0;
+  async function database(): Promise<string> {
+    const name = `hub${++databases}`;
+    await sql(`CREATE DATABASE ${name}`);
+    return url.replace(/postgres$/, name);
+  }
+  return { url, sql, database, tool, start, stop: () => server.stop(), crash: () => server.stop().then(start) };
 }

@@ -33,7 +33,15 @@ export class Garbage {
    */
   async sweep(patienceMs: number): Promise<void> {
     const { clock } = this.node.system;
-    let due = this.db.selectFrom("catalog_garbage").select("location").limit(2000);
+    const pinned = this.db
+      .selectFrom("catalog_pins")
+      .select("until")
+      .whereRef("location", "=", sql.ref("catalog_garbage.location"));
+    let due = this.db
+      .selectFrom("catalog_garbage")
+      .select("location")
+      .where(({ not, exists }) => not(exists(pinned)))
+      .limit(2000);
     if (isShared(this.db)) {
       // Other replicas' readers cannot be asked, so a file waits for longer than they take to fetch it.
       await this.db

@@ -41,7 +41,13 @@ export type CatalogTables = {
     added_at: number;
     /** Why it cannot be read. */
     problem: string | null;
+    /** For a merged file, its `Statistics` in JSON. */
+    statistics: string | null;
   };
+  /** The field IDs that merged files use for a column while it is stored in `type`. A nested type takes several. */
+  catalog_fields: { table_id: number; column_id: number; type: string; first: number; last: number };
+  /** Files that Iceberg snapshots name, from sequence number `since` until before `until`. Garbage spares them. */
+  catalog_pins: { location: string; table_id: number; snapshot: number; since: number; until: number | null };
   /** Where each artifact's rows are. `file_id` is null once they have expired. */
   catalog_artifacts: { artifact_id: number; file_id: number | null; rows: number; min_time: number; max_time: number };
   /** Each span of time in which a table gained or lost rows, other than by expiry. Both ends count. */
@@ -59,8 +65,10 @@ export type CatalogTables = {
 
 export type CatalogDb = Kysely<HubTables & CatalogTables>;
 
-/** A file of this tier is never merged, so no row is rewritten more often than this. */
+/** A file of this tier is never merged, so merging rewrites no row more often than this. */
 export const topTier = 4;
+/** A file of this tier cannot be written again exactly, and is left as it came. */
+export const frozenTier = 5;
 
 export const allTime = { min_time: -8.64e15, max_time: 8.64e15 };
 
@@ -120,7 +128,26 @@ const createFiles: Migration = async ({ schema }) => {
     .addColumn("tier", "integer", required)
     .addColumn("added_at", "bigint", required)
     .addColumn("problem", "text")
+    .addColumn("statistics", "text")
     .execute();
+  await schema
+    .createTable("catalog_fields")
+    .addColumn("table_id", "integer", required)
+    .addColumn("column_id", "integer", required)
+    .addColumn("type", "text", required)
+    .addColumn("first", "integer", required)
+    .addColumn("last", "integer", required)
+    .addPrimaryKeyConstraint("catalog_fields_key", ["table_id", "first"])
+    .execute();
+  await schema
+    .createTable("catalog_pins")
+    .addColumn("location", "text", key)
+    .addColumn("table_id", "integer", required)
+    .addColumn("snapshot", "bigint", required)
+    .addColumn("since", "bigint", required)
+    .addColumn("until", "bigint")
+    .execute();
+  await schema.createIndex("catalog_pins_by_table").on("catalog_pins").columns(["table_id", "until"]).execute();
   await schema
     .createIndex("catalog_files_by_time")
     .on("catalog_files")

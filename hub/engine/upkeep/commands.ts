@@ -9,7 +9,8 @@ async function compact(cli: Cli, name: string | undefined): Promise<void> {
   const result = await cli.task<Compacted>("/api/v1/compact", { table: name });
   const files = (count: number, bytes: number): string => `${plural(count, "file")} (${formatBytes(bytes)})`;
   const summary = `Merged ${files(result.files_before, result.bytes_before)} into ${files(result.files_after, result.bytes_after)}.`;
-  cli.print(result, result.files_before > 0 ? summary : "There is nothing to merge.");
+  const rewritten = result.rewritten > 0 ? ` Rewrote ${plural(result.rewritten, "file")} for Iceberg.` : "";
+  cli.print(result, (result.files_before > 0 ? summary : "There is nothing to merge.") + rewritten);
   if (result.problems.length === 0) return;
   cli.fail(new Fault("integrity", "not_merged", result.problems.join("\n"), "Run `hubward verify`."));
 }

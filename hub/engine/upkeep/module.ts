@@ -69,9 +69,11 @@ function open(node: HubNode, { compaction, retention }: Settings): Service {
         alone(engine, signal, async (lease) => {
           const tables =
             body.table === undefined ? await listTables(engine.db) : [await requireTable(engine.db, body.table)];
+          const arrivedBy = await originalsFreeThrough(node);
           return compact(engine, tables, {
             eager: true,
-            arrivedBy: await originalsFreeThrough(node),
+            arrivedBy,
+            partitionsBy: arrivedBy,
             keepOriginals,
             lease,
             report,
@@ -113,9 +115,11 @@ function open(node: HubNode, { compaction, retention }: Settings): Service {
       if (expired.artifacts > 0) node.log.info(expired, "expired rows");
     }
     if (compaction.every === 0) return;
+    const partitionsBy = await originalsFreeThrough(node);
     const options = {
       eager: false,
-      arrivedBy: Math.min(clock.now() - compaction.min_age, await originalsFreeThrough(node)),
+      arrivedBy: Math.min(clock.now() - compaction.min_age, partitionsBy),
+      partitionsBy,
       keepOriginals,
       lease,
     };

@@ -1,5 +1,3 @@
-import type { Layout } from "../catalog/columns.js";
-
 const fanIn = 16;
 const targetBytes = 256e6;
 /** A larger file gains nothing from merging. */
@@ -13,10 +11,12 @@ export interface Candidate {
   tier: number;
   max_time: number;
   added_at: number;
-  layout: Layout;
 }
 
-function groupBy<T>(items: T[], keyOf: (item: T) => unknown): T[][] {
+export const monthOf = ({ max_time }: { max_time: number }): string =>
+  new Date(max_time - 1).toISOString().slice(0, -17);
+
+export function groupBy<T>(items: T[], keyOf: (item: T) => unknown): T[][] {
   const groups = new Map<unknown, T[]>();
   for (const item of items) {
     const key = keyOf(item);
@@ -24,22 +24,6 @@ function groupBy<T>(items: T[], keyOf: (item: T) => unknown): T[][] {
     groups.get(key)?.push(item);
   }
   return [...groups.values()];
-}
-
-/** Sets of files whose columns have the same types, so that merging never converts a value. */
-function compatible<File extends Candidate>(files: File[]): File[][] {
-  const sets: { types: Map<number, string>; files: File[] }[] = [];
-  for (const alike of groupBy(files, ({ layout }) => layout)) {
-    const fields = alike[0]?.layout.fields.filter(({ values }) => values !== "none") ?? [];
-    let set = sets.find(({ types }) => fields.every(({ column, type }) => (types.get(column) ?? type) === type));
-    if (!set) {
-      set = { types: new Map(), files: [] };
-      sets.push(set);
-    }
-    for (const { column, type } of fields) set.types.set(column, type);
-    set.files = set.files.concat(alike);
-  }
-  return sets.map((set) => set.files);
 }
 
 /** Neighbours in time, up to the size of a merged file. */
@@ -62,8 +46,8 @@ function runsOf<File extends Candidate>(files: File[]): File[][] {
  * there are two, and each higher tier when it has sixteen; `eager` merges all that it can.
  */
 export function chooseMerges<File extends Candidate>(files: File[], now: number, eager: boolean): File[][] {
-  const months = groupBy(files, ({ max_time }) => new Date(max_time - 1).toISOString().slice(0, -17));
-  return months.flatMap(compatible).flatMap((set) => {
+  const months = groupBy(files, monthOf);
+  return months.flatMap((set) => {
     if (eager || set.every(({ added_at }) => now - added_at > quietMs)) return runsOf(set);
     const tiers = groupBy(set, ({ tier }) => tier);
     return tiers.filter((tier) => tier[0]?.tier === 0 || tier.length >= fanIn).flatMap(runsOf);

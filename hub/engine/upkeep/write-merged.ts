@@ -1,25 +1,25 @@
 import type { DuckDBConnection } from "@duckdb/node-api";
 import { messageOf } from "../../../protocol/fault.js";
 import { hashFile } from "../../../src/system/hash-file.js";
-import type { Column } from "../catalog/columns.js";
+import type { StoredColumn } from "../catalog/stored.js";
+import { provenanceFields } from "../catalog/stored.js";
 import { fold, identifier, literal, readParquet } from "../sql/quote.js";
 import { type ScannedFile, selectRows } from "../sql/views.js";
+import { statisticsOf } from "./statistics.js";
 
 export interface MergeJob {
-  columns: Pick<Column, "id" | "name" | "type">[];
+  /** Each with the table's own type, which its values pass through on the way to the stored one. */
+  columns: StoredColumn[];
   files: (ScannedFile & { sha256: string })[];
   target: string;
 }
 
 export type MergeResult =
-  | { sha256: string; size: number; rows: number }
+  | { sha256: string; size: number; rows: number; statistics: string }
   /** The places in `files` of those that are no longer what was received. */
   | { damaged: number[] }
   /** Why these rows cannot be written again exactly. */
   | { inexact: string };
-
-/** Parquet field IDs for the provenance columns, far above those that a table's own columns count up through. */
-const provenanceIds = "_spoke: 1000000001, _artifact: 1000000002";
 
 /** The types of the rows, how many there are, and a sum of their hashes. */
 async function summary(connection: DuckDBConnection, select: string): Promise<string> {
@@ -40,21 +40,28 @@ export async function writeMerged(
   }
   if (damaged.length > 0) return { damaged };
 
-  const names = columns.map(({ name }) => identifier(name));
+  const names = columns.map(({ name, sql }) => `CAST(${identifier(name)} AS ${sql}) AS ${identifier(name)}`);
   const select = `SELECT ${["_spoke", "_artifact", ...names]} FROM (${selectRows(columns, files)})`;
   const order = ["time", "_nanos"].filter((key) => columns.some(({ name }) => fold(name) === key));
-  const ids = [provenanceIds, ...columns.map(({ id, name }) => `${identifier(name)}: ${id}`)];
+  const provenance = Object.entries(provenanceFields).map(([name, field]) => ({
+    name,
+    field,
+    ids: field,
+    iceberg: "string",
+  }));
+  const ids = [...provenance, ...columns].map(({ name, ids }) => `${identifier(name)}: ${ids}`);
   try {
+    // Version 1, since Trino and Spark cannot read all of version 2's encodings.
     const { rowsChanged: rows } = await connection.run(`
       COPY (${select} ${order.length > 0 ? `ORDER BY ${order}, _artifact` : ""}) TO ${literal(target)}
-      (FORMAT parquet, PARQUET_VERSION v2, COMPRESSION zstd, FIELD_IDS {${ids}})`);
+      (FORMAT parquet, PARQUET_VERSION v1, COMPRESSION zstd, FIELD_IDS {${ids}})`);
     const [before, after] = [
       await summary(connection, select),
       await summary(connection, `FROM ${readParquet([target])}`),
     ];
-    return before === after
-      ? { ...(await hashFile(target)), rows }
-      : { inexact: "the copy differs from the originals" };
+    if (before !== after) return { inexact: "the copy differs from the originals" };
+    const statistics = await statisticsOf(connection, readParquet([target]), [...provenance, ...columns]);
+    return { ...(await hashFile(target)), rows, statistics: JSON.stringify(statistics) };
   } catch (error) {
     if (/^(Out of Memory|IO|Permission|FATAL|INTERNAL) Error/.test(messageOf(error))) throw error;
     return { inexact: messageOf(error).split("\n")[0] ?? "" };

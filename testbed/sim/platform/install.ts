@@ -32,7 +32,7 @@ class Timer {
 
 /** A module's first import takes longer than its next, so a seed would run otherwise alone than after others. */
 async function loadEverything(): Promise<void> {
-  const unused = /(^|\/)(main\b|child\.|start-small|mqtt|databases|console|page|iceberg|migrate)|commands?\.js$/;
+  const unused = /(^|\/)(main\b|child\.|start-small|mqtt|databases|browser|migrate)|commands?\.js$/;
   for (const folder of ["protocol", "src", "spoke", "hub"]) {
     const base = new URL(`../../../${folder}/`, import.meta.url);
     for (const name of real.readdirSync(base, { recursive: true, encoding: "utf8" })) {

@@ -1,0 +1,56 @@
+import path from "node:path";
+import { Fault } from "../../../protocol/fault.js";
+import type { Report } from "../../../src/http/progress.js";
+import { eachAtOnce } from "../../../src/system/at-once.js";
+import { fileProblem } from "../../../src/system/hash-file.js";
+import type { CatalogDb } from "../../engine/catalog/schema.js";
+import type { Kept } from "../../heal/files.js";
+import { keptAfter, keptBytes, keptKinds } from "../../heal/files.js";
+import type { Bucket } from "../../store/s3/bucket.js";
+
+/** Puts one file in the bucket, and reads it back. True if it had to be sent. */
+async function copy(bucket: Bucket, dir: string, { location, sha256 }: Kept): Promise<boolean> {
+  const refuse = (problem: string, remedy: string): Fault =>
+    new Fault("integrity", "migrate_failed", `${location}: ${problem}`, remedy);
+  const found = await bucket.download(location);
+  if (found?.sha256 === sha256) return false;
+  if (found) throw refuse("The bucket has other content under this name.", "Give storage.url a prefix of its own.");
+  const file = path.join(dir, location);
+  const problem = await fileProblem(file, sha256);
+  if (problem)
+    throw refuse(problem, "Unset state.url and storage.url, run `hubward verify --repair`, and set them again.");
+  await bucket.create(location, { file });
+  if ((await bucket.download(location))?.sha256 === sha256) return true;
+  throw refuse("The bucket gave back other bytes than it was sent.", "Check the storage service.");
+}
+
+/** Copies every file that the state lists. One that an earlier try copied is only checked. */
+export async function copyFiles(
+  db: CatalogDb,
+  dir: string,
+  bucket: Bucket,
+  report: Report,
+): Promise<{ files: number; sent: number }> {
+  const totals = { files: 0, sent: 0 };
+  const progress = { label: "Copying files", done: 0, total: await keptBytes(db) };
+  for (const kind of keptKinds) {
+    for (let after: number | undefined = 0; after !== undefined; ) {
+      const page: Kept[] = await keptAfter(db, kind, after);
+      await eachAtOnce(
+        page,
+        async (file) => {
+          progress.done += file.size;
+          // What is known to be damaged has been asked for again.
+          if (file.damage !== null && (await fileProblem(path.join(dir, file.location), file.sha256))) return;
+          const isSent = await copy(bucket, dir, file);
+          totals.files++;
+          totals.sent += Number(isSent);
+          report(progress);
+        },
+        8,
+      );
+      after = page.at(-1)?.id;
+    }
+  }
+  return totals;
+}

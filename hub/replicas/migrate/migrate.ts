@@ -1,0 +1,81 @@
+import fs from "node:fs";
+import { pino } from "pino";
+import { Fault } from "../../../protocol/fault.js";
+import { Secrets } from "../../../src/config/secrets.js";
+import { loadSettings } from "../../../src/config/settings.js";
+import type { Report } from "../../../src/http/progress.js";
+import { schemasOf, settingsSchema } from "../../../src/node/open.js";
+import type { NodeSettings } from "../../../src/node/settings.js";
+import { lockOut } from "../../../src/state/lock.js";
+import type { State } from "../../../src/state/state.js";
+import { openState, stateFile } from "../../../src/state/state.js";
+import { moveDurably } from "../../../src/system/disk.js";
+import type { System } from "../../../src/system/system.js";
+import type { CatalogTables } from "../../engine/catalog/schema.js";
+import { hubRole } from "../../role.js";
+import type { HubTables } from "../../schema.js";
+import { LocalStore } from "../../store/local-store.js";
+import { folderName, openBucketStore } from "../../store/open.js";
+import type { Places } from "../places.js";
+import { migratedFile, openSharedState } from "../places.js";
+import { hubFact, setHubFact } from "../schema.js";
+import { copyFiles } from "./files.js";
+import { copyState } from "./state.js";
+
+export interface Moved {
+  /** Set for each part that this run moved. */
+  files?: { files: number; sent: number };
+  state_rows?: number;
+}
+
+/**
+ * Moves a stopped hub to the places that its settings name. It deletes nothing, and the hub counts as moved only after
+ * the last check, so a run that is cut short can simply be repeated.
+ */
+export async function migrateHub(dir: string, system: System, report: Report): Promise<Moved> {
+  const settings = loadSettings(dir, settingsSchema(hubRole), system.env) as NodeSettings & Places;
+  const { state, storage } = settings;
+  if (!state.url && !storage.url) {
+    const remedy = "Set state.url, storage.url or both first; see docs/scaling.md.";
+    throw new Fault("usage", "nowhere_to_go", "The hub's settings name no other place.", remedy);
+  }
+  const unlock = lockOut(dir);
+  const place = { dir, system, secrets: new Secrets(dir, system), log: pino({ level: "silent" }) };
+  const opened: State[] = [];
+  try {
+    const schemas = schemasOf(hubRole);
+    const embedded = fs.existsSync(stateFile(dir)) ? await openState(dir, schemas) : undefined;
+    if (embedded) opened.push(embedded);
+    if (state.url) opened.push(await openSharedState(dir, schemas, { ...state, url: state.url }, place.secrets));
+    const [db, shared] = opened;
+    if (!db) throw new Fault("usage", "migrated", "The hub's state is not in its directory.", "Set state.url again.");
+
+    const result: Moved = {};
+    const recorded = await hubFact(db, "store");
+    if (recorded !== undefined && recorded !== storage.url && recorded !== (await folderName(place))) {
+      throw new Fault(
+        "usage",
+        "wrong_storage",
+        `The hub's files are in ${recorded}.`,
+        "Only files in this directory can be moved.",
+      );
+    }
+    if (storage.url && recorded !== storage.url) {
+      // Opening the local store puts back what a crash had torn.
+      await (await LocalStore.open(place)).close();
+      const { bucket } = await openBucketStore({ ...place, db }, { ...storage, url: storage.url });
+      result.files = await copyFiles(db.withTables<HubTables & CatalogTables>(), dir, bucket, report);
+      if (!shared) await setHubFact(db, "store", storage.url);
+    }
+    if (!shared) return result;
+
+    result.state_rows = await copyState(db, shared, storage.url ?? (await folderName(place)), report);
+    // Closing folds SQLite's log into its file.
+    await opened.shift()?.destroy();
+    await moveDurably(system.disk, stateFile(dir), migratedFile(dir));
+    return result;
+  } finally {
+    for (const db of opened) await db.destroy();
+    unlock();
+  }
+}

@@ -1,0 +1,81 @@
+import { expect, test } from "vitest";
+import { fleet } from "../courier/fixture.js";
+import { askHub, parquet } from "../engine/fixture.js";
+import { hasShared } from "../harness/fixture.js";
+import { putSeries, pyiceberg } from "./fixture.js";
+
+const compact = async (hub) => expect(await hub.call("POST", "/api/v1/compact")).toMatchObject({ problems: [] });
+
+test.skipIf(!hasShared)(
+  "pyiceberg agrees with the hub on NAB, again after a new column, and prunes by time and spoke",
+  async () => {
+    const { hub, spoke, addSpoke } = await fleet();
+    const totals = async () => (await askHub(hub, "SELECT count(*), round(sum(value), 3) FROM nab.readings")).data[0];
+    const script = `table = catalog.load_table("nab.readings")
+rows = table.scan().to_arrow()
+files = lambda where: len(list(table.scan(row_filter=where).plan_files()))
+show([rows.num_rows, round(sum(rows["value"].to_pylist()), 3)], rows.column_names,
+  [files(where) for where in ["true", "time >= '2014-02-02T00:00:00+00:00' and time < '2014-02-03T00:00:00+00:00'", "_spoke = 'mill'"]],
+  [table.scan(snapshot_id=one.snapshot_id).to_arrow().num_rows for one in table.snapshots()])`;
+    await putSeries(spoke, "machine_temperature_system_failure");
+    await compact(hub);
+    expect(await totals()).toEqual([22695, 1950101.877]);
+    expect(await pyiceberg(hub, script)).toEqual([
+      await totals(),
+      ["time", "value", "_spoke", "_artifact"],
+      [3, 1, 0],
+      [22695],
+    ]);
+
+    await putSeries(await addSpoke("mill"), "speed_6005", ", 'mph' AS unit");
+    await compact(hub);
+    expect(await pyiceberg(hub, script)).toEqual([
+      await totals(),
+      ["time", "value", "unit", "_spoke", "_artifact"],
+      [5, 1, 2],
+      [22695, 25195],
+    ]);
+  },
+);
+
+test("values stay exact, a widened column is read whole, and a retracted row leaves and comes back", async () => {
+  const { hub, spoke } = await fleet();
+  const put = async (name, select) => {
+    spoke.put(`lab/values/${name}.parquet`, await parquet(select));
+    await spoke.sync();
+    await compact(hub);
+  };
+  await put(
+    "a",
+    `SELECT 2::SMALLINT AS n, 18446744073709551615::UBIGINT AS u, -0.05 AS d, '007' AS t, DATE '1969-12-31' AS day,
+    '2026-01-01 00:00:00.000000001'::TIMESTAMP_NS AS ns, [1::UTINYINT] AS l, {"a, b": {c: 1}} AS s, MAP {'k': 1.5::DOUBLE} AS m, 'NaN'::DOUBLE AS f`,
+  );
+  await put("b", "SELECT 2.5::DOUBLE AS n");
+  const script = `table = catalog.load_table("lab.values")
+count = lambda where: table.scan(row_filter=where).to_arrow().num_rows
+show(str(table.schema().find_type("u")), sorted(([str(value) for value in row.values()][:-2] for row in table.scan().to_arrow().to_pylist())),
+  [count(where) for where in ["d < 0.00", "t = '007'", "day < '1970-01-01'", "f is nan", "n > 2.1"]])`;
+  const first = [
+    "2.0",
+    "18446744073709551615",
+    "-0.05",
+    "007",
+    "1969-12-31",
+    "2026-01-01 00:00:00.000000001",
+    "[1]",
+    "{'a, b': {'c': 1}}",
+    "[('k', 1.5)]",
+    "nan",
+  ];
+  const both = ["decimal(20, 0)", [first, ["2.5", ...Array(9).fill("None")]], [1, 1, 1, 1, 1]];
+  expect(await pyiceberg(hub, script)).toEqual(both);
+  expect((await askHub(hub, "SELECT u::TEXT, epoch_ns(ns) % 10 FROM lab.values WHERE n = 2")).data).toEqual([
+    ["18446744073709551615", 1],
+  ]);
+
+  for (const undo of [false, true]) {
+    await hub.call("POST", "/api/v1/retract", { target: "ship/lab/values/b.parquet", undo });
+    await compact(hub);
+    expect((await pyiceberg(hub, script))[1]).toEqual(undo ? both[1] : [first]);
+  }
+});

@@ -1,0 +1,168 @@
+import fs from "node:fs";
+import http from "node:http";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { Bucket } from "../../hub/store/s3/bucket.js";
+import { askHub, parquet } from "../engine/fixture.js";
+import { hasShared, noise, testSite } from "../harness/fixture.js";
+import { startHub, startSpoke } from "../harness/nodes.js";
+import { eventually, hubward, hubwardJson } from "../harness/processes.js";
+import { Site } from "../harness/site.js";
+import { startPostgres } from "../services/postgres.js";
+import { startS3 } from "../services/s3.js";
+import { contract } from "./contract.js";
+import { putSeries, pyiceberg, startReplica } from "./fixture.js";
+
+const servers = new Site();
+let postgres;
+let s3;
+beforeAll(async () => {
+  postgres = await startPostgres(servers);
+  s3 = await startS3(servers);
+});
+afterAll(() => servers.close());
+
+const place = async () => ({ ...s3.environment(), HUBWARD_STATE_URL: await postgres.database() });
+
+async function replicated(settings) {
+  const site = testSite();
+  const hub = await startHub(site, { system: { env: await place() }, settings });
+  return { site, hub, other: await startReplica(site, hub) };
+}
+
+describe("PostgreSQL and S3", () => contract(place));
+
+test("a listing goes on past a page", async () => {
+  const { hub } = await replicated();
+  const bucket = new Bucket(hub.node, { url: "s3://fleet/paged", endpoint: s3.endpoint, region: "us-east-1" });
+  for (const name of "abcde") await bucket.create(`x/${name}`, { bytes: Buffer.from(name) });
+  const sizes = [];
+  for await (const page of bucket.list("x/", 2)) sizes.push(page.length);
+  expect(sizes).toEqual([2, 2, 1]);
+});
+
+test("an upload that is cut on one replica resumes on another", async () => {
+  const { site, hub, other } = await replicated();
+  const bytes = noise(30e6);
+  const link = await site.link(hub.url, { bitsPerSecond: 100e6 });
+  const spoke = await startSpoke(site, hub, "ship", { url: link.url });
+  spoke.put("large", bytes);
+  const cut = spoke.sync().catch(() => {});
+  await eventually("half of it", () => link.bytes > 15e6);
+  await link.close();
+  await cut;
+  await hub.stop();
+  await spoke.start({ "hub.url": other.url });
+  const { sent, bytes_sent } = await spoke.sync();
+  expect([sent, bytes_sent < 20e6]).toEqual([1, true]);
+  expect(fs.readFileSync(await other.node.store.localFile("data/ship/large")).equals(bytes)).toBe(true);
+});
+
+test("a request that one replica took is a replay on another, and a conflict holds across them", async () => {
+  const { site, hub, other } = await replicated();
+  let seen;
+  const url = await site.http((request, response) => {
+    seen = request;
+    const forward = http.request(
+      hub.url + request.url,
+      { method: request.method, headers: request.headers },
+      (reply) => {
+        reply.pipe(response.writeHead(reply.statusCode, reply.headers));
+      },
+    );
+    request.pipe(forward);
+  });
+  const spoke = await startSpoke(site, hub, "ship", { url });
+  spoke.put("a", "one");
+  await spoke.sync();
+  const headers = Object.entries(seen.headers).filter(([name]) => /^(x-|authorization)/.test(name));
+  expect(await (await fetch(other.url + seen.url, { method: "POST", headers })).json()).toMatchObject({
+    code: expect.stringContaining("replay"),
+  });
+  await spoke.start({ "hub.url": other.url });
+  spoke.put("a", "other");
+  expect((await spoke.sync()).conflicts).toHaveLength(1);
+  expect((await hub.call("GET", "/api/v1/conflicts")).conflicts).toHaveLength(1);
+});
+
+test("compaction runs once, and a replica that has lost its lease commits nothing", async () => {
+  const { site, hub, other } = await replicated();
+  const spoke = await startSpoke(site, hub, "ship");
+  for (const n of [1, 2, 3]) spoke.put(`plant/pumps/${n}.parquet`, await parquet(`SELECT ${n} AS n`));
+  await spoke.sync();
+  const { store, db } = hub.node;
+  const { publish } = store;
+  store.publish = async (files) => {
+    await db
+      .updateTable("leases")
+      .set((row) => ({ token: row("token", "+", 1), expires_at: 0 }))
+      .where("name", "=", "upkeep")
+      .execute();
+    return publish.call(store, files);
+  };
+  await expect(hub.call("POST", "/api/v1/compact")).rejects.toMatchObject({ code: "lease_lost" });
+  store.publish = publish;
+  const results = await Promise.all([hub, other].map((one) => one.call("POST", "/api/v1/compact")));
+  expect(results.map(({ files_before }) => files_before).sort()).toEqual([0, 3]);
+  for (const one of [hub, other]) expect((await askHub(one, "SELECT sum(n) FROM plant.pumps")).data).toEqual([[6]]);
+});
+
+test.for(["PostgreSQL", "S3"])(
+  "while %s is away the hub is not ready and gives no receipt, and it recovers",
+  async (name) => {
+    const { site, hub } = await replicated();
+    const spoke = await startSpoke(site, hub, "ship");
+    const server = name === "S3" ? s3 : postgres;
+    const readiness = async () => (await fetch(`${hub.url}/ready`)).status;
+    expect(await readiness()).toBe(200);
+    await server.stop();
+    await eventually("/ready to fail", async () => (await readiness()) === 503);
+    spoke.put("a", "1");
+    await spoke.node.gather(AbortSignal.timeout(60_000));
+    await spoke.stop();
+    const daemon = await site.serve(spoke.dir);
+    const status = () => hubwardJson(spoke.dir, ["status"]);
+    expect(await eventually("a refusal", async () => (await status()).last_error)).toMatchObject({ retryable: true });
+    expect(await status()).toMatchObject({ synced: 0, failed: 0 });
+    await daemon.stop();
+    await server.start();
+    await eventually("/ready", async () => (await readiness()) === 200);
+    expect(await (await spoke.start()).sync()).toMatchObject({ sent: 1 });
+  },
+);
+
+test.skipIf(!hasShared)("`migrate` moves a hub, can be repeated, and spokes and pyiceberg notice nothing", async () => {
+  const site = testSite();
+  const hub = await startHub(site);
+  const spoke = await startSpoke(site, hub, "ship");
+  await putSeries(spoke, "speed_6005");
+  await hub.call("POST", "/api/v1/compact");
+  spoke.put("note", "kept");
+  await spoke.sync();
+  const env = await place();
+  expect(await hubward(hub.dir, ["migrate"], { env })).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("Stop the daemon"),
+  });
+  await hub.stop();
+
+  fs.writeFileSync(hub.data("ship/note"), "torn");
+  expect(await hubward(hub.dir, ["migrate"], { env })).toMatchObject({ code: 3 });
+  fs.writeFileSync(hub.data("ship/note"), "kept");
+  expect(await hubwardJson(hub.dir, ["migrate"], { env })).toMatchObject({ files: { files: 3 } });
+  // As if it had been cut short just before its last step.
+  fs.renameSync(`${hub.dir}/state/hubward.db.migrated`, `${hub.dir}/state/hubward.db`);
+  expect(await hubwardJson(hub.dir, ["migrate"], { env })).toMatchObject({ files: { sent: 0 } });
+  expect(await hubwardJson(hub.dir, ["migrate"], { env })).toEqual({});
+
+  for (const folder of ["data", "tables"]) fs.rmSync(`${hub.dir}/${folder}`, { recursive: true });
+  Object.assign(hub.system.env, env);
+  await hub.start();
+  spoke.put("after", "1");
+  expect(await spoke.sync()).toMatchObject({ sent: 1, bytes_sent: 1 });
+  expect(await hub.call("POST", "/api/v1/verify")).toMatchObject({ ok: true });
+  expect((await askHub(hub, "SELECT count(*), sum(value) FROM nab.readings")).data).toEqual([[2500, 204767]]);
+  const script =
+    'rows = catalog.load_table("nab.readings").scan().to_arrow()\nshow(rows.num_rows, sum(rows["value"].to_pylist()))';
+  expect(await pyiceberg(hub, script, s3)).toEqual([2500, 204767]);
+  expect(await hubward(hub.dir, ["backup", site.path("backup")])).toMatchObject({ code: 1 });
+});
