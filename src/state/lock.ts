@@ -1,3 +1,4 @@
+import fs from "node:fs";
 import path from "node:path";
 import Database from "better-sqlite3";
 import { codeOf, Fault } from "../../protocol/fault.js";
@@ -8,6 +9,8 @@ import { stateFolder } from "./state.js";
  * Node has no `flock`; SQLite's file lock is the same thing, and also dies with its process.
  */
 export function tryLock(dir: string): (() => void) | undefined {
+  // A replica begins as a directory with only its settings.
+  fs.mkdirSync(stateFolder(dir), { recursive: true, mode: 0o700 });
   const database = new Database(path.join(stateFolder(dir), "lock"), { timeout: 0 });
   try {
     database.pragma("journal_mode = MEMORY");

@@ -85,7 +85,7 @@ test("the schedule merges what has arrived long enough ago, and expires nothing 
 
 test("retention deletes by table, also from within a merged file, after a dry run that changes nothing", async () => {
   const periods = '{"plant.*": 30d, plant.kept: forever}';
-  const hub = await newHub({ HUBWARD_RETENTION_TABLES: periods });
+  const hub = await newHub({ HUBWARD_RETENTION_TABLES: periods, HUBWARD_ICEBERG_KEEP_SNAPSHOTS: "0s" });
   hub.aheadMs = Date.parse("2026-03-15") - Date.now();
   const old = await parquet(at("2026-02-01"));
   await hub.deliver("ship", { "plant/pumps/1.parquet": old, "plant/pumps/2.parquet": at("2026-02-20") });

@@ -32,7 +32,7 @@ test.each([1, 2, 3])(
     const dice = noise(4000, seed).values();
     const roll = (sides: number) => (dice.next().value ?? 0) % sides;
     const { disk, state } = dyingDisk();
-    const hub = await SqlHub.create({}, { disk });
+    const hub = await SqlHub.create({ HUBWARD_ICEBERG_KEEP_SNAPSHOTS: "0s" }, { disk });
     const model: { spoke: string; path: string; id: number; count: number; bytes: Buffer; hidden: boolean }[] = [];
     const expected = () =>
       model.filter(({ hidden }) => !hidden).map((one) => [`${one.spoke}/${one.path}`, one.id, one.count]);

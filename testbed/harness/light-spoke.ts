@@ -1,4 +1,6 @@
 import { randomBytes } from "node:crypto";
+import { setTimeout } from "node:timers/promises";
+import zlib from "node:zlib";
 import { mac, SigningKey } from "../../protocol/crypto.js";
 import { decodeJoinCode } from "../../protocol/join-code.js";
 import { chainHash, chainStart, signHead } from "../../protocol/ledger.js";

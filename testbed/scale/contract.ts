@@ -1,6 +1,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import { buffer } from "node:stream/consumers";
+import fc from "fast-check";
 import { expect, test } from "vitest";
 import type { Content, Store } from "../../hub/store/store.js";
 import { sha256 } from "../../protocol/crypto.js";
@@ -108,7 +109,9 @@ export function contract(placeOf: () => Promise<NodeJS.ProcessEnv>): void {
     expect(await askHub(hub, "SELECT sum(n) FROM plant.pumps")).toMatchObject(answer);
     expect(await hub.call("POST", "/api/v1/compact")).toMatchObject({ files_after: 1, problems: [] });
     await store.remove((await askHub(hub, "SELECT DISTINCT merged_into FROM hubward.artifacts")).data[0]);
-    await repair(hub);
+    // On a shared state the originals wait for other replicas' readers, and repair would take them back in.
+    await store.remove([1, 2].map((n) => `data/ship/plant/pumps/${n}.parquet`));
+    expect((await repair(hub)).repaired).toEqual([expect.stringContaining("2 artifacts of ship damaged")]);
     await hub.call("POST", "/api/v1/fetch", { artifact: "ship/plant/" });
     const routes =
       "status fleet fleet/ship/ledger fleet/ship/gaps?table=plant.pumps coverage forks deploys deploys/history conflicts audit artifacts alerts";

@@ -8,14 +8,16 @@ import { startHub, startSpoke } from "../harness/nodes.js";
 import { eventually, hubwardJson } from "../harness/processes.js";
 import { Site } from "../harness/site.js";
 import { startNginx } from "../services/nginx.js";
+import type { PostgresServer } from "../services/postgres.js";
 import { startPostgres } from "../services/postgres.js";
+import type { S3Server } from "../services/s3.js";
 import { startS3 } from "../services/s3.js";
 import { startTrino } from "../services/trino.js";
 import { copyOfHub, putSeries } from "./fixture.js";
 
 const servers = new Site();
-let postgres;
-let s3;
+let postgres: PostgresServer;
+let s3: S3Server;
 beforeAll(async () => {
   postgres = await startPostgres(servers);
   s3 = await startS3(servers);

@@ -7,14 +7,16 @@ import { hasShared, noise, testSite } from "../harness/fixture.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
 import { eventually, hubward, hubwardJson } from "../harness/processes.js";
 import { Site } from "../harness/site.js";
+import type { PostgresServer } from "../services/postgres.js";
 import { startPostgres } from "../services/postgres.js";
+import type { S3Server } from "../services/s3.js";
 import { startS3 } from "../services/s3.js";
 import { contract } from "./contract.js";
 import { putSeries, pyiceberg, startReplica } from "./fixture.js";
 
 const servers = new Site();
-let postgres;
-let s3;
+let postgres: PostgresServer;
+let s3: S3Server;
 beforeAll(async () => {
   postgres = await startPostgres(servers);
   s3 = await startS3(servers);
@@ -59,7 +61,7 @@ test("an upload that is cut on one replica resumes on another", async () => {
 
 test("a request that one replica took is a replay on another, and a conflict holds across them", async () => {
   const { site, hub, other } = await replicated();
-  let seen;
+  let seen: http.IncomingMessage;
   const url = await site.http((request, response) => {
     seen = request;
     const forward = http.request(

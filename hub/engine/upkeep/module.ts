@@ -94,10 +94,10 @@ function open(node: HubNode, { compaction, retention }: Settings): Service {
           arrivedBy: await originalsFreeThrough(node),
           eager: true,
         };
-        return {
-          ...body,
-          tables: await expire(engine, { ...options, dryRun: body.dry_run, lease }),
-        };
+        const tables = await expire(engine, { ...options, dryRun: body.dry_run, lease });
+        for (const table of body.dry_run ? [] : await listTables(engine.db))
+          await engine.iceberg?.publish(table, lease);
+        return { ...body, tables };
       }),
   );
 
@@ -114,7 +114,10 @@ function open(node: HubNode, { compaction, retention }: Settings): Service {
     })) {
       if (expired.artifacts > 0) node.log.info(expired, "expired rows");
     }
-    if (compaction.every === 0) return;
+    if (compaction.every === 0) {
+      for (const table of await listTables(engine.db)) await engine.iceberg?.publish(table, lease);
+      return;
+    }
     const partitionsBy = await originalsFreeThrough(node);
     const options = {
       eager: false,
