@@ -6,11 +6,12 @@ import type { Delivery } from "../src/delivery/delivery.js";
 import { fingerprintOf } from "../src/delivery/files.js";
 import type { NewArtifact } from "../src/delivery/outbox.js";
 import type { DeliveryTables } from "../src/delivery/schema.js";
-import type { Output } from "../src/node/module.js";
+import type { Output, OutputFile } from "../src/node/module.js";
 import { workFolder } from "../src/node/open.js";
 import { bytesOf } from "../src/node/storage.js";
 import { inChunks } from "../src/state/state.js";
 import { moveDurably } from "../src/system/disk.js";
+import { fileProblem } from "../src/system/hash-file.js";
 import type { SpokeTables } from "./schema.js";
 
 /**
@@ -39,10 +40,16 @@ export class Publisher {
     if (output.files.length > 0) await storage.tidy();
   }
 
-  #commit({ files, run, alongside }: Output): Promise<void> {
+  #commit({ files: given, run, alongside }: Output): Promise<void> {
     const { node, outbox, ledger } = this.delivery;
     const { disk, clock, random } = node.system;
     return this.delivery.files.publishing.run(async () => {
+      const files: OutputFile[] = [];
+      // After a loss of state, a buffer's last segment may be flushed a second time. Discovery finds the first.
+      for (const one of given) {
+        const there = this.delivery.files.fileOf(one.path);
+        if (!fs.existsSync(there) || (await fileProblem(there, one.sha256))) files.push(one);
+      }
       const moves = files.map(({ file, path: to }) => ({
         from: file,
         to,

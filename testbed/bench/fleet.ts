@@ -1,9 +1,10 @@
 import { setTimeout } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
+import { chromium } from "playwright-core";
 import { sha256 } from "../../protocol/crypto.js";
-import { returningSpoke } from "../harness/light-spoke.js";
+import { enrolFleet, returningSpoke } from "../harness/light-spoke.js";
 import { hubwardJson, residentBytes } from "../harness/processes.js";
-import { putFile } from "../harness/site.js";
+import { findProgram } from "../services/programs.js";
 import { treePeak } from "./support/process-tree.js";
 import { megabytes, type Suite, seconds, secondsOf } from "./support/suite.js";
 import { minuteFiles } from "./support/workloads.js";
@@ -22,18 +23,30 @@ const healthProbe = `
     }
   })();`;
 
+async function fleetPageMs(url: string, token: string): Promise<number> {
+  const browser = await chromium.launch({ executablePath: findProgram({ name: "chromium", debian: "chromium" }) });
+  try {
+    const page = await browser.newPage();
+    await page.goto(url);
+    await page.locator("[name=token]").fill(token);
+    await page.keyboard.press("Enter");
+    await page.getByText("1,000").first().waitFor();
+    const times: number[] = [];
+    while (times.length < 3) times.push(await secondsOf(() => page.reload()));
+    return Math.max(...times) * 1000;
+  } finally {
+    await browser.close();
+  }
+}
+
 export const suite: Suite = {
   async storm(site) {
     const hub = await site.initHub();
     const { url, child } = await site.serve(hub.dir, { HUBWARD_LOG_LEVEL: "warn" });
-    const list = putFile(
-      site.path("fleet.csv"),
-      ["id", ...Array.from({ length: spokeCount }, (_, index) => `ship-${index}`)].join("\n"),
-    );
-    const { spokes } = await hubwardJson<{ spokes: { join: string }[] }>(hub.dir, ["spokes", "add", "--from", list]);
+    const joins = await enrolFleet(site, hub.dir, spokeCount);
     const files = [...minuteFiles(filesEach)].map((file) => ({ ...file, sha256: sha256(file.bytes) }));
     const deliveries: (() => Promise<number>)[] = [];
-    for (const { join } of spokes) deliveries.push(await returningSpoke(join, files));
+    for (const join of joins) deliveries.push(await returningSpoke(join, files));
 
     let worstMs = 0;
     const probe = new Worker(healthProbe, { eval: true, workerData: `${url}/health` }).on("message", (ms: number) => {
@@ -49,6 +62,7 @@ export const suite: Suite = {
     const [own, all] = [residentBytes(child.pid, "VmHWM"), withChildren()];
     const status = await hubwardJson<{ spokes: { held: number }[] }>(hub.dir, ["status"]);
     const held = status.spokes.reduce((sum, spoke) => sum + spoke.held, 0);
+    const pageMs = await fleetPageMs(url, hub.token);
     const retries = refusals.reduce((sum, count) => sum + count);
     return [
       {
@@ -63,6 +77,12 @@ export const suite: Suite = {
         ours: `${megabytes(all)} (daemon ${megabytes(own)})`,
         target: "500 MB",
         met: all <= 500e6,
+      },
+      {
+        work: "  the fleet page in Chromium, slowest of 3",
+        ours: `${Math.round(pageMs)} ms`,
+        target: "1 s",
+        met: pageMs < 1000,
       },
     ];
   },

@@ -11,6 +11,8 @@ import { signedReceipt } from "../../protocol/receipt.js";
 import { headersOf, packFields, packHeaders, packRoute } from "../../protocol/request.js";
 import { collect } from "../../src/http/body.js";
 import { realNetwork } from "../../src/system/network.js";
+import { hubwardJson } from "./processes.js";
+import { putFile, type Site } from "./site.js";
 
 type Files = { path: string; bytes: Uint8Array; sha256: string }[];
 
@@ -68,4 +70,14 @@ export async function returningSpoke(join: string, files: Files): Promise<() => 
       );
     }
   };
+}
+
+/** Registers this many spokes, and returns their join codes. */
+export async function enrolFleet(site: Site, hubDir: string, count: number): Promise<string[]> {
+  const list = putFile(
+    site.path("fleet.csv"),
+    ["id", ...Array.from({ length: count }, (_, at) => `ship-${at}`)].join("\n"),
+  );
+  const { spokes } = await hubwardJson<{ spokes: { join: string }[] }>(hubDir, ["spokes", "add", "--from", list]);
+  return spokes.map(({ join }) => join);
 }

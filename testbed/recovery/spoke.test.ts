@@ -148,3 +148,16 @@ test("M8: after a rollback new data is no duplicate, and source rows read again 
   expect(await numbers(hub)).toEqual([1, 2, 2, 3]);
   expect(await forks(hub)).toMatchObject([{ kind: "rollback", rereads: [{ pipeline: "pumps", from: "4", to: "6" }] }]);
 });
+
+test("M8: writes that were buffered when the image was taken are not doubled by a rollback", async () => {
+  const { site, hub, spoke } = await fleet();
+  const write = (n) =>
+    spoke.node.api.app.request("/write?db=plant", { method: "POST", body: `pumps n=${n}i` }, { local: true });
+  await write(1);
+  const rollBack = await snapshot(site, spoke);
+  await spoke.sync();
+  await rollBack();
+  await write(2);
+  await spoke.sync();
+  expect(await numbers(hub)).toEqual([1, 2]);
+});

@@ -141,7 +141,7 @@ export class WriteBuffer {
   }
 
   async #flushSegment({ name, size }: Segment): Promise<void> {
-    const { disk, clock } = this.node.system;
+    const { disk } = this.node.system;
     const file = path.join(this.#folder, name);
     const flushed = this.#db.selectFrom("ingest_flushed").selectAll().where("segment", "=", name);
     if (!(await flushed.executeTakeFirst())) {
@@ -154,7 +154,6 @@ export class WriteBuffer {
         size,
         folder,
         partition,
-        now: clock.now(),
       });
       await this.node.commit({
         files,

@@ -14,3 +14,10 @@ export function segmentsIn(dir: string, ending: "wal" | "damaged" = "wal"): Segm
     return stat ? [{ name, size: stat.size }] : [];
   });
 }
+
+/** The end of a segment's name: the second in which it was begun, and a random part. */
+export function newSegmentTag(now: number, random: Buffer): string {
+  return (Math.floor(now / 1000) >>> 0).toString(16).padStart(8, "0") + random.toString("hex");
+}
+
+export const segmentTime = (name: string): number => Number.parseInt(name.slice(13, 21), 16) * 1000;

@@ -2,6 +2,7 @@ import path from "node:path";
 import type { WritableFile } from "../../system/disk.js";
 import { Mutex } from "../../system/mutex.js";
 import type { System } from "../../system/system.js";
+import { newSegmentTag } from "./folder.js";
 import { encodeEntry, lengthOf, recordOf, type Segment } from "./segment.js";
 
 interface OpenSegment extends Segment {
@@ -78,7 +79,7 @@ export class Log {
 
   async #create(): Promise<OpenSegment> {
     const { clock, disk, random } = this.system;
-    const name = `${String(++this.#number).padStart(12, "0")}-${random(8).toString("hex")}.wal`;
+    const name = `${String(++this.#number).padStart(12, "0")}-${newSegmentTag(clock.now(), random(4))}.wal`;
     const openedAt = clock.elapsed();
     const changed = disk.makeFolder(this.folder, 0o700);
     const file = await disk.open(path.join(this.folder, name), "wx", 0o600);

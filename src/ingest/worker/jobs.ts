@@ -1,8 +1,10 @@
 import fs from "node:fs";
 import path from "node:path";
+import { sha256 } from "../../../protocol/crypto.js";
 import type { OutputFile } from "../../node/module.js";
 import { realSystem } from "../../system/system.js";
 import { TableWriter } from "../../table/writer.js";
+import { segmentTime } from "../buffer/folder.js";
 import { readSegment, type WriteKey } from "../buffer/segment.js";
 import { type ArrowOptions, readArrow } from "../formats/arrow.js";
 import { batchesOfSparse } from "../rows/batches.js";
@@ -16,7 +18,6 @@ interface Flush {
   /** Where the Parquet files go. */
   folder: string;
   partition: "hour" | "none";
-  now: number;
 }
 
 /** One buffer serves every segment: a new one for each would stay resident until the next full collection. */
@@ -36,9 +37,13 @@ function read(file: string, size: number): Buffer {
 }
 
 export const jobs = {
-  /** Writes a segment's rows as Parquet, for the daemon to commit. */
-  flush({ file, size, folder, partition, now }: Flush): { files: OutputFile[]; keys: WriteKey[]; damaged: boolean } {
+  /**
+   * Writes a segment's rows as Parquet, for the daemon to commit. The files' names follow from the segment's, so an old
+   * image that flushes it again makes the same artifacts, or ones in conflict, and never the same rows under new names.
+   */
+  flush({ file, size, folder, partition }: Flush): { files: OutputFile[]; keys: WriteKey[]; damaged: boolean } {
     const segment = path.basename(file);
+    const now = segmentTime(segment);
     const { entries, damagedBytes } = readSegment(segment, read(file, size));
     const writes = entries.flatMap((entry) => entry.tables);
     if (damagedBytes > 0) {
@@ -47,8 +52,11 @@ export const jobs = {
     }
     const tables = new Map<string, Rows[]>(writes.map(({ table }) => [table, []]));
     for (const rows of writes) tables.get(rows.table)?.push(rows);
-    const system = { ...realSystem, clock: { ...realSystem.clock, now: () => now } };
     const files = [...tables].flatMap(([table, some]) => {
+      let count = 0;
+      const random = (bytes: number): Buffer =>
+        Buffer.from(sha256(`${segment} ${table} ${count++}`), "hex").subarray(0, bytes);
+      const system = { ...realSystem, random, clock: { ...realSystem.clock, now: () => now } };
       const writer = new TableWriter({ table, partition }, folder, system);
       for (const batch of batchesOfSparse(some)) writer.add(batch);
       return writer.finish();

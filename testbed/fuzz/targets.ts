@@ -1,0 +1,183 @@
+import { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
+import { pack } from "msgpackr";
+import { z } from "zod";
+import { header, wholeNumber } from "../../hub/receive/gate.js";
+import { newBundleId } from "../../protocol/bundle/layout.js";
+import { signedManifest } from "../../protocol/bundle/manifest.js";
+import { SigningKey, sha256 } from "../../protocol/crypto.js";
+import { Fault, parseJsonOr } from "../../protocol/fault.js";
+import type { Segment } from "../../protocol/ledger.js";
+import { chainHash, chainStart, encodeSegment, readSegment, signHead } from "../../protocol/ledger.js";
+import type { OutgoingMember } from "../../protocol/pack.js";
+import { readPack, writePack } from "../../protocol/pack.js";
+import { signedReceipt } from "../../protocol/receipt.js";
+import { contact, headersOf, packHeaders, stampHeaders } from "../../protocol/request.js";
+import type { SignedDocument } from "../../protocol/signed.js";
+import type { ApiContext } from "../../src/http/api.js";
+import { badRequest } from "../../src/http/api.js";
+import { readLineProtocol } from "../../src/ingest/formats/line-protocol.js";
+import { readMsgpack } from "../../src/ingest/formats/msgpack.js";
+import { batchesOfSparse } from "../../src/ingest/rows/batches.js";
+import { Write } from "../../src/ingest/rows/write.js";
+import { parseExpression } from "../../src/pipeline/expression/parse.js";
+import { readText } from "../../src/table/formats/read.js";
+import { Dice } from "../sim/dice.js";
+import { mutate } from "./mutate.js";
+/** A parser, and a valid input to start from. Whatever it is given, it may only return, or throw a `Fault`. */
+export interface Target {
+  sample: Buffer;
+  read(bytes: Buffer): unknown;
+}
+
+const key = new SigningKey("A".repeat(43));
+const chain = { spoke: "ship", hub: "shore", epoch: "0123456789abcdef" };
+const artifact = { path: "plant/pumps/a.parquet", sha256: sha256("hello"), size: 5 };
+const stamp = { ...chain, nonce: "00ff", timestamp: 1 };
+const greeting = {
+  key: key.publicKey,
+  epoch: chain.epoch,
+  head: 3,
+  clock: 1,
+  heard: { deploy: "" },
+  vitals: { version: "1" },
+};
+
+const entries = [
+  { kind: "artifact", at: 1, ...artifact },
+  { kind: "loss", at: 2, of: 1, ...artifact, reason: "gone" },
+  { kind: "checkpoint", at: 3, pruned: [[1, 2]] },
+  {
+    kind: "run",
+    at: 4,
+    run: { id: "r", pipeline: "p", digest: "d", status: "failed", started_at: 0, steps: [], sources: [] },
+  },
+].map((entry) => JSON.stringify(entry));
+
+function segmentOf(texts: string[]): Segment {
+  const head = texts.reduce((hash, text, at) => chainHash(hash, at + 1, text), chainStart(chain));
+  return {
+    ...chain,
+    first: 1,
+    previous: chainStart(chain),
+    signature: signHead(key, chain, texts.length, head),
+    texts,
+  };
+}
+
+/** Changed bytes must never verify. */
+function signed<T>(document: SignedDocument<T>, value: object): Target {
+  const sample = document.write(key, value as T);
+  return {
+    sample,
+    read(bytes) {
+      document.peek(bytes, "it");
+      if (document.isSignedBy(key.publicKey, bytes) && !bytes.equals(sample))
+        throw new Error("An altered document verified.");
+    },
+  };
+}
+
+function written(sample: Buffer | string, reader: (bytes: Buffer, write: Write) => void): Target {
+  return {
+    sample: Buffer.from(sample),
+    read(bytes) {
+      const write = new Write("db", { max_tables: 20, max_columns: 30 }, 0);
+      reader(bytes, write);
+      return [...write.finish().flatMap((rows) => [...batchesOfSparse([rows])])];
+    },
+  };
+}
+
+export async function targets(): Promise<Record<string, Target>> {
+  async function* members(): AsyncGenerator<OutgoingMember> {
+    yield { segment: segmentOf(entries) };
+    yield { seq: 1, offset: 0, length: 5, body: [Buffer.from("hello")] };
+  }
+  const file = { size: 1, sha256: artifact.sha256 };
+  const bundle = {
+    bundle_id: newBundleId(1, Buffer.alloc(10)),
+    spoke_id: "ship",
+    hub_id: "shore",
+    created_at: 1,
+    mac: artifact.sha256,
+  };
+  const sampleHeaders = { ...headersOf(stamp, artifact.sha256), [packHeaders.contact]: JSON.stringify(greeting) };
+  return {
+    headers: {
+      sample: Buffer.from(Object.values(sampleHeaders).join("\n")),
+      read(bytes) {
+        const values = bytes.toString("latin1").split("\n");
+        const c = {
+          req: { header: (name: string) => values[Object.keys(sampleHeaders).indexOf(name)] },
+        } as unknown as ApiContext;
+        header(c, stampHeaders.timestamp, wholeNumber);
+        return parseJsonOr(contact, header(c, packHeaders.contact, z.string()), badRequest);
+      },
+    },
+    packs: {
+      sample: await buffer(writePack(members())),
+      async read(bytes) {
+        for await (const { kind, body } of readPack(Readable.from([bytes.subarray(0, 700), bytes.subarray(700)]))) {
+          const content = await buffer(body);
+          if (kind === "segment") readSegment(content, key.publicKey);
+        }
+      },
+    },
+    // Signed after the change, as by a spoke that means harm.
+    entries: {
+      sample: Buffer.from(entries.join("\n")),
+      read: (bytes) => readSegment(encodeSegment(segmentOf(bytes.toString().split("\n"))), key.publicKey),
+    },
+    bundles: signed(signedManifest, {
+      ...{ version: 1, ...bundle, ...greeting, artifacts: 1, bytes: 5 },
+      ...{ entries: { name: "entries.jsonl", ...file }, packs: [{ name: "pack-0001.tar", ...file }] },
+    }),
+    acks: signed(signedReceipt, {
+      ...{ ...chain, answers: "00ff", time: 1, scope: [[1, 4]], entries: [[1, 4, artifact.sha256]], settled: [[2, 4]] },
+      ...{ conflicts: [{ seq: 1, their_sha256: artifact.sha256 }], refused: [], staged: {} },
+    }),
+    "line-protocol": written(
+      'pumps,site=a\\ b v=1.5,n=2i,u=3u,ok=t,s="x\\"y" 1700000000000000001\n# note\ncpu v=-1e3\n',
+      (bytes, write) => readLineProtocol(bytes, write, { unit: 1 }),
+    ),
+    msgpack: written(
+      pack({ m: "cpu", columns: { time: [1_700_000_000_000, 1_700_000_000_001], v: [1.5, null], s: ["a", "b"] } }),
+      readMsgpack,
+    ),
+    csv: {
+      sample: Buffer.from(
+        'Title\n\ntime;value;note\r\n2026-01-01 00:00:00;1,5;"a\n""b"""\r\n2026-01-02 00:00:00;2;\r\n',
+      ),
+      async read(bytes) {
+        for await (const _ of readText([bytes], "csv", {}, { offset: 0, line: 0 }, () => true));
+      },
+    },
+    expressions: {
+      sample: Buffer.from(
+        "CASE WHEN a BETWEEN 1 AND 2.5 OR b IN ('x', NULL) THEN -round(c / 3, 1)::text ELSE d || 'y' END LIKE 'z%' AND t > now() - INTERVAL '1 hour'",
+      ),
+      read: (bytes) => parseExpression(bytes.toString()),
+    },
+  };
+}
+
+/** Tries this many changed samples, and returns how many were refused. It throws at the first that breaks the parser. */
+export async function fuzz({ sample, read }: Target, seed: number, count: number): Promise<number> {
+  await read(sample);
+  const dice = new Dice(seed);
+  let refused = 0;
+  for (let run = 0; run < count; run++) {
+    const bytes = mutate(dice, sample);
+    try {
+      await read(bytes);
+    } catch (cause) {
+      if (cause instanceof Fault && cause.kind !== "internal") refused++;
+      else
+        throw new Error(`Input ${run} of seed ${seed} broke the parser: ${bytes.toString("base64").slice(0, 2000)}`, {
+          cause,
+        });
+    }
+  }
+  return refused;
+}
