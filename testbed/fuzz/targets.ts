@@ -22,9 +22,10 @@ import { batchesOfSparse } from "../../src/ingest/rows/batches.js";
 import { Write } from "../../src/ingest/rows/write.js";
 import { parseExpression } from "../../src/pipeline/expression/parse.js";
 import { readText } from "../../src/table/formats/read.js";
+import { Misfit } from "../../src/table/types.js";
 import { Dice } from "../sim/dice.js";
 import { mutate } from "./mutate.js";
-/** A parser, and a valid input to start from. Whatever it is given, it may only return, or throw a `Fault`. */
+/** A parser, and a valid input to start from. Whatever it is given, it may only return, or throw a `Fault` or a `Misfit`. */
 export interface Target {
   sample: Buffer;
   read(bytes: Buffer): unknown;
@@ -172,7 +173,7 @@ export async function fuzz({ sample, read }: Target, seed: number, count: number
     try {
       await read(bytes);
     } catch (cause) {
-      if (cause instanceof Fault && cause.kind !== "internal") refused++;
+      if (cause instanceof Misfit || (cause instanceof Fault && cause.kind !== "internal")) refused++;
       else
         throw new Error(`Input ${run} of seed ${seed} broke the parser: ${bytes.toString("base64").slice(0, 2000)}`, {
           cause,
