@@ -43,8 +43,11 @@ function interval(text: string): Expression {
     micros += Math.round(Number(amount) * (secondsIn[unit] as number) * 1e6);
     return "";
   });
-  if (rest.trim() === "" && text.trim() !== "") return literal(decimalType(6), BigInt(micros));
-  throw badExpression(`'${text}' is not an interval.`, "Write it like interval '5 minutes', in units up to weeks.");
+  if (rest.trim() !== "" || text.trim() === "") {
+    throw badExpression(`'${text}' is not an interval.`, "Write it like interval '5 minutes', in units up to weeks.");
+  }
+  if (!Number.isSafeInteger(micros)) throw badExpression(`'${text}' is too long.`, "Use an interval under 285 years.");
+  return literal(decimalType(6), BigInt(micros));
 }
 
 function number(text: string): Expression {
