@@ -7,10 +7,10 @@ import { fingerprintOf } from "../src/delivery/files.js";
 import type { NewArtifact } from "../src/delivery/outbox.js";
 import type { DeliveryTables } from "../src/delivery/schema.js";
 import type { Output, OutputFile } from "../src/node/module.js";
-import { workFolder } from "../src/node/open.js";
+import { dataFolder, workFolder } from "../src/node/open.js";
 import { bytesOf } from "../src/node/storage.js";
 import { inChunks } from "../src/state/state.js";
-import { moveDurably } from "../src/system/disk.js";
+import { syncFoldersOf } from "../src/system/disk.js";
 import { fileProblem } from "../src/system/hash-file.js";
 import type { SpokeTables } from "./schema.js";
 
@@ -29,7 +29,8 @@ export class Publisher {
   async recover(): Promise<void> {
     const { disk } = this.delivery.node.system;
     await this.#moveIntoData();
-    for (const changed of disk.makeFolder(this.#folder)) await disk.sync(changed);
+    disk.makeFolder(this.#folder);
+    await disk.sync(path.dirname(this.#folder));
     for (const name of fs.readdirSync(this.#folder)) await disk.remove(path.join(this.#folder, name));
   }
 
@@ -97,17 +98,22 @@ export class Publisher {
       throw new Fault("conflict", "path_taken", `The artifact ${artifactPath} exists.`, "Give it another path.");
     }
     // Anything that would stop the move should stop the commit instead.
-    for (const changed of node.system.disk.makeFolder(path.dirname(file))) await node.system.disk.sync(changed);
+    node.system.disk.makeFolder(path.dirname(file));
   }
 
   async #moveIntoData(): Promise<void> {
     const { node, files } = this.delivery;
     const rows = await node.db.withTables<SpokeTables>().selectFrom("unpublished").selectAll().execute();
     if (rows.length === 0) return;
+    const { disk } = node.system;
     for (const row of rows) {
-      const from = path.join(node.dir, row.file);
-      if (fs.existsSync(from)) await moveDurably(node.system.disk, from, files.fileOf(row.path));
+      const [from, to] = [path.join(node.dir, row.file), files.fileOf(row.path)];
+      if (!fs.existsSync(from)) continue;
+      disk.makeFolder(path.dirname(to));
+      await disk.rename(from, to);
     }
+    const moved = rows.map((row) => row.path);
+    await syncFoldersOf(disk, dataFolder(node.dir), moved);
     await node.db.transaction().execute(async (state) => {
       const trx = state.withTables<SpokeTables & DeliveryTables>();
       for (const row of rows) {

@@ -36,7 +36,8 @@ export class Journal {
 
   static async open(system: System, root: string, folder: string): Promise<Journal> {
     const journal = new Journal(system, root, folder);
-    for (const changed of system.disk.makeFolder(folder)) await system.disk.sync(changed);
+    system.disk.makeFolder(folder);
+    await system.disk.sync(path.dirname(folder));
     for (const name of fs.readdirSync(folder).sort()) {
       if (name.startsWith(".")) await system.disk.remove(path.join(folder, name));
       else await journal.#replay(name);

@@ -6,7 +6,7 @@ import { codeOf, Fault } from "../../protocol/fault.js";
 import type { BaseNode } from "../../src/node/module.js";
 import { workFolder } from "../../src/node/open.js";
 import { stateFolder } from "../../src/state/state.js";
-import { moveDurably, unlessAbsent } from "../../src/system/disk.js";
+import { moveDurably, syncFoldersOf, unlessAbsent } from "../../src/system/disk.js";
 import { hashFile, readBlocks } from "../../src/system/hash-file.js";
 import { Journal } from "./journal.js";
 import { LocalStaging } from "./local-staging.js";
@@ -53,7 +53,8 @@ export class LocalStore implements Store {
         if (fs.existsSync(file)) await this.#setAside(location, content);
         if ("file" in content) {
           await moveDurably(disk, content.file, file);
-          await this.#syncParents(location);
+          // A folder that a small file made is not synced until its journal retires.
+          await syncFoldersOf(disk, this.node.dir, [path.dirname(location)]);
         } else {
           if (!folders.has(folder)) disk.makeFolder(folder);
           folders.add(folder);
@@ -131,13 +132,6 @@ export class LocalStore implements Store {
     const { clock } = this.node.system;
     const deadline = clock.elapsed() + closingPatienceMs;
     return this.journal.retire(() => clock.elapsed() < deadline);
-  }
-
-  /** A folder that a small file made is not synced until its journal retires. */
-  async #syncParents(location: string): Promise<void> {
-    for (let folder = path.dirname(location); folder !== "."; folder = path.dirname(folder)) {
-      await this.node.system.disk.sync(path.join(this.node.dir, path.dirname(folder)));
-    }
   }
 
   /** A file that the state does not know: left by a crash before its commit, or by a state restored from a backup. */

@@ -83,6 +83,18 @@ export async function moveDurably(disk: Disk, from: string, to: string): Promise
   await Promise.all([path.dirname(to), ...changed].map((folder) => disk.sync(folder)));
 }
 
+/**
+ * Syncs every folder from `root` down to these files, which are relative to it. That a folder or a name is there does
+ * not show that it is durable: a process may have been killed between making it and syncing it.
+ */
+export async function syncFoldersOf(disk: Disk, root: string, files: string[]): Promise<void> {
+  const folders = new Set(["."]);
+  for (const file of files) {
+    for (let folder = path.dirname(file); !folders.has(folder); folder = path.dirname(folder)) folders.add(folder);
+  }
+  for (const folder of folders) await unlessAbsent(disk.sync(path.join(root, folder)));
+}
+
 /** Replaces a small file so that a power cut leaves the old content or the new. */
 export async function writeDurably(disk: Disk, file: string, data: string | Uint8Array, mode?: number): Promise<void> {
   const draft = path.join(path.dirname(file), `.${path.basename(file)}.tmp`);

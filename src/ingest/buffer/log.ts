@@ -81,10 +81,10 @@ export class Log {
     const { clock, disk, random } = this.system;
     const name = `${String(++this.#number).padStart(12, "0")}-${newSegmentTag(clock.now(), random(4))}.wal`;
     const openedAt = clock.elapsed();
-    const changed = disk.makeFolder(this.folder, 0o700);
+    disk.makeFolder(this.folder, 0o700);
     const file = await disk.open(path.join(this.folder, name), "wx", 0o600);
     this.#open = { name, size: 0, file, openedAt };
-    for (const folder of [this.folder, ...changed]) await disk.sync(folder);
+    for (const folder of [this.folder, path.dirname(this.folder)]) await disk.sync(folder);
     return this.#open;
   }
 

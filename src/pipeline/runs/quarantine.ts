@@ -2,6 +2,7 @@ import path from "node:path";
 import { sql } from "kysely";
 import type { Node } from "../../node/module.js";
 import { inChunks, type State } from "../../state/state.js";
+import { syncFoldersOf } from "../../system/disk.js";
 import { readBlocks } from "../../system/hash-file.js";
 import type { Quarantined } from "../engine/task.js";
 import { tablesOf } from "./schema.js";
@@ -41,7 +42,7 @@ export class Quarantine {
     }));
     if (copies.length === 0) return copies;
     const folder = keptFolder(this.node.dir, "quarantine");
-    const changed = disk.makeFolder(folder);
+    disk.makeFolder(folder);
     for (const [index, { id }] of copies.entries()) {
       const copy = await disk.open(this.file(id), "wx");
       try {
@@ -51,7 +52,8 @@ export class Quarantine {
         await copy.close();
       }
     }
-    for (const target of [folder, ...changed]) await disk.sync(target);
+    const kept = copies.map(({ id }) => path.relative(this.node.dir, this.file(id)));
+    await syncFoldersOf(disk, this.node.dir, kept);
     return copies;
   }
 
