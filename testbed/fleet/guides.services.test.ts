@@ -40,7 +40,7 @@ async function machines() {
     let output = "";
     for (const [, block] of text.matchAll(/```sh\n(.*?)```/gs)) {
       const dir = dirs[/^# On (.+)/.exec(block)[1]];
-      for (const [command] of block.matchAll(/^[^#\n](?:.*<<'END'\n[^]*?\nEND|(?:.*\\\n)*.*)$/gm)) {
+      for (const [command] of block.matchAll(/^[^#\n](?:.*<<'END'\n(?:.*\n)*?END|(?:.*\\\n)*.*)$/gm)) {
         if (command.startsWith("sudo systemctl")) await restart(dir);
         else output += await type(dir, command);
       }
