@@ -56,6 +56,11 @@ export function filesUnder(folder: string): string[] {
   return names.filter((name) => fs.lstatSync(path.join(folder, name)).isFile()).sort();
 }
 
+/** What is in the hub's `work/`, apart from the two files that live there. */
+export function leftovers(hub: TestHub): string[] {
+  return filesUnder(path.join(hub.dir, "work")).filter((name) => name !== "has-keys" && name !== "reserve");
+}
+
 /** The paths whose content on the hub is not the given one. */
 export function differing(hub: TestHub, spoke: string, files: Record<string, string | Buffer>): string[] {
   return Object.entries(files)

@@ -6,10 +6,10 @@ import { SigningKey, sha256 } from "../../protocol/crypto.js";
 import { headerOf } from "../../protocol/tar.js";
 import { noise } from "../harness/fixture.js";
 import { startHub } from "../harness/nodes.js";
-import { ackFrom, exportTo, filesUnder, fleet, flip, forEachFlip, importFrom, putAll } from "./fixture.js";
+import { ackFrom, exportTo, filesUnder, fleet, flip, forEachFlip, importFrom, leftovers, putAll } from "./fixture.js";
 
 async function expectUntouched(hub) {
-  expect([...filesUnder(hub.data()), ...filesUnder(path.join(hub.dir, "work"))]).toEqual([]);
+  expect([...filesUnder(hub.data()), ...leftovers(hub)]).toEqual([]);
   expect(await hub.status()).toMatchObject({ spokes: [{ declared: 0 }] });
 }
 

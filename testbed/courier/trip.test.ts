@@ -15,6 +15,7 @@ import {
   fleet,
   flip,
   importFrom,
+  leftovers,
   listed,
   putAll,
   revert,
@@ -44,7 +45,7 @@ test.each([false, true])("a spoke that has never been online delivers by drive (
   expect(await spoke.status()).toMatchObject({ exported: 0, synced: 3, unanswered_bundles: [] });
   expect(await exportTo(spoke, drive())).toMatchObject({ exported: false, cleared: [bundle_id] });
   expect(fs.readdirSync(drive())).toEqual([]);
-  expect(filesUnder(path.join(hub.dir, "work"))).toEqual([]);
+  expect(leftovers(hub)).toEqual([]);
 });
 
 test("a guard can inspect a bundle with cat, tar and sha256sum", async () => {

@@ -6,7 +6,7 @@ import { viewDrive } from "../../src/courier/show.js";
 import { DriveUpload, offerOf, type Uploaded } from "../../src/courier/upload.js";
 import { realSystem } from "../../src/system/system.js";
 import { noise } from "../harness/fixture.js";
-import { ackFrom, differing, exportTo, filesUnder, fleet, flip, putAll } from "./fixture.js";
+import { ackFrom, differing, exportTo, filesUnder, fleet, flip, leftovers, putAll } from "./fixture.js";
 
 const impatient = { ...realSystem, clock: { ...realSystem.clock, sleep: () => realSystem.clock.sleep(5) } };
 
@@ -40,7 +40,7 @@ test.each([{}, { seal: true }, { format: "arc" }])(
     expect(await hub.call("GET", "/api/v1/bundle-import/history")).toMatchObject({
       bundles: [{ source: "upload by harbour" }],
     });
-    expect(filesUnder(path.join(hub.dir, "work"))).toEqual([]);
+    expect(leftovers(hub)).toEqual([]);
   },
 );
 

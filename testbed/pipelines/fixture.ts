@@ -16,6 +16,7 @@ import { textReader } from "../../src/table/convert.js";
 import { readParquet } from "../../src/table/parquet.js";
 import { testSite } from "../harness/fixture.js";
 import { type NodeOptions, startHub, TestNode } from "../harness/nodes.js";
+import { eventually } from "../harness/processes.js";
 
 export type Row = Record<string, string | null>;
 
@@ -63,6 +64,8 @@ export class Device extends TestNode<SpokeNode> {
   async rows(table: string): Promise<Row[]> {
     const rows: Row[] = [];
     for (const file of await this.files(table)) {
+      // A daemon moves a file into place just after its commit.
+      await eventually(file, () => fs.existsSync(file));
       for await (const batch of readParquet(file)) {
         const readers = [...columnsOf(batch)].map(([name, column]) => [name, textReader(column)] as const);
         for (let row = 0; row < batch.numRows; row++)
