@@ -6,6 +6,8 @@ const compiler = "node_modules/.bin/tsc";
 // Standard output stays free for the command that follows, such as `npm pack --json`.
 const run = (command, args) => execFileSync(command, args, { stdio: ["ignore", 2, 2] });
 
+// Two scripts that run side by side must not rebuild under each other.
+if (process.env.ALREADY_BUILT && existsSync("dist")) process.exit();
 if (!existsSync(compiler)) {
   // The flags undo what an outer `npm install --global --omit=…` passes down. `npm ci` runs this script again.
   run("npm", ["ci", "--global=false", "--include=dev", "--include=optional"]);
