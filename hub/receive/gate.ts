@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { z } from "zod";
 import { sameMac, sha256 } from "../../protocol/crypto.js";
 import { Fault, parseOr } from "../../protocol/fault.js";
@@ -5,6 +6,7 @@ import { signedTime } from "../../protocol/receipt.js";
 import { freshnessSeconds, fromHeader, type Stamp, stampHeaders } from "../../protocol/request.js";
 import type { Caller } from "../../src/auth/access.js";
 import { type ApiContext, badRequest } from "../../src/http/api.js";
+import { Mutex } from "../../src/system/mutex.js";
 import type { KeySet } from "../keys.js";
 import type { HubNode } from "../node.js";
 import type { Credentials } from "../registry/registry.js";
@@ -37,6 +39,7 @@ const rejoin =
 /** Authenticates sync requests. */
 export class Gate {
   readonly #nonces: Nonces;
+  readonly #turnstile = new Mutex();
 
   constructor(private readonly node: HubNode) {
     this.#nonces = new Nonces(node.db);
@@ -44,6 +47,8 @@ export class Gate {
 
   async claimOf(c: ApiContext, caller: Caller): Promise<Claim> {
     const arrivedAt = this.node.system.clock.now();
+    // One request to each turn of the event loop. A thousand in one turn would keep all else waiting for seconds.
+    await this.#turnstile.run(() => setImmediate());
     const text = (name: string): string => header(c, name, z.string().min(1));
     const stamp = {
       spoke: text(stampHeaders.spoke),
