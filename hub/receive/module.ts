@@ -14,7 +14,7 @@ export const receiveSettings = {
   receive: z
     .strictObject({
       network: z.boolean().default(true),
-      max_uploads: z.int().min(1).default(128),
+      max_uploads: z.int().min(1).default(64),
       max_artifact: size.prefault("1TiB"),
       // Long enough for a file that spans monthly drives.
       keep_partial: duration.prefault("60d"),

@@ -43,17 +43,19 @@ export const retention: Module<SpokeNode, typeof settings> = {
     const vitals = async (): Promise<{ problems: string[] }> => ({ problems: await stock.problems() });
     if (!deletes) return { vitals };
     const keeper = new Retention(node, keep_synced);
+    let isScheduled = false;
     return {
       vitals,
       async run(signal) {
+        isScheduled = true;
         for (;;) {
           await node.system.clock.sleep(Math.min(600_000, Math.max(1000, keep_synced / 20)), signal);
           if (signal.aborted) return;
           await keeper.sweep(signal);
         }
       },
-      // A spoke that runs no daemon gets its turn here.
-      flush: () => keeper.sweep(),
+      // A spoke that runs no daemon gets its turn here. A sweep reads every kept file's row, which a daemon's `sync` is spared.
+      flush: async () => (isScheduled ? undefined : keeper.sweep()),
     };
   },
 };
