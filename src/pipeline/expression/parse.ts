@@ -135,6 +135,16 @@ function translate(tree: Tree): Expression {
   throw badExpression("It uses a part of SQL that expressions do not have.", remedy);
 }
 
+/** An operation takes two to five levels of the parser's tree, so this allows at least 100. */
+const deepestTree = 520;
+
+const isDeeperThan = (levels: number, tree: unknown): boolean =>
+  typeof tree === "object" &&
+  tree !== null &&
+  (levels === 0 || Object.values(tree).some((child) => isDeeperThan(levels - 1, child)));
+
+const tooDeep = (): Fault => badExpression("The expression is nested too deeply.", "Work it out in several steps.");
+
 /** Parses one SQL expression with PostgreSQL's own parser. Nothing is ever evaluated as JavaScript. */
 export async function parseExpression(text: string): Promise<Expression> {
   await loadModule();
@@ -142,12 +152,14 @@ export async function parseExpression(text: string): Promise<Expression> {
   try {
     statements = parseSync(`select (${text}\n)`).stmts ?? [];
   } catch (error) {
+    if (/stack|memory exhausted/.test(messageOf(error).split('"')[0] ?? "")) throw tooDeep();
     const problem = messageOf(error).replace(/at or near "\)"$/, "at its end or at a bracket");
     throw badExpression(
       `${text} is not valid: ${problem}.`,
       "Write it as in SQL: text in 'single quotes', odd column names in \"double quotes\".",
     );
   }
+  if (isDeeperThan(deepestTree, statements)) throw tooDeep();
   const { targetList = [], limitOption: _, op: __, ...clauses } = statements[0]?.stmt.SelectStmt ?? {};
   if (statements.length !== 1 || targetList.length !== 1 || Object.keys(clauses).length > 0) {
     throw badExpression(`${text} is more than one expression.`, "Check its brackets.");
