@@ -6,8 +6,7 @@ import type { Module } from "../../src/node/module.js";
 import { isoTime } from "../../src/text/format.js";
 import type { HubNode } from "../node.js";
 import { labels } from "../registry/registry.js";
-import type { DeployParams } from "./definition.js";
-import { kindOf, valuesFor, withDefaults } from "./definition.js";
+import { type DeployParams, kindOf, valuesFor } from "./definition.js";
 import { askFor, fetchesFor } from "./fetch.js";
 import { hasLabels, ordersFor } from "./orders.js";
 import { createDeployTables, deployDb } from "./schema.js";
@@ -72,12 +71,8 @@ async function deploy(node: HubNode, body: z.output<typeof request>, by: string)
   }
   const spokes = chosen.map((spoke) => ({ spoke, params: valuesFor(params, spoke) }));
   if (text !== null) {
-    const distinct = new Map(spokes.map((one) => [JSON.stringify(one.params), one.params]));
     const { checkDefinition } = await import("./check.js");
-    await checkDefinition(
-      name,
-      [...distinct.values()].map((own) => withDefaults(text, own)),
-    );
+    await checkDefinition(name, text, params, chosen);
   }
 
   const row = { text, labels: JSON.stringify(body.labels), params: JSON.stringify(params) };

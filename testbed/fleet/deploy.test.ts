@@ -137,7 +137,11 @@ test("the hub refuses a file with mistakes, an unknown parameter, and labels tha
   await expect(deploy(hub, { text, params: { limt: "1" } })).rejects.toMatchObject({
     remedy: expect.stringContaining("limit"),
   });
-  await expect(deploy(hub, { text, params: { limit: "high" } })).rejects.toThrow(/type number/);
+  await expect(deploy(hub, { text, params: { limit: "high" } })).rejects.toThrow(/^Parameter limit .* number/);
+  await expect(deploy(hub, { text, spoke_params: { ship: { limit: "6,5" } } })).rejects.toThrow(/^ship: .* 6,5 is not/);
+  // No spoke takes the shared value now, but the next one to join would.
+  const overridden = { text, params: { limit: "high" }, spoke_params: { ship: { limit: "6" } } };
+  await expect(deploy(hub, overridden)).rejects.toMatchObject({ code: "bad_parameter" });
   await expect(deploy(hub, { text, labels: { fleet: "south" } })).rejects.toMatchObject({ code: "no_such_spoke" });
   await expect(deploy(hub, { text: "priorities:\n  - priority: low\n" })).rejects.toMatchObject({ code: "bad_rules" });
 });
