@@ -16,6 +16,7 @@ export const shipping: Module<SpokeNode> = {
         await Promise.all([discovery.run(signal), uplink.settings.enabled && uplink.run(signal)]);
       },
       close: () => uplink.saveHealth(),
+      doctor: async () => (await import("../src/delivery/doctor.js")).examineUplink(delivery, uplink),
       async vitals() {
         const rows = node.outbox.db.selectFrom("outbox").select(({ fn }) => fn.countAll<number>().as("failed"));
         const { failed } = await rows.where("state", "=", "failed").executeTakeFirstOrThrow();

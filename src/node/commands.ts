@@ -9,7 +9,7 @@ import { changeSetting, showSettings } from "../config/settings.js";
 import { realDisk } from "../system/disk.js";
 import { realSystem } from "../system/system.js";
 import { plural, printable } from "../text/format.js";
-import type { Check, Finding } from "./module.js";
+import type { Finding } from "./module.js";
 
 async function serve(cli: Cli): Promise<void> {
   const stopped = Promise.race([once(process, "SIGTERM"), once(process, "SIGINT")]);
@@ -44,15 +44,7 @@ async function verify(cli: Cli, { repair }: { repair?: boolean }): Promise<void>
 }
 
 async function doctor(cli: Cli): Promise<void> {
-  const result = await cli.call<{ ok: boolean; checks: Check[] }>("POST", "/api/v1/doctor");
-  const lines = result.checks.flatMap(({ ok, subject, message, remedy }) => [
-    `${ok ? "ok  " : "FAIL"}  ${subject}: ${message}`,
-    ...(remedy?.split("\n").map((line) => `      ${line}`) ?? []),
-  ]);
-  cli.print(result, lines.map(printable).join("\n"));
-  const failed = result.checks.filter((check) => !check.ok).length;
-  if (failed > 0)
-    cli.fail(new Fault("usage", "doctor_failed", `${plural(failed, "check")} failed.`, "Each has its remedy."));
+  await (await import("./checks/command.js")).doctor(cli);
 }
 
 // These two work on the file itself, since a node with a broken setting cannot be opened.

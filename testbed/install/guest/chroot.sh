@@ -20,6 +20,7 @@ dpkg -i /test/first.deb
 same "$(dpkg --verify hubward)" ""
 for unit in hubward-hub hubward-spoke hubward-join; do enabled $unit; done
 same "$(systemd-analyze verify hubward-{hub,spoke,join}.service media-hubward.mount --man=no 2>&1)" ""
+for role in hub spoke; do systemd-analyze security --offline=true --threshold=20 hubward-$role.service | tail -n 1; done
 
 step "Commands find the service's directory, even one that was deleted"
 rm -r $H
