@@ -2,7 +2,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { type Command, Option } from "commander";
 import { Fault, messageOf } from "../../protocol/fault.js";
-import { actionOn, type Cli, collectPairs } from "../../src/cli/cli.js";
+import { actionOn, type Cli, collectPairs, count } from "../../src/cli/cli.js";
 import { plural, printable, table } from "../../src/text/format.js";
 import type { Labels } from "../registry/registry.js";
 import type { Deployed } from "./module.js";
@@ -16,7 +16,7 @@ interface Options {
   param?: Record<string, string>;
   params?: string;
   dryRun?: boolean;
-  rollback?: string;
+  rollback?: number;
   remove?: boolean;
   status?: boolean;
   history?: boolean;
@@ -105,7 +105,7 @@ async function deploy(cli: Cli, file: string | undefined, options: Options): Pro
     ...(options.remove
       ? { remove: true }
       : options.rollback
-        ? { version: Number(options.rollback) }
+        ? { version: options.rollback }
         : { text: readDefinition(file) }),
     ...{ name, labels: options.to ?? {}, params: options.param, dry_run: options.dryRun },
     spoke_params: Object.fromEntries(rows.map(({ spoke_id, labels }) => [spoke_id, labels])),
@@ -128,7 +128,9 @@ export function addDeployCommands(program: Command): void {
     .option("--param <key=value>", "a parameter's value for all of them", collectPairs)
     .option("--params <file>", "a CSV file with an id column, and a column for each parameter")
     .option("--dry-run", "check the file and list the spokes, and change nothing")
-    .addOption(new Option("--rollback <version>", "deploy an earlier version again").conflicts("remove"))
+    .addOption(
+      new Option("--rollback <version>", "deploy an earlier version again").argParser(count).conflicts("remove"),
+    )
     .option("--remove", "take it off the spokes")
     .option("--status", "show who runs which version")
     .option("--history", "list the versions")

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import path from "node:path";
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { Fault } from "../../protocol/fault.js";
-import { action, actionOn, type Cli } from "../../src/cli/cli.js";
+import { action, actionOn, type Cli, count } from "../../src/cli/cli.js";
 import { becomeOwner } from "../../src/cli/directory.js";
 import { withBar } from "../../src/cli/progress-bar.js";
 import { realSystem } from "../../src/system/system.js";
@@ -11,11 +11,6 @@ import { formatBytes, plural, table } from "../../src/text/format.js";
 import type { AuditEntry } from "./audit.js";
 import type { RestoreOptions } from "./backup/restore.js";
 import type { ArtifactPage } from "./downloads.js";
-
-function count(text: string): number {
-  if (/^[1-9]\d*$/.test(text)) return Number(text);
-  throw new InvalidArgumentError("It must be 1 or more.");
-}
 
 async function audit(cli: Cli, { limit }: { limit: number }): Promise<void> {
   const log = await cli.call<{ entries: AuditEntry[] }>("GET", `/api/v1/audit?limit=${limit}`);

@@ -1,6 +1,6 @@
 import path from "node:path";
 import { type Command, Option } from "commander";
-import { actionOn, type Cli } from "../../src/cli/cli.js";
+import { actionOn, type Cli, count } from "../../src/cli/cli.js";
 import { plural, printable } from "../../src/text/format.js";
 import type { AckResult } from "./acks.js";
 import type { ExportResult } from "./export.js";
@@ -10,12 +10,12 @@ const base = "/api/v1/spoke-sync";
 interface ExportOptions {
   format?: string;
   seal?: boolean;
-  limit?: string;
+  limit?: number;
   maxSize?: string;
 }
 
 async function exportTo(cli: Cli, dir: string, { format, seal, limit, maxSize }: ExportOptions): Promise<void> {
-  const request = { path: path.resolve(dir), format, seal, limit: limit && Number(limit), max_size: maxSize };
+  const request = { path: path.resolve(dir), format, seal, limit, max_size: maxSize };
   const result = await cli.task<ExportResult>(`${base}/export`, request);
   const { exportLines } = await import("./text.js");
   const removable = result.own_disk ? [] : ["The drive can be removed."];
@@ -43,7 +43,7 @@ export function addExportCommands(program: Command): void {
     .option("--seal", "encrypt it to the hub's key, names included")
     .addOption(new Option("--format <format>", "the hub's own by default").choices(["hubward", "arc"]))
     .option("--max-size <size>", "take at most this much of the drive, such as 2GB")
-    .option("--limit <count>", "take at most this many artifacts")
+    .option("--limit <count>", "take at most this many artifacts", count)
     .action(actionOn("spoke", exportTo));
 
   program

@@ -3,7 +3,7 @@ import type { IncomingMessage } from "node:http";
 import path from "node:path";
 import { createInterface } from "node:readline";
 import { json } from "node:stream/consumers";
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError } from "commander";
 import { codeOf, Fault, faultBody } from "../../protocol/fault.js";
 import { type RoleName, roleOf, settingsFile } from "../config/settings.js";
 import { progressType } from "../http/progress.js";
@@ -154,4 +154,10 @@ export function collectPairs(text: string, pairs: Record<string, string> = {}): 
   const at = text.indexOf("=");
   if (at < 1) throw new Fault("usage", "bad_usage", `${text} is not KEY=VALUE.`, "Write it like region=north.");
   return { ...pairs, [text.slice(0, at)]: text.slice(at + 1) };
+}
+
+/** Commander parser for a whole number. */
+export function count(text: string): number {
+  if (/^[1-9]\d*$/.test(text)) return Number(text);
+  throw new InvalidArgumentError("It must be 1 or more.");
 }
