@@ -50,7 +50,10 @@ async function doctor(cli: Cli): Promise<void> {
 // These two work on the file itself, since a node with a broken setting cannot be opened.
 async function showConfig(cli: Cli): Promise<void> {
   const { settingsSchema } = await import("./open.js");
-  const settings = showSettings(cli.dir, settingsSchema(await cli.role()), process.env);
+  const schema = settingsSchema(await cli.role());
+  // This also takes up a packaged service's variables.
+  becomeOwner(cli.dir);
+  const settings = showSettings(cli.dir, schema, process.env);
   cli.print(settings, YAML.stringify(settings).trimEnd());
 }
 
