@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
@@ -74,6 +75,7 @@ export class SqlHub {
   /** Runs the background services for as long as `work` takes. */
   async serve(work: () => Promise<void>): Promise<void> {
     const stop = new AbortController();
+    setMaxListeners(0, stop.signal);
     const running = this.node.services.map((service) => service.run?.(stop.signal));
     await work().finally(() => stop.abort());
     await Promise.all(running);
