@@ -106,14 +106,15 @@ export class Publisher {
     const rows = await node.db.withTables<SpokeTables>().selectFrom("unpublished").selectAll().execute();
     if (rows.length === 0) return;
     const { disk } = node.system;
+    const folders = [...new Set(rows.map((row) => path.dirname(row.path)))];
+    for (const folder of folders) disk.makeFolder(files.fileOf(folder));
+    // Before the move, or a power cut could take a new folder with the only copy in it.
+    await syncFoldersOf(disk, dataFolder(node.dir), folders);
     for (const row of rows) {
-      const [from, to] = [path.join(node.dir, row.file), files.fileOf(row.path)];
-      if (!fs.existsSync(from)) continue;
-      disk.makeFolder(path.dirname(to));
-      await disk.rename(from, to);
+      const from = path.join(node.dir, row.file);
+      if (fs.existsSync(from)) await disk.rename(from, files.fileOf(row.path));
     }
-    const moved = rows.map((row) => row.path);
-    await syncFoldersOf(disk, dataFolder(node.dir), moved);
+    for (const folder of folders) await disk.sync(files.fileOf(folder));
     await node.db.transaction().execute(async (state) => {
       const trx = state.withTables<SpokeTables & DeliveryTables>();
       for (const row of rows) {
