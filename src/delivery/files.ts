@@ -81,8 +81,7 @@ export class ArtifactFiles {
       fingerprint = fingerprintOf(stat);
       if (stat.isFile() && stat.size === row.size) ({ sha256 } = await hashFile(file));
     } catch (error) {
-      // A committed file with no fingerprint yet has not vanished: its move into `data/` failed, and will be repeated.
-      if (isAbsent(error) && row.fingerprint !== "")
+      if (isAbsent(error) && !(await this.#awaitsMove(row)))
         await this.#lose(row, null, "The file vanished before it was delivered.");
       else await this.#failUnreadable(row, error);
       return false;
@@ -130,6 +129,12 @@ export class ArtifactFiles {
       await this.recheck(row);
       throw error;
     }
+  }
+
+  /** A committed file has no fingerprint until it is in `data/`. The row in hand may be from before that move. */
+  async #awaitsMove(row: OutboxRow): Promise<boolean> {
+    const now = await this.outbox.onPaths(this.node.db, [row.path]);
+    return now.some(({ seq, fingerprint }) => seq === row.seq && fingerprint === "");
   }
 
   async #failUnreadable(row: OutboxRow, error: unknown): Promise<void> {

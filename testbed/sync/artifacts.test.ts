@@ -238,23 +238,53 @@ test("verify names a changed file and a changed ledger entry, on either role", a
   }
 });
 
+function commitRows(spoke, path, alongside) {
+  const file = `${spoke.dir}/work/out`;
+  fs.writeFileSync(file, "rows");
+  return spoke.node.commit({ files: [{ file, path, sha256: sha256("rows"), size: 4 }], alongside });
+}
+
 test("R4: a commit that fails leaves nothing, and one cut short after its transaction is finished at the next start", async () => {
   let failMoves = false;
   const rename = (from, to) =>
     failMoves && to.includes("/data/") ? Promise.reject(new Error("cut")) : realSystem.disk.rename(from, to);
   const { hub, spoke } = await pair({ system: { disk: { ...realSystem.disk, rename } } });
-  const output = (alongside) => {
-    fs.writeFileSync(`${spoke.dir}/work/out`, "rows");
-    return { files: [{ file: `${spoke.dir}/work/out`, path: "t/out", sha256: sha256("rows"), size: 4 }], alongside };
-  };
-  await expect(spoke.node.commit(output(() => Promise.reject(new Error("no cursor"))))).rejects.toThrow("no cursor");
+  await expect(commitRows(spoke, "t/out", () => Promise.reject(new Error("no cursor")))).rejects.toThrow("no cursor");
   expect(await spoke.sync()).toMatchObject({ discovered: 0, sent: 0 });
   failMoves = true;
-  await spoke.node.commit(output());
+  await commitRows(spoke, "t/out");
   expect(fs.existsSync(spoke.data("t/out"))).toBe(false);
   failMoves = false;
   expect(await (await spoke.start()).sync()).toMatchObject({ sent: 1 });
   expect(String(onHub(hub, "t/out"))).toBe("rows");
+});
+
+test("a committed file moves only into folders that a power cut cannot take", async () => {
+  const steps = [];
+  const record =
+    (name) =>
+    (...targets) => {
+      steps.push(`${name} ${targets.at(-1).split("/data")[1]}`);
+      return realSystem.disk[name](...targets);
+    };
+  const disk = { ...realSystem.disk, sync: record("sync"), rename: record("rename") };
+  const { spoke } = await pair({ system: { disk } });
+  await commitRows(spoke, "plant/pumps/out");
+  const move = steps.indexOf("rename /plant/pumps/out");
+  expect(steps.slice(0, move)).toEqual(expect.arrayContaining(["sync ", "sync /plant"]));
+  expect(steps.slice(move)).toContain("sync /plant/pumps");
+});
+
+test("a file that vanishes as it moves into data/ is recorded as lost", async () => {
+  const rename = async (from, to) => (to.includes("/data/") ? fs.rmSync(from) : realSystem.disk.rename(from, to));
+  const { hub, spoke } = await pair({ system: { disk: { ...realSystem.disk, rename } } });
+  await commitRows(spoke, "t/out");
+  const { outbox, files } = spoke.node.delivery;
+  const [row] = await outbox.next(1);
+  // As a sender has the row, if it read the outbox before the move.
+  expect(await files.isIntact({ ...row, fingerprint: "" })).toBe(false);
+  await spoke.sync();
+  expect(await coverage(hub)).toMatchObject({ missing: 0, lost: 1 });
 });
 
 test("M9: an idle daemon's heartbeats write nothing", async () => {
