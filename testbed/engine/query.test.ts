@@ -342,6 +342,20 @@ describe("limits", () => {
     await small.remove();
   });
 
+  test("an engine that dies of an unknown instruction names the processor, and is replaced", async () => {
+    const children = () => fs.readFileSync(`/proc/self/task/${process.pid}/children`, "utf8").match(/\d+/g) ?? [];
+    const others = children();
+    const own = await SqlHub.create();
+    await own.rows("SELECT 1");
+    const killer = setInterval(() => {
+      for (const pid of children()) if (!others.includes(pid)) process.kill(Number(pid), "SIGILL");
+    }, 300);
+    const answer = await own.query(endless).finally(() => clearInterval(killer));
+    expect(answer).toMatchObject({ code: "engine_crashed", remedy: expect.stringContaining("AVX2") });
+    expect(await own.rows("SELECT 2")).toEqual([[2]]);
+    await own.remove();
+  });
+
   test("a query is stopped at its time limit", async () => {
     const hasty = await SqlHub.create({ HUBWARD_QUERY_TIMEOUT: "300ms" });
     expect((await hasty.query(endless)).code).toBe("query_timeout");

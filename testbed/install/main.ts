@@ -49,7 +49,7 @@ function boot(work: string, root: string): void {
   run(findProgram({ name: "mke2fs", debian: "e2fsprogs" }), "-q", "-t", "ext4", "-d", root, `${disk}`, "3G");
   run("truncate", "--size=64M", `${drive}`);
   const machine = [
-    ["-accel", "tcg", "-m", "2G", "-nic", "none", "-display", "none", "-no-reboot"],
+    ["-accel", "tcg", "-cpu", "max", "-m", "2G", "-nic", "none", "-display", "none", "-no-reboot"],
     ["-chardev", `stdio,id=console,logfile=${log}`, "-serial", "chardev:console"],
     ["-kernel", `${root}/vmlinuz`, "-initrd", `${root}/initrd.img`],
     ["-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off"],

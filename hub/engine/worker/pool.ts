@@ -41,7 +41,11 @@ export class Worker {
     this.exited = new Promise((resolve) => {
       const gone = (how: unknown): void => {
         const message = `The SQL engine's process ended unexpectedly (${how}).`;
-        this.kill(new Fault("internal", "engine_crashed", message, "Try again. If it repeats, see the hub's log."));
+        const remedy =
+          how === "SIGILL"
+            ? "DuckDB for amd64 needs a processor with AVX2 and BMI2. Give a virtual machine its host's CPU type."
+            : "Try again. If it repeats, see the hub's log.";
+        this.kill(new Fault("internal", "engine_crashed", message, remedy));
         resolve();
       };
       this.#child.on("exit", (code, signal) => gone(signal ?? code)).on("error", gone);
