@@ -68,7 +68,9 @@ export class ArtifactFiles {
 
   /** Whether the artifact can be sent. If it cannot, the outbox and the ledger now say why. */
   async isIntact(row: OutboxRow): Promise<boolean> {
-    return this.isUnchanged(row) || this.recheck(row);
+    // A file that was found damaged keeps the damage's fingerprint, and may be wanted again.
+    const hasItsLength = row.fingerprint?.startsWith(`${row.size}:`);
+    return (hasItsLength && this.isUnchanged(row)) || this.recheck(row);
   }
 
   /** Hashes the file again. */

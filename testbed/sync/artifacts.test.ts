@@ -287,6 +287,20 @@ test("a file that vanishes as it moves into data/ is recorded as lost", async ()
   expect(await coverage(hub)).toMatchObject({ missing: 0, lost: 1 });
 });
 
+test("a file that was cut short after its delivery is recorded as lost when it is wanted again", async () => {
+  const { spoke } = await pair();
+  await commitRows(spoke, "t/out");
+  const { outbox, files } = spoke.node.delivery;
+  const current = async () => (await outbox.onPaths(spoke.node.db, ["t/out"]))[0];
+  await spoke.sync();
+  fs.truncateSync(spoke.data("t/out"), 1);
+  await files.recheck(await current());
+  const { seq } = await current();
+  expect(await outbox.reopen(spoke.node.db, [[seq, seq]])).toBe(1);
+  expect(await files.isIntact(await current())).toBe(false);
+  expect(await current()).toMatchObject({ state: "skipped", last_error: expect.stringContaining("damaged") });
+});
+
 test("M9: an idle daemon's heartbeats write nothing", async () => {
   const settings = { "sync.heartbeat": "20ms", "discovery.interval": "20ms" };
   const { spoke } = await pair({ mode: "daemon", settings, system: withClockOff(() => 10_000) });
