@@ -32,7 +32,8 @@ interface Connection {
 }
 
 const proxyLimitBytes = 40_000;
-const never = new Promise<never>(() => {});
+/** A new one each time: a shared one would keep every seed's world in memory. */
+const never = (): Promise<never> => new Promise(() => {});
 const broken = (code: string): Error => Object.assign(new Error(code), { code });
 const page = (status: number, text: string): Reply => ({ status, headers: {}, bytes: Buffer.from(text) });
 
@@ -55,7 +56,7 @@ export class SimLink {
   ) {}
 
   networkOf(life: Life): Network {
-    const unlessOver = <T>(work: Promise<T>): Promise<T> => work.finally(() => (life.isOver ? never : undefined));
+    const unlessOver = <T>(work: Promise<T>): Promise<T> => work.finally(() => (life.isOver ? never() : undefined));
     const request = async (outgoing: Outgoing): Promise<Incoming> => {
       const { signal } = outgoing;
       const aborted = new Promise<never>((_, reject) => signal?.addEventListener("abort", () => reject(signal.reason)));
@@ -91,14 +92,14 @@ export class SimLink {
         const flipAt = mishap === "flipped bit" ? at - sent : -1;
         if (flipAt >= 0 && flipAt < chunk.length) chunk.writeUInt8(chunk.readUInt8(flipAt) ^ 1, flipAt);
         await timeline.sleep(chunk.length / this.bytesPerMs);
-        if (life.isOver) return never;
+        if (life.isOver) return never();
         if (outgoing.signal?.aborted) throw broken("ECONNRESET");
         sent += chunk.length;
         chunks.push(chunk);
         outgoing.onBytes?.(chunk.length);
         if (!direct?.incoming.destroyed) direct?.incoming.push(chunk);
         if (chunk.length === reused.length) continue;
-        if (mishap === "silence") return never;
+        if (mishap === "silence") return never();
         if (mishap === "cut") throw broken("ECONNRESET");
         // An impostor passes on part of the request, and then vouches for all of it.
         direct?.incoming.destroy();
