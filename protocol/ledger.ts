@@ -70,6 +70,7 @@ export const entry = z.discriminatedUnion("kind", [
 ]);
 export type Entry = z.infer<typeof entry>;
 export type ArtifactEntry = Extract<Entry, { kind: "artifact" }>;
+export type LossEntry = Extract<Entry, { kind: "loss" }>;
 
 const knownKinds = new Set<string>(entry.options.map((option) => option.shape.kind.value));
 // A newer spoke's entries still chain and are stored; an older hub only does not act on them.

@@ -1,5 +1,5 @@
 import type { Selectable } from "kysely";
-import type { ArtifactEntry } from "../../protocol/ledger.js";
+import type { ArtifactEntry, LossEntry } from "../../protocol/ledger.js";
 import type { Ranges } from "../../protocol/ranges.js";
 import { includes, rangesOf, subtract } from "../../protocol/ranges.js";
 import { uploadId } from "../../protocol/receipt.js";
@@ -28,8 +28,9 @@ export async function reopenArtifacts(trx: HubDb, spoke: string, artifacts: Dama
     const entries = trx
       .selectFrom("entries")
       .select(["seq", "text"])
-      .where((row) => row.and({ ...key, kind: "artifact" }));
-    const seqs: number[] = [];
+      .where((row) => row.and(key))
+      .where("kind", "in", ["artifact", "loss"]);
+    const reopened = new Map<number, HubTables["gaps"]>();
     for (let after: number | undefined = 0; after !== undefined; ) {
       const page: { seq: number; text: string }[] = await entries
         .where("seq", ">", after)
@@ -37,18 +38,25 @@ export async function reopenArtifacts(trx: HubDb, spoke: string, artifacts: Dama
         .limit(5000)
         .execute();
       for (const { seq, text } of page) {
-        const entry: ArtifactEntry = JSON.parse(text);
+        const entry: ArtifactEntry | LossEntry = JSON.parse(text);
         const artifact = hashes.has(entry.sha256) && wanted.get(uploadId(entry));
         if (!artifact) continue;
+        if (entry.kind === "loss") {
+          // The spoke lost its copy while the hub had one, and will not say so twice.
+          const gap = reopened.get(entry.of);
+          if (gap) reopened.set(entry.of, { ...gap, state: "lost", reason: entry.reason });
+          continue;
+        }
         const isOutOfReach = chain.abandoned || chain.superseded || artifact.route.startsWith("relay:");
         const reason = includes(pruned, seq) ? prunedReason : isOutOfReach ? nobodyToAsk : null;
-        gaps.push({ ...gapOf({ spoke, epoch: chain.epoch }, entry), seq, state: reason ? "lost" : "missing", reason });
-        seqs.push(seq);
+        const gap = gapOf({ spoke, epoch: chain.epoch }, entry);
+        reopened.set(seq, { ...gap, seq, state: reason ? "lost" : "missing", reason });
         undeclared.delete(artifact);
       }
       after = page.at(-1)?.seq;
     }
-    const settled = JSON.stringify(subtract(parseHoldings(chain).settled, rangesOf(seqs)));
+    for (const gap of reopened.values()) gaps.push(gap);
+    const settled = JSON.stringify(subtract(parseHoldings(chain).settled, rangesOf([...reopened.keys()])));
     await trx
       .updateTable("epochs")
       .set({ settled })

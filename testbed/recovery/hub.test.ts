@@ -111,3 +111,18 @@ test("a hub whose state was emptied does not start with new keys", async () => {
   fs.writeFileSync(path.join(hub.dir, "state/hubward.db"), "");
   await expect(hub.start()).rejects.toMatchObject({ code: "lost_state" });
 });
+
+test("a conflicting copy that rots after its spoke has replaced it is lost, and no longer waited for", async () => {
+  const { hub, spoke } = await fleet();
+  for (const content of ["first", "second", "the third"]) {
+    spoke.put("a/b.txt", content, new Date(0));
+    await spoke.sync();
+  }
+  expect(await coverage(hub)).toMatchObject({ conflicts: 2, lost: 0 });
+  const folder = path.join(hub.dir, "conflicts/ship");
+  const copies = fs.readdirSync(folder).map((name) => path.join(folder, name));
+  flip(copies.find((file) => fs.readFileSync(file, "utf8") === "second"));
+  await repair(hub);
+  await spoke.sync();
+  expect(await coverage(hub)).toMatchObject({ conflicts: 1, missing: 0, lost: 1 });
+});
