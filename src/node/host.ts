@@ -1,4 +1,4 @@
-import { once, setMaxListeners } from "node:events";
+import { once } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
 import net from "node:net";
@@ -9,7 +9,7 @@ import { tryLock } from "../state/lock.js";
 import { spendMemoryOnSpeed } from "../system/heap.js";
 import type { System } from "../system/system.js";
 import type { Node, Role } from "./module.js";
-import { closeNode, openNode } from "./open.js";
+import { closeNode, openNode, runServices } from "./open.js";
 import { socketPath } from "./socket.js";
 import { reportTo, takeSupervisor } from "./supervisor.js";
 
@@ -71,8 +71,6 @@ export async function host<N extends Node>(
   });
   const servers: http.Server[] = [];
   const stop = new AbortController();
-  // Every service waits on it.
-  setMaxListeners(0, stop.signal);
   let runs: (Promise<void> | undefined)[] = [];
 
   async function close(): Promise<void> {
@@ -102,7 +100,7 @@ export async function host<N extends Node>(
   }
   if (mode === "daemon") {
     const supervisor = takeSupervisor(system.env);
-    runs = node.services.map((service) => service.run?.(stop.signal));
+    runs = runServices(node, stop.signal);
     if (supervisor) runs.push(reportTo(supervisor, node, stop.signal));
   }
   return { node, running: Promise.all(runs), close };

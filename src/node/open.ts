@@ -1,4 +1,4 @@
-import { EventEmitter } from "node:events";
+import { EventEmitter, setMaxListeners } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
 import { pino } from "pino";
@@ -86,6 +86,13 @@ export async function openNode<N extends Node>(role: Role<N>, dir: string, syste
     await closeNode(base);
     throw error;
   }
+}
+
+/** Starts the background services. Each runs until `signal` aborts. */
+export function runServices(node: BaseNode, signal: AbortSignal): (Promise<void> | undefined)[] {
+  // Every service waits on it.
+  setMaxListeners(0, signal);
+  return node.services.map((service) => service.run?.(signal));
 }
 
 export async function closeNode(node: BaseNode): Promise<void> {

@@ -1,4 +1,3 @@
-import { setMaxListeners } from "node:events";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
@@ -7,7 +6,7 @@ import { initHub } from "../../hub/init.js";
 import type { HubNode } from "../../hub/node.js";
 import { hubRole } from "../../hub/role.js";
 import { sha256 } from "../../protocol/crypto.js";
-import { closeNode, openNode } from "../../src/node/open.js";
+import { closeNode, openNode, runServices } from "../../src/node/open.js";
 import { realSystem, type System } from "../../src/system/system.js";
 
 import type { TestHub } from "../harness/nodes.js";
@@ -75,8 +74,7 @@ export class SqlHub {
   /** Runs the background services for as long as `work` takes. */
   async serve(work: () => Promise<void>): Promise<void> {
     const stop = new AbortController();
-    setMaxListeners(0, stop.signal);
-    const running = this.node.services.map((service) => service.run?.(stop.signal));
+    const running = runServices(this.node, stop.signal);
     await work().finally(() => stop.abort());
     await Promise.all(running);
   }

@@ -1,7 +1,6 @@
-import { setMaxListeners } from "node:events";
 import { messageOf } from "../../protocol/fault.js";
 import type { Node, Role } from "../../src/node/module.js";
-import { closeNode, openNode } from "../../src/node/open.js";
+import { closeNode, openNode, runServices } from "../../src/node/open.js";
 import type { Clock } from "../../src/system/clock.js";
 import type { Network } from "../../src/system/network.js";
 import { realSystem, type System } from "../../src/system/system.js";
@@ -88,8 +87,7 @@ export class Machine<N extends Node = Node> implements Owner {
     if (!node || life.isOver) return;
     this.node = node;
     const stop = new AbortController();
-    setMaxListeners(0, stop.signal);
-    const running = Promise.all(node.services.map((service) => service.run?.(stop.signal))).catch((error: Error) => {
+    const running = Promise.all(runServices(node, stop.signal)).catch((error: Error) => {
       if (!life.isOver) world.fail(`${this.name}'s daemon died: ${error.stack}`);
     });
     this.#stop = async () => {
