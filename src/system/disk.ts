@@ -78,7 +78,7 @@ export const realDisk: Disk = {
 
 /** Moves a synced file into place, creating folders, so that its new name survives a power cut. */
 export async function moveDurably(disk: Disk, from: string, to: string): Promise<void> {
-  // New folders last first, or a power cut could keep the move and lose the folder.
+  // New folders are synced first, or a power cut could keep the move and lose the folder.
   for (const changed of disk.makeFolder(path.dirname(to))) await disk.sync(changed);
   await disk.rename(from, to);
   await disk.sync(path.dirname(to));
