@@ -2,7 +2,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { DuckDBInstance } from "@duckdb/node-api";
-import { type Daemon, hubwardJson, residentBytes } from "../harness/processes.js";
+import { childrenOf, type Daemon, hubwardJson, residentBytes } from "../harness/processes.js";
 import type { Site } from "../harness/site.js";
 import { megabytes, type Suite, seconds, secondsOf } from "./support/suite.js";
 
@@ -55,10 +55,6 @@ async function runPipeline(dir: string): Promise<number> {
 }
 
 const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
-
-function childrenOf(pid: number | undefined): number[] {
-  return fs.readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").split(" ").filter(Boolean).map(Number);
-}
 
 export const suite: Suite = {
   async speed(site) {

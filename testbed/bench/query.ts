@@ -1,4 +1,3 @@
-import fs from "node:fs";
 import http from "node:http";
 import { finished } from "node:stream/promises";
 import type { Compacted } from "../../hub/engine/upkeep/compact.js";
@@ -7,7 +6,7 @@ import { inChunks } from "../../src/state/state.js";
 import { hashFile } from "../../src/system/hash-file.js";
 import { duckdb } from "../engine/fixture.js";
 import { startHub, type TestHub } from "../harness/nodes.js";
-import { type Daemon, residentBytes } from "../harness/processes.js";
+import { childrenOf, type Daemon, residentBytes } from "../harness/processes.js";
 import type { Site } from "../harness/site.js";
 import { megabytes, type Result, type Suite, seconds, secondsOf } from "./support/suite.js";
 import { minuteFiles } from "./support/workloads.js";
@@ -146,7 +145,7 @@ async function compaction(site: Site): Promise<Result[]> {
 }
 
 function peakWithChildren(pid: number | undefined): number {
-  const children = fs.readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").split(" ").filter(Boolean).map(Number);
+  const children = childrenOf(pid);
   return [pid, ...children].reduce((sum: number, one) => sum + residentBytes(one, "VmHWM"), 0);
 }
 

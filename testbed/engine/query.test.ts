@@ -3,6 +3,7 @@ import path from "node:path";
 import zlib from "node:zlib";
 import { tableFromIPC } from "apache-arrow";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { childrenOf } from "../harness/processes.js";
 import { duckdb, parquet, SqlHub } from "./fixture.js";
 
 let hub: SqlHub;
@@ -343,12 +344,11 @@ describe("limits", () => {
   });
 
   test("an engine that dies of an unknown instruction names the processor, and is replaced", async () => {
-    const children = () => fs.readFileSync(`/proc/self/task/${process.pid}/children`, "utf8").match(/\d+/g) ?? [];
-    const others = children();
+    const others = childrenOf(process.pid);
     const own = await SqlHub.create();
     await own.rows("SELECT 1");
     const killer = setInterval(() => {
-      for (const pid of children()) if (!others.includes(pid)) process.kill(Number(pid), "SIGILL");
+      for (const pid of childrenOf(process.pid)) if (!others.includes(pid)) process.kill(pid, "SIGILL");
     }, 300);
     const answer = await own.query(endless).finally(() => clearInterval(killer));
     expect(answer).toMatchObject({ code: "engine_crashed", remedy: expect.stringContaining("AVX2") });

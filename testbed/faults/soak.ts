@@ -1,6 +1,6 @@
 import fs from "node:fs";
 import { setTimeout } from "node:timers/promises";
-import { residentBytes } from "../harness/processes.js";
+import { childrenOf, residentBytes } from "../harness/processes.js";
 import type { Site } from "../harness/site.js";
 import { Dice } from "../sim/dice.js";
 import { type RoleName, startRig } from "./rig.js";
@@ -34,11 +34,11 @@ function sample(pid: number | undefined): Sample {
       return 0;
     }
   };
-  const children = fs.readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").split(" ").filter(Boolean);
+  const children = childrenOf(pid);
   return {
     megabytes: megabytes(pid),
     handles: fs.readdirSync(`/proc/${pid}/fd`).length,
-    child_megabytes: children.reduce((sum, child) => sum + megabytes(Number(child)), 0),
+    child_megabytes: children.reduce((sum, child) => sum + megabytes(child), 0),
   };
 }
 

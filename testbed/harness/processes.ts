@@ -95,6 +95,10 @@ export function residentBytes(pid: number | undefined, field: "VmRSS" | "VmHWM" 
   return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(status)?.[1]) * 1024;
 }
 
+export function childrenOf(pid: number | undefined): number[] {
+  return fs.readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").split(" ").filter(Boolean).map(Number);
+}
+
 /** For a server that must come back on the same port. */
 export async function freePort(): Promise<number> {
   const server = net.createServer();

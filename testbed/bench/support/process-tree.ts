@@ -1,10 +1,9 @@
-import fs from "node:fs";
-import { residentBytes } from "../../harness/processes.js";
+import { childrenOf, residentBytes } from "../../harness/processes.js";
 
 function treeBytes(pid: number): number {
   try {
-    const children = fs.readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").split(" ").filter(Boolean);
-    return children.reduce((sum, child) => sum + treeBytes(Number(child)), residentBytes(pid) || 0);
+    const children = childrenOf(pid);
+    return children.reduce((sum, child) => sum + treeBytes(child), residentBytes(pid) || 0);
   } catch {
     return 0;
   }
