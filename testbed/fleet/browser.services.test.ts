@@ -39,6 +39,7 @@ test("an admin registers a spoke, sees its data arrive, finds a gap on the map a
 
   /** Each page must fit a phone. SCREENSHOTS names a folder to keep pictures in. */
   async function look(name) {
+    await page.waitForLoadState();
     for (const [width, colorScheme] of [
       [390, "dark"],
       [1280, "dark"],
@@ -56,6 +57,8 @@ test("an admin registers a spoke, sees its data arrive, finds a gap on the map a
   }
 
   await page.goto(hub.url);
+  // Autofocus comes with the first paint, which on a busy machine is later than the load event.
+  await page.locator("[name=token]:focus").waitFor();
   await page.keyboard.type(hub.adminToken);
   await page.keyboard.press("Enter");
   await page.getByText("No spokes yet").waitFor();
@@ -110,10 +113,15 @@ test("an admin registers a spoke, sees its data arrive, finds a gap on the map a
   await look("coverage");
   await page.locator("a.slot.missing").first().click();
   await page.getByText(/Gaps in engine.coolant/).waitFor();
-  expect(await page.getByRole("cell", { name: /late\.parquet/ }).count()).toBeGreaterThan(0);
+  await page
+    .getByRole("cell", { name: /late\.parquet/ })
+    .first()
+    .waitFor();
   await look("gaps");
 
   await page.getByRole("link", { name: "Query" }).click();
+  // The editor shows before the script that listens for its shortcut has run.
+  await page.waitForURL(/\/query/, { waitUntil: "load" });
   const sql =
     "SELECT time_bucket(INTERVAL 5 MINUTES, time) AS time, _spoke, avg(celsius) AS celsius\nFROM engine.coolant\nGROUP BY ALL ORDER BY ALL";
   await page.getByLabel("SQL").fill(sql);
