@@ -67,8 +67,12 @@ test.skipIf(process.getuid() !== 0)(
     const { dir } = await site.initHub();
     fs.chmodSync(site.root, 0o755);
     execFileSync("chown", ["-R", "65534:65534", dir]);
-    await hubwardJson(dir, ["spokes", "add", "ship"]);
-    await hubwardJson(dir, ["config", "set", "log.level", "warn"]);
+    // A checkout in a private folder, such as root's home, is closed to that owner.
+    const canRead = spawnSync("test", ["-r", import.meta.filename], { uid: 65534, gid: 65534 }).status === 0;
+    for (const command of ["spokes add ship", "config set log.level warn"]) {
+      const { code, stdout } = await hubward(dir, [...command.split(" "), "--json"]);
+      expect([code, JSON.parse(stdout).code]).toEqual(canRead ? [0, undefined] : [1, "no_permission"]);
+    }
     const owners = fs.readdirSync(dir, { recursive: true }).map((file) => fs.lstatSync(`${dir}/${file}`).uid);
     expect(new Set(owners)).toEqual(new Set([65534]));
   },
