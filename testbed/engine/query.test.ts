@@ -343,6 +343,18 @@ describe("limits", () => {
     await small.remove();
   });
 
+  test("a sort that outgrows memory spills to disk, as far as query.spill", async () => {
+    const sql = "SELECT count(n) FROM (SELECT lag(range) OVER (ORDER BY hash(range)) n FROM range(3000001))";
+    const outcomes = [];
+    for (const spill of ["1GB", "1MB"]) {
+      const small = await SqlHub.create({ HUBWARD_QUERY_MEMORY: "64MB", HUBWARD_QUERY_SPILL: spill });
+      const { data, code } = await small.query(sql);
+      outcomes.push(data ?? code);
+      await small.remove();
+    }
+    expect(outcomes).toEqual([[[3000000]], "out_of_memory"]);
+  });
+
   test("an engine that dies of an unknown instruction names the processor, and is replaced", async () => {
     const others = childrenOf(process.pid);
     const own = await SqlHub.create();

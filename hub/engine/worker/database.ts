@@ -18,14 +18,15 @@ async function open({ memory, spill, readable, scratch }: Limits): Promise<DuckD
   const instance = await DuckDBInstance.create(":memory:", {
     memory_limit: `${memory}B`,
     temp_directory: scratch,
-    max_temp_directory_size: `${spill}B`,
     autoinstall_known_extensions: "false",
     autoload_known_extensions: "false",
     allow_persistent_secrets: "false",
     enable_external_file_cache: "false",
   });
   const connection = await instance.connect();
+  // As an option above, the limit on spilling would be reported but not enforced.
   await connection.run(`
+    SET max_temp_directory_size = '${spill}B';
     SET GLOBAL TimeZone = 'UTC';
     SET allowed_directories = [${[...readable, scratch].map(literal)}];
     SET enable_external_access = false;
