@@ -2,6 +2,7 @@ import http from "node:http";
 import { expect, test } from "vitest";
 import { fleet } from "../courier/fixture.js";
 import { parquet } from "../engine/fixture.js";
+import { withClockOff } from "../harness/nodes.js";
 
 async function signIn(hub, token) {
   const send = (path, init) => fetch(`${hub.url}/console${path}`, { redirect: "manual", ...init });
@@ -42,6 +43,17 @@ test("a session is worth its token and no more, and a form needs its CSRF token"
   expect(await hub.call("GET", "/api/v1/sync-spokes/ship")).toMatchObject({ enabled: false });
   await admin.post("/sign-out");
   expect((await admin.get("")).status).toBe(303);
+});
+
+test("a session ends after console.session, whatever the browser does with its cookie", async () => {
+  let aheadMs = 0;
+  const { hub } = await fleet({ hub: { settings: { "console.session": "1h" }, system: withClockOff(() => aheadMs) } });
+  const { response, get } = await signIn(hub, hub.adminToken);
+  expect(response.headers.get("set-cookie")).toContain("Max-Age=3600;");
+  aheadMs = 50 * 60_000;
+  expect((await get("")).status).toBe(200);
+  aheadMs = 61 * 60_000;
+  expect((await get("")).status).toBe(303);
 });
 
 test("a token that is limited to one spoke sees no other", async () => {

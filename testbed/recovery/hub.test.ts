@@ -1,8 +1,10 @@
 import fs from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
+import { realSystem } from "../../src/system/system.js";
 import { ackFrom, exportTo, fleet, flip, importFrom } from "../courier/fixture.js";
 import { askHub, parquet } from "../engine/fixture.js";
+import { noise } from "../harness/fixture.js";
 import { eventually } from "../harness/processes.js";
 import { coverage, repair, snapshot } from "./fixture.js";
 
@@ -39,6 +41,20 @@ test("M7: the scrub finds a truncated file and a deleted one, and the spoke send
   expect(await total(hub)).toEqual([30, 435, true]);
   expect(await coverage(hub)).toMatchObject({ declared: 3, held: 3, missing: 0 });
   expect(await hub.status()).toMatchObject({ healthy: true });
+});
+
+test("the scrub rests after each file for as long as scrub.rate asks", async () => {
+  const rests = [];
+  const sleep = (ms, signal) => {
+    rests.push(ms);
+    return realSystem.clock.sleep(ms, signal);
+  };
+  const settings = { "scrub.every": "50ms", "scrub.rate": "1MiB" };
+  const { spoke } = await fleet({ hub: { settings, system: { clock: { ...realSystem.clock, sleep } } } });
+  // With the 64 KiB that opening a file counts for, this is an eighth of a second's allowance.
+  spoke.put("camera/a.bin", noise(64 << 10));
+  await spoke.sync();
+  await expect.poll(() => rests, { timeout: 60_000 }).toContain(125);
 });
 
 test("M7: the next ack asks for a damaged file, and one that the spoke no longer has is listed as lost", async () => {
