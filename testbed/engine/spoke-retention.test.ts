@@ -6,7 +6,7 @@ import { startHub, startSpoke } from "../harness/nodes.js";
 
 const day = 86_400_000;
 
-async function setUp() {
+async function setUp(settings = {}) {
   const site = testSite();
   const time = { passed: 0, jumped: 0 };
   const clock = {
@@ -15,9 +15,10 @@ async function setUp() {
     elapsed: () => performance.now() + time.passed,
   };
   const hub = await startHub(site);
-  const spoke = await startSpoke(site, hub, "ship", { system: { clock } });
+  const spoke = await startSpoke(site, hub, "ship", { settings, system: { clock } });
   const sweep = () => spoke.node.gather(new AbortController().signal);
   spoke.put("logs/2026/01/01/sent.txt", "sent");
+  spoke.put("plant/pumps/sent.parquet", "sent");
   spoke.put("logs/replaced.txt", "first");
   await spoke.sync();
   await sweep();
@@ -36,7 +37,20 @@ test("a spoke deletes only what has had a receipt for keep_synced", async () => 
   await sweep();
   expect(["logs/2026", "logs/unsent.txt", "logs/replaced.txt"].map(has)).toEqual([false, true, true]);
   expect(await spoke.call("POST", "/api/v1/verify")).toMatchObject({ ok: true });
-  expect(await spoke.status()).toMatchObject({ synced: 2, pending: 2, skipped: 0 });
+  expect(await spoke.status()).toMatchObject({ synced: 3, pending: 2, skipped: 0 });
+});
+
+test("what went by Arc's protocol, with no receipt, is deleted only with retention.without_receipt", async () => {
+  const { spoke, time, sweep, has } = await setUp({ "hub.protocol": "arc" });
+  const kept = [];
+  for (const without_receipt of [false, true]) {
+    await spoke.start({ "retention.without_receipt": without_receipt });
+    await sweep();
+    time.passed += 31 * day;
+    await sweep();
+    kept.push(has("plant/pumps/sent.parquet"));
+  }
+  expect(kept).toEqual([true, false]);
 });
 
 test("M5: a clock that jumps deletes nothing, while days that are spent switched off count", async () => {

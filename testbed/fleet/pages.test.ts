@@ -56,6 +56,13 @@ test("a session ends after console.session, whatever the browser does with its c
   expect((await get("")).status).toBe(303);
 });
 
+test("without the console, the API still answers", async () => {
+  const { hub } = await fleet({ hub: { settings: { "console.enabled": false } } });
+  const headers = { authorization: `Bearer ${hub.adminToken}` };
+  const statusOf = async (path) => (await fetch(hub.url + path, { headers })).status;
+  expect([await statusOf("/console/sign-in"), await statusOf("/api/v1/status")]).toEqual([404, 200]);
+});
+
 test("a token that is limited to one spoke sees no other", async () => {
   const { hub, spoke, addSpoke } = await fleet();
   for (const one of [spoke, await addSpoke("mill")]) {

@@ -3,8 +3,8 @@ import { expect, test } from "vitest";
 import { filesUnder } from "../courier/fixture.js";
 import { SqlHub } from "../engine/fixture.js";
 
-async function withHub(work) {
-  const hub = await SqlHub.create();
+async function withHub(work, env) {
+  const hub = await SqlHub.create(env);
   const load = async (table, options) =>
     (await hub.request("GET", `/iceberg/v1/namespaces/plant/tables/${table}`, undefined, options)).json();
   const add = async (n) => {
@@ -30,6 +30,16 @@ test("each compaction is one snapshot, and files outlive the snapshots that name
     expect((await load("pumps")).metadata.snapshots).toEqual(snapshots.slice(2));
     expect([...new Set(kinds())].map((kind) => kinds().filter((one) => one === kind).length)).toEqual([2, 2, 1]);
   }));
+
+test("with Iceberg off, there is no catalog and no metadata", () =>
+  withHub(
+    async ({ hub, add }) => {
+      for (const n of [1, 2]) await add(n);
+      expect((await hub.request("GET", "/iceberg/v1/config")).status).toBe(404);
+      expect(filesUnder(`${hub.dir}/tables`)).toEqual([expect.stringMatching(/\.parquet$/)]);
+    },
+    { HUBWARD_ICEBERG_ENABLED: "false" },
+  ));
 
 test("metadata that is gone, as after a restore, is written again", () =>
   withHub(async ({ hub, load, add }) => {

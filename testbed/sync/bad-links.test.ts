@@ -63,6 +63,18 @@ test("a cut upload resumes from the byte that the hub has, after both sides rest
   expect(link.up.bytes).toBeLessThan(8e6 + 20_000);
 });
 
+test("a partial upload is swept after receive.keep_partial, and is then sent from its start", async () => {
+  const fleet = await overLink({});
+  const { hub, spoke } = fleet;
+  spoke.put("video.bin", noise(4e6));
+  await cutAfter(2e6, fleet);
+  await hub.start({ "receive.keep_partial": "1s" });
+  await eventually("the sweep", async () => (await stagedBytes(hub)) === 0);
+  await hub.start({ "receive.keep_partial": "1d" });
+  expect(await spoke.sync()).toMatchObject({ sent: 1 });
+  expect(hashOnHub(hub, "video.bin")).toBe(sha256(noise(4e6)));
+});
+
 test("L1: a source replaced by other bytes of the same length after a cut is never mixed with the first", async () => {
   const fleet = await overLink({});
   const { hub, spoke } = fleet;
