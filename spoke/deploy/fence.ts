@@ -10,6 +10,7 @@ import { redact } from "../../src/pipeline/definition/plan.js";
 import type { SourceText } from "../../src/pipeline/definition/source-text.js";
 import { matcher } from "../../src/pipeline/files/list.js";
 import { stateFile } from "../../src/state/state.js";
+import { isWithin } from "../../src/system/disk.js";
 
 const names = z.array(z.string().min(1)).default([]);
 
@@ -18,7 +19,7 @@ export const deploySettings = {
     .strictObject({
       enabled: z.boolean().default(true),
       dirs: z.array(z.string().refine(path.isAbsolute, "must be an absolute path")).default([]),
-      hosts: names,
+      hosts: z.array(z.string().regex(/^[^/\s]+$/, "must be a host or host:port, not a URL")).default([]),
       secrets: names,
       env: names,
       allow: z.array(z.enum(["command", "script", "delete"])).default([]),
@@ -37,8 +38,6 @@ const harmless = new Set(
     " ",
   ),
 );
-
-const isWithin = (folder: string, target: string): boolean => path.relative(folder, target).split(path.sep)[0] !== "..";
 
 /** Follows the links in as much of a path as exists. */
 function realPath(target: string): string {
@@ -127,7 +126,10 @@ export class Fence {
   }
 
   #database(url: string): Trespass | undefined {
-    if (engineOf(url) === "sqlite") return this.#files(addressOf(url).database);
+    if (engineOf(url) === "sqlite") {
+      const file = addressOf(url).database;
+      return this.#files(file) ?? this.#files(realPath(path.resolve(this.node.dir, file)));
+    }
     // Drivers take other hosts, sockets and files from a URL's parameters.
     const extra = URL.canParse(url) && [...new URL(url).searchParams.keys()].find((key) => key !== "sslmode");
     return extra || url.includes("${") ? [`set ${extra || "an item"} in a database's URL`] : this.#host(url);

@@ -2,10 +2,8 @@ import fs from "node:fs";
 import path from "node:path";
 import { Fault } from "../../protocol/fault.js";
 import type { BaseNode } from "../node/module.js";
-import { unlessAbsent } from "../system/disk.js";
+import { isWithin, unlessAbsent } from "../system/disk.js";
 import { usualMountPoints } from "./defaults.js";
-
-const isWithin = (folder: string, target: string): boolean => path.relative(folder, target).split(path.sep)[0] !== "..";
 
 /** The real path of the longest part that exists, and of the whole. */
 async function resolve(target: string): Promise<{ existing: string; real: string }> {
@@ -64,8 +62,9 @@ export class AllowedPaths {
     }
     for (const dir of this.dirs) if (isWithin((await resolve(dir)).real, found.real)) return found;
     const message = `${shown} is outside bundles.allowed_dirs (${this.dirs.join(", ") || "none"}).`;
-    const remedy =
-      "Mount the drive there, or run `hubward config set bundles.allowed_dirs DIR,DIR` and restart the daemon.";
+    // The directory is named, since a relay's is not the one that its user gave.
+    const command = `hubward --dir ${this.node.dir} config set bundles.allowed_dirs DIR,DIR`;
+    const remedy = `Mount the drive there, or run \`${command}\` and restart the daemon.`;
     throw new Fault("usage", "path_not_allowed", message, remedy);
   }
 }

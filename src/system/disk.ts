@@ -121,3 +121,7 @@ export function unlessAbsent<T>(work: Promise<T>): Promise<T | undefined> {
     throw error;
   });
 }
+
+/** Whether `target` is `folder` or lies below it. Links are not followed. */
+export const isWithin = (folder: string, target: string): boolean =>
+  path.relative(folder, target).split(path.sep)[0] !== "..";

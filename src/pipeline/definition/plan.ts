@@ -22,6 +22,8 @@ export interface Plan {
   triggers: Record<string, unknown>;
   steps: PlanStep[];
   usesInterval: boolean;
+  /** It was deployed to the node. */
+  isGuest?: boolean;
   /** Values from secrets and the environment, each with the reference to show in its place. */
   hidden: [value: string, reference: string][];
 }

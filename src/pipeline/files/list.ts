@@ -2,7 +2,8 @@ import { createHash } from "node:crypto";
 import fs from "node:fs";
 import path from "node:path";
 import picomatch from "picomatch";
-import { unlessAbsent } from "../../system/disk.js";
+import { Fault } from "../../../protocol/fault.js";
+import { isWithin, unlessAbsent } from "../../system/disk.js";
 
 export interface Listed {
   path: string;
@@ -12,6 +13,8 @@ export interface Listed {
   mtimeMs: number;
   /** Changes whenever the file does. */
   stamp: string;
+  /** It is a link to a file that is not below the glob's fixed folders. */
+  leadsOut?: boolean;
 }
 
 const rotation = /[.-]\d[\d_-]*(\.gz)?$/;
@@ -52,12 +55,21 @@ export async function listFiles(glob: string, dir: string, rotated = false): Pro
         const stat = await unlessAbsent(fs.promises.stat(file));
         if (!stat?.isFile()) continue;
         const { size, mtimeMs } = stat;
-        found.push({ path: file, relative: path.relative(base, file), size, mtimeMs, stamp: stampOf(stat) });
+        const target = entry.isSymbolicLink() ? await unlessAbsent(fs.promises.realpath(file)) : undefined;
+        const leadsOut = target !== undefined && !isWithin(await fs.promises.realpath(base), target);
+        found.push({ path: file, relative: path.relative(base, file), size, mtimeMs, stamp: stampOf(stat), leadsOut });
       }
     }
   }
   await walk(base, 1);
   return found.sort((a, b) => a.mtimeMs - b.mtimeMs || (a.path < b.path ? -1 : 1));
+}
+
+/** The device allows a deployed pipeline a folder, and a link in it could lead anywhere. */
+export function linkFault(file: Listed, run: { isGuest?: boolean }): Fault | undefined {
+  if (!run.isGuest || !file.leadsOut) return undefined;
+  const message = "It is a link out of its folder, which a deployed pipeline may not follow.";
+  return new Fault("forbidden", "not_allowed", message, "Name the file by its real path.");
 }
 
 export const stampOf = ({ size, mtimeMs, ctimeMs }: fs.Stats): string => `${size}:${mtimeMs}:${ctimeMs}`;

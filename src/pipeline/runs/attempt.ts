@@ -101,6 +101,7 @@ export class Attempt {
       trigger,
       interval,
       usesInterval: plan.usesInterval,
+      isGuest: plan.isGuest,
       preview: false,
       reprocess,
       reset,

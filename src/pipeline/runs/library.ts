@@ -134,9 +134,10 @@ export class Library {
   async plan(given: string, inputs: RunInputs, byHand: boolean): Promise<Plan> {
     const { name, good, problems } = await this.entry(given, byHand);
     if (!good || (byHand && problems.length > 0)) throw badPipeline(problems);
-    const { plan, source } = await this.#compile(name, good.text, this.#isGuest(name), inputs);
+    const isGuest = this.#isGuest(name);
+    const { plan, source } = await this.#compile(name, good.text, isGuest, inputs);
     if (!plan) throw badPipeline(source.problems);
-    return plan;
+    return { ...plan, isGuest };
   }
 
   /** Finds every mistake in a definition, and stores nothing. `trusted` skips the checks that need a child process. */

@@ -206,6 +206,7 @@ export async function preview(
     protocol,
     trigger: "manual",
     interval,
+    isGuest: plan.isGuest,
     preview: true,
   };
   const timeout = AbortSignal.timeout(previewTimeoutMs);

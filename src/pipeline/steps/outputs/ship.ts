@@ -7,7 +7,7 @@ import { isAbsent } from "../../../system/disk.js";
 import { readBlocks } from "../../../system/hash-file.js";
 import { batchOfRows } from "../../../table/batch.js";
 import type { Type, Value } from "../../../table/types.js";
-import { digestOfListing, hasSettled, type Listed, listFiles, stampOf } from "../../files/list.js";
+import { digestOfListing, hasSettled, type Listed, linkFault, listFiles, stampOf } from "../../files/list.js";
 import type { Step, StepContext } from "../../step.js";
 import type { ShipOptions } from "../outputs.js";
 
@@ -56,7 +56,9 @@ class Shipper implements Step {
     const problems: string[] = [];
     for (const file of files.filter((other) => !own.some((folder) => other.path.startsWith(folder)))) {
       const known = state.get<Shipped>(prefix + file.relative)?.stamp === file.stamp;
-      if (known) this.#safe.push(file);
+      const barred = linkFault(file, run);
+      if (barred) problems.push(`${file.path}: ${barred.message}`);
+      else if (known) this.#safe.push(file);
       else if (!hasSettled(file, system.clock.now(), options.settle)) {
         isComplete = false;
         context.log("info", `${file.path} waits until it has settled.`);

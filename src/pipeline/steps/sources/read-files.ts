@@ -9,7 +9,16 @@ import { TrackedState } from "../../engine/step-state.js";
 import { Content } from "../../files/content.js";
 import { type Cursor, Cursors } from "../../files/cursors.js";
 import { formatOf } from "../../files/format-of.js";
-import { digestOfListing, hasSettled, type Listed, listFiles, liveName, matcher, stampOf } from "../../files/list.js";
+import {
+  digestOfListing,
+  hasSettled,
+  type Listed,
+  linkFault,
+  listFiles,
+  liveName,
+  matcher,
+  stampOf,
+} from "../../files/list.js";
 import type { Step, StepContext } from "../../step.js";
 import type { ReadFilesOptions } from "../sources.js";
 import { Intake, inInterval } from "./intake.js";
@@ -59,7 +68,7 @@ class FileReader implements Step {
       if (cursors.finished(file) && !restart) continue;
       if (before?.stamp === stamp && run.trigger !== "manual") bad[file.path] = before;
       else {
-        const fault = await this.#pump(this.#batches(file, cursors, restart));
+        const fault = linkFault(file, run) ?? (await this.#pump(this.#batches(file, cursors, restart)));
         if (fault && run.trigger !== "manual" && !this.#settled(file)) this.#waiting.add(file.path);
         else if (fault) {
           const message = `${file.path}: ${fault.message}`;
