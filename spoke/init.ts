@@ -97,7 +97,8 @@ function occupantOf(dir: string, { spoke, hub }: Invitation, keepData: boolean):
   if (keepData && home?.protocol === "hubward") return "another";
   const message = `${dir} is already another node, and this code is for spoke ${spoke} of hub ${hub}.`;
   const keeping = home?.protocol === "hubward" ? " To give this spoke the new identity, add --keep-data." : "";
-  throw new Fault("usage", "already_initialized", message, `Name another directory with --dir.${keeping}`);
+  const relaying = settings ? "" : " For this hub to relay, it needs a code from `spokes add --relay`.";
+  throw new Fault("usage", "already_initialized", message, `Name another directory with --dir.${keeping}${relaying}`);
 }
 
 /** Makes a spoke of an Arc hub, which has no join codes. Its secret and token come from the environment. */

@@ -81,7 +81,11 @@ async function deploy(cli: Cli, file: string | undefined, options: Options): Pro
   const name = file && path.basename(file).replace(/\.ya?ml$/i, "");
   const query = name ? `?${new URLSearchParams({ name })}` : "";
   if (options.history) return showHistory(cli, query);
-  if (options.status || file === undefined) return showStatus(cli, query);
+  if (options.status || (file === undefined && Object.keys(options).length === 0)) return showStatus(cli, query);
+  if (file === undefined) {
+    const remedy = "Name its file, as in `hubward deploy pumps.yaml --all`, or its name with --rollback or --remove.";
+    throw new Fault("usage", "bad_usage", "No pipeline is named.", remedy);
+  }
   if (!options.to === !options.all) {
     throw new Fault(
       "usage",

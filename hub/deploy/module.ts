@@ -21,7 +21,7 @@ const request = z
     name: deployName,
     text: z
       .string()
-      .min(1)
+      .min(1, "the file is empty")
       .max(256 * 1024)
       .optional(),
     /** Deploys the text and parameters of an earlier version again. */
@@ -34,7 +34,7 @@ const request = z
     dry_run: z.boolean().default(false),
   })
   .refine(
-    ({ text, version, remove }) => [text, version, remove].filter(Boolean).length === 1,
+    ({ text, version, remove }) => [text, version, remove].filter((one) => one !== undefined).length === 1,
     "needs one of text, version and remove",
   );
 

@@ -153,7 +153,12 @@ export function actionOn<Args extends unknown[]>(role: RoleName, run: Action<Arg
 export function collectPairs(text: string, pairs: Record<string, string> = {}): Record<string, string> {
   const at = text.indexOf("=");
   if (at < 1) throw new Fault("usage", "bad_usage", `${text} is not KEY=VALUE.`, "Write it like region=north.");
-  return { ...pairs, [text.slice(0, at)]: text.slice(at + 1) };
+  const [key, value] = [text.slice(0, at), text.slice(at + 1)];
+  if (Object.hasOwn(pairs, key) && pairs[key] !== value) {
+    const message = `${key} is given twice, as ${pairs[key]} and as ${value}.`;
+    throw new Fault("usage", "bad_usage", message, "Give it one value, or run the command once for each.");
+  }
+  return { ...pairs, [key]: value };
 }
 
 /** Commander parser for a whole number. */

@@ -55,7 +55,9 @@ function fromText(schema: z.ZodType, text: string): unknown {
   const document = YAML.parseDocument(text);
   const structured: unknown = document.errors.length > 0 ? text : document.toJS();
   const list = text === "" ? [] : text.split(",").map((item) => item.trim());
-  return [text, structured, list].find((reading) => schema.safeParse(reading).success) ?? structured ?? text;
+  // Where none fits, the error should be about the reading that was meant.
+  const meant = schema.safeParse([]).success && !Array.isArray(structured) ? list : (structured ?? text);
+  return [text, structured, list].find((reading) => schema.safeParse(reading).success) ?? meant;
 }
 
 function refuseSecrets(dir: string, tree: unknown, prefix = ""): void {
