@@ -7,6 +7,8 @@ import type { SpokeNode } from "../node.js";
 import { deploySettings, Fence } from "./fence.js";
 import { Orders } from "./orders.js";
 
+const reviewEveryMs = 600_000;
+
 /** Pipelines and sync rules from the hub, and its requests for artifacts. */
 export const deployed: Module<SpokeNode, typeof deploySettings> = {
   name: "deploy",
@@ -23,18 +25,26 @@ export const deployed: Module<SpokeNode, typeof deploySettings> = {
     });
     if (deploy.enabled) notices.on(deployTopics.fetch, fetchNotice, ({ paths }) => node.outbox.hurry(paths));
 
-    const retry = (): Promise<void> =>
-      orders.retry().catch((err: unknown) => node.log.warn({ err }, "cannot retry a deploy"));
+    const reconsider = (retry: boolean): Promise<void> =>
+      (retry ? orders.retry() : Promise.resolve())
+        .then(() => orders.review())
+        .catch((err: unknown) => node.log.warn({ err }, "cannot reconsider a deploy"));
     return {
-      run: retry,
-      // A spoke that runs no daemon gets its turn here.
-      flush: async () => (node.url ? undefined : retry()),
+      async run(signal) {
+        for (let isFirst = true; !signal.aborted; isFirst = false) {
+          await reconsider(isFirst);
+          await node.system.clock.sleep(reviewEveryMs, signal);
+        }
+      },
+      // A spoke that runs no daemon gets its retries here.
+      flush: () => reconsider(!node.url),
       async status() {
-        const rows = orders.all.flatMap(({ last, running, error }) =>
-          running || error
-            ? { name: last.name, version: running?.version, refused_version: error ? last.version : undefined, error }
-            : [],
-        );
+        const rows = orders.all.flatMap(({ last, running, stopped, error = stopped }) => {
+          const version = stopped === undefined ? running?.version : undefined;
+          return running || error
+            ? { name: last.name, version, refused_version: error ? last.version : undefined, error }
+            : [];
+        });
         const lines = rows.map(({ name, version, refused_version, error }) => {
           const refusal = error ? `; version ${refused_version} was refused: ${error}` : "";
           return printable(`deployed ${name}: ${version ? `version ${version}` : "none"} in force${refusal}`);

@@ -16,9 +16,12 @@ const standing = z.object({
   last: order,
   error: z.string().optional(),
   running: order.extend({ text: z.string(), digest: z.string() }).optional(),
+  /** Why the version in force cannot run for now, as after a change to the device's settings. */
+  stopped: z.string().optional(),
 });
 type Standing = z.infer<typeof standing>;
 
+const longestError = 2000;
 const standingFact = new Fact("deployed", z.array(standing));
 
 /** Takes the hub's orders. Each is applied whole, with its ledger entry, or leaves the last good version running. */
@@ -44,19 +47,39 @@ export class Orders {
   take(given: Order): Promise<void> {
     return this.#mutex.run(async () => {
       const before = this.all.find(({ last }) => last.name === given.name);
-      if (!before || given.serial > before.last.serial) return this.#record(given, await this.#judge(given, before));
-      if (given.serial < before.last.serial) await this.#record(given, before, "outdated");
+      if (!before || given.serial > before.last.serial) await this.#apply(await this.#judge(given, before));
+      else if (given.serial < before.last.serial) await this.#record(given, before, "outdated");
     });
   }
 
   /** Tries refused orders again, since the device's settings or secrets may have changed. */
   retry(): Promise<void> {
+    return this.#mutex.run(() => this.#retry());
+  }
+
+  /** Tells the hub of each version in force that can no longer run, or can again. */
+  review(): Promise<void> {
     return this.#mutex.run(async () => {
-      for (const before of this.all.filter(({ error }) => error !== undefined)) {
-        const after = await this.#judge(before.last, before);
-        if (after.error === undefined) await this.#record(before.last, after);
+      for (const before of this.all) {
+        const stopped = before.running && (await this.#whyStopped(before.running));
+        if (stopped !== before.stopped) await this.#record(before.last, { ...before, stopped });
       }
     });
+  }
+
+  async #retry(naming = ""): Promise<void> {
+    for (const { name } of this.all.map(({ last }) => last)) {
+      const before = this.all.find(({ last }) => last.name === name);
+      if (before?.error === undefined || !before.last.text?.includes(naming)) continue;
+      const after = await this.#judge(before.last, before);
+      if (after.error === undefined) await this.#apply(after);
+    }
+  }
+
+  async #apply(after: Standing): Promise<void> {
+    await this.#record(after.last, after);
+    // Another may have been refused only because it runs after this one, which had not come yet.
+    if (after.error === undefined) await this.#retry(after.last.name);
   }
 
   async #judge(last: Order, before: Standing | undefined): Promise<Standing> {
@@ -67,17 +90,31 @@ export class Orders {
     } catch (error) {
       // A failure that may pass is no verdict, and the order comes again.
       if (!(error instanceof Fault) || error.retryable) throw error;
-      return { last, error: error.message.slice(0, 2000), running: before?.running };
+      return { ...before, last, error: error.message.slice(0, longestError) };
     }
   }
 
+  /** Why the device has no place for it, whatever it says. */
+  #objectionTo({ name, kind }: Order): string | undefined {
+    if (!this.enabled) return "The device takes no deploys: deploy.enabled is false.";
+    const isTaken = kind === "pipeline" && libraryOf(this.node).hasFile(name);
+    return isTaken ? `The device has a pipeline of its own called ${name}.` : undefined;
+  }
+
+  async #whyStopped(running: Order): Promise<string | undefined> {
+    const objection = this.#objectionTo(running);
+    if (objection || running.kind === "rules") return objection;
+    const { good, problems } = await libraryOf(this.node).entry(running.name);
+    return good ? undefined : badPipeline(problems).message.slice(0, longestError);
+  }
+
   /** Throws what is wrong with it. */
-  async #digestOf({ name, kind }: Order, text: string): Promise<string> {
-    const refusal = (message: string): Fault => new Fault("forbidden", "not_allowed", message, "");
-    if (!this.enabled) throw refusal("The device takes no deploys: deploy.enabled is false.");
+  async #digestOf(given: Order, text: string): Promise<string> {
+    const { name, kind } = given;
+    const objection = this.#objectionTo(given);
+    if (objection) throw new Fault("forbidden", "not_allowed", objection, "");
     if (kind === "rules") return sha256(JSON.stringify(parseRules(name, text)));
     const library = libraryOf(this.node);
-    if (library.hasFile(name)) throw refusal(`The device has a pipeline of its own called ${name}.`);
     await library.all();
     const { plan, problems } = await library.examine(name, text, false, true);
     if (!plan) throw badPipeline(problems);
@@ -86,9 +123,10 @@ export class Orders {
 
   async #record({ name, serial, version }: Order, after: Standing, given?: "outdated"): Promise<void> {
     const { db, ledger, outbox, system, log } = this.node;
-    const outcome = given ?? (after.error !== undefined ? "refused" : after.running ? "applied" : "removed");
-    const error = given ? undefined : after.error;
-    const running = after.running && { version: after.running.version, digest: after.running.digest };
+    const error = given ? undefined : (after.error ?? after.stopped);
+    const outcome = given ?? (error !== undefined ? "refused" : after.running ? "applied" : "removed");
+    const live = after.stopped === undefined ? after.running : undefined;
+    const running = live && { version: live.version, digest: live.digest };
     const all = [...this.all.filter(({ last }) => last.name !== name), after].sort((a, b) =>
       a.last.name < b.last.name ? -1 : 1,
     );

@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { ackFrom, exportTo, fleet, importFrom } from "../courier/fixture.js";
+import { ackFrom, exportTo, filesUnder, fleet, importFrom } from "../courier/fixture.js";
 import { askHub } from "../engine/fixture.js";
 import { hubward, hubwardJson } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
@@ -94,14 +94,63 @@ test("a spoke follows its labels, and takes a refused order once its owner allow
   expect(await state()).toBe("applied");
   await mill.start({ "deploy.dirs": [] });
   await expect(run(mill)).rejects.toMatchObject({ code: "bad_pipeline" });
+  expect(await state()).toBe("refused");
   await label(hub, "mill", { fleet: "" });
   expect(await state()).toBeUndefined();
+});
+
+test("the hub hears when a version in force stops running, and when it runs again", async () => {
+  const { hub, spoke, text } = await withSource();
+  await deploy(hub, { text });
+  await exchange(spoke);
+  const after = async (change) => {
+    await change();
+    await spoke.sync();
+    return (await rollouts(hub)).map(({ state, running, error }) => [state, running, error]);
+  };
+  const [own, applied] = [path.join(spoke.dir, "pipelines/pumps.yaml"), [["applied", 1, undefined]]];
+  const stoppedBy = (why) => [["refused", undefined, expect.stringContaining(why)]];
+  expect(await after(() => putFile(own, text))).toEqual(stoppedBy("of its own"));
+  expect(await after(() => fs.rmSync(own))).toEqual(applied);
+  expect(await after(() => spoke.start({ "deploy.enabled": false }))).toEqual(stoppedBy("deploy.enabled"));
+  expect(await after(() => spoke.start({ "deploy.enabled": true }))).toEqual(applied);
+});
+
+test("a pipeline is taken though the one that it runs after comes later", async () => {
+  const { hub, spoke, text } = await withSource();
+  await deploy(hub, { text });
+  await deploy(hub, { name: "later", text: "after: pumps\nsteps:\n  - read_table: plant.pumps\n  - write: a.b\n" });
+  await deploy(hub, { text, params: { limit: "80" } });
+  await spoke.sync();
+  expect((await spoke.status()).deployed).toEqual([
+    { name: "later", version: 1 },
+    { name: "pumps", version: 2 },
+  ]);
+});
+
+test("a deployed pipeline follows links within its folder, and none that leads out", async () => {
+  const { site, hub, spoke } = await withSource();
+  const logs = site.path("logs");
+  fs.symlinkSync(putFile(site.path("private.csv"), "value\n999\n", new Date(0)), `${logs}/out.csv`);
+  fs.symlinkSync(putFile(`${logs}/old/b.txt`, "value\n1\n", new Date(0)), `${logs}/in.csv`);
+  const glob = `${logs}/{in,out}.csv`;
+  await deploy(hub, { text: JSON.stringify({ steps: [{ read_files: glob }, { write: "plant.pumps" }] }) });
+  await deploy(hub, { name: "files", text: JSON.stringify({ steps: [{ ship: glob }] }) });
+  await spoke.sync();
+  for (const name of ["pumps", "files"]) {
+    const result = await spoke.call("POST", `/api/v1/pipelines/${name}/runs`, { wait: true });
+    expect(JSON.stringify(result)).toContain("out.csv: It is a link out of its folder");
+  }
+  await spoke.sync();
+  expect((await askHub(hub, "SELECT value FROM plant.pumps")).data).toEqual([[1]]);
+  expect(filesUnder(hub.data("ship")).flatMap((file) => /\w+\.csv$/.exec(file) ?? [])).toEqual(["in.csv"]);
 });
 
 test("the device's settings fence what a deployed pipeline touches", async () => {
   const { site, hub, spoke } = await withSource();
   const logs = site.path("logs");
   fs.symlinkSync(site.path("hub"), path.join(logs, "link"));
+  fs.symlinkSync(putFile(site.path("other.db"), ""), path.join(logs, "link.db"));
   await spoke.start({ "deploy.dirs": [logs, spoke.dir] });
   const reading = (step) => ({ steps: [step, { write: "a.b" }] });
   const mapping = (step) => ({ steps: [{ read_files: `${logs}/a.csv` }, { map: { step } }, { write: "a.b" }] });
@@ -116,6 +165,7 @@ test("the device's settings fence what a deployed pipeline touches", async () =>
     [reading({ read_http: `http://plc.invalid/?k=\${env.HOME}` }), "deploy.env"],
     [reading({ read_database: { url: "postgres://plc.invalid/db?host=other.invalid", table: "t" } }), "set host"],
     [reading({ read_database: { url: `sqlite:${spoke.dir}/state/hubward.db`, table: "t" } }), "own directory"],
+    [reading({ read_database: { url: `sqlite:${logs}/link.db`, table: "t" } }), "deploy.dirs"],
     [mapping({ read_files: `${logs}/\${item.value}` }), "an item"],
     [mapping({ command: ["id", `\${item.value}`] }), "run a command"],
     [{ steps: [{ read_system: {} }, { script: `${logs}/a.mjs` }, { write: "a.b" }] }, "run a script"],
@@ -144,6 +194,19 @@ test("the hub refuses a file with mistakes, an unknown parameter, and labels tha
   await expect(deploy(hub, overridden)).rejects.toMatchObject({ code: "bad_parameter" });
   await expect(deploy(hub, { text, labels: { fleet: "south" } })).rejects.toMatchObject({ code: "no_such_spoke" });
   await expect(deploy(hub, { text: "priorities:\n  - priority: low\n" })).rejects.toMatchObject({ code: "bad_rules" });
+  await expect(deploy(hub, { text: "" })).rejects.toThrow(/the file is empty\.?$/);
+});
+
+test("a command that could be misread is refused", async () => {
+  const { hub, spoke } = await fleet();
+  for (const [node, line, why] of [
+    [hub, "deploy --all --remove", "No pipeline is named"],
+    [hub, "deploy pumps --remove --to fleet=north --to fleet=south", "fleet is given twice"],
+    [spoke, "config set deploy.dirs logs", "must be an absolute path"],
+    [spoke, "config set deploy.hosts http://plc.invalid", "not a URL"],
+  ]) {
+    expect(await hubward(node.dir, line.split(" "))).toMatchObject({ code: 1, stderr: expect.stringContaining(why) });
+  }
 });
 
 test("deployed rules hold artifacts back, and `fetch` gets one of them", async () => {
