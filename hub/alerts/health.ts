@@ -1,6 +1,7 @@
 // The one definition of a spoke's health. The console shows it, and alerts report its changes.
 import { formatBytes, formatDuration, plural } from "../../src/text/format.js";
 import type { SpokeView } from "../registry/module.js";
+import { heartbeatMs } from "../relay/origins.js";
 import { backlogOf, type History } from "./history.js";
 import { type AlertSettings, type Kind, kinds, severities } from "./settings.js";
 
@@ -42,10 +43,10 @@ export function acknowledgementOf(spoke: SpokeView, { runs = [] }: History): Ack
 }
 
 /** The first label that matches wins. */
-export function silenceAllowed({ labels }: SpokeView, settings: AlertSettings): number {
+export function silenceAllowed({ labels, via }: SpokeView, settings: AlertSettings): number {
   const own = Object.entries(labels).map((pair) => pair.join("="));
   const rule = Object.entries(settings.silent_after_by_label).find(([label]) => own.includes(label));
-  return rule?.[1] ?? settings.silent_after;
+  return (rule?.[1] ?? settings.silent_after) + (via ? heartbeatMs : 0);
 }
 
 function counted(artifacts: number, entries: number): string {

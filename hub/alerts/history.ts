@@ -1,5 +1,5 @@
 // What a spoke's health needs of its past. One look at the hub's tables cannot tell that something grows or is stuck.
-import type { RunRecord } from "../../protocol/ledger.js";
+import type { Entry } from "../../protocol/ledger.js";
 import { type Ranges, subtract } from "../../protocol/ranges.js";
 import type { State } from "../../src/state/state.js";
 import { parseHoldings } from "../ledger/epochs.js";
@@ -51,13 +51,19 @@ async function* runsIn(db: HubDb, spoke: string, epoch: string, ranges: Ranges):
       const page = await db
         .selectFrom("entries")
         .select(["seq", "text"])
-        .where((row) => row.and({ spoke_id: spoke, epoch, kind: "run" }))
+        .where((row) => row.and({ spoke_id: spoke, epoch }))
+        .where("kind", "in", ["run", "deploy"])
         .where((row) => row.between("seq", from, last))
         .orderBy("seq")
         .limit(pageRows)
         .execute();
       for (const { seq, text } of page) {
-        const { id, pipeline, status, error = "", part_of }: RunRecord = JSON.parse(text).run;
+        const entry: Entry = JSON.parse(text);
+        // A pipeline that was taken off will have no good run to end its failure.
+        if (entry.kind === "deploy" && entry.outcome === "removed")
+          yield { pipeline: entry.name.slice(0, 128), epoch, seq };
+        if (entry.kind !== "run") continue;
+        const { id, pipeline, status, error = "", part_of } = entry.run;
         if (status === "cancelled" || part_of !== undefined) continue;
         const failure = status === "failed" ? { run: id.slice(0, 64), error: error.slice(0, 300) } : undefined;
         yield { pipeline: pipeline.slice(0, 128), epoch, seq, failure };

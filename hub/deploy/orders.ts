@@ -3,6 +3,7 @@ import { sql } from "kysely";
 import type { Order } from "../../protocol/deploy.js";
 import type { HubNode } from "../node.js";
 import type { Labels } from "../registry/registry.js";
+import { isRelay } from "../relay/origins.js";
 import { valuesFor, withDefaults } from "./definition.js";
 import type { DeployDb, DeployTables } from "./schema.js";
 import { deployDb } from "./schema.js";
@@ -35,7 +36,7 @@ export function targetsFor(all: Target[], labels: Labels): Map<string, Target> {
 export async function ordersFor(node: HubNode, spoke_id: string): Promise<Order[] | undefined> {
   const db = deployDb(node.db);
   const all = await listTargets(db);
-  if (all.length === 0) return undefined;
+  if (all.length === 0 || (await isRelay(node, spoke_id))) return undefined;
   const spoke = await db.selectFrom("spokes").select("labels").where("id", "=", spoke_id).executeTakeFirst();
   const targets = targetsFor(all, JSON.parse(spoke?.labels ?? "{}"));
   const own = db.selectFrom("orders").where("spoke_id", "=", spoke_id);

@@ -16,14 +16,11 @@ import { Mutex } from "../../src/system/mutex.js";
 import { parseHoldings } from "../ledger/epochs.js";
 import type { HubNode } from "../node.js";
 import type { HubTables } from "../schema.js";
-import { hubsBelow, isRelay } from "./origins.js";
+import { heartbeatMs, hubsBelow, isRelay } from "./origins.js";
 import { type ParcelPlan, planParcel } from "./parcel-plan.js";
 import { discardParcels, progressOf, saveProgress } from "./progress.js";
 import { type RelayDb, relayDb } from "./schema.js";
 import type { Upstream, UpstreamNode } from "./upstream.js";
-
-/** A spoke that is heard from and has nothing new is reported above this often. */
-const heartbeatMs = 3_600_000;
 
 const begunFact = new Fact("relay_begun", z.boolean());
 

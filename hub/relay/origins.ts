@@ -3,6 +3,9 @@ import type { BaseNode } from "../../src/node/module.js";
 import type { EpochName } from "../ledger/epochs.js";
 import { type RelayTables, relayDb } from "./schema.js";
 
+/** A spoke that is heard from and has nothing new is reported above this often. */
+export const heartbeatMs = 3_600_000;
+
 export function originOf({ db }: BaseNode, spoke: string): Promise<RelayTables["relayed"] | undefined> {
   return relayDb(db).selectFrom("relayed").selectAll().where("spoke_id", "=", spoke).executeTakeFirst();
 }

@@ -96,3 +96,16 @@ test("a conflict, a failed run and a fork", async () => {
   await hub.call("POST", "/api/v1/forks/ship/dismiss");
   await expectCalls("ship fork recovery");
 });
+
+test("a failed pipeline recovers when it is taken off the spoke", async () => {
+  const { hub, spoke, expectCalls } = await watched({}, { "deploy.allow": ["command"] });
+  const deploy = (body) => hub.call("POST", "/api/v1/deploys", { name: "p", labels: {}, ...body });
+  await deploy({ text: JSON.stringify({ retries: 0, steps: [{ command: ["false"] }, { write: "a.b" }] }) });
+  await spoke.sync();
+  await spoke.call("POST", "/api/v1/pipelines/p/runs", { wait: true });
+  await spoke.sync();
+  await expectCalls("ship failed_run failure");
+  await deploy({ remove: true });
+  for (const _ of ["the order", "the answer"]) await spoke.sync();
+  await expectCalls("ship failed_run recovery");
+});

@@ -188,3 +188,20 @@ test("a loop is refused, and no row doubles", async () => {
   await expect(syncUp(one)).rejects.toMatchObject({ code: "relay_loop" });
   for (const hub of [one, two]) expect(await totals(hub)).toEqual([["engine", 5, 5]]);
 });
+
+test("a relay takes no orders, and its spokes are not silent between its reports", async () => {
+  const site = testSite();
+  const shore = await startHub(site, { id: "shore", settings: { "alerts.silent_after": "1ms" } });
+  const ship = await relayUnder(site, shore, "ship");
+  const engine = await startSpoke(site, ship, "engine");
+  await shore.invite("crane");
+  const text = "priorities:\n  - { path: '**', priority: low }\n";
+  await shore.call("POST", "/api/v1/deploys", { name: "rules", labels: {}, text });
+  engine.put("a", "1");
+  await engine.sync();
+  for (const _ of ["an order", "its answer"]) await syncUp(ship);
+  const kinds = await shore.node.tables.selectFrom("entries").select("kind").where("spoke_id", "=", "ship").execute();
+  expect(new Set(kinds.map(({ kind }) => kind))).toEqual(new Set(["artifact"]));
+  const healthOf = async (id) => (await shore.call("GET", `/api/v1/fleet/${id}`)).health;
+  expect([await healthOf("crane"), await healthOf("engine")]).toEqual(["failing", "healthy"]);
+});
