@@ -119,15 +119,14 @@ async function authenticate(
 ): Promise<{ manifest: Manifest; secret?: string }> {
   const name = layouts[format].manifest;
   const manifest = signedManifest.read(signedManifest.peek(bytes, "it").key, bytes, "it");
-  const { publicKey, secrets } = await senderOf(node, format, manifest);
+  const { publicKey, secrets, hasRevoked } = await senderOf(node, format, manifest);
   if (publicKey !== null && publicKey !== manifest.key) {
     const remedy = "A join code serves one device. Check where the drive came from.";
     throw badBundle(name, `it is not signed with the key of spoke ${manifest.spoke_id}.`, remedy, "wrong_spoke_key");
   }
   const secret = secrets.find((one) => sameMac(manifest.mac, keyMac(one, manifest)));
-  if (publicKey === null && secret === undefined) {
-    const remedy =
-      "Join the spoke with its current code, and export again. Once that bundle is in, this one imports too.";
+  if ((publicKey === null || hasRevoked) && secret === undefined) {
+    const remedy = `Join the device with its current code. Then run \`hubward revert ${manifest.bundle_id}\` there, and export again.`;
     throw badBundle(name, `its MAC does not match the secret of spoke ${manifest.spoke_id}.`, remedy, "bad_mac");
   }
   return { manifest, secret };

@@ -22,6 +22,7 @@ const access = z.object({
   token: z.string(),
   outgoing: z.array(z.string()).default([]),
   former: z.array(z.string()).default([]),
+  revoked: z.boolean().default(false),
 });
 export type SpokeAccess = Pick<z.infer<typeof access>, "secret" | "token">;
 const formerSecretsKept = 4;
@@ -32,6 +33,8 @@ export interface Credentials {
   outgoingSecrets: string[];
   /** Rotated out, newest first. They still speak for a drive that left before the rotation, never for a request. */
   formerSecrets: string[];
+  /** A secret has been revoked, so a drive needs one of those above, and the spoke's key is not enough. */
+  hasRevoked: boolean;
   publicKey: string | null;
 }
 
@@ -150,7 +153,7 @@ export class Registry {
       : { former: revoke ? [] : [old.secret, ...old.former].slice(0, formerSecretsKept) };
     await this.#db
       .updateTable("spokes")
-      .set(this.#sealed({ ...granted, ...earlier }))
+      .set(this.#sealed({ ...granted, ...earlier, revoked: revoke || old.revoked }))
       .where("id", "=", id)
       .execute();
     return { ...granted, overlaps };
@@ -209,8 +212,8 @@ export class Registry {
       const remedy = `Run \`hubward spokes enable ${id}\` on the hub.`;
       throw new Fault("unauthenticated", "spoke_disabled", `Spoke ${id} is disabled.`, remedy);
     }
-    const { secret, outgoing, former } = this.#open(row.sealed_secret);
-    return { secret, outgoingSecrets: outgoing, formerSecrets: former, publicKey: row.public_key };
+    const { secret, outgoing, former, revoked } = this.#open(row.sealed_secret);
+    return { secret, outgoingSecrets: outgoing, formerSecrets: former, hasRevoked: revoked, publicKey: row.public_key };
   }
 
   /** Binds a spoke's key once. The caller has checked the secret, and the key's signature of the same message. */

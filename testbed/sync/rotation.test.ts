@@ -6,6 +6,7 @@ import { decodeJoinCode } from "../../protocol/join-code.js";
 import { joinHub } from "../../spoke/init.js";
 import { ackFrom, exportTo, fleet, importFrom } from "../courier/fixture.js";
 import { openSpoke } from "../harness/nodes.js";
+import { hubwardJson } from "../harness/processes.js";
 
 const ship = "/api/v1/sync-spokes/ship";
 const keys = "/api/v1/hub-keys";
@@ -103,6 +104,22 @@ test("a spoke whose key was retired by force is told so, and joins again", async
   await joinHub(spoke.dir, spoke.system, decodeJoinCode((await hub.call("POST", `${ship}/rotate`)).join));
   spoke.put("a", "1");
   expect(await (await spoke.start()).sync()).toMatchObject({ sent: 1 });
+});
+
+test("a revoked secret ends on drives too, and the device delivers again once it has the new one", async () => {
+  const { hub, spoke, drive } = await fleet();
+  await spoke.sync();
+  const { join } = await hub.call("POST", `${ship}/rotate`, { revoke: true });
+  spoke.put("a", "1");
+  await exportTo(spoke, drive("old"));
+  const { status, remedy } = await importFrom(hub, drive("old")).catch((fault) => fault);
+  expect(status).toBe(422);
+  await joinHub(spoke.dir, spoke.system, decodeJoinCode(join));
+  await spoke.start();
+  await hubwardJson(spoke.dir, /`hubward (.*)`/.exec(remedy)[1].split(" "));
+  await exportTo(spoke, drive("new"));
+  await importFrom(hub, drive("new"));
+  expect(await hub.call("GET", ship)).toMatchObject({ held: 1, missing: 0 });
 });
 
 test("a replaced device is refused, its history stays, and what never arrived is lost", async () => {
