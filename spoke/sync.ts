@@ -51,6 +51,8 @@ export async function syncNow(node: SpokeNode, report: Report, signal: AbortSign
   // With no link, all that was found must still reach the outbox before the failure is told.
   const outcomes = await Promise.allSettled([gathering, uplink.drain(gathering, signal)]);
   finished.abort();
+  // Only now, so that nothing is dropped which could be sent.
+  await node.storage.tidy();
   for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
 
   const rows = outbox.db.selectFrom("outbox");

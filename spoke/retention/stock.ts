@@ -51,11 +51,13 @@ export class SpokeStock implements Stock {
 
   async release(bytes: number): Promise<void> {
     const { outbox, settings } = this.node;
-    const policy = settings.storage.when_full;
+    const { when_full: policy, quota } = settings.storage;
     // An empty fingerprint is a file on its way into `data/`.
     const files = outbox.db.selectFrom("outbox").selectAll().where("fingerprint", "!=", "").limit(200);
     const unsent = files.where("state", "in", ["pending", "exported", "failed", "skipped"]);
     const queues = [
+      // What can never fit goes first, or all the rest would be dropped for it in vain.
+      policy !== "refuse" && quota !== undefined && unsent.where("size", ">", quota).orderBy("seq"),
       this.mayDeleteSynced && files.where(isKept).orderBy("seq"),
       policy === "drop_oldest" && unsent.orderBy("seq"),
       policy === "drop_lowest_priority" && unsent.orderBy("priority", "desc").orderBy("seq"),

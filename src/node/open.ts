@@ -56,7 +56,7 @@ export async function openNode<N extends Node>(role: Role<N>, dir: string, syste
     },
     process.stderr,
   );
-  const storage = await Storage.open(dir, settings.storage, system, log);
+  const storage = await Storage.open(dir, settings, system, log);
   const secrets = new Secrets(dir, system);
   const schemas = schemasOf(role);
   const db = await (role.openState?.({ dir, system, secrets, log }, schemas, settings) ?? openState(dir, schemas));

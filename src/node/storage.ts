@@ -37,6 +37,8 @@ export class Storage implements Service {
 
   private constructor(
     private readonly dir: string,
+    /** A hub's refusal is shown on its spokes, so it says whose room has run out. */
+    private readonly role: string,
     private readonly settings: NodeSettings["storage"],
     private readonly system: System,
     private readonly log: Logger,
@@ -49,8 +51,8 @@ export class Storage implements Service {
   }
 
   /** Call it before opening the state, which on a full disk needs the reserve. */
-  static async open(dir: string, settings: NodeSettings["storage"], system: System, log: Logger): Promise<Storage> {
-    const storage = new Storage(dir, settings, system, log);
+  static async open(dir: string, settings: NodeSettings, system: System, log: Logger): Promise<Storage> {
+    const storage = new Storage(dir, settings.role, settings.storage, system, log);
     await storage.#reserve.adjust();
     return storage;
   }
@@ -132,12 +134,12 @@ export class Storage implements Service {
     if (bytes === 0) return { bytes };
     const options = { details: { retry_after: 10 } };
     if (overDisk > 0) {
-      const message = `The disk is too full for new data: ${formatBytes(free)} is free, and storage.min_free keeps ${formatBytes(this.minFree)}.`;
+      const message = `The ${this.role}'s disk is too full for new data: ${formatBytes(free)} is free, and storage.min_free keeps ${formatBytes(this.minFree)}.`;
       const remedy = `Free ${formatBytes(overDisk)} on the filesystem of ${this.dir}. No restart is needed.`;
       return { bytes, fault: new Fault("unavailable", "disk_full", message, remedy, options) };
     }
     const more = stored > 0 ? `, and ${formatBytes(stored)} more does not fit` : "";
-    const message = `The quota is full: ${formatBytes(used)} of storage.quota's ${formatBytes(quota ?? 0)} is in use${more}.`;
+    const message = `The ${this.role}'s quota is full: ${formatBytes(used)} of storage.quota's ${formatBytes(quota ?? 0)} is in use${more}.`;
     const remedy = "Let a spoke deliver or a hub expire what it has, or raise storage.quota.";
     return { bytes, fault: new Fault("unavailable", "quota_full", message, remedy, options) };
   }

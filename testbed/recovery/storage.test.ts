@@ -47,6 +47,23 @@ test.for([
   expect(await spoke.status()).toMatchObject({ healthy: true });
 });
 
+test("M4: a file that can never fit is dropped alone", async () => {
+  const { spoke } = await withQuota("drop_oldest");
+  for (const name of names.slice(0, 3)) await write(spoke, name);
+  spoke.put("large", noise(6e6));
+  await spoke.node.gather(new AbortController().signal);
+  await spoke.node.storage.tidy();
+  expect(filesUnder(spoke.data())).toEqual(names.slice(0, 3));
+});
+
+test("M4: with no daemon, `sync` sends all that others put in data/, and then keeps to the quota", async () => {
+  const { hub, spoke } = await withQuota("drop_oldest");
+  for (const name of names.slice(0, 4)) spoke.put(name, noise(2e6));
+  await spoke.sync();
+  expect(filesUnder(spoke.data())).toHaveLength(2);
+  expect(await coverage(hub)).toMatchObject({ held: 4, lost: 0 });
+});
+
 test("a hub over its quota turns deliveries away as worth retrying", async () => {
   // The spoke waits as long as the hub asks before it gives up.
   const clock = {
