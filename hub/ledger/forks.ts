@@ -118,7 +118,8 @@ export async function countTwins(db: HubDb): Promise<void> {
       )
       .select(({ fn }) => fn.countAll<number>().as("twins"))
       .where("own.spoke_id", "=", key.spoke_id)
-      .where("own.seq", "<", seq)
+      // Writes that were buffered at the split become the same table file on both, but only afterwards.
+      .where((row) => row.or([row("own.seq", "<", seq), row("own.table_name", "is not", null)]))
       .executeTakeFirstOrThrow();
     await db
       .updateTable("forks")

@@ -125,13 +125,14 @@ test("a backlog that both copies deliver, each under its own ID, is flagged", as
   const { site, hub, spoke } = await fleet();
   spoke.put("shared", "0");
   await gather(spoke);
+  await spoke.node.api.app.request("/write?db=plant", { method: "POST", body: "buffered n=1i" }, { local: true });
   await spoke.stop();
   fs.cpSync(spoke.dir, site.path("clone"), { recursive: true, preserveTimestamps: true });
   await joinHub(site.path("clone"), realSystem, await hub.invite("boat"), true);
   await (await openSpoke(site, site.path("clone"))).sync();
   expect(await forks(hub)).toEqual([]);
   await (await spoke.start()).sync();
-  expect(await forks(hub)).toMatchObject([{ spoke_id: "boat", kind: "twin", twins: 1 }]);
+  expect(await forks(hub)).toMatchObject([{ spoke_id: "boat", kind: "twin", twins: 2 }]);
 });
 
 test("M8: after a rollback new data is no duplicate, and source rows read again are flagged", async () => {
