@@ -1,8 +1,12 @@
+import fs from "node:fs";
 import path from "node:path";
 import { sql } from "kysely";
-import { workFolder } from "../../src/node/open.js";
+import { dataFolder, workFolder } from "../../src/node/open.js";
+import { unlessAbsent } from "../../src/system/disk.js";
 import { fileProblem, readBlocks } from "../../src/system/hash-file.js";
+import { plural } from "../../src/text/format.js";
 import type { HubNode } from "../node.js";
+import type { HubDb } from "../schema.js";
 
 /**
  * Commits the files in the store that ledgers declare and the state does not know, as after the state alone was
@@ -41,4 +45,39 @@ export async function adoptFiles(node: HubNode, signal: AbortSignal): Promise<nu
     }
   }
   return adopted;
+}
+
+/** A sentence for each folder in `data/` with files that no ledger here declares, and that cannot be checked. */
+export async function nameStrays({ dir, tables, committer }: HubNode): Promise<string[]> {
+  const sentences: string[] = [];
+  for (const entry of await fs.promises.readdir(dataFolder(dir), { withFileTypes: true })) {
+    if (!entry.isDirectory()) continue;
+    const [spoke, folder] = [entry.name, path.join(dataFolder(dir), entry.name)];
+    const isStray = async (db: HubDb, file: string): Promise<boolean> => {
+      const row = db.selectFrom("artifacts").select("id").where("spoke_id", "=", spoke).where("path", "=", file);
+      return !(await row.executeTakeFirst());
+    };
+    let [count, example] = [0, ""];
+    for await (const file of filesBelow(folder)) {
+      const own = path.relative(folder, file);
+      // A commit may be under way, so a file that looks unknown is asked for again after it.
+      if (!(await isStray(tables, own)) || !(await committer.alone(spoke, (db) => isStray(db, own)))) continue;
+      count++;
+      example ||= own;
+    }
+    if (count === 0) continue;
+    sentences.push(
+      `Left ${plural(count, "file")} in data/${spoke}/ that no ledger here declares, such as ${example}. ` +
+        "Its spoke declares them at its next contact. If that device is gone, copy them into data/ on its successor.",
+    );
+  }
+  return sentences;
+}
+
+async function* filesBelow(folder: string): AsyncGenerator<string> {
+  for (const entry of (await unlessAbsent(fs.promises.readdir(folder, { withFileTypes: true }))) ?? []) {
+    const file = path.join(folder, entry.name);
+    if (entry.isDirectory()) yield* filesBelow(file);
+    else yield file;
+  }
 }

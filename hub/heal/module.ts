@@ -6,7 +6,7 @@ import type { Engine } from "../engine/engine.js";
 import { engineOf } from "../engine/engine.js";
 import { countTwins, dismissForks, forkAdvice, listForks } from "../ledger/forks.js";
 import type { HubNode } from "../node.js";
-import { adoptFiles } from "./adopt.js";
+import { adoptFiles, nameStrays } from "./adopt.js";
 import type { Kept } from "./files.js";
 import { keptAfter, keptBytes, keptKinds, problemOf } from "./files.js";
 import { keepScrubbing, scrub, scrubProgress, scrubSettings } from "./scrub.js";
@@ -69,9 +69,8 @@ export const healing: Module<HubNode, typeof scrubSettings> = {
       async repair(signal) {
         const sentences = await scrub(engine, signal);
         const adopted = await adoptFiles(node, signal);
-        return adopted > 0
-          ? [...sentences, `Took in ${plural(adopted, "file")} that the state did not know.`]
-          : sentences;
+        if (adopted > 0) sentences.push(`Took in ${plural(adopted, "file")} that the state did not know.`);
+        return [...sentences, ...(await nameStrays(node))];
       },
       async status() {
         return { fields: { scrubbed_at: isoTime((await scrubProgress(node))?.finished_at) ?? null }, lines: [] };

@@ -114,6 +114,7 @@ test("repair takes in the files that a restored state does not know", async () =
   spoke.put("gone", "1");
   await spoke.sync();
   await restore();
+  expect((await repair(hub)).repaired).toEqual([expect.stringMatching(/^Left 1 file in data.ship. .* such as gone/)]);
   fs.rmSync(spoke.data("gone"));
   await spoke.sync();
   expect(await coverage(hub)).toMatchObject({ held: 0, lost: 1 });
