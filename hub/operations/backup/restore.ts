@@ -87,18 +87,19 @@ export async function restore(
   await putVital({ location: path.relative(dir, stateFile(dir)), ...state });
   const stateCopy = objectFile(archive, state.sha256);
   for (const { size } of [state, ...dataFiles(stateCopy)]) progress.total += size;
+  const objects = new Map<string, string>();
   await eachAtOnce(dataFiles(stateCopy), async (file) => {
-    if (!(await put(file))) result.damaged.push(file.location);
+    if (await put(file)) return;
+    result.damaged.push(file.location);
+    objects.set(file.location, objectFile(archive, file.sha256));
   });
   const rotten = result.damaged.filter((location) => !neverSaved.includes(location));
   if (rotten.length > 0 && !options.partial) {
     const message = `The backup is damaged: it has no good copy of ${plural(rotten.length, "file")}: ${rotten.slice(0, 10).join(", ")}.`;
-    throw new Fault(
-      "integrity",
-      "damaged_backup",
-      message,
-      "Use another copy of the backup, or restore the rest with --partial.",
-    );
+    const copies = rotten.slice(0, 10).map((location) => objects.get(location));
+    const mending = `If the hub still has them, delete ${copies.join(" ")} and back up again.`;
+    const remedy = `Use another copy of the backup, or restore the rest with --partial. ${mending}`;
+    throw new Fault("integrity", "damaged_backup", message, remedy);
   }
   // The settings go last: they are what makes the directory a node.
   const isSettings = ({ location }: Stored): boolean => path.join(dir, location) === settingsFile(dir);
