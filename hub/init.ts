@@ -3,7 +3,7 @@ import { Secrets } from "../src/config/secrets.js";
 import { createNode } from "../src/node/init.js";
 import { closeNode, openNode } from "../src/node/open.js";
 import type { System } from "../src/system/system.js";
-import { masterKeyName } from "./keys.js";
+import { HubKeys, masterKeyName } from "./keys.js";
 import { hubRole } from "./role.js";
 
 export interface NewHub {
@@ -23,7 +23,8 @@ export async function initHub(
   const supplied = new Secrets(dir, system).find(masterKeyName);
   const secrets: Record<string, string> = supplied ? {} : { [masterKeyName]: system.random(32).toString("base64url") };
   await createNode(hubRole, dir, system, { id, url }, secrets);
-  const node = await openNode(hubRole, dir, system, true);
+  const open: typeof hubRole.open = (base, places) => HubKeys.found(base).then(() => hubRole.open(base, places));
+  const node = await openNode({ ...hubRole, open }, dir, system, true);
   try {
     const admin_token = await node.tokens.add("admin", "admin");
     const { signing } = await node.keys.newest();

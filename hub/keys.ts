@@ -1,22 +1,22 @@
-import fs from "node:fs";
-import path from "node:path";
 import nacl from "tweetnacl";
 import { z } from "zod";
 import { keyText, SigningKey } from "../protocol/crypto.js";
 import { Fault, parseOr } from "../protocol/fault.js";
 import { tagOf } from "../protocol/notices.js";
 import type { BaseNode } from "../src/node/module.js";
-import { workFolder } from "../src/node/open.js";
-import { writeDurably } from "../src/system/disk.js";
-import type { HubDb } from "./schema.js";
+import { isShared } from "../src/state/locks.js";
+import type { State } from "../src/state/state.js";
+import type { HubDb, HubTables } from "./schema.js";
 
 export const masterKeyName = "master_key";
 
-/** Going on would make new keys, which no spoke trusts. */
-function lostState(): Fault {
-  const remedy =
-    "Run `hubward restore` into a new directory, copy this one's data/ over that one's, and run `hubward verify --repair`.";
-  return new Fault("integrity", "lost_state", "The hub's state is empty, and it has had keys and spokes.", remedy);
+/** Going on with an empty state would make new keys, which no spoke trusts. */
+export async function requireKeys(db: State): Promise<void> {
+  if (await db.withTables<HubTables>().selectFrom("hub_keys").select("generation").executeTakeFirst()) return;
+  const remedy = isShared(db)
+    ? "Check state.url. A hub gets into a database by `hubward migrate`, run in the directory that has its state."
+    : "Run `hubward restore` into a new directory, copy this one's data/ over that one's, and run `hubward verify --repair`.";
+  throw new Fault("integrity", "lost_state", "The hub's state is empty: it has no keys.", remedy);
 }
 
 function wrongKey(problem: string): Fault {
@@ -74,15 +74,17 @@ export class HubKeys {
     this.vault = new Vault(node);
   }
 
-  /** Opens the keys, making them on first use. */
+  /** Makes the first keys, unless the state has some. Only `init hub` may do that. */
+  static async found(node: BaseNode): Promise<void> {
+    const keys = new HubKeys(node, node.db.withTables<HubTables>());
+    if ((await keys.all()).length === 0) await keys.#add(1);
+  }
+
   static async open(node: BaseNode, db: HubDb): Promise<HubKeys> {
     const keys = new HubKeys(node, db);
-    const mark = path.join(workFolder(node.dir), "has-keys");
-    if ((await keys.all()).length === 0) {
-      if (fs.existsSync(mark)) throw lostState();
-      await keys.#add(1);
-    }
-    if (!fs.existsSync(mark)) await writeDurably(node.system.disk, mark, "");
+    await requireKeys(node.db);
+    // A wrong master key shows here.
+    await keys.all();
     return keys;
   }
 

@@ -16,7 +16,7 @@ import { receiving } from "./receive/module.js";
 import { registration } from "./registry/module.js";
 import { Registry } from "./registry/registry.js";
 import { relaying } from "./relay/module.js";
-import { openHubState, placeSettings } from "./replicas/places.js";
+import { checkReplicaId, openHubState, placeSettings } from "./replicas/places.js";
 import { type HubTables, hubMigrations } from "./schema.js";
 import { openStore } from "./store/open.js";
 
@@ -42,6 +42,7 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
   async open(base, places) {
     const tables = base.db.withTables<HubTables>();
     const keys = await HubKeys.open(base, tables);
+    await checkReplicaId(base);
     const store = await openStore(base, places);
     const committer = new Committer(base, store);
 

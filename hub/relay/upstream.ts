@@ -9,7 +9,8 @@ import { loadRole, upstreamFolder } from "../../src/node/roles.js";
 /** The spoke through which this hub delivers to the hub above. */
 export type UpstreamNode = Node & { delivery: Delivery };
 
-export const hasUpstream = ({ dir }: BaseNode): boolean => fs.existsSync(settingsFile(upstreamFolder(dir)));
+export const hasUpstream = ({ dir }: Pick<BaseNode, "dir">): boolean =>
+  fs.existsSync(settingsFile(upstreamFolder(dir)));
 
 /** The hub's own settings must not reach its spoke, bar those about drives and the log. */
 function environmentFor(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {

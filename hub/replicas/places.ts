@@ -2,11 +2,12 @@ import fs from "node:fs";
 import { z } from "zod";
 import { Fault } from "../../protocol/fault.js";
 import type { Secrets } from "../../src/config/secrets.js";
-import { settingsFile } from "../../src/config/settings.js";
 import { size } from "../../src/config/units.js";
-import type { SettingsOf, StatePlace } from "../../src/node/module.js";
+import type { BaseNode, SettingsOf, StatePlace } from "../../src/node/module.js";
 import { httpUrl, storageLimits } from "../../src/node/settings.js";
+import { isShared } from "../../src/state/locks.js";
 import { type Migrated, openState, type State, stateFile } from "../../src/state/state.js";
+import { claimHubFact } from "./schema.js";
 
 const bucketUrl = z
   .string()
@@ -42,21 +43,15 @@ export type Places = SettingsOf<typeof placeSettings>;
 export const migratedFile = (dir: string): string => `${stateFile(dir)}.migrated`;
 
 export async function openSharedState(
-  dir: string,
   modules: Migrated[],
   { url, connections }: Places["state"] & { url: string },
   secrets: Secrets,
 ): Promise<State> {
-  const { password, searchParams } = new URL(url);
-  if ((password || searchParams.has("password")) && fs.readFileSync(settingsFile(dir), "utf8").includes(url)) {
-    const remedy = "Take it out of the URL, and give it as the secret state_password.";
-    throw new Fault("usage", "bad_config", `${settingsFile(dir)}: state.url holds a password.`, remedy);
-  }
   const { openPostgres } = await import("../../src/state/postgres.js");
   return openPostgres({ url, connections, password: secrets.find("state_password") }, modules);
 }
 
-/** Either mistake below would otherwise start an empty hub with new keys, which no spoke trusts. */
+/** Either mistake below would otherwise look like a lost state. */
 export function openHubState({ dir, secrets }: StatePlace, modules: Migrated[], { state }: Places): Promise<State> {
   const { url } = state;
   const isEmbedded = fs.existsSync(stateFile(dir));
@@ -67,5 +62,13 @@ export function openHubState({ dir, secrets }: StatePlace, modules: Migrated[], 
   if (!url && !isEmbedded && fs.existsSync(migratedFile(dir))) {
     throw new Fault("usage", "migrated", "The hub's state has moved to PostgreSQL.", "Set state.url again.");
   }
-  return url ? openSharedState(dir, modules, { ...state, url }, secrets) : openState(dir, modules);
+  return url ? openSharedState(modules, { ...state, url }, secrets) : openState(dir, modules);
+}
+
+/** A replica with another ID would refuse every spoke. */
+export async function checkReplicaId({ db, id }: BaseNode): Promise<void> {
+  const shared = isShared(db) ? await claimHubFact(db, "id", id) : id;
+  if (shared === id) return;
+  const message = `The state at state.url is that of hub ${shared}, and this is hub ${id}.`;
+  throw new Fault("usage", "wrong_hub", message, "Give every replica the same hubward.yaml.");
 }

@@ -12,9 +12,9 @@ export type ReplicaTables = LeaseTables & {
   staged_pieces: { spoke_id: string; upload: string; start: number; size: number; sha256: string; added_at: number };
   /**
    * `store`: where the files that this state lists are. `migrated_from`: the digest of the state that it was copied
-   * from. `scrub`: how far the scrub has come.
+   * from. `scrub`: how far the scrub has come. `id`: the hub's, which every replica must have.
    */
-  hub_facts: { name: "store" | "migrated_from" | "scrub"; value: string };
+  hub_facts: { name: "store" | "migrated_from" | "scrub" | "id"; value: string };
 };
 
 export const replicaTables = (db: State): Kysely<ReplicaTables> => db.withTables<ReplicaTables>();
@@ -62,4 +62,11 @@ export async function hubFact(db: State, name: FactName): Promise<string | undef
 export async function setHubFact(db: State, name: FactName, value: string): Promise<void> {
   const insert = replicaTables(db).insertInto("hub_facts").values({ name, value });
   await insert.onConflict((conflict) => conflict.column("name").doUpdateSet({ value })).execute();
+}
+
+/** Sets a fact unless it is set, and returns its value. */
+export async function claimHubFact(db: State, name: FactName, value: string): Promise<string | undefined> {
+  const insert = replicaTables(db).insertInto("hub_facts").values({ name, value });
+  await insert.onConflict((conflict) => conflict.doNothing()).execute();
+  return hubFact(db, name);
 }

@@ -4,10 +4,10 @@ import { Fault } from "../../protocol/fault.js";
 import { driver } from "../../src/ingest/driver.js";
 import type { BaseNode } from "../../src/node/module.js";
 import { isShared } from "../../src/state/locks.js";
-import { stateFolder } from "../../src/state/state.js";
+import { type State, stateFolder } from "../../src/state/state.js";
 import { writeDurably } from "../../src/system/disk.js";
 import type { Places } from "../replicas/places.js";
-import { hubFact, replicaTables } from "../replicas/schema.js";
+import { claimHubFact, hubFact, replicaTables } from "../replicas/schema.js";
 import type { HubTables } from "../schema.js";
 import { LocalStore } from "./local-store.js";
 import type { S3Store } from "./s3/store.js";
@@ -20,18 +20,22 @@ export async function folderName({ dir, system }: Pick<BaseNode, "dir" | "system
   return `directory ${fs.readFileSync(file, "utf8")}`;
 }
 
+export async function hasArtifacts(db: State): Promise<boolean> {
+  return !!(await db.withTables<HubTables>().selectFrom("artifacts").select("id").limit(1).executeTakeFirst());
+}
+
 /** A hub that looked for its files in the wrong place would take them all for lost, and put new ones there. */
 async function checkPlace(node: BaseNode, url: string | undefined): Promise<void> {
-  const db = replicaTables(node.db).withTables<HubTables>();
+  const { db } = node;
   const here = url ?? (isShared(db) ? await folderName(node) : undefined);
-  if (here && !(await db.selectFrom("artifacts").select("id").limit(1).executeTakeFirst())) {
-    const fact = db.insertInto("hub_facts").values({ name: "store", value: here });
-    await fact.onConflict((conflict) => conflict.doNothing()).execute();
-  }
-  const there = await hubFact(node.db, "store");
+  const isEmpty = !(await hasArtifacts(db));
+  // A mistyped place can be corrected while it has nothing, unless other replicas may be using it.
+  if (isEmpty && !isShared(db)) await replicaTables(db).deleteFrom("hub_facts").where("name", "=", "store").execute();
+  const there = await (here && isEmpty ? claimHubFact(db, "store", here) : hubFact(db, "store"));
   if (there === here) return;
+  const moving = isEmpty ? " It has none yet, so with every replica stopped, `hubward migrate` changes the place." : "";
   const [message, remedy] = there?.startsWith("s3:")
-    ? [`The hub's files are in ${there}.`, "Set storage.url to that."]
+    ? [`The hub's files are in ${there}.`, `Set storage.url to that.${moving}`]
     : url
       ? ["storage.url is set, and the hub's files are still in its directory.", "Run `hubward migrate` there."]
       : [

@@ -60,12 +60,26 @@ function fromText(schema: z.ZodType, text: string): unknown {
   return [text, structured, list].find((reading) => schema.safeParse(reading).success) ?? meant;
 }
 
+/** A database's URL with its password hidden. Any other value stays as it is. */
+function withoutPassword(value: unknown): unknown {
+  if (typeof value !== "string" || !/^postgres(ql)?:/i.test(value) || !URL.canParse(value)) return value;
+  const url = new URL(value);
+  if (!url.password && !url.searchParams.has("password")) return value;
+  url.searchParams.delete("password");
+  url.password = "***";
+  return url.href;
+}
+
 function refuseSecrets(dir: string, tree: unknown, prefix = ""): void {
   if (typeof tree !== "object" || tree === null) return;
   for (const [name, value] of Object.entries(tree)) {
     if (secretKey.test(name) && !/^\$\{secret\.\w+\}$/.test(String(value))) {
       const remedy = "Move it to secrets.yaml (mode 0600), a HUBWARD_SECRET_* variable or a systemd credential.";
       throw badSettings(dir, `${prefix}${name} is a secret, which this file must not hold`, remedy);
+    }
+    if (withoutPassword(value) !== value) {
+      const remedy = `Take it out of the URL, and give it as the secret ${prefix.replace(".", "_")}password.`;
+      throw badSettings(dir, `${prefix}${name} holds a password`, remedy);
     }
     refuseSecrets(dir, value, `${prefix}${name}.`);
   }
@@ -99,7 +113,7 @@ export function showSettings(dir: string, schema: z.ZodType, env: NodeJS.Process
     const hasDefault = leaf instanceof z.ZodPrefault || leaf instanceof z.ZodDefault;
     if (hasDefault && !document.hasIn(key.split("."))) document.setIn(key.split("."), leaf.def.defaultValue);
   }
-  return document.toJS();
+  return document.toJS({ reviver: (_, value) => withoutPassword(value) });
 }
 
 /** Changes one setting in the file, keeping its comments, and only if the result is valid. */

@@ -13,6 +13,7 @@ import {
   type PostgresPool,
   PostgresQueryCompiler,
   RawNode,
+  sql,
   type TransactionSettings,
 } from "kysely";
 import type pg from "pg";
@@ -132,6 +133,15 @@ function connectThrough(driver: PostgresDriver, adapter: PostgresAdapter): State
   });
 }
 
+/** In any other encoding, some name or path would one day fail to be stored. */
+async function requireUtf8(db: State, server: string): Promise<void> {
+  const { rows } = await sql<{ server_encoding: string }>`show server_encoding`.execute(db);
+  const encoding = rows[0]?.server_encoding;
+  if (encoding === "UTF8") return;
+  const remedy = "Make it with CREATE DATABASE … ENCODING 'UTF8' TEMPLATE template0.";
+  throw new Fault("usage", "bad_config", `The database at ${server} has the encoding ${encoding}.`, remedy);
+}
+
 export async function openPostgres({ url, password, connections }: PostgresPlace, modules: Migrated[]): Promise<State> {
   const library = (await driver("pg", import("pg"))).default;
   const address = new URL(url);
@@ -144,6 +154,7 @@ export async function openPostgres({ url, password, connections }: PostgresPlace
   adapter.locking = connectThrough(new PostgresDriver({ pool: forLocks }), adapter);
   const db = connectThrough(new WritersDriver({ pool }), adapter);
   try {
+    await requireUtf8(db, address.host);
     // Replicas that start together take turns.
     await db.transaction().execute((trx) => migrate(trx, modules, { name: `The state at ${address.host}` }));
     return db;

@@ -56,9 +56,9 @@ export function filesUnder(folder: string): string[] {
   return names.filter((name) => fs.lstatSync(path.join(folder, name)).isFile()).sort();
 }
 
-/** What is in the hub's `work/`, apart from the two files that live there. */
+/** What is in the hub's `work/`, apart from the reserve. */
 export function leftovers(hub: TestHub): string[] {
-  return filesUnder(path.join(hub.dir, "work")).filter((name) => name !== "has-keys" && name !== "reserve");
+  return filesUnder(path.join(hub.dir, "work")).filter((name) => name !== "reserve");
 }
 
 /** The paths whose content on the hub is not the given one. */

@@ -205,3 +205,16 @@ test("a relay takes no orders, and its spokes are not silent between its reports
   const healthOf = async (id) => (await shore.call("GET", `/api/v1/fleet/${id}`)).health;
   expect([await healthOf("crane"), await healthOf("engine")]).toEqual(["failing", "healthy"]);
 });
+
+test("a relay's state is not moved to PostgreSQL, and a password stays out of its settings", async () => {
+  const site = testSite();
+  const ship = await relayUnder(site, await startHub(site, { id: "shore" }), "ship");
+  await ship.stop();
+  const env = { HUBWARD_STATE_URL: "postgres://hubward:s3cret@db.invalid/hubward" };
+  expect((await hubward(ship.dir, ["migrate"], { env })).stderr).toContain("shared_relay");
+  const shown = await hubwardJson(ship.dir, ["config", "show"], { env });
+  expect(shown.state.url).toBe("postgres://hubward:***@db.invalid/hubward");
+  const set = await hubward(ship.dir, ["config", "set", "state.url", env.HUBWARD_STATE_URL]);
+  expect(set.stderr).toContain("the secret state_password");
+  expect(fs.readFileSync(path.join(ship.dir, "hubward.yaml"), "utf8")).not.toContain("s3cret");
+});

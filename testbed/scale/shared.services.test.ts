@@ -12,7 +12,7 @@ import { startPostgres } from "../services/postgres.js";
 import type { S3Server } from "../services/s3.js";
 import { startS3 } from "../services/s3.js";
 import { contract } from "./contract.js";
-import { putSeries, pyiceberg, startReplica } from "./fixture.js";
+import { copyOfHub, putSeries, pyiceberg, startReplica } from "./fixture.js";
 
 const servers = new Site();
 let postgres: PostgresServer;
@@ -84,6 +84,48 @@ test("a request that one replica took is a replay on another, and a conflict hol
   spoke.put("a", "other");
   expect((await spoke.sync()).conflicts).toHaveLength(1);
   expect((await hub.call("GET", "/api/v1/conflicts")).conflicts).toHaveLength(1);
+});
+
+test("a write that is sent to two replicas at once, under one key, is stored once", async () => {
+  const { hub, other } = await replicated();
+  const write = (to, n) => {
+    const headers = { authorization: `Bearer ${hub.adminToken}`, "idempotency-key": `k${n}` };
+    return fetch(`${to.url}/write?db=plant`, { method: "POST", headers, body: `pumps n=${n}i` });
+  };
+  const replies = await Promise.all([1, 2, 3, 4].flatMap((n) => [write(hub, n), write(other, n)]));
+  expect(replies.map(({ status }) => status)).toEqual(Array(8).fill(204));
+  for (const one of [hub, other]) await one.call("POST", "/api/v1/write/line-protocol/flush");
+  expect((await askHub(hub, "SELECT n FROM plant.pumps ORDER BY n")).data).toEqual([[1], [2], [3], [4]]);
+});
+
+test("a wrong database, hub ID or encoding is refused, and nothing is begun there", async () => {
+  const site = testSite();
+  const env = await place();
+  const hub = await startHub(site, { system: { env } });
+  const dir = copyOfHub(site, hub.dir, "replica");
+  await postgres.sql("CREATE DATABASE latin ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0");
+  const empty = { HUBWARD_STATE_URL: await postgres.database() };
+  for (const [command, change, code] of [
+    ["status", empty, "lost_state"],
+    ["migrate", empty, "lost_state"],
+    ["status", { HUBWARD_ID: "another" }, "wrong_hub"],
+    ["status", { HUBWARD_STATE_URL: postgres.url.replace(/postgres$/, "latin") }, "LATIN1"],
+  ]) {
+    expect((await hubward(dir, [command], { env: { ...env, ...change } })).stderr).toContain(code);
+  }
+});
+
+test("a mistyped bucket can be corrected while the hub holds nothing", async () => {
+  const site = testSite();
+  const wrong = { HUBWARD_STORAGE_URL: "s3://felet/hub" };
+  const embedded = await startHub(site, { id: "embedded", system: { env: { ...s3.environment(), ...wrong } } });
+  Object.assign(embedded.system.env, s3.environment());
+  const env = await place();
+  const shared = await startHub(site, { id: "shared", system: { env: { ...env, ...wrong } } });
+  Object.assign(shared.system.env, env);
+  await expect(shared.start()).rejects.toMatchObject({ remedy: expect.stringContaining("hubward migrate") });
+  await hubwardJson(shared.dir, ["migrate"], { env });
+  for (const hub of [embedded, shared]) expect((await fetch(`${(await hub.start()).url}/ready`)).status).toBe(200);
 });
 
 test("compaction runs once, and a replica that has lost its lease commits nothing", async () => {

@@ -12,10 +12,12 @@ import { openState, stateFile } from "../../../src/state/state.js";
 import { moveDurably } from "../../../src/system/disk.js";
 import type { System } from "../../../src/system/system.js";
 import type { CatalogTables } from "../../engine/catalog/schema.js";
+import { requireKeys } from "../../keys.js";
+import { hasUpstream } from "../../relay/upstream.js";
 import { hubRole } from "../../role.js";
 import type { HubTables } from "../../schema.js";
 import { LocalStore } from "../../store/local-store.js";
-import { folderName, openBucketStore } from "../../store/open.js";
+import { folderName, hasArtifacts, openBucketStore } from "../../store/open.js";
 import type { Places } from "../places.js";
 import { migratedFile, openSharedState } from "../places.js";
 import { hubFact, setHubFact } from "../schema.js";
@@ -39,6 +41,10 @@ export async function migrateHub(dir: string, system: System, report: Report): P
     const remedy = "Set state.url, storage.url or both first; see docs/scaling.md.";
     throw new Fault("usage", "nowhere_to_go", "The hub's settings name no other place.", remedy);
   }
+  if (state.url && hasUpstream({ dir })) {
+    const message = "This hub forwards to another, which a hub whose state is in PostgreSQL cannot do.";
+    throw new Fault("usage", "shared_relay", message, "Unset state.url. Its files alone can move.");
+  }
   const unlock = lockOut(dir);
   const place = { dir, system, secrets: new Secrets(dir, system), log: pino({ level: "silent" }) };
   const opened: State[] = [];
@@ -46,13 +52,16 @@ export async function migrateHub(dir: string, system: System, report: Report): P
     const schemas = schemasOf(hubRole);
     const embedded = fs.existsSync(stateFile(dir)) ? await openState(dir, schemas) : undefined;
     if (embedded) opened.push(embedded);
-    if (state.url) opened.push(await openSharedState(dir, schemas, { ...state, url: state.url }, place.secrets));
+    if (state.url) opened.push(await openSharedState(schemas, { ...state, url: state.url }, place.secrets));
     const [db, shared] = opened;
     if (!db) throw new Fault("usage", "migrated", "The hub's state is not in its directory.", "Set state.url again.");
 
+    await requireKeys(db);
+
     const result: Moved = {};
     const recorded = await hubFact(db, "store");
-    if (recorded !== undefined && recorded !== storage.url && recorded !== (await folderName(place))) {
+    const isElsewhere = recorded !== undefined && recorded !== storage.url && recorded !== (await folderName(place));
+    if (isElsewhere && (await hasArtifacts(db))) {
       throw new Fault(
         "usage",
         "wrong_storage",

@@ -1,6 +1,6 @@
 import { Fault } from "../../../protocol/fault.js";
-import { isShared } from "../../state/locks.js";
-import { inChunks } from "../../state/state.js";
+import { exclusively, isShared } from "../../state/locks.js";
+import { inChunks, type State } from "../../state/state.js";
 import type { IngestDb } from "../schema.js";
 import type { WriteKey } from "./segment.js";
 
@@ -17,7 +17,12 @@ export class Keys {
   async once(key: WriteKey, append: () => Promise<void>): Promise<void> {
     let stored = this.#inLog.get(key.id);
     if (!stored) {
-      stored = this.#store(key, append);
+      // A retry may reach another replica while the first try is under way.
+      const store = (): Promise<string> => this.#store(key, append);
+      stored = exclusively(this.db as unknown as State, `write ${key.id}`, store).catch((error: unknown) => {
+        this.#inLog.delete(key.id);
+        throw error;
+      });
       this.#inLog.set(key.id, stored);
     }
     if ((await stored) === key.digest) return;
