@@ -11,8 +11,9 @@ import { Slots } from "./query/slots.js";
 import type { QuerySettings } from "./settings.js";
 import { Workers } from "./worker/pool.js";
 
-/** The store's folder for merged files. */
-export const mergedFolder = "tables";
+/** A place in the store's folder for merged files. Iceberg's readers take a location as a URI, which would end at `#` or `?`. */
+export const mergedPath = (...names: string[]): string =>
+  ["tables", ...names].join("/").replace(/[#?]/g, encodeURIComponent);
 
 /** What the engine's modules share. */
 export interface Engine {

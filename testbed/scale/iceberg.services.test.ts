@@ -79,3 +79,12 @@ show(str(table.schema().find_type("u")), sorted(([str(value) for value in row.va
     expect((await pyiceberg(hub, script))[1]).toEqual(undo ? both[1] : [first]);
   }
 });
+
+test("pyiceberg reads a table whose name has marks that end a URI", async () => {
+  const { hub, spoke } = await fleet();
+  spoke.put("plant/pump#1?/a.parquet", await parquet("SELECT 7 AS n"));
+  await spoke.sync();
+  await compact(hub);
+  const script = 'show(*catalog.load_table(("plant", "pump#1?")).scan().to_arrow()["n"].to_pylist())';
+  expect(await pyiceberg(hub, script)).toEqual([7]);
+});

@@ -53,6 +53,18 @@ test("metadata that is gone, as after a restore, is written again", () =>
     ]);
   }));
 
+test("a manifest or its list that is gone is written again by the next compaction", () =>
+  withHub(async ({ hub, load, add }) => {
+    await add(1);
+    const folder = `${hub.dir}/tables/plant/pumps/_metadata`;
+    for (const pattern of [/-m0\.avro$/, /^snap-/]) {
+      const named = () => filesUnder(folder).filter((name) => pattern.test(name));
+      for (const name of named()) fs.rmSync(`${folder}/${name}`);
+      await hub.call("POST", "compact");
+      expect([named().length, (await load("pumps")).metadata.snapshots.length]).toEqual([1, 1]);
+    }
+  }));
+
 test("the catalog is read-only, and keeps to its tokens", () =>
   withHub(async ({ hub, load, add }) => {
     await add(1);

@@ -12,14 +12,14 @@ import type { StoredColumn } from "../catalog/stored.js";
 import { isCurrent, provenanceFields, storedColumns } from "../catalog/stored.js";
 import type { Table } from "../catalog/tables.js";
 import type { Engine } from "../engine.js";
-import { mergedFolder } from "../engine.js";
+import { mergedPath } from "../engine.js";
 import { splitOf } from "../upkeep/compact.js";
 import { selectInputs, withLayouts } from "../upkeep/merge.js";
 import { groupBy, monthOf } from "../upkeep/tiers.js";
 import type { DataFile, Manifest, Schema } from "./manifests.js";
 import { encodeList, encodeManifest } from "./manifests.js";
 import type { Snapshot } from "./snapshots.js";
-import { metadataOf, readMetadata, saveSnapshot, snapshotsOf } from "./snapshots.js";
+import { isIntact, metadataOf, saveSnapshot, snapshotsOf } from "./snapshots.js";
 
 const mostSnapshots = 100;
 const filesPerManifest = 2000;
@@ -36,7 +36,7 @@ class Publication {
     private readonly engine: Engine,
     private readonly table: Table,
   ) {
-    this.#folder = `${mergedFolder}/${table.database}/${table.name}`;
+    this.#folder = mergedPath(table.database, table.name);
   }
 
   async run(lease: Lease, keepMs: number): Promise<void> {
@@ -44,7 +44,7 @@ class Publication {
     const { id: table_id } = this.table;
     const stored = await snapshotsOf(db, table_id);
     const previous = stored.at(-1);
-    const usable = (await readMetadata(node, previous)) === undefined ? [] : stored;
+    const usable = previous && (await isIntact(node, previous)) ? stored : [];
     const now = node.system.clock.now();
     const next = await this.#next(previous, usable.length > 0);
     // A snapshot stays for `keepMs` after the next has taken its place.

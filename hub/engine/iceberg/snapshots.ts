@@ -1,3 +1,4 @@
+import fs from "node:fs";
 import { text } from "node:stream/consumers";
 import { sha256 } from "../../../protocol/crypto.js";
 import type { Migration } from "../../../src/state/state.js";
@@ -105,6 +106,17 @@ export async function readMetadata({ store }: HubNode, snapshot: Snapshot | unde
   if (!snapshot || store.uriOf(snapshot.metadata.location) !== snapshot.metadata.uri) return undefined;
   const bytes = await store.read(snapshot.metadata);
   return bytes && text(bytes);
+}
+
+/** Whether the store has all of a snapshot's metadata, any of which can be written again. */
+export async function isIntact(node: HubNode, snapshot: Snapshot): Promise<boolean> {
+  if ((await readMetadata(node, snapshot)) === undefined) return false;
+  for (const manifest of Object.values(snapshot.manifests)) {
+    const start = await node.store.read(manifest, { start: 0, end: 0 });
+    if (!start) return false;
+    await text(start);
+  }
+  return fs.existsSync(await node.store.localFile(snapshot.list));
 }
 
 /** Frees every file that a snapshot names. */

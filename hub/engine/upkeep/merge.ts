@@ -9,7 +9,7 @@ import { discard, discardOriginals } from "../catalog/removal.js";
 import { type CatalogDb, frozenTier } from "../catalog/schema.js";
 import { storedColumns } from "../catalog/stored.js";
 import { layoutsOf, Registrar, type Table } from "../catalog/tables.js";
-import { type Engine, mergedFolder } from "../engine.js";
+import { type Engine, mergedPath } from "../engine.js";
 import type { Candidate } from "./tiers.js";
 import type { MergeJob, MergeResult } from "./write-merged.js";
 
@@ -71,7 +71,7 @@ async function write(
   const { store, system } = node;
   const { spoke_id: spoke } = inputs[0] as Input;
   const name = `${system.random(12).toString("hex")}.parquet`;
-  const location = `${mergedFolder}/${table.database}/${table.name}/${spoke}/${name}`;
+  const location = mergedPath(table.database, table.name, spoke, name);
   const files = inputs.map(({ location, path: own, sha256, layout }) => {
     const artifact = own === null ? undefined : artifactName({ spoke_id: spoke, path: own });
     return { local: store.pathOf(location), spoke, artifact, sha256, layout, hidden: without?.map(artifactName) };
