@@ -17,12 +17,7 @@ export class Keys {
   async once(key: WriteKey, append: () => Promise<void>): Promise<void> {
     let stored = this.#inLog.get(key.id);
     if (!stored) {
-      // A retry may reach another replica while the first try is under way.
-      const store = (): Promise<string> => this.#store(key, append);
-      stored = exclusively(this.db as unknown as State, `write ${key.id}`, store).catch((error: unknown) => {
-        this.#inLog.delete(key.id);
-        throw error;
-      });
+      stored = this.#store(key, append);
       this.#inLog.set(key.id, stored);
     }
     if ((await stored) === key.digest) return;
@@ -54,7 +49,7 @@ export class Keys {
 
   async #store({ id, digest }: WriteKey, append: () => Promise<void>): Promise<string> {
     let appended = false;
-    try {
+    const unlessKnown = async (): Promise<string> => {
       const known = await this.db.selectFrom("ingest_keys").select("digest").where("id", "=", id).executeTakeFirst();
       if (known) return known.digest;
       await append();
@@ -66,6 +61,10 @@ export class Keys {
           .execute((trx) => this.save(trx, [{ id, digest }]))
           .catch(() => {});
       return digest;
+    };
+    try {
+      // It may even get there while this one is under way.
+      return await exclusively(this.db as unknown as State, `write ${id}`, unlessKnown);
     } finally {
       if (!appended) this.#inLog.delete(id);
     }
