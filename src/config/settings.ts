@@ -124,11 +124,12 @@ export async function changeSetting(
   key: string,
   text: string,
 ): Promise<unknown> {
-  refuseSecrets(dir, { [key.split(".").at(-1) ?? key]: text });
-  const leaf = leaves(schema).find(([name]) => name === key)?.[1];
+  const name = key.slice(key.lastIndexOf(".") + 1);
+  refuseSecrets(dir, { [name]: text }, key.slice(0, -name.length));
+  const leaf = leaves(schema).find(([other]) => other === key)?.[1];
   if (!leaf) {
     const { suggestion } = await import("../text/suggest.js");
-    const keys = leaves(schema).map(([name]) => name);
+    const keys = leaves(schema).map(([other]) => other);
     const remedy = `${suggestion(key, keys)}docs/settings.md lists them all.`;
     throw new Fault("usage", "bad_config", `There is no setting ${key}.`, remedy);
   }
