@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import fs from "node:fs";
 import { expect, test } from "vitest";
 import { findProgram } from "../services/programs.js";
 import { SqlHub } from "./fixture.js";
@@ -39,5 +40,22 @@ test("V5: pyarrow reads the Arrow and Parquet answers, with every digit", async 
     const output = execFileSync(python, ["-c", reader, format], { input: await hub.bytes(sql, format) });
     expect(JSON.parse(String(output))).toEqual(expected);
   }
+  await hub.remove();
+});
+
+test("V5: a decimal that is too wide for SQL is named as rounded, and compaction keeps its file", async () => {
+  const python = findProgram({ name: "python", conda: "pyarrow", onlyOwn: true });
+  const writer = `import sys, pyarrow, pyarrow.parquet
+pyarrow.parquet.write_table(pyarrow.table({"n": pyarrow.array([10**44 + 1], pyarrow.decimal256(50, 0))}), sys.stdout.buffer)`;
+  const bytes = execFileSync(python, ["-c", writer]);
+  const hub = await SqlHub.create();
+  await hub.deliver("ship", { "plant/sums/a.parquet": bytes, "plant/sums/b.parquet": "SELECT 0.5::DOUBLE AS n" });
+  await hub.call("POST", "compact");
+  const { row_count, completeness } = await hub.query("FROM plant.sums");
+  expect([row_count, completeness.notices]).toEqual([
+    2,
+    [expect.stringMatching(/^Complete/), expect.stringMatching(/n is rounded.* ship.plant.sums.a.parquet\.$/)],
+  ]);
+  expect(fs.readFileSync(`${hub.dir}/data/ship/plant/sums/a.parquet`)).toEqual(bytes);
   await hub.remove();
 });

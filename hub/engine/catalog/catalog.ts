@@ -11,7 +11,7 @@ import type { Inspection } from "./inspect.js";
 import { isPartition, replacedBy } from "./partitions.js";
 import { dropFile } from "./removal.js";
 import { retractLateArrivals } from "./retractions.js";
-import { allTime, type CatalogDb, type CatalogTables, topTier } from "./schema.js";
+import { allTime, type CatalogDb, type CatalogTables, frozenTier, topTier } from "./schema.js";
 import { Registrar } from "./tables.js";
 
 const batchFiles = 500;
@@ -25,12 +25,16 @@ interface Arrival {
   location: string | null;
 }
 
-type Findings = Pick<CatalogTables["catalog_files"], "layout_id" | "rows" | "min_time" | "max_time" | "problem">;
+type Findings = Pick<CatalogTables["catalog_files"], "layout_id" | "rows" | "min_time" | "max_time" | "problem"> & {
+  tier?: number;
+};
 
 async function findingsOf(registrar: Registrar, table: number, seen: Inspection): Promise<Findings> {
   if ("problem" in seen) return { layout_id: null, rows: 0, ...allTime, problem: seen.problem };
   const { rows, min_time, max_time } = seen;
-  return { layout_id: await registrar.layout(table, seen), rows, min_time, max_time, problem: null };
+  const found = { layout_id: await registrar.layout(table, seen), rows, min_time, max_time, problem: null };
+  // Merging would delete the only copy that has every digit.
+  return seen.fields.some(({ rounded }) => rounded) ? { ...found, tier: frozenTier } : found;
 }
 
 /** Knows which files make up each table, and what is in them. */
@@ -193,7 +197,7 @@ export class Catalog {
         const found = await findingsOf(registrar, table_id, inspections[index] as Inspection);
         if (found.problem) log.warn({ artifact: fileName({ spoke_id, path, location: "" }) }, found.problem);
         const tier = spoke_id === this.node.id && isPartition(path) ? topTier : 0;
-        files.push({ ...found, table_id, spoke_id, artifact_id: id, size, tier, added_at: system.clock.now() });
+        files.push({ tier, ...found, table_id, spoke_id, artifact_id: id, size, added_at: system.clock.now() });
       }
       if (files.length > 0) {
         const added = await trx

@@ -8,6 +8,8 @@ export interface Field extends Typed {
   source: number;
   /** A `time` in nanoseconds is read as two fields. */
   part?: "micros" | "nanos";
+  /** It has decimals of over 38 digits, which DuckDB reads as doubles. */
+  rounded?: true;
 }
 
 /** A column of a table. Its ID never changes. */

@@ -90,6 +90,13 @@ function magnitudeOf(type: string, chunks: Chunk[] | undefined): Pick<Field, "va
   return { values: "any", whole: Math.ceil(String(largest).length / 3) * 3 };
 }
 
+/** The names of the leaves that are decimals in the file, and doubles to DuckDB. */
+function roundedLeaves(schema: Footer["schema"]): unknown[] {
+  return schema.flatMap(([, name, , , converted, logical, read]) =>
+    read === "DOUBLE" && /decimal/i.test(`${converted} ${logical}`) ? [name] : [],
+  );
+}
+
 function shapeOf({ schema, chunks }: Footer, described: string[][]): Shape {
   const byLeaf: Chunk[][] = [];
   for (const chunk of chunks) {
@@ -98,6 +105,7 @@ function shapeOf({ schema, chunks }: Footer, described: string[][]): Shape {
   }
   const rows = (byLeaf[0] ?? []).reduce((sum, chunk) => sum + chunk[1], 0);
   const leaves = leavesOf(schema);
+  const rounded = roundedLeaves(schema);
   let span = allTime;
   const fields = described.map(([name = "", type = ""], source): Field => {
     const leaf = leaves[source];
@@ -110,7 +118,9 @@ function shapeOf({ schema, chunks }: Footer, described: string[][]): Shape {
         max_time: filled.reduce((max, chunk) => Math.max(max, (chunk[6] ?? allTime.max_time) + 1), allTime.min_time),
       };
     }
-    return { name, source, type: type.replaceAll('"NULL"', "VARCHAR"), ...magnitudeOf(type, filled) };
+    const field = { name, source, type: type.replaceAll('"NULL"', "VARCHAR"), ...magnitudeOf(type, filled) };
+    const isRounded = leaf === undefined ? rounded.length > 0 && type.includes("DOUBLE") : rounded.includes(name);
+    return isRounded ? { ...field, rounded: true } : field;
   });
   return {
     width: fields.length,

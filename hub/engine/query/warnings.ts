@@ -13,13 +13,13 @@ export function typeWarnings(
   for (const [id, { fields }] of layouts) {
     for (const field of fields.filter(({ values }) => values !== "none")) {
       const { name, type, clash_of } = columns[field.column - 1] as Column;
-      const isText = type === "VARCHAR" && field.type !== "VARCHAR";
-      if (clash_of === null && !isText) continue;
-      const finding =
-        clash_of === null
-          ? `${table}: ${name} is text because its files differ. It is ${field.type} in`
-          : `${table}: the values of ${clash_of} are in ${name} where their type clashes. They are ${field.type} in`;
-      layoutsBy.set(finding, (layoutsBy.get(finding) ?? new Set()).add(id));
+      const note = (finding: string): unknown => layoutsBy.set(finding, (layoutsBy.get(finding) ?? new Set()).add(id));
+      if (field.rounded) note(`${table}: ${name} is rounded, since it is a decimal of over 38 digits in`);
+      if (clash_of !== null) {
+        note(`${table}: the values of ${clash_of} are in ${name} where their type clashes. They are ${field.type} in`);
+      } else if (type === "VARCHAR" && field.type !== "VARCHAR") {
+        note(`${table}: ${name} is text because its files differ. It is ${field.type} in`);
+      }
     }
   }
   return [...layoutsBy].map(([finding, ids]) => {
