@@ -8,5 +8,7 @@ export default defineConfig({
     testTimeout: 120_000,
     hookTimeout: 120_000,
     maxWorkers: 2,
+    // Each of the many child processes would parse these as it starts.
+    env: { NODE_EXTRA_CA_CERTS: "" },
   },
 });

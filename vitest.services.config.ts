@@ -7,5 +7,6 @@ export default defineConfig({
     fileParallelism: false,
     hookTimeout: 600_000,
     testTimeout: 180_000,
+    env: { NODE_EXTRA_CA_CERTS: "" },
   },
 });

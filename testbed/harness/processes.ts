@@ -22,9 +22,14 @@ export interface Ran {
   stderr: string;
 }
 
-/** The caller's own Hubward settings and proxy would send these nodes somewhere else. */
+/**
+ * The caller's own Hubward settings and proxy would send these nodes somewhere else. Its extra root certificates are of no
+ * use on loopback, and Node would parse them all at each start.
+ */
 export function cleanEnvironment(): NodeJS.ProcessEnv {
-  return Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^HUBWARD_|_proxy$/i.test(name)));
+  return Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !/^HUBWARD_|_proxy$|^NODE_EXTRA_CA_CERTS$/i.test(name)),
+  );
 }
 
 export function spawnHubward(dir: string, args: string[], { env, input = "" }: RunOptions = {}): ChildProcess {
