@@ -88,10 +88,10 @@ async function attend(world: World, device: Device, round: number): Promise<void
   const { machine, model, id } = device;
   if (model.tables.written.sent > model.tables.written.acknowledged) await writeRows(device);
   if (device.isOffline) await roundTrip(world, device, newDrive(world));
-  // Five damaged deliveries fail an artifact.
+  // Five damaged deliveries fail an artifact. A bit that flips in a frame's header leaves it unconfirmed, not mismatched.
+  const damaged = world.counts.has("flipped bit") ? /SHA-256|did not confirm/ : /SHA-256/;
   for (const { path, state, last_error } of outboxOf(device) ?? []) {
-    if (state === "failed" && last_error?.includes("SHA-256"))
-      await machine.call("spoke-sync/ledger/requeue", { path });
+    if (state === "failed" && damaged.test(last_error ?? "")) await machine.call("spoke-sync/ledger/requeue", { path });
   }
   const isRefused = needsJoining.includes(machine.node?.uplink.health.fault?.code ?? "");
   // By drive, the refusal is on the hub's screen.
