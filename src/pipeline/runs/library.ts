@@ -148,7 +148,9 @@ export class Library {
     asGuest = this.#isGuest(name),
   ): Promise<{ plan?: Plan; problems: Problem[] }> {
     const { plan, source, steps, hidden } = await this.#compile(name, text, asGuest);
-    const found = trusted || steps.length === 0 ? [] : await this.execute({ kind: "check", steps });
+    // A guest that is refused already gets no process, in which its steps might touch what it was refused.
+    const isSkipped = trusted || steps.length === 0 || (asGuest && !plan);
+    const found = isSkipped ? [] : await this.execute({ kind: "check", steps });
     for (const [at, step] of steps.entries()) {
       const place = ["steps", step.index, step.kind];
       for (const { path, message, remedy } of found[at] ?? [])
