@@ -10,9 +10,13 @@ import type { HubDb, HubTables } from "./schema.js";
 
 export const masterKeyName = "master_key";
 
+export async function hasKeys(db: State): Promise<boolean> {
+  return !!(await db.withTables<HubTables>().selectFrom("hub_keys").select("generation").executeTakeFirst());
+}
+
 /** Going on with an empty state would make new keys, which no spoke trusts. */
 export async function requireKeys(db: State): Promise<void> {
-  if (await db.withTables<HubTables>().selectFrom("hub_keys").select("generation").executeTakeFirst()) return;
+  if (await hasKeys(db)) return;
   const remedy = isShared(db)
     ? "Check state.url. A hub gets into a database by `hubward migrate`, run in the directory that has its state."
     : "Run `hubward restore` into a new directory, copy this one's data/ over that one's, and run `hubward verify --repair`.";

@@ -4,7 +4,7 @@ import { Fault } from "../../../protocol/fault.js";
 import type { Report } from "../../../src/http/progress.js";
 import type { State } from "../../../src/state/state.js";
 import { insertRows } from "../../../src/state/state.js";
-import type { HubTables } from "../../schema.js";
+import { hasKeys } from "../../keys.js";
 import { hubFact, setHubFact } from "../schema.js";
 
 type Row = Record<string, unknown>;
@@ -82,7 +82,7 @@ export async function copyState(from: State, to: State, store: string, report: R
 
   await to.transaction().execute(async (trx) => {
     if ((await hubFact(trx, "migrated_from")) === origin) return;
-    if (await trx.withTables<HubTables>().selectFrom("hub_keys").select("generation").executeTakeFirst()) {
+    if (await hasKeys(trx)) {
       throw new Fault(
         "conflict",
         "state_taken",
