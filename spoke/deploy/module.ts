@@ -25,19 +25,20 @@ export const deployed: Module<SpokeNode, typeof deploySettings> = {
     });
     if (deploy.enabled) notices.on(deployTopics.fetch, fetchNotice, ({ paths }) => node.outbox.hurry(paths));
 
-    const reconsider = (retry: boolean): Promise<void> =>
-      (retry ? orders.retry() : Promise.resolve())
-        .then(() => orders.review())
-        .catch((err: unknown) => node.log.warn({ err }, "cannot reconsider a deploy"));
+    const warn = (err: unknown): void => node.log.warn({ err }, "cannot reconsider a deploy");
+    const review = (): Promise<void> => orders.review().catch(warn);
+    const retry = (): Promise<void> => orders.retry().then(review, warn);
     return {
       async run(signal) {
-        for (let isFirst = true; !signal.aborted; isFirst = false) {
-          await reconsider(isFirst);
+        await retry();
+        for (;;) {
           await node.system.clock.sleep(reviewEveryMs, signal);
+          if (signal.aborted) return;
+          await review();
         }
       },
       // A spoke that runs no daemon gets its retries here.
-      flush: () => reconsider(!node.url),
+      flush: () => (node.url ? review() : retry()),
       async status() {
         const rows = orders.all.flatMap(({ last, running, stopped, error = stopped }) => {
           const version = stopped === undefined ? running?.version : undefined;
