@@ -1,15 +1,15 @@
 import type { Command } from "commander";
 import { action } from "../src/cli/cli.js";
 import { becomeOwner } from "../src/cli/directory.js";
-import { serveCommand } from "../src/config/service.js";
-import { realSystem } from "../src/system/system.js";
-import { addImportCommands } from "./courier/commands.js";
-import { addDeployCommands } from "./deploy/commands.js";
-import { addEngineCommands } from "./engine/commands.js";
-import { addForkCommands } from "./heal/commands.js";
-import { addSpokesCommands } from "./registry/commands.js";
-import { addKeyCommands } from "./registry/key-commands.js";
+import { serveCommand } from "../src/platform/settings/service.js";
+import { realSystem } from "../src/platform/system/system.js";
+import { addEngineCommands } from "./engine-commands.js";
+import { addDeployCommands } from "./fleet/orders/commands.js";
+import { addSpokesCommands } from "./fleet/registry/commands.js";
+import { addKeyCommands } from "./fleet/registry/key-commands.js";
+import { addImportCommands } from "./receive/drives/commands.js";
 import { addMigrateCommand } from "./replicas/migrate/command.js";
+import { addForkCommands } from "./tables/repair/commands.js";
 
 export function addHubCommands(program: Command, init: Command): void {
   init

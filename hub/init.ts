@@ -1,8 +1,8 @@
 import { fingerprint } from "../protocol/crypto.js";
-import { Secrets } from "../src/config/secrets.js";
 import { createNode } from "../src/node/init.js";
 import { closeNode, openNode } from "../src/node/open.js";
-import type { System } from "../src/system/system.js";
+import { Secrets } from "../src/platform/settings/secrets.js";
+import type { System } from "../src/platform/system/system.js";
 import { HubKeys, masterKeyName } from "./keys.js";
 import { hubRole } from "./role.js";
 

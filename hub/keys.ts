@@ -3,10 +3,10 @@ import { z } from "zod";
 import { keyText, SigningKey } from "../protocol/crypto.js";
 import { Fault, parseOr } from "../protocol/fault.js";
 import { tagOf } from "../protocol/notices.js";
-import type { BaseNode } from "../src/node/module.js";
-import { isShared } from "../src/state/locks.js";
-import type { State } from "../src/state/state.js";
-import type { HubDb, HubTables } from "./schema.js";
+import type { BaseNode } from "../src/platform/module.js";
+import { isShared } from "../src/platform/state/locks.js";
+import type { State } from "../src/platform/state/state.js";
+import type { HubDb, HubTables } from "./records/schema.js";
 
 export const masterKeyName = "master_key";
 

@@ -1,9 +1,9 @@
-import type { Node } from "../src/node/module.js";
+import type { Node } from "../src/platform/module.js";
+import type { Registry } from "./fleet/registry/registry.js";
 import type { HubKeys } from "./keys.js";
 import type { Notices } from "./notices.js";
 import type { Committer } from "./receive/commit.js";
-import type { Registry } from "./registry/registry.js";
-import type { HubDb } from "./schema.js";
+import type { HubDb } from "./records/schema.js";
 import type { Store } from "./store/store.js";
 
 /** What the hub's modules share. */

@@ -1,24 +1,24 @@
-import { ingestModules } from "../src/ingest/modules.js";
-import type { Output, Role } from "../src/node/module.js";
-import { bytesOf } from "../src/node/storage.js";
-import { alerts } from "./alerts/module.js";
+import { ingestModules } from "../src/live/modules.js";
+import type { Output, Role } from "../src/platform/module.js";
+import { bytesOf } from "../src/platform/storage/storage.js";
 import { webConsole } from "./console/module.js";
-import { importing } from "./courier/module.js";
-import { deploying } from "./deploy/module.js";
-import { engineModules } from "./engine/modules.js";
-import { fleet } from "./fleet.js";
-import { healing } from "./heal/module.js";
+import { engineModules } from "./engine-modules.js";
+import { alerts } from "./fleet/health/module.js";
+import { fleet } from "./fleet/module.js";
+import { deploying } from "./fleet/orders/module.js";
+import { registration } from "./fleet/registry/module.js";
+import { Registry } from "./fleet/registry/registry.js";
 import { HubKeys } from "./keys.js";
 import type { HubNode } from "./node.js";
 import { Notices } from "./notices.js";
 import { Committer } from "./receive/commit.js";
+import { importing } from "./receive/drives/module.js";
 import { receiving } from "./receive/module.js";
-import { registration } from "./registry/module.js";
-import { Registry } from "./registry/registry.js";
+import { type HubTables, hubMigrations } from "./records/schema.js";
 import { relaying } from "./relay/module.js";
 import { checkReplicaId, openHubState, placeSettings } from "./replicas/places.js";
-import { type HubTables, hubMigrations } from "./schema.js";
 import { openStore } from "./store/open.js";
+import { healing } from "./tables/repair/module.js";
 
 export const hubRole: Role<HubNode, typeof placeSettings> = {
   name: "hub",

@@ -13,7 +13,7 @@ if (!existsSync(compiler)) {
   run("npm", ["ci", "--global=false", "--include=dev", "--include=optional"]);
 }
 rmSync("dist", { recursive: true, force: true });
-run(compiler, []);
-run(compiler, ["--project", "tsconfig.browser.json"]);
+// `npm run typecheck` checks the types.
+run(compiler, ["--noCheck"]);
 await import("./bundle.mjs");
 chmodSync("dist/src/main.js", 0o755);

@@ -32,12 +32,12 @@ await build({
   },
 });
 
-// What browsers load, by the name that src/web/assets.ts serves it under.
-const scripts = { "console.js": "hub/console/browser/main.ts", "page.js": "src/web/browser/main.ts" };
+// What browsers load, by the name that src/platform/web/assets.ts serves it under.
+const scripts = { "console.js": "hub/console/browser/main.ts", "page.js": "src/platform/web/browser/main.ts" };
 const joined = {
-  "console.css": ["node_modules/uplot/dist/uPlot.min.css", "src/web/page.css", "hub/console/console.css"],
-  "page.css": ["src/web/page.css"],
-  "icon.svg": ["src/web/icon.svg"],
+  "console.css": ["node_modules/uplot/dist/uPlot.min.css", "src/platform/web/page.css", "hub/console/console.css"],
+  "page.css": ["src/platform/web/page.css"],
+  "icon.svg": ["src/platform/web/icon.svg"],
 };
 for (const [name, input] of Object.entries(scripts)) {
   await build({ input, platform: "browser", output: { file: `dist/web/${name}`, minify: true } });

@@ -5,8 +5,8 @@ import { boxKeysOf, keyText, SigningKey } from "../protocol/crypto.js";
 import { Fault, messageOf, parseOr } from "../protocol/fault.js";
 import { hubId } from "../protocol/names.js";
 import type { Identity } from "../src/delivery/delivery.js";
-import type { BaseNode } from "../src/node/module.js";
-import { httpUrl } from "../src/node/settings.js";
+import type { BaseNode } from "../src/platform/module.js";
+import { httpUrl } from "../src/platform/settings/node.js";
 
 export const secretNames = { secret: "sync_secret", token: "sync_token", key: "signing_key" };
 

@@ -17,9 +17,9 @@ import type { Ranges } from "../protocol/ranges.js";
 import { countOf, includes, ranges, subtract, union } from "../protocol/ranges.js";
 import type { Identity, Ledger, StoredEntry } from "../src/delivery/delivery.js";
 import { Fact } from "../src/delivery/fact.js";
-import type { BaseNode, Finding } from "../src/node/module.js";
-import { insertRows, type State } from "../src/state/state.js";
-import { Mutex } from "../src/system/mutex.js";
+import type { BaseNode, Finding } from "../src/platform/module.js";
+import { insertRows, type State } from "../src/platform/state/state.js";
+import { Mutex } from "../src/platform/system/mutex.js";
 import { notedEpoch, noteEpoch } from "./recovery/epoch-note.js";
 import type { SpokeTables } from "./schema.js";
 

@@ -2,8 +2,8 @@ import type { Delivery } from "../src/delivery/delivery.js";
 import type { Outbox } from "../src/delivery/outbox.js";
 import type { PriorityRules } from "../src/delivery/priorities.js";
 import type { Uplink } from "../src/delivery/uplink/uplink.js";
-import type { Node } from "../src/node/module.js";
-import type { State } from "../src/state/state.js";
+import type { Node } from "../src/platform/module.js";
+import type { State } from "../src/platform/state/state.js";
 import type { Discovery } from "./discovery/discovery.js";
 import type { SpokeLedger } from "./ledger.js";
 

@@ -1,7 +1,7 @@
-import { ingestSteps } from "../src/ingest/modules.js";
-import type { Module } from "../src/node/module.js";
+import { ingestSteps } from "../src/live/modules.js";
 import { pipelines } from "../src/pipeline/module.js";
 import type { PipelineOptions, TableFile } from "../src/pipeline/step.js";
+import type { Module } from "../src/platform/module.js";
 import type { SpokeNode } from "./node.js";
 
 /** A table's artifacts that are still on this disk, in the ledger's order. */

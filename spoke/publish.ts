@@ -6,12 +6,12 @@ import type { Delivery } from "../src/delivery/delivery.js";
 import { fingerprintOf } from "../src/delivery/files.js";
 import type { NewArtifact } from "../src/delivery/outbox.js";
 import type { DeliveryTables } from "../src/delivery/schema.js";
-import type { Output, OutputFile } from "../src/node/module.js";
-import { dataFolder, workFolder } from "../src/node/open.js";
-import { bytesOf } from "../src/node/storage.js";
-import { inChunks } from "../src/state/state.js";
-import { syncFoldersOf } from "../src/system/disk.js";
-import { fileProblem } from "../src/system/hash-file.js";
+import { dataFolder, workFolder } from "../src/platform/folders.js";
+import type { Output, OutputFile } from "../src/platform/module.js";
+import { inChunks } from "../src/platform/state/state.js";
+import { bytesOf } from "../src/platform/storage/storage.js";
+import { syncFoldersOf } from "../src/platform/system/disk.js";
+import { fileProblem } from "../src/platform/system/hash-file.js";
 import type { SpokeTables } from "./schema.js";
 
 /**

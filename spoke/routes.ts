@@ -4,8 +4,8 @@ import { type Priority, priorities } from "../protocol/names.js";
 import { includes } from "../protocol/ranges.js";
 import { type OutboxRow, type OutboxState, outboxStates } from "../src/delivery/schema.js";
 import { deliveryStatus } from "../src/delivery/status.js";
-import { withProgress } from "../src/http/progress.js";
-import { isoTime } from "../src/text/format.js";
+import { withProgress } from "../src/platform/http/progress.js";
+import { isoTime } from "../src/platform/text/format.js";
 import type { SpokeNode } from "./node.js";
 import { syncNow } from "./sync.js";
 

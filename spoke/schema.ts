@@ -1,4 +1,4 @@
-import type { Migration } from "../src/state/state.js";
+import type { Migration } from "../src/platform/state/state.js";
 
 export type SpokeTables = {
   /** `text` is the entry's JSON as it is signed, and `hash` the chain up to it. */

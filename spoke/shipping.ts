@@ -1,7 +1,7 @@
 import { outboxStates } from "../src/delivery/schema.js";
 import { deliveryStatus, statusLines } from "../src/delivery/status.js";
-import type { Metric, Module } from "../src/node/module.js";
-import { plural, printable } from "../src/text/format.js";
+import type { Metric, Module } from "../src/platform/module.js";
+import { plural, printable } from "../src/platform/text/format.js";
 import type { SpokeNode } from "./node.js";
 import { addSyncRoutes } from "./routes.js";
 

@@ -1,6 +1,6 @@
 import { Fault } from "../protocol/fault.js";
 import { type DeliveryStatus, deliveryStatus } from "../src/delivery/status.js";
-import type { Report } from "../src/http/progress.js";
+import type { Report } from "../src/platform/http/progress.js";
 import type { SpokeNode } from "./node.js";
 
 export interface SyncResult {

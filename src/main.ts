@@ -1,15 +1,15 @@
 #!/usr/bin/env node
-import "./system/start-small.js";
+import "./platform/system/start-small.js";
 import { Command, Option } from "commander";
 import { codeOf, Fault } from "../protocol/fault.js";
-import { addTokenCommands } from "./auth/commands.js";
 import { Cli, roleHeadings } from "./cli/cli.js";
-import { addCompletionCommand } from "./cli/completion.js";
-import { addDriveCommands } from "./courier/commands.js";
-import { addNodeCommands } from "./node/commands.js";
+import { addCompletionCommand } from "./cli/commands/completion.js";
+import { addDriveCommands } from "./cli/commands/drive.js";
+import { addNodeCommands } from "./cli/commands/node.js";
+import { addPipelineCommands } from "./cli/commands/pipelines.js";
+import { addTokenCommands } from "./cli/commands/tokens.js";
 import { useRoles } from "./node/roles.js";
-import { description, version } from "./node/version.js";
-import { addPipelineCommands } from "./pipeline/commands.js";
+import { description, version } from "./platform/package.js";
 
 useRoles({
   hub: async () => (await import("../hub/role.js")).hubRole,

@@ -1,8 +1,8 @@
 import { getCookie } from "hono/cookie";
 import type { FC, PropsWithChildren } from "hono/jsx";
-import { formatCount } from "../../src/text/format.js";
-import { Assets } from "../../src/web/assets.js";
-import { Document } from "../../src/web/parts.js";
+import { formatCount } from "../../src/platform/text/format.js";
+import { Assets } from "../../src/platform/web/assets.js";
+import { Document } from "../../src/platform/web/parts.js";
 import { link, type Page } from "./visit.js";
 
 export const assets = new Assets(link("/assets"), ["console.css", "console.js", "icon.svg"]);

@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { duration } from "../../src/config/units.js";
-import type { Module } from "../../src/node/module.js";
+import type { Module } from "../../src/platform/module.js";
+import { duration } from "../../src/platform/settings/units.js";
 import type { HubNode } from "../node.js";
 import type { consoleApp } from "./app.js";
-import { addRecordRoutes } from "./records/routes.js";
+import { addRecordRoutes } from "./data/routes.js";
 import { createSessions, Sessions } from "./sessions.js";
 
 // A browser keeps no cookie for longer.

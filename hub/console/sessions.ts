@@ -1,8 +1,8 @@
 import type { Kysely } from "kysely";
 import { sha256 } from "../../protocol/crypto.js";
-import type { Caller } from "../../src/auth/access.js";
-import type { BaseNode } from "../../src/node/module.js";
-import type { Migration } from "../../src/state/state.js";
+import type { Caller } from "../../src/platform/auth/access.js";
+import type { BaseNode } from "../../src/platform/module.js";
+import type { Migration } from "../../src/platform/state/state.js";
 
 type Tables = { sessions: { hash: string; token_hash: string; expires_at: number } };
 

@@ -1,8 +1,8 @@
 import type { Generated, Insertable, Kysely } from "kysely";
 import { z } from "zod";
-import type { Outcome } from "../../src/http/api.js";
-import type { Migration } from "../../src/state/state.js";
-import { isoTime } from "../../src/text/format.js";
+import type { Outcome } from "../../src/platform/http/api.js";
+import type { Migration } from "../../src/platform/state/state.js";
+import { isoTime } from "../../src/platform/text/format.js";
 import type { HubNode } from "../node.js";
 
 type Tables = {

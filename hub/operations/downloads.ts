@@ -2,13 +2,13 @@ import { Readable } from "node:stream";
 import { sql } from "kysely";
 import { z } from "zod";
 import { Fault } from "../../protocol/fault.js";
-import { allowsArtifact, outOfScope, type Scope } from "../../src/auth/scope.js";
-import type { ApiContext } from "../../src/http/api.js";
-import { isoTime } from "../../src/text/format.js";
-import { artifactName } from "../engine/catalog/files.js";
-import type { Engine } from "../engine/engine.js";
-import { selectArtifacts } from "../engine/provenance/catalog-rows.js";
-import { copiesNamed } from "../engine/provenance/find.js";
+import { allowsArtifact, outOfScope, type Scope } from "../../src/platform/auth/scope.js";
+import type { ApiContext } from "../../src/platform/http/api.js";
+import { isoTime } from "../../src/platform/text/format.js";
+import { selectArtifacts } from "../query/provenance/catalog-rows.js";
+import { copiesNamed } from "../query/provenance/find.js";
+import { artifactName } from "../tables/catalog/files.js";
+import type { Engine } from "../tables/engine.js";
 
 const listing = z.object({
   spoke: z.string().optional(),

@@ -1,8 +1,8 @@
 import { Fault } from "../../protocol/fault.js";
-import type { Module, Service } from "../../src/node/module.js";
-import { isShared } from "../../src/state/locks.js";
-import { engineOf } from "../engine/engine.js";
+import type { Module, Service } from "../../src/platform/module.js";
+import { isShared } from "../../src/platform/state/locks.js";
 import type { HubNode } from "../node.js";
+import { engineOf } from "../tables/engine.js";
 import { Audit, createAudit } from "./audit.js";
 import { addDownloadRoutes } from "./downloads.js";
 import { openApi } from "./openapi.js";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { faultBody } from "../../protocol/fault.js";
-import type { Api } from "../../src/http/api.js";
-import { version } from "../../src/node/version.js";
+import type { Api } from "../../src/platform/http/api.js";
+import { version } from "../../src/platform/package.js";
 
 type Route = Api["routes"][number];
 

@@ -1,5 +1,5 @@
 import { Fault } from "../../protocol/fault.js";
-import { jitter, type System } from "../../src/system/system.js";
+import { jitter, type System } from "../../src/platform/system/system.js";
 
 const mostPerSpoke = 8;
 const windUpMs = 5000;

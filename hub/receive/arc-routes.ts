@@ -14,8 +14,8 @@ import {
 import { sha256 } from "../../protocol/crypto.js";
 import { codeOf, Fault, parseJsonOr } from "../../protocol/fault.js";
 import { arcPath, sha256Hex } from "../../protocol/names.js";
-import { type ApiContext, badRequest } from "../../src/http/api.js";
-import { bodyOf, readBody, tooLarge } from "../../src/http/body.js";
+import { type ApiContext, badRequest } from "../../src/platform/http/api.js";
+import { bodyOf, readBody, tooLarge } from "../../src/platform/http/body.js";
 import type { HubNode } from "../node.js";
 import type { Content, Upload } from "../store/store.js";
 import { Copies } from "./copies.js";

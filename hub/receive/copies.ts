@@ -1,7 +1,7 @@
 import type { Selectable } from "kysely";
-import { inChunks } from "../../src/state/state.js";
-import type { Identity, StateOf } from "../ledger/record.js";
-import type { HubDb, HubTables } from "../schema.js";
+import { inChunks } from "../../src/platform/state/state.js";
+import type { Identity, StateOf } from "../records/ledger/record.js";
+import type { HubDb, HubTables } from "../records/schema.js";
 
 export type Copy = Pick<Selectable<HubTables["artifacts"]>, "path" | "sha256" | "state"> & {
   damage?: string | null;

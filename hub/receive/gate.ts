@@ -4,12 +4,12 @@ import { sameMac, sha256 } from "../../protocol/crypto.js";
 import { Fault, parseOr } from "../../protocol/fault.js";
 import { signedTime } from "../../protocol/receipt.js";
 import { freshnessSeconds, fromHeader, type Stamp, stampHeaders } from "../../protocol/request.js";
-import type { Caller } from "../../src/auth/access.js";
-import { type ApiContext, badRequest } from "../../src/http/api.js";
-import { Mutex } from "../../src/system/mutex.js";
+import type { Caller } from "../../src/platform/auth/access.js";
+import { type ApiContext, badRequest } from "../../src/platform/http/api.js";
+import { Mutex } from "../../src/platform/system/mutex.js";
+import type { Credentials } from "../fleet/registry/registry.js";
 import type { KeySet } from "../keys.js";
 import type { HubNode } from "../node.js";
-import type { Credentials } from "../registry/registry.js";
 import { Nonces } from "../replicas/nonces.js";
 
 export const wholeNumber = z

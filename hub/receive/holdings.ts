@@ -1,5 +1,5 @@
-import { bytesOf } from "../../src/node/storage.js";
-import type { HubDb } from "../schema.js";
+import { bytesOf } from "../../src/platform/storage/storage.js";
+import type { HubDb } from "../records/schema.js";
 
 /** Keeps a spoke's running totals in step with the artifacts that it gains or, with `sign` -1, no longer has. */
 export async function addHoldings(trx: HubDb, spoke: string, rows: { size: number }[], sign = 1): Promise<void> {

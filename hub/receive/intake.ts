@@ -4,10 +4,10 @@ import { type ArtifactEntry, entry, readSegment, type VerifiedSegment } from "..
 import { badPack, type Member, packLimits, type Slice } from "../../protocol/pack.js";
 import { type Range, type Ranges, union } from "../../protocol/ranges.js";
 import type { Receipt } from "../../protocol/receipt.js";
-import { collect } from "../../src/http/body.js";
-import { bytesOf } from "../../src/node/storage.js";
-import { entryAt } from "../ledger/epochs.js";
+import { collect } from "../../src/platform/http/body.js";
+import { bytesOf } from "../../src/platform/storage/storage.js";
 import type { HubNode } from "../node.js";
+import { entryAt } from "../records/ledger/epochs.js";
 import type { Content } from "../store/store.js";
 import type { Arrival, Outcome } from "./commit.js";
 import { Copies } from "./copies.js";

@@ -1,9 +1,9 @@
 import { Fault } from "../../protocol/fault.js";
-import type { Check, Finding, Module, Service } from "../../src/node/module.js";
 import { upstreamFolder } from "../../src/node/roles.js";
-import { isShared } from "../../src/state/locks.js";
-import { Bell } from "../../src/system/clock.js";
-import { printable } from "../../src/text/format.js";
+import type { Check, Finding, Module, Service } from "../../src/platform/module.js";
+import { isShared } from "../../src/platform/state/locks.js";
+import { Bell } from "../../src/platform/system/clock.js";
+import { printable } from "../../src/platform/text/format.js";
 import type { HubNode } from "../node.js";
 import { receiveSettings } from "../receive/module.js";
 import { relayOf } from "./relay.js";

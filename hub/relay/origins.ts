@@ -1,6 +1,6 @@
 import type { Chain } from "../../protocol/ledger.js";
-import type { BaseNode } from "../../src/node/module.js";
-import type { EpochName } from "../ledger/epochs.js";
+import type { BaseNode } from "../../src/platform/module.js";
+import type { EpochName } from "../records/ledger/epochs.js";
 import { type RelayTables, relayDb } from "./schema.js";
 
 /** A spoke that is heard from and has nothing new is reported above this often. */

@@ -1,7 +1,7 @@
 import type { Chain, Segment } from "../../protocol/ledger.js";
 import { intersect, type Range, type Ranges, rangesOf, subtract, union } from "../../protocol/ranges.js";
 import type { Holdings } from "../../protocol/receipt.js";
-import { fileProblem } from "../../src/system/hash-file.js";
+import { fileProblem } from "../../src/platform/system/hash-file.js";
 import type { HubNode } from "../node.js";
 import { type Stored, storedUnder } from "./progress.js";
 import { relayDb } from "./schema.js";

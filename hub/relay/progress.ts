@@ -1,11 +1,11 @@
 import { isParcelPath } from "../../protocol/parcel.js";
 import type { Ranges } from "../../protocol/ranges.js";
 import type { Holdings } from "../../protocol/receipt.js";
-import { discardOriginals } from "../engine/catalog/removal.js";
-import type { CatalogTables } from "../engine/catalog/schema.js";
-import { type EpochName, parseHoldings } from "../ledger/epochs.js";
 import type { HubNode } from "../node.js";
-import type { HubTables } from "../schema.js";
+import { type EpochName, parseHoldings } from "../records/ledger/epochs.js";
+import type { HubTables } from "../records/schema.js";
+import { discardOriginals } from "../tables/catalog/removal.js";
+import type { CatalogTables } from "../tables/catalog/schema.js";
 import { type RelayDb, type RelayTables, relayDb } from "./schema.js";
 
 type Row = RelayTables["relay_progress"];

@@ -1,6 +1,6 @@
 import type { ColumnDefinitionBuilder, Kysely } from "kysely";
-import type { Migration, State } from "../../src/state/state.js";
-import type { HubTables } from "../schema.js";
+import type { Migration, State } from "../../src/platform/state/state.js";
+import type { HubTables } from "../records/schema.js";
 
 export type RelayTables = {
   /** The spokes that are hubs, whose parcels are opened. */

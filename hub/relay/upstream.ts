@@ -1,10 +1,10 @@
 import fs from "node:fs";
 import { Fault } from "../../protocol/fault.js";
-import { settingsFile } from "../../src/config/settings.js";
 import type { Delivery } from "../../src/delivery/delivery.js";
 import { type Host, host } from "../../src/node/host.js";
-import type { BaseNode, Node } from "../../src/node/module.js";
 import { loadRole, upstreamFolder } from "../../src/node/roles.js";
+import type { BaseNode, Node } from "../../src/platform/module.js";
+import { settingsFile } from "../../src/platform/settings/settings.js";
 
 /** The spoke through which this hub delivers to the hub above. */
 export type UpstreamNode = Node & { delivery: Delivery };

@@ -1,12 +1,12 @@
 import { sql } from "kysely";
-import type { Module, Service } from "../../src/node/module.js";
-import { databaseNow } from "../../src/state/lease.js";
-import { isShared } from "../../src/state/locks.js";
+import type { Module, Service } from "../../src/platform/module.js";
+import { databaseNow } from "../../src/platform/state/lease.js";
+import { isShared } from "../../src/platform/state/locks.js";
 import type { HubNode } from "../node.js";
 import { createReplicaTables, replicaTables } from "./schema.js";
 
 async function sharedState({ db }: HubNode): Promise<Service> {
-  const { postgresTotals } = await import("../../src/state/postgres.js");
+  const { postgresTotals } = await import("../../src/platform/state/postgres.js");
   return {
     async status() {
       const held = replicaTables(db).selectFrom("leases").select(["name", "holder"]).orderBy("name");

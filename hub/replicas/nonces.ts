@@ -1,5 +1,5 @@
-import { isShared } from "../../src/state/locks.js";
-import type { State } from "../../src/state/state.js";
+import { isShared } from "../../src/platform/state/locks.js";
+import type { State } from "../../src/platform/state/state.js";
 import { replicaTables } from "./schema.js";
 
 const pruneEveryMs = 60_000;

@@ -1,12 +1,12 @@
 import fs from "node:fs";
 import { z } from "zod";
 import { Fault } from "../../protocol/fault.js";
-import type { Secrets } from "../../src/config/secrets.js";
-import { size } from "../../src/config/units.js";
-import type { BaseNode, SettingsOf, StatePlace } from "../../src/node/module.js";
-import { httpUrl, storageLimits } from "../../src/node/settings.js";
-import { isShared } from "../../src/state/locks.js";
-import { type Migrated, openState, type State, stateFile } from "../../src/state/state.js";
+import type { BaseNode, SettingsOf, StatePlace } from "../../src/platform/module.js";
+import { httpUrl, storageLimits } from "../../src/platform/settings/node.js";
+import type { Secrets } from "../../src/platform/settings/secrets.js";
+import { size } from "../../src/platform/settings/units.js";
+import { isShared } from "../../src/platform/state/locks.js";
+import { type Migrated, openState, type State, stateFile } from "../../src/platform/state/state.js";
 import { claimHubFact } from "./schema.js";
 
 const bucketUrl = z
@@ -47,7 +47,7 @@ export async function openSharedState(
   { url, connections }: Places["state"] & { url: string },
   secrets: Secrets,
 ): Promise<State> {
-  const { openPostgres } = await import("../../src/state/postgres.js");
+  const { openPostgres } = await import("../../src/platform/state/postgres.js");
   return openPostgres({ url, connections, password: secrets.find("state_password") }, modules);
 }
 

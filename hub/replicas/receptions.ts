@@ -1,7 +1,7 @@
 // A spoke asks whether its slow upload is still moving, and the question may reach another replica than the upload.
 import { Fault } from "../../protocol/fault.js";
-import type { BaseNode } from "../../src/node/module.js";
-import { isShared } from "../../src/state/locks.js";
+import type { BaseNode } from "../../src/platform/module.js";
+import { isShared } from "../../src/platform/state/locks.js";
 import { replicaTables } from "./schema.js";
 
 const noteEveryMs = 2000;

@@ -1,7 +1,7 @@
 import type { ColumnDefinitionBuilder, Kysely } from "kysely";
-import { createLeases, type LeaseTables } from "../../src/state/lease.js";
-import { trackInserts } from "../../src/state/locks.js";
-import type { Migration, State } from "../../src/state/state.js";
+import { createLeases, type LeaseTables } from "../../src/platform/state/lease.js";
+import { trackInserts } from "../../src/platform/state/locks.js";
+import type { Migration, State } from "../../src/platform/state/state.js";
 
 /** What replicas tell each other. A hub on SQLite and its own disk leaves these empty. */
 export type ReplicaTables = LeaseTables & {

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import fs from "node:fs";
-import type { Disk, WritableFile } from "../../src/system/disk.js";
-import { readBlocks } from "../../src/system/hash-file.js";
-import { Mutex } from "../../src/system/mutex.js";
+import type { Disk, WritableFile } from "../../src/platform/system/disk.js";
+import { readBlocks } from "../../src/platform/system/hash-file.js";
+import { Mutex } from "../../src/platform/system/mutex.js";
 
 const syncEveryBytes = 64 << 20;
 

@@ -2,10 +2,10 @@ import fs from "node:fs";
 import path from "node:path";
 import { z } from "zod";
 import { Fault, parseJsonOr } from "../../protocol/fault.js";
-import { inChunks } from "../../src/state/state.js";
-import { unlessAbsent, writeDurably } from "../../src/system/disk.js";
-import { Mutex } from "../../src/system/mutex.js";
-import type { System } from "../../src/system/system.js";
+import { inChunks } from "../../src/platform/state/state.js";
+import { unlessAbsent, writeDurably } from "../../src/platform/system/disk.js";
+import { Mutex } from "../../src/platform/system/mutex.js";
+import type { System } from "../../src/platform/system/system.js";
 
 const listing = z.array(z.tuple([z.string(), z.int()]));
 const quietMs = 2000;

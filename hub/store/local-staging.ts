@@ -4,10 +4,10 @@ import { Writable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { type Range, type Ranges, union } from "../../protocol/ranges.js";
 import { uploadId } from "../../protocol/receipt.js";
-import { unlessAbsent } from "../../src/system/disk.js";
-import { readBlocks } from "../../src/system/hash-file.js";
-import { Mutex } from "../../src/system/mutex.js";
-import type { System } from "../../src/system/system.js";
+import { unlessAbsent } from "../../src/platform/system/disk.js";
+import { readBlocks } from "../../src/platform/system/hash-file.js";
+import { Mutex } from "../../src/platform/system/mutex.js";
+import type { System } from "../../src/platform/system/system.js";
 import { GrowingFile } from "./growing-file.js";
 import type { Content, Staging, Upload } from "./store.js";
 

@@ -1,6 +1,6 @@
 import type { Fault } from "../../protocol/fault.js";
 import type { Ranges } from "../../protocol/ranges.js";
-import type { Service } from "../../src/node/module.js";
+import type { Service } from "../../src/platform/module.js";
 
 /** Bytes whose hash has been checked: in memory, or in a synced file under `work/` that publishing takes away. */
 export type Content = { bytes: Buffer } | { file: string };

@@ -6,9 +6,9 @@ import { Seal } from "../../protocol/bundle/seal.js";
 import { Fault, type FaultBody } from "../../protocol/fault.js";
 import { includes, rangesOf } from "../../protocol/ranges.js";
 import { maxReceiptBytes, type Receipt, signedReceipt } from "../../protocol/receipt.js";
-import { type Found, findBundles, inFolder, readSmall } from "../../src/courier/drive.js";
+import { type Found, findBundles, inFolder, readSmall } from "../../src/delivery/drives/drive.js";
 import type { OutboxRow } from "../../src/delivery/schema.js";
-import { isoTime } from "../../src/text/format.js";
+import { isoTime } from "../../src/platform/text/format.js";
 import { artifactsIn, type Bundle } from "./bundles.js";
 import type { Courier } from "./module.js";
 

@@ -5,11 +5,11 @@ import { bundleFormats, layouts } from "../../protocol/bundle/layout.js";
 import type { BundleFile } from "../../protocol/bundle/manifest.js";
 import type { Seal } from "../../protocol/bundle/seal.js";
 import { Fault } from "../../protocol/fault.js";
-import { BlockWriter } from "../../src/courier/block-writer.js";
-import { HashingReader } from "../../src/courier/hashing-reader.js";
-import type { Meter } from "../../src/courier/meter.js";
-import { writeDurably } from "../../src/system/disk.js";
-import type { System } from "../../src/system/system.js";
+import { BlockWriter } from "../../src/delivery/drives/block-writer.js";
+import { HashingReader } from "../../src/delivery/drives/hashing-reader.js";
+import type { Meter } from "../../src/delivery/drives/meter.js";
+import { writeDurably } from "../../src/platform/system/disk.js";
+import type { System } from "../../src/platform/system/system.js";
 
 /** A file that is on the drive and has not been read back yet. */
 export interface Written extends Omit<BundleFile, "sha256"> {

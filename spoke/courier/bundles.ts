@@ -8,7 +8,7 @@ import { type Holdings, type Receipt, uploadId } from "../../protocol/receipt.js
 import type { Delivery } from "../../src/delivery/delivery.js";
 import { Fact } from "../../src/delivery/fact.js";
 import type { DeliveryTables, OutboxRow, OutboxState } from "../../src/delivery/schema.js";
-import { inChunks, type State } from "../../src/state/state.js";
+import { inChunks, type State } from "../../src/platform/state/state.js";
 import type { BundleState, BundleTables } from "./schema.js";
 
 /** One pack of a bundle. Arc's form has no packs, and counts as one whose file is its list of entries. */

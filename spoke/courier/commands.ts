@@ -1,7 +1,7 @@
 import path from "node:path";
 import { type Command, Option } from "commander";
 import { actionOn, type Cli, count } from "../../src/cli/cli.js";
-import { plural, printable } from "../../src/text/format.js";
+import { plural, printable } from "../../src/platform/text/format.js";
 import type { AckResult } from "./acks.js";
 import type { ExportResult } from "./export.js";
 

@@ -4,10 +4,10 @@ import { type BundleFormat, folderName, layouts, refusalName, sumsName } from ".
 import { Seal } from "../../protocol/bundle/seal.js";
 import { codeOf, Fault, messageOf } from "../../protocol/fault.js";
 import { subtract, union } from "../../protocol/ranges.js";
-import { type Found, findBundles } from "../../src/courier/drive.js";
-import type { Meter } from "../../src/courier/meter.js";
 import type { Delivery } from "../../src/delivery/delivery.js";
-import { formatBytes } from "../../src/text/format.js";
+import { type Found, findBundles } from "../../src/delivery/drives/drive.js";
+import type { Meter } from "../../src/delivery/drives/meter.js";
+import { formatBytes } from "../../src/platform/text/format.js";
 import { type AckResult, applyAcks } from "./acks.js";
 import { BundleFolder } from "./bundle-folder.js";
 import { type Bundle, type Bundles, entriesIn } from "./bundles.js";

@@ -1,14 +1,14 @@
 import { z } from "zod";
 import { fingerprint } from "../../protocol/crypto.js";
 import { Fault } from "../../protocol/fault.js";
-import { duration, size } from "../../src/config/units.js";
-import type { AllowedPaths } from "../../src/courier/allowed.js";
-import { absolutePath, driveSettings } from "../../src/courier/settings.js";
-import type { Attendant } from "../../src/courier/watch.js";
-import { type Report, withProgress } from "../../src/http/progress.js";
-import type { Module, Service } from "../../src/node/module.js";
-import { Mutex } from "../../src/system/mutex.js";
-import { formatBytes, formatDuration, isoTime, plural } from "../../src/text/format.js";
+import type { AllowedPaths } from "../../src/delivery/drives/allowed.js";
+import { absolutePath, driveSettings } from "../../src/delivery/drives/settings.js";
+import type { Attendant } from "../../src/delivery/drives/watch.js";
+import { type Report, withProgress } from "../../src/platform/http/progress.js";
+import type { Module, Service } from "../../src/platform/module.js";
+import { duration, size } from "../../src/platform/settings/units.js";
+import { Mutex } from "../../src/platform/system/mutex.js";
+import { formatBytes, formatDuration, isoTime, plural } from "../../src/platform/text/format.js";
 import type { SpokeNode } from "../node.js";
 import { spokeSyncRoute } from "../routes.js";
 import type { Bundles } from "./bundles.js";
@@ -62,7 +62,7 @@ class Drives {
     const { node, settings } = this;
     return this.#mutex.run(async () => {
       const { Bundles } = await import("./bundles.js");
-      const { AllowedPaths } = await import("../../src/courier/allowed.js");
+      const { AllowedPaths } = await import("../../src/delivery/drives/allowed.js");
       const allowed = new AllowedPaths(node, settings.allowed_dirs);
       return work({ node, settings, allowed, bundles: new Bundles(node.delivery) });
     });
@@ -71,7 +71,7 @@ class Drives {
   export(request: ExportRequest, report: Report | undefined, signal: AbortSignal): Promise<ExportResult> {
     return this.with(async (courier) => {
       const { Export } = await import("./export.js");
-      const { Meter } = await import("../../src/courier/meter.js");
+      const { Meter } = await import("../../src/delivery/drives/meter.js");
       return new Export(courier, request, new Meter(report, signal)).run();
     });
   }
@@ -89,7 +89,7 @@ class Drives {
   async watch(signal: AbortSignal): Promise<void> {
     const { node, settings } = this;
     const { formatHaving, refusalName } = await import("../../protocol/bundle/layout.js");
-    const { watchDrives } = await import("../../src/courier/watch.js");
+    const { watchDrives } = await import("../../src/delivery/drives/watch.js");
     const { exportLines } = await import("./text.js");
     const tag = fingerprint(node.delivery.identity.key.publicKey).slice(0, 8);
     const attendant: Attendant = {

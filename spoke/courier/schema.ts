@@ -1,6 +1,6 @@
 import type { ColumnDefinitionBuilder } from "kysely";
 import type { BundleFormat } from "../../protocol/bundle/layout.js";
-import type { Migration } from "../../src/state/state.js";
+import type { Migration } from "../../src/platform/state/state.js";
 
 /** `exported` waits for its ack. `reverted` was given up on, by hand or by time. */
 export type BundleState = "writing" | "exported" | "answered" | "reverted";

@@ -1,6 +1,6 @@
 import { createHash, type Hash } from "node:crypto";
 import { Fault } from "../../protocol/fault.js";
-import type { Meter } from "../../src/courier/meter.js";
+import type { Meter } from "../../src/delivery/drives/meter.js";
 import type { ArtifactFiles, Part } from "../../src/delivery/files.js";
 import type { OutboxRow } from "../../src/delivery/schema.js";
 

@@ -1,4 +1,4 @@
-import { formatBytes, plural } from "../../src/text/format.js";
+import { formatBytes, plural } from "../../src/platform/text/format.js";
 import type { AckResult } from "./acks.js";
 import type { ExportResult } from "./export.js";
 

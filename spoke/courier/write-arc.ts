@@ -6,7 +6,7 @@ import { sha256 } from "../../protocol/crypto.js";
 import { codeOf } from "../../protocol/fault.js";
 import { arcPathProblem } from "../../protocol/names.js";
 import { rangesOf } from "../../protocol/ranges.js";
-import { listFiles } from "../../src/courier/drive.js";
+import { listFiles } from "../../src/delivery/drives/drive.js";
 import type { OutboxRow } from "../../src/delivery/schema.js";
 import type { Job } from "./export.js";
 import { listingBytes, queued } from "./queue.js";

@@ -1,6 +1,6 @@
 import type { NewArtifact, Outbox } from "../../src/delivery/outbox.js";
 import type { OutboxRow } from "../../src/delivery/schema.js";
-import type { State } from "../../src/state/state.js";
+import type { State } from "../../src/platform/state/state.js";
 
 export function byPath(rows: OutboxRow[]): Map<string, OutboxRow[]> {
   const groups = new Map<string, OutboxRow[]>();

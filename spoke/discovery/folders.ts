@@ -1,6 +1,6 @@
 import fs from "node:fs";
 import { setImmediate } from "node:timers/promises";
-import { inChunks, type State } from "../../src/state/state.js";
+import { inChunks, type State } from "../../src/platform/state/state.js";
 import type { SpokeTables } from "../schema.js";
 
 /** Remembers which folders of `data/` are fully known, so that a scan lists only those that have changed. */

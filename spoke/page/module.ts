@@ -1,4 +1,4 @@
-import type { Module } from "../../src/node/module.js";
+import type { Module } from "../../src/platform/module.js";
 import type { SpokeNode } from "../node.js";
 import type { pageApp } from "./page.js";
 

@@ -1,14 +1,14 @@
 import { Hono } from "hono";
 import type { FC, PropsWithChildren } from "hono/jsx";
 import { Fault } from "../../protocol/fault.js";
-import { presentedToken } from "../../src/auth/access.js";
 import type { DeliveryStatus } from "../../src/delivery/status.js";
-import type { ApiContext, ApiEnv } from "../../src/http/api.js";
-import { Client } from "../../src/http/client.js";
 import type { PipelineStatus } from "../../src/pipeline/runs/status.js";
-import { formatBytes, formatCount, formatTime } from "../../src/text/format.js";
-import { Assets, pageHeaders } from "../../src/web/assets.js";
-import { Ago, Badge, Card, Document, Empty, LiveMark, Notice, Stat, Table } from "../../src/web/parts.js";
+import { presentedToken } from "../../src/platform/auth/access.js";
+import type { ApiContext, ApiEnv } from "../../src/platform/http/api.js";
+import { Client } from "../../src/platform/http/client.js";
+import { formatBytes, formatCount, formatTime } from "../../src/platform/text/format.js";
+import { Assets, pageHeaders } from "../../src/platform/web/assets.js";
+import { Ago, Badge, Card, Document, Empty, LiveMark, Notice, Stat, Table } from "../../src/platform/web/parts.js";
 import type { SpokeNode } from "../node.js";
 
 type Status = DeliveryStatus & {

@@ -2,7 +2,7 @@ import type { Ranges } from "../../protocol/ranges.js";
 import { includes, rangesOf, subtract, union } from "../../protocol/ranges.js";
 import { knownFact } from "../../src/delivery/receipts.js";
 import type { DeliveryTables } from "../../src/delivery/schema.js";
-import type { BaseNode } from "../../src/node/module.js";
+import type { BaseNode } from "../../src/platform/module.js";
 import type { SpokeLedger } from "../ledger.js";
 
 /**

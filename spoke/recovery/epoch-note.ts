@@ -1,9 +1,9 @@
 import fs from "node:fs";
 import path from "node:path";
 import { epochId } from "../../protocol/ledger.js";
-import type { BaseNode } from "../../src/node/module.js";
-import { workFolder } from "../../src/node/open.js";
-import { writeDurably } from "../../src/system/disk.js";
+import { workFolder } from "../../src/platform/folders.js";
+import type { BaseNode } from "../../src/platform/module.js";
+import { writeDurably } from "../../src/platform/system/disk.js";
 
 const noteFile = ({ dir }: BaseNode): string => path.join(workFolder(dir), "epoch");
 

@@ -1,11 +1,11 @@
 import path from "node:path";
 import { messageOf } from "../../protocol/fault.js";
 import type { OutboxRow } from "../../src/delivery/schema.js";
-import type { Report } from "../../src/http/progress.js";
-import type { Module } from "../../src/node/module.js";
-import { moveDurably } from "../../src/system/disk.js";
-import { fileProblem } from "../../src/system/hash-file.js";
-import { plural } from "../../src/text/format.js";
+import type { Report } from "../../src/platform/http/progress.js";
+import type { Module } from "../../src/platform/module.js";
+import { moveDurably } from "../../src/platform/system/disk.js";
+import { fileProblem } from "../../src/platform/system/hash-file.js";
+import { plural } from "../../src/platform/text/format.js";
 import type { SpokeNode } from "../node.js";
 import { syncNow } from "../sync.js";
 

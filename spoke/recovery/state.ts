@@ -1,13 +1,13 @@
 import fs from "node:fs";
 import path from "node:path";
 import { codeOf, messageOf } from "../../protocol/fault.js";
-import type { Role, StatePlace } from "../../src/node/module.js";
 import { closeNode, openNode } from "../../src/node/open.js";
-import { tryLock } from "../../src/state/lock.js";
-import type { Migrated, State } from "../../src/state/state.js";
-import { damageIn, isCorruption, openState, stateFile, stateFolder } from "../../src/state/state.js";
-import { moveDurably } from "../../src/system/disk.js";
-import type { System } from "../../src/system/system.js";
+import type { Role, StatePlace } from "../../src/platform/module.js";
+import { tryLock } from "../../src/platform/state/lock.js";
+import type { Migrated, State } from "../../src/platform/state/state.js";
+import { damageIn, isCorruption, openState, stateFile, stateFolder } from "../../src/platform/state/state.js";
+import { moveDurably } from "../../src/platform/system/disk.js";
+import type { System } from "../../src/platform/system/system.js";
 import type { SpokeNode } from "../node.js";
 
 /** Keeps a damaged state for whoever wants to look into it. The next one is rebuilt from the files and the hub. */

@@ -1,8 +1,8 @@
 import { sql } from "kysely";
 import { z } from "zod";
-import { duration } from "../../src/config/units.js";
-import type { Module } from "../../src/node/module.js";
-import type { Migration } from "../../src/state/state.js";
+import type { Module } from "../../src/platform/module.js";
+import { duration } from "../../src/platform/settings/units.js";
+import type { Migration } from "../../src/platform/state/state.js";
 import type { SpokeNode } from "../node.js";
 import { isKept, Retention } from "./retention.js";
 import { createStock, SpokeStock } from "./stock.js";

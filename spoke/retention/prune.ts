@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { Ranges } from "../../protocol/ranges.js";
 import { countOf, includes, intersect, ranges, rangesOf, subtract, union } from "../../protocol/ranges.js";
 import { Fact } from "../../src/delivery/fact.js";
-import type { State } from "../../src/state/state.js";
+import type { State } from "../../src/platform/state/state.js";
 import type { SpokeNode } from "../node.js";
 
 /** The entries that the hub had at `since`, and once they have waited their time, the checkpoint that announces them. */

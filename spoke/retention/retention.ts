@@ -2,7 +2,7 @@ import { type Kysely, type SqlBool, sql } from "kysely";
 import { z } from "zod";
 import { Fact } from "../../src/delivery/fact.js";
 import type { DeliveryTables } from "../../src/delivery/schema.js";
-import { Mutex } from "../../src/system/mutex.js";
+import { Mutex } from "../../src/platform/system/mutex.js";
 import type { SpokeNode } from "../node.js";
 import { deleteFiles } from "./files.js";
 import { pruneLedger } from "./prune.js";

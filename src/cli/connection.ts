@@ -4,9 +4,9 @@ import { json } from "node:stream/consumers";
 import { setTimeout } from "node:timers/promises";
 import { codeOf, Fault } from "../../protocol/fault.js";
 import type { Host } from "../node/host.js";
-import type { Role } from "../node/module.js";
 import { socketPath } from "../node/socket.js";
-import { realSystem } from "../system/system.js";
+import type { Role } from "../platform/module.js";
+import { realSystem } from "../platform/system/system.js";
 
 const nobodyThere = new Set(["ENOENT", "ECONNREFUSED", "ECONNRESET", "EPIPE"]);
 const patienceMs = 120_000;

@@ -4,8 +4,14 @@ import os from "node:os";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
 import { codeOf, Fault } from "../../protocol/fault.js";
-import { installedServices, type PackagedService, serviceAt, serviceEnvironment } from "../config/service.js";
-import { type RoleName, settingsFile } from "../config/settings.js";
+import {
+  installedServices,
+  type PackagedService,
+  serviceAt,
+  serviceEnvironment,
+} from "../platform/settings/service.js";
+import { type RoleName, settingsFile } from "../platform/settings/settings.js";
+import { userName } from "../platform/system/user.js";
 
 /** What a command says of the node that it is for. */
 export interface Purpose {
@@ -63,15 +69,6 @@ function takeGroups({ uid, gid }: fs.Stats): void {
     process.setgroups?.([gid]);
   }
   process.setgid?.(gid);
-}
-
-/** This process's user: its name, or its number if it has none. */
-export function userName(): string {
-  try {
-    return os.userInfo().username;
-  } catch {
-    return String(process.getuid?.());
-  }
 }
 
 /** Says who was refused, which under sudo is not whom the user expects. */

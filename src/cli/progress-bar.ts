@@ -1,5 +1,5 @@
-import type { Progress, Report } from "../http/progress.js";
-import { formatBytes, formatDuration, printable } from "../text/format.js";
+import type { Progress, Report } from "../platform/http/progress.js";
+import { formatBytes, formatDuration, printable } from "../platform/text/format.js";
 
 const barWidth = 20;
 const clearLine = "\r\x1b[K";

@@ -1,8 +1,8 @@
 import type { SigningKey } from "../../protocol/crypto.js";
 import type { Entry, Segment } from "../../protocol/ledger.js";
 import type { Ranges } from "../../protocol/ranges.js";
-import type { BaseNode } from "../node/module.js";
-import type { State } from "../state/state.js";
+import type { BaseNode } from "../platform/module.js";
+import type { State } from "../platform/state/state.js";
 import type { ArtifactFiles } from "./files.js";
 import type { Notices } from "./notices.js";
 import type { Outbox } from "./outbox.js";

@@ -1,6 +1,6 @@
 import { Fault } from "../../protocol/fault.js";
-import type { Check } from "../node/module.js";
-import { formatDuration } from "../text/format.js";
+import type { Check } from "../platform/module.js";
+import { formatDuration } from "../platform/text/format.js";
 import type { Delivery } from "./delivery.js";
 import type { Channel } from "./link/channel.js";
 import { HubClient, lessons } from "./uplink/hub-client.js";

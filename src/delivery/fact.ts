@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import type { State } from "../state/state.js";
+import type { State } from "../platform/state/state.js";
 import type { DeliveryTables } from "./schema.js";
 
 /** A small value that is kept in the state under a name. */

@@ -4,11 +4,11 @@ import path from "node:path";
 import { messageOf } from "../../protocol/fault.js";
 import type { Segment } from "../../protocol/ledger.js";
 import type { OutgoingMember } from "../../protocol/pack.js";
-import type { BaseNode } from "../node/module.js";
-import { dataFolder } from "../node/open.js";
-import { isAbsent } from "../system/disk.js";
-import { hashFile, readBlocks } from "../system/hash-file.js";
-import { Mutex } from "../system/mutex.js";
+import { dataFolder } from "../platform/folders.js";
+import type { BaseNode } from "../platform/module.js";
+import { isAbsent } from "../platform/system/disk.js";
+import { hashFile, readBlocks } from "../platform/system/hash-file.js";
+import { Mutex } from "../platform/system/mutex.js";
 import type { Outbox } from "./outbox.js";
 import type { OutboxRow } from "./schema.js";
 

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { type Greeting, type News, tagOf, type Vitals, vitalsLimits } from "../../protocol/notices.js";
-import type { BaseNode } from "../node/module.js";
-import { version } from "../node/version.js";
-import { Mutex } from "../system/mutex.js";
+import type { BaseNode } from "../platform/module.js";
+import { version } from "../platform/package.js";
+import { Mutex } from "../platform/system/mutex.js";
 import type { Identity } from "./delivery.js";
 import { Fact } from "./fact.js";
 import { Renewals } from "./renewals.js";

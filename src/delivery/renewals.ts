@@ -4,8 +4,8 @@ import { z } from "zod";
 import { keyText } from "../../protocol/crypto.js";
 import { Fault, parseJsonOr } from "../../protocol/fault.js";
 import { type News, tagOf } from "../../protocol/notices.js";
-import type { BaseNode } from "../node/module.js";
-import { unlessAbsent, writeDurably } from "../system/disk.js";
+import type { BaseNode } from "../platform/module.js";
+import { unlessAbsent, writeDurably } from "../platform/system/disk.js";
 import type { Identity } from "./delivery.js";
 
 /** Each part names the join code's value that it follows from, so that joining again sets it aside. */

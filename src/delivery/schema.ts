@@ -1,5 +1,5 @@
 import { type ColumnDefinitionBuilder, type Kysely, type SqlBool, sql } from "kysely";
-import type { Migration } from "../state/state.js";
+import type { Migration } from "../platform/state/state.js";
 
 export const outboxStates = ["pending", "in_flight", "exported", "synced", "failed", "skipped"] as const;
 export type OutboxState = (typeof outboxStates)[number];

@@ -1,7 +1,7 @@
 import type { FaultBody } from "../../protocol/fault.js";
 import { priorities } from "../../protocol/names.js";
 import { countOf, subtract } from "../../protocol/ranges.js";
-import { formatBytes, formatDuration, isoTime, plural, printable } from "../text/format.js";
+import { formatBytes, formatDuration, isoTime, plural, printable } from "../platform/text/format.js";
 import type { Delivery } from "./delivery.js";
 import type { Hold } from "./link/link.js";
 import { type OutboxState, outboxStates } from "./schema.js";

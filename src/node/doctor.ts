@@ -1,4 +1,4 @@
-import type { Check, Node } from "./module.js";
+import type { Check, Node } from "../platform/module.js";
 
 export interface Examination {
   ok: boolean;

@@ -1,12 +1,12 @@
 import fs from "node:fs";
 import YAML from "yaml";
 import { Fault, parseOr } from "../../protocol/fault.js";
-import { Secrets } from "../config/secrets.js";
-import { settingsFile } from "../config/settings.js";
-import { initialBundleSettings } from "../courier/defaults.js";
-import { writeDurably } from "../system/disk.js";
-import type { System } from "../system/system.js";
-import type { Role } from "./module.js";
+import { initialBundleSettings } from "../delivery/drives/defaults.js";
+import type { Role } from "../platform/module.js";
+import { Secrets } from "../platform/settings/secrets.js";
+import { settingsFile } from "../platform/settings/settings.js";
+import { writeDurably } from "../platform/system/disk.js";
+import type { System } from "../platform/system/system.js";
 import { settingsSchema } from "./open.js";
 
 /** Writes a new node's secrets and settings. The settings go last: they are what makes the directory a node. */

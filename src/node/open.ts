@@ -4,18 +4,19 @@ import path from "node:path";
 import { pino } from "pino";
 import { z } from "zod";
 import { Fault } from "../../protocol/fault.js";
-import { addTokenRoutes } from "../auth/routes.js";
-import { Tokens, tokenSchema } from "../auth/tokens.js";
-import { Secrets } from "../config/secrets.js";
-import { loadSettings } from "../config/settings.js";
-import { Api } from "../http/api.js";
-import type { Migrated } from "../state/state.js";
-import { openState, stateFolder } from "../state/state.js";
-import type { System } from "../system/system.js";
-import type { BaseNode, Node, Role } from "./module.js";
+import { addTokenRoutes } from "../platform/auth/routes.js";
+import { Tokens, tokenSchema } from "../platform/auth/tokens.js";
+import { dataFolder, workFolder } from "../platform/folders.js";
+import { Api } from "../platform/http/api.js";
+import type { BaseNode, Node, Role } from "../platform/module.js";
+import { type NodeSettings, nodeSettings } from "../platform/settings/node.js";
+import { Secrets } from "../platform/settings/secrets.js";
+import { loadSettings } from "../platform/settings/settings.js";
+import type { Migrated } from "../platform/state/state.js";
+import { openState, stateFolder } from "../platform/state/state.js";
+import { Storage } from "../platform/storage/storage.js";
+import type { System } from "../platform/system/system.js";
 import { addNodeRoutes } from "./routes.js";
-import { type NodeSettings, nodeSettings } from "./settings.js";
-import { Storage } from "./storage.js";
 
 export function settingsSchema(role: Role): z.ZodType<NodeSettings> {
   const parts = [role, ...role.modules].map((part) => part.settings);
@@ -24,10 +25,6 @@ export function settingsSchema(role: Role): z.ZodType<NodeSettings> {
 }
 
 export const schemasOf = (role: Role): Migrated[] => [tokenSchema, role, ...role.modules];
-
-/** Scratch space for files on their way to `data/`. Each module keeps a folder in it, and clears that itself. */
-export const workFolder = (dir: string): string => path.join(dir, "work");
-export const dataFolder = (dir: string): string => path.join(dir, "data");
 
 async function makeFolders(dir: string, { disk }: System): Promise<void> {
   const changed = [

@@ -1,6 +1,6 @@
 import path from "node:path";
-import type { RoleName } from "../config/settings.js";
-import type { Role } from "./module.js";
+import type { Role } from "../platform/module.js";
+import type { RoleName } from "../platform/settings/settings.js";
 
 export type RoleLoaders = Record<RoleName, () => Promise<Role>>;
 

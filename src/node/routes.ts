@@ -1,11 +1,11 @@
 import { sql } from "kysely";
 import { z } from "zod";
-import { withProgress } from "../http/progress.js";
-import { isShared } from "../state/locks.js";
-import { damageIn } from "../state/state.js";
-import { printable } from "../text/format.js";
+import { withProgress } from "../platform/http/progress.js";
+import type { Finding, Metric, Node } from "../platform/module.js";
+import { isShared } from "../platform/state/locks.js";
+import { damageIn } from "../platform/state/state.js";
+import { printable } from "../platform/text/format.js";
 import { examine } from "./doctor.js";
-import type { Finding, Metric, Node } from "./module.js";
 
 function processMetrics(): Metric[] {
   const samples = [{ value: process.memoryUsage.rss() }];

@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
-import type { Node } from "./module.js";
+import type { Node } from "../platform/module.js";
 
 /** systemd, when it runs the daemon as `Type=notify`. */
 export interface Supervisor {

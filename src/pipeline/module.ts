@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { duration } from "../config/units.js";
-import type { Module, Node } from "../node/module.js";
-import { onOneReplica } from "../state/lease.js";
+import type { Module, Node } from "../platform/module.js";
+import { duration } from "../platform/settings/units.js";
+import { onOneReplica } from "../platform/state/lease.js";
 import { addPipelineRoutes } from "./runs/routes.js";
 import { Runs } from "./runs/runs.js";
 import { migrations } from "./runs/schema.js";

@@ -2,8 +2,8 @@
 import type { z } from "zod";
 import type { Fault } from "../../protocol/fault.js";
 import type { RunRecord } from "../../protocol/ledger.js";
-import type { Check, Node, OutputFile } from "../node/module.js";
-import type { System } from "../system/system.js";
+import type { Check, Node, OutputFile } from "../platform/module.js";
+import type { System } from "../platform/system/system.js";
 import type { Batch } from "../table/batch.js";
 import type { Column } from "../table/column.js";
 import type { Executor } from "./engine/task.js";

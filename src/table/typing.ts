@@ -1,5 +1,5 @@
 import { Fault } from "../../protocol/fault.js";
-import { suggestion } from "../text/suggest.js";
+import { suggestion } from "../platform/text/suggest.js";
 import { type Batch, batchOf, columnsOf, matchName, namesOf } from "./batch.js";
 import { asBuffer, type Column, columnOf, readerOf, typeOf } from "./column.js";
 import { convertColumn, Reasons, textReader } from "./convert.js";

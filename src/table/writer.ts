@@ -1,8 +1,8 @@
 import path from "node:path";
 import { sha256 } from "../../protocol/crypto.js";
 import type { Priority } from "../../protocol/names.js";
-import type { OutputFile } from "../node/module.js";
-import type { System } from "../system/system.js";
+import type { OutputFile } from "../platform/module.js";
+import type { System } from "../platform/system/system.js";
 import { type Batch, columnsOf, groupRows, take } from "./batch.js";
 import { readerOf, typeOf } from "./column.js";
 import { encodeParquet } from "./parquet.js";

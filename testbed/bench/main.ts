@@ -1,6 +1,6 @@
 import fs from "node:fs";
 import os from "node:os";
-import { table } from "../../src/text/format.js";
+import { table } from "../../src/platform/text/format.js";
 import { Site } from "../harness/site.js";
 import type { Result, Suite } from "./support/suite.js";
 

@@ -1,9 +1,9 @@
 import http from "node:http";
 import { finished } from "node:stream/promises";
-import type { Compacted } from "../../hub/engine/upkeep/compact.js";
+import type { Compacted } from "../../hub/tables/compaction/compact.js";
 import { sha256 } from "../../protocol/crypto.js";
-import { inChunks } from "../../src/state/state.js";
-import { hashFile } from "../../src/system/hash-file.js";
+import { inChunks } from "../../src/platform/state/state.js";
+import { hashFile } from "../../src/platform/system/hash-file.js";
 import { duckdb } from "../engine/fixture.js";
 import { startHub, type TestHub } from "../harness/nodes.js";
 import { childrenOf, type Daemon, residentBytes } from "../harness/processes.js";

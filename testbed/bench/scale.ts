@@ -1,6 +1,6 @@
 import fs from "node:fs";
 import { sha256 } from "../../protocol/crypto.js";
-import { eachAtOnce } from "../../src/system/at-once.js";
+import { eachAtOnce } from "../../src/platform/system/at-once.js";
 import { enrolFleet, returningSpoke } from "../harness/light-spoke.js";
 import { type Daemon, hubwardJson } from "../harness/processes.js";
 import { startPostgres } from "../services/postgres.js";

@@ -5,7 +5,7 @@ import type { Ranges } from "../../protocol/ranges.js";
 import type { Receipt } from "../../protocol/receipt.js";
 import { spokeRole } from "../../spoke/role.js";
 import { closeNode, openNode } from "../../src/node/open.js";
-import { realSystem } from "../../src/system/system.js";
+import { realSystem } from "../../src/platform/system/system.js";
 import {
   eventually,
   freePort,

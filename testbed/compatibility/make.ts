@@ -2,8 +2,8 @@ import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 import YAML from "yaml";
-import { settingsFile } from "../../src/config/settings.js";
-import { version } from "../../src/node/version.js";
+import { version } from "../../src/platform/package.js";
+import { settingsFile } from "../../src/platform/settings/settings.js";
 import { startHub, startSpoke, type TestHub, type TestSpoke } from "../harness/nodes.js";
 import { putFile, Site } from "../harness/site.js";
 

@@ -5,7 +5,7 @@ import { writeArcAck, writeArcBundle } from "../../protocol/bundle/arc.js";
 import { newBundleId } from "../../protocol/bundle/layout.js";
 import { sha256 } from "../../protocol/crypto.js";
 import { joinArc } from "../../spoke/init.js";
-import { realSystem } from "../../src/system/system.js";
+import { realSystem } from "../../src/platform/system/system.js";
 import { hasShared, shared } from "../harness/fixture.js";
 import { openSpoke } from "../harness/nodes.js";
 import { putFile } from "../harness/site.js";

@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import fc from "fast-check";
-import type { ImportResult } from "../../hub/courier/import-drive.js";
+import type { ImportResult } from "../../hub/receive/drives/import-drive.js";
 import type { AckResult } from "../../spoke/courier/acks.js";
 import type { ExportResult } from "../../spoke/courier/export.js";
 import { testSite } from "../harness/fixture.js";

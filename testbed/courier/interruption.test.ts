@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { type Disk, realDisk } from "../../src/system/disk.js";
+import { type Disk, realDisk } from "../../src/platform/system/disk.js";
 import { noise } from "../harness/fixture.js";
 import { ackFrom, differing, exportTo, filesUnder, fleet, flip, importFrom, putAll } from "./fixture.js";
 

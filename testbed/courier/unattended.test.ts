@@ -1,8 +1,8 @@
 import fs from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { prepareDrive } from "../../src/courier/marker.js";
-import { realSystem } from "../../src/system/system.js";
+import { prepareDrive } from "../../src/delivery/drives/marker.js";
+import { realSystem } from "../../src/platform/system/system.js";
 import { eventually } from "../harness/processes.js";
 import { differing, filesUnder, fleet, flip } from "./fixture.js";
 

@@ -1,10 +1,10 @@
 import http from "node:http";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { listFiles } from "../../src/courier/drive.js";
-import { viewDrive } from "../../src/courier/show.js";
-import { DriveUpload, offerOf, type Uploaded } from "../../src/courier/upload.js";
-import { realSystem } from "../../src/system/system.js";
+import { listFiles } from "../../src/delivery/drives/drive.js";
+import { viewDrive } from "../../src/delivery/drives/show.js";
+import { DriveUpload, offerOf, type Uploaded } from "../../src/delivery/drives/upload.js";
+import { realSystem } from "../../src/platform/system/system.js";
 import { noise } from "../harness/fixture.js";
 import { ackFrom, differing, exportTo, filesUnder, fleet, flip, leftovers, putAll } from "./fixture.js";
 

@@ -2,7 +2,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { Fault, faultBody } from "../../protocol/fault.js";
 import type { Cli } from "../../src/cli/cli.js";
-import { formatBytes, plural } from "../../src/text/format.js";
+import { formatBytes, plural } from "../../src/platform/text/format.js";
 import { eventually, hubward } from "../harness/processes.js";
 import { Site } from "../harness/site.js";
 

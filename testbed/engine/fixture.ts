@@ -7,7 +7,7 @@ import type { HubNode } from "../../hub/node.js";
 import { hubRole } from "../../hub/role.js";
 import { sha256 } from "../../protocol/crypto.js";
 import { closeNode, openNode, runServices } from "../../src/node/open.js";
-import { realSystem, type System } from "../../src/system/system.js";
+import { realSystem, type System } from "../../src/platform/system/system.js";
 
 import type { TestHub } from "../harness/nodes.js";
 

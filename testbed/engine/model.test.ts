@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { type Disk, realDisk } from "../../src/system/disk.js";
+import { type Disk, realDisk } from "../../src/platform/system/disk.js";
 import { noise, testSite } from "../harness/fixture.js";
 import { eventually, hubwardJson } from "../harness/processes.js";
 import { parquet, SqlHub } from "./fixture.js";

@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import { expect, test } from "vitest";
-import { checkProof } from "../../hub/engine/provenance/proof.js";
-import type { Trace } from "../../hub/engine/provenance/trace.js";
+import { checkProof } from "../../hub/query/provenance/proof.js";
+import type { Trace } from "../../hub/query/provenance/trace.js";
 import { sha256 } from "../../protocol/crypto.js";
 import { testSite } from "../harness/fixture.js";
 import { startHub, startSpoke, type TestSpoke } from "../harness/nodes.js";

@@ -1,6 +1,6 @@
 import fs from "node:fs";
 import { expect, test } from "vitest";
-import { realClock } from "../../src/system/clock.js";
+import { realClock } from "../../src/platform/system/clock.js";
 import { testSite } from "../harness/fixture.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
 

@@ -1,6 +1,6 @@
 import path from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { fileProblem } from "../../src/system/hash-file.js";
+import { fileProblem } from "../../src/platform/system/hash-file.js";
 import type { Site } from "../harness/site.js";
 import { Dice } from "../sim/dice.js";
 import { type Rig, type RoleName, spokeId, startRig } from "./rig.js";

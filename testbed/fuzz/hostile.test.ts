@@ -7,7 +7,7 @@ import { mac, SigningKey } from "../../protocol/crypto.js";
 import { decodeJoinCode } from "../../protocol/join-code.js";
 import { headersOf, packFields, packHeaders, packRoute } from "../../protocol/request.js";
 import { headerOf } from "../../protocol/tar.js";
-import { realSystem } from "../../src/system/system.js";
+import { realSystem } from "../../src/platform/system/system.js";
 import { testSite } from "../harness/fixture.js";
 import { eventually, hubward, hubwardJson } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";

@@ -9,8 +9,8 @@ import { writePack } from "../../protocol/pack.js";
 import { countOf } from "../../protocol/ranges.js";
 import { signedReceipt } from "../../protocol/receipt.js";
 import { headersOf, packFields, packHeaders, packRoute } from "../../protocol/request.js";
-import { collect } from "../../src/http/body.js";
-import { realNetwork } from "../../src/system/network.js";
+import { collect } from "../../src/platform/http/body.js";
+import { realNetwork } from "../../src/platform/system/network.js";
 import { hubwardJson } from "./processes.js";
 import { putFile, type Site } from "./site.js";
 

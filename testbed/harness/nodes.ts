@@ -10,11 +10,11 @@ import { joinHub } from "../../spoke/init.js";
 import type { SpokeNode } from "../../spoke/node.js";
 import { spokeRole } from "../../spoke/role.js";
 import type { SyncResult } from "../../spoke/sync.js";
-import { settingsFile } from "../../src/config/settings.js";
 import { type Host, host } from "../../src/node/host.js";
-import type { Node, Role } from "../../src/node/module.js";
 import { useRoles } from "../../src/node/roles.js";
-import { realSystem, type System } from "../../src/system/system.js";
+import type { Node, Role } from "../../src/platform/module.js";
+import { settingsFile } from "../../src/platform/settings/settings.js";
+import { realSystem, type System } from "../../src/platform/system/system.js";
 import { putFile, type Site } from "./site.js";
 
 useRoles({ hub: async () => hubRole, spoke: async () => spokeRole });

@@ -1,4 +1,4 @@
-import type { Node } from "../../src/node/module.js";
+import type { Node } from "../../src/platform/module.js";
 import type { TestNode } from "../harness/nodes.js";
 
 type Headers = Record<string, string>;

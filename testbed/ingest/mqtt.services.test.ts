@@ -3,7 +3,7 @@ import path from "node:path";
 import { setTimeout } from "node:timers/promises";
 import mqtt from "mqtt";
 import { expect, test } from "vitest";
-import { realDisk } from "../../src/system/disk.js";
+import { realDisk } from "../../src/platform/system/disk.js";
 import { testSite } from "../harness/fixture.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
 import { eventually, hubwardJson } from "../harness/processes.js";

@@ -5,7 +5,7 @@ import { InfluxDB, Point } from "@influxdata/influxdb-client";
 import * as arrow from "apache-arrow";
 import { Packr } from "msgpackr";
 import { expect, test } from "vitest";
-import { realDisk } from "../../src/system/disk.js";
+import { realDisk } from "../../src/platform/system/disk.js";
 import { testSite } from "../harness/fixture.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
 import { eventually } from "../harness/processes.js";

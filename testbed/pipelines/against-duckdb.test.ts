@@ -2,7 +2,7 @@ import { DuckDBInstance } from "@duckdb/node-api";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { inThisProcess } from "../../src/pipeline/engine/perform.js";
-import { realSystem } from "../../src/system/system.js";
+import { realSystem } from "../../src/platform/system/system.js";
 import { startDevice } from "./fixture.js";
 import { givenRows } from "./given-rows.js";
 

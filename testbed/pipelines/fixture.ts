@@ -10,7 +10,7 @@ import type { SpokeTables } from "../../spoke/schema.js";
 import { inThisProcess } from "../../src/pipeline/engine/perform.js";
 import type { RunView } from "../../src/pipeline/runs/run-record.js";
 import type { PipelineOptions } from "../../src/pipeline/step.js";
-import { realSystem } from "../../src/system/system.js";
+import { realSystem } from "../../src/platform/system/system.js";
 import { columnsOf } from "../../src/table/batch.js";
 import { textReader } from "../../src/table/convert.js";
 import { readParquet } from "../../src/table/parquet.js";

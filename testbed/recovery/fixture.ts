@@ -1,6 +1,6 @@
 import fs from "node:fs";
 import path from "node:path";
-import type { SpokeView } from "../../hub/registry/module.js";
+import type { SpokeView } from "../../hub/fleet/registry/module.js";
 import type { TestHub, TestSpoke } from "../harness/nodes.js";
 import type { Site } from "../harness/site.js";
 

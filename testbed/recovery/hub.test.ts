@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { realSystem } from "../../src/system/system.js";
+import { realSystem } from "../../src/platform/system/system.js";
 import { ackFrom, exportTo, fleet, flip, importFrom } from "../courier/fixture.js";
 import { askHub, parquet } from "../engine/fixture.js";
 import { noise } from "../harness/fixture.js";

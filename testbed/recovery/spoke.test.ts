@@ -3,7 +3,7 @@ import path from "node:path";
 import Database from "better-sqlite3";
 import { expect, test } from "vitest";
 import { joinHub } from "../../spoke/init.js";
-import { realSystem } from "../../src/system/system.js";
+import { realSystem } from "../../src/platform/system/system.js";
 import { ackFrom, exportTo, fleet, flip, importFrom } from "../courier/fixture.js";
 import { askHub } from "../engine/fixture.js";
 import { openSpoke, withClockOff } from "../harness/nodes.js";

@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import { expect, test } from "vitest";
 import { sha256 } from "../../protocol/crypto.js";
-import { realSystem } from "../../src/system/system.js";
+import { realSystem } from "../../src/platform/system/system.js";
 import { filesUnder, fleet } from "../courier/fixture.js";
 import { noise } from "../harness/fixture.js";
 import { coverage, snapshot } from "./fixture.js";

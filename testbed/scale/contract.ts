@@ -5,7 +5,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import type { Content, Store } from "../../hub/store/store.js";
 import { sha256 } from "../../protocol/crypto.js";
-import { fileProblem, hashFile } from "../../src/system/hash-file.js";
+import { fileProblem, hashFile } from "../../src/platform/system/hash-file.js";
 import { askHub, parquet } from "../engine/fixture.js";
 import { noise, testSite } from "../harness/fixture.js";
 import { startHub, startSpoke, type TestHub } from "../harness/nodes.js";

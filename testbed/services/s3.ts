@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { S3Client } from "../../hub/store/s3/client.js";
-import { Secrets } from "../../src/config/secrets.js";
-import { realSystem } from "../../src/system/system.js";
+import { Secrets } from "../../src/platform/settings/secrets.js";
+import { realSystem } from "../../src/platform/system/system.js";
 import { freePort } from "../harness/processes.js";
 import type { Site } from "../harness/site.js";
 import { findProgram } from "./programs.js";

@@ -1,5 +1,5 @@
-import type { Absent } from "../../hub/ledger/absent.js";
-import { absentEntries } from "../../hub/ledger/absent.js";
+import type { Absent } from "../../hub/records/ledger/absent.js";
+import { absentEntries } from "../../hub/records/ledger/absent.js";
 import { decodeJoinCode } from "../../protocol/join-code.js";
 import { tableOf } from "../../protocol/names.js";
 import { joinHub } from "../../spoke/init.js";

@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
 import { everything } from "../../protocol/ranges.js";
-import type { Incoming, Network, Outgoing } from "../../src/system/network.js";
+import type { Incoming, Network, Outgoing } from "../../src/platform/system/network.js";
 import type { Life } from "./life.js";
 import type { World } from "./world.js";
 

@@ -1,9 +1,9 @@
 import { messageOf } from "../../protocol/fault.js";
-import type { Node, Role } from "../../src/node/module.js";
 import { closeNode, openNode, runServices } from "../../src/node/open.js";
-import type { Clock } from "../../src/system/clock.js";
-import type { Network } from "../../src/system/network.js";
-import { realSystem, type System } from "../../src/system/system.js";
+import type { Node, Role } from "../../src/platform/module.js";
+import type { Clock } from "../../src/platform/system/clock.js";
+import type { Network } from "../../src/platform/system/network.js";
+import { realSystem, type System } from "../../src/platform/system/system.js";
 import type { Owner, SimDisk } from "./disk.js";
 import { Life } from "./life.js";
 import { stateOn } from "./platform/state.js";

@@ -6,7 +6,7 @@ import { describe, expect, test } from "vitest";
 import { ackMac, bundleMac, entriesDigest, fileMac, pathsDigest, reconcileMac } from "../../protocol/arc.js";
 import { sha256 } from "../../protocol/crypto.js";
 import { fromHeader, headersOf, toHeader } from "../../protocol/request.js";
-import { realSystem } from "../../src/system/system.js";
+import { realSystem } from "../../src/platform/system/system.js";
 import { hasShared, noise, shared, testSite } from "../harness/fixture.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
 

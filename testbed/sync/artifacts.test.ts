@@ -3,7 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import Database from "better-sqlite3";
 import { expect, test } from "vitest";
 import { sha256 } from "../../protocol/crypto.js";
-import { realSystem } from "../../src/system/system.js";
+import { realSystem } from "../../src/platform/system/system.js";
 import { hasShared, noise, shared, testSite } from "../harness/fixture.js";
 import { openSpoke, startHub, startSpoke, withClockOff } from "../harness/nodes.js";
 import { eventually } from "../harness/processes.js";

@@ -3,7 +3,7 @@ import { buffer } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { sha256 } from "../../protocol/crypto.js";
 import { countOf } from "../../protocol/ranges.js";
-import { realSystem } from "../../src/system/system.js";
+import { realSystem } from "../../src/platform/system/system.js";
 import { minuteFiles } from "../bench/support/workloads.js";
 import { noise, testSite } from "../harness/fixture.js";
 import { startHub, startSpoke } from "../harness/nodes.js";

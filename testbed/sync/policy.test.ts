@@ -1,6 +1,6 @@
 import os from "node:os";
 import { expect, test } from "vitest";
-import { realSystem } from "../../src/system/system.js";
+import { realSystem } from "../../src/platform/system/system.js";
 import { noise, testSite } from "../harness/fixture.js";
 import { startHub, startSpoke, withClockOff } from "../harness/nodes.js";
 import { eventually } from "../harness/processes.js";

@@ -1,6 +1,6 @@
 import fs from "node:fs";
 import { expect, test } from "vitest";
-import { readFleetFile } from "../../hub/registry/fleet-file.js";
+import { readFleetFile } from "../../hub/fleet/registry/fleet-file.js";
 import { decodeJoinCode } from "../../protocol/join-code.js";
 import { joinHub } from "../../spoke/init.js";
 import { testSite } from "../harness/fixture.js";

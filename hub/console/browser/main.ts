@@ -1,4 +1,4 @@
-import { keepLive, refresh } from "../../../src/web/browser/live.js";
+import { keepLive, refresh } from "../../../src/platform/web/browser/live.js";
 import { drawChart } from "./chart.js";
 
 // Every page works without this script, but for the chart. It adds the keys, copying and live updates.

@@ -1,11 +1,11 @@
-import { formatBytes, formatCount, formatTime } from "../../../src/text/format.js";
-import { Ago, Card, Empty, Notice, Table } from "../../../src/web/parts.js";
-import type { ImportView } from "../../courier/history.js";
-import type { Conflict } from "../../engine/provenance/conflicts.js";
-import { routeName } from "../../fleet.js";
+import { formatBytes, formatCount, formatTime } from "../../../src/platform/text/format.js";
+import { Ago, Card, Empty, Notice, Table } from "../../../src/platform/web/parts.js";
+import { routeName } from "../../fleet/module.js";
+import type { Conflict } from "../../query/provenance/conflicts.js";
+import type { ImportView } from "../../receive/drives/history.js";
+import type { GapPage } from "../data/ledger.js";
+import { gapQuery } from "../data/routes.js";
 import { Form, Pager } from "../layout.js";
-import type { GapPage } from "../records/ledger.js";
-import { gapQuery } from "../records/routes.js";
 import { queryOf, spokeLink } from "../visit.js";
 import type { Tab } from "./frame.js";
 import { spokeRoute } from "./frame.js";

@@ -1,11 +1,11 @@
 // A spoke's facts, as both the fleet's table and its own page show them.
 
 import type { FC } from "hono/jsx";
-import { formatBytes, formatDuration } from "../../../src/text/format.js";
-import { Badge, type Tone, Usage } from "../../../src/web/parts.js";
-import type { Health } from "../../alerts/health.js";
-import type { SpokeHealth } from "../../alerts/survey.js";
-import { routeName } from "../../fleet.js";
+import { formatBytes, formatDuration } from "../../../src/platform/text/format.js";
+import { Badge, type Tone, Usage } from "../../../src/platform/web/parts.js";
+import type { Health } from "../../fleet/health/health.js";
+import type { SpokeHealth } from "../../fleet/health/survey.js";
+import { routeName } from "../../fleet/module.js";
 
 type Of = FC<{ spoke: SpokeHealth }>;
 

@@ -1,9 +1,9 @@
 import type { Child, FC, PropsWithChildren } from "hono/jsx";
-import { formatBytes, formatCount } from "../../../src/text/format.js";
-import { Ago, LiveMark, Notice, Stat } from "../../../src/web/parts.js";
-import { fleetRoute } from "../../alerts/module.js";
-import { severities } from "../../alerts/settings.js";
-import type { SpokeHealth } from "../../alerts/survey.js";
+import { formatBytes, formatCount } from "../../../src/platform/text/format.js";
+import { Ago, LiveMark, Notice, Stat } from "../../../src/platform/web/parts.js";
+import { fleetRoute } from "../../fleet/health/module.js";
+import { severities } from "../../fleet/health/settings.js";
+import type { SpokeHealth } from "../../fleet/health/survey.js";
 import type { Choice } from "../layout.js";
 import { Choices, Form, Layout } from "../layout.js";
 import type { Page } from "../visit.js";

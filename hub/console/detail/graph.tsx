@@ -1,6 +1,6 @@
 import type { FC } from "hono/jsx";
 import type { RunRecord } from "../../../protocol/ledger.js";
-import { formatCount } from "../../../src/text/format.js";
+import { formatCount } from "../../../src/platform/text/format.js";
 
 type Step = RunRecord["steps"][number];
 

@@ -1,8 +1,8 @@
 import type { Child } from "hono/jsx";
-import { Card } from "../../../src/web/parts.js";
-import type { SpokeHealth } from "../../alerts/survey.js";
-import type { Enrolled } from "../../registry/module.js";
-import { spokesRoute } from "../../registry/module.js";
+import { Card } from "../../../src/platform/web/parts.js";
+import type { SpokeHealth } from "../../fleet/health/survey.js";
+import type { Enrolled } from "../../fleet/registry/module.js";
+import { spokesRoute } from "../../fleet/registry/module.js";
 import { Form } from "../layout.js";
 import { joinPage, NameAndLabels, parseLabels } from "../pages/enrol.js";
 import type { ConsoleApp, Page } from "../visit.js";

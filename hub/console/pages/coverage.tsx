@@ -1,10 +1,10 @@
 import type { FC } from "hono/jsx";
-import { formatCount, formatDuration, formatTime } from "../../../src/text/format.js";
-import { Card, Empty, LiveMark } from "../../../src/web/parts.js";
+import { formatCount, formatDuration, formatTime } from "../../../src/platform/text/format.js";
+import { Card, Empty, LiveMark } from "../../../src/platform/web/parts.js";
+import type { CoverageMap, CoverageRow, Slot } from "../data/coverage.js";
+import { coverageQuery, coverageRoute } from "../data/routes.js";
+import { type Axis, rangeNames } from "../data/time-axis.js";
 import { Choices, Layout, Pager, Search } from "../layout.js";
-import type { CoverageMap, CoverageRow, Slot } from "../records/coverage.js";
-import { coverageQuery, coverageRoute } from "../records/routes.js";
-import { type Axis, rangeNames } from "../records/time-axis.js";
 import { type ConsoleApp, link, queryOf, spokeLink } from "../visit.js";
 
 const legend = {

@@ -1,8 +1,8 @@
 import type { FC } from "hono/jsx";
 import { Fault } from "../../../protocol/fault.js";
 import { decodeJoinCode } from "../../../protocol/join-code.js";
-import { Card, Notice } from "../../../src/web/parts.js";
-import { type Enrolled, spokesRoute } from "../../registry/module.js";
+import { Card, Notice } from "../../../src/platform/web/parts.js";
+import { type Enrolled, spokesRoute } from "../../fleet/registry/module.js";
 import { Form, Layout } from "../layout.js";
 import { type ConsoleApp, link, type Page, spokeLink } from "../visit.js";
 

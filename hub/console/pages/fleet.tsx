@@ -1,11 +1,11 @@
 import type { FC } from "hono/jsx";
 import { z } from "zod";
-import { formatBytes, formatCount } from "../../../src/text/format.js";
-import { Ago, Card, Empty, LiveMark, Table } from "../../../src/web/parts.js";
-import { healths } from "../../alerts/health.js";
-import { fleetRoute } from "../../alerts/module.js";
-import type { SpokeHealth } from "../../alerts/survey.js";
-import { spokesRoute } from "../../registry/module.js";
+import { formatBytes, formatCount } from "../../../src/platform/text/format.js";
+import { Ago, Card, Empty, LiveMark, Table } from "../../../src/platform/web/parts.js";
+import { healths } from "../../fleet/health/health.js";
+import { fleetRoute } from "../../fleet/health/module.js";
+import type { SpokeHealth } from "../../fleet/health/survey.js";
+import { spokesRoute } from "../../fleet/registry/module.js";
 import { Budget, Disk, HealthBadge, labelsOf, None, routeOf, Skew } from "../detail/facts.js";
 import { Layout, Pager, Search } from "../layout.js";
 import { type ConsoleApp, link, queryOf, spokeLink } from "../visit.js";

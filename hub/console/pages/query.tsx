@@ -1,10 +1,10 @@
 import type { Child, FC } from "hono/jsx";
 import { isLosslessNumber } from "lossless-json";
 import { Fault } from "../../../protocol/fault.js";
-import type { Client } from "../../../src/http/client.js";
-import { formatCount } from "../../../src/text/format.js";
-import { Card, Empty, Notice } from "../../../src/web/parts.js";
-import { identifier } from "../../engine/sql/quote.js";
+import type { Client } from "../../../src/platform/http/client.js";
+import { formatCount } from "../../../src/platform/text/format.js";
+import { Card, Empty, Notice } from "../../../src/platform/web/parts.js";
+import { identifier } from "../../../src/sql/quote.js";
 import { Form, Layout } from "../layout.js";
 import type { Answer } from "../query/answer.js";
 import { ask, cellText } from "../query/answer.js";

@@ -1,6 +1,6 @@
-import type { Method } from "../../../src/http/api.js";
-import type { SpokeHealth } from "../../alerts/survey.js";
-import { spokesRoute } from "../../registry/module.js";
+import type { Method } from "../../../src/platform/http/api.js";
+import type { SpokeHealth } from "../../fleet/health/survey.js";
+import { spokesRoute } from "../../fleet/registry/module.js";
 import { bundlesRoute, bundlesTab, conflictsTab, gapsTab } from "../detail/arrivals.js";
 import type { Tab } from "../detail/frame.js";
 import { SpokeFrame, spokeRoute } from "../detail/frame.js";

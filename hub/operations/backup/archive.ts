@@ -6,8 +6,8 @@ import Database from "better-sqlite3";
 import { z } from "zod";
 import { Fault, parseJsonOr } from "../../../protocol/fault.js";
 import { pathProblem, sha256Hex } from "../../../protocol/names.js";
-import { type Disk, isAbsent } from "../../../src/system/disk.js";
-import { readBlocks } from "../../../src/system/hash-file.js";
+import { type Disk, isAbsent } from "../../../src/platform/system/disk.js";
+import { readBlocks } from "../../../src/platform/system/hash-file.js";
 
 const content = z.object({ sha256: sha256Hex, size: z.int().min(0) });
 const stored = content.extend({

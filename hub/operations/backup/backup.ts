@@ -2,13 +2,13 @@ import fs from "node:fs";
 import path from "node:path";
 import Database from "better-sqlite3";
 import { Fault } from "../../../protocol/fault.js";
-import type { Report } from "../../../src/http/progress.js";
-import { tryLock } from "../../../src/state/lock.js";
-import { stateFile, stateFolder } from "../../../src/state/state.js";
-import { eachAtOnce } from "../../../src/system/at-once.js";
-import { moveDurably, writeDurably } from "../../../src/system/disk.js";
-import { hashFile } from "../../../src/system/hash-file.js";
-import type { System } from "../../../src/system/system.js";
+import type { Report } from "../../../src/platform/http/progress.js";
+import { tryLock } from "../../../src/platform/state/lock.js";
+import { stateFile, stateFolder } from "../../../src/platform/state/state.js";
+import { eachAtOnce } from "../../../src/platform/system/at-once.js";
+import { moveDurably, writeDurably } from "../../../src/platform/system/disk.js";
+import { hashFile } from "../../../src/platform/system/hash-file.js";
+import type { System } from "../../../src/platform/system/system.js";
 import {
   copyChecked,
   dataFiles,

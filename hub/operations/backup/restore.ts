@@ -1,13 +1,13 @@
 import fs from "node:fs";
 import path from "node:path";
 import { Fault } from "../../../protocol/fault.js";
-import { settingsFile } from "../../../src/config/settings.js";
-import type { Report } from "../../../src/http/progress.js";
-import { stateFile, stateFolder } from "../../../src/state/state.js";
-import { eachAtOnce } from "../../../src/system/at-once.js";
-import { fileProblem } from "../../../src/system/hash-file.js";
-import type { System } from "../../../src/system/system.js";
-import { plural } from "../../../src/text/format.js";
+import type { Report } from "../../../src/platform/http/progress.js";
+import { settingsFile } from "../../../src/platform/settings/settings.js";
+import { stateFile, stateFolder } from "../../../src/platform/state/state.js";
+import { eachAtOnce } from "../../../src/platform/system/at-once.js";
+import { fileProblem } from "../../../src/platform/system/hash-file.js";
+import type { System } from "../../../src/platform/system/system.js";
+import { plural } from "../../../src/platform/text/format.js";
 import {
   copyChecked,
   damagedBackup,

@@ -2,8 +2,8 @@ import type { Command } from "commander";
 import { actionOn } from "../../../src/cli/cli.js";
 import { becomeOwner } from "../../../src/cli/directory.js";
 import { withBar } from "../../../src/cli/progress-bar.js";
-import { realSystem } from "../../../src/system/system.js";
-import { plural } from "../../../src/text/format.js";
+import { realSystem } from "../../../src/platform/system/system.js";
+import { plural } from "../../../src/platform/text/format.js";
 
 export function addMigrateCommand(program: Command): void {
   program

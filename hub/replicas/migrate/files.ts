@@ -1,12 +1,12 @@
 import path from "node:path";
 import { Fault } from "../../../protocol/fault.js";
-import type { Report } from "../../../src/http/progress.js";
-import { eachAtOnce } from "../../../src/system/at-once.js";
-import { fileProblem } from "../../../src/system/hash-file.js";
-import type { CatalogDb } from "../../engine/catalog/schema.js";
-import type { Kept } from "../../heal/files.js";
-import { keptAfter, keptBytes, keptKinds } from "../../heal/files.js";
+import type { Report } from "../../../src/platform/http/progress.js";
+import { eachAtOnce } from "../../../src/platform/system/at-once.js";
+import { fileProblem } from "../../../src/platform/system/hash-file.js";
 import type { Bucket } from "../../store/s3/bucket.js";
+import type { CatalogDb } from "../../tables/catalog/schema.js";
+import type { Kept } from "../../tables/repair/files.js";
+import { keptAfter, keptBytes, keptKinds } from "../../tables/repair/files.js";
 
 /** Puts one file in the bucket, and reads it back. True if it had to be sent. */
 async function copy(bucket: Bucket, dir: string, { location, sha256 }: Kept): Promise<boolean> {

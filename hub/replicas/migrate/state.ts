@@ -1,9 +1,9 @@
 import { sql } from "kysely";
 import { sha256 } from "../../../protocol/crypto.js";
 import { Fault } from "../../../protocol/fault.js";
-import type { Report } from "../../../src/http/progress.js";
-import type { State } from "../../../src/state/state.js";
-import { insertRows } from "../../../src/state/state.js";
+import type { Report } from "../../../src/platform/http/progress.js";
+import type { State } from "../../../src/platform/state/state.js";
+import { insertRows } from "../../../src/platform/state/state.js";
 import { hasKeys } from "../../keys.js";
 import { hubFact, setHubFact } from "../schema.js";
 

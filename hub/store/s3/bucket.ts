@@ -4,7 +4,7 @@ import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { sha256 } from "../../../protocol/crypto.js";
 import { Fault } from "../../../protocol/fault.js";
-import { inChunks } from "../../../src/state/state.js";
+import { inChunks } from "../../../src/platform/state/state.js";
 import type { ByteRange, Content, Digest } from "../store.js";
 import { type Reply, S3Client, type S3Node, type S3Place } from "./client.js";
 import { elementsIn, tag, tagsIn } from "./xml.js";

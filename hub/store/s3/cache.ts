@@ -2,8 +2,8 @@ import fs from "node:fs";
 import path from "node:path";
 import { sha256 } from "../../../protocol/crypto.js";
 import { Fault } from "../../../protocol/fault.js";
-import { eachAtOnce } from "../../../src/system/at-once.js";
-import { formatBytes } from "../../../src/text/format.js";
+import { eachAtOnce } from "../../../src/platform/system/at-once.js";
+import { formatBytes } from "../../../src/platform/text/format.js";
 import type { Content, Digest, Loan, StoredFile } from "../store.js";
 import type { Bucket } from "./bucket.js";
 

@@ -4,8 +4,8 @@ import { text } from "node:stream/consumers";
 import aws4 from "aws4";
 import { sha256 } from "../../../protocol/crypto.js";
 import { codeOf, Fault, messageOf } from "../../../protocol/fault.js";
-import type { BaseNode } from "../../../src/node/module.js";
-import { jitter } from "../../../src/system/system.js";
+import type { BaseNode } from "../../../src/platform/module.js";
+import { jitter } from "../../../src/platform/system/system.js";
 import { tagsIn } from "./xml.js";
 
 export interface S3Place {

@@ -1,11 +1,11 @@
 import path from "node:path";
 import { text } from "node:stream/consumers";
 import { Fault } from "../../../protocol/fault.js";
-import type { BaseNode, Check, Metric } from "../../../src/node/module.js";
-import { workFolder } from "../../../src/node/open.js";
-import { isShared } from "../../../src/state/locks.js";
-import { eachAtOnce } from "../../../src/system/at-once.js";
-import type { HubTables } from "../../schema.js";
+import { workFolder } from "../../../src/platform/folders.js";
+import type { BaseNode, Check, Metric } from "../../../src/platform/module.js";
+import { isShared } from "../../../src/platform/state/locks.js";
+import { eachAtOnce } from "../../../src/platform/system/at-once.js";
+import type { HubTables } from "../../records/schema.js";
 import type { ByteRange, Content, Loan, Store, StoredFile } from "../store.js";
 import { Bucket } from "./bucket.js";
 import { Cache } from "./cache.js";

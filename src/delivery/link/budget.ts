@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { BaseNode } from "../../node/module.js";
+import type { BaseNode } from "../../platform/module.js";
 import { Fact } from "../fact.js";
 import type { LinkSettings } from "./settings.js";
 

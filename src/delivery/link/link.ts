@@ -1,5 +1,5 @@
 import { priorities } from "../../../protocol/names.js";
-import type { BaseNode } from "../../node/module.js";
+import type { BaseNode } from "../../platform/module.js";
 import type { Budget } from "./budget.js";
 import type { LinkSettings } from "./settings.js";
 

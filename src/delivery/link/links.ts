@@ -1,5 +1,5 @@
 import type { Vitals } from "../../../protocol/notices.js";
-import type { BaseNode } from "../../node/module.js";
+import type { BaseNode } from "../../platform/module.js";
 import { Budget } from "./budget.js";
 import { Link } from "./link.js";
 import type { DeliverySettings, LinkSettings } from "./settings.js";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { priority } from "../../../protocol/names.js";
-import { duration, rate, size } from "../../config/units.js";
-import { httpUrl } from "../../node/settings.js";
+import { httpUrl } from "../../platform/settings/node.js";
+import { duration, rate, size } from "../../platform/settings/units.js";
 import { priorityRules } from "../priorities.js";
 
 /** `22:00-06:00`, as minutes of the day. The end is not part of it. */

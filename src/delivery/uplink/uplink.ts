@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { Fault, faultBody } from "../../../protocol/fault.js";
-import { Bell } from "../../system/clock.js";
-import { Mutex } from "../../system/mutex.js";
-import { jitter } from "../../system/system.js";
+import { Bell } from "../../platform/system/clock.js";
+import { Mutex } from "../../platform/system/mutex.js";
+import { jitter } from "../../platform/system/system.js";
 import type { Delivery } from "../delivery.js";
 import { Fact } from "../fact.js";
 import { Channel, linkChanged } from "../link/channel.js";

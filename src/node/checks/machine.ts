@@ -1,10 +1,10 @@
 import fs from "node:fs";
 import { Fault } from "../../../protocol/fault.js";
-import { stateFile } from "../../state/state.js";
-import type { System } from "../../system/system.js";
-import { formatBytes, formatDuration, isoTime } from "../../text/format.js";
-import type { Check } from "../module.js";
-import type { NodeSettings } from "../settings.js";
+import type { Check } from "../../platform/module.js";
+import type { NodeSettings } from "../../platform/settings/node.js";
+import { stateFile } from "../../platform/state/state.js";
+import type { System } from "../../platform/system/system.js";
+import { formatBytes, formatDuration, isoTime } from "../../platform/text/format.js";
 import { checkPermissions } from "./permissions.js";
 import { checkTls } from "./tls.js";
 

@@ -1,10 +1,10 @@
 import fs from "node:fs";
 import path from "node:path";
 import { codeOf } from "../../../protocol/fault.js";
-import { userName } from "../../cli/directory.js";
-import { isAbsent } from "../../system/disk.js";
-import { plural } from "../../text/format.js";
-import type { Check } from "../module.js";
+import type { Check } from "../../platform/module.js";
+import { isAbsent } from "../../platform/system/disk.js";
+import { userName } from "../../platform/system/user.js";
+import { plural } from "../../platform/text/format.js";
 
 const { R_OK, W_OK, X_OK } = fs.constants;
 const subject = "permissions";

@@ -3,9 +3,9 @@ import fs from "node:fs";
 import net from "node:net";
 import path from "node:path";
 import { Fault, messageOf } from "../../../protocol/fault.js";
-import { formatDuration, isoTime } from "../../text/format.js";
-import type { Check } from "../module.js";
-import type { NodeSettings } from "../settings.js";
+import type { Check } from "../../platform/module.js";
+import type { NodeSettings } from "../../platform/settings/node.js";
+import { formatDuration, isoTime } from "../../platform/text/format.js";
 
 const subject = "tls";
 const renewWithinMs = 14 * 86_400_000;

@@ -1,7 +1,7 @@
 import { sha256 } from "../../../protocol/crypto.js";
 import { Fault, messageOf } from "../../../protocol/fault.js";
-import { cronTimetable } from "../../jobs/timetable.js";
-import { suggestion } from "../../text/suggest.js";
+import { suggestion } from "../../platform/text/suggest.js";
+import { cronTimetable } from "../queue/timetable.js";
 import type { Interval, StepDefinition, TriggerDefinition } from "../step.js";
 import {
   type ParamDeclarations,

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { priority } from "../../../protocol/names.js";
-import { duration, size } from "../../config/units.js";
+import { duration, size } from "../../platform/settings/units.js";
 import { listOf, name, timezone, webhook } from "./options.js";
 
 const positive = duration.refine((ms) => ms > 0, "must be more than zero");

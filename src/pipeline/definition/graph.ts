@@ -1,4 +1,4 @@
-import { suggestion } from "../../text/suggest.js";
+import { suggestion } from "../../platform/text/suggest.js";
 import type { StepDefinition } from "../step.js";
 import { stepLinks } from "./file-schema.js";
 import type { PlanStep } from "./plan.js";

@@ -1,5 +1,5 @@
 import { Fault } from "../../../protocol/fault.js";
-import { suggestion } from "../../text/suggest.js";
+import { suggestion } from "../../platform/text/suggest.js";
 import type { Interval } from "../step.js";
 import type { ParamDeclarations, ParamValue } from "./file-schema.js";
 import type { Plan } from "./plan.js";

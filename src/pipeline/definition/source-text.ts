@@ -1,6 +1,6 @@
 import YAML from "yaml";
 import { z } from "zod";
-import { suggestion } from "../../text/suggest.js";
+import { suggestion } from "../../platform/text/suggest.js";
 import type { Problem } from "./plan.js";
 
 export type Path = PropertyKey[];

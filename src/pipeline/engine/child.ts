@@ -1,6 +1,6 @@
 // The entry point of a run's process.
 import { Fault } from "../../../protocol/fault.js";
-import { realSystem } from "../../system/system.js";
+import { realSystem } from "../../platform/system/system.js";
 import { perform } from "./perform.js";
 import type { Host, ToChild, ToDaemon } from "./task.js";
 

@@ -1,4 +1,4 @@
-import type { System } from "../../system/system.js";
+import type { System } from "../../platform/system/system.js";
 import type { Implementation } from "../step.js";
 import type { Executor, Host, Task } from "./task.js";
 

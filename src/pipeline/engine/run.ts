@@ -1,6 +1,6 @@
 import { Fault, type FaultBody } from "../../../protocol/fault.js";
-import type { System } from "../../system/system.js";
-import { formatBytes } from "../../text/format.js";
+import type { System } from "../../platform/system/system.js";
+import { formatBytes } from "../../platform/text/format.js";
 import { load } from "./perform.js";
 import { readRejects } from "./rejects.js";
 import { enoughForPreview, Stage } from "./stage.js";

@@ -1,7 +1,7 @@
 // What crosses between the daemon and the process that does a run's work.
 import type { FaultBody } from "../../../protocol/fault.js";
 import type { RunRecord } from "../../../protocol/ledger.js";
-import type { Check, OutputFile } from "../../node/module.js";
+import type { Check, OutputFile } from "../../platform/module.js";
 import type { Plan, PlanStep } from "../definition/plan.js";
 import type { CheckResult, ItemResult, OptionProblem, RunFacts } from "../step.js";
 

@@ -1,3 +1,4 @@
+import { suggestion } from "../../platform/text/suggest.js";
 import { canonical, converter, formatValue } from "../../table/convert.js";
 import {
   commonType,
@@ -8,7 +9,6 @@ import {
   type Type,
   type Value,
 } from "../../table/types.js";
-import { suggestion } from "../../text/suggest.js";
 import { numeric, type Operand } from "./operand.js";
 import { badExpression, type Expression } from "./parse.js";
 

@@ -1,9 +1,9 @@
 import { Fault } from "../../../protocol/fault.js";
+import { suggestion } from "../../platform/text/suggest.js";
 import type { Batch } from "../../table/batch.js";
 import { type Column, columnOf, readerOf, typeOf } from "../../table/column.js";
 import type { Reasons } from "../../table/convert.js";
 import { withNanos } from "../../table/time-column.js";
-import { suggestion } from "../../text/suggest.js";
 import type { OptionProblem, StepContext } from "../step.js";
 import { functions } from "./functions.js";
 import { cast, constantOf, type Operand } from "./operand.js";

@@ -3,7 +3,7 @@ import fs from "node:fs";
 import path from "node:path";
 import picomatch from "picomatch";
 import { Fault } from "../../../protocol/fault.js";
-import { isWithin, unlessAbsent } from "../../system/disk.js";
+import { isWithin, unlessAbsent } from "../../platform/system/disk.js";
 
 export interface Listed {
   path: string;

@@ -1,13 +1,13 @@
 import path from "node:path";
 import { Fault, type FaultBody } from "../../../protocol/fault.js";
 import type { RunRecord } from "../../../protocol/ledger.js";
-import type { Job } from "../../jobs/queue.js";
-import { retryDelay } from "../../jobs/retry.js";
-import type { StopReason } from "../../jobs/worker.js";
-import type { State } from "../../state/state.js";
-import { formatDuration, isoTime } from "../../text/format.js";
+import type { State } from "../../platform/state/state.js";
+import { formatDuration, isoTime } from "../../platform/text/format.js";
 import { type Plan, redact, redactFault } from "../definition/plan.js";
 import type { Commit, Host, RunTask, Tally } from "../engine/task.js";
+import type { Job } from "../queue/queue.js";
+import { retryDelay } from "../queue/retry.js";
+import type { StopReason } from "../queue/worker.js";
 import type { CheckResult } from "../step.js";
 import { fitted, type Outcome, outcomeOf, type RunRequest, requestOf, withTally } from "./run-record.js";
 import type { Runs } from "./runs.js";

@@ -1,9 +1,9 @@
 import fs from "node:fs";
 import path from "node:path";
 import { Fault, messageOf } from "../../../protocol/fault.js";
-import type { Node } from "../../node/module.js";
-import { unlessAbsent } from "../../system/disk.js";
-import { Mutex } from "../../system/mutex.js";
+import type { Node } from "../../platform/module.js";
+import { unlessAbsent } from "../../platform/system/disk.js";
+import { Mutex } from "../../platform/system/mutex.js";
 import type { compile, RunInputs, Vocabulary } from "../definition/compile.js";
 import { badPipeline, type Plan, type Problem, redact } from "../definition/plan.js";
 import type { Surroundings } from "../definition/references.js";
@@ -125,7 +125,7 @@ export class Library {
     const entries = await this.all(retry);
     const entry = entries.find((other) => other.name === name);
     if (entry) return entry;
-    const hint = (await import("../../text/suggest.js")).suggestion(name, this.#entries.keys());
+    const hint = (await import("../../platform/text/suggest.js")).suggestion(name, this.#entries.keys());
     const remedy = `${hint}Pipelines are the .yaml files in ${this.folder}; \`hubward new FILE\` drafts one.`;
     throw new Fault("not_found", "no_pipeline", `There is no pipeline ${name}.`, remedy);
   }

@@ -1,9 +1,9 @@
 import path from "node:path";
 import { sql } from "kysely";
-import type { Node } from "../../node/module.js";
-import { inChunks, type State } from "../../state/state.js";
-import { syncFoldersOf } from "../../system/disk.js";
-import { readBlocks } from "../../system/hash-file.js";
+import type { Node } from "../../platform/module.js";
+import { inChunks, type State } from "../../platform/state/state.js";
+import { syncFoldersOf } from "../../platform/system/disk.js";
+import { readBlocks } from "../../platform/system/hash-file.js";
 import type { Quarantined } from "../engine/task.js";
 import { tablesOf } from "./schema.js";
 import { keptFolder } from "./step-states.js";

@@ -1,11 +1,11 @@
 // What people and scripts ask of runs, behind the routes.
 import { Fault } from "../../../protocol/fault.js";
-import type { Job } from "../../jobs/queue.js";
-import { everyTimetable } from "../../jobs/timetable.js";
 import type { ParamValue } from "../definition/file-schema.js";
 import { type Plan, redactFault } from "../definition/plan.js";
 import { parseInstant } from "../definition/references.js";
 import type { Host, StepPreview } from "../engine/task.js";
+import type { Job } from "../queue/queue.js";
+import { everyTimetable } from "../queue/timetable.js";
 import type { Interval } from "../step.js";
 import { requestOf } from "./run-record.js";
 import type { Runs } from "./runs.js";

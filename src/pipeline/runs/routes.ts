@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { duration } from "../../config/units.js";
-import { type Job, jobStatuses } from "../../jobs/queue.js";
+import { duration } from "../../platform/settings/units.js";
+import { type Job, jobStatuses } from "../queue/queue.js";
 import { type RunView, viewOf } from "./run-record.js";
 import type { Runs } from "./runs.js";
 import { pipelineStatuses } from "./status.js";

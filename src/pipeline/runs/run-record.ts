@@ -1,9 +1,9 @@
 import type { FaultBody } from "../../../protocol/fault.js";
 import type { RunRecord } from "../../../protocol/ledger.js";
-import type { Job } from "../../jobs/queue.js";
-import { isoTime } from "../../text/format.js";
+import { isoTime } from "../../platform/text/format.js";
 import type { ParamValue } from "../definition/file-schema.js";
 import type { Tally } from "../engine/task.js";
+import type { Job } from "../queue/queue.js";
 import type { Interval } from "../step.js";
 
 /** A job's `request`. */

@@ -1,7 +1,7 @@
 import type { Kysely } from "kysely";
-import { createWebhookQueue } from "../../http/webhooks.js";
-import { createJobs } from "../../jobs/queue.js";
-import type { Migration, State } from "../../state/state.js";
+import { createWebhookQueue } from "../../platform/http/webhooks.js";
+import type { Migration, State } from "../../platform/state/state.js";
+import { createJobs } from "../queue/queue.js";
 
 type Tables = {
   pipelines: {

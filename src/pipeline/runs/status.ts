@@ -1,6 +1,6 @@
 import type { FaultBody } from "../../../protocol/fault.js";
-import type { Metric } from "../../node/module.js";
-import { isoTime, plural, printable } from "../../text/format.js";
+import type { Metric } from "../../platform/module.js";
+import { isoTime, plural, printable } from "../../platform/text/format.js";
 import { describeProblem } from "../definition/plan.js";
 import type { Runs } from "./runs.js";
 import { tablesOf } from "./schema.js";

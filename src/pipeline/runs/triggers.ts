@@ -1,7 +1,7 @@
-import type { Timetable } from "../../jobs/timetable.js";
-import type { Lease } from "../../state/lease.js";
-import { Mutex } from "../../system/mutex.js";
+import type { Lease } from "../../platform/state/lease.js";
+import { Mutex } from "../../platform/system/mutex.js";
 import type { Plan } from "../definition/plan.js";
+import type { Timetable } from "../queue/timetable.js";
 import type { Interval } from "../step.js";
 import type { Runs } from "./runs.js";
 import { tablesOf } from "./schema.js";
@@ -14,7 +14,7 @@ const setBackMs = 60_000;
 
 export async function timetableOf({ settings: { schedule, timezone, every } }: Plan): Promise<Timetable | undefined> {
   if (schedule === undefined && every === undefined) return undefined;
-  const { cronTimetable, everyTimetable } = await import("../../jobs/timetable.js");
+  const { cronTimetable, everyTimetable } = await import("../queue/timetable.js");
   return every === undefined ? cronTimetable(schedule ?? "", timezone) : everyTimetable(every);
 }
 
@@ -71,7 +71,7 @@ export class Triggers {
   async #keepSchedule(plan: Plan, signal: AbortSignal): Promise<void> {
     const next = await timetableOf(plan);
     if (!next) return;
-    const { lastTick } = await import("../../jobs/timetable.js");
+    const { lastTick } = await import("../queue/timetable.js");
     const { clock } = this.runs.node.system;
     const through = async (): Promise<number> =>
       (await this.runs.standingOf(plan.name))?.scheduled_through ?? clock.now();

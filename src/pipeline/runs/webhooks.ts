@@ -1,5 +1,5 @@
-import { Webhooks } from "../../http/webhooks.js";
-import type { Node } from "../../node/module.js";
+import { Webhooks } from "../../platform/http/webhooks.js";
+import type { Node } from "../../platform/module.js";
 import type { Webhook } from "../definition/options.js";
 import { type Plan, redact } from "../definition/plan.js";
 import type { Library } from "./library.js";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { artifactPath, priority } from "../../../protocol/names.js";
-import { duration } from "../../config/units.js";
+import { duration } from "../../platform/settings/units.js";
 import { tableName, webhook } from "../definition/options.js";
 import type { StepDefinition } from "../step.js";
 import { nothingNew } from "./sources.js";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { duration, size } from "../../config/units.js";
+import { duration, size } from "../../platform/settings/units.js";
 import {
   columnNames,
   columnType,

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { duration } from "../../config/units.js";
+import { duration } from "../../platform/settings/units.js";
 import {
   columnNames,
   columnType,

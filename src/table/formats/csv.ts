@@ -1,4 +1,4 @@
-import { plural } from "../../text/format.js";
+import { plural } from "../../platform/text/format.js";
 import { batchOf } from "../batch.js";
 import { distinctNames, readHeader } from "./csv-header.js";
 import { CsvRecords } from "./csv-split.js";

@@ -1,11 +1,11 @@
 import childProcess from "node:child_process";
 import { EventEmitter } from "node:events";
 import path from "node:path";
-import { faultOf } from "../../../hub/engine/sql/faults.js";
-import { Database, type Limits } from "../../../hub/engine/worker/database.js";
-import { Jobs } from "../../../hub/engine/worker/jobs.js";
 import { Fault } from "../../../protocol/fault.js";
-import { jobs } from "../../../src/ingest/worker/jobs.js";
+import { jobs } from "../../../src/live/worker/jobs.js";
+import { Database, type Limits } from "../../../src/sql/engine/database.js";
+import { Jobs } from "../../../src/sql/engine/jobs.js";
+import { faultOf } from "../../../src/sql/faults.js";
 import { real } from "./real-files.js";
 import { diskOf, later } from "./stage.js";
 
@@ -55,8 +55,8 @@ export function simulateChildren(root: string): void {
   }
 
   Reflect.set(childProcess, "fork", (program: string, args: string[]) => {
-    if (program.endsWith("hub/engine/worker/main.js")) return sqlWorker(JSON.parse(args[0] ?? ""));
-    if (program.endsWith("src/ingest/worker/main.js")) return flushWorker();
+    if (program.endsWith("src/sql/engine/main.js")) return sqlWorker(JSON.parse(args[0] ?? ""));
+    if (program.endsWith("src/live/worker/main.js")) return flushWorker();
     throw new Error(`The simulator cannot start ${program}.`);
   });
 }

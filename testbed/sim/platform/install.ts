@@ -2,7 +2,7 @@ import { syncBuiltinESMExports } from "node:module";
 import { PassThrough } from "node:stream";
 import timers from "node:timers/promises";
 import zlib from "node:zlib";
-import { realSystem } from "../../../src/system/system.js";
+import { realSystem } from "../../../src/platform/system/system.js";
 import { simulateChildren } from "./children.js";
 import { simulateFiles } from "./files.js";
 import { real } from "./real-files.js";
@@ -32,7 +32,7 @@ class Timer {
 
 /** A module's first import takes longer than its next, so a seed would run otherwise alone than after others. */
 async function loadEverything(): Promise<void> {
-  const unused = /(^|\/)(main\b|child\.|start-small|mqtt|databases|browser|migrate)|commands?\.js$/;
+  const unused = /(^|\/)(main\b|child\.|start-small|mqtt|database\/|browser|migrate|commands\/)|commands?\.js$/;
   for (const folder of ["protocol", "src", "spoke", "hub"]) {
     const base = new URL(`../../../${folder}/`, import.meta.url);
     for (const name of real.readdirSync(base, { recursive: true, encoding: "utf8" })) {

@@ -1,10 +1,10 @@
 import { Fault } from "../../../../protocol/fault.js";
-import { isAbsent } from "../../../system/disk.js";
+import { isAbsent } from "../../../platform/system/disk.js";
+import { plural } from "../../../platform/text/format.js";
 import { type Batch, batchOf, columnsOf, take } from "../../../table/batch.js";
 import { columnOf } from "../../../table/column.js";
 import { readText } from "../../../table/formats/read.js";
 import { readParquet } from "../../../table/parquet.js";
-import { plural } from "../../../text/format.js";
 import { TrackedState } from "../../engine/step-state.js";
 import { Content } from "../../files/content.js";
 import { type Cursor, Cursors } from "../../files/cursors.js";

@@ -1,7 +1,7 @@
 import { Fault } from "../../../../protocol/fault.js";
+import { plural } from "../../../platform/text/format.js";
 import type { Batch } from "../../../table/batch.js";
 import { Reasons } from "../../../table/convert.js";
-import { plural } from "../../../text/format.js";
 import { bindTest, checkExpression } from "../../expression/evaluate.js";
 import type { OptionProblem, Step, StepContext } from "../../step.js";
 import type { CheckRule } from "../transforms.js";

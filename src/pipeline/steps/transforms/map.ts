@@ -1,5 +1,5 @@
 import { Fault } from "../../../../protocol/fault.js";
-import { Mutex } from "../../../system/mutex.js";
+import { Mutex } from "../../../platform/system/mutex.js";
 import { type Batch, batchOf, columnsOf, groupRows, keep, matchName, namesOf, take } from "../../../table/batch.js";
 import { columnOf, valuesOf } from "../../../table/column.js";
 import { Reasons, textReader } from "../../../table/convert.js";

@@ -1,9 +1,10 @@
 // The rules of a `check` step.
+
+import { formatDuration } from "../../../platform/text/format.js";
 import { type Batch, matchName, typesOf } from "../../../table/batch.js";
 import { readerOf } from "../../../table/column.js";
 import { Reasons, textReader } from "../../../table/convert.js";
 import { commonType, isNumeric, type Type } from "../../../table/types.js";
-import { formatDuration } from "../../../text/format.js";
 import { bindTest, scopeOf } from "../../expression/evaluate.js";
 import { type Expression, parseExpression } from "../../expression/parse.js";
 import type { StepContext } from "../../step.js";

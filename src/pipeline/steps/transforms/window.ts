@@ -1,9 +1,9 @@
 import { Fault } from "../../../../protocol/fault.js";
+import { plural } from "../../../platform/text/format.js";
 import type { Batch } from "../../../table/batch.js";
 import { readerOf, typeOf } from "../../../table/column.js";
 import { formatValue, parserOf } from "../../../table/convert.js";
 import { isExact, type Type, type Value } from "../../../table/types.js";
-import { plural } from "../../../text/format.js";
 import { distinctBytes, type Total } from "../../expression/aggregates.js";
 import { bucketStart } from "../../expression/functions.js";
 import type { Step, StepContext } from "../../step.js";

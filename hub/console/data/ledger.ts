@@ -1,0 +1,100 @@
+import type { Entry } from "../../../protocol/ledger.js";
+import type { HubDb, HubTables } from "../../records/schema.js";
+
+type Gap = HubTables["gaps"];
+
+export interface LedgerRow {
+  seq: number;
+  hash: string;
+  /** A newer spoke's may be of a kind that this version does not know. */
+  entry: Entry;
+  /** For an artifact, what the hub has of it. */
+  state?: Gap["state"] | "held";
+}
+
+export interface LedgerPage {
+  /** The current one first. */
+  epochs: { epoch: string; head: number; current: boolean }[];
+  epoch?: string;
+  entries: LedgerRow[];
+}
+
+export interface LedgerRequest {
+  epoch?: string;
+  kind?: string;
+  before?: number;
+  limit: number;
+}
+
+/** The hub's copy of one epoch of a spoke's ledger, newest first. */
+export async function ledgerPage(db: HubDb, spoke: string, request: LedgerRequest): Promise<LedgerPage> {
+  const known = await db
+    .selectFrom("epochs")
+    .select(["epoch", "head_seq", "superseded", "abandoned"])
+    .where("spoke_id", "=", spoke)
+    .orderBy("abandoned")
+    .orderBy("superseded")
+    .orderBy("head_seq", "desc")
+    .execute();
+  const epochs = known.map((row) => ({
+    epoch: row.epoch,
+    head: row.head_seq,
+    current: !row.superseded && !row.abandoned,
+  }));
+  const { epoch = epochs[0]?.epoch, kind, before = Number.MAX_SAFE_INTEGER, limit } = request;
+  const rows = await db
+    .selectFrom("entries")
+    .leftJoin("gaps", (join) =>
+      join
+        .onRef("gaps.spoke_id", "=", "entries.spoke_id")
+        .onRef("gaps.epoch", "=", "entries.epoch")
+        .onRef("gaps.seq", "=", "entries.seq"),
+    )
+    .select(["entries.seq", "kind", "text", "hash", "state"])
+    .where((row) => row.and({ "entries.spoke_id": spoke, "entries.epoch": epoch ?? "", kind }))
+    .where("entries.seq", "<", before)
+    .orderBy("entries.seq", "desc")
+    .limit(limit)
+    .execute();
+  const entries = rows.map(({ seq, hash, text, kind, state }): LedgerRow => {
+    return { seq, hash, entry: JSON.parse(text), state: kind === "artifact" ? (state ?? "held") : undefined };
+  });
+  return { epochs, epoch, entries };
+}
+
+export interface GapPage {
+  total: number;
+  gaps: Pick<Gap, "path" | "sha256" | "size" | "state" | "reason" | "at">[];
+}
+
+export interface GapRequest {
+  table?: string;
+  from?: number;
+  to?: number;
+  offset: number;
+  limit: number;
+}
+
+/** What a spoke has declared and no table has, newest first. A fork declares an artifact again; it is listed once. */
+export async function gapPage(
+  db: HubDb,
+  spoke: string,
+  { table, from, to, offset, limit }: GapRequest,
+): Promise<GapPage> {
+  let gaps = db
+    .selectFrom("gaps")
+    .select(["path", "sha256", "size"])
+    .select(({ fn }) => [fn.min("state").as("state"), fn.min("reason").as("reason"), fn.min("at").as("at")])
+    .where("spoke_id", "=", spoke)
+    .groupBy(["path", "sha256", "size"]);
+  if (table !== undefined)
+    gaps = gaps.where(({ eb, fn, val }) => eb(fn("lower", ["table_name"]), "=", fn("lower", [val(table)])));
+  if (from !== undefined) gaps = gaps.where("at", ">=", from);
+  if (to !== undefined) gaps = gaps.where("at", "<", to);
+  const all = db.selectFrom(gaps.as("distinct_gaps"));
+  const { total } = await all.select(({ fn }) => fn.countAll<number>().as("total")).executeTakeFirstOrThrow();
+  return {
+    total,
+    gaps: await all.selectAll().orderBy("at", "desc").orderBy("path").limit(limit).offset(offset).execute(),
+  };
+}

@@ -1,0 +1,60 @@
+import { z } from "zod";
+import { epochId } from "../../../protocol/ledger.js";
+import { fleetRoute, requireSpoke } from "../../fleet/health/module.js";
+import type { HubNode } from "../../node.js";
+import { engineOf } from "../../tables/engine.js";
+import { coverageMap } from "./coverage.js";
+import { gapPage, ledgerPage } from "./ledger.js";
+import { rangeNames } from "./time-axis.js";
+
+export const coverageRoute = "/api/v1/coverage";
+
+const whole = z.coerce.number().int();
+const time = whole.min(-8.64e15).max(8.64e15);
+const limit = whole.min(1).max(200).default(50);
+const offset = whole.min(0).default(0);
+const table = z.string().max(600).optional();
+
+export const coverageQuery = z.object({
+  table,
+  range: z.enum(rangeNames).optional(),
+  q: z.string().max(200).default(""),
+  offset,
+  limit,
+});
+export const ledgerQuery = z.object({
+  epoch: epochId.optional(),
+  kind: z.string().max(32).optional(),
+  before: whole.optional(),
+  limit,
+});
+export const gapQuery = z.object({ table, from: time.optional(), to: time.optional(), offset, limit });
+
+/** What the console shows that no other route gives. Scripts may use them too. */
+export function addRecordRoutes(node: HubNode): void {
+  const { api, tables } = node;
+  const { catalog, db } = engineOf(node);
+  const reading = { access: "read", scoped: true } as const;
+
+  const mapping = {
+    ...reading,
+    summary: "What each spoke has in a table, and lacks, over time.",
+    query: coverageQuery,
+  };
+  api.get(coverageRoute, mapping, async ({ query, caller }) => {
+    await catalog.catchUp();
+    return coverageMap(db, query, caller.scope ?? {}, node.system.clock.now());
+  });
+
+  const listing = { ...reading, summary: "The hub's copy of a spoke's ledger, newest first.", query: ledgerQuery };
+  api.get(`${fleetRoute}/:id/ledger`, listing, ({ query, caller, param }) => {
+    requireSpoke(caller.scope, param("id"));
+    return ledgerPage(tables, param("id"), query);
+  });
+
+  const lacking = { ...reading, summary: "What a spoke has declared and no table has.", query: gapQuery };
+  api.get(`${fleetRoute}/:id/gaps`, lacking, ({ query, caller, param }) => {
+    requireSpoke(caller.scope, param("id"));
+    return gapPage(tables, param("id"), query);
+  });
+}

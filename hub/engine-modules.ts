@@ -1,0 +1,23 @@
+import { ingestSteps } from "../src/live/modules.js";
+import { pipelines } from "../src/pipeline/module.js";
+import type { Module } from "../src/platform/module.js";
+import type { HubNode } from "./node.js";
+import { operations } from "./operations/module.js";
+import { query } from "./query/module.js";
+import { provenance } from "./query/provenance/module.js";
+import { hubSteps } from "./query/steps/definitions.js";
+import { onArrival } from "./query/steps/on-arrival.js";
+import { tableFiles } from "./query/steps/table-files.js";
+import { replicas } from "./replicas/module.js";
+import { upkeep } from "./tables/compaction/module.js";
+import { iceberg } from "./tables/iceberg/module.js";
+
+export const engineModules: Module<HubNode>[] = [
+  replicas,
+  query,
+  provenance,
+  upkeep,
+  iceberg,
+  operations,
+  pipelines<HubNode>({ steps: [...hubSteps, ...ingestSteps], triggers: [onArrival], tableFiles }),
+];

@@ -1,0 +1,140 @@
+// What a spoke's health needs of its past. One look at the hub's tables cannot tell that something grows or is stuck.
+import type { Entry } from "../../../protocol/ledger.js";
+import { type Ranges, subtract } from "../../../protocol/ranges.js";
+import type { State } from "../../../src/platform/state/state.js";
+import type { HubNode } from "../../node.js";
+import { parseHoldings } from "../../records/ledger/epochs.js";
+import type { HubDb } from "../../records/schema.js";
+import type { SpokeView } from "../registry/module.js";
+import { alertTables } from "./schema.js";
+import type { AlertSettings } from "./settings.js";
+
+export interface LastRun {
+  pipeline: string;
+  epoch: string;
+  seq: number;
+  /** Set if it failed. */
+  failure?: { run: string; error: string };
+}
+
+export interface History {
+  /** The last sample of a backlog that has not been empty since. */
+  backlog?: { size: number; at: number; growing: boolean };
+  /** The first ledger entry that the hub waits for, or waits for the artifact of. */
+  awaited?: { seq: number; since: number };
+  runs?: LastRun[];
+  /** By epoch, the entries that have been searched for runs. */
+  searched?: Record<string, Ranges>;
+}
+
+const pageRows = 200;
+const pipelinesKept = 200;
+
+export const backlogOf = (spoke: SpokeView): number => spoke.missing + spoke.unseen_entries;
+
+export async function historiesOf(db: State): Promise<Map<string, History>> {
+  const rows = await alertTables(db).selectFrom("spoke_histories").selectAll().execute();
+  return new Map(rows.map((row) => [row.spoke_id, JSON.parse(row.history)]));
+}
+
+/** A backlog that stands still keeps its verdict, so that it does not flap between two drives. */
+function sampleBacklog(last: History["backlog"], size: number, now: number, windowMs: number): History["backlog"] {
+  if (size === 0) return undefined;
+  if (!last) return { size, at: now, growing: false };
+  if (size === last.size || now - last.at < windowMs) return last;
+  return { size, at: now, growing: size > last.size };
+}
+
+async function* runsIn(db: HubDb, spoke: string, epoch: string, ranges: Ranges): AsyncGenerator<LastRun> {
+  for (let [from, last] of ranges) {
+    while (from <= last) {
+      const page = await db
+        .selectFrom("entries")
+        .select(["seq", "text"])
+        .where((row) => row.and({ spoke_id: spoke, epoch }))
+        .where("kind", "in", ["run", "deploy"])
+        .where((row) => row.between("seq", from, last))
+        .orderBy("seq")
+        .limit(pageRows)
+        .execute();
+      for (const { seq, text } of page) {
+        const entry: Entry = JSON.parse(text);
+        // A pipeline that was taken off will have no good run to end its failure.
+        if (entry.kind === "deploy" && entry.outcome === "removed")
+          yield { pipeline: entry.name.slice(0, 128), epoch, seq };
+        if (entry.kind !== "run") continue;
+        const { id, pipeline, status, error = "", part_of } = entry.run;
+        if (status === "cancelled" || part_of !== undefined) continue;
+        const failure = status === "failed" ? { run: id.slice(0, 64), error: error.slice(0, 300) } : undefined;
+        yield { pipeline: pipeline.slice(0, 128), epoch, seq, failure };
+      }
+      from = (page[pageRows - 1]?.seq ?? last) + 1;
+    }
+  }
+}
+
+async function searchRuns(db: HubDb, spoke: string, before: History, held: Record<string, Ranges>): Promise<LastRun[]> {
+  const latest = new Map(before.runs?.map((run) => [run.pipeline, run]));
+  for (const [epoch, entries] of Object.entries(held)) {
+    for await (const run of runsIn(db, spoke, epoch, subtract(entries, before.searched?.[epoch] ?? []))) {
+      const known = latest.get(run.pipeline);
+      // A late drive brings older runs.
+      if (known?.epoch === epoch && known.seq > run.seq) continue;
+      latest.delete(run.pipeline);
+      latest.set(run.pipeline, run);
+    }
+  }
+  return [...latest.values()].slice(-pipelinesKept);
+}
+
+/** By spoke, the entries of its current epochs that the hub has, and the first one that it waits for. */
+async function ledgersOf(db: HubDb): Promise<Map<string, { held: Record<string, Ranges>; awaited: number }>> {
+  const missing = await db
+    .selectFrom("gaps")
+    .select(({ fn }) => ["spoke_id", fn.min("seq").as("seq")])
+    .where("state", "=", "missing")
+    .groupBy("spoke_id")
+    .execute();
+  const ledgers = new Map(missing.map(({ spoke_id, seq }) => [spoke_id, { held: {}, awaited: seq }]));
+  const epochs = db.selectFrom("epochs").selectAll().where("superseded", "=", 0).where("abandoned", "=", 0);
+  for (const row of await epochs.orderBy("epoch").execute()) {
+    const { held = {}, awaited = Infinity } = ledgers.get(row.spoke_id) ?? {};
+    const { entries } = parseHoldings(row);
+    const [hole] = row.head_seq > 0 ? subtract([[1, row.head_seq]], entries) : [];
+    ledgers.set(row.spoke_id, {
+      held: { ...held, [row.epoch]: entries },
+      awaited: Math.min(awaited, hole?.[0] ?? Infinity),
+    });
+  }
+  return ledgers;
+}
+
+/** Brings each spoke's history up to now. It writes only those that have changed. */
+export async function updateHistories(node: HubNode, spokes: SpokeView[], settings: AlertSettings): Promise<void> {
+  const now = node.system.clock.now();
+  const [histories, ledgers] = [await historiesOf(node.db), await ledgersOf(node.tables)];
+  const changed: { spoke_id: string; history: string }[] = [];
+  for (const spoke of spokes) {
+    const before = histories.get(spoke.spoke_id) ?? {};
+    const { held = {}, awaited: seq = Infinity } = ledgers.get(spoke.spoke_id) ?? {};
+    const history = JSON.stringify({
+      backlog: sampleBacklog(before.backlog, backlogOf(spoke), now, settings.backlog_window),
+      awaited: seq === Infinity ? undefined : before.awaited?.seq === seq ? before.awaited : { seq, since: now },
+      runs: await searchRuns(node.tables, spoke.spoke_id, before, held),
+      searched: held,
+    } satisfies History);
+    if (history !== JSON.stringify(before)) changed.push({ spoke_id: spoke.spoke_id, history });
+    // SQLite answers without yielding, and deliveries must not wait for a whole fleet's ledgers.
+    if (changed.length % 50 === 49) await new Promise(setImmediate);
+  }
+  if (changed.length === 0) return;
+  await node.db.transaction().execute(async (trx) => {
+    for (const row of changed) {
+      await alertTables(trx)
+        .insertInto("spoke_histories")
+        .values(row)
+        .onConflict((conflict) => conflict.column("spoke_id").doUpdateSet({ history: row.history }))
+        .execute();
+    }
+  });
+}

@@ -1,0 +1,39 @@
+import type { ColumnDefinitionBuilder, Kysely } from "kysely";
+import { createWebhookQueue } from "../../../src/platform/http/webhooks.js";
+import type { Migration, State } from "../../../src/platform/state/state.js";
+import type { HubTables } from "../../records/schema.js";
+import type { Kind } from "./settings.js";
+
+export type AlertTables = {
+  /** `history` is a `History` in JSON. */
+  spoke_histories: { spoke_id: string; history: string };
+  /** `seen` is an `Acknowledgement` in JSON. */
+  acknowledgements: { spoke_id: string; seen: string };
+  /** The alerts that have fired and not recovered. */
+  alerts: { spoke_id: string; kind: Kind; subject: string; id: string; since: number; message: string };
+};
+
+export const alertTables = (db: State): Kysely<HubTables & AlertTables> => db.withTables<HubTables & AlertTables>();
+
+const required = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.notNull();
+
+export const createAlertTables: Migration = async (db) => {
+  for (const [table, json] of Object.entries({ spoke_histories: "history", acknowledgements: "seen" })) {
+    await db.schema
+      .createTable(table)
+      .addColumn("spoke_id", "text", (column) => column.primaryKey())
+      .addColumn(json, "text", required)
+      .execute();
+  }
+  await db.schema
+    .createTable("alerts")
+    .addColumn("spoke_id", "text", required)
+    .addColumn("kind", "text", required)
+    .addColumn("subject", "text", required)
+    .addColumn("id", "text", required)
+    .addColumn("since", "bigint", required)
+    .addColumn("message", "text", required)
+    .addPrimaryKeyConstraint("alerts_key", ["spoke_id", "kind", "subject"])
+    .execute();
+  await createWebhookQueue(db, "alert_messages");
+};

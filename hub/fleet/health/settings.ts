@@ -1,0 +1,42 @@
+import { z } from "zod";
+import type { SettingsOf } from "../../../src/platform/module.js";
+import { httpUrl } from "../../../src/platform/settings/node.js";
+import { duration } from "../../../src/platform/settings/units.js";
+
+/** Each way in which a spoke can be unwell, worst first, with how bad it is. */
+export const severities = {
+  fork: "failing",
+  gap: "failing",
+  silent: "failing",
+  failed_run: "failing",
+  conflict: "warning",
+  backlog: "warning",
+  problem: "warning",
+  disk: "warning",
+  budget: "warning",
+  clock: "warning",
+} as const;
+export type Kind = keyof typeof severities;
+export const kinds = Object.keys(severities) as Kind[];
+
+const period = duration.refine((ms) => ms > 0, "must be above zero");
+const labelPair = z.string().regex(/^[^=]+=.+$/);
+
+export const alertSettings = {
+  alerts: z
+    .strictObject({
+      url: httpUrl.optional(),
+      kinds: z.array(z.enum(kinds)).default(["silent", "backlog", "gap", "fork", "conflict", "failed_run"]),
+      every: period.prefault("1m"),
+      silent_after: period.prefault("1d"),
+      silent_after_by_label: z
+        .record(labelPair, period, { error: "must map labels to times, such as link=drive: 14d" })
+        .default({}),
+      backlog_window: period.prefault("1h"),
+      gap_after: period.prefault("1d"),
+    })
+    .prefault({}),
+};
+export type AlertSettings = SettingsOf<typeof alertSettings>["alerts"];
+
+export const webhookSecret = "alerts_webhook";

@@ -1,0 +1,52 @@
+import YAML from "yaml";
+import { Fault, messageOf } from "../../../protocol/fault.js";
+import { parseRules } from "../../../src/delivery/priorities.js";
+import { ingestSteps } from "../../../src/live/modules.js";
+import { compile } from "../../../src/pipeline/definition/compile.js";
+import { badPipeline } from "../../../src/pipeline/definition/plan.js";
+import { typedParam } from "../../../src/pipeline/definition/references.js";
+import { inChildProcess } from "../../../src/pipeline/engine/fork.js";
+import { vocabulary } from "../../../src/pipeline/steps/vocabulary.js";
+import { type DeployParams, kindOf, settingsOf, valuesFor, withDefaults } from "./definition.js";
+
+function checkValues(text: string, { shared, own }: DeployParams): void {
+  const document = YAML.parseDocument(text);
+  for (const [spoke, values] of [["", shared] as const, ...Object.entries(own)]) {
+    for (const { name, type, value } of settingsOf(document, values)) {
+      try {
+        typedParam(name, type, value);
+      } catch (error) {
+        const message = `${spoke && `${spoke}: `}${messageOf(error)}`;
+        throw new Fault("usage", "bad_parameter", message, "Correct the value. Nothing has been deployed.");
+      }
+    }
+  }
+}
+
+/** Throws the mistakes that the spokes would find. Their own secrets, files and settings are for them to check. */
+export async function checkDefinition(
+  name: string,
+  file: string,
+  params: DeployParams,
+  spokes: string[],
+): Promise<void> {
+  checkValues(file, params);
+  const distinct = new Map(spokes.map((spoke) => valuesFor(params, spoke)).map((own) => [JSON.stringify(own), own]));
+  const texts = [...distinct.values()].map((own) => withDefaults(file, own));
+  const [first = ""] = texts;
+  if (kindOf(first) === "rules") return void parseRules(name, first);
+  const language = vocabulary({ steps: ingestSteps, tableFiles: async () => [] });
+  const surroundings = { env: new Proxy({}, { get: () => "" }), secret: () => "" };
+  for (const text of texts) {
+    const { source, steps } = compile(name, text, language, surroundings);
+    // Parameters are values, so one look at the expressions serves for all.
+    const found = text === first && steps.length > 0 ? await inChildProcess({ kind: "check", steps }) : [];
+    for (const [at, { index, kind }] of steps.entries()) {
+      for (const { path, message, remedy } of found[at] ?? [])
+        source.report(["steps", index, kind, ...path], message, remedy);
+    }
+    const lines = text.split("\n");
+    const problems = source.problems.filter(({ line }) => !/\$\{\s*(env|secret)\./.test(lines[line - 1] ?? ""));
+    if (problems.length > 0) throw badPipeline(problems.map((problem) => ({ ...problem, file: `${name}.yaml` })));
+  }
+}

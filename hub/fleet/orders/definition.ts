@@ -1,0 +1,54 @@
+import YAML from "yaml";
+import type { Order } from "../../../protocol/deploy.js";
+import { Fault } from "../../../protocol/fault.js";
+import { type ParamDeclarations, paramDeclarations } from "../../../src/pipeline/definition/file-schema.js";
+import { suggestion } from "../../../src/platform/text/suggest.js";
+
+type Values = Record<string, string>;
+
+export interface DeployParams {
+  shared: Values;
+  /** By spoke. They go before the shared ones. */
+  own: Record<string, Values>;
+}
+
+export const valuesFor = ({ shared, own }: DeployParams, spoke: string): Values => ({
+  ...shared,
+  ...(Object.hasOwn(own, spoke) && own[spoke]),
+});
+
+export function kindOf(text: string): Order["kind"] {
+  const document = YAML.parseDocument(text);
+  return document.has("priorities") && !document.has("steps") ? "rules" : "pipeline";
+}
+
+interface Setting {
+  name: string;
+  type: ParamDeclarations[string]["type"];
+  value: string;
+}
+
+/** Matches values to the parameters that the file declares. A file with mistakes has none. */
+export function settingsOf(document: YAML.Document, values: Values): Setting[] {
+  if (Object.keys(values).length === 0 || document.errors.length > 0) return [];
+  const declared = paramDeclarations.safeParse(document.toJS()?.params ?? {}).data;
+  if (!declared) return [];
+  const all = Object.entries(declared);
+  return Object.entries(values).map(([given, value]) => {
+    // A spreadsheet's headings come in any letter case.
+    const found = all.find(([one]) => one === given) ?? all.find(([one]) => one.toLowerCase() === given.toLowerCase());
+    if (found) return { name: found[0], type: found[1].type, value };
+    const remedy = suggestion(given, Object.keys(declared)) || "Declare it under `params`, or leave it out.";
+    throw new Fault("usage", "bad_parameter", `The file has no parameter ${given}.`, remedy);
+  });
+}
+
+/** The text with these values as its parameters' defaults, so that the spoke's scheduled runs use them. */
+export function withDefaults(text: string, values: Values): string {
+  const document = YAML.parseDocument(text);
+  const settings = settingsOf(document, values);
+  for (const { name, type, value } of settings) {
+    document.setIn(["params", name], document.createNode({ type, default: value }, { flow: true }));
+  }
+  return settings.length > 0 ? document.toString({ lineWidth: 0 }) : text;
+}

@@ -1,0 +1,69 @@
+import type { ColumnDefinitionBuilder, Generated } from "kysely";
+import { type Kysely, sql } from "kysely";
+import type { Order } from "../../../protocol/deploy.js";
+import type { Migration, State } from "../../../src/platform/state/state.js";
+import type { HubTables } from "../../records/schema.js";
+
+export type DeployTables = {
+  /** Each `deploy` that was given. For a spoke and a name, the last one whose labels it has counts. */
+  deployments: {
+    id: Generated<number>;
+    name: string;
+    version: number;
+    kind: Order["kind"];
+    /** Null for a removal. */
+    text: string | null;
+    /** JSON: the labels that a spoke must have. */
+    labels: string;
+    /** JSON: `DeployParams`. */
+    params: string;
+    created_at: number;
+    created_by: string;
+  };
+  /** What each spoke was last told under a name. `deployment` is null once its labels match none. */
+  orders: { spoke_id: string; name: string; deployment: number | null; serial: number; version: number };
+  fetches: { spoke_id: string; path: string; asked_at: number };
+};
+
+export type DeployDb = Kysely<DeployTables & HubTables>;
+export const deployDb = (db: State): DeployDb => db.withTables<DeployTables & HubTables>();
+
+const required = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.notNull();
+
+export const createDeployTables: Migration = async ({ schema }) => {
+  await schema
+    .createTable("deployments")
+    .addColumn("id", "integer", (column) => column.primaryKey())
+    .addColumn("name", "text", required)
+    .addColumn("version", "integer", required)
+    .addColumn("kind", "text", required)
+    .addColumn("text", "text")
+    .addColumn("labels", "text", required)
+    .addColumn("params", "text", required)
+    .addColumn("created_at", "bigint", required)
+    .addColumn("created_by", "text", required)
+    .addUniqueConstraint("deployments_version", ["name", "version"])
+    .execute();
+  await schema
+    .createTable("orders")
+    .addColumn("spoke_id", "text", required)
+    .addColumn("name", "text", required)
+    .addColumn("deployment", "bigint")
+    .addColumn("serial", "bigint", required)
+    .addColumn("version", "integer", required)
+    .addPrimaryKeyConstraint("orders_key", ["spoke_id", "name"])
+    .execute();
+  await schema
+    .createTable("fetches")
+    .addColumn("spoke_id", "text", required)
+    .addColumn("path", "text", required)
+    .addColumn("asked_at", "bigint", required)
+    .addPrimaryKeyConstraint("fetches_key", ["spoke_id", "path"])
+    .execute();
+  await schema
+    .createIndex("entries_of_deploys")
+    .on("entries")
+    .column("spoke_id")
+    .where(sql.ref("kind"), "=", "deploy")
+    .execute();
+};

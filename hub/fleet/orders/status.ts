@@ -1,0 +1,62 @@
+import { sql } from "kysely";
+import type { Entry } from "../../../protocol/ledger.js";
+import type { HubNode } from "../../node.js";
+import { relayingBySpoke } from "../../relay/origins.js";
+import type { Labels } from "../registry/registry.js";
+import { listTargets, targetsFor } from "./orders.js";
+import { deployDb } from "./schema.js";
+
+type Report = Extract<Entry, { kind: "deploy" }>;
+
+/** How far one spoke has come with one name. */
+export interface Rollout {
+  name: string;
+  spoke: string;
+  /** Unset when it is to have none. */
+  wanted?: number;
+  running?: number;
+  /** `waiting`: its ledger does not say yet what it did. `outdated`: it has a later order than the hub knows. */
+  state: Report["outcome"] | "waiting";
+  error?: string;
+}
+
+/** The spokes that take their orders from this hub. A relay's spokes take theirs from the relay. */
+export async function ownSpokes(node: HubNode): Promise<{ id: string; labels: Labels }[]> {
+  const relaying = await relayingBySpoke(node);
+  const rows = await node.tables.selectFrom("spokes").select(["id", "labels"]).orderBy("id").execute();
+  return rows.filter(({ id }) => !relaying.has(id)).map(({ id, labels }) => ({ id, labels: JSON.parse(labels) }));
+}
+
+/** Who runs which version, by what their ledgers say. */
+export async function rollouts(node: HubNode, only?: string): Promise<Rollout[]> {
+  const db = deployDb(node.db);
+  const all = await listTargets(db);
+  const told = new Map(
+    (await db.selectFrom("orders").selectAll().execute()).map((row) => [`${row.spoke_id}/${row.name}`, row]),
+  );
+  const reports = new Map<string, Report>();
+  const entries = db.selectFrom("entries").select(["spoke_id", "text"]).where("kind", "=", sql.lit("deploy"));
+  for (const { spoke_id, text } of await entries.orderBy("seq").execute()) {
+    const report: Report = JSON.parse(text);
+    const key = `${spoke_id}/${report.name}`;
+    const known = reports.get(key)?.serial ?? 0;
+    const answersOrder = report.serial === told.get(key)?.serial;
+    if (answersOrder || (report.outcome !== "outdated" && report.serial >= known)) reports.set(key, report);
+  }
+  const names = [...new Set(all.map(({ name }) => name))].filter((name) => name === (only ?? name)).sort();
+  const spokes = (await ownSpokes(node)).map(({ id, labels }) => ({ id, targets: targetsFor(all, labels) }));
+  return names.flatMap((name) =>
+    spokes.flatMap(({ id: spoke, targets }): Rollout[] => {
+      const [target, order, report] = [
+        targets.get(name),
+        told.get(`${spoke}/${name}`),
+        reports.get(`${spoke}/${name}`),
+      ];
+      const wanted = target && !target.removes ? target.version : undefined;
+      if (wanted === undefined && !report?.running) return [];
+      const isAnswered = order && report?.serial === order.serial && order.deployment === (target?.id ?? null);
+      const outcome = isAnswered ? { state: report.outcome, error: report.error } : { state: "waiting" as const };
+      return [{ name, spoke, wanted, running: report?.running?.version, ...outcome }];
+    }),
+  );
+}

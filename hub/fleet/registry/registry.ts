@@ -1,0 +1,264 @@
+import type { Selectable } from "kysely";
+import { z } from "zod";
+import { Fault } from "../../../protocol/fault.js";
+import { plainText } from "../../../protocol/names.js";
+import type { Greeting, Vitals } from "../../../protocol/notices.js";
+import type { BaseNode } from "../../../src/platform/module.js";
+import type { Vault } from "../../keys.js";
+import type { HubDb, HubTables } from "../../records/schema.js";
+import { relayDb } from "../../relay/schema.js";
+
+export const labelKey = z
+  .string()
+  .regex(/^\p{L}[\p{L}\p{N}_.-]{0,62}$/u, "must be a letter, then letters, digits or _ . -");
+export const labels = z.record(labelKey, plainText(256), {
+  error: "must map names of letters, digits and _ . - to text",
+});
+export type Labels = z.infer<typeof labels>;
+
+/** The token is sealed too, so that the join code of a rotation can carry it. Requests are checked by its hash. */
+const access = z.object({
+  secret: z.string(),
+  token: z.string(),
+  outgoing: z.array(z.string()).default([]),
+  former: z.array(z.string()).default([]),
+  revoked: z.boolean().default(false),
+});
+export type SpokeAccess = Pick<z.infer<typeof access>, "secret" | "token">;
+const formerSecretsKept = 4;
+
+export interface Credentials {
+  secret: string;
+  /** Rotated out, and good until the spoke has used the new one. */
+  outgoingSecrets: string[];
+  /** Rotated out, newest first. They still speak for a drive that left before the rotation, never for a request. */
+  formerSecrets: string[];
+  /** A secret has been revoked, so a drive needs one of those above, and the spoke's key is not enough. */
+  hasRevoked: boolean;
+  publicKey: string | null;
+}
+
+export interface Spoke extends Omit<Selectable<HubTables["spokes"]>, "labels" | "sealed_secret" | "vitals"> {
+  labels: Labels;
+  vitals?: Vitals;
+}
+
+export interface NewSpoke {
+  id: string;
+  name: string;
+  labels: Labels;
+  /** The secret of a spoke that moves here from an Arc hub. */
+  secret?: string;
+  /** It is a hub, which relays its own spokes. */
+  relay?: boolean;
+}
+
+export interface Sighting {
+  route: string;
+  /** The time up to which this contact tells how long the spoke's ledger is. */
+  heardThrough: number;
+  skewMs?: number;
+  greeting?: Greeting;
+}
+
+function unknownSpoke(id: string): Fault {
+  return new Fault("not_found", "unknown_spoke", `No spoke is named ${id}.`, "See `hubward spokes list`.");
+}
+
+function toSpoke({ sealed_secret: _, ...row }: Selectable<HubTables["spokes"]>): Spoke {
+  return { ...row, labels: JSON.parse(row.labels), vitals: row.vitals ? JSON.parse(row.vitals) : undefined };
+}
+
+/** The spokes that may deliver. */
+export class Registry {
+  readonly #db: HubDb;
+
+  constructor(
+    private readonly node: BaseNode,
+    private readonly vault: Vault,
+  ) {
+    this.#db = node.db.withTables<HubTables>();
+  }
+
+  /** Adds those that are new, all or none, and returns their access by ID. `via` is the relay that brings them. */
+  async addNew(spokes: NewSpoke[], via?: string): Promise<Map<string, SpokeAccess>> {
+    if (spokes.some(({ id }) => id === this.node.id)) {
+      throw new Fault("conflict", "spoke_exists", `${this.node.id} is the hub's own ID.`, "Choose another ID.");
+    }
+    const added = new Map<string, SpokeAccess>();
+    await this.node.db.transaction().execute(async (state) => {
+      const trx = relayDb(state);
+      for (const { id, name, labels, relay, secret = this.#freshSecret() } of spokes) {
+        if (await trx.selectFrom("spokes").select("id").where("id", "=", id).executeTakeFirst()) continue;
+        const origin = await trx.selectFrom("relayed").select("via").where("spoke_id", "=", id).executeTakeFirst();
+        if (origin?.via !== via) {
+          const message = `The hub has a history of ${id}, which came through relay ${origin?.via}.`;
+          throw new Fault("conflict", "spoke_exists", message, "Choose another ID.");
+        }
+        if (relay) await trx.insertInto("relays").values({ spoke_id: id }).execute();
+        const granted = { secret, token: await this.node.tokens.issueToSpoke(state, id) };
+        const row = { id, name, labels: JSON.stringify(labels), ...this.#sealed(granted) };
+        await trx
+          .insertInto("spokes")
+          .values({ ...row, enabled: 1, registered_at: this.node.system.clock.now() })
+          .execute();
+        added.set(id, granted);
+      }
+    });
+    return added;
+  }
+
+  async list(): Promise<Spoke[]> {
+    return (await this.#db.selectFrom("spokes").selectAll().orderBy("id").execute()).map(toSpoke);
+  }
+
+  async find(id: string): Promise<Spoke | undefined> {
+    const row = await this.#row(id);
+    return row && toSpoke(row);
+  }
+
+  async get(id: string): Promise<Spoke> {
+    const spoke = await this.find(id);
+    if (!spoke) throw unknownSpoke(id);
+    return spoke;
+  }
+
+  /** Labels are merged into the spoke's own; an empty value takes one away. */
+  async change(id: string, change: { name?: string; labels?: Labels; enabled?: boolean }): Promise<void> {
+    const spoke = await this.get(id);
+    const merged = Object.entries({ ...spoke.labels, ...change.labels }).filter(([, value]) => value !== "");
+    await this.#db
+      .updateTable("spokes")
+      .set({
+        name: change.name,
+        labels: change.labels && JSON.stringify(Object.fromEntries(merged)),
+        enabled: (change.enabled ?? spoke.enabled) ? 1 : 0,
+      })
+      .where("id", "=", id)
+      .execute();
+  }
+
+  /**
+   * Gives a spoke a new secret. The old one overlaps it only for a spoke with a key, since no other can be told.
+   * `revoke` ends all earlier secrets at once, on drives too.
+   */
+  async rotate(id: string, revoke: boolean): Promise<SpokeAccess & { overlaps: boolean }> {
+    const row = await this.#row(id);
+    if (!row) throw unknownSpoke(id);
+    const old = this.#open(row.sealed_secret);
+    const granted = { token: old.token, secret: this.#freshSecret() };
+    const overlaps = row.public_key !== null && !revoke;
+    const earlier = overlaps
+      ? { outgoing: [old.secret, ...old.outgoing], former: old.former }
+      : { former: revoke ? [] : [old.secret, ...old.former].slice(0, formerSecretsKept) };
+    await this.#db
+      .updateTable("spokes")
+      .set(this.#sealed({ ...granted, ...earlier, revoked: revoke || old.revoked }))
+      .where("id", "=", id)
+      .execute();
+    return { ...granted, overlaps };
+  }
+
+  /** Ends a rotation's overlap, once the spoke has shown that it has the new secret. */
+  async noteSecretUsed(id: string, credentials: Credentials, secret: string | undefined): Promise<void> {
+    const row = credentials.outgoingSecrets.length > 0 && (await this.#row(id));
+    if (!row) return;
+    const { outgoing, ...kept } = this.#open(row.sealed_secret);
+    if (secret !== kept.secret) return;
+    const former = [...outgoing, ...kept.former].slice(0, formerSecretsKept);
+    const unchanged = this.#db
+      .updateTable("spokes")
+      .where("id", "=", id)
+      .where("sealed_secret", "=", row.sealed_secret);
+    await unchanged.set(this.#sealed({ ...kept, former })).execute();
+  }
+
+  /** Makes way for another device under the same ID. The old one's key, secrets and token end at once. */
+  async replace(id: string, alongside: (trx: HubDb) => Promise<void>): Promise<SpokeAccess> {
+    await this.get(id);
+    return this.node.db.transaction().execute(async (state) => {
+      const trx = state.withTables<HubTables>();
+      await this.node.tokens.revokeSpoke(state, id);
+      const granted = { secret: this.#freshSecret(), token: await this.node.tokens.issueToSpoke(state, id) };
+      const blank = { public_key: null, hub_key: null, vitals: null, clock_skew_ms: null };
+      await trx
+        .updateTable("spokes")
+        .set({ ...this.#sealed(granted), ...blank })
+        .where("id", "=", id)
+        .execute();
+      await alongside(trx);
+      return granted;
+    });
+  }
+
+  /** Its files and ledger stay. */
+  async remove(id: string): Promise<void> {
+    await this.get(id);
+    await this.node.db.transaction().execute(async (trx) => {
+      await relayDb(trx).deleteFrom("spokes").where("id", "=", id).execute();
+      await relayDb(trx).deleteFrom("relays").where("spoke_id", "=", id).execute();
+      await this.node.tokens.revokeSpoke(trx, id);
+    });
+  }
+
+  /** Refuses a spoke that is unknown or disabled. */
+  async credentials(id: string): Promise<Credentials> {
+    const row = await this.#row(id);
+    if (!row) {
+      const remedy = "Run `hubward spokes add` on the hub, and join with its code.";
+      throw new Fault("unauthenticated", "unknown_spoke", `The hub knows no spoke ${id}.`, remedy);
+    }
+    if (!row.enabled) {
+      const remedy = `Run \`hubward spokes enable ${id}\` on the hub.`;
+      throw new Fault("unauthenticated", "spoke_disabled", `Spoke ${id} is disabled.`, remedy);
+    }
+    const { secret, outgoing, former, revoked } = this.#open(row.sealed_secret);
+    return { secret, outgoingSecrets: outgoing, formerSecrets: former, hasRevoked: revoked, publicKey: row.public_key };
+  }
+
+  /** Binds a spoke's key once. The caller has checked the secret, and the key's signature of the same message. */
+  async bindKey(id: string, publicKey: string): Promise<void> {
+    const unbound = this.#db.updateTable("spokes").where("id", "=", id).where("public_key", "is", null);
+    await unbound.set({ public_key: publicKey }).execute();
+    if ((await this.#row(id))?.public_key === publicKey) return;
+    const remedy = `A join code serves one device. If ${id} was reinstalled, run \`hubward spokes replace ${id}\` on the hub.`;
+    throw new Fault("unauthenticated", "wrong_spoke_key", `Spoke ${id} is bound to another key.`, remedy);
+  }
+
+  async seen(id: string, { route, heardThrough, skewMs, greeting }: Sighting): Promise<void> {
+    await this.#db
+      .updateTable("spokes")
+      .set((row) => ({
+        last_seen_at: this.node.system.clock.now(),
+        last_route: route,
+        clock_skew_ms: skewMs,
+        hub_key: greeting?.hub_key,
+        vitals: greeting?.vitals && JSON.stringify(greeting.vitals),
+        // Drives arrive out of order.
+        heard_through: row
+          .case()
+          .when("heard_through", ">", heardThrough)
+          .then(row.ref("heard_through"))
+          .else(heardThrough)
+          .end(),
+      }))
+      .where("id", "=", id)
+      .execute();
+  }
+
+  #row(id: string): Promise<Selectable<HubTables["spokes"]> | undefined> {
+    return this.#db.selectFrom("spokes").selectAll().where("id", "=", id).executeTakeFirst();
+  }
+
+  #open(sealed: string): z.infer<typeof access> {
+    return access.parse(JSON.parse(this.vault.open(sealed)));
+  }
+
+  #sealed(all: z.input<typeof access>): Pick<HubTables["spokes"], "sealed_secret" | "secret_pending"> {
+    return { sealed_secret: this.vault.seal(JSON.stringify(all)), secret_pending: all.outgoing?.length ? 1 : 0 };
+  }
+
+  #freshSecret(): string {
+    return this.node.system.random(32).toString("hex");
+  }
+}

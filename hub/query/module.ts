@@ -1,0 +1,91 @@
+import { Fault } from "../../protocol/fault.js";
+import type { Finding, Module, Service } from "../../src/platform/module.js";
+import { Bell } from "../../src/platform/system/clock.js";
+import type { HubNode } from "../node.js";
+import { fileName, hiddenArtifacts, selectFiles } from "../tables/catalog/files.js";
+import { catalogMigrations } from "../tables/catalog/schema.js";
+import { type Engine, openEngine } from "../tables/engine.js";
+import { addQueryRoutes } from "./routes.js";
+import { querySettings } from "./settings.js";
+
+/** Indexing waits for a lull, so that it does not compete with a burst of arrivals. A query never waits for this. */
+const lullMs = 500;
+const longestDelayMs = 10_000;
+const recheckMs = 600_000;
+
+/** Reads the unreadable files again, since they may have been put right. Returns those that still cannot be read. */
+async function recheckUnreadable({ db, catalog }: Engine): Promise<Finding[]> {
+  const hidden = await hiddenArtifacts(db);
+  const findings: Finding[] = [];
+  for (const file of await selectFiles(db).where("problem", "is not", null).execute()) {
+    const problem = file.path !== null && hidden.has(file.id) ? undefined : await catalog.recheck(file);
+    const remedy = "Put back a whole copy, or take it out of its table with `hubward retract`.";
+    if (problem)
+      findings.push({ subject: fileName(file), problem: `It cannot be read as Parquet: ${problem}.`, remedy });
+  }
+  return findings;
+}
+
+async function keepIndexed(engine: Engine, signal: AbortSignal): Promise<void> {
+  const { node, db, workers, catalog } = engine;
+  const { clock } = node.system;
+  const bell = new Bell(clock);
+  node.events.on("artifacts", () => bell.ring());
+  let checkedAt = clock.elapsed();
+  while (!signal.aborted) {
+    try {
+      await catalog.catchUp();
+      if (await db.selectFrom("catalog_tables").select("id").limit(1).executeTakeFirst()) workers.warm();
+      if (clock.elapsed() - checkedAt >= recheckMs) {
+        checkedAt = clock.elapsed();
+        await recheckUnreadable(engine);
+      }
+    } catch (error) {
+      if (!signal.aborted)
+        node.log.warn({ code: Fault.from(error).code }, `cannot index: ${Fault.from(error).message}`);
+    }
+    await bell.wait(recheckMs, signal);
+    const deadline = clock.elapsed() + longestDelayMs;
+    while (clock.elapsed() < deadline && (await bell.wait(lullMs, signal)));
+  }
+}
+
+export const query: Module<HubNode, typeof querySettings> = {
+  name: "catalog",
+  migrations: catalogMigrations,
+  settings: querySettings,
+  async open(node, settings): Promise<Service> {
+    const engine = await openEngine(node, settings.query);
+    const counts = { answered: 0, failed: 0 };
+    addQueryRoutes(engine, (outcome) => counts[outcome]++);
+    return {
+      run: (signal) => keepIndexed(engine, signal),
+      close: () => engine.workers.close(),
+      async verify() {
+        await engine.catalog.catchUp();
+        return { checked: {}, problems: await recheckUnreadable(engine) };
+      },
+      async metrics() {
+        const { files, rows, unreadable } = await engine.db
+          .selectFrom("catalog_files")
+          .select(({ fn }) => [
+            fn.countAll().as("files"),
+            fn.sum("rows").as("rows"),
+            fn.count("problem").as("unreadable"),
+          ])
+          .executeTakeFirstOrThrow();
+        const samples = Object.entries(counts).map(([outcome, value]) => ({ value, labels: { outcome } }));
+        const gauges = [
+          ["hubward_queries_running", "Queries that are running.", engine.slots.running],
+          ["hubward_table_files", "Files that the tables are read from.", files],
+          ["hubward_table_rows", "Rows in those files.", rows],
+          ["hubward_table_files_unreadable", "Files that cannot be read as Parquet.", unreadable],
+        ] as const;
+        return [
+          { name: "hubward_queries_total", help: "Queries, by how they began to answer.", type: "counter", samples },
+          ...gauges.map(([name, help, n]) => ({ name, help, type: "gauge" as const, samples: [{ value: Number(n) }] })),
+        ];
+      },
+    };
+  },
+};

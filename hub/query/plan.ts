@@ -1,0 +1,176 @@
+import { Fault } from "../../protocol/fault.js";
+import { allowsDatabase, allowsSpoke, outOfScope, type Scope } from "../../src/platform/auth/scope.js";
+import { absorb, type Column, type Layout } from "../../src/sql/columns.js";
+import { badSql } from "../../src/sql/faults.js";
+import { fold } from "../../src/sql/quote.js";
+import type { Reference } from "../../src/sql/statement.js";
+import { isTimestamp } from "../../src/sql/types.js";
+import { inSpans, type ScannedFile, type Span, selectRows, type View } from "../../src/sql/views.js";
+import type { Filter } from "../../src/sql/wanted.js";
+import { type CatalogFile, fileName, filesOf, hiddenArtifacts } from "../tables/catalog/files.js";
+import {
+  columnsOf,
+  findTable,
+  layoutsOf,
+  listTables,
+  type Table,
+  tableKey,
+  tableName,
+} from "../tables/catalog/tables.js";
+import type { Engine } from "../tables/engine.js";
+import { currentSuffix, isChangeLog, selectCurrent } from "./change-log.js";
+import type { TableRead } from "./provenance/completeness.js";
+import { systemDatabase, systemTable } from "./provenance/system-tables.js";
+import { typeWarnings } from "./warnings.js";
+
+export interface Window {
+  table: number;
+  spans: Span[];
+}
+
+interface Scan {
+  columns: Column[];
+  files: ScannedFile[];
+}
+
+/** Turns the names in one query into views over the files that its caller may see. Use it on a current catalog. */
+export class Plan {
+  readonly views: View[] = [];
+  readonly reads: TableRead[] = [];
+  /** By local path. */
+  readonly files = new Map<string, CatalogFile>();
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly scope: Scope,
+    private readonly scratch: string,
+    private readonly window?: Window,
+  ) {}
+
+  async resolve(references: Reference[], defaultDatabase?: string): Promise<void> {
+    const named = new Map<string, Reference[]>();
+    for (const reference of references) {
+      const key = JSON.stringify([fold(reference.database ?? "main"), fold(reference.name)]);
+      named.set(key, [...(named.get(key) ?? []), reference]);
+      if (defaultDatabase !== undefined && fold(reference.database ?? systemDatabase) !== systemDatabase) {
+        throw badSql(`With x-arc-database set, write ${reference.name}, not ${reference.database}.${reference.name}.`);
+      }
+    }
+    for (const all of named.values()) {
+      const { database, name } = all[0] as Reference;
+      const filters = all.map(({ filter }) => filter);
+      const select = await this.#select(database ?? defaultDatabase, name, filters);
+      this.views.push({ database: database ?? "main", name, select });
+    }
+  }
+
+  async #select(database: string | undefined, name: string, filters: Filter[]): Promise<string> {
+    const { engine, scope } = this;
+    if (database === undefined) throw await this.#unknown(name, name);
+    const system = fold(database) === systemDatabase && (await systemTable(engine, fold(name), scope, this.scratch));
+    if (system) return system;
+    const allowed = allowsDatabase(scope, database);
+    const table = allowed && (await findTable(engine.db, database, name));
+    if (table && table.id === this.window?.table) {
+      const { columns, files } = await this.#scan(table, this.window.spans);
+      return `FROM (${selectRows(columns, files)}) WHERE ${inSpans(this.window.spans)}`;
+    }
+    const current = allowed && !table && (await this.#selectCurrent(database, name, filters));
+    if (current) return current;
+    const scan = table ? await this.#scan(table, filters) : await this.#scanSpoke(database, name, filters);
+    if (scan) return selectRows(scan.columns, scan.files);
+    if (!allowed) throw outOfScope(`${database}.${name}`);
+    this.reads.push({ table: `${database}.${name}`, spokes: scope.spokes, unreadable: [], warnings: [] });
+    throw await this.#unknown(`${database}.${name}`, name);
+  }
+
+  async #scan(table: Table, wanted: Filter[]): Promise<Scan> {
+    const { db, node } = this.engine;
+    const columns = await columnsOf(db, table.id);
+    const isTimed = columns.some(({ name, type }) => fold(name) === "time" && isTimestamp(type));
+    const filters = wanted.map((filter) => ({
+      ...(isTimed && filter),
+      spokes: filter.spokes?.filter((spoke) => allowsSpoke(this.scope, spoke)) ?? this.scope.spokes,
+    }));
+    const hidden = await hiddenArtifacts(db);
+    const shown = (await filesOf(db, table.id, filters)).filter((file) => file.path === null || !hidden.has(file.id));
+    const readable = shown.filter((file) => file.problem === null);
+    const layouts = await layoutsOf(
+      db,
+      readable.map((file) => file.layout_id as number),
+    );
+    const files: ScannedFile[] = [];
+    for (const file of readable) {
+      const local = node.store.pathOf(file.location);
+      const artifact = file.path === null ? undefined : fileName(file);
+      const layout = layouts.get(file.layout_id as number) as Layout;
+      files.push({ local, spoke: file.spoke_id, artifact, hidden: hidden.get(file.id), layout });
+      this.files.set(local, file);
+    }
+    this.reads.push({
+      table: tableName(table),
+      spokes: filters.every(({ spokes }) => spokes) ? filters.flatMap(({ spokes }) => spokes ?? []) : undefined,
+      unreadable: shown.filter((file) => file.problem !== null),
+      warnings: typeWarnings(tableName(table), columns, layouts, readable),
+    });
+    return { columns, files };
+  }
+
+  /** The rows that a change log's source table has now. Any file may bear on them, whatever its times. */
+  async #selectCurrent(database: string, name: string, filters: Filter[]): Promise<string | undefined> {
+    const { db } = this.engine;
+    const log =
+      fold(name).endsWith(currentSuffix) && (await findTable(db, database, name.slice(0, -currentSuffix.length)));
+    if (!log || !isChangeLog(await columnsOf(db, log.id))) return undefined;
+    const { columns, files } = await this.#scan(
+      log,
+      filters.map(({ spokes }) => ({ spokes })),
+    );
+    return selectCurrent(columns, selectRows(columns, files));
+  }
+
+  /** Arc's `"spoke".database`: every table of that database, for one spoke, united by column name. */
+  async #scanSpoke(spoke: string, database: string, filters: Filter[]): Promise<Scan | undefined> {
+    const { db } = this.engine;
+    if (!allowsDatabase(this.scope, database)) return undefined;
+    const holder = await db.selectFrom("holdings").select("spoke_id").where("spoke_id", "=", spoke).executeTakeFirst();
+    const tables = (await listTables(db)).filter((table) => fold(table.database) === fold(database));
+    if (!holder || tables.length === 0) return undefined;
+    if (!allowsSpoke(this.scope, spoke)) throw outOfScope(`The spoke ${spoke}`);
+    const united: Scan = { columns: [], files: [] };
+    for (const table of tables) {
+      const own = db
+        .selectFrom("catalog_files")
+        .select("id")
+        .where("table_id", "=", table.id)
+        .where("spoke_id", "=", spoke);
+      const { columns, files } = await this.#scan(
+        table,
+        filters.map((filter) => ({ ...filter, spokes: [spoke] })),
+      );
+      if (!(await own.limit(1).executeTakeFirst())) continue;
+      const placed = absorb(
+        united.columns,
+        columns.map((column) => ({ ...column, source: column.id })),
+      );
+      const moved = new Map<Layout, Layout>();
+      for (const file of files) {
+        const fields = (): Layout["fields"] =>
+          file.layout.fields.map((field) => ({ ...field, column: placed[field.column - 1]?.column ?? 0 }));
+        const layout = moved.get(file.layout) ?? { width: file.layout.width, fields: fields() };
+        moved.set(file.layout, layout);
+        united.files.push({ ...file, layout });
+      }
+    }
+    return united;
+  }
+
+  async #unknown(spelled: string, name: string): Promise<Fault> {
+    const tables = (await listTables(this.engine.db)).filter(({ database }) => allowsDatabase(this.scope, database));
+    const alike = tables.find((table) => tableKey(table.database, table.name) === tableKey(table.database, name));
+    const remedy = alike
+      ? `Did you mean ${tableName(alike)}?`
+      : "Name a table as database.table. `SHOW TABLES` lists them. Queries cannot read files.";
+    return new Fault("usage", "unknown_table", `There is no table ${spelled}.`, remedy);
+  }
+}

@@ -1,0 +1,74 @@
+import { sql } from "kysely";
+import { Fault } from "../../../protocol/fault.js";
+import type { State } from "../../../src/platform/state/state.js";
+import { isoTime } from "../../../src/platform/text/format.js";
+import { artifactName } from "../../tables/catalog/files.js";
+import type { CatalogDb } from "../../tables/catalog/schema.js";
+import type { Engine } from "../../tables/engine.js";
+import { copiesNamed } from "./find.js";
+
+/** A path that has had more than one content. */
+export interface Conflict {
+  artifact: string;
+  spoke: string;
+  path: string;
+  copies: {
+    sha256: string;
+    size: number;
+    state: string;
+    route: string;
+    received_at?: string;
+    location: string | null;
+  }[];
+}
+
+async function conflictAt({ db }: Engine, artifact: string): Promise<Conflict | undefined> {
+  const copies = await copiesNamed(db, artifact);
+  const [first] = copies;
+  if (!first || copies.length < 2) return undefined;
+  return {
+    ...{ artifact, spoke: first.spoke_id, path: first.path },
+    copies: copies.map(({ sha256, size, state, route, received_at, location }) => {
+      return { sha256, size, state, route, received_at: isoTime(received_at), location };
+    }),
+  };
+}
+
+export async function listConflicts(engine: Engine, withSettled: boolean): Promise<Conflict[]> {
+  const copies = await engine.db
+    .selectFrom("artifacts")
+    .select(["spoke_id", "path", "state"])
+    .where("state", "!=", sql.lit("held" as const))
+    .execute();
+  const conflicts: Conflict[] = [];
+  for (const name of new Set(copies.filter(({ state }) => withSettled || state === "conflict").map(artifactName))) {
+    const conflict = await conflictAt(engine, name);
+    if (conflict) conflicts.push(conflict);
+  }
+  return conflicts;
+}
+
+/** `keep` is the start of a copy's hash, `held` for the copy in the tables, or `latest` for the last to arrive. */
+export async function resolveConflict(engine: Engine, artifact: string, keep: string): Promise<Conflict> {
+  const conflict = await conflictAt(engine, artifact);
+  const remedy = "`hubward conflicts list` shows each conflict and its copies.";
+  if (!conflict) throw new Fault("not_found", "unknown_conflict", `${artifact} has no conflict.`, remedy);
+  const copies = (await copiesNamed(engine.db, artifact)).sort((a, b) => a.id - b.id);
+  const [chosen, ...others] = copies.filter(({ sha256, state }, at) =>
+    keep === "latest" ? at === copies.length - 1 : state === keep || sha256.startsWith(keep.toLowerCase()),
+  );
+  if (!chosen || others.length > 0) {
+    throw new Fault("usage", "unknown_copy", `${keep} does not name exactly one copy of ${artifact}.`, remedy);
+  }
+  // No query is planned between the old copy leaving the tables and the new one joining them.
+  const { catalog, node } = engine;
+  const noteChanges = (trx: State): Promise<void> =>
+    catalog.noteChanges(
+      trx as CatalogDb,
+      copies.map(({ id }) => id),
+    );
+  await catalog.current(() =>
+    node.committer.resolveConflict(conflict.spoke, conflict.path, chosen.sha256, noteChanges),
+  );
+  return (await conflictAt(engine, artifact)) as Conflict;
+}

@@ -1,0 +1,67 @@
+import { z } from "zod";
+import { plainText } from "../../../protocol/names.js";
+import { outOfScope } from "../../../src/platform/auth/scope.js";
+import type { Module, Service } from "../../../src/platform/module.js";
+import type { HubNode } from "../../node.js";
+import { engineOf } from "../../tables/engine.js";
+import { listConflicts, resolveConflict } from "./conflicts.js";
+import { findArtifact } from "./find.js";
+import { setRetracted } from "./retract.js";
+import { prove, trace } from "./trace.js";
+
+const artifact = plainText(1200);
+
+function open(node: HubNode): Service {
+  const engine = engineOf(node);
+  const { api } = node;
+  const reading = { access: "read", scoped: true, query: z.object({ artifact }) } as const;
+
+  api.get("/api/v1/trace", { ...reading, summary: "Where an artifact came from." }, async ({ query, caller }) => {
+    await engine.catalog.catchUp();
+    // A run names its sources and steps, which may belong to other databases.
+    return trace(engine, await findArtifact(engine.db, query.artifact, caller.scope), !caller.scope?.databases);
+  });
+
+  api.get(
+    "/api/v1/proof",
+    { ...reading, summary: "A proof of an artifact's origin and receipt." },
+    async ({ query, caller }) => {
+      if (caller.scope?.databases) throw outOfScope("A proof, which holds ledger entries of any database,");
+      return prove(engine, await findArtifact(engine.db, query.artifact, caller.scope));
+    },
+  );
+
+  const retraction = z.strictObject({
+    target: artifact,
+    reason: plainText(1000).optional(),
+    undo: z.boolean().optional(),
+  });
+  api.post(
+    "/api/v1/retract",
+    { summary: "Hides the rows of an artifact or a run, or shows them again.", access: "admin", body: retraction },
+    ({ body: { target, reason = "", undo }, caller }) =>
+      setRetracted(engine, target, undo ? undefined : { at: node.system.clock.now(), by: caller.name, reason }),
+  );
+
+  const listing = z.object({ all: z.stringbool().default(false) });
+  api.get(
+    "/api/v1/conflicts",
+    { summary: "Lists paths that came with more than one content.", access: "read", query: listing },
+    async ({ query }) => ({
+      conflicts: await listConflicts(engine, query.all),
+    }),
+  );
+
+  const choice = z.strictObject({
+    artifact,
+    keep: z.string().regex(/^(held|latest|[0-9a-f]{4,64})$/i, "must be held, latest or the start of a copy's hash"),
+  });
+  api.post(
+    "/api/v1/conflicts/resolve",
+    { summary: "Picks the copy that the tables use.", access: "admin", body: choice },
+    ({ body }) => resolveConflict(engine, body.artifact, body.keep),
+  );
+  return {};
+}
+
+export const provenance: Module<HubNode> = { name: "provenance", open };

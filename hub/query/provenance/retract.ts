@@ -1,0 +1,49 @@
+import { Fault } from "../../../protocol/fault.js";
+import { inChunks } from "../../../src/platform/state/state.js";
+import { artifactsOfRun, type Retraction, reinstate, retract } from "../../tables/catalog/retractions.js";
+import type { Engine } from "../../tables/engine.js";
+import { findArtifact, findRun } from "./find.js";
+
+export interface Retracted {
+  /** Set when the target was a run. */
+  run?: string;
+  artifacts: number;
+  rows: number;
+  retracted: boolean;
+}
+
+/** Hides the rows of an artifact or of a whole run; with no `why`, shows them again. Nothing is deleted. */
+export async function setRetracted({ db, catalog }: Engine, target: string, why?: Retraction): Promise<Retracted> {
+  const one = await findArtifact(db, target).catch(Fault.from);
+  if (one instanceof Fault && one.code !== "unknown_artifact") throw one;
+  const isRun = one instanceof Fault;
+  return catalog.current(async () => {
+    const artifacts = one instanceof Fault ? await artifactsOfRun(db, target) : [one];
+    const spoke_id = artifacts[0]?.spoke_id ?? (await findRun(db, target))?.spoke_id;
+    if (spoke_id === undefined) {
+      const remedy = "Give a row's _artifact, or a run's ID from `hubward trace` or the table hubward.runs.";
+      throw new Fault("not_found", "unknown_artifact", `The hub has no artifact or run ${target}.`, remedy);
+    }
+    const ids = artifacts.map(({ id }) => id);
+    let rows = 0;
+    await db.transaction().execute(async (trx) => {
+      await (why ? retract(trx, ids, why) : reinstate(trx, ids));
+      await catalog.noteChanges(trx, ids);
+      if (isRun)
+        await trx
+          .deleteFrom("retracted_runs")
+          .where((where) => where.and({ spoke_id, run: target }))
+          .execute();
+      if (isRun && why)
+        await trx
+          .insertInto("retracted_runs")
+          .values({ spoke_id, run: target, ...why })
+          .execute();
+      for (const some of inChunks(ids)) {
+        const parts = trx.selectFrom("catalog_artifacts").select("rows").where("file_id", "is not", null);
+        for (const part of await parts.where("artifact_id", "in", some).execute()) rows += part.rows;
+      }
+    });
+    return { ...(isRun && { run: target }), artifacts: ids.length, rows, retracted: why !== undefined };
+  });
+}

@@ -1,0 +1,131 @@
+import { fingerprint } from "../../../protocol/crypto.js";
+import { Fault } from "../../../protocol/fault.js";
+import { encodeSegment, type RunRecord } from "../../../protocol/ledger.js";
+import { signedReceipt } from "../../../protocol/receipt.js";
+import { isoTime } from "../../../src/platform/text/format.js";
+import { receiptFor } from "../../records/ledger/receipts.js";
+import { chainOf } from "../../relay/origins.js";
+import { artifactName } from "../../tables/catalog/files.js";
+import type { Engine } from "../../tables/engine.js";
+import { type ArtifactRow, runOf } from "./catalog-rows.js";
+import { findRun, type LedgerRun } from "./find.js";
+import type { Proof } from "./proof.js";
+
+/** Where an artifact came from, and what became of it. */
+export interface Trace {
+  artifact: string;
+  spoke: string;
+  path: string;
+  sha256: string;
+  size: number;
+  rows: number | null;
+  table: string | null;
+  state: string;
+  retraction: string | null;
+  location: string | null;
+  merged_into: string | null;
+  route: string;
+  received_at: string | undefined;
+  /** Only the ID while the run's own entry has not arrived. */
+  run: RunRecord | { id: string } | null;
+  /** Null for what came over Arc's wire or from the hub itself. */
+  ledger: { epoch: string; seq: number; declared_at: string | undefined; key_fingerprint: string } | null;
+  /** The hub's signed word that it holds the artifact, as a spoke gets it. */
+  receipt: { hub: string; key_fingerprint: string; signed: string } | null;
+}
+
+type Place = Omit<LedgerRun, "run">;
+
+function placeOf({ spoke_id, epoch, seq, entry }: ArtifactRow): Place | undefined {
+  return epoch === null || seq === null || entry === null ? undefined : { spoke_id, epoch, seq };
+}
+
+async function spokeKey({ db }: Engine, { spoke_id, epoch }: Place): Promise<string> {
+  const query = db
+    .selectFrom("epochs")
+    .select("public_key")
+    .where((where) => where.and({ spoke_id, epoch }));
+  return (await query.executeTakeFirstOrThrow()).public_key;
+}
+
+async function receiptAt({ node }: Engine, { spoke_id: spoke, epoch, seq }: Place): Promise<string> {
+  const receipt = await receiptFor(node, { spoke, epoch }, "trace", [[seq, seq]]);
+  return signedReceipt.write((await node.keys.newest()).signing, { ...receipt, staged: {} }).toString();
+}
+
+/** The entries from one up to the nearest signature, which is the least that proves it. */
+async function segmentFrom({ db, node }: Engine, { spoke_id, epoch, seq }: Place): Promise<string> {
+  const { first, last, previous, signature } = await db
+    .selectFrom("segments")
+    .selectAll()
+    .where((where) => where.and({ spoke_id, epoch }))
+    .where("first", "<=", seq)
+    .where("last", ">=", seq)
+    .orderBy("last")
+    .executeTakeFirstOrThrow();
+  const entries = await db
+    .selectFrom("entries")
+    .select(["text", "hash"])
+    .where((where) => where.and({ spoke_id, epoch }))
+    .where((where) => where.between("seq", Math.max(first, seq - 1), last))
+    .orderBy("seq")
+    .execute();
+  const before = seq === first ? previous : (entries.shift()?.hash ?? "");
+  const texts = entries.map(({ text }) => text);
+  return encodeSegment({
+    ...(await chainOf(node, { spoke: spoke_id, epoch })),
+    first: seq,
+    previous: before,
+    signature,
+    texts,
+  }).toString();
+}
+
+export async function trace(engine: Engine, row: ArtifactRow, withRun: boolean): Promise<Trace> {
+  const { node, db } = engine;
+  const { path, sha256, size, rows, retraction, location, merged_into, route } = row;
+  const place = placeOf(row);
+  const id = runOf(row);
+  const run = id && withRun ? (await findRun(db, id, place))?.run : undefined;
+  return {
+    ...{ artifact: artifactName(row), spoke: row.spoke_id, path, sha256, size, rows, table: row.table_name },
+    ...{ state: row.standing, retraction, location, merged_into, route, received_at: isoTime(row.received_at) },
+    run: run ?? (id ? { id } : null),
+    ledger: place
+      ? {
+          epoch: place.epoch,
+          seq: place.seq,
+          declared_at: isoTime(JSON.parse(row.entry ?? "").at),
+          key_fingerprint: fingerprint(await spokeKey(engine, place)),
+        }
+      : null,
+    receipt:
+      place && row.state !== "conflict"
+        ? {
+            hub: node.id,
+            key_fingerprint: fingerprint((await node.keys.newest()).signing.publicKey),
+            signed: await receiptAt(engine, place),
+          }
+        : null,
+  };
+}
+
+export async function prove(engine: Engine, row: ArtifactRow): Promise<Proof> {
+  const place = placeOf(row);
+  if (!place || row.state === "conflict") {
+    const [cause, remedy] = place
+      ? ["is in a conflict, so it has no receipt", "Settle it with `hubward conflicts resolve`."]
+      : [`came by the route ${row.route}, with no signed ledger`, "Only a Hubward spoke's artifacts have proofs."];
+    throw new Fault("conflict", "no_proof", `${artifactName(row)} ${cause}.`, remedy);
+  }
+  const id = runOf(row);
+  const run = id === undefined ? undefined : await findRun(engine.db, id, place);
+  return {
+    hubward_proof: 1,
+    spoke_key: await spokeKey(engine, place),
+    hub_key: (await engine.node.keys.newest()).signing.publicKey,
+    artifact: await segmentFrom(engine, place),
+    run: run && (await segmentFrom(engine, run)),
+    receipt: await receiptAt(engine, place),
+  };
+}

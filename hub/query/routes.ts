@@ -1,0 +1,81 @@
+import { z } from "zod";
+import { badRequest, type Call } from "../../src/platform/http/api.js";
+import { duration } from "../../src/platform/settings/units.js";
+import { type Format, formats } from "../../src/sql/results/formats.js";
+import type { Engine } from "../tables/engine.js";
+import { reply } from "./reply.js";
+import { runQuery } from "./run.js";
+
+const value = z.union([
+  z.string(),
+  z.boolean(),
+  z.null(),
+  z
+    .number()
+    .refine(
+      (n) => !Number.isInteger(n) || Number.isSafeInteger(n),
+      "is too long for a JSON number: send it as a string",
+    ),
+]);
+
+/** A time with no offset is in UTC. */
+const instant = z
+  .string()
+  .transform((text) => text.trim().replace(" ", "T"))
+  .pipe(z.union([z.iso.date(), z.iso.datetime({ offset: true, local: true })]))
+  .transform((text) => ({ at: Date.parse(/T[\d:.]+$/.test(text) ? `${text}Z` : text) }));
+
+const request = z.strictObject({
+  sql: z
+    .string()
+    .max(256 * 1024)
+    .refine((sql) => !sql.includes("\0"), "must not hold a NUL character"),
+  params: z.union([z.array(value), z.record(z.string(), value)]).optional(),
+  format: z.enum(formats).optional(),
+  spreadsheet: z.boolean().optional(),
+  require_complete: z.boolean().optional(),
+  through: z
+    .union([instant, duration.transform((ago) => ({ ago }))], {
+      error: "must be a time such as 2026-03-01T12:00:00Z, or an age such as 2h",
+    })
+    .optional(),
+  labels: z.record(z.string(), z.string()).optional(),
+});
+type Request = z.output<typeof request>;
+
+export function addQueryRoutes(engine: Engine, count: (outcome: "answered" | "failed") => void): void {
+  const { api, system } = engine.node;
+
+  async function answer({ c, caller, body }: Call<Request, unknown>, format: Format): Promise<Response> {
+    const startedAt = system.clock.elapsed();
+    const { sql, params, spreadsheet, labels } = body;
+    if (labels && !body.through) throw badRequest("labels choose the spokes for `through`, which is not set");
+    if (spreadsheet && format !== "csv") throw badRequest("`spreadsheet` is for the csv format");
+    if (body.format && body.format !== format) throw badRequest(`this route answers in the ${format} format`);
+    const through = body.through && ("at" in body.through ? body.through.at : system.clock.now() - body.through.ago);
+    const running = runQuery(engine, {
+      sql,
+      parameters: Array.isArray(params) ? Object.fromEntries(params.map((one, at) => [at + 1, one])) : params,
+      // Node reads a header's bytes as Latin-1.
+      database: Buffer.from(c.req.header("x-arc-database") ?? "", "latin1").toString() || undefined,
+      format,
+      spreadsheet,
+      scope: caller.scope,
+      require: body.require_complete || through !== undefined ? { through, labels } : undefined,
+      signal: c.req.raw.signal,
+    });
+    running.then(
+      () => count("answered"),
+      () => count("failed"),
+    );
+    return reply(c, await running, format, system.clock, startedAt);
+  }
+
+  const spec = { access: "read", scoped: true, body: request, errorFields: { success: false } } as const;
+  api.post("/api/v1/query", { ...spec, summary: "Runs one SELECT, and streams its answer." }, (call) =>
+    answer(call, call.body.format ?? "json"),
+  );
+  api.post("/api/v1/query/arrow", { ...spec, summary: "Runs one SELECT, and streams Arrow IPC." }, (call) =>
+    answer(call, "arrow"),
+  );
+}

@@ -1,0 +1,162 @@
+import { Fault } from "../../protocol/fault.js";
+import { isLimited, type Scope } from "../../src/platform/auth/scope.js";
+import { formatDuration } from "../../src/platform/text/format.js";
+import type { Worker } from "../../src/sql/engine/pool.js";
+import type { Format } from "../../src/sql/results/formats.js";
+import type { Piece, Statement } from "../../src/sql/session.js";
+import type { StoredFile } from "../store/store.js";
+import { fileName } from "../tables/catalog/files.js";
+import type { Engine } from "../tables/engine.js";
+import { Plan, type Window } from "./plan.js";
+import { assess, type Completeness, type Demand, demand } from "./provenance/completeness.js";
+
+export interface Query extends Statement {
+  format: Format;
+  /** Keeps a spreadsheet from taking text in a CSV answer for a formula. */
+  spreadsheet?: boolean;
+  scope?: Scope;
+  /** Refuses to answer from tables with gaps. */
+  require?: Demand;
+  /** Shows only the rows of one table that are in these spans of time. */
+  within?: Window;
+  /** Aborts when the client leaves. */
+  signal?: AbortSignal;
+}
+
+/** A query that has begun to answer. Read it to its last piece, or cancel it. */
+export interface Answer {
+  completeness: Completeness;
+  next(): Promise<Piece>;
+  cancel(): void;
+}
+
+const cancelled = (): Fault => new Fault("usage", "cancelled", "The query was cancelled.", "Send it again.");
+
+/** If a file is why a query failed, says which, and leaves it out of later answers until it is whole again. */
+async function blame({ catalog }: Engine, worker: Worker, { files }: Plan, error: Fault): Promise<Fault> {
+  const locals = [...files.keys()];
+  const message = error.message.replace(/\[([[*?])\]/g, "$1");
+  const local = locals.find((name) => message.includes(name)) ?? (await worker.call("findDamaged", locals));
+  const file = files.get(local ?? "");
+  const problem = file && (await catalog.recheck(file));
+  if (!problem) return new Fault(error.kind, error.code, error.message, error.remedy);
+  const remedy = "Run `hubward verify`. Until it is whole again, queries answer from the other files and say so.";
+  return new Fault("integrity", "unreadable_file", `${fileName(file)} cannot be read: ${problem}`, remedy);
+}
+
+/** What one query holds while it runs: a slot, a worker, the files that it reads, and its deadline. */
+class Lease {
+  readonly #stop = new AbortController();
+  readonly #held: (() => void)[] = [];
+  readonly signal = this.#stop.signal;
+
+  constructor(
+    private readonly engine: Engine,
+    client?: AbortSignal,
+  ) {
+    const { timeout } = engine.settings;
+    const ended = new AbortController();
+    this.#held.push(() => ended.abort());
+    client?.addEventListener("abort", () => this.abort(cancelled()), { signal: ended.signal });
+    if (client?.aborted) this.abort(cancelled());
+    void engine.node.system.clock.sleep(timeout, ended.signal).then(() => {
+      if (ended.signal.aborted) return;
+      const message = `The query was stopped after its limit of ${timeout < 1000 ? `${timeout} ms` : formatDuration(timeout)}.`;
+      this.abort(
+        new Fault("too_large", "query_timeout", message, "Narrow it by time or spoke, or raise query.timeout."),
+      );
+    });
+  }
+
+  async worker(): Promise<Worker> {
+    const { slots, garbage, workers } = this.engine;
+    const free = await slots.take(this.signal);
+    this.#held.push(free);
+    this.signal.throwIfAborted();
+    this.#held.push(garbage.hold());
+    const worker = workers.take();
+    this.#held.push(() => {
+      if (this.signal.aborted) worker.kill(this.signal.reason);
+      workers.giveBack(worker);
+      if (this.engine.node.url) workers.warm();
+    });
+    return worker;
+  }
+
+  async borrow(files: StoredFile[]): Promise<void> {
+    this.#held.push(await this.engine.node.store.lend(files, true));
+    this.signal.throwIfAborted();
+  }
+
+  abort(reason: Fault): void {
+    this.#stop.abort(reason);
+    this.release();
+  }
+
+  release(): void {
+    for (const release of this.#held.splice(0).reverse()) release();
+  }
+}
+
+/** Starts a query. Whatever goes wrong before its first half megabyte is thrown from here. */
+export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
+  const { sql, parameters, database, scope = {} } = query;
+  // Indexing first lets it use the warm worker that the query is about to take.
+  await engine.catalog.catchUp();
+  const lease = new Lease(engine, query.signal);
+  let worker: Worker | undefined;
+  let plan: Plan | undefined;
+
+  async function step(work: () => Promise<Piece>): Promise<Piece> {
+    const finish = (): unknown => worker?.call("finish").catch((error: unknown) => worker?.kill(Fault.from(error)));
+    let piece: Piece | undefined;
+    try {
+      piece = await work();
+      if (piece.last) await finish();
+      return piece;
+    } catch (error) {
+      await finish();
+      const fault = Fault.from(error);
+      throw worker && plan && fault.details.while_reading ? await blame(engine, worker, plan, fault) : fault;
+    } finally {
+      if (piece?.last ?? true) lease.release();
+    }
+  }
+
+  let completeness: Completeness | undefined;
+  const first = await step(async () => {
+    worker = await lease.worker();
+    const references = await worker.call(
+      "analyze",
+      { sql, parameters, database },
+      isLimited(scope) ? JSON.stringify(scope) : "",
+    );
+    const planned = new Plan(engine, scope, worker.limits.scratch, query.within);
+    plan = planned;
+    completeness = await engine.catalog.current(async () => {
+      const unresolved = await planned.resolve(references, database).catch(Fault.from);
+      if (unresolved && unresolved.code !== "unknown_table") throw unresolved;
+      const found = await assess(engine, planned.reads);
+      if (query.require) await demand(engine, found, planned.reads, scope, query.require);
+      if (!unresolved) return found;
+      // A table may be declared before any of it has arrived.
+      const message = [unresolved.message, ...(found.complete ? [] : found.notices)].join(" ");
+      throw new Fault(unresolved.kind, unresolved.code, message, unresolved.remedy);
+    });
+    await lease.borrow([...planned.files.values()]);
+    return worker.call("execute", planned.views, query.format, query.spreadsheet ?? false);
+  });
+
+  let ahead = Promise.resolve(first);
+  return {
+    completeness: completeness as Completeness,
+    async next() {
+      const piece = await ahead;
+      // The worker makes the next piece while this one is sent.
+      if (!piece.last) ahead = step(() => (worker as Worker).call("more"));
+      ahead.catch(() => {});
+      return piece;
+    },
+    cancel: () => lease.abort(cancelled()),
+  };
+}

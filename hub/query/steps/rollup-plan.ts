@@ -1,0 +1,185 @@
+import fs from "node:fs";
+import path from "node:path";
+import { json } from "node:stream/consumers";
+import { pipeline } from "node:stream/promises";
+import { sha256 } from "../../../protocol/crypto.js";
+import { Fault } from "../../../protocol/fault.js";
+import { bridge, intersect, type Range, type Ranges } from "../../../protocol/ranges.js";
+import type { OutputFile } from "../../../src/platform/module.js";
+import { hashFile } from "../../../src/platform/system/hash-file.js";
+import { fold, identifier, literal } from "../../../src/sql/quote.js";
+import { inSpans, type Span } from "../../../src/sql/views.js";
+import { changedSpans, lastChange } from "../../tables/catalog/changes.js";
+import { filesUnder, partitionMark } from "../../tables/catalog/partitions.js";
+import { findTable, type Table } from "../../tables/catalog/tables.js";
+import type { Engine } from "../../tables/engine.js";
+import { type Query, runQuery } from "../run.js";
+
+export interface RollupOptions {
+  source: string;
+  /** Milliseconds. */
+  every: number;
+  query: string;
+  table: string;
+}
+
+/** The last change that the table reflects, under the options that `digest` stands for. */
+interface Cursor {
+  digest: string;
+  change: number;
+}
+
+interface Partition {
+  folder: string;
+  /** The intervals to compute. */
+  spans: Span[];
+  /** The artifact whose other intervals are carried over. */
+  carried?: { artifact: string; span: Span };
+}
+
+export interface RollupWork {
+  after: number;
+  cursor: Cursor;
+  partitions: Partition[];
+}
+
+export type RollupQuestion = { cursor: Cursor | undefined } | { partition: Partition; folder: string };
+
+/** Where DuckDB's `time_bucket` counts from: a Monday. */
+const origin = Date.UTC(2000, 0, 3);
+const dayMs = 86_400_000;
+const mostSpans = 50;
+
+const digestOf = (options: RollupOptions): string => sha256(JSON.stringify(options));
+const quoted = (table: string): string => table.split(".").map(identifier).join(".");
+
+function tableNamed({ db }: Engine, name: string): Promise<Table | undefined> {
+  return findTable(db, ...(name.split(".") as [string, string]));
+}
+
+async function* bytesOf(engine: Engine, query: Query, onRows?: (rows: number) => void): AsyncGenerator<Uint8Array> {
+  const answer = await runQuery(engine, query);
+  try {
+    for (let piece = await answer.next(); ; piece = await answer.next()) {
+      yield piece.bytes;
+      if (piece.last) return onRows?.(piece.rows);
+    }
+  } finally {
+    answer.cancel();
+  }
+}
+
+async function rowsOf<Row>(engine: Engine, query: Omit<Query, "format">): Promise<Row[]> {
+  async function* object(): AsyncGenerator<Uint8Array> {
+    yield* bytesOf(engine, { ...query, format: "json" });
+    yield Buffer.from("]}");
+  }
+  return ((await json(object())) as { data: Row[] }).data;
+}
+
+export async function isRolledUp(engine: Engine, options: RollupOptions, state: unknown): Promise<boolean> {
+  await engine.catalog.catchUp();
+  const source = await tableNamed(engine, options.source);
+  const cursor = state as Cursor | undefined;
+  return (
+    !source || (cursor?.digest === digestOf(options) && cursor.change === (await lastChange(engine.db, source.id)))
+  );
+}
+
+/** Fills the narrowest gaps, so that a condition on the ranges stays short. */
+function few(ranges: Ranges): Ranges {
+  let result = ranges;
+  for (let gap = 1; result.length > mostSpans; gap *= 2) result = bridge(result, gap);
+  return result;
+}
+
+/** Which intervals have changed, by partition. A partition is the fewest whole intervals that cover a day. */
+async function plan(engine: Engine, options: RollupOptions, old: Cursor | undefined): Promise<RollupWork> {
+  const { db, node, catalog } = engine;
+  const { every, table } = options;
+  await catalog.catchUp();
+  const source = await tableNamed(engine, options.source);
+  const digest = digestOf(options);
+  const isSame = old?.digest === digest;
+  const [after, change] = [isSame ? old.change : 0, source ? await lastChange(db, source.id) : 0];
+  const work: RollupWork = { after, cursor: { digest, change }, partitions: [] };
+  if (!source) return work;
+
+  const perPartition = Math.ceil(dayMs / every);
+  const width = perPartition * every;
+  const spanOf = ([first, last]: Range): Span => ({ from: origin + first * every, to: origin + (last + 1) * every });
+  const changed = await changedSpans(db, source.id, [after, change], (time) => Math.floor((time - origin) / every));
+  const prefix = `${table.replace(".", "/")}/${partitionMark}`;
+  const files = await filesUnder(db, node.id, prefix);
+  const existing = new Map(files.map((file) => [path.dirname(file.path), `${node.id}/${file.path}`]));
+  const filled = await rowsOf<[number]>(engine, {
+    sql: `SELECT DISTINCT floor((epoch_ms(time) - ${origin}) / ${width})::BIGINT FROM ${quoted(options.source)}`,
+    within: { table: source.id, spans: few(changed).map(spanOf) },
+  });
+  // A partition whose rows have all been retracted has none in the source, and must be emptied.
+  const written = [...existing.keys()].filter((folder) => folder.endsWith(`x${width}`));
+  const numbers = new Set([
+    ...filled.flat(),
+    ...written.map((folder) => Number.parseInt(folder.slice(prefix.length), 10)),
+  ]);
+  for (const number of [...numbers].sort((a, b) => a - b)) {
+    const whole: Range = [number * perPartition, (number + 1) * perPartition - 1];
+    const folder = `${prefix}${number}x${width}`;
+    const artifact = existing.get(folder);
+    existing.delete(folder);
+    const spans = (isSame ? few(intersect(changed, [whole])) : [whole]).map(spanOf);
+    const carried = isSame && artifact !== undefined ? { artifact, span: spanOf(whole) } : undefined;
+    if (spans.length > 0) work.partitions.push({ folder, spans, carried });
+  }
+  // What is left was written with another `every`.
+  if (!isSame) for (const folder of existing.keys()) work.partitions.push({ folder, spans: [] });
+  return work;
+}
+
+/** Writes a partition's next file: the changed intervals from the source, and the others from its last file. */
+async function compute(
+  engine: Engine,
+  options: RollupOptions,
+  partition: Partition,
+  folder: string,
+): Promise<OutputFile> {
+  const { spans, carried } = partition;
+  const within = { table: (await tableNamed(engine, options.source))?.id ?? 0, spans };
+  const query = `(\n${options.query.replace(/[\s;]+$/, "")}\n)`;
+  const columns = await rowsOf<[name: string, type: string]>(engine, { sql: `DESCRIBE FROM ${query}`, within });
+  if (!columns.some(([name, type]) => fold(name) === "time" && type.startsWith("TIMESTAMP"))) {
+    const remedy = "Select time_bucket(INTERVAL …, time) AS time, with the interval in `every`.";
+    throw new Fault("usage", "bad_rollup", "A rollup's query must give a timestamp column named time.", remedy);
+  }
+  const stored = (name: string): string => identifier(/^_(spoke|artifact)$/i.test(name) ? `${name}__source` : name);
+  const outside = literal(
+    "A row's time is outside the interval that it was computed from. `every` must be a multiple of the query's bucket.",
+  );
+  const selects = [
+    `SELECT ${columns.map(([name]) => `${identifier(name)} AS ${stored(name)}`)} FROM ${query}
+    WHERE CASE WHEN time IS NULL THEN false WHEN ${inSpans(spans)} THEN true ELSE error(${outside}) END`,
+  ];
+  if (carried) {
+    selects.push(`SELECT ${columns.map(([name, type]) => `CAST(${stored(name)} AS ${type})`)} FROM ${quoted(options.table)}
+    WHERE ${inSpans([carried.span])} AND _artifact = ${literal(carried.artifact)} AND NOT ${inSpans(spans)}`);
+  }
+  const name = `${engine.node.system.random(12).toString("hex")}.parquet`;
+  const file = path.join(folder, name);
+  let rows = 0;
+  const sql = `FROM (${selects.join(" UNION ALL ")}) ORDER BY time`;
+  const bytes = bytesOf(engine, { sql, within, format: "parquet" }, (count) => {
+    rows = count;
+  });
+  await pipeline(bytes, fs.createWriteStream(file));
+  return { file, path: `${partition.folder}/${name}`, rows, ...(await hashFile(file)) };
+}
+
+export function answerRollup(
+  engine: Engine,
+  options: RollupOptions,
+  question: RollupQuestion,
+): Promise<RollupWork | OutputFile> {
+  return "partition" in question
+    ? compute(engine, options, question.partition, question.folder)
+    : plan(engine, options, question.cursor);
+}

@@ -1,0 +1,43 @@
+import type { TableFile } from "../../../src/pipeline/step.js";
+import type { HubNode } from "../../node.js";
+import { artifactName } from "../../tables/catalog/files.js";
+import { findTable } from "../../tables/catalog/tables.js";
+import { engineOf } from "../../tables/engine.js";
+import { selectArtifacts } from "../provenance/catalog-rows.js";
+
+const pageArtifacts = 2000;
+
+/** The files that hold a table's next artifacts, for `read_table`. Each merged file is read once for a page. */
+export async function tableFiles(node: HubNode, name: string, after = "0"): Promise<TableFile[]> {
+  const { db, catalog } = engineOf(node);
+  const page = await catalog.current(async () => {
+    const table = await findTable(db, ...(name.split(".") as [string, string]));
+    if (!table) return [];
+    return selectArtifacts(db)
+      .where("artifacts.id", ">", Number(after))
+      .where("file.table_id", "=", table.id)
+      .where("artifacts.state", "=", "held")
+      .where("retractions.artifact_id", "is", null)
+      .orderBy("artifacts.id")
+      .limit(pageArtifacts)
+      .execute();
+  });
+  const files = new Map<string, TableFile>();
+  for (const row of page) {
+    const artifact = artifactName(row);
+    const location = row.merged_into ?? row.location ?? "";
+    const file = files.get(location) ?? {
+      file: await node.store.localFile(location),
+      cursor: after,
+      ...(row.merged_into === null
+        ? { artifact, columns: { _spoke: row.spoke_id, _artifact: artifact } }
+        : { artifact: location, only: { column: "_artifact", values: [] } }),
+    };
+    file.only?.values.push(artifact);
+    files.set(location, file);
+  }
+  // Files are not in the artifacts' order, so the cursor moves only with the last.
+  return [...files.values()].map((file, at) =>
+    at === files.size - 1 ? { ...file, cursor: `${page.at(-1)?.id}` } : file,
+  );
+}

@@ -1,0 +1,212 @@
+import type { Selectable } from "kysely";
+import type { VerifiedSegment } from "../../../protocol/ledger.js";
+import { tableOf } from "../../../protocol/names.js";
+import { everything, includes, intersect, type Range, type Ranges, rangesOf, union } from "../../../protocol/ranges.js";
+import { partitionTime } from "../../../src/delivery/outbox.js";
+import { inChunks, insertRows } from "../../../src/platform/state/state.js";
+import type { HubDb, HubTables } from "../schema.js";
+import { type EpochName, holdingsOf, parseHoldings } from "./epochs.js";
+import { recordFork } from "./forks.js";
+import { alignTwins, prunedReason, writeOff } from "./losses.js";
+import { findRereads } from "./rereads.js";
+
+/** A spoke's ledger as one delivery shows it. */
+export interface LedgerNews {
+  epoch: string;
+  publicKey: string;
+  /** The spoke's last entry, which the segments need not include. */
+  head: number;
+  segments: VerifiedSegment[];
+}
+
+export interface Identity {
+  path: string;
+  sha256: string;
+}
+
+/** The state of the hub's copy of an artifact, if it has one. */
+export type StateOf = (artifact: Identity) => HubTables["artifacts"]["state"] | undefined;
+
+type Gap = HubTables["gaps"];
+type Epoch = Selectable<HubTables["epochs"]>;
+type Declared = Identity & { size: number; at: number };
+
+async function extend(db: HubDb, name: EpochName, entries: Range[], settled: Ranges): Promise<void> {
+  const before = await holdingsOf(db, name);
+  const all = union(before.entries, entries);
+  await db
+    .updateTable("epochs")
+    .set({ entries: JSON.stringify(all), settled: JSON.stringify(intersect(union(before.settled, settled), all)) })
+    .where("spoke_id", "=", name.spoke)
+    .where("epoch", "=", name.epoch)
+    .execute();
+}
+
+/** When and how a delivery came. */
+export interface Occasion {
+  now: number;
+  /** It came over a link, which shows that its epoch is in use at this moment. */
+  isLive: boolean;
+}
+
+async function noteHead(trx: HubDb, spoke: string, news: LedgerNews, { now, isLive }: Occasion): Promise<Epoch> {
+  const key = { spoke_id: spoke, epoch: news.epoch };
+  const head = Math.max(news.head, news.segments.at(-1)?.last ?? 0);
+  const read = trx
+    .selectFrom("epochs")
+    .selectAll()
+    .where((row) => row.and(key));
+  const known = await read.executeTakeFirst();
+  if (known && known.head_seq >= head && !((known.superseded || known.abandoned) && isLive)) return known;
+  const grown = head > (known?.head_seq ?? -1) && { head_seq: head, grew_at: now };
+  await trx
+    .insertInto("epochs")
+    .values({
+      ...key,
+      public_key: news.publicKey,
+      head_seq: head,
+      grew_at: now,
+      entries: "[]",
+      settled: "[]",
+      superseded: 0,
+    })
+    .onConflict((conflict) =>
+      conflict.columns(["spoke_id", "epoch"]).doUpdateSet({ ...grown, superseded: 0, ...(isLive && { abandoned: 0 }) }),
+    )
+    .execute();
+  return read.executeTakeFirstOrThrow();
+}
+
+async function recordCheckpoint(trx: HubDb, { spoke, epoch }: EpochName, seqs: Ranges): Promise<void> {
+  const epochs = await trx.selectFrom("epochs").selectAll().where("spoke_id", "=", spoke).execute();
+  const pruned = JSON.stringify(union(JSON.parse(epochs.find((one) => one.epoch === epoch)?.pruned ?? "[]"), seqs));
+  await trx.updateTable("epochs").set({ pruned }).where("spoke_id", "=", spoke).where("epoch", "=", epoch).execute();
+  const names = epochs.filter((one) => one.epoch === epoch || one.superseded).map((one) => one.epoch);
+  await writeOff(trx, spoke, names, seqs, prunedReason);
+}
+
+export function gapOf({ spoke, epoch }: EpochName, { path, sha256, size, at }: Declared): Omit<Gap, "seq" | "state"> {
+  return {
+    spoke_id: spoke,
+    epoch,
+    path,
+    sha256,
+    size,
+    at: partitionTime(path) ?? at,
+    table_name: tableOf(path),
+    reason: null,
+  };
+}
+
+/** Stores new entries, and a gap for each artifact that they declare and no table has. */
+export async function recordLedger(
+  trx: HubDb,
+  spoke: string,
+  news: LedgerNews,
+  stateOf: StateOf,
+  occasion: Occasion,
+): Promise<void> {
+  const { epoch, segments } = news;
+  const [name, key] = [
+    { spoke, epoch },
+    { spoke_id: spoke, epoch },
+  ];
+  const chain = await noteHead(trx, spoke, news, occasion);
+  const held = parseHoldings(chain).entries;
+  const fresh = segments.flatMap((segment) => segment.entries).filter(({ seq }) => !includes(held, seq));
+  if (fresh.length === 0) return;
+
+  const heads = segments.map(({ first, last, previous, signature }) => ({ ...key, first, last, previous, signature }));
+  for (const rows of inChunks(heads)) {
+    await trx
+      .insertInto("segments")
+      .values(rows)
+      .onConflict((conflict) => conflict.doNothing())
+      .execute();
+  }
+  const rows = fresh.map(({ seq, text, hash, entry }) => ({
+    spoke_id: spoke,
+    epoch,
+    seq,
+    kind: entry?.kind ?? "unknown",
+    text,
+    hash,
+  }));
+  await insertRows(trx, "entries", rows);
+
+  const settled: number[] = [];
+  const gaps = new Map<number, Gap>();
+  for (const { seq, entry } of fresh) {
+    if (entry?.kind === "artifact") {
+      const state = stateOf(entry);
+      if (state === "held" || state === "superseded") settled.push(seq);
+      else gaps.set(seq, { ...gapOf(name, entry), seq, state: state ?? "missing" });
+      continue;
+    }
+    settled.push(seq);
+    if (entry?.kind === "loss" && !stateOf(entry)) {
+      const gap = gaps.get(entry.of) ?? gapOf(name, entry);
+      gaps.set(entry.of, { ...gap, seq: entry.of, state: "lost", reason: entry.reason });
+    }
+  }
+  for (const rows of inChunks([...gaps.values()])) {
+    await trx
+      .insertInto("gaps")
+      .values(rows)
+      // A loss may arrive before or after the entry that it is about.
+      .onConflict((conflict) =>
+        conflict
+          .columns(["spoke_id", "epoch", "seq"])
+          .doUpdateSet((row) => ({ state: "lost", reason: row.ref("excluded.reason") }))
+          .where("excluded.state", "=", "lost"),
+      )
+      .execute();
+  }
+  const spans = segments.map(({ first, last }): Range => [first, last]);
+  await extend(trx, name, spans, rangesOf(settled));
+
+  let hasNews = gaps.size > 0;
+  // A late drive can declare what its spoke has given up since.
+  if (hasNews)
+    await writeOff(trx, spoke, [epoch], chain.abandoned ? everything : JSON.parse(chain.pruned), prunedReason);
+  for (const { seq, entry } of fresh) {
+    if (entry?.kind === "fork") await recordFork(trx, name, seq, entry, occasion.now);
+    else if (entry?.kind === "checkpoint") await recordCheckpoint(trx, name, entry.pruned);
+    else continue;
+    hasNews = true;
+  }
+  if (hasNews) await alignTwins(trx, spoke);
+  const firstRun = fresh.find(({ entry }) => entry?.kind === "run" || entry?.kind === "fork");
+  if (firstRun) await findRereads(trx, name, firstRun.seq);
+}
+
+/** Brings the gaps on these paths, in every epoch, in line with what the hub now has. */
+export async function reviewGaps(trx: HubDb, spoke: string, paths: string[], stateOf: StateOf): Promise<void> {
+  const settled = new Map<string, number[]>();
+  for (const some of inChunks(paths)) {
+    const onPaths = trx.selectFrom("gaps").select(["epoch", "seq", "path", "sha256"]).where("spoke_id", "=", spoke);
+    for (const gap of await onPaths.where("path", "in", some).execute()) {
+      const state = stateOf(gap);
+      if (state === "conflict") {
+        const row = trx.updateTable("gaps").where("spoke_id", "=", spoke).where("epoch", "=", gap.epoch);
+        await row.where("seq", "=", gap.seq).set({ state, reason: null }).execute();
+      } else if (state) {
+        const seqs = settled.get(gap.epoch) ?? [];
+        settled.set(gap.epoch, seqs);
+        seqs.push(gap.seq);
+      }
+    }
+  }
+  for (const [epoch, seqs] of settled) {
+    const inEpoch = trx.deleteFrom("gaps").where("spoke_id", "=", spoke).where("epoch", "=", epoch);
+    for (const some of inChunks(seqs)) await inEpoch.where("seq", "in", some).execute();
+    await extend(trx, { spoke, epoch }, [], rangesOf(seqs));
+  }
+}
+
+/** Gives up on a spoke's device: whatever it declared and never delivered is lost. */
+export async function abandonLedgers(trx: HubDb, spoke: string, reason: string): Promise<void> {
+  await trx.updateTable("epochs").set({ abandoned: 1 }).where("spoke_id", "=", spoke).execute();
+  const missing = trx.updateTable("gaps").where("spoke_id", "=", spoke).where("state", "=", "missing");
+  await missing.set({ state: "lost", reason }).execute();
+}

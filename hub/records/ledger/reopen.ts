@@ -1,0 +1,83 @@
+import type { Selectable } from "kysely";
+import type { ArtifactEntry, LossEntry } from "../../../protocol/ledger.js";
+import type { Ranges } from "../../../protocol/ranges.js";
+import { includes, rangesOf, subtract } from "../../../protocol/ranges.js";
+import { uploadId } from "../../../protocol/receipt.js";
+import { inChunks } from "../../../src/platform/state/state.js";
+import type { HubDb, HubTables } from "../schema.js";
+import { parseHoldings } from "./epochs.js";
+import { alignTwins, prunedReason } from "./losses.js";
+import { gapOf } from "./record.js";
+
+type Damaged = Pick<Selectable<HubTables["artifacts"]>, "id" | "path" | "sha256" | "size" | "route" | "received_at">;
+
+const nobodyToAsk = "The hub's copy is damaged, and no spoke can be asked for it.";
+
+/**
+ * Takes back the receipts for artifacts whose copies are damaged: each becomes a gap, and its entries are no longer
+ * settled. The spoke sees that in its next receipt, by link or by drive, and sends the file or a loss record.
+ */
+export async function reopenArtifacts(trx: HubDb, spoke: string, artifacts: Damaged[]): Promise<void> {
+  const wanted = new Map(artifacts.map((artifact) => [uploadId(artifact), artifact]));
+  const hashes = new Set(artifacts.map(({ sha256 }) => sha256));
+  const undeclared = new Set(artifacts);
+  const gaps: HubTables["gaps"][] = [];
+  for (const chain of await trx.selectFrom("epochs").selectAll().where("spoke_id", "=", spoke).execute()) {
+    const key = { spoke_id: spoke, epoch: chain.epoch };
+    const pruned: Ranges = JSON.parse(chain.pruned);
+    const entries = trx
+      .selectFrom("entries")
+      .select(["seq", "text"])
+      .where((row) => row.and(key))
+      .where("kind", "in", ["artifact", "loss"]);
+    const reopened = new Map<number, HubTables["gaps"]>();
+    for (let after: number | undefined = 0; after !== undefined; ) {
+      const page: { seq: number; text: string }[] = await entries
+        .where("seq", ">", after)
+        .orderBy("seq")
+        .limit(5000)
+        .execute();
+      for (const { seq, text } of page) {
+        const entry: ArtifactEntry | LossEntry = JSON.parse(text);
+        const artifact = hashes.has(entry.sha256) && wanted.get(uploadId(entry));
+        if (!artifact) continue;
+        if (entry.kind === "loss") {
+          // The spoke lost its copy while the hub had one, and will not say so twice.
+          const gap = reopened.get(entry.of);
+          if (gap) reopened.set(entry.of, { ...gap, state: "lost", reason: entry.reason });
+          continue;
+        }
+        const isOutOfReach = chain.abandoned || chain.superseded || artifact.route.startsWith("relay:");
+        const reason = includes(pruned, seq) ? prunedReason : isOutOfReach ? nobodyToAsk : null;
+        const gap = gapOf({ spoke, epoch: chain.epoch }, entry);
+        reopened.set(seq, { ...gap, seq, state: reason ? "lost" : "missing", reason });
+        undeclared.delete(artifact);
+      }
+      after = page.at(-1)?.seq;
+    }
+    for (const gap of reopened.values()) gaps.push(gap);
+    const settled = JSON.stringify(subtract(parseHoldings(chain).settled, rangesOf([...reopened.keys()])));
+    await trx
+      .updateTable("epochs")
+      .set({ settled })
+      .where((row) => row.and(key))
+      .execute();
+  }
+  // What an Arc spoke sent, or the hub made itself, has no entry. Its gap stands under no epoch.
+  for (const artifact of undeclared) {
+    const gap = gapOf({ spoke, epoch: "" }, { ...artifact, at: artifact.received_at });
+    gaps.push({ ...gap, seq: artifact.id, state: "lost", reason: nobodyToAsk });
+  }
+  for (const rows of inChunks(gaps)) {
+    await trx
+      .insertInto("gaps")
+      .values(rows)
+      .onConflict((conflict) =>
+        conflict
+          .columns(["spoke_id", "epoch", "seq"])
+          .doUpdateSet((row) => ({ state: row.ref("excluded.state"), reason: row.ref("excluded.reason") })),
+      )
+      .execute();
+  }
+  await alignTwins(trx, spoke);
+}

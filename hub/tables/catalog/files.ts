@@ -1,0 +1,74 @@
+import { sql } from "kysely";
+import type { Filter } from "../../../src/sql/wanted.js";
+import type { CatalogDb } from "./schema.js";
+
+export interface CatalogFile {
+  id: number;
+  spoke_id: string;
+  /** The artifact's path, for an original. */
+  path: string | null;
+  location: string;
+  sha256: string;
+  size: number;
+  layout_id: number | null;
+  problem: string | null;
+}
+
+export const artifactName = (artifact: { spoke_id: string; path: string }): string =>
+  `${artifact.spoke_id}/${artifact.path}`;
+
+/** What a message calls a file. */
+export const fileName = ({ spoke_id, path, location }: Pick<CatalogFile, "spoke_id" | "path" | "location">): string =>
+  path === null ? location : artifactName({ spoke_id, path });
+
+// The return type is Kysely's builder, so it is left to inference.
+export function selectFiles(db: CatalogDb) {
+  return db
+    .selectFrom("catalog_files as file")
+    .leftJoin("artifacts", "artifacts.id", "file.artifact_id")
+    .select(["file.id", "file.spoke_id", "artifacts.path", "file.size", "file.layout_id", "file.problem"])
+    .select(sql<string>`coalesce(file.location, artifacts.location, '')`.as("location"))
+    .select(sql<string>`coalesce(file.sha256, artifacts.sha256)`.as("sha256"));
+}
+
+/** The files that may hold a row which passes any of the filters. */
+export async function filesOf(db: CatalogDb, table: number, filters: Filter[]): Promise<CatalogFile[]> {
+  const found = new Map<number, CatalogFile>();
+  for (const { spokes, from, to } of new Map(filters.map((filter) => [JSON.stringify(filter), filter])).values()) {
+    if (spokes?.length === 0) continue;
+    let query = selectFiles(db).where("file.table_id", "=", table);
+    if (spokes) query = query.where("file.spoke_id", "in", spokes);
+    if (from !== undefined) query = query.where("file.max_time", ">=", from);
+    if (to !== undefined) query = query.where("file.min_time", "<=", to);
+    for (const file of await query.orderBy("file.spoke_id").orderBy("file.max_time").execute()) {
+      found.set(file.id, file);
+    }
+  }
+  return [...found.values()];
+}
+
+/** By file, the artifacts whose rows no query may see: those retracted, and those that lost their path. */
+export async function hiddenArtifacts(db: CatalogDb): Promise<Map<number, string[]>> {
+  const hidden = db
+    .selectFrom("retractions")
+    .select("artifact_id")
+    .union(
+      db
+        .selectFrom("artifacts")
+        .select("id as artifact_id")
+        .where("state", "!=", sql.lit("held" as const)),
+    );
+  const rows = await db
+    .selectFrom("catalog_artifacts")
+    .innerJoin("artifacts", "artifacts.id", "artifact_id")
+    .select(["file_id", "spoke_id", "path"])
+    .where("artifact_id", "in", hidden)
+    .execute();
+  const byFile = new Map<number, string[]>();
+  for (const row of rows) {
+    if (row.file_id === null) continue;
+    if (!byFile.has(row.file_id)) byFile.set(row.file_id, []);
+    byFile.get(row.file_id)?.push(artifactName(row));
+  }
+  return byFile;
+}

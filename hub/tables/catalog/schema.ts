@@ -1,0 +1,223 @@
+import { type ColumnDefinitionBuilder, type Generated, type Kysely, sql } from "kysely";
+import type { Migration } from "../../../src/platform/state/state.js";
+import type { Typed } from "../../../src/sql/types.js";
+import type { HubTables } from "../../records/schema.js";
+
+export type CatalogTables = {
+  /** One row: every artifact up to this ID has been looked at, and expiry has come as far as this time. */
+  catalog_progress: { artifact_id: number; steady_time: number | null };
+  /** Folders that differ only in the case of their letters are one table, which `key` names. */
+  catalog_tables: { id: Generated<number>; key: string; database: string; name: string };
+  catalog_columns: {
+    table_id: number;
+    id: number;
+    name: string;
+    type: string;
+    values: Typed["values"];
+    whole: number | null;
+    clash_of: string | null;
+  };
+  /** `layout` is a `Layout` in JSON, and `digest` the hash of the file shape that led to it. */
+  catalog_layouts: { id: Generated<number>; table_id: number; digest: string; layout: string };
+  /** The files that a table is read from: each is an original, or merged from several of one spoke. */
+  catalog_files: {
+    id: Generated<number>;
+    table_id: number;
+    spoke_id: string;
+    /** Set for an original, whose location is the artifact's. */
+    artifact_id: number | null;
+    /** Set for a merged file. */
+    location: string | null;
+    sha256: string | null;
+    /** Null until the file has been read once. */
+    layout_id: number | null;
+    rows: number;
+    size: number;
+    /** The span of `time` in Unix milliseconds, rounded outwards; all of time when it is not known. */
+    min_time: number;
+    max_time: number;
+    /** How many times its rows have been rewritten. */
+    tier: number;
+    added_at: number;
+    /** Why it cannot be read. */
+    problem: string | null;
+    /** For a merged file, its `Statistics` in JSON. */
+    statistics: string | null;
+  };
+  /** The field IDs that merged files use for a column while it is stored in `type`. A nested type takes several. */
+  catalog_fields: { table_id: number; column_id: number; type: string; first: number; last: number };
+  /** Files that Iceberg snapshots name, from sequence number `since` until before `until`. Garbage spares them. */
+  catalog_pins: { location: string; table_id: number; snapshot: number; since: number; until: number | null };
+  /** Where each artifact's rows are. `file_id` is null once they have expired. */
+  catalog_artifacts: { artifact_id: number; file_id: number | null; rows: number; min_time: number; max_time: number };
+  /** Each span of time in which a table gained or lost rows, other than by expiry. Both ends count. */
+  catalog_changes: { id: Generated<number>; table_id: number; min_time: number; max_time: number };
+  /** For each list of tables in an `on_arrival`, the last change that started a run. */
+  arrival_marks: { tables: string; change_id: number };
+  /** Files that no table reads any more, or does not read yet. They are deleted when no query can be using them. */
+  catalog_garbage: { location: string; listed_at: number | null };
+  /** The artifacts whose rows were in a file that is damaged. `replaced` is 1 once they are read from elsewhere. */
+  catalog_damaged: { artifact_id: number; file_id: number; replaced: 0 | 1 };
+  retractions: { artifact_id: number; at: number; by: string; reason: string };
+  /** So that a run's artifacts which arrive later are retracted too. */
+  retracted_runs: { spoke_id: string; run: string; at: number; by: string; reason: string };
+};
+
+export type CatalogDb = Kysely<HubTables & CatalogTables>;
+
+/** A file of this tier is never merged, so merging rewrites no row more often than this. */
+export const topTier = 4;
+/** A file of this tier cannot be written again exactly, and is left as it came. */
+export const frozenTier = 5;
+
+const required = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.notNull();
+const key = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.primaryKey();
+
+const createTables: Migration = async (db) => {
+  const { schema } = db;
+  await schema
+    .createTable("catalog_progress")
+    .addColumn("artifact_id", "bigint", required)
+    .addColumn("steady_time", "bigint")
+    .execute();
+  await db.withTables<CatalogTables>().insertInto("catalog_progress").values({ artifact_id: 0 }).execute();
+  await schema
+    .createTable("catalog_tables")
+    .addColumn("id", "integer", key)
+    .addColumn("key", "text", (column) => column.notNull().unique())
+    .addColumn("database", "text", required)
+    .addColumn("name", "text", required)
+    .execute();
+  await schema
+    .createTable("catalog_columns")
+    .addColumn("table_id", "integer", required)
+    .addColumn("id", "integer", required)
+    .addColumn("name", "text", required)
+    .addColumn("type", "text", required)
+    .addColumn("values", "text", required)
+    .addColumn("whole", "integer")
+    .addColumn("clash_of", "text")
+    .addPrimaryKeyConstraint("catalog_columns_key", ["table_id", "id"])
+    .execute();
+  await schema
+    .createTable("catalog_layouts")
+    .addColumn("id", "integer", key)
+    .addColumn("table_id", "integer", required)
+    .addColumn("digest", "text", required)
+    .addColumn("layout", "text", required)
+    .addUniqueConstraint("catalog_layouts_digest", ["table_id", "digest"])
+    .execute();
+};
+
+const createFiles: Migration = async ({ schema }) => {
+  await schema
+    .createTable("catalog_files")
+    .addColumn("id", "integer", key)
+    .addColumn("table_id", "integer", required)
+    .addColumn("spoke_id", "text", required)
+    .addColumn("artifact_id", "bigint")
+    .addColumn("location", "text")
+    .addColumn("sha256", "text")
+    .addColumn("layout_id", "integer")
+    .addColumn("rows", "bigint", required)
+    .addColumn("size", "bigint", required)
+    .addColumn("min_time", "bigint", required)
+    .addColumn("max_time", "bigint", required)
+    .addColumn("tier", "integer", required)
+    .addColumn("added_at", "bigint", required)
+    .addColumn("problem", "text")
+    .addColumn("statistics", "text")
+    .execute();
+  await schema
+    .createTable("catalog_fields")
+    .addColumn("table_id", "integer", required)
+    .addColumn("column_id", "integer", required)
+    .addColumn("type", "text", required)
+    .addColumn("first", "integer", required)
+    .addColumn("last", "integer", required)
+    .addPrimaryKeyConstraint("catalog_fields_key", ["table_id", "first"])
+    .execute();
+  await schema
+    .createTable("catalog_pins")
+    .addColumn("location", "text", key)
+    .addColumn("table_id", "integer", required)
+    .addColumn("snapshot", "bigint", required)
+    .addColumn("since", "bigint", required)
+    .addColumn("until", "bigint")
+    .execute();
+  await schema.createIndex("catalog_pins_by_table").on("catalog_pins").columns(["table_id", "until"]).execute();
+  await schema
+    .createIndex("catalog_files_by_time")
+    .on("catalog_files")
+    .columns(["table_id", "spoke_id", "max_time", "min_time"])
+    .execute();
+  await schema
+    .createIndex("catalog_files_unreadable")
+    .on("catalog_files")
+    .column("table_id")
+    .where(sql.ref("problem"), "is not", null)
+    .execute();
+  await schema
+    .createTable("catalog_artifacts")
+    .addColumn("artifact_id", "integer", key)
+    .addColumn("file_id", "bigint")
+    .addColumn("rows", "bigint", required)
+    .addColumn("min_time", "bigint", required)
+    .addColumn("max_time", "bigint", required)
+    .execute();
+  await schema.createIndex("catalog_artifacts_by_file").on("catalog_artifacts").column("file_id").execute();
+  await schema
+    .createTable("catalog_garbage")
+    .addColumn("location", "text", key)
+    .addColumn("listed_at", "bigint")
+    .execute();
+  await schema
+    .createTable("catalog_damaged")
+    .addColumn("file_id", "bigint", required)
+    .addColumn("artifact_id", "bigint", required)
+    .addColumn("replaced", "integer", required)
+    .addPrimaryKeyConstraint("catalog_damaged_key", ["file_id", "artifact_id"])
+    .execute();
+  await schema.createIndex("catalog_files_by_artifact").on("catalog_files").column("artifact_id").execute();
+  await schema
+    .createTable("retractions")
+    .addColumn("artifact_id", "integer", key)
+    .addColumn("at", "bigint", required)
+    .addColumn("by", "text", required)
+    .addColumn("reason", "text", required)
+    .execute();
+  await schema
+    .createTable("retracted_runs")
+    .addColumn("spoke_id", "text", required)
+    .addColumn("run", "text", required)
+    .addColumn("at", "bigint", required)
+    .addColumn("by", "text", required)
+    .addColumn("reason", "text", required)
+    .addPrimaryKeyConstraint("retracted_runs_key", ["spoke_id", "run"])
+    .execute();
+  await schema
+    .createIndex("artifacts_not_held")
+    .on("artifacts")
+    .column("id")
+    .where(sql.ref("state"), "!=", "held")
+    .execute();
+  await schema.createIndex("gaps_by_table").on("gaps").expression(sql`lower(table_name), spoke_id, state`).execute();
+};
+
+const createChanges: Migration = async ({ schema }) => {
+  await schema
+    .createTable("catalog_changes")
+    .addColumn("id", "integer", key)
+    .addColumn("table_id", "integer", required)
+    .addColumn("min_time", "bigint", required)
+    .addColumn("max_time", "bigint", required)
+    .execute();
+  await schema.createIndex("catalog_changes_by_table").on("catalog_changes").columns(["table_id", "id"]).execute();
+  await schema
+    .createTable("arrival_marks")
+    .addColumn("tables", "text", key)
+    .addColumn("change_id", "bigint", required)
+    .execute();
+};
+
+export const catalogMigrations: Migration[] = [createTables, createFiles, createChanges];

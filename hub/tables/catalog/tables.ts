@@ -1,0 +1,109 @@
+import { sha256 } from "../../../protocol/crypto.js";
+import { Fault } from "../../../protocol/fault.js";
+import { inChunks } from "../../../src/platform/state/state.js";
+import { absorb, type Column, type Layout } from "../../../src/sql/columns.js";
+import type { Shape } from "../../../src/sql/inspect.js";
+import { fold } from "../../../src/sql/quote.js";
+import type { CatalogDb } from "./schema.js";
+
+export interface Table {
+  id: number;
+  database: string;
+  name: string;
+}
+
+export const tableKey = (database: string, name: string): string => fold(`${database}/${name}`);
+export const tableName = ({ database, name }: Omit<Table, "id">): string => `${database}.${name}`;
+
+export function findTable(db: CatalogDb, database: string, name: string): Promise<Table | undefined> {
+  return db.selectFrom("catalog_tables").selectAll().where("key", "=", tableKey(database, name)).executeTakeFirst();
+}
+
+export function listTables(db: CatalogDb): Promise<Table[]> {
+  return db.selectFrom("catalog_tables").selectAll().orderBy("key").execute();
+}
+
+/** The table that a user calls `database.table`. */
+export async function requireTable(db: CatalogDb, name: string): Promise<Table> {
+  const table = (await listTables(db)).find((one) => fold(tableName(one)) === fold(name));
+  if (table) return table;
+  throw new Fault("not_found", "unknown_table", `There is no table ${name}.`, "See `hubward query 'SHOW TABLES'`.");
+}
+
+export function columnsOf(db: CatalogDb, table: number): Promise<Column[]> {
+  return db
+    .selectFrom("catalog_columns")
+    .select(["id", "name", "type", "values", "whole", "clash_of"])
+    .where("table_id", "=", table)
+    .orderBy("id")
+    .execute();
+}
+
+export async function layoutsOf(db: CatalogDb, ids: number[]): Promise<Map<number, Layout>> {
+  const layouts = new Map<number, Layout>();
+  for (const some of inChunks([...new Set(ids)])) {
+    const rows = await db.selectFrom("catalog_layouts").select(["id", "layout"]).where("id", "in", some).execute();
+    for (const { id, layout } of rows) layouts.set(id, JSON.parse(layout));
+  }
+  return layouts;
+}
+
+/** Adds tables, columns and layouts within one transaction, asking the database once for each. */
+export class Registrar {
+  readonly #ids = new Map<string, number>();
+
+  constructor(private readonly trx: CatalogDb) {}
+
+  /** The table of an artifact's path. */
+  table(path: string): Promise<number> {
+    const [database = "", name = ""] = path.split("/", 2);
+    const key = tableKey(database, name);
+    return this.#once(key, async () => {
+      const insert = this.trx.insertInto("catalog_tables").values({ key, database, name }).returning("id");
+      return (await findTable(this.trx, database, name)) ?? insert.executeTakeFirstOrThrow();
+    });
+  }
+
+  /** The layout of an original, whose fields may widen the table or add to it. */
+  layout(table_id: number, { width, fields }: Pick<Shape, "width" | "fields">): Promise<number> {
+    const { trx } = this;
+    return this.#layout(table_id, [width, fields], async () => {
+      const columns = await columnsOf(trx, table_id);
+      const layout = { width, fields: absorb(columns, fields) };
+      await trx.deleteFrom("catalog_columns").where("table_id", "=", table_id).execute();
+      for (const some of inChunks(columns.map((column) => ({ ...column, table_id })))) {
+        await trx.insertInto("catalog_columns").values(some).execute();
+      }
+      return layout;
+    });
+  }
+
+  /** The layout of a merged file, which was written from the table's own columns. */
+  mergedLayout(table_id: number, layout: Layout): Promise<number> {
+    return this.#layout(table_id, layout, async () => layout);
+  }
+
+  #layout(table_id: number, shape: object, make: () => Promise<Layout>): Promise<number> {
+    const digest = sha256(JSON.stringify(shape));
+    return this.#once(`${table_id} ${digest}`, async () => {
+      const query = this.trx
+        .selectFrom("catalog_layouts")
+        .select("id")
+        .where((where) => where.and({ table_id, digest }));
+      const known = await query.executeTakeFirst();
+      if (known) return known;
+      const layout = JSON.stringify(await make());
+      return this.trx
+        .insertInto("catalog_layouts")
+        .values({ table_id, digest, layout })
+        .returning("id")
+        .executeTakeFirstOrThrow();
+    });
+  }
+
+  async #once(key: string, find: () => Promise<{ id: number }>): Promise<number> {
+    const id = this.#ids.get(key) ?? (await find()).id;
+    this.#ids.set(key, id);
+    return id;
+  }
+}

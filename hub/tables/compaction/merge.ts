@@ -1,0 +1,171 @@
+import path from "node:path";
+import { Fault } from "../../../protocol/fault.js";
+import type { Lease } from "../../../src/platform/state/lease.js";
+import type { State } from "../../../src/platform/state/state.js";
+import { inChunks } from "../../../src/platform/state/state.js";
+import type { Layout } from "../../../src/sql/columns.js";
+import type { MergeJob, MergeResult } from "../../../src/sql/write-merged.js";
+import { artifactName, type CatalogFile, fileName, selectFiles } from "../catalog/files.js";
+import { discard, discardOriginals } from "../catalog/removal.js";
+import { type CatalogDb, frozenTier } from "../catalog/schema.js";
+import { storedColumns } from "../catalog/stored-columns.js";
+import { layoutsOf, Registrar, type Table } from "../catalog/tables.js";
+import { type Engine, mergedPath } from "../engine.js";
+import type { Candidate } from "./tiers.js";
+
+export interface Input extends CatalogFile, Candidate {
+  artifact_id: number | null;
+  min_time: number;
+  layout: Layout;
+}
+
+// The return type is Kysely's builder, so it is left to inference.
+export function selectInputs(db: CatalogDb) {
+  return selectFiles(db)
+    .select(["file.artifact_id", "file.tier", "file.min_time", "file.max_time", "file.added_at"])
+    .where("file.problem", "is", null);
+}
+
+export async function withLayouts(db: CatalogDb, rows: Omit<Input, "layout">[]): Promise<Input[]> {
+  const layouts = await layoutsOf(
+    db,
+    rows.map((row) => row.layout_id as number),
+  );
+  return rows.map((row) => ({ ...row, layout: layouts.get(row.layout_id as number) as Layout }));
+}
+
+/** The table's columns that the inputs fill. */
+async function columnsIn(db: CatalogDb, table: Table, inputs: Input[]): Promise<MergeJob["columns"]> {
+  const fields = [...new Set(inputs.map(({ layout }) => layout))].flatMap((layout) => layout.fields);
+  const filled = new Set(fields.filter(({ values }) => values !== "none").map(({ column }) => column));
+  return (await storedColumns(db, table.id)).filter(({ id }) => filled.has(id));
+}
+
+export interface Part {
+  id: number;
+  spoke_id: string;
+  path: string;
+}
+
+export interface MergeOptions {
+  lease: Lease;
+  keepOriginals: boolean;
+  /** Artifacts in a merged input whose rows are to be left out. */
+  without?: Part[];
+  /** The input's other artifacts. With these, the rows that are left out go to a file of their own. */
+  rest?: Part[];
+  /** More writes for the transaction of the swap. `file` is the new file's ID. */
+  alongside?(trx: CatalogDb, file: number): Promise<void>;
+}
+
+type Written = Extract<MergeResult, { sha256: string }> & { location: string };
+
+/** Writes and publishes one file. It counts as garbage until it is swapped in. */
+async function write(
+  { db, node, workers, catalog }: Engine,
+  table: Table,
+  inputs: Input[],
+  columns: MergeJob["columns"],
+  without?: Part[],
+): Promise<Written | { problems: string[] }> {
+  const { store, system } = node;
+  const { spoke_id: spoke } = inputs[0] as Input;
+  const name = `${system.random(12).toString("hex")}.parquet`;
+  const location = mergedPath(table.database, table.name, spoke, name);
+  const files = inputs.map(({ location, path: own, sha256, layout }) => {
+    const artifact = own === null ? undefined : artifactName({ spoke_id: spoke, path: own });
+    return { local: store.pathOf(location), spoke, artifact, sha256, layout, hidden: without?.map(artifactName) };
+  });
+  const giveBack = await store.lend(inputs);
+  const worker = workers.take();
+  const target = path.join(worker.limits.scratch, name);
+  try {
+    const made = await worker.call("merge", { columns, files, target });
+    if ("damaged" in made) {
+      const problems: string[] = [];
+      for (const input of made.damaged.map((at) => inputs[at] as Input)) {
+        problems.push(`${fileName(input)} cannot be read: ${await catalog.recheck(input)}`);
+      }
+      return { problems };
+    }
+    if ("inexact" in made) {
+      for (const some of inChunks(inputs.map(({ id }) => id))) {
+        await db.updateTable("catalog_files").set({ tier: frozenTier }).where("id", "in", some).execute();
+      }
+      return { problems: [`${fileName(inputs[0] as Input)} and the files like it stay as they are: ${made.inexact}`] };
+    }
+    await system.disk.sync(target);
+    await discard(db, [location]);
+    const [refusal] = await store.publish([{ location, content: { file: target } }]);
+    if (refusal) throw refusal;
+    return { ...made, location };
+  } finally {
+    giveBack();
+    workers.giveBack(worker);
+    await system.disk.remove(target);
+  }
+}
+
+/**
+ * Replaces files of one spoke by one. A single transaction swaps it in and makes garbage of the old ones, so a query
+ * or a crash at any moment sees each row once.
+ */
+export async function merge(
+  engine: Engine,
+  table: Table,
+  inputs: Input[],
+  { lease, keepOriginals, without, rest, alongside }: MergeOptions,
+): Promise<{ size: number } | { problems: string[] }> {
+  const columns = await columnsIn(engine.db, table, inputs);
+  const main = await write(engine, table, inputs, columns, without);
+  if ("problems" in main) return main;
+  const other = rest && (await write(engine, table, inputs, columns, rest));
+  if (other && "problems" in other) return other;
+
+  const fields = columns.map(({ id, name, sql }, at) => ({
+    column: id,
+    name,
+    type: sql,
+    source: at + 2,
+    values: "any" as const,
+  }));
+  const most = (key: "max_time" | "tier" | "added_at"): number => Math.max(...inputs.map((input) => input[key]));
+  async function add(trx: CatalogDb, written: Written): Promise<number> {
+    await trx.deleteFrom("catalog_garbage").where("location", "=", written.location).execute();
+    const file = {
+      ...{ table_id: table.id, spoke_id: (inputs[0] as Input).spoke_id, ...written },
+      layout_id: await new Registrar(trx).mergedLayout(table.id, { width: fields.length + 2, fields }),
+      min_time: Math.min(...inputs.map((input) => input.min_time)),
+      max_time: most("max_time"),
+      tier: Math.max(1, most("tier") + (inputs.length > 1 ? 1 : 0)),
+      added_at: most("added_at"),
+    };
+    return (await trx.insertInto("catalog_files").values(file).returning("id").executeTakeFirstOrThrow()).id;
+  }
+  await engine.catalog.change(async (trx) => {
+    await lease.fence(trx as unknown as State);
+    const parts = trx.updateTable("catalog_artifacts");
+    const [id, otherId] = [await add(trx, main), other && (await add(trx, other))];
+    for (const some of inChunks(inputs.map((input) => input.id))) {
+      await parts.set({ file_id: id }).where("file_id", "in", some).execute();
+      const gone = await trx.deleteFrom("catalog_files").where("id", "in", some).returning("id").execute();
+      // A rollup's partition may have been replaced meanwhile.
+      if (gone.length < some.length)
+        throw new Fault("unavailable", "input_gone", "A file left its table while it was merged.", "Try again.");
+    }
+    for (const some of inChunks(other ? (without ?? []).map((part) => part.id) : [])) {
+      await parts.set({ file_id: otherId }).where("artifact_id", "in", some).execute();
+    }
+    await discard(
+      trx,
+      inputs.flatMap((input) => (input.artifact_id === null ? input.location : [])),
+    );
+    if (!keepOriginals)
+      await discardOriginals(
+        trx,
+        inputs.flatMap((input) => input.artifact_id ?? []),
+      );
+    await alongside?.(trx, id);
+  });
+  return { size: main.size + (other?.size ?? 0) };
+}

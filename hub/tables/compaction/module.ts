@@ -1,0 +1,159 @@
+import { z } from "zod";
+import { Fault } from "../../../protocol/fault.js";
+import { withProgress } from "../../../src/platform/http/progress.js";
+import type { Module, Service, SettingsOf } from "../../../src/platform/module.js";
+import { duration } from "../../../src/platform/settings/units.js";
+import type { Lease } from "../../../src/platform/state/lease.js";
+import { onOneReplica } from "../../../src/platform/state/lease.js";
+import type { HubNode } from "../../node.js";
+import { originalsFreeThrough } from "../../relay/relay.js";
+import { listTables, requireTable } from "../catalog/tables.js";
+import { type Engine, engineOf } from "../engine.js";
+import { alone } from "./alone.js";
+import { compact } from "./compact.js";
+import { expire } from "./expire.js";
+
+const period = z.union(
+  [z.literal("forever").transform(() => Number.POSITIVE_INFINITY), duration.refine((ms) => ms > 0)],
+  {
+    error: "must be a period such as 90d, or forever",
+  },
+);
+
+const upkeepSettings = {
+  compaction: z
+    .strictObject({
+      every: duration.prefault("1h"),
+      min_age: duration.prefault("6h"),
+      keep_originals: z.boolean().default(false),
+    })
+    .prefault({}),
+  retention: z
+    .strictObject({
+      tables: z
+        .record(z.string().regex(/^\*$|^[^*]+\.(\*|[^*]+)$/), period, {
+          error: (issue) => (issue.code === "invalid_key" ? "must be database.table, database.* or *" : undefined),
+        })
+        .prefault({}),
+      grace: duration.prefault("7d"),
+    })
+    .prefault({}),
+};
+type Settings = SettingsOf<typeof upkeepSettings>;
+
+const hourMs = 3_600_000;
+
+/**
+ * The time that expiry goes by. It follows the wall clock, but at most a quarter faster than time really passes,
+ * so a clock that jumps to 2099 expires nothing.
+ */
+async function steadyTime({ db, node }: Engine, passedMs: number): Promise<number> {
+  const now = node.system.clock.now();
+  const { steady_time } = await db.selectFrom("catalog_progress").select("steady_time").executeTakeFirstOrThrow();
+  const steady = Math.min(now, steady_time === null ? now : steady_time + Math.round(passedMs * 1.25));
+  if (steady > (steady_time ?? 0)) await db.updateTable("catalog_progress").set({ steady_time: steady }).execute();
+  return steady;
+}
+
+function open(node: HubNode, { compaction, retention }: Settings): Service {
+  const engine = engineOf(node);
+  const { clock } = node.system;
+  const keepOriginals = compaction.keep_originals;
+
+  const compactBody = z.strictObject({ table: z.string().optional() });
+  node.api.post(
+    "/api/v1/compact",
+    { summary: "Merges small files now.", access: "admin", body: compactBody },
+    ({ c, body }) =>
+      withProgress(c, (report, signal) =>
+        alone(engine, signal, async (lease) => {
+          const tables =
+            body.table === undefined ? await listTables(engine.db) : [await requireTable(engine.db, body.table)];
+          const arrivedBy = await originalsFreeThrough(node);
+          return compact(engine, tables, {
+            eager: true,
+            arrivedBy,
+            partitionsBy: arrivedBy,
+            keepOriginals,
+            lease,
+            report,
+          });
+        }),
+      ),
+  );
+
+  const expireBody = z.strictObject({ dry_run: z.boolean().default(false) });
+  node.api.post(
+    "/api/v1/expire",
+    { summary: "Deletes rows that are past their table's retention.", access: "admin", body: expireBody },
+    ({ c, body }) =>
+      alone(engine, c.req.raw.signal, async (lease) => {
+        const options = {
+          periods: retention.tables,
+          now: clock.now(),
+          arrivedBy: await originalsFreeThrough(node),
+          eager: true,
+        };
+        const tables = await expire(engine, { ...options, dryRun: body.dry_run, lease });
+        for (const table of body.dry_run ? [] : await listTables(engine.db))
+          await engine.iceberg?.publish(table, lease);
+        return { ...body, tables };
+      }),
+  );
+
+  async function onSchedule(passedMs: number, lease: Lease): Promise<void> {
+    const now = await steadyTime(engine, passedMs);
+    const periods = retention.tables;
+    for (const expired of await expire(engine, {
+      periods,
+      now,
+      arrivedBy: Math.min(now - retention.grace, await originalsFreeThrough(node)),
+      eager: false,
+      dryRun: false,
+      lease,
+    })) {
+      if (expired.artifacts > 0) node.log.info(expired, "expired rows");
+    }
+    if (compaction.every === 0) {
+      for (const table of await listTables(engine.db)) await engine.iceberg?.publish(table, lease);
+      return;
+    }
+    const partitionsBy = await originalsFreeThrough(node);
+    const options = {
+      eager: false,
+      arrivedBy: Math.min(clock.now() - compaction.min_age, partitionsBy),
+      partitionsBy,
+      keepOriginals,
+      lease,
+    };
+    const result = await compact(engine, await listTables(engine.db), options);
+    if (result.files_before + result.problems.length > 0)
+      node.log[result.problems.length > 0 ? "warn" : "info"](result, "compacted");
+  }
+
+  async function keepSchedule({ signal }: Lease): Promise<void> {
+    let last = clock.elapsed();
+    // The first round comes early, or a hub that is restarted often would never have one.
+    for (let wait = Math.min(compaction.every || hourMs, 300_000); ; wait = compaction.every || hourMs) {
+      await clock.sleep(wait, signal);
+      if (signal.aborted) return;
+      const passedMs = clock.elapsed() - last;
+      last += passedMs;
+      await alone(engine, signal, (lease) => onSchedule(passedMs, lease)).catch((error: unknown) => {
+        const { code, message } = Fault.from(error);
+        if (!signal.aborted) node.log.error({ code }, `upkeep failed: ${message}`);
+      });
+    }
+  }
+
+  return {
+    run(signal) {
+      // A merge in progress is abandoned, so that the daemon stops at once.
+      signal.addEventListener("abort", () => void engine.workers.close());
+      return onOneReplica(node, "upkeep schedule", signal, keepSchedule);
+    },
+  };
+}
+
+/** Compaction and retention. */
+export const upkeep: Module<HubNode, typeof upkeepSettings> = { name: "upkeep", settings: upkeepSettings, open };

@@ -1,0 +1,236 @@
+import { sha256 } from "../../../protocol/crypto.js";
+import type { Lease } from "../../../src/platform/state/lease.js";
+import type { State } from "../../../src/platform/state/state.js";
+import { inChunks } from "../../../src/platform/state/state.js";
+import { bytesOf } from "../../../src/platform/storage/storage.js";
+import type { StoredColumn } from "../../../src/sql/stored.js";
+import { isCurrent, provenanceFields } from "../../../src/sql/stored.js";
+import type { Content } from "../../store/store.js";
+import type { CatalogFile } from "../catalog/files.js";
+import { hiddenArtifacts } from "../catalog/files.js";
+import { discard } from "../catalog/removal.js";
+import { frozenTier } from "../catalog/schema.js";
+import { storedColumns } from "../catalog/stored-columns.js";
+import type { Table } from "../catalog/tables.js";
+import { splitOf } from "../compaction/compact.js";
+import { selectInputs, withLayouts } from "../compaction/merge.js";
+import { groupBy, monthOf } from "../compaction/tiers.js";
+import type { Engine } from "../engine.js";
+import { mergedPath } from "../engine.js";
+import type { DataFile, Manifest, Schema } from "./manifests.js";
+import { encodeList, encodeManifest } from "./manifests.js";
+import type { Snapshot } from "./snapshots.js";
+import { isIntact, metadataOf, saveSnapshot, snapshotsOf } from "./snapshots.js";
+
+const mostSnapshots = 100;
+const filesPerManifest = 2000;
+
+type File = CatalogFile & { rows: number; max_time: number };
+
+/** One look at a table, and the snapshot that follows from it. */
+class Publication {
+  readonly #folder: string;
+  /** The files that it has written. Like a merge's, they are garbage, which a pin then spares. */
+  readonly #written: { location: string; content: Content }[] = [];
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly table: Table,
+  ) {
+    this.#folder = mergedPath(table.database, table.name);
+  }
+
+  async run(lease: Lease, keepMs: number): Promise<void> {
+    const { db, node, catalog } = this.engine;
+    const { id: table_id } = this.table;
+    const stored = await snapshotsOf(db, table_id);
+    const previous = stored.at(-1);
+    const usable = previous && (await isIntact(node, previous)) ? stored : [];
+    const now = node.system.clock.now();
+    const next = await this.#next(previous, usable.length > 0);
+    // A snapshot stays for `keepMs` after the next has taken its place.
+    const kept = usable
+      .filter((_, at) => now - (usable[at + 1]?.created_at ?? now) < keepMs || (!next && at === usable.length - 1))
+      .slice(-mostSnapshots);
+
+    if (!next && kept.length === stored.length) return;
+    const snapshots = [...kept, ...(next ? [next.snapshot] : [])];
+    const [oldest, current] = [snapshots[0], snapshots.at(-1)];
+    if (!oldest || !current) return;
+    const bytes = Buffer.from(
+      JSON.stringify(metadataOf(`${node.id}/${table_id}`, this.#folder, snapshots, this.#uriOf)),
+    );
+    const location = this.#write(`${String(current.sequence).padStart(5, "0")}-`, ".metadata.json", bytes);
+
+    await discard(
+      db,
+      this.#written.map((file) => file.location),
+    );
+    const refusal = (await node.store.publish(this.#written)).find(Boolean);
+    if (refusal) throw refusal;
+    await catalog.change(async (trx) => {
+      await lease.fence(trx as unknown as State);
+      const named = [location, ...(next?.locations ?? [])];
+      const pin = { table_id, snapshot: current.id, since: current.sequence, until: null };
+      const ended = next?.ended ?? (previous ? [previous.metadata.location] : []);
+      for (const some of inChunks(ended)) {
+        // A metadata file that is replaced within a sequence number waits for the next.
+        await trx
+          .updateTable("catalog_pins")
+          .set({ until: current.sequence + (next ? 0 : 1) })
+          .where("location", "in", some)
+          .execute();
+      }
+      for (const some of inChunks(named)) {
+        const rows = some.map((one) => ({ location: one, ...pin }));
+        await trx
+          .insertInto("catalog_pins")
+          .values(rows)
+          .onConflict((conflict) => conflict.column("location").doUpdateSet(pin))
+          .execute();
+      }
+      const metadata = { location, size: bytes.length, uri: this.#uriOf(location) };
+      await saveSnapshot(trx, table_id, { ...current, metadata }, oldest.sequence);
+    });
+  }
+
+  readonly #uriOf = (location: string): string => this.engine.node.store.uriOf(location);
+
+  #write(prefix: string, suffix: string, bytes: Buffer): string {
+    const location = `${this.#folder}/_metadata/${prefix}${this.engine.node.system.random(12).toString("hex")}${suffix}`;
+    this.#written.push({ location, content: { bytes } });
+    return location;
+  }
+
+  /** The merged files whose rows count, or nothing while some of those must first be written again. */
+  async #files(columns: StoredColumn[]): Promise<File[] | undefined> {
+    const { db } = this.engine;
+    const hidden = await hiddenArtifacts(db);
+    const merged = selectInputs(db)
+      .select("file.rows")
+      .where("file.table_id", "=", this.table.id)
+      .where("file.artifact_id", "is", null);
+    const rows = await merged.where("file.tier", "<", frozenTier).orderBy("file.spoke_id").orderBy("file.id").execute();
+    for (const { id } of rows) if (hidden.has(id) && (await splitOf(db, id, hidden.get(id) ?? []))) return undefined;
+    const files = rows.filter(({ id }) => !hidden.has(id));
+    return (await withLayouts(db, files)).every(({ layout }) => isCurrent(layout, columns)) ? files : undefined;
+  }
+
+  /** A new snapshot, with the locations that it is the first to name and those that it no longer does. */
+  async #next(
+    previous: Snapshot | undefined,
+    isWhole: boolean,
+  ): Promise<{ snapshot: Omit<Snapshot, "metadata">; locations: string[]; ended: string[] } | undefined> {
+    const { db, node } = this.engine;
+    const columns = await storedColumns(db, this.table.id);
+    const files = await this.#files(columns);
+    if (!files) return undefined;
+    const own = columns.flatMap(({ field, name, iceberg }) => (iceberg ? { id: field, name, type: iceberg } : []));
+    const provenance = Object.entries(provenanceFields).map(([name, id]) => ({ id, name, type: "string" }));
+    const fields = [...own, ...provenance].map((field) => ({ ...field, required: false as const }));
+    const isSameSchema = JSON.stringify(fields) === JSON.stringify(previous?.schema.fields);
+    const schema: Schema = {
+      type: "struct",
+      "schema-id": (previous?.schema["schema-id"] ?? -1) + (isSameSchema ? 0 : 1),
+      fields,
+    };
+
+    const [id, sequence] = [node.system.random(6).readUIntBE(0, 6), (previous?.sequence ?? 0) + 1];
+    const live = await db
+      .selectFrom("catalog_pins")
+      .selectAll()
+      .where("table_id", "=", this.table.id)
+      .where("until", "is", null)
+      .execute();
+    const pins = new Map(isWhole ? live.map((pin) => [pin.location, pin]) : []);
+    const manifests: Snapshot["manifests"] = {};
+    for (const group of groupsOf(files)) {
+      const digest = sha256(group.map(({ location }) => location).join("\n"));
+      const known = isWhole ? previous?.manifests[digest] : undefined;
+      manifests[digest] =
+        known ??
+        (await this.#manifest(
+          schema,
+          group,
+          (location) => pins.get(location) ?? { snapshot: id, since: sequence },
+          id,
+          sequence,
+        ));
+    }
+    if (isWhole && isSameSchema && String(Object.keys(manifests)) === String(Object.keys(previous?.manifests ?? {})))
+      return undefined;
+
+    const parent = isWhole ? previous?.id : undefined;
+    const header = { "snapshot-id": id, "parent-snapshot-id": parent ?? "null", "sequence-number": sequence };
+    const list = this.#write(`snap-${id}-`, ".avro", await encodeList(header, Object.values(manifests), this.#uriOf));
+    const named = new Set([list, ...[...files, ...Object.values(manifests)].map(({ location }) => location)]);
+    const ended = live.map(({ location }) => location).filter((location) => !named.has(location));
+    const summary = {
+      operation: ended.some((location) => location.endsWith(".parquet")) ? "overwrite" : "append",
+      "total-records": String(files.reduce((sum, { rows }) => sum + rows, 0)),
+      "total-data-files": String(files.length),
+      "total-files-size": String(bytesOf(files)),
+      "total-delete-files": "0",
+    };
+    const used = db
+      .selectFrom("catalog_fields")
+      .select(({ fn }) => fn.max("last").as("last"))
+      .where("table_id", "=", this.table.id);
+    const last_field = (await used.executeTakeFirstOrThrow()).last ?? provenanceFields._artifact;
+    // Readers refuse a log whose times go back.
+    const created_at = Math.max(node.system.clock.now(), isWhole ? (previous?.created_at ?? 0) + 1 : 0);
+    const snapshot = { id, parent, sequence, created_at, schema, last_field, summary, manifests, list };
+    return { snapshot, ended, locations: [...named].filter((location) => !pins.has(location)) };
+  }
+
+  async #manifest(
+    schema: Schema,
+    group: File[],
+    originOf: (location: string) => Pick<DataFile, "snapshot" | "since">,
+    snapshot: number,
+    since: number,
+  ): Promise<Manifest> {
+    const rows = this.engine.db
+      .selectFrom("catalog_files")
+      .select(["id", "statistics"])
+      .where(
+        "id",
+        "in",
+        group.map(({ id }) => id),
+      );
+    const statistics = new Map((await rows.execute()).map((row) => [row.id, JSON.parse(row.statistics ?? "{}")]));
+    const files = group.map(({ id, location, spoke_id: spoke, rows, size }): DataFile => {
+      const origin = originOf(location);
+      return {
+        uri: this.#uriOf(location),
+        spoke,
+        rows,
+        size,
+        statistics: statistics.get(id) ?? {},
+        snapshot: origin.snapshot,
+        since: origin.since,
+      };
+    });
+    const totals = (isNew: boolean): Manifest["added"] => {
+      const some = files.filter((file) => (file.snapshot === snapshot) === isNew);
+      return { files: some.length, rows: some.reduce((sum, file) => sum + file.rows, 0) };
+    };
+    const bytes = await encodeManifest(schema, snapshot, files);
+    return {
+      ...{ location: this.#write("", "-m0.avro", bytes), size: bytes.length, snapshot, since },
+      ...{ oldest: Math.min(...files.map((file) => file.since)), added: totals(true), existing: totals(false) },
+      spokes: [files[0]?.spoke ?? "", files.at(-1)?.spoke ?? ""],
+    };
+  }
+}
+
+/** By month, so that a manifest of old files is written once and then shared by later snapshots. */
+function groupsOf(files: File[]): File[][] {
+  const months = groupBy(files, monthOf).sort(([a], [b]) => (a?.max_time ?? 0) - (b?.max_time ?? 0));
+  return months.flatMap((month) => [...inChunks(month, filesPerManifest)]);
+}
+
+/** Adds a snapshot if the table's merged files or its columns have changed, and lets old ones go. */
+export function publish(engine: Engine, table: Table, lease: Lease, keepMs: number): Promise<void> {
+  return new Publication(engine, table).run(lease, keepMs);
+}

@@ -1,0 +1,126 @@
+import fs from "node:fs";
+import { text } from "node:stream/consumers";
+import { sha256 } from "../../../protocol/crypto.js";
+import type { Migration } from "../../../src/platform/state/state.js";
+import { provenanceFields } from "../../../src/sql/stored.js";
+import type { HubNode } from "../../node.js";
+import type { CatalogDb } from "../catalog/schema.js";
+import type { Manifest, Schema } from "./manifests.js";
+
+export const partitionSpec = {
+  "spec-id": 0,
+  fields: [{ name: "_spoke", transform: "identity", "source-id": provenanceFields._spoke, "field-id": 1000 }],
+};
+
+/** One snapshot of a table. */
+export interface Snapshot {
+  id: number;
+  parent?: number;
+  sequence: number;
+  created_at: number;
+  schema: Schema;
+  /** The highest field ID that the table has used. */
+  last_field: number;
+  summary: Record<string, string>;
+  /** By a digest of the files in each. */
+  manifests: Record<string, Manifest>;
+  list: string;
+  /** The table's metadata file as of this snapshot, and where other programs find it. */
+  metadata: { location: string; size: number; uri: string };
+}
+
+type Tables = { iceberg_snapshots: { table_id: number; sequence: number; snapshot: string } };
+
+export const createSnapshots: Migration = ({ schema }) =>
+  schema
+    .createTable("iceberg_snapshots")
+    .addColumn("table_id", "integer", (column) => column.notNull())
+    .addColumn("sequence", "bigint", (column) => column.notNull())
+    .addColumn("snapshot", "text", (column) => column.notNull())
+    .addPrimaryKeyConstraint("iceberg_snapshots_key", ["table_id", "sequence"])
+    .execute();
+
+/** Oldest first. */
+export async function snapshotsOf(db: CatalogDb, table: number, limit = 1000): Promise<Snapshot[]> {
+  const rows = db.withTables<Tables>().selectFrom("iceberg_snapshots").select("snapshot").where("table_id", "=", table);
+  return (await rows.orderBy("sequence", "desc").limit(limit).execute())
+    .map(({ snapshot }) => JSON.parse(snapshot))
+    .reverse();
+}
+
+/** Keeps a table's snapshots from sequence number `oldest` on, and frees the files that only earlier ones named. */
+export async function saveSnapshot(
+  trx: CatalogDb,
+  table_id: number,
+  snapshot: Snapshot,
+  oldest: number,
+): Promise<void> {
+  const db = trx.withTables<Tables>();
+  const row = { table_id, sequence: snapshot.sequence, snapshot: JSON.stringify(snapshot) };
+  await db
+    .insertInto("iceberg_snapshots")
+    .values(row)
+    .onConflict((conflict) => conflict.columns(["table_id", "sequence"]).doUpdateSet(row))
+    .execute();
+  await db.deleteFrom("iceberg_snapshots").where("table_id", "=", table_id).where("sequence", "<", oldest).execute();
+  await db.deleteFrom("catalog_pins").where("table_id", "=", table_id).where("until", "<=", oldest).execute();
+}
+
+/** The table's metadata file, which the REST catalog also serves. The last snapshot is the current one. */
+export function metadataOf(
+  identity: string,
+  location: string,
+  snapshots: Omit<Snapshot, "metadata">[],
+  uriOf: (location: string) => string,
+): object {
+  const current = snapshots.at(-1) as Snapshot;
+  return {
+    "format-version": 2,
+    // A version 8 UUID, which is free to come from a hash.
+    "table-uuid": sha256(identity).replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, "$1-$2-8$3-8$4-$5"),
+    location: uriOf(location),
+    "last-sequence-number": current.sequence,
+    "last-updated-ms": current.created_at,
+    "last-column-id": current.last_field,
+    "current-schema-id": current.schema["schema-id"],
+    schemas: [...new Map(snapshots.map(({ schema }) => [schema["schema-id"], schema])).values()],
+    "default-spec-id": 0,
+    "partition-specs": [partitionSpec],
+    "last-partition-id": 1000,
+    "default-sort-order-id": 0,
+    "sort-orders": [{ "order-id": 0, fields: [] }],
+    properties: { "gc.enabled": "false" },
+    "current-snapshot-id": current.id,
+    refs: { main: { "snapshot-id": current.id, type: "branch" } },
+    snapshots: snapshots.map(({ id, parent, sequence, created_at, list, summary, schema }) => ({
+      ...{ "snapshot-id": id, "parent-snapshot-id": parent, "sequence-number": sequence, "timestamp-ms": created_at },
+      ...{ "manifest-list": uriOf(list), summary, "schema-id": schema["schema-id"] },
+    })),
+    "snapshot-log": snapshots.map(({ id, created_at }) => ({ "snapshot-id": id, "timestamp-ms": created_at })),
+    "metadata-log": [],
+  };
+}
+
+/** The table's metadata, unless its file is gone or elsewhere, as after a restore or a move to a bucket. */
+export async function readMetadata({ store }: HubNode, snapshot: Snapshot | undefined): Promise<string | undefined> {
+  if (!snapshot || store.uriOf(snapshot.metadata.location) !== snapshot.metadata.uri) return undefined;
+  const bytes = await store.read(snapshot.metadata);
+  return bytes && text(bytes);
+}
+
+/** Whether the store has all of a snapshot's metadata, any of which can be written again. */
+export async function isIntact(node: HubNode, snapshot: Snapshot): Promise<boolean> {
+  if ((await readMetadata(node, snapshot)) === undefined) return false;
+  for (const manifest of Object.values(snapshot.manifests)) {
+    const start = await node.store.read(manifest, { start: 0, end: 0 });
+    if (!start) return false;
+    await text(start);
+  }
+  return fs.existsSync(await node.store.localFile(snapshot.list));
+}
+
+/** Frees every file that a snapshot names. */
+export async function forgetSnapshots(db: CatalogDb): Promise<void> {
+  await db.withTables<Tables>().deleteFrom("iceberg_snapshots").execute();
+  await db.deleteFrom("catalog_pins").execute();
+}

@@ -1,0 +1,92 @@
+import type { Report } from "../../../src/platform/http/progress.js";
+import type { Finding, Module } from "../../../src/platform/module.js";
+import { onOneReplica } from "../../../src/platform/state/lease.js";
+import { isoTime, plural } from "../../../src/platform/text/format.js";
+import type { HubNode } from "../../node.js";
+import { countTwins, dismissForks, forkAdvice, listForks } from "../../records/ledger/forks.js";
+import type { Engine } from "../engine.js";
+import { engineOf } from "../engine.js";
+import { adoptFiles, nameStrays } from "./adopt.js";
+import type { Kept } from "./files.js";
+import { keptAfter, keptBytes, keptKinds, problemOf } from "./files.js";
+import { keepScrubbing, scrub, scrubProgress, scrubSettings } from "./scrub.js";
+import { hubStock } from "./stock.js";
+
+async function verifyFiles(
+  engine: Engine,
+  report: Report,
+): Promise<{ checked: Record<string, number>; problems: Finding[] }> {
+  const checked = { artifacts: 0, merged_files: 0 };
+  const problems: Finding[] = [];
+  const progress = { label: "Verifying", done: 0, total: await keptBytes(engine.db) };
+  const onBytes = (count: number): void => {
+    progress.done += count;
+    report(progress);
+  };
+  for (const kind of keptKinds) {
+    for (let after: number | undefined = 0; after !== undefined; ) {
+      const page: Kept[] = await keptAfter(engine.db, kind, after);
+      for (const file of page) {
+        const problem = await problemOf(engine, file, onBytes);
+        const remedy =
+          file.damage === null
+            ? "Put it back from a backup, or run `hubward verify --repair` to ask its spoke for it."
+            : "Its spoke has been asked for it. If it is listed in hubward.losses, put it back from a backup.";
+        if (problem) problems.push({ subject: file.location, problem, remedy });
+        checked[kind]++;
+      }
+      after = page.at(-1)?.id;
+    }
+  }
+  return { checked, problems };
+}
+
+/** Finds what has rotted or gone, and asks for it again. */
+export const healing: Module<HubNode, typeof scrubSettings> = {
+  name: "healing",
+  settings: scrubSettings,
+  open(node, settings) {
+    const engine = engineOf(node);
+    const { api, tables, committer } = node;
+    node.storage.stock = hubStock(engine);
+
+    const listing = { summary: "Lists spokes that were cloned, rolled back or rebuilt.", access: "read" } as const;
+    api.get("/api/v1/forks", listing, async () => {
+      await countTwins(tables);
+      return { forks: (await listForks(tables)).map((fork) => ({ ...fork, advice: forkAdvice[fork.kind] })) };
+    });
+    const dismissing = { summary: "Closes a spoke's forks.", access: "admin" } as const;
+    api.post("/api/v1/forks/:spoke/dismiss", dismissing, async ({ param }) => ({
+      dismissed: await committer.alone(param("spoke"), (db) => dismissForks(db, param("spoke"))),
+    }));
+
+    return {
+      async run(signal) {
+        if (settings.scrub.every === 0) return;
+        await onOneReplica(node, "scrub", signal, (lease) => keepScrubbing(engine, settings.scrub, lease.signal));
+      },
+      verify: (report) => verifyFiles(engine, report),
+      async repair(signal) {
+        const sentences = await scrub(engine, signal);
+        const adopted = await adoptFiles(node, signal);
+        if (adopted > 0) sentences.push(`Took in ${plural(adopted, "file")} that the state did not know.`);
+        return [...sentences, ...(await nameStrays(node))];
+      },
+      async status() {
+        return { fields: { scrubbed_at: isoTime((await scrubProgress(node))?.finished_at) ?? null }, lines: [] };
+      },
+      async vitals() {
+        const { awaited } = await tables
+          .selectFrom("artifacts")
+          .innerJoin("gaps", (join) =>
+            join.onRef("gaps.spoke_id", "=", "artifacts.spoke_id").onRef("gaps.path", "=", "artifacts.path"),
+          )
+          .select(({ fn }) => fn.count<number>("id").distinct().as("awaited"))
+          .where("id", "in", tables.selectFrom("artifacts").select("id").where("damage", "is not", null))
+          .where("gaps.state", "=", "missing")
+          .executeTakeFirstOrThrow();
+        return { problems: awaited > 0 ? [`${plural(awaited, "damaged artifact")} must be sent again.`] : [] };
+      },
+    };
+  },
+};

@@ -1,0 +1,109 @@
+import { z } from "zod";
+import { messageOf } from "../../../protocol/fault.js";
+import type { SettingsOf } from "../../../src/platform/module.js";
+import { duration, size } from "../../../src/platform/settings/units.js";
+import type { Lease } from "../../../src/platform/state/lease.js";
+import { plural } from "../../../src/platform/text/format.js";
+import type { HubNode } from "../../node.js";
+import { countTwins } from "../../records/ledger/forks.js";
+import { hubFact, setHubFact } from "../../replicas/schema.js";
+import { alone } from "../compaction/alone.js";
+import type { Engine } from "../engine.js";
+import type { Kept } from "./files.js";
+import { keptAfter, keptKinds, problemOf } from "./files.js";
+import { markDamaged, markWhole } from "./verdicts.js";
+
+export const scrubSettings = {
+  scrub: z
+    .strictObject({ every: duration.prefault("1d"), rate: size.refine((bytes) => bytes > 0).prefault("20MB") })
+    .prefault({}),
+};
+
+const progress = z.object({ artifacts: z.number(), merged_files: z.number(), finished_at: z.number().optional() });
+type Progress = z.infer<typeof progress>;
+
+/** Opening a file costs a disk about as much as reading this many bytes. */
+const bytesPerFile = 64 << 10;
+const firstWaitMs = 300_000;
+
+/** Acts on what hashing some files has shown, and returns a sentence for each change. */
+async function judge(engine: Engine, suspects: Kept[], lease: Lease): Promise<string[]> {
+  const sentences: string[] = [];
+  const damaged = new Map<string, Map<Kept, string>>();
+  for (const file of suspects) {
+    // Looked at again now that no compaction is under way.
+    const problem = await problemOf(engine, file);
+    if (problem) damaged.set(file.spoke_id, (damaged.get(file.spoke_id) ?? new Map()).set(file, problem));
+    else if (file.damage !== null) {
+      await markWhole(engine, file, lease);
+      sentences.push(`${file.location} is whole again.`);
+    }
+  }
+  for (const [spoke, files] of damaged) {
+    const count = await markDamaged(engine, spoke, files);
+    if (count === 0) continue;
+    engine.node.log.error({ spoke, files: [...files.keys()].map(({ location }) => location) }, "found damaged files");
+    sentences.push(`${plural(count, "artifact")} of ${spoke} damaged or gone: it will be asked to send again.`);
+  }
+  return sentences;
+}
+
+/** Hashes every file after `from`. `pace` hears of each file, and `onPage` of how far the work has come. */
+export async function scrub(
+  engine: Engine,
+  signal: AbortSignal,
+  from: Progress = { artifacts: 0, merged_files: 0 },
+  hooks?: { pace(file: Kept): Promise<void>; onPage(reached: Progress): Promise<void> },
+): Promise<string[]> {
+  const sentences: string[] = [];
+  const reached = { artifacts: from.artifacts, merged_files: from.merged_files };
+  for (const kind of keptKinds) {
+    for (;;) {
+      const page = await keptAfter(engine.db, kind, reached[kind]);
+      if (page.length === 0) break;
+      const suspects: Kept[] = [];
+      for (const file of page) {
+        signal.throwIfAborted();
+        const isDamaged = (await problemOf(engine, file)) !== undefined;
+        // A merged file's `damage` may have been set by a query, which asks nobody for its artifacts.
+        if (file.damage === null ? isDamaged : !isDamaged || kind === "merged_files") suspects.push(file);
+        reached[kind] = file.id;
+        await hooks?.pace(file);
+      }
+      if (suspects.length > 0)
+        sentences.push(...(await alone(engine, signal, (lease) => judge(engine, suspects, lease))));
+      await hooks?.onPage(reached);
+    }
+  }
+  await countTwins(engine.node.tables);
+  return sentences;
+}
+
+export async function scrubProgress({ db }: HubNode): Promise<Progress | undefined> {
+  const text = await hubFact(db, "scrub");
+  return text === undefined ? undefined : progress.parse(JSON.parse(text));
+}
+
+/** Scrubs at a gentle pace until `signal` aborts. A restart goes on where the last pass was. */
+export async function keepScrubbing(
+  engine: Engine,
+  { every, rate }: SettingsOf<typeof scrubSettings>["scrub"],
+  signal: AbortSignal,
+): Promise<void> {
+  const { node } = engine;
+  const { clock } = node.system;
+  const save = (reached: Progress): Promise<void> => setHubFact(node.db, "scrub", JSON.stringify(reached));
+  const pace = ({ size }: Kept): Promise<void> => clock.sleep(((size + bytesPerFile) / rate) * 1000, signal);
+  for (;;) {
+    await clock.sleep(Math.min(every, firstWaitMs), signal);
+    if (signal.aborted) return;
+    try {
+      const last = await scrubProgress(node);
+      if (last?.finished_at !== undefined && Math.abs(clock.now() - last.finished_at) < every) continue;
+      await scrub(engine, signal, last, { pace, onPage: save });
+      await save({ artifacts: 0, merged_files: 0, finished_at: clock.now() });
+    } catch (error) {
+      if (!signal.aborted) node.log.error(`the scrub will go on later: ${messageOf(error)}`);
+    }
+  }
+}

@@ -1,0 +1,23 @@
+import type { Stock } from "../../../src/platform/storage/storage.js";
+import type { Engine } from "../engine.js";
+import { keptBytes } from "./files.js";
+
+const recountMs = 60_000;
+
+/** What the hub's files take. Adding them up is slow, so between two counts only what was received is added. */
+export function hubStock({ db, node }: Engine): Stock {
+  let counted: { at: number; bytes: Promise<number>; received: number } | undefined;
+  return {
+    async used() {
+      const holdings = db.selectFrom("holdings").select(({ fn }) => fn.sum<number | null>("bytes").as("bytes"));
+      const received = (await holdings.executeTakeFirstOrThrow()).bytes ?? 0;
+      const at = node.system.clock.elapsed();
+      if (!counted || at - counted.at > recountMs) counted = { at, received, bytes: keptBytes(db) };
+      const last = counted;
+      last.bytes.catch(() => {
+        counted = undefined;
+      });
+      return (await last.bytes) + Math.max(0, received - last.received);
+    },
+  };
+}

@@ -1,0 +1,80 @@
+import { once } from "node:events";
+import { text } from "node:stream/consumers";
+import type { Command } from "commander";
+import YAML from "yaml";
+import { Fault } from "../../../protocol/fault.js";
+import type { Finding } from "../../platform/module.js";
+import { changeSetting, showSettings } from "../../platform/settings/settings.js";
+import { realDisk } from "../../platform/system/disk.js";
+import { realSystem } from "../../platform/system/system.js";
+import { plural, printable } from "../../platform/text/format.js";
+import { action, type Cli } from "../cli.js";
+import { becomeOwner } from "../directory.js";
+
+async function serve(cli: Cli): Promise<void> {
+  const stopped = Promise.race([once(process, "SIGTERM"), once(process, "SIGINT")]);
+  const { host } = await cli.connect("daemon");
+  if (!host) return;
+  const { role, id, url, log } = host.node;
+  cli.print({ role, id, url }, `Hubward ${role} ${id} is serving on ${url}`);
+  await Promise.race([stopped, host.running.then(() => stopped)]);
+  log.info("stopping");
+}
+
+async function status(cli: Cli): Promise<void> {
+  const accept = cli.json ? "application/json" : "text/plain";
+  console.log(await text(await cli.stream("GET", "/api/v1/status", undefined, { accept })));
+}
+
+async function verify(cli: Cli, { repair }: { repair?: boolean }): Promise<void> {
+  if (repair) {
+    const role = await cli.role();
+    becomeOwner(cli.dir);
+    await role.beforeRepair?.(cli.dir, realSystem);
+  }
+  type Verified = { checked: Record<string, number>; problems: Finding[]; repaired: string[] };
+  const result = await cli.task<Verified>("/api/v1/verify", { repair });
+  const counts = Object.entries(result.checked).map(([kind, count]) => `${kind.replaceAll("_", " ")}: ${count}`);
+  const lines = result.problems.map(({ subject, problem, remedy }) => printable(`${subject}: ${problem} ${remedy}`));
+  const summary = `Checked ${counts.join(", ")}.${lines.length === 0 ? " All is well." : ""}`;
+  cli.print(result, [...result.repaired.map(printable), ...lines, summary].join("\n"));
+  if (lines.length === 0) return;
+  const message = `Verification found ${plural(lines.length, "problem")}.`;
+  cli.fail(new Fault("integrity", "verify_failed", message, "Each problem is listed with its remedy."));
+}
+
+async function doctor(cli: Cli): Promise<void> {
+  await (await import("./doctor.js")).doctor(cli);
+}
+
+// These two work on the file itself, since a node with a broken setting cannot be opened.
+async function showConfig(cli: Cli): Promise<void> {
+  const { settingsSchema } = await import("../../node/open.js");
+  const schema = settingsSchema(await cli.role());
+  // This also takes up a packaged service's variables.
+  becomeOwner(cli.dir);
+  const settings = showSettings(cli.dir, schema, process.env);
+  cli.print(settings, YAML.stringify(settings).trimEnd());
+}
+
+async function setConfig(cli: Cli, key: string, input: string): Promise<void> {
+  const { settingsSchema } = await import("../../node/open.js");
+  const schema = settingsSchema(await cli.role());
+  becomeOwner(cli.dir);
+  const value = await changeSetting(realDisk, cli.dir, schema, key, input);
+  cli.print({ key, value }, `Set ${key}. A running daemon takes it up when it is restarted.`);
+}
+
+export function addNodeCommands(program: Command): void {
+  program.command("serve").description("run the daemon").action(action(serve));
+  program.command("status").description("show what is held, what waits and why").action(action(status));
+  program.command("doctor").description("test what the node depends on").action(action(doctor));
+  program
+    .command("verify")
+    .description("recheck every hash and the ledger's chain")
+    .option("--repair", "first rebuild what can be, from the node's files and its peer")
+    .action(action(verify));
+  const config = program.command("config").description("show or change settings");
+  config.command("show").description("show every setting in force").action(action(showConfig));
+  config.command("set <key> <value>").description("change a setting in hubward.yaml").action(action(setConfig));
+}

@@ -1,0 +1,179 @@
+import type { IPublishPacket, MqttClient } from "mqtt";
+import { Fault } from "../../../protocol/fault.js";
+import type { Check, Node } from "../../platform/module.js";
+import { Bell } from "../../platform/system/clock.js";
+import { jitter } from "../../platform/system/system.js";
+import type { Rows } from "../../table/rows/rows.js";
+import type { Limits } from "../../table/rows/write.js";
+import type { WriteBuffer } from "../buffer/buffer.js";
+import type { IngestTables } from "../schema.js";
+import { brokerFault, connect, subscribe } from "./connect.js";
+import { type Message, MessageReader } from "./messages.js";
+import { SessionTopics } from "./session-topics.js";
+import type { BrokerSettings } from "./settings.js";
+import { matchTopic } from "./topics.js";
+
+/** Past this much that is not yet durable, the socket is left unread. Each message counts a little for itself. */
+const maxWaitingBytes = 8 * 2 ** 20;
+const messageOverheadBytes = 8192;
+/** The library sends no PUBACK for a message whose handler fails. That lets many messages share one fsync. */
+const acknowledgeLater = new Error("acknowledged once durable");
+
+/** Keeps a persistent session with one broker, and acknowledges each message once it is in the write-ahead log. */
+export class Subscriber {
+  connected = false;
+  /** Why it is not connected, or not getting all that it should. */
+  problems: Fault[] = [];
+  readonly totals = { messages: 0, quarantined: 0 };
+  readonly #reader: MessageReader;
+  readonly #clientId: string;
+  readonly #topics: SessionTopics;
+
+  constructor(
+    readonly name: string,
+    private readonly settings: BrokerSettings,
+    private readonly node: Node,
+    limits: Limits,
+  ) {
+    this.#reader = new MessageReader(`mqtt.${name}`, settings.subscribe, limits);
+    this.#clientId = settings.client_id ?? `hubward-${node.id}-${name}`;
+    this.#topics = new SessionTopics(node.db.withTables<IngestTables>(), `${settings.url} ${this.#clientId}`);
+  }
+
+  async run(buffer: WriteBuffer, signal: AbortSignal): Promise<void> {
+    const { system, log } = this.node;
+    for (let failures = 0; !signal.aborted; failures++) {
+      const startedAt = system.clock.elapsed();
+      const fault = await this.#session(buffer, signal).catch((error: unknown) => brokerFault(error, this.settings));
+      if (!fault || signal.aborted) return;
+      if (fault.message !== this.problems[0]?.message)
+        log.warn({ broker: this.name, remedy: fault.remedy }, fault.message);
+      this.problems = [fault];
+      if (system.clock.elapsed() - startedAt > 60_000) failures = 0;
+      await system.clock.sleep(jitter(system, Math.min(30_000, 500 * 2 ** failures)), signal);
+    }
+  }
+
+  /** Where there is no live connection to ask, it tries one under another ID, so that the session is left alone. */
+  async doctor(): Promise<Check[]> {
+    const problems = this.connected ? this.problems : await this.#probe();
+    const subject = `mqtt.${this.name}`;
+    if (problems.length === 0) return [{ subject, ok: true, message: `${this.settings.url} grants every topic.` }];
+    return problems.map(({ message, remedy }) => ({ subject, ok: false, message, remedy }));
+  }
+
+  async #probe(): Promise<Fault[]> {
+    try {
+      const connection = await connect(this.node, this.settings, {
+        clientId: `${this.#clientId}-doctor`,
+        keepalive: 10,
+      });
+      const granted = connection.accepted.then(() => subscribe(connection, this.settings));
+      return await granted.finally(() => connection.client.end(true));
+    } catch (error) {
+      return [brokerFault(error, this.settings)];
+    }
+  }
+
+  /** One connection. Returns why it ended, unless `signal` ended it. */
+  async #session(buffer: WriteBuffer, signal: AbortSignal): Promise<Fault | undefined> {
+    const { clock } = this.node.system;
+    const oldTopics = await this.#topics.load();
+    const over = new AbortController();
+    const room = new Bell(clock);
+    let [resumed, waitingBytes, acknowledged] = [false, 0, Promise.resolve()];
+
+    const take = async (client: MqttClient, packet: IPublishPacket): Promise<void> => {
+      const { topic, qos, messageId = 0, retain, dup } = packet;
+      const payload = Buffer.from(packet.payload);
+      const weight = payload.length + messageOverheadBytes;
+      // Each subscribe makes the broker repeat its retained messages, and an empty message only clears one.
+      const repeated = retain && resumed && !dup && oldTopics.some((filter) => matchTopic(filter, topic));
+      const wanted = payload.length > 0 && !repeated;
+      waitingBytes += weight;
+      const stored = wanted ? this.#store({ topic, payload, now: Math.floor(clock.now()) }, buffer, over.signal) : true;
+      // MQTT wants acknowledgements in the order of their messages.
+      acknowledged = acknowledged.then(async () => {
+        const puback = Buffer.of(0x40, 2, messageId >> 8, messageId & 255);
+        if ((await stored) && qos === 1 && client.stream.writable) client.stream.write(puback);
+        waitingBytes -= weight;
+        room.ring();
+      });
+      while (waitingBytes > maxWaitingBytes && !over.signal.aborted) await room.wait(1000, over.signal);
+    };
+
+    const connection = await connect(this.node, this.settings, { clientId: this.#clientId, clean: false }, (client) => {
+      client.on("packetreceive", (packet) => {
+        if (packet.cmd === "connack") resumed = packet.sessionPresent;
+      });
+      client.handleMessage = (packet, next) => {
+        if (over.signal.aborted) next(acknowledgeLater);
+        else void take(client, packet).then(() => next(acknowledgeLater));
+      };
+    });
+    const { client, accepted, closed } = connection;
+    const setUp = accepted.then(async () => {
+      const topics = this.settings.subscribe.map(({ topic }) => topic);
+      // The broker remembers subscriptions that the settings no longer have.
+      for (const topic of oldTopics.filter((old) => !topics.includes(old))) await client.unsubscribeAsync(topic);
+      this.problems = await subscribe(connection, this.settings);
+      if (JSON.stringify(topics.toSorted()) !== JSON.stringify(oldTopics.toSorted())) await this.#topics.save(topics);
+      this.connected = !over.signal.aborted;
+      for (const { message, remedy } of this.problems) this.node.log.warn({ broker: this.name, remedy }, message);
+      return closed;
+    });
+    const stopped = new Promise<undefined>((resolve) => {
+      signal.addEventListener("abort", () => resolve(undefined), { signal: over.signal });
+      if (signal.aborted) resolve(undefined);
+    });
+    try {
+      return await Promise.race([setUp, closed, stopped]);
+    } finally {
+      over.abort();
+      this.connected = false;
+      // What is durable is acknowledged before leaving, so that an orderly stop repeats nothing.
+      await acknowledged;
+      const left = new AbortController();
+      if (client.connected) client.end(false, () => left.abort());
+      else left.abort();
+      await clock.sleep(2000, left.signal);
+      client.end(true).stream.destroy();
+    }
+  }
+
+  /** False if the connection ended before there was room. The broker then sends the message again. */
+  async #store(message: Message, buffer: WriteBuffer, over: AbortSignal): Promise<boolean> {
+    let waitedFor: Fault | undefined;
+    try {
+      while (!over.aborted) {
+        try {
+          const { tables, rejected } = await this.#rowsOf(message, buffer);
+          if (tables.length > 0 || rejected) await buffer.append(rejected ? [...tables, rejected] : tables);
+          this.totals.messages++;
+          if (rejected) this.totals.quarantined++;
+          return true;
+        } catch (error) {
+          waitedFor ??= Fault.from(error);
+          if (!this.problems.some(({ code }) => code === waitedFor?.code)) this.problems.push(waitedFor);
+          await this.node.system.clock.sleep(1000, over);
+        }
+      }
+      return false;
+    } finally {
+      if (waitedFor) this.problems = this.problems.filter(({ code }) => code !== waitedFor?.code);
+    }
+  }
+
+  async #rowsOf(message: Message, buffer: WriteBuffer): Promise<{ tables: Rows[]; rejected?: Rows }> {
+    let read: ReturnType<MessageReader["read"]> | undefined;
+    try {
+      read = this.#reader.read(message);
+      await buffer.names.admit(read.tables);
+      return read;
+    } catch (error) {
+      // A failure of the node's own state is no fault of the message.
+      if (read && !(error instanceof Fault)) throw error;
+      return { tables: [], rejected: this.#reader.reject(message, error) };
+    }
+  }
+}

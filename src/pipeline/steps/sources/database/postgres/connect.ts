@@ -1,0 +1,59 @@
+import type pg from "pg";
+import { Fault, messageOf } from "../../../../../../protocol/fault.js";
+import { driver } from "../../../../../platform/driver.js";
+import { badStatement, doubleQuoted, unreachable } from "../database.js";
+import { addressOf } from "../url.js";
+
+export interface PostgresLogin {
+  url: string;
+  password?: string;
+}
+
+/** Values are then printed in one way, with every digit, whatever the server's defaults. */
+const sessionSettings = `SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET IntervalStyle = 'iso_8601';
+  SET bytea_output = 'hex'; SET extra_float_digits = 3; SET standard_conforming_strings = on`;
+
+/** Any failure of the driver or the server, with what to do about it. */
+export function postgresFault(error: unknown, { url }: PostgresLogin): Fault {
+  if (error instanceof Fault) return error;
+  const message = `${addressOf(url).server}: ${messageOf(error).replace(/\.$/, "")}.`;
+  const { severity, code = "" } = Object(error) as Partial<pg.DatabaseError>;
+  if ((severity && code.startsWith("28")) || message.includes("SASL")) {
+    return new Fault("unauthenticated", "database_login", message, "Check the user, `password` and pg_hba.conf.");
+  }
+  if (code === "42501") {
+    const user = doubleQuoted(decodeURIComponent(new URL(url).username) || "USER");
+    const [, kind, name = ""] = /denied for (table|view|materialized view|schema) (.*)\.$/.exec(message) ?? [];
+    const grant = `GRANT ${kind === "schema" ? "USAGE ON SCHEMA" : "SELECT ON"} ${doubleQuoted(name)} TO ${user};`;
+    return new Fault(
+      "forbidden",
+      "database_privilege",
+      message,
+      kind ? `As its owner: ${grant}` : `Grant that to ${user}.`,
+    );
+  }
+  // These classes are the connection, a conflict, resources, an object in use and an operator's doing.
+  return severity && !/^(08|40|53|55006|57)/.test(code) ? badStatement(message) : unreachable(message);
+}
+
+export async function connectPostgres(
+  login: PostgresLogin,
+  more: { replication?: "database" } = {},
+): Promise<pg.Client> {
+  const { Client } = (await driver("pg", import("pg"))).default;
+  const url = new URL(login.url);
+  if (login.password !== undefined) url.searchParams.set("password", login.password);
+  let client: pg.Client | undefined;
+  try {
+    const config = { application_name: "hubward", connectionTimeoutMillis: 15_000, keepAlive: true, ...more };
+    client = new Client({ connectionString: url.href, ...config });
+    // A lost connection fails the query in progress, and every later one.
+    client.on("error", () => {});
+    await client.connect();
+    await client.query(sessionSettings);
+    return client;
+  } catch (error) {
+    await client?.end();
+    throw postgresFault(error, login);
+  }
+}

@@ -1,0 +1,95 @@
+import path from "node:path";
+import { Fault } from "../../../../../protocol/fault.js";
+import type { Check } from "../../../../platform/module.js";
+import { formatBytes, plural } from "../../../../platform/text/format.js";
+import { type Batch, matchName, namesOf } from "../../../../table/batch.js";
+import { Typing } from "../../../../table/typing.js";
+import type { Step, StepContext } from "../../../step.js";
+import type { Database } from "./database.js";
+import { KeysetReader } from "./keyset.js";
+import { openMysql } from "./mysql.js";
+import { Capture } from "./postgres/capture.js";
+import { type CaptureOptions, findSetup, findSlot } from "./postgres/capture-setup.js";
+import { Postgres } from "./postgres/postgres.js";
+import { Selection } from "./selection.js";
+import { openSqlite } from "./sqlite.js";
+import type { ReadOptions } from "./step.js";
+import { addressOf, engineOf } from "./url.js";
+
+async function connect(options: ReadOptions, dir: string): Promise<Database> {
+  const engine = engineOf(options.url);
+  if (engine === "sqlite") return openSqlite(path.resolve(dir, addressOf(options.url).database));
+  return engine === "mysql" ? openMysql(options) : Postgres.open(options);
+}
+
+/** Its name in the ledger. */
+function sourceOf({ url, table }: ReadOptions): string {
+  const { server, database } = addressOf(url);
+  return `${engineOf(url)}:${server && `//${server}/`}${database}${table ? `#${table}` : ""}`;
+}
+
+export function open(options: ReadOptions, context: StepContext): Step {
+  const { time, time_format, timezone } = options;
+  const typing = new Typing({ time, time_format, timezone });
+  let db: Database | undefined;
+  let capture: Capture | undefined;
+
+  /** Every column has its type already, but one may still have to become `time`. */
+  async function emit(batch: Batch): Promise<void> {
+    const name = matchName(namesOf(batch), time ?? "time");
+    const ready = name === "time" && String(batch.getChild(name)?.type).includes("UTC");
+    if (batch.numRows === 0) return;
+    if (ready || (name ?? time) === undefined) return context.emit(batch);
+    const typed = typing.apply({ batch, untyped: new Set() });
+    await context.emit(context.reject(batch, typed.reasons, typed.batch));
+  }
+
+  return {
+    async read() {
+      db = await connect(options, context.run.dir);
+      if (options.changes && db instanceof Postgres) {
+        capture = new Capture(db, options as CaptureOptions, context, sourceOf(options), emit);
+        return capture.read();
+      }
+      await new KeysetReader(db, await Selection.of(db, options), options, context, sourceOf(options), emit).read();
+    },
+    push: emit,
+    committed: async () => capture?.committed(),
+    async close() {
+      await db?.close();
+      await capture?.close();
+    },
+  };
+}
+
+export async function doctor(options: ReadOptions, dir: string): Promise<Check[]> {
+  const subject = sourceOf(options);
+  const problems: Fault[] = [];
+  const findings: string[] = [];
+  const note = (error: unknown): undefined => void problems.push(Fault.from(error));
+  const db = await connect(options, dir).catch(note);
+  try {
+    const selection = db && (await Selection.of(db, options).catch(note));
+    if (selection) findings.push(`${plural(selection.columns.length, "column")} can be read.`);
+    if (options.changes && db instanceof Postgres) {
+      problems.push(...(await findSetup(db, options as CaptureOptions)).problems);
+      const [name, slot] = [options.changes.slot, await findSlot(db, options.changes.slot)];
+      if (slot?.lost) {
+        const message = `The server has discarded WAL that the slot ${name} needed.`;
+        note(new Fault("integrity", "source_gap", message, "Raise max_slot_wal_keep_size, and run with --reset."));
+      }
+      findings.push(
+        slot
+          ? `The slot ${name} holds ${formatBytes(slot.retainedBytes)} of WAL.`
+          : `The first run makes the slot ${name}.`,
+      );
+    }
+  } catch (error) {
+    note(error);
+  } finally {
+    await db?.close();
+  }
+  if (problems.length === 0) return [{ subject, ok: true, message: findings.join(" ") }];
+  const remedies = new Map(problems.map(({ message, remedy }) => [message, remedy]));
+  return [...remedies].map(([message, remedy]) => ({ subject, ok: false, message, remedy }));
+}

@@ -1,0 +1,53 @@
+import { z } from "zod";
+import { columnNames, scalarText, timeFormat, timezone } from "../../../definition/options.js";
+import type { StepDefinition } from "../../../step.js";
+import { addressOf, engineOf } from "./url.js";
+
+const options = z.lazy(() => {
+  const slotName = z.string().regex(/^[a-z0-9_]{1,63}$/, "must be up to 63 lowercase letters, digits and _");
+  return z
+    .strictObject({
+      url: z.string().refine(engineOf, "must be postgres://…, mysql://…, mariadb://… or sqlite:PATH"),
+      password: z.string().optional(),
+      table: z.string().min(1).optional().describe("`table` or `schema.table`"),
+      query: z.string().min(1).optional().describe("A SELECT, in place of a table"),
+      bind: z.array(scalarText.nullable()).optional().describe("Values for the query's $1 or ? placeholders"),
+      columns: columnNames.optional().describe("The columns to read; all by default"),
+      cursor: scalarText.optional().describe("A column that never goes down, so that only new rows are read"),
+      key: columnNames.optional().describe("The columns that tell rows apart; the primary key by default"),
+      changes: z
+        .strictObject({ slot: slotName, publication: slotName.optional() })
+        .optional()
+        .describe("Capture inserts, updates and deletes through this PostgreSQL replication slot"),
+      chunk: z.int().min(1).max(10_000_000).default(100_000).describe("Rows for each statement and commit"),
+      time: scalarText.optional().describe("The column that becomes `time`"),
+      time_format: timeFormat.optional(),
+      timezone: timezone.optional().describe("The zone of a `time` that has none; UTC by default"),
+    })
+    .superRefine(({ url, password, table, query, bind, cursor, changes }, context) => {
+      const refuse = (key: string, message: string): void => context.addIssue({ code: "custom", path: [key], message });
+      if (!table === !query) refuse(table ? "query" : "table", "give either a table or a query");
+      if (bind && !query) refuse("bind", "does nothing without a query");
+      if (password !== undefined && engineOf(url) === "sqlite") refuse("password", "does nothing for SQLite");
+      if (changes && engineOf(url) !== "postgres") refuse("changes", "needs PostgreSQL; use a cursor");
+      if (changes && (query ?? cursor)) refuse("changes", "takes a table, and no query or cursor");
+    });
+});
+
+export type ReadOptions = z.output<typeof options>;
+
+/** The key of a step's state that holds its place in the source. */
+export const positionKey = "position";
+
+export const readDatabase: StepDefinition<ReadOptions> = {
+  name: "read_database",
+  summary: "Reads SQLite, PostgreSQL or MySQL: whole, by a cursor, or as a log of changes.",
+  inputs: 0,
+  options,
+  sql: ["query"],
+  implementation: new URL("./read-database.js", import.meta.url),
+  // A slot's name belongs to the server, whatever the database.
+  claims: ({ url, changes }) => (changes ? [`replication slot ${changes.slot} on ${addressOf(url).server}`] : []),
+  // The position as it was before a `--reset`, which the run itself is not shown.
+  answer: async (_, __, { state }) => (await state(positionKey)) ?? null,
+};

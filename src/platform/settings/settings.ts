@@ -1,0 +1,142 @@
+import fs from "node:fs";
+import path from "node:path";
+import YAML from "yaml";
+import { z } from "zod";
+import { Fault, parseOr } from "../../../protocol/fault.js";
+import { type Disk, isAbsent, writeDurably } from "../system/disk.js";
+
+export type RoleName = "hub" | "spoke";
+type Tree = Record<string, unknown>;
+
+export const settingsFile = (dir: string): string => path.join(dir, "hubward.yaml");
+const envName = (key: string): string => `HUBWARD_${key.replaceAll(".", "_").toUpperCase()}`;
+const secretKey = /(^|_)(secret|token|password)$|^(master|signing|private)_key$/;
+
+function badSettings(dir: string, problem: string, remedy: string): Fault {
+  return new Fault("usage", "bad_config", `${settingsFile(dir)}: ${problem}`, remedy);
+}
+
+function readDocument(dir: string): YAML.Document {
+  let text: string;
+  try {
+    text = fs.readFileSync(settingsFile(dir), "utf8");
+  } catch (error) {
+    if (!isAbsent(error)) throw error;
+    const remedy = "Run `hubward init hub` or `hubward init spoke --join CODE`, or name another directory with --dir.";
+    throw new Fault("usage", "not_initialized", `${dir} is not a Hubward directory: it has no hubward.yaml.`, remedy);
+  }
+  const document = YAML.parseDocument(text);
+  // The lines after the first quote the file, which might hold a secret.
+  const problem = document.errors[0]?.message.split("\n")[0]?.replace(/:$/, "");
+  if (problem) throw badSettings(dir, problem, "Correct the YAML at that line.");
+  if (!YAML.isMap(document.contents)) throw badSettings(dir, "it holds no settings", "Write one `key: value` a line.");
+  // A key with nothing after it, such as a section whose lines are all commented out, is not set.
+  document.contents.items = document.contents.items.filter(
+    ({ value }) => !YAML.isScalar(value) || value.value !== null,
+  );
+  return document;
+}
+
+export function roleOf(dir: string): RoleName {
+  const role = readDocument(dir).get("role");
+  if (role === "hub" || role === "spoke") return role;
+  throw badSettings(dir, "role must be hub or spoke", "Put back the `role:` line that `init` wrote.");
+}
+
+/** Each single setting under its dotted key. */
+function leaves(schema: z.ZodType, prefix = ""): [key: string, schema: z.ZodType][] {
+  const inner = schema instanceof z.ZodPrefault || schema instanceof z.ZodOptional ? schema.unwrap() : schema;
+  if (!(inner instanceof z.ZodObject)) return [[prefix, schema]];
+  return Object.entries(inner.shape).flatMap(([name, child]) => leaves(child, prefix ? `${prefix}.${name}` : name));
+}
+
+/** Text from the environment or the command line, as the first reading that the setting takes. */
+function fromText(schema: z.ZodType, text: string): unknown {
+  const document = YAML.parseDocument(text);
+  const structured: unknown = document.errors.length > 0 ? text : document.toJS();
+  const list = text === "" ? [] : text.split(",").map((item) => item.trim());
+  // Where none fits, the error should be about the reading that was meant.
+  const meant = schema.safeParse([]).success && !Array.isArray(structured) ? list : (structured ?? text);
+  return [text, structured, list].find((reading) => schema.safeParse(reading).success) ?? meant;
+}
+
+/** A database's URL with its password hidden. Any other value stays as it is. */
+function withoutPassword(value: unknown): unknown {
+  if (typeof value !== "string" || !/^postgres(ql)?:/i.test(value) || !URL.canParse(value)) return value;
+  const url = new URL(value);
+  if (!url.password && !url.searchParams.has("password")) return value;
+  url.searchParams.delete("password");
+  url.password = "***";
+  return url.href;
+}
+
+function refuseSecrets(dir: string, tree: unknown, prefix = ""): void {
+  if (typeof tree !== "object" || tree === null) return;
+  for (const [name, value] of Object.entries(tree)) {
+    if (secretKey.test(name) && !/^\$\{secret\.\w+\}$/.test(String(value))) {
+      const remedy = "Move it to secrets.yaml (mode 0600), a HUBWARD_SECRET_* variable or a systemd credential.";
+      throw badSettings(dir, `${prefix}${name} is a secret, which this file must not hold`, remedy);
+    }
+    if (withoutPassword(value) !== value) {
+      const remedy = `Take it out of the URL, and give it as the secret ${prefix.replace(".", "_")}password.`;
+      throw badSettings(dir, `${prefix}${name} holds a password`, remedy);
+    }
+    refuseSecrets(dir, value, `${prefix}${name}.`);
+  }
+}
+
+function check<T>(dir: string, schema: z.ZodType<T>, document: YAML.Document, env: NodeJS.ProcessEnv): T {
+  refuseSecrets(dir, document.toJS());
+  for (const [key, leaf] of leaves(schema)) {
+    const text = env[envName(key)];
+    if (text === undefined) continue;
+    const value = fromText(leaf, text);
+    const remedy = "Correct or unset that variable.";
+    parseOr(leaf, value, (problem) => new Fault("usage", "bad_config", `${envName(key)}: ${problem}`, remedy));
+    document.setIn(key.split("."), value);
+  }
+  return parseOr(schema, document.toJS(), (problem) =>
+    badSettings(dir, problem, "Correct that setting; docs/settings.md lists them all."),
+  );
+}
+
+/** The file's settings, with the environment's laid over them. */
+export function loadSettings<T>(dir: string, schema: z.ZodType<T>, env: NodeJS.ProcessEnv): T {
+  return check(dir, schema, readDocument(dir), env);
+}
+
+/** Every setting in force, defaults included, spelled as a user would write it. */
+export function showSettings(dir: string, schema: z.ZodType, env: NodeJS.ProcessEnv): Tree {
+  const document = readDocument(dir);
+  check(dir, schema, document, env);
+  for (const [key, leaf] of leaves(schema)) {
+    const hasDefault = leaf instanceof z.ZodPrefault || leaf instanceof z.ZodDefault;
+    if (hasDefault && !document.hasIn(key.split("."))) document.setIn(key.split("."), leaf.def.defaultValue);
+  }
+  return document.toJS({ reviver: (_, value) => withoutPassword(value) });
+}
+
+/** Changes one setting in the file, keeping its comments, and only if the result is valid. */
+export async function changeSetting(
+  disk: Disk,
+  dir: string,
+  schema: z.ZodType,
+  key: string,
+  text: string,
+): Promise<unknown> {
+  const name = key.slice(key.lastIndexOf(".") + 1);
+  refuseSecrets(dir, { [name]: text }, key.slice(0, -name.length));
+  const leaf = leaves(schema).find(([other]) => other === key)?.[1];
+  if (!leaf) {
+    const { suggestion } = await import("../text/suggest.js");
+    const keys = leaves(schema).map(([other]) => other);
+    const remedy = `${suggestion(key, keys)}docs/settings.md lists them all.`;
+    throw new Fault("usage", "bad_config", `There is no setting ${key}.`, remedy);
+  }
+  const document = readDocument(dir);
+  const value = fromText(leaf, text);
+  document.setIn(key.split("."), value);
+  check(dir, schema, document.clone(), {});
+  await writeDurably(disk, settingsFile(dir), document.toString());
+  return value;
+}

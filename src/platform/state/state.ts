@@ -1,0 +1,149 @@
+import fs from "node:fs";
+import path from "node:path";
+import Database from "better-sqlite3";
+import { CompiledQuery, type Insertable, Kysely, type SqliteDatabase, SqliteDialect, sql } from "kysely";
+import { codeOf, Fault, messageOf } from "../../../protocol/fault.js";
+import { atomically, isShared } from "./locks.js";
+
+/**
+ * A node's database, or a transaction on it. Each module names its own tables with `withTables`.
+ * Transactions run one at a time: inside one, using anything but that transaction can wait for ever.
+ */
+export type State = Kysely<Record<never, never>>;
+
+/** A step of one module's schema. Its number is its place in the module's list, so the list only ever grows. */
+export type Migration = (db: State) => Promise<void>;
+
+export interface Migrated {
+  name: string;
+  migrations?: Migration[];
+}
+
+type Tables = {
+  schema_versions: { module: string; version: number };
+};
+
+const cachedStatements = 48;
+
+export const stateFolder = (dir: string): string => path.join(dir, "state");
+export const stateFile = (dir: string): string => path.join(stateFolder(dir), "hubward.db");
+
+export const isCorruption = (error: unknown): boolean => /^SQLITE_(CORRUPT|NOTADB)/.test(codeOf(error) ?? "");
+
+export async function openState(dir: string, modules: Migrated[]): Promise<State> {
+  const file = stateFile(dir);
+  const database = new Database(file);
+  try {
+    database.pragma("journal_mode = WAL");
+    // NORMAL, the default with WAL, lets a power cut undo a commit.
+    database.pragma("synchronous = FULL");
+    database.pragma("foreign_keys = ON");
+    database.pragma("cache_size = -4000");
+    const db: State = new Kysely({ dialect: new SqliteDialect({ database: withStatementCache(database) }) });
+    await migrate(db, modules, { name: file, copy: `${file}.before-upgrade` });
+    return db;
+  } catch (cause) {
+    database.close();
+    if (!isCorruption(cause)) throw cause;
+    const message = `${file} is damaged: ${messageOf(cause)}.`;
+    throw new Fault("integrity", "damaged_state", message, "Put back a copy of it from a backup.", { cause });
+  }
+}
+
+/** What SQLite finds wrong with its file, if anything. It reads all of it. */
+export async function damageIn(db: State): Promise<string | undefined> {
+  const query = sql<{ verdict: string }>`select quick_check as verdict from pragma_quick_check limit 1`;
+  const verdict = await query.execute(db).then(
+    ({ rows }) => rows[0]?.verdict,
+    (error: unknown) => (isCorruption(error) ? messageOf(error) : Promise.reject(error)),
+  );
+  return verdict === "ok" ? undefined : verdict?.replace(/\s+/g, " ");
+}
+
+/** Kysely would prepare every statement anew, which for a wide insert costs as much as running it. */
+function withStatementCache(database: Database.Database): SqliteDatabase {
+  const statements = new Map<string, Database.Statement>();
+  return {
+    close: () => void database.close(),
+    prepare(text) {
+      // On a full disk SQLite rolls back by itself, and the error of a second rollback would hide the cause.
+      if (text === "rollback" && !database.inTransaction) return database.prepare("select 1");
+      const cached = statements.get(text);
+      const statement = cached && !cached.busy ? cached : database.prepare(text);
+      statements.delete(text);
+      statements.set(text, statement);
+      const [leastRecent] = statements.keys();
+      if (statements.size > cachedStatements && leastRecent) statements.delete(leastRecent);
+      return statement;
+    },
+  };
+}
+
+/** Brings the schema up to date. `copy` is where an SQLite file is first copied to. */
+export async function migrate(
+  state: State,
+  modules: Migrated[],
+  place: { name: string; copy?: string },
+): Promise<void> {
+  const db = state.withTables<Tables>();
+  await db.schema
+    .createTable("schema_versions")
+    .ifNotExists()
+    .addColumn("module", "text", (column) => column.primaryKey())
+    .addColumn("version", "integer", (column) => column.notNull())
+    .execute();
+  const rows = await db.selectFrom("schema_versions").selectAll().execute();
+  for (const { module, version } of rows) {
+    if (version > (modules.find(({ name }) => name === module)?.migrations?.length ?? 0)) {
+      const message = `${place.name} was written by a newer Hubward (${module} schema ${version}).`;
+      const remedy = `Install that version again, or roll back to ${place.copy ?? "a backup"}.`;
+      throw new Fault("usage", "newer_state", message, remedy);
+    }
+  }
+  const due = modules.flatMap(({ name, migrations = [] }) =>
+    migrations
+      .map((step, index) => ({ module: name, version: index + 1, step }))
+      .slice(rows.find((row) => row.module === name)?.version ?? 0),
+  );
+  if (due.length === 0) return;
+  if (rows.length > 0 && place.copy) {
+    fs.rmSync(place.copy, { force: true });
+    await sql`vacuum into ${place.copy}`.execute(db);
+  }
+  await atomically(state, async (trx) => {
+    for (const { module, version, step } of due) {
+      await step(trx);
+      await trx
+        .withTables<Tables>()
+        .insertInto("schema_versions")
+        .values({ module, version })
+        .onConflict((conflict) => conflict.column("module").doUpdateSet({ version }))
+        .execute();
+    }
+  });
+}
+
+/** Splits rows so that one statement stays under the database's limit on parameters. */
+export function* inChunks<T>(rows: readonly T[], size = 500): Generator<T[]> {
+  for (let start = 0; start < rows.length; start += size) yield rows.slice(start, start + size);
+}
+
+/** Inserts many rows that all have the same keys, without the query builder's cost for each value. */
+export async function insertRows<Tables, Name extends keyof Tables & string>(
+  db: Kysely<Tables>,
+  table: Name,
+  rows: readonly Insertable<Tables[Name]>[],
+): Promise<void> {
+  const columns = Object.keys(rows[0] ?? {}) as (keyof (typeof rows)[number] & string)[];
+  const start = `insert into "${table}" (${columns.map((column) => `"${column}"`)}) values `;
+  const tuple = `(${columns.map(() => "?")})`;
+  const isNumbered = isShared(db);
+  for (const some of inChunks(rows, isNumbered ? 1000 : 50)) {
+    const values: unknown[] = [];
+    for (const row of some) for (const column of columns) values.push(row[column]);
+    const tuples = `${Array(some.length).fill(tuple)}`;
+    let number = 0;
+    const text = start + (isNumbered ? tuples.replaceAll("?", () => `$${++number}`) : tuples);
+    await db.executeQuery(CompiledQuery.raw(text, values));
+  }
+}

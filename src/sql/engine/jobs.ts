@@ -1,0 +1,48 @@
+import { findDamaged, type Inspection, inspect, inspectFully } from "../inspect.js";
+import type { Format } from "../results/formats.js";
+import { type Piece, Session, type Statement } from "../session.js";
+import type { Reference } from "../statement.js";
+import type { View } from "../views.js";
+import { type MergeJob, type MergeResult, writeMerged } from "../write-merged.js";
+import type { Database } from "./database.js";
+
+/** What the daemon can ask of a worker. A query is `analyze`, `execute`, any number of `more`, then `finish`. */
+export class Jobs {
+  #session?: Session;
+
+  constructor(private readonly database: Database) {}
+
+  inspect(files: string[]): Promise<Inspection[]> {
+    return this.database.use((connection) => inspect(connection, files));
+  }
+
+  inspectFully(file: string, sha256: string): Promise<Inspection> {
+    return this.database.use((connection) => inspectFully(connection, file, sha256));
+  }
+
+  findDamaged(files: string[]): Promise<string | undefined> {
+    return this.database.use((connection) => findDamaged(connection, files));
+  }
+
+  merge(job: MergeJob): Promise<MergeResult> {
+    return this.database.use((connection) => writeMerged(connection, job));
+  }
+
+  async analyze(statement: Statement, scope: string): Promise<Reference[]> {
+    this.#session = new Session(await this.database.connect(scope), statement, this.database.limits.scratch);
+    return this.#session.analyze();
+  }
+
+  execute(views: View[], format: Format, spreadsheet: boolean): Promise<Piece> {
+    return (this.#session as Session).execute(views, format, spreadsheet);
+  }
+
+  more(): Promise<Piece> {
+    return (this.#session as Session).more();
+  }
+
+  async finish(): Promise<void> {
+    await this.#session?.close();
+    this.#session = undefined;
+  }
+}
