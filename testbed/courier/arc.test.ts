@@ -133,7 +133,7 @@ test("a spoke of an Arc hub exports in Arc's form, and leaves out what that cann
   expect(await ackFrom(rocket, drive())).toMatchObject({ synced: 4 });
 });
 
-test("D3: Arc's form with a changed manifest, a stray file or a link is refused; clutter is not", async () => {
+test("Arc's form with a changed manifest, a stray file or a link is refused; clutter is not", async () => {
   const { hub, rocket, drive } = await arcFleet();
   rocket.put("db/t/a.parquet", "1");
   const { dir } = await exportTo(rocket, drive());

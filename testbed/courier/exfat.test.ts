@@ -84,7 +84,7 @@ describe.skipIf(!canMount)("on a real exFAT drive (needs root, exfatprogs and ex
     },
   );
 
-  test("D1 D2: a drive smaller than the backlog is filled, never overfilled, and any name crosses it", async () => {
+  test("a drive smaller than the backlog is filled, never overfilled, and any name crosses it", async () => {
     const { site, hub, spoke, drive } = await fleet();
     const replug = exfatDrive(site, drive(), 8);
     const names = ["Temp/x", "temp/x", "03:04:05.csv", "a?b", "CON", "\u00e9", "e\u0301"];
@@ -106,7 +106,7 @@ describe.skipIf(!canMount)("on a real exFAT drive (needs root, exfatprogs and ex
     expect(await spoke.status()).toMatchObject({ synced: 8 });
   });
 
-  test("D2: Arc's form leaves out a name that the drive cannot hold", async () => {
+  test("Arc's form leaves out a name that the drive cannot hold", async () => {
     const { site, hub, spoke, drive } = await fleet();
     exfatDrive(site, drive(), 8);
     putAll(spoke, { "db/t/a?b.parquet": "1", "db/t/fine.parquet": "2" });

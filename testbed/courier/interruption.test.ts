@@ -27,7 +27,7 @@ test.each([
   ["pack-0003", "EIO", "drive_gone", { seal: true }],
   ["manifest", "EIO", "drive_gone", {}],
   ["manifest", "ENOSPC", "drive_full", { format: "arc" }],
-])("D1: an export that fails at %s with %s is recognised, and continues", async (name, errno, code, options) => {
+])("an export that fails at %s with %s is recognised, and continues", async (name, errno, code, options) => {
   let failing = true;
   const written = new Set<string>();
   const disk = diskWith("media", (file, chunk) => {
@@ -58,7 +58,7 @@ test.each([
   expect(await ackFrom(spoke, drive())).toMatchObject({ synced: 4 });
 });
 
-test("D1: a pack that was torn when the drive was pulled out is written again", async () => {
+test("a pack that was torn when the drive was pulled out is written again", async () => {
   let failing = true;
   const disk = diskWith("manifest", (_, chunk) => {
     if (failing) throw failure("EIO");

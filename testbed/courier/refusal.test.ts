@@ -53,7 +53,7 @@ test("damage in the last pack keeps the earlier ones, and parts of files, out of
   expect(await importFrom(hub, drive())).toMatchObject({ committed: 2, partial: 1 });
 });
 
-test("D3: a missing, short, long, linked or undeclared file is refused by name, and a corrected drive imports", async () => {
+test("a missing, short, long, linked or undeclared file is refused by name, and a corrected drive imports", async () => {
   const { hub, spoke, drive } = await fleet();
   spoke.put("a", "1");
   const { dir } = await exportTo(spoke, drive());

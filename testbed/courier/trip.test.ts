@@ -99,7 +99,7 @@ test("what fits goes by priority, then newest first, and the rest is counted", a
   });
 });
 
-test("D1 D4: a file larger than a drive spans several, which may arrive in any order", async () => {
+test("a file larger than a drive spans several, which may arrive in any order", async () => {
   const { hub, spoke, drive } = await fleet({ spoke: { settings: { "bundles.pack_size": "512KiB" } } });
   const files = { "survey.bin": noise(5_000_000) };
   putAll(spoke, files);
@@ -139,7 +139,7 @@ test("one small drive, going back and forth, empties any backlog", async () => {
   expect(await spoke.status()).toMatchObject({ synced: 5 });
 });
 
-test("D2 D3: awkward names round-trip, never reach the drive, and clutter is ignored", async () => {
+test("awkward names round-trip, never reach the drive, and clutter is ignored", async () => {
   const { hub, spoke, drive } = await fleet();
   const names = ["Temp/x", "temp/x", "03:04:05.csv", "a?b", "CON", "\u00e9", "e\u0301", 'back\\slash "quoted"'];
   const files = Object.fromEntries(names.map((name) => [name, `in ${name}`]));
@@ -156,7 +156,7 @@ test("D2 D3: awkward names round-trip, never reach the drive, and clutter is ign
   expect(differing(hub, "ship", files)).toEqual([]);
 });
 
-test("D4: a repeat import changes nothing and writes the ack again; a lost ack heals on the next trip", async () => {
+test("a repeat import changes nothing and writes the ack again; a lost ack heals on the next trip", async () => {
   const { hub, spoke, drive } = await fleet();
   spoke.put("one", "1");
   const first = await exportTo(spoke, drive("a"));
@@ -176,7 +176,7 @@ test("D4: a repeat import changes nothing and writes the ack again; a lost ack h
   expect(await spoke.status()).toMatchObject({ synced: 2, pending: 0, unanswered_bundles: [] });
 });
 
-test("D4: with nothing new, a later trip still brings a lost ack back", async () => {
+test("with nothing new, a later trip still brings a lost ack back", async () => {
   let offset = 0;
   const { hub, spoke, drive } = await fleet({ spoke: { system: withClockOff(() => offset) } });
   spoke.put("one", "1");
@@ -188,7 +188,7 @@ test("D4: with nothing new, a later trip still brings a lost ack back", async ()
   expect(await ackFrom(spoke, drive())).toMatchObject({ synced: 1 });
 });
 
-test("D4: a drive outlives a rotation, never a revocation", async () => {
+test("a drive outlives a rotation, never a revocation", async () => {
   const { hub, spoke, drive } = await fleet();
   for (const name of ["a", "b", "c"]) {
     spoke.put(name, name);
@@ -291,7 +291,7 @@ test.each([false, true])("acks can travel apart from a read-only drive (sealed: 
   expect(await ackFrom(spoke, drive("stick"))).toMatchObject({ applied: true });
 });
 
-test("M2: a file that rotted in the queue is recorded as lost, and the rest ships", async () => {
+test("a file that rotted in the queue is recorded as lost, and the rest ships", async () => {
   const { hub, spoke, drive } = await fleet({ spoke: { settings: { "bundles.pack_size": "256KiB" } } });
   const good = { good: "fine", alsoGood: noise(600_000) };
   putAll(spoke, { ...good, small: "rotten", large: noise(700_000, 1), gone: "x" });
@@ -310,7 +310,7 @@ test("M2: a file that rotted in the queue is recorded as lost, and the rest ship
   expect(await hub.status()).toMatchObject({ spokes: [{ held: 2, lost: 3, missing: 0 }] });
 });
 
-test.each([1970, 2099])("M5: a clock that says %d still delivers, and the hub shows the skew", async (year) => {
+test.each([1970, 2099])("a clock that says %d still delivers, and the hub shows the skew", async (year) => {
   const off = Date.UTC(year, 0, 2) - Date.now();
   const { hub, spoke, drive } = await fleet({ spoke: { system: withClockOff(() => off) } });
   spoke.put("a", "1", new Date(0));
@@ -323,7 +323,7 @@ test.each([1970, 2099])("M5: a clock that says %d still delivers, and the hub sh
   expect(heard_through).toBeLessThanOrEqual(Date.now());
 });
 
-test("M6: a clone learns of its fork from the ack, and both copies' data arrives", async () => {
+test("a clone learns of its fork from the ack, and both copies' data arrives", async () => {
   const { site, hub, spoke, drive } = await fleet();
   await spoke.stop();
   fs.cpSync(spoke.dir, site.path("clone"), { recursive: true, filter: (file) => !fs.lstatSync(file).isSocket() });
@@ -341,7 +341,7 @@ test("M6: a clone learns of its fork from the ack, and both copies' data arrives
   expect(filesUnder(hub.data("ship"))).toEqual(["cloned", "original"]);
 });
 
-test("M7: a hub restored from a backup gets what it lost, by drive alone", async () => {
+test("a hub restored from a backup gets what it lost, by drive alone", async () => {
   const { site, hub, spoke, drive } = await fleet();
   await hub.stop();
   fs.cpSync(hub.dir, site.path("backup"), { recursive: true, filter: (file) => !fs.lstatSync(file).isSocket() });

@@ -44,7 +44,7 @@ test.each([{}, { seal: true }, { format: "arc" }])(
   },
 );
 
-test("L5: a link that keeps cutting costs little more than the bundle", async () => {
+test("a link that keeps cutting costs little more than the bundle", async () => {
   const { site, hub, drive, files, token } = await loaded();
   const link = await site.link(hub.url, { cutEveryBytes: 300_000 });
   await upload(drive(), link.url, token);
@@ -53,7 +53,7 @@ test("L5: a link that keeps cutting costs little more than the bundle", async ()
   expect(link.up.bytes).toBeLessThan(4_500_000);
 });
 
-test("L4: an upload that went silent resumes in a later run, across a restart of the hub", async () => {
+test("an upload that went silent resumes in a later run, across a restart of the hub", async () => {
   const { site, hub, drive, files, token } = await loaded();
   const link = await site.link(hub.url, { silentAfterBytes: 2_000_000 });
   const stalled = upload(drive(), link.url, token).catch((error) => error);
@@ -67,7 +67,7 @@ test("L4: an upload that went silent resumes in a later run, across a restart of
   expect(differing(hub, "ship", files)).toEqual([]);
 });
 
-test("L2 L3 L4: slices shrink for a proxy; a portal or a silent server gets no ack written", async () => {
+test("slices shrink for a proxy; a portal or a silent server gets no ack written", async () => {
   const { site, hub, drive, dir, files, token } = await loaded();
   const portal = await site.http((_, response) => response.end("{}"));
   await expect(upload(drive(), portal, token)).rejects.toMatchObject({ code: "not_the_hub" });

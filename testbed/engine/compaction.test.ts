@@ -76,7 +76,7 @@ test("the schedule merges what has arrived long enough ago, and expires nothing 
   await hub.deliver("ship", { "a/b/3.parquet": at("2020-01-01"), "a/b/4.parquet": at("2020-01-01") });
   await hub.serve(async () => {
     await eventually("the merge", () => filesIn(hub, "data").length === 2);
-    // M5: nor does a clock that jumps to the next century.
+    // Nor does a clock that jumps to the next century.
     hub.aheadMs = 3e12;
     await eventually("the second merge", () => filesIn(hub, "data").length === 0);
     expect(await hub.rows("SELECT count(*) FROM a.b")).toEqual([[8]]);

@@ -31,7 +31,7 @@ const values = {
   "MAP {'k': 1}": "[('k', 1)]",
 };
 
-test("V5: pyarrow reads the Arrow and Parquet answers, with every digit", async () => {
+test("pyarrow reads the Arrow and Parquet answers, with every digit", async () => {
   const python = findProgram({ name: "python", conda: "pyarrow", onlyOwn: true });
   const hub = await SqlHub.create();
   const sql = `FROM range(5000) LEFT JOIN (SELECT ${Object.keys(values)}) t ON range % 2 = 0 SELECT t.* ORDER BY range`;
@@ -43,7 +43,7 @@ test("V5: pyarrow reads the Arrow and Parquet answers, with every digit", async 
   await hub.remove();
 });
 
-test("V5: a decimal that is too wide for SQL is named as rounded, and compaction keeps its file", async () => {
+test("a decimal that is too wide for SQL is named as rounded, and compaction keeps its file", async () => {
   const python = findProgram({ name: "python", conda: "pyarrow", onlyOwn: true });
   const writer = `import sys, pyarrow, pyarrow.parquet
 pyarrow.parquet.write_table(pyarrow.table({"n": pyarrow.array([10**44 + 1], pyarrow.decimal256(50, 0))}), sys.stdout.buffer)`;

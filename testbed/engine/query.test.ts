@@ -137,13 +137,13 @@ describe("formats", () => {
     });
   });
 
-  test.each(["json", "ndjson", "csv", "table"])("V5: %s has every digit", async (format) => {
+  test.each(["json", "ndjson", "csv", "table"])("%s has every digit", async (format) => {
     const text = String(await hub.bytes(sql.replace(/\bat\b/g, '"at"'), format));
     for (const value of [...digits, "18014398509481986", "00:00:00.000000001Z", "00:00:00.000000002Z"])
       expect(text).toContain(value);
   });
 
-  test("V5: Arrow and Parquet have every digit", async () => {
+  test("Arrow and Parquet have every digit", async () => {
     const quoted = sql.replace(/\bat\b/g, '"at"');
     const table = tableFromIPC(await hub.bytes(quoted, "arrow"));
     expect(["a", "b", "c", "d", "total"].map((name) => String(table.getChild(name)?.get(0)))).toEqual([
@@ -207,7 +207,7 @@ describe("formats", () => {
 });
 
 describe("schemas", () => {
-  test("V4: types widen without loss, and a clash is kept and named", async () => {
+  test("types widen without loss, and a clash is kept and named", async () => {
     const values = ["2::BIGINT AS v", "2.1::DOUBLE AS V, 'x' AS late", "'ERR' AS v", "NULL::VARCHAR AS v"];
     for (const [at, value] of values.entries())
       await hub.deliver("ship-1", { [`mixed/v4/${at}.parquet`]: `SELECT ${value}` });
@@ -246,7 +246,7 @@ describe("schemas", () => {
     expect(await hub.rows("SELECT sum(v)::VARCHAR FROM mixed.scales")).toEqual([["12345678901234567891.375"]]);
   });
 
-  test("V5: a long integer that meets a double is not rounded", async () => {
+  test("a long integer that meets a double is not rounded", async () => {
     await hub.deliver("ship-1", {
       "mixed/long/1.parquet": "SELECT 9007199254740993 AS v, -1::BIGINT AS w",
       "mixed/long/2.parquet": "SELECT 0.5::DOUBLE AS v, 18446744073709551615::UBIGINT AS w",
@@ -258,7 +258,7 @@ describe("schemas", () => {
 });
 
 describe("damage", () => {
-  test("V9: a file that arrives truncated is named, and the others answer", async () => {
+  test("a file that arrives truncated is named, and the others answer", async () => {
     const whole = await parquet(hour(1, 0));
     await hub.deliver("ship-1", { "v9/sent/good.parquet": whole, "v9/sent/cut.parquet": whole.subarray(0, -20) });
     const reply = await hub.query("SELECT count(*) FROM v9.sent");
@@ -271,7 +271,7 @@ describe("damage", () => {
   test.each([
     ["truncated", (bytes: Buffer) => bytes.subarray(0, 100)],
     ["overwritten", (bytes: Buffer) => Buffer.from(bytes).fill(0xff, 4, 300)],
-  ])("V9: a file %s on the hub fails the query by name, and counts again once it is whole", async (table, damage) => {
+  ])("a file %s on the hub fails the query by name, and counts again once it is whole", async (table, damage) => {
     const whole = await parquet(hour(1, 0));
     await hub.deliver("ship-1", { [`v9/${table}/a.parquet`]: whole, [`v9/${table}/b.parquet`]: whole });
     const sql = `SELECT count(*), max(time) > min(time), max(value % 7) FROM v9.${table} WHERE hash(time) != 0`;

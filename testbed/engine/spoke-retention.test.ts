@@ -53,7 +53,7 @@ test("what went by Arc's protocol, with no receipt, is deleted only with retenti
   expect(kept).toEqual([true, false]);
 });
 
-test("M5: a clock that jumps deletes nothing, while days that are spent switched off count", async () => {
+test("a clock that jumps deletes nothing, while days that are spent switched off count", async () => {
   const { spoke, time, sweep, has } = await setUp();
   for (const jumped of [27_000 * day, -20_000 * day, 0]) {
     time.jumped = jumped;

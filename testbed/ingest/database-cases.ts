@@ -64,7 +64,7 @@ export function databaseCases(source: () => Source, placeholder = "?"): void {
     expect((await ids(device)).split(" ").sort().join(" ")).toBe("1 1 1 1 2 3");
   });
 
-  test("V5: a cursor past 2^53 keeps its last digit", async () => {
+  test("a cursor past 2^53 keeps its last digit", async () => {
     const { sql, device } = await setUp("big", "id BIGINT PRIMARY KEY", "(9007199254740992),(9007199254740993)", {
       cursor: "id",
       chunk: 1,
@@ -75,7 +75,7 @@ export function databaseCases(source: () => Source, placeholder = "?"): void {
     expect(await ids(device)).toBe("9007199254740992 9007199254740993 9007199254740994");
   });
 
-  test("R4: a whole read that fails goes on after its last commit", async () => {
+  test("a whole read that fails goes on after its last commit", async () => {
     const { device } = await setUp("whole", keyed, "(1,0),(2,0),(3,0),(4,0),(5,0)", {
       chunk: 2,
       columns: ["at", "id"],
@@ -88,7 +88,7 @@ export function databaseCases(source: () => Source, placeholder = "?"): void {
     expect(await ids(device)).toBe("1 2 3 4 5 1 2 3 4 5");
   });
 
-  test("R5: another cursor, or a key that is not one, is refused by name", async () => {
+  test("another cursor, or a key that is not one, is refused by name", async () => {
     const { url, device } = await setUp("moved", keyed, "(1,7),(2,7),(3,7)", { cursor: "id" });
     await runOrThrow(device);
     device.define("p", reading({ url, table: "moved", cursor: "at" }));

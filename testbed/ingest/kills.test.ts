@@ -5,7 +5,7 @@ import { startHub } from "../harness/nodes.js";
 import { eventually, hubwardJson } from "../harness/processes.js";
 import { seeded, textRows } from "./fixture.js";
 
-test("R4: with the spoke killed at random under load, every acknowledged line is on the hub once", async () => {
+test("with the spoke killed at random under load, every acknowledged line is on the hub once", async () => {
   const site = testSite();
   const hub = await startHub(site);
   const dir = await site.initSpoke(hub.dir, "ship", hub.url);

@@ -13,7 +13,7 @@ afterAll(() => site.close());
 
 databaseCases(() => server);
 
-test("V5: types map exactly", async () => {
+test("types map exactly", async () => {
   const columns = [
     ["BIGINT", "-9223372036854775808", "-9223372036854775808"],
     ["BIGINT UNSIGNED", "18446744073709551615", "18446744073709551615"],

@@ -29,7 +29,7 @@ async function setUp(subscribe, system) {
 
 const values = [{ topic: "v/#", format: "value", table: "d.v" }];
 
-test("V5, V7: each format is stored exactly, and what is unreadable is quarantined", async () => {
+test("each format is stored exactly, and what is unreadable is quarantined", async () => {
   const { publish, stored, rows } = await setUp([
     { topic: "json/+/+/#", columns: ["line", "_", "rest"], table: "d.j", time: "ts" },
     { topic: "lines", format: "line_protocol", database: "d" },
@@ -92,7 +92,7 @@ test("the session outlasts both ends, repeats no retained message, and follows a
   expect((await spoke.status()).mqtt[0].quarantined).toBe(0);
 });
 
-test("V8: a message is not acknowledged while it cannot be made durable", async () => {
+test("a message is not acknowledged while it cannot be made durable", async () => {
   let full = true;
   const open = (file, ...rest) =>
     full && file.endsWith(".wal") ? Promise.reject(new Error("no space")) : realDisk.open(file, ...rest);
@@ -134,7 +134,7 @@ test("TLS and credentials, and what doctor says when they are wrong", async () =
   await stored(1);
 });
 
-test("R4: kills lose no message, and dedupe removes what the broker repeats", async () => {
+test("kills lose no message, and dedupe removes what the broker repeats", async () => {
   const { site, hub, spoke, publish } = await setUp([{ topic: "n", table: "d.raw" }]);
   await spoke.stop();
   const count = 6000;

@@ -24,7 +24,7 @@ databaseCases(() => server, "$1");
 const define = (dir, name, pipeline) =>
   fs.writeFileSync(path.join(dir, `pipelines/${name}.yaml`), YAML.stringify(pipeline));
 
-test("V5: types reach the hub exactly, from a table and from its changes", async () => {
+test("types reach the hub exactly, from a table and from its changes", async () => {
   const columns = [
     ["bigint", "-9223372036854775808", "BIGINT"],
     ["numeric(20,0)", "18446744073709551615", "DECIMAL(20,0)"],
@@ -115,7 +115,7 @@ describe("change capture", () => {
     expect(JSON.stringify(await device.status())).toContain("lack big");
   });
 
-  test("R4, V8: the slot moves only after the commit, and a server's crash repeats nothing", async () => {
+  test("the slot moves only after the commit, and a server's crash repeats nothing", async () => {
     const { device, log, confirmed } = await capturing("durable");
     failCommit(device, 1);
     await expect(runOrThrow(device)).rejects.toThrow("the power failed");
@@ -133,7 +133,7 @@ describe("change capture", () => {
     expect(await log()).toEqual(["truncate", "snapshot 1 a", "insert 2 b"]);
   });
 
-  test("R5: a slot has one owner", async () => {
+  test("a slot has one owner", async () => {
     const { device, options } = await capturing("owned");
     await runOrThrow(device);
     const stranger = await startDevice();
@@ -151,7 +151,7 @@ describe("change capture", () => {
       "unpublished",
       "ALTER PUBLICATION unpublished DROP TABLE unpublished; ALTER PUBLICATION unpublished ADD TABLE unpublished",
     ],
-  ])("R5: a gap stops the run, until a new snapshot (%s)", async (name, statement) => {
+  ])("a gap stops the run, until a new snapshot (%s)", async (name, statement) => {
     const { device, log } = await capturing(`gap_${name}`, { changes: { slot: name } });
     await runOrThrow(device);
     await server.sql(`UPDATE gap_${name} SET v = 'missed'`);

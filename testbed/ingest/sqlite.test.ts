@@ -11,7 +11,7 @@ function source() {
 
 databaseCases(source);
 
-test("V4, V5: each value keeps its own type, and a row with no readable time is set aside", async () => {
+test("each value keeps its own type, and a row with no readable time is set aside", async () => {
   const { url, sql } = source();
   sql(`CREATE TABLE t (stamp TEXT, n, code TEXT, raw BLOB, v, never);
     INSERT INTO t VALUES ('2026-03-04 05:06:07', -9223372036854775808, '00123', x'00ff', 2, NULL),

@@ -68,7 +68,7 @@ test("the official InfluxDB client writes to a spoke, and the hub returns the sa
   await expect(stranger.close()).rejects.toMatchObject({ statusCode: 401, code: "unauthorized" });
 });
 
-test("V5: every format keeps every digit", async () => {
+test("every format keeps every digit", async () => {
   const { post, rows } = await pair();
   const [a, b, c] = [9007199254740993n, -9223372036854775808n, 18446744073709551615n];
   const times = [1700000000000000001n, 1700000000000000002n];
@@ -97,7 +97,7 @@ test("V5: every format keeps every digit", async () => {
   }
 });
 
-test("V7: a bad line is reported by number in InfluxDB's forms, and the others are stored", async () => {
+test("a bad line is reported by number in InfluxDB's forms, and the others are stored", async () => {
   const { post, rows } = await pair();
   const one = await post("/write?db=d&precision=s", "m v=1 1\nm v=oops 2\nm v=3 3");
   expect([one.status, one.headers.get("x-influxdb-error")]).toEqual([
@@ -169,7 +169,7 @@ test("an Idempotency-Key makes a retry harmless: at once, after a restart and af
   expect(await rows("SELECT v FROM d.m")).toEqual([["1.0"]]);
 });
 
-test("V8, M3: a write that cannot be synced is refused, and one that cannot be flushed waits", async () => {
+test("a write that cannot be synced is refused, and one that cannot be flushed waits", async () => {
   let broken = "sync";
   const disk = failingDisk((operation, file) => operation === broken && /\.(wal|parquet)$/.test(file));
   const { spoke, post, rows } = await pair({ "ingest.max_buffer": "2kB", "ingest.flush_age": "10ms" }, { disk });
@@ -222,7 +222,7 @@ test("a full buffer answers 429 until it is flushed", async () => {
   await eventually("room", async () => (await post("/write", "m v=1")).status === 204);
 });
 
-test("R4: a stop between the commit and the removal of the log doubles nothing", async () => {
+test("a stop between the commit and the removal of the log doubles nothing", async () => {
   let stuck = true;
   const disk = failingDisk((operation, file) => stuck && operation === "remove" && file.endsWith(".wal"));
   const { spoke, post, rows } = await pair({}, { disk });
@@ -235,7 +235,7 @@ test("R4: a stop between the commit and the removal of the log doubles nothing",
   expect(fs.readdirSync(path.join(spoke.dir, "buffer"))).toEqual([]);
 });
 
-test("M2: damage in the log costs one write, and the hub is told", async () => {
+test("damage in the log costs one write, and the hub is told", async () => {
   const { spoke, post, rows } = await pair();
   for (const text of ["first", "second", "third"]) await post("/write?db=d", `m s="${text}"`);
   await spoke.stop();

@@ -36,7 +36,7 @@ steps:
   );
 });
 
-test("R7: what does nothing, or cannot work, is refused at load", async () => {
+test("what does nothing, or cannot work, is refused at load", async () => {
   const device = await startDevice();
   const cases = [
     [{ timezone: "UTC", steps: copying() }, "timezone does nothing without a schedule"],

@@ -34,7 +34,7 @@ test("filters, selects and renames, and reads a file once", async () => {
   });
 });
 
-describe("V1: a file that is still being written", () => {
+describe("a file that is still being written", () => {
   test("gives one row for a line written in two parts, and a last line once it settles", async () => {
     const device = await deviceReading();
     device.put("in/a.csv", "n\n1\n12", { settled: false });
@@ -74,7 +74,7 @@ describe("V1: a file that is still being written", () => {
   });
 });
 
-test("V2: a log rotated twice is finished, and the new file on its inode is read from its start", async () => {
+test("a log rotated twice is finished, and the new file on its inode is read from its start", async () => {
   const device = await deviceReading({ glob: "in/app.log" });
   const log = device.put("in/app.log", "a1\na2\n");
   await device.run("p");
@@ -101,7 +101,7 @@ test("two files with the same content are both read", async () => {
   expect(await device.column("t.out", "file")).toEqual(["a.csv", "b.csv"]);
 });
 
-test("V3: a truncated CSV has its header read again", async () => {
+test("a truncated CSV has its header read again", async () => {
   const device = await deviceReading();
   device.put("in/a.csv", "a,b\n1,x\n");
   await device.run("p");
@@ -110,7 +110,7 @@ test("V3: a truncated CSV has its header read again", async () => {
   expect((await device.rows("t.out")).map(({ a, b }) => `${a}${b}`)).toEqual(["1x", "2y", "3z"]);
 });
 
-test("V3: a header that comes again further down, in another order, is followed", async () => {
+test("a header that comes again further down, in another order, is followed", async () => {
   const device = await deviceReading();
   device.put("in/a.csv", "a,b\n1,2\nb,a,c\n4,3,5\n");
   await device.run("p");
@@ -141,7 +141,7 @@ test("a file that the disk failed to give is read by the next triggered run, tho
   expect((await device.ledgerRuns()).map(({ status }) => status)).toEqual(["failed", "succeeded"]);
 });
 
-test("V4: types only widen, misfits are kept with a reason, and a column can appear later", async () => {
+test("types only widen, misfits are kept with a reason, and a column can appear later", async () => {
   const device = await deviceReading();
   for (const [index, text] of [
     "k,v\na,2\n",
@@ -164,7 +164,7 @@ test("V4: types only widen, misfits are kept with a reason, and a column can app
   ]);
 });
 
-describe("V5: values stay exact", () => {
+describe("values stay exact", () => {
   const values = {
     a: "9007199254740993",
     b: "-9223372036854775808",
@@ -210,7 +210,7 @@ describe("V5: values stay exact", () => {
   });
 });
 
-test("V9: a truncated Parquet file is named, gives no rows and blocks no other", async () => {
+test("a truncated Parquet file is named, gives no rows and blocks no other", async () => {
   const device = await deviceReading();
   const parquet = (n) => encodeParquet([batchOfRows([["n", "integer"]], [[n]])]);
   const cut = device.put("in/a.parquet", parquet(1n).subarray(0, -20));

@@ -13,7 +13,7 @@ export default async function (rows, { options }) {
   return rows;
 }`;
 
-test("R4: a daemon that is killed in a run stores each row once, and one that is stopped lets its run finish", async () => {
+test("a daemon that is killed in a run stores each row once, and one that is stopped lets its run finish", async () => {
   const site = testSite();
   const { dir } = await site.initHub();
   const steps = [{ read_files: "in/*.csv" }, { script: { file: "gate.mjs", options: { dir } } }, { write: "t.out" }];

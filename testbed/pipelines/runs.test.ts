@@ -31,7 +31,7 @@ function standingClock(start) {
   return clock;
 }
 
-test("R1: a daily run comes once on the days that clocks change, and once after three days off", async () => {
+test("a daily run comes once on the days that clocks change, and once after three days off", async () => {
   const clock = standingClock("2027-03-27T12:00Z");
   const device = await startDevice({ mode: "daemon", system: { clock }, pipelines: { steps: [givenRows] } });
   device.define("daily", { schedule: "30 2 * * *", timezone: "Europe/Berlin", steps: [given(1), { write: "t.out" }] });
@@ -98,7 +98,7 @@ test("on_file starts a run, a pause holds it, and a broken edit leaves the last 
   await expect(device.run("p")).rejects.toMatchObject({ code: "bad_pipeline" });
 });
 
-describe("R2: a run that times out", () => {
+describe("a run that times out", () => {
   test.runIf(process.platform === "linux")("is stopped, with its programs, before it is tried again", async () => {
     const device = await startDevice({ mode: "daemon", pipelines: { execute: undefined } });
     const hangsOnce = `const fs = require("fs");
@@ -132,7 +132,7 @@ describe("R2: a run that times out", () => {
   });
 });
 
-test("R4: when a commit fails, neither rows nor cursor nor ledger move", async () => {
+test("when a commit fails, neither rows nor cursor nor ledger move", async () => {
   const device = await startDevice();
   const { ledger } = device.node;
   const append = ledger.append;
@@ -147,7 +147,7 @@ test("R4: when a commit fails, neither rows nor cursor nor ledger move", async (
   expect(await device.column("t.out", "n")).toEqual(["1"]);
 });
 
-describe("R5: a cursor has one owner, and is never lost in silence", () => {
+describe("a cursor has one owner, and is never lost in silence", () => {
   test("two pipelines on one slot are refused by name", async () => {
     const device = await startDevice({ pipelines: { steps: [givenRows] } });
     device.define("older", [given(1, { slot: "s" }), { write: "t.a" }]);
@@ -193,7 +193,7 @@ describe("R5: a cursor has one owner, and is never lost in silence", () => {
   });
 });
 
-test("R6: row 500 of 1,000 fails a step, the rest flow, and it is replayed once", async () => {
+test("row 500 of 1,000 fails a step, the rest flow, and it is replayed once", async () => {
   const device = await startDevice();
   device.put(
     "in/a.csv",
@@ -228,7 +228,7 @@ test("a source's misfits are replayed as their file spelled them", async () => {
   ]);
 });
 
-describe("R7", () => {
+describe("a run that is cancelled or only previewed", () => {
   test.runIf(process.platform === "linux")("a cancelled run is stopped, and is no failure", async () => {
     const device = await startDevice({ mode: "daemon", pipelines: { execute: undefined } });
     device.define("p", [

@@ -32,7 +32,7 @@ test("cast, drop and sort", async () => {
   expect(reasons).toEqual(["n: 12345.0 is out of range for decimal(4,1)"]);
 });
 
-test("V5: steps tell two times a nanosecond apart, and keep 64-bit integers", async () => {
+test("steps tell two times a nanosecond apart, and keep 64-bit integers", async () => {
   const line = (nanos) => `2026-01-01T00:00:00.00000000${nanos}Z,9007199254740993\n`;
   const device = await startDevice();
   device.put("same.mjs", "export default (rows) => rows;");

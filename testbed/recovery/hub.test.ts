@@ -30,7 +30,7 @@ async function merged(options) {
   return { ...all, file: path.join(all.hub.dir, data[0][0]) };
 }
 
-test("M7: the scrub finds a truncated file and a deleted one, and the spoke sends them again", async () => {
+test("the scrub finds a truncated file and a deleted one, and the spoke sends them again", async () => {
   const { hub, spoke } = await delivered({ hub: { settings: { "scrub.every": "50ms" } } });
   fs.truncateSync(hub.data("ship/plant/pumps/0.parquet"), 10);
   fs.rmSync(hub.data("ship/plant/pumps/1.parquet"));
@@ -57,7 +57,7 @@ test("the scrub rests after each file for as long as scrub.rate asks", async () 
   await expect.poll(() => rests, { timeout: 60_000 }).toContain(125);
 });
 
-test("M7: the next ack asks for a damaged file, and one that the spoke no longer has is listed as lost", async () => {
+test("the next ack asks for a damaged file, and one that the spoke no longer has is listed as lost", async () => {
   const { hub, spoke, drive } = await delivered();
   for (const n of [0, 1]) flip(hub.data(`ship/plant/pumps/${n}.parquet`), 30);
   fs.rmSync(spoke.data("plant/pumps/1.parquet"));

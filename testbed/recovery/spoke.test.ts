@@ -15,7 +15,7 @@ const gather = (spoke) => spoke.node.gather(AbortSignal.timeout(60_000));
 const forks = async (hub) => (await hub.call("GET", "/api/v1/forks")).forks;
 const numbers = async (hub) => (await askHub(hub, "SELECT n FROM plant.pumps ORDER BY n")).data.flat();
 
-test("M2: a queued file rots; the rest ships, the hub names the gap, and repair sets the file aside", async () => {
+test("a queued file rots; the rest ships, the hub names the gap, and repair sets the file aside", async () => {
   const { site, hub, spoke } = await fleet();
   await pumps(site, spoke)(1, 2);
   spoke.put("other", "fine");
@@ -33,7 +33,7 @@ test("M2: a queued file rots; the rest ships, the hub names the gap, and repair 
 test.for([
   ["emptied", ""],
   ["overwritten", "not a database".repeat(1000)],
-])("M2: a state that was %s is rebuilt, and what the hub has is not sent again", async ([, content]) => {
+])("a state that was %s is rebuilt, and what the hub has is not sent again", async ([, content]) => {
   const { site, hub, spoke } = await fleet();
   const log = pumps(site, spoke);
   await log(1, 2);
@@ -65,7 +65,7 @@ test("`verify --repair` replaces a state whose ledger is damaged", async () => {
   expect(fs.readFileSync(hub.data("ship/a"), "utf8")).toBe("1");
 });
 
-test("M5: a clock that says 1970, 2099 and an hour ago stops nothing, and the hub shows the skew", async () => {
+test("a clock that says 1970, 2099 and an hour ago stops nothing, and the hub shows the skew", async () => {
   let offset = 0;
   const options = { system: withClockOff(() => offset), settings: { "discovery.settle": "0s" } };
   const { site, hub, spoke, drive } = await fleet({ spoke: options });
@@ -85,7 +85,7 @@ test("M5: a clock that says 1970, 2099 and an hour ago stops nothing, and the hu
   expect(await spoke.call("POST", "/api/v1/verify")).toMatchObject({ ok: true, checked: { artifacts: 6 } });
 });
 
-test("M6: the hub names a clone, and --keep-data gives it its own identity with its backlog", async () => {
+test("the hub names a clone, and --keep-data gives it its own identity with its backlog", async () => {
   const { site, hub, spoke } = await fleet();
   spoke.put("delivered", "0");
   await spoke.sync();
@@ -135,7 +135,7 @@ test("a backlog that both copies deliver, each under its own ID, is flagged", as
   expect(await forks(hub)).toMatchObject([{ spoke_id: "boat", kind: "twin", twins: 2 }]);
 });
 
-test("M8: after a rollback new data is no duplicate, and source rows read again are flagged", async () => {
+test("after a rollback new data is no duplicate, and source rows read again are flagged", async () => {
   const { site, hub, spoke } = await fleet();
   const log = pumps(site, spoke);
   await log(1);
@@ -150,7 +150,7 @@ test("M8: after a rollback new data is no duplicate, and source rows read again 
   expect(await forks(hub)).toMatchObject([{ kind: "rollback", rereads: [{ pipeline: "pumps", from: "4", to: "6" }] }]);
 });
 
-test("M8: writes that were buffered when the image was taken are not doubled by a rollback", async () => {
+test("writes that were buffered when the image was taken are not doubled by a rollback", async () => {
   const { site, hub, spoke } = await fleet();
   const write = (n) =>
     spoke.node.api.app.request("/write?db=plant", { method: "POST", body: `pumps n=${n}i` }, { local: true });

@@ -17,7 +17,7 @@ const names = Array.from({ length: 20 }, (_, n) => String(n).padStart(2, "0"));
 const withQuota = (policy) =>
   fleet({ spoke: { settings: { "storage.quota": "5MB", ...(policy && { "storage.when_full": policy }) } } });
 
-test("M4: by default a full quota refuses, and room comes back with the receipts", async () => {
+test("by default a full quota refuses, and room comes back with the receipts", async () => {
   const { hub, spoke } = await withQuota();
   for (const name of names.slice(0, 5)) await write(spoke, name);
   await expect(write(spoke, "05")).rejects.toMatchObject({ code: "quota_full", retryable: true });
@@ -33,7 +33,7 @@ test("M4: by default a full quota refuses, and room comes back with the receipts
 test.for([
   ["drop_oldest", names.slice(15)],
   ["drop_lowest_priority", ["00", "01", ...names.slice(17)]],
-])("M4: %s keeps to the quota, and each drop is a loss record", async ([policy, kept]) => {
+])("%s keeps to the quota, and each drop is a loss record", async ([policy, kept]) => {
   const { hub, spoke } = await withQuota(policy);
   for (const name of names) await write(spoke, name, name < "02" ? "high" : undefined);
   expect(filesUnder(spoke.data())).toEqual(kept);
@@ -47,7 +47,7 @@ test.for([
   expect(await spoke.status()).toMatchObject({ healthy: true });
 });
 
-test("M4: a file that can never fit is dropped alone", async () => {
+test("a file that can never fit is dropped alone", async () => {
   const { spoke } = await withQuota("drop_oldest");
   for (const name of names.slice(0, 3)) await write(spoke, name);
   spoke.put("large", noise(6e6));
@@ -56,7 +56,7 @@ test("M4: a file that can never fit is dropped alone", async () => {
   expect(filesUnder(spoke.data())).toEqual(names.slice(0, 3));
 });
 
-test("M4: with no daemon, `sync` sends all that others put in data/, and then keeps to the quota", async () => {
+test("with no daemon, `sync` sends all that others put in data/, and then keeps to the quota", async () => {
   const { hub, spoke } = await withQuota("drop_oldest");
   for (const name of names.slice(0, 4)) spoke.put(name, noise(2e6));
   await spoke.sync();

@@ -66,7 +66,7 @@ test("the newest goes first, by the hour in its path or else its modification ti
   expect(arrived.map(({ path }) => String(onHub(hub, path)))).toEqual(["1", "2", "3", "4"]);
 });
 
-test("V1, D3: a file copied in two halves ships once and whole; clutter and unfinished names never do", async () => {
+test("a file copied in two halves ships once and whole; clutter and unfinished names never do", async () => {
   let now = Date.now();
   const system = { clock: { ...realSystem.clock, now: () => now } };
   const { hub, spoke } = await pair({
@@ -140,7 +140,7 @@ test("a vanished file is skipped and recorded as lost, and ships if it comes bac
   expect(await coverage(hub)).toMatchObject({ declared: 2, held: 2, lost: 0 });
 });
 
-test("L6: a file that the hub refuses for good fails alone, and can be dismissed and requeued", async () => {
+test("a file that the hub refuses for good fails alone, and can be dismissed and requeued", async () => {
   const { hub, spoke } = await pair({}, { settings: { "receive.max_artifact": "1MB" } });
   spoke.put("a", "1");
   spoke.put("huge", noise(30e6));
@@ -244,7 +244,7 @@ function commitRows(spoke, path, alongside) {
   return spoke.node.commit({ files: [{ file, path, sha256: sha256("rows"), size: 4 }], alongside });
 }
 
-test("R4: a commit that fails leaves nothing, and one cut short after its transaction is finished at the next start", async () => {
+test("a commit that fails leaves nothing, and one cut short after its transaction is finished at the next start", async () => {
   let failMoves = false;
   const rename = (from, to) =>
     failMoves && to.includes("/data/") ? Promise.reject(new Error("cut")) : realSystem.disk.rename(from, to);
@@ -301,7 +301,7 @@ test("a file that was cut short after its delivery is recorded as lost when it i
   expect(await current()).toMatchObject({ state: "skipped", last_error: expect.stringContaining("damaged") });
 });
 
-test("M9: an idle daemon's heartbeats write nothing", async () => {
+test("an idle daemon's heartbeats write nothing", async () => {
   const settings = { "sync.heartbeat": "20ms", "discovery.interval": "20ms" };
   const { spoke } = await pair({ mode: "daemon", settings, system: withClockOff(() => 10_000) });
   spoke.put("a/b", "1");

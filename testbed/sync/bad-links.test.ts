@@ -75,7 +75,7 @@ test("a partial upload is swept after receive.keep_partial, and is then sent fro
   expect(hashOnHub(hub, "video.bin")).toBe(sha256(noise(4e6)));
 });
 
-test("L1: a source replaced by other bytes of the same length after a cut is never mixed with the first", async () => {
+test("a source replaced by other bytes of the same length after a cut is never mixed with the first", async () => {
   const fleet = await overLink({});
   const { hub, spoke } = fleet;
   spoke.put("video.bin", noise(4e6, 1), new Date(0));
@@ -86,7 +86,7 @@ test("L1: a source replaced by other bytes of the same length after a cut is nev
   expect((await hub.status()).spokes[0]).toMatchObject({ held: 1, lost: 1, missing: 0 });
 });
 
-test("L2: behind a proxy that answers an HTML 413 above 1 MiB all arrives, and the size is remembered", async () => {
+test("behind a proxy that answers an HTML 413 above 1 MiB all arrives, and the size is remembered", async () => {
   let refusals = 0;
   let limit = 1 << 20;
   const { hub, spoke } = await behindProxy(({ body, response }) => {
@@ -116,7 +116,7 @@ test.each([
   ["a forged outcome", 200, '{"outcome":"committed","bytes_accepted":1}'],
   ["a redirect", 302, ""],
   ["a request to sign in", 511, "<html>Sign in</html>"],
-])("L3: a captive portal's answer, %s, marks nothing synced", async (_, status, text) => {
+])("a captive portal's answer, %s, marks nothing synced", async (_, status, text) => {
   const { spoke } = await behindProxy(({ response }) => response.writeHead(status, { location: "/login" }).end(text));
   spoke.put("a", "1");
   await expect(spoke.sync()).rejects.toMatchObject({ code: "not_the_hub", exitCode: 2 });
@@ -124,7 +124,7 @@ test.each([
   expect(await spoke.status()).toMatchObject({ synced: 0, pending: 1, waiting });
 });
 
-test("L3: a real receipt, played back for another request, is not believed", async () => {
+test("a real receipt, played back for another request, is not believed", async () => {
   let recorded = "";
   const { spoke } = await behindProxy(async ({ response, forward }) => {
     recorded ||= await (await forward()).text();
@@ -134,7 +134,7 @@ test("L3: a real receipt, played back for another request, is not believed", asy
   await expect(spoke.sync()).rejects.toThrow("answers another request");
 });
 
-test("L4: a peer that goes silent mid-body is left, and the upload goes on from there", async () => {
+test("a peer that goes silent mid-body is left, and the upload goes on from there", async () => {
   const { hub, link, spoke } = await overLink(
     { silentAfterBytes: 1e6 },
     { mode: "daemon", settings: { "sync.stall_timeout": "600ms" } },
@@ -160,7 +160,7 @@ test("a pack that is cut without the hub being told keeps what arrived whole", a
   expect([link.cuts, (await spoke.status()).synced]).toEqual([0, 100]);
 });
 
-test("L4: a hub that commits and never replies is asked, not sent the bytes again", async () => {
+test("a hub that commits and never replies is asked, not sent the bytes again", async () => {
   let uploads = 0;
   const { hub, spoke } = await behindProxy(({ body, forward }) => body.length > 1e5 && ++uploads && forward(), {
     settings: { "sync.stall_timeout": "2s" },
@@ -171,14 +171,14 @@ test("L4: a hub that commits and never replies is asked, not sent the bytes agai
   expect((await hub.status()).spokes[0]).toMatchObject({ held: 1 });
 });
 
-test("L4: a link alive at 2 kB/s is left to finish, though it takes longer than the timeout", async () => {
+test("a link alive at 2 kB/s is left to finish, though it takes longer than the timeout", async () => {
   const { link, spoke } = await overLink({ bitsPerSecond: 16_000 }, { settings: { "sync.stall_timeout": "4s" } });
   spoke.put("slow.bin", noise(12_000));
   expect(await spoke.sync()).toMatchObject({ sent: 1, bytes_sent: 12_000 });
   expect(link.cuts).toBe(0);
 });
 
-test("L5: a link that is down for a month uses up no attempts, and backs off with jitter", async () => {
+test("a link that is down for a month uses up no attempts, and backs off with jitter", async () => {
   const sleeps = [];
   let elapsed = 0;
   const sleep = async (ms, signal) => {
@@ -206,7 +206,7 @@ test("L5: a link that is down for a month uses up no attempts, and backs off wit
   await running;
 });
 
-test("L5: a link that cuts every 300 kB delivers all in one sync, with little sent twice and no attempts used", async () => {
+test("a link that cuts every 300 kB delivers all in one sync, with little sent twice and no attempts used", async () => {
   const { hub, link, spoke } = await overLink({ cutEveryBytes: 300_000 });
   const small = [...minuteFiles(400)];
   for (const { path, bytes, time } of small) spoke.put(path, bytes, time);
@@ -219,7 +219,7 @@ test("L5: a link that cuts every 300 kB delivers all in one sync, with little se
   for (const { path, bytes } of small) expect(hashOnHub(hub, path)).toBe(sha256(bytes));
 });
 
-test.each([401, 429, 500, 503])("L6: a %i is never blamed on a file", async (status) => {
+test.each([401, 429, 500, 503])("a %i is never blamed on a file", async (status) => {
   let refusing = true;
   const { spoke } = await behindProxy(({ response }) => refusing && response.writeHead(status).end());
   spoke.put("a", "1");
@@ -229,7 +229,7 @@ test.each([401, 429, 500, 503])("L6: a %i is never blamed on a file", async (sta
   expect(await spoke.sync()).toMatchObject({ sent: 1 });
 });
 
-test("L6: Retry-After is honoured", async () => {
+test("Retry-After is honoured", async () => {
   const times = [];
   const { spoke } = await behindProxy(
     ({ response }) => times.push(performance.now()) === 1 && response.writeHead(429, { "retry-after": "2" }).end(),

@@ -67,7 +67,7 @@ test("a rate cap is kept", async () => {
   expect((await spoke.sync()).duration_ms).toBeGreaterThan(1400);
 });
 
-test("L7: a budget counts every byte, survives restarts, and opens again the next day", async () => {
+test("a budget counts every byte, survives restarts, and opens again the next day", async () => {
   let offset = Date.parse("2027-01-05T12:00:00Z") - Date.now();
   const links = [{ name: "sat", daily_budget: "200kB", monthly_budget: "500kB" }];
   const { link, spoke } = await fleet({ links }, { system: withClockOff(() => offset) });
@@ -96,7 +96,7 @@ test("L7: a budget counts every byte, survives restarts, and opens again the nex
   expect(link.bytes).toBeGreaterThan(300_000);
 });
 
-test("L7: a heartbeat costs under 2 kB, and refused credentials back off without sending data", async () => {
+test("a heartbeat costs under 2 kB, and refused credentials back off without sending data", async () => {
   const { hub, link, spoke } = await fleet({});
   spoke.put("a", "1");
   await spoke.sync();

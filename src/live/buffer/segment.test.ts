@@ -11,7 +11,7 @@ const read = (bytes) => {
   return [entries.map(({ key }) => key.id).join(""), damagedBytes];
 };
 
-test("M1: a cut or a zero-filled tail at any byte keeps the records before it, and is no damage", () => {
+test("a cut or a zero-filled tail at any byte keeps the records before it, and is no damage", () => {
   for (let end = 0; end <= whole.length; end++) {
     const kept = "abc".slice(0, Math.floor(end / records[0].length));
     expect(read(whole.subarray(0, end))).toEqual([kept, 0]);
@@ -20,7 +20,7 @@ test("M1: a cut or a zero-filled tail at any byte keeps the records before it, a
   }
 });
 
-test("M2: a byte that rots costs only its record, and is noticed", () => {
+test("a byte that rots costs only its record, and is noticed", () => {
   for (let at = 0; at < records[0].length * 3; at++) {
     const bytes = Buffer.from(whole);
     bytes[at] ^= 0x10;

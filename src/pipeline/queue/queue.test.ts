@@ -24,7 +24,7 @@ async function queues(count, clock = realSystem.clock) {
 
 const job = (name, priority = 0) => ({ name, priority, trigger: "test", request: "{}" });
 
-test("R3: sixteen workers claim 200 jobs, and each runs once", async () => {
+test("sixteen workers claim 200 jobs, and each runs once", async () => {
   const workers = await queues(16);
   const added = [];
   for (let index = 0; index < 200; index++) added.push((await workers[0].add(job(`job ${index}`))).id);

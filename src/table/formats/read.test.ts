@@ -26,7 +26,7 @@ async function read(text, options = {}, format = "csv") {
   return result;
 }
 
-describe("V6: CSV as people save it", () => {
+describe("CSV as people save it", () => {
   const clean = "time,value,note\n2026-03-04 05:06:00,1234.5,a\n2026-03-25 17:00:00,-0.5,b\n";
   const expected = {
     types: [
@@ -103,7 +103,7 @@ describe("V6: CSV as people save it", () => {
   });
 });
 
-describe("V6: JSON as people save it", () => {
+describe("JSON as people save it", () => {
   test.each([
     '\ufeff[\r\n  {"n": 1, "s": "007"},\r\n  {"n": 2, "s": "]"}\r\n]\r\n',
     '{"rows": [{"n": 1, "s": "007"}, {"n": 2, "s": "]"}]}',

@@ -43,7 +43,7 @@ const msgpack = (value) => stored((write) => readMsgpack(Buffer.isBuffer(value) 
 const ipc = (bytes) => stored((write) => readArrow(bytes, write, { table: "t" }));
 
 describe("line protocol", () => {
-  test("V7: escapes are undone, and a bad line swallows nothing", () => {
+  test("escapes are undone, and a bad line swallows nothing", () => {
     const { rows, bad } = lines(
       [
         String.raw`a\ b\,c,k\=1=v\ \,\=,share=\\host\d s="x\"y\\",n=1i 0`,
@@ -216,7 +216,7 @@ describe("Arrow", () => {
   });
 });
 
-test("V8: whatever damaged input is accepted can be stored", () => {
+test("whatever damaged input is accepted can be stored", () => {
   const samples = [
     [lines, Buffer.from('m,t=a\\ b s="x\\"y",v=1.5,n=2i,u=3u,b=t 1700000000000000001\n'.repeat(3))],
     [json, Buffer.from('{"time":1700000000,"v":1.5e3,"n":18446744073709551615,"s":"x","o":{"a":[1]}}\n'.repeat(3))],
