@@ -1,4 +1,3 @@
-import { ingestSteps } from "../src/live/modules.js";
 import { pipelines } from "../src/pipeline/module.js";
 import type { Module } from "../src/platform/module.js";
 import type { HubNode } from "./node.js";
@@ -19,5 +18,5 @@ export const engineModules: Module<HubNode>[] = [
   upkeep,
   iceberg,
   operations,
-  pipelines<HubNode>({ steps: [...hubSteps, ...ingestSteps], triggers: [onArrival], tableFiles }),
+  pipelines<HubNode>({ steps: hubSteps, triggers: [onArrival], tableFiles }),
 ];

@@ -1,4 +1,4 @@
-import { ingestModules } from "../src/live/modules.js";
+import { liveWrites } from "../src/live/module.js";
 import type { Output, Role } from "../src/platform/module.js";
 import { bytesOf } from "../src/platform/storage/storage.js";
 import { webConsole } from "./console/module.js";
@@ -31,7 +31,7 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
     receiving,
     relaying,
     importing,
-    ...ingestModules,
+    liveWrites,
     ...engineModules,
     healing,
     deploying,

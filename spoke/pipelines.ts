@@ -1,4 +1,3 @@
-import { ingestSteps } from "../src/live/modules.js";
 import { pipelines } from "../src/pipeline/module.js";
 import type { PipelineOptions, TableFile } from "../src/pipeline/step.js";
 import type { Module } from "../src/platform/module.js";
@@ -22,8 +21,8 @@ async function tableFiles(node: SpokeNode, table: string, after: string | undefi
   return rows.map(({ seq, path }) => ({ file: node.delivery.files.fileOf(path), artifact: path, cursor: String(seq) }));
 }
 
-export function pipelinesOnSpoke(options: PipelineOptions<SpokeNode> = {}): Module<SpokeNode> {
-  return pipelines({ tableFiles, ...options, steps: [...ingestSteps, ...(options.steps ?? [])] });
+export function pipelinesOnSpoke(options: Partial<PipelineOptions<SpokeNode>> = {}): Module<SpokeNode> {
+  return pipelines({ tableFiles, ...options });
 }
 
 export const spokePipelines: Module<SpokeNode>[] = [pipelinesOnSpoke()];

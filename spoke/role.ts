@@ -8,7 +8,7 @@ import { type PriorityRules, rankerOf } from "../src/delivery/priorities.js";
 import { Receipts } from "../src/delivery/receipts.js";
 import { createDeliveryTables } from "../src/delivery/schema.js";
 import { Uplink } from "../src/delivery/uplink/uplink.js";
-import { ingestModules } from "../src/live/modules.js";
+import { liveWrites } from "../src/live/module.js";
 import type { Output, Role } from "../src/platform/module.js";
 import type { State } from "../src/platform/state/state.js";
 import { exporting } from "./courier/module.js";
@@ -36,7 +36,7 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
   migrations: [createDeliveryTables, createSpokeTables],
   openState: openSpokeState,
   beforeRepair: (dir, system) => setAsideIfDamaged(spokeRole, dir, system),
-  modules: [shipping, recovery, exporting, ...spokePipelines, ...ingestModules, retention, deployed, statusPage],
+  modules: [shipping, recovery, exporting, ...spokePipelines, liveWrites, retention, deployed, statusPage],
 
   async open(node, config) {
     const identity = identityOf(node, config.hub);

@@ -7,7 +7,7 @@ import type { Plan } from "../../src/pipeline/definition/plan.js";
 import { redact } from "../../src/pipeline/definition/plan.js";
 import type { SourceText } from "../../src/pipeline/definition/source-text.js";
 import { matcher } from "../../src/pipeline/files/list.js";
-import { addressOf, engineOf } from "../../src/pipeline/steps/sources/database/url.js";
+import { addressOf, engineOf } from "../../src/pipeline/steps/sources/read-database/url.js";
 import type { BaseNode, SettingsOf } from "../../src/platform/module.js";
 import { stateFile } from "../../src/platform/state/state.js";
 import { isWithin } from "../../src/platform/system/disk.js";

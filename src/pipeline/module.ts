@@ -20,7 +20,7 @@ const settings = {
 };
 
 /** The pipeline engine. A role passes in the steps and triggers that only it has. */
-export function pipelines<N extends Node>(options: PipelineOptions<N> = {}): Module<N, typeof settings> {
+export function pipelines<N extends Node>(options: PipelineOptions<N>): Module<N, typeof settings> {
   return {
     name: "pipelines",
     migrations,

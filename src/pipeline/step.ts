@@ -23,6 +23,8 @@ export interface StepScope<N extends Node = Node> {
   step: string;
   /** One key of the step's committed state. */
   state(key: string): Promise<unknown>;
+  /** The next files of one of the node's tables after a cursor, in order of arrival. Empty when there are no more. */
+  tableFiles(table: string, after: string | undefined): Promise<TableFile[]>;
 }
 
 export interface StepDefinition<Options = unknown, N extends Node = Node> {
@@ -189,6 +191,6 @@ export interface PipelineOptions<N extends Node = Node> {
   execute?: Executor;
   steps?: StepDefinition<unknown, N>[];
   triggers?: TriggerDefinition<unknown, N>[];
-  /** The next files of a table after a cursor, in order of arrival, for `read_table`. Empty when there are no more. */
-  tableFiles?(node: N, table: string, after: string | undefined): Promise<TableFile[]>;
+  /** Where the role keeps its tables: see `StepScope.tableFiles`. */
+  tableFiles(node: N, table: string, after: string | undefined): Promise<TableFile[]>;
 }

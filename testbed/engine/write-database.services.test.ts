@@ -1,6 +1,6 @@
 import fs from "node:fs";
 import { expect, test } from "vitest";
-import { connectPostgres } from "../../src/pipeline/steps/sources/database/postgres/connect.js";
+import { connectPostgres } from "../../src/pipeline/steps/sources/read-database/postgres/connect.js";
 import { testSite } from "../harness/fixture.js";
 import { startHub } from "../harness/nodes.js";
 import { startPostgres } from "../services/postgres.js";

@@ -1,7 +1,6 @@
 import YAML from "yaml";
 import { Fault, messageOf } from "../../../protocol/fault.js";
 import { parseRules } from "../../../src/delivery/priorities.js";
-import { ingestSteps } from "../../../src/live/modules.js";
 import { compile } from "../../../src/pipeline/definition/compile.js";
 import { badPipeline } from "../../../src/pipeline/definition/plan.js";
 import { typedParam } from "../../../src/pipeline/definition/references.js";
@@ -35,7 +34,7 @@ export async function checkDefinition(
   const texts = [...distinct.values()].map((own) => withDefaults(file, own));
   const [first = ""] = texts;
   if (kindOf(first) === "rules") return void parseRules(name, first);
-  const language = vocabulary({ steps: ingestSteps, tableFiles: async () => [] });
+  const language = vocabulary({});
   const surroundings = { env: new Proxy({}, { get: () => "" }), secret: () => "" };
   for (const text of texts) {
     const { source, steps } = compile(name, text, language, surroundings);

@@ -1,7 +1,7 @@
 import type { Client } from "pg";
 import { Fault, messageOf } from "../../../protocol/fault.js";
 import type { Step, StepContext } from "../../../src/pipeline/step.js";
-import { connectPostgres, postgresFault } from "../../../src/pipeline/steps/sources/database/postgres/connect.js";
+import { connectPostgres, postgresFault } from "../../../src/pipeline/steps/sources/read-database/postgres/connect.js";
 import { identifier } from "../../../src/sql/quote.js";
 import { type Batch, columnsOf } from "../../../src/table/batch.js";
 import { type Column, readerOf, typeOf } from "../../../src/table/column.js";

@@ -49,7 +49,7 @@ export class Runs {
     this.execute = options.execute ?? inChildProcess;
     this.library = new Library(node, options, this.execute);
     this.queue = new JobQueue(node.db, node.system);
-    this.states = new StepStates(node);
+    this.states = new StepStates(node, options.tableFiles);
     this.quarantine = new Quarantine(node);
     this.webhooks = pipelineWebhooks(node, this.library);
     this.scratch = path.join(node.dir, "work", "pipelines", "runs");

@@ -9,7 +9,7 @@ import { inChunks, type State } from "../../platform/state/state.js";
 import { unlessAbsent, writeDurably } from "../../platform/system/disk.js";
 import { type Plan, type PlanStep, stateKey } from "../definition/plan.js";
 import type { Commit, RunTask } from "../engine/task.js";
-import type { StepScope } from "../step.js";
+import type { PipelineOptions, StepScope } from "../step.js";
 import { tablesOf } from "./schema.js";
 
 /** What outlives a run but is no artifact: marks of started pipelines, and rows to replay. */
@@ -21,7 +21,10 @@ const copiedState = z.array(z.object({ step: z.string(), key: z.string(), value:
 
 /** The cursors and other state of every pipeline's steps. */
 export class StepStates {
-  constructor(private readonly node: Node) {}
+  constructor(
+    private readonly node: Node,
+    private readonly tableFiles: PipelineOptions["tableFiles"],
+  ) {}
 
   scope({ name, digest }: Plan, step: PlanStep): StepScope {
     const state = async (key: string): Promise<unknown> => {
@@ -32,7 +35,14 @@ export class StepStates {
         .executeTakeFirst();
       return row && JSON.parse(row.value);
     };
-    return { node: this.node, pipeline: name, digest, step: step.id, state };
+    return {
+      node: this.node,
+      pipeline: name,
+      digest,
+      step: step.id,
+      state,
+      tableFiles: (table, after) => this.tableFiles(this.node, table, after),
+    };
   }
 
   /** Refuses where a source would start again from nothing without anyone having asked for that. */

@@ -3,7 +3,7 @@ import { artifactPath, priority } from "../../../protocol/names.js";
 import { duration } from "../../platform/settings/units.js";
 import { tableName, webhook } from "../definition/options.js";
 import type { StepDefinition } from "../step.js";
-import { nothingNew } from "./sources.js";
+import { nothingNew } from "./nothing-new.js";
 
 const ship = z.lazy(() =>
   z.strictObject({

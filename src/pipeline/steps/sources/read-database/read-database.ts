@@ -6,6 +6,7 @@ import { type Batch, matchName, namesOf } from "../../../../table/batch.js";
 import { Typing } from "../../../../table/typing.js";
 import type { Step, StepContext } from "../../../step.js";
 import type { Database } from "./database.js";
+import type { ReadOptions } from "./definition.js";
 import { KeysetReader } from "./keyset.js";
 import { openMysql } from "./mysql.js";
 import { Capture } from "./postgres/capture.js";
@@ -13,7 +14,6 @@ import { type CaptureOptions, findSetup, findSlot } from "./postgres/capture-set
 import { Postgres } from "./postgres/postgres.js";
 import { Selection } from "./selection.js";
 import { openSqlite } from "./sqlite.js";
-import type { ReadOptions } from "./step.js";
 import { addressOf, engineOf } from "./url.js";
 
 async function connect(options: ReadOptions, dir: string): Promise<Database> {

@@ -1,9 +1,9 @@
 import fs from "node:fs";
 import os from "node:os";
-import { Fault, messageOf } from "../../../../protocol/fault.js";
-import { batchOfRows } from "../../../table/batch.js";
-import type { Type, Value } from "../../../table/types.js";
-import type { Step, StepContext } from "../../step.js";
+import { Fault, messageOf } from "../../../../../protocol/fault.js";
+import { batchOfRows } from "../../../../table/batch.js";
+import type { Type, Value } from "../../../../table/types.js";
+import type { Step, StepContext } from "../../../step.js";
 
 const cpuSampleMs = 200;
 

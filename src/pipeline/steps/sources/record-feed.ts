@@ -7,7 +7,7 @@ import type { Type } from "../../../table/types.js";
 import { type Spelling, Typing, type TypingOptions } from "../../../table/typing.js";
 import type { StepContext } from "../../step.js";
 
-export type IntakeOptions = TypingOptions & FormatOptions & { format?: string };
+export type RecordFeedOptions = TypingOptions & FormatOptions & { format?: string };
 
 const repeated = (text: string, rows: number): ReturnType<typeof columnOf> => columnOf("text", Array(rows).fill(text));
 
@@ -24,11 +24,11 @@ export function inInterval(batch: Batch, { run }: StepContext): Batch {
 }
 
 /** What every source does with the records that it finds: types them, and quarantines those that do not fit. */
-export class Intake {
+export class RecordFeed {
   readonly #typing: Typing;
 
   constructor(
-    private readonly options: IntakeOptions,
+    private readonly options: RecordFeedOptions,
     private readonly context: StepContext,
   ) {
     this.#typing = new Typing(options, new Map(context.state.get<[string, Type][]>("types")));

@@ -4,7 +4,7 @@ import { Fault } from "../../../../../../protocol/fault.js";
 import type { Batch } from "../../../../../table/batch.js";
 import type { StepContext } from "../../../../step.js";
 import { doubleQuoted, findColumn } from "../database.js";
-import { positionKey } from "../step.js";
+import { positionKey } from "../definition.js";
 import { TextPage } from "../text-page.js";
 import { type CaptureOptions, findSetup, findSlot, formatLsn, parseLsn, type Setup } from "./capture-setup.js";
 import { ChangeDecoder, logBatch, type Stamp } from "./change-log.js";

@@ -4,8 +4,8 @@ import { Fault } from "../../../../../protocol/fault.js";
 import { type Batch, batchOf, columnsOf, keep } from "../../../../table/batch.js";
 import type { StepContext } from "../../../step.js";
 import type { Cell, Database, Page, Sortable, Statement } from "./database.js";
+import { positionKey, type ReadOptions } from "./definition.js";
 import type { Selection } from "./selection.js";
-import { positionKey, type ReadOptions } from "./step.js";
 
 interface Position {
   /** What the position is in. */

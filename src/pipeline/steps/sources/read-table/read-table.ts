@@ -1,10 +1,10 @@
 import fs from "node:fs";
-import { Fault } from "../../../../protocol/fault.js";
-import { type Batch, batchOf, columnsOf, keep } from "../../../table/batch.js";
-import { columnOf, nullColumn, readerOf } from "../../../table/column.js";
-import { readParquet } from "../../../table/parquet.js";
-import type { Step, StepContext, TableFile } from "../../step.js";
-import { inInterval } from "./intake.js";
+import { Fault } from "../../../../../protocol/fault.js";
+import { type Batch, batchOf, columnsOf, keep } from "../../../../table/batch.js";
+import { columnOf, nullColumn, readerOf } from "../../../../table/column.js";
+import { readParquet } from "../../../../table/parquet.js";
+import type { Step, StepContext, TableFile } from "../../../step.js";
+import { inInterval } from "../record-feed.js";
 
 function shaped(batch: Batch, { only, columns = {} }: TableFile): Batch {
   const wanted = new Set<unknown>(only?.values);

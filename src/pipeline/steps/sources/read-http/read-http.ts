@@ -1,16 +1,16 @@
 import { isUtf8 } from "node:buffer";
 import { stringify } from "lossless-json";
-import { sha256 } from "../../../../protocol/crypto.js";
-import { Fault, messageOf } from "../../../../protocol/fault.js";
-import { columnsOf, matchName, namesOf } from "../../../table/batch.js";
-import { type Column, valuesOf } from "../../../table/column.js";
-import type { Piece } from "../../../table/formats/format.js";
-import { isObject, parseExact, rawBatchOf, recordsOf, valueAt } from "../../../table/formats/json-rows.js";
-import { readText } from "../../../table/formats/read.js";
-import type { Step, StepContext } from "../../step.js";
-import type { ReadHttpOptions } from "../sources.js";
+import { sha256 } from "../../../../../protocol/crypto.js";
+import { Fault, messageOf } from "../../../../../protocol/fault.js";
+import { columnsOf, matchName, namesOf } from "../../../../table/batch.js";
+import { type Column, valuesOf } from "../../../../table/column.js";
+import type { Piece } from "../../../../table/formats/format.js";
+import { isObject, parseExact, rawBatchOf, recordsOf, valueAt } from "../../../../table/formats/json-rows.js";
+import { readText } from "../../../../table/formats/read.js";
+import type { Step, StepContext } from "../../../step.js";
+import { RecordFeed } from "../record-feed.js";
+import type { ReadHttpOptions } from "./definition.js";
 import { get, type Page, sameServer, withoutQuery } from "./http-get.js";
-import { Intake } from "./intake.js";
 
 type Rows = Omit<Piece, "length">;
 
@@ -36,16 +36,16 @@ function isHigher(a: string, b: string | undefined): boolean {
 }
 
 class HttpReader implements Step {
-  readonly #intake: Intake;
+  readonly #feed: RecordFeed;
 
   constructor(
     private readonly options: ReadHttpOptions,
     private readonly context: StepContext,
   ) {
-    this.#intake = new Intake(options, context);
+    this.#feed = new RecordFeed(options, context);
   }
 
-  push: Step["push"] = (batch) => this.#intake.replay(batch);
+  push: Step["push"] = (batch) => this.#feed.replay(batch);
 
   async read(): Promise<void> {
     const { options, context } = this;
@@ -128,7 +128,7 @@ class HttpReader implements Step {
         const values = valuesOf(columnsOf(piece.rows.batch).get(name) as Column) as (string | null)[];
         for (const value of values) if (value !== null && isHigher(value, highest)) highest = value;
       }
-      const batch = this.#intake.admit(piece, source, spelling);
+      const batch = this.#feed.admit(piece, source, spelling);
       if (batch) await this.context.emit(batch);
     }
     let next: unknown = /<([^>]*)>[^,]*\brel="?next\b/.exec(paging?.param ? "" : (page.link ?? ""))?.[1];

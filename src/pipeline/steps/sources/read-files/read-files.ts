@@ -1,14 +1,14 @@
-import { Fault } from "../../../../protocol/fault.js";
-import { isAbsent } from "../../../platform/system/disk.js";
-import { plural } from "../../../platform/text/format.js";
-import { type Batch, batchOf, columnsOf, take } from "../../../table/batch.js";
-import { columnOf } from "../../../table/column.js";
-import { readText } from "../../../table/formats/read.js";
-import { readParquet } from "../../../table/parquet.js";
-import { TrackedState } from "../../engine/step-state.js";
-import { Content } from "../../files/content.js";
-import { type Cursor, Cursors } from "../../files/cursors.js";
-import { formatOf } from "../../files/format-of.js";
+import { Fault } from "../../../../../protocol/fault.js";
+import { isAbsent } from "../../../../platform/system/disk.js";
+import { plural } from "../../../../platform/text/format.js";
+import { type Batch, batchOf, columnsOf, take } from "../../../../table/batch.js";
+import { columnOf } from "../../../../table/column.js";
+import { readText } from "../../../../table/formats/read.js";
+import { readParquet } from "../../../../table/parquet.js";
+import { TrackedState } from "../../../engine/step-state.js";
+import { Content } from "../../../files/content.js";
+import { type Cursor, Cursors } from "../../../files/cursors.js";
+import { formatOf } from "../../../files/format-of.js";
 import {
   digestOfListing,
   hasSettled,
@@ -18,10 +18,10 @@ import {
   liveName,
   matcher,
   stampOf,
-} from "../../files/list.js";
-import type { Step, StepContext } from "../../step.js";
-import type { ReadFilesOptions } from "../sources.js";
-import { Intake, inInterval } from "./intake.js";
+} from "../../../files/list.js";
+import type { Step, StepContext } from "../../../step.js";
+import { inInterval, RecordFeed } from "../record-feed.js";
+import type { ReadFilesOptions } from "./definition.js";
 
 /** A run commits this often, so that a kill loses little work and a ledger entry can name every file. */
 const checkpointBytes = 256 * 2 ** 20;
@@ -31,7 +31,7 @@ const checkpointFiles = 500;
 type BadFiles = Record<string, { stamp: string; message: string }>;
 
 class FileReader implements Step {
-  readonly #intake: Intake;
+  readonly #feed: RecordFeed;
   readonly #sinceCommit = { bytes: 0, files: 0 };
   /** Files that a later run must look at again even if they do not change. */
   readonly #waiting = new Set<string>();
@@ -40,11 +40,11 @@ class FileReader implements Step {
     private readonly options: ReadFilesOptions,
     private readonly context: StepContext,
   ) {
-    this.#intake = new Intake(options, context);
+    this.#feed = new RecordFeed(options, context);
   }
 
   push(batch: Batch): Promise<void> {
-    return this.#intake.replay(batch);
+    return this.#feed.replay(batch);
   }
 
   async read(): Promise<void> {
@@ -182,7 +182,7 @@ class FileReader implements Step {
         const unread = next.value ? Math.max(0, content.stat.size - cursor.offset) : undefined;
         return yield { cursor: { ...cursor, unread, done: next.value ? undefined : stampOf(content.stat) } };
       }
-      const batch = this.#intake.admit(next.value, start.path, spelling);
+      const batch = this.#feed.admit(next.value, start.path, spelling);
       const { position } = next.value;
       cursor = { ...start, ...position, ...spelling, ...(await content.fingerprint(position.offset)) };
       yield { batch, cursor };
@@ -203,7 +203,7 @@ class FileReader implements Step {
               whole,
               Array.from({ length: whole.numRows - skip }, (_, row) => row + skip),
             );
-      const batch = this.#intake.admit({ rows: { batch: fresh, untyped: new Set() }, broken: [] }, start.path);
+      const batch = this.#feed.admit({ rows: { batch: fresh, untyped: new Set() }, broken: [] }, start.path);
       cursor = { ...cursor, rows: seen };
       yield { batch, cursor };
     }

@@ -1,6 +1,6 @@
 import { Fault } from "../../../../../protocol/fault.js";
 import { type Cell, type Database, findColumn, type Sortable, type Statement } from "./database.js";
-import type { ReadOptions } from "./step.js";
+import type { ReadOptions } from "./definition.js";
 
 /** A table or query with its columns and order worked out, and the statements that read it. */
 export class Selection {

@@ -1,9 +1,9 @@
 import { spawn } from "node:child_process";
-import { Fault, messageOf } from "../../../../protocol/fault.js";
-import { readText } from "../../../table/formats/read.js";
-import type { Step, StepContext } from "../../step.js";
-import type { CommandOptions } from "../sources.js";
-import { Intake } from "./intake.js";
+import { Fault, messageOf } from "../../../../../protocol/fault.js";
+import { readText } from "../../../../table/formats/read.js";
+import type { Step, StepContext } from "../../../step.js";
+import { RecordFeed } from "../record-feed.js";
+import type { CommandOptions } from "./definition.js";
 
 /** The daemon's environment holds secrets, so a program sees only these and what its step gives it. */
 const inherited = /^(PATH|HOME|LANG|LC_\w+|TZ|TMPDIR)$/;
@@ -11,11 +11,11 @@ const graceMs = 2000;
 
 export function open(options: CommandOptions, context: StepContext): Step {
   const { system, run } = context;
-  const intake = new Intake(options, context);
+  const feed = new RecordFeed(options, context);
   const [program = "", ...args] = options.run;
   const ended = new AbortController();
   return {
-    push: (batch) => intake.replay(batch),
+    push: (batch) => feed.replay(batch),
     close: async () => ended.abort(),
     async read() {
       const env = {
@@ -48,7 +48,7 @@ export function open(options: CommandOptions, context: StepContext): Step {
         { offset: 0, line: 0 },
         () => !stopped,
       )) {
-        const batch = intake.admit(piece, program, spelling);
+        const batch = feed.admit(piece, program, spelling);
         if (batch) await context.emit(batch);
       }
       const result = await exit;

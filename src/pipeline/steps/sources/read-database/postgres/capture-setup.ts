@@ -1,7 +1,7 @@
 // What change capture needs of a server, for a run and for `doctor` alike.
 import { Fault } from "../../../../../../protocol/fault.js";
 import { doubleQuoted, findColumn } from "../database.js";
-import type { ReadOptions } from "../step.js";
+import type { ReadOptions } from "../definition.js";
 import type { Postgres } from "./postgres.js";
 
 export type CaptureOptions = ReadOptions & Required<Pick<ReadOptions, "table" | "changes">>;

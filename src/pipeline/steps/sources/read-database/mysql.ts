@@ -4,7 +4,7 @@ import { codeOf, Fault, messageOf } from "../../../../../protocol/fault.js";
 import { driver } from "../../../../platform/driver.js";
 import { maxDigits } from "../../../../table/types.js";
 import { badStatement, type Cell, type Database, Pager, type Sortable, unreachable } from "./database.js";
-import type { ReadOptions } from "./step.js";
+import type { ReadOptions } from "./definition.js";
 import { type Field, TextPage } from "./text-page.js";
 import { addressOf } from "./url.js";
 

@@ -1,8 +1,8 @@
 import { promisify } from "node:util";
 import { gunzip } from "node:zlib";
-import { codeOf, Fault, messageOf } from "../../../../protocol/fault.js";
-import type { System } from "../../../platform/system/system.js";
-import { formatBytes } from "../../../platform/text/format.js";
+import { codeOf, Fault, messageOf } from "../../../../../protocol/fault.js";
+import type { System } from "../../../../platform/system/system.js";
+import { formatBytes } from "../../../../platform/text/format.js";
 
 export interface HttpRequest {
   url: URL;

@@ -1,0 +1,46 @@
+import { z } from "zod";
+import { duration } from "../../../../platform/settings/units.js";
+import { fileFormats } from "../../../files/format-of.js";
+import type { StepDefinition } from "../../../step.js";
+import { nothingNew } from "../../nothing-new.js";
+import { onlyWhatApplies, reading } from "../reading-options.js";
+
+const encoding = () =>
+  z.string().transform((label, context) => {
+    try {
+      return new TextDecoder(label).encoding;
+    } catch {
+      context.addIssue({ code: "custom", message: "must be an encoding such as windows-1252 or utf-16le" });
+      return z.NEVER;
+    }
+  });
+
+const options = z.lazy(() =>
+  z
+    .strictObject({
+      glob: z.string().min(1),
+      format: z.enum(fileFormats).optional().describe("From each file's extension by default"),
+      encoding: encoding().optional(),
+      settle: duration
+        .prefault("5s")
+        .describe("How long a file must be unchanged before an unfinished last line counts"),
+      reread: z.boolean().optional().describe("Read every file whole in every run, as for a list of items"),
+      file_column: z.string().min(1).optional().describe("A column to add, with each row's file name"),
+      ...reading(),
+    })
+    .superRefine((options, context) => {
+      const format = options.format ?? fileFormats.find((name) => options.glob.endsWith(`.${name}`));
+      onlyWhatApplies(options, format, context);
+    }),
+);
+export type ReadFilesOptions = z.output<typeof options>;
+
+export const readFiles: StepDefinition<ReadFilesOptions> = {
+  name: "read_files",
+  summary: "Reads each file once, and follows those that grow or rotate.",
+  inputs: 0,
+  shorthand: "glob",
+  options,
+  implementation: new URL("./read-files.js", import.meta.url),
+  idle: async ({ glob, reread }, scope) => !reread && nothingNew(glob, true, scope),
+};

@@ -1,0 +1,16 @@
+import { z } from "zod";
+import { tableName } from "../../../definition/options.js";
+import type { StepDefinition } from "../../../step.js";
+
+export const readTable: StepDefinition<{ table: string }> = {
+  name: "read_table",
+  summary: "Reads the rows that have been added to one of this node's tables.",
+  inputs: 0,
+  shorthand: "table",
+  options: z.lazy(() => z.strictObject({ table: tableName })),
+  implementation: new URL("./read-table.js", import.meta.url),
+  answer: (question, { table }, { tableFiles }) => tableFiles(table, (question as { after?: string }).after),
+  async idle({ table }, { tableFiles, state }) {
+    return (await tableFiles(table, (await state(`cursor ${table}`)) as string | undefined)).length === 0;
+  },
+};
