@@ -1,5 +1,9 @@
 import { spawnSync } from "node:child_process";
+import { once } from "node:events";
+import { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import fc from "fast-check";
+import tarStream from "tar-stream";
 import { expect, test } from "vitest";
 import { SigningKey } from "./crypto.js";
 import { chainHash, chainStart, encodeSegment, readSegment, signHead } from "./ledger.js";
@@ -59,9 +63,40 @@ test.skipIf(spawnSync("tar", ["--version"]).error)("tar lists and extracts a pac
   expect(tar("xOf", "-", "artifacts/1@9").stdout).toBe("hello");
 });
 
-test("a header holds sizes past 8 GiB", () => {
-  for (const size of [0, 8 ** 11 - 1, 8 ** 11, 2 ** 45])
-    expect(readHeader(headerOf("artifacts/1", size))?.size).toBe(size);
+test("tar-stream reads a pack as plain files with the same names and bytes", async () => {
+  const segment = segmentOf([artifact("a/é.parquet"), artifact("b")]);
+  const lengths = [0, 1, 511, 512, 513, 1024, 70_000];
+  const slices = lengths.map((length, index) => slice(index + 1, Buffer.alloc(length, `body ${index}`), index));
+  const found = [];
+  for await (const entry of Readable.from(writePack([{ segment }, ...slices])).pipe(tarStream.extract())) {
+    expect(entry.header).toMatchObject({ type: "file", mode: 0o644, uid: 0, gid: 0, mtime: new Date(0) });
+    found.push([entry.header.name, await buffer(entry)]);
+  }
+  expect(found).toEqual([
+    ["ledger/1-2.jsonl", encodeSegment(segment)],
+    ...slices.map(({ seq, offset, body }) => [offset ? `artifacts/${seq}@${offset}` : `artifacts/${seq}`, body[0]]),
+  ]);
+});
+
+test("a pack that tar-stream wrote is read, unless it has a link, a folder or an extended header", async () => {
+  const written = (header, content = "") => {
+    const archive = tarStream.pack();
+    archive.entry({ name: "artifacts/1@9", ...header }, content);
+    archive.finalize();
+    return buffer(archive);
+  };
+  expect(await unpack(await written({}, "hello"))).toEqual([["artifacts/1@9", Buffer.from("hello")]]);
+  for (const header of [{ type: "symlink", linkname: "x" }, { type: "directory" }, { pax: { comment: "x" } }])
+    await expect(unpack(await written(header))).rejects.toThrow("not a plain file");
+});
+
+test.for([0, 8 ** 11 - 1, 8 ** 11, 2 ** 45])("a header holds a size of %d, for tar-stream too", async (size) => {
+  const header = headerOf("artifacts/1", size);
+  expect(readHeader(header)?.size).toBe(size);
+  const reader = tarStream.extract();
+  reader.write(header);
+  const [read] = await once(reader, "entry");
+  expect(read.size).toBe(size);
 });
 
 test("a pack with a foreign name, a repeat, a link, a cut or a tail is refused", async () => {
