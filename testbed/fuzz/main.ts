@@ -1,5 +1,6 @@
 import { Argument, Command } from "commander";
-import { fuzz, targets } from "./targets.js";
+import { fuzz } from "./fuzz.js";
+import { targets } from "./targets.js";
 
 const all = await targets();
 const program = new Command("fuzz")
@@ -12,5 +13,5 @@ const { seed, count } = program.opts<{ seed: number; count: number }>();
 
 for (const [name, target] of Object.entries(all)) {
   if (program.args.length > 0 && !program.args.includes(name)) continue;
-  console.log(`${name}: ${await fuzz(target, seed, count)} of ${count} refused`);
+  console.log(`${name}: ${await fuzz(target, seed, count)} of ${count} read, the others refused`);
 }

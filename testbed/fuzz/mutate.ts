@@ -15,8 +15,18 @@ const tokens = [
   "9".repeat(400),
 ];
 
-/** A few edits at random places: flips, cuts, repeats, tokens and extreme lengths. */
+/** Changes the next digit or, failing that, one low bit. Syntax mostly stays whole, so the checks behind it are reached. */
+function withOtherValue(dice: Dice, bytes: Buffer, from: number): Buffer {
+  const at = bytes.findIndex((byte, index) => index >= from && byte >= 0x30 && byte <= 0x39);
+  const changed = Buffer.from(bytes);
+  if (at >= 0) changed[at] = 0x30 + dice.between(0, 9);
+  else changed[from] = (bytes[from] ?? 0) ^ 1;
+  return changed;
+}
+
+/** A few edits at random places: flips, cuts, repeats, tokens and extreme lengths. Or else one other value. */
 export function mutate(dice: Dice, original: Buffer): Buffer {
+  if (dice.chance(0.2)) return withOtherValue(dice, original, dice.between(0, original.length - 1));
   let bytes = original;
   for (let left = dice.magnitude(6); left > 0; left--) {
     const at = dice.between(0, bytes.length);

@@ -6,7 +6,7 @@ import { header, wholeNumber } from "../../hub/receive/gate.js";
 import { newBundleId } from "../../protocol/bundle/layout.js";
 import { signedManifest } from "../../protocol/bundle/manifest.js";
 import { SigningKey, sha256 } from "../../protocol/crypto.js";
-import { Fault, parseJsonOr } from "../../protocol/fault.js";
+import { parseJsonOr } from "../../protocol/fault.js";
 import type { Segment } from "../../protocol/ledger.js";
 import { chainHash, chainStart, encodeSegment, readSegment, signHead } from "../../protocol/ledger.js";
 import type { OutgoingMember } from "../../protocol/pack.js";
@@ -22,14 +22,7 @@ import { readLineProtocol } from "../../src/table/formats/writes/line-protocol.j
 import { readMsgpack } from "../../src/table/formats/writes/msgpack.js";
 import { batchesOfSparse } from "../../src/table/rows/batches.js";
 import { Write } from "../../src/table/rows/write.js";
-import { Misfit } from "../../src/table/types.js";
-import { Dice } from "../sim/dice.js";
-import { mutate } from "./mutate.js";
-/** A parser, and a valid input to start from. Whatever it is given, it may only return, or throw a `Fault` or a `Misfit`. */
-export interface Target {
-  sample: Buffer;
-  read(bytes: Buffer): unknown;
-}
+import type { Target } from "./fuzz.js";
 
 const key = new SigningKey("A".repeat(43));
 const chain = { spoke: "ship", hub: "shore", epoch: "0123456789abcdef" };
@@ -71,21 +64,25 @@ function signed<T>(document: SignedDocument<T>, value: object): Target {
   const sample = document.write(key, value as T);
   return {
     sample,
+    items: 1,
     read(bytes) {
       document.peek(bytes, "it");
       if (document.isSignedBy(key.publicKey, bytes) && !bytes.equals(sample))
         throw new Error("An altered document verified.");
+      return 1;
     },
   };
 }
 
-function written(sample: Buffer | string, reader: (bytes: Buffer, write: Write) => void): Target {
+function written(sample: Buffer | string, items: number, reader: (bytes: Buffer, write: Write) => void): Target {
   return {
     sample: Buffer.from(sample),
+    items,
     read(bytes) {
       const write = new Write("db", { max_tables: 20, max_columns: 30 }, 0);
       reader(bytes, write);
-      return [...write.finish().flatMap((rows) => [...batchesOfSparse([rows])])];
+      const batches = write.finish().flatMap((rows) => [...batchesOfSparse([rows])]);
+      return batches.reduce((rows, batch) => rows + batch.numRows, 0);
     },
   };
 }
@@ -107,28 +104,38 @@ export async function targets(): Promise<Record<string, Target>> {
   return {
     headers: {
       sample: Buffer.from(Object.values(sampleHeaders).join("\n")),
+      items: 1,
       read(bytes) {
         const values = bytes.toString("latin1").split("\n");
         const c = {
           req: { header: (name: string) => values[Object.keys(sampleHeaders).indexOf(name)] },
         } as unknown as ApiContext;
         header(c, stampHeaders.timestamp, wholeNumber);
-        return parseJsonOr(contact, header(c, packHeaders.contact, z.string()), badRequest);
+        parseJsonOr(contact, header(c, packHeaders.contact, z.string()), badRequest);
+        return 1;
       },
     },
     packs: {
       sample: await buffer(writePack(members())),
+      items: 2,
       async read(bytes) {
+        let found = 0;
         for await (const { kind, body } of readPack(Readable.from([bytes.subarray(0, 700), bytes.subarray(700)]))) {
           const content = await buffer(body);
           if (kind === "segment") readSegment(content, key.publicKey);
+          found++;
         }
+        return found;
       },
     },
     // Signed after the change, as by a spoke that means harm.
     entries: {
       sample: Buffer.from(entries.join("\n")),
-      read: (bytes) => readSegment(encodeSegment(segmentOf(bytes.toString().split("\n"))), key.publicKey),
+      items: entries.length,
+      read(bytes) {
+        const segment = readSegment(encodeSegment(segmentOf(bytes.toString().split("\n"))), key.publicKey);
+        return segment.entries.filter(({ entry }) => entry).length;
+      },
     },
     bundles: signed(signedManifest, {
       ...{ version: 1, ...bundle, ...greeting, artifacts: 1, bytes: 5 },
@@ -140,45 +147,32 @@ export async function targets(): Promise<Record<string, Target>> {
     }),
     "line-protocol": written(
       'pumps,site=a\\ b v=1.5,n=2i,u=3u,ok=t,s="x\\"y" 1700000000000000001\n# note\ncpu v=-1e3\n',
+      2,
       (bytes, write) => readLineProtocol(bytes, write, { unit: 1 }),
     ),
     msgpack: written(
       pack({ m: "cpu", columns: { time: [1_700_000_000_000, 1_700_000_000_001], v: [1.5, null], s: ["a", "b"] } }),
+      2,
       readMsgpack,
     ),
     csv: {
       sample: Buffer.from(
         'Title\n\ntime;value;note\r\n2026-01-01 00:00:00;1,5;"a\n""b"""\r\n2026-01-02 00:00:00;2;\r\n',
       ),
+      items: 2,
       async read(bytes) {
-        for await (const _ of readText([bytes], "csv", {}, { offset: 0, line: 0 }, () => true));
+        let found = 0;
+        for await (const { lines } of readText([bytes], "csv", {}, { offset: 0, line: 0 }, () => true))
+          found += lines?.length ?? 0;
+        return found;
       },
     },
     expressions: {
       sample: Buffer.from(
         "CASE WHEN a BETWEEN 1 AND 2.5 OR b IN ('x', NULL) THEN -round(c / 3, 1)::text ELSE d || 'y' END LIKE 'z%' AND t > now() - INTERVAL '1 hour'",
       ),
-      read: (bytes) => parseExpression(bytes.toString()),
+      items: 1,
+      read: async (bytes) => ((await parseExpression(bytes.toString())) ? 1 : 0),
     },
   };
-}
-
-/** Tries this many changed samples, and returns how many were refused. It throws at the first that breaks the parser. */
-export async function fuzz({ sample, read }: Target, seed: number, count: number): Promise<number> {
-  await read(sample);
-  const dice = new Dice(seed);
-  let refused = 0;
-  for (let run = 0; run < count; run++) {
-    const bytes = mutate(dice, sample);
-    try {
-      await read(bytes);
-    } catch (cause) {
-      if (cause instanceof Misfit || (cause instanceof Fault && cause.kind !== "internal")) refused++;
-      else
-        throw new Error(`Input ${run} of seed ${seed} broke the parser: ${bytes.toString("base64").slice(0, 2000)}`, {
-          cause,
-        });
-    }
-  }
-  return refused;
 }
