@@ -24,7 +24,7 @@ function open(node: HubNode): Service {
     },
     async ({ c }) => {
       if (isShared(node.db) || node.store.service) {
-        const remedy = "Back up PostgreSQL and the bucket with their own tools, as docs/scaling.md describes.";
+        const remedy = "Back up PostgreSQL and the bucket with their own tools, as docs/tasks/scaling.md describes.";
         throw new Fault("usage", "not_embedded", "`backup` is for a hub that keeps all in its directory.", remedy);
       }
       for (const service of node.services) await service.flush?.();

@@ -41,7 +41,7 @@ export class Upstream {
   async #start(): Promise<Host> {
     const { dir, system, url, log } = this.hub;
     if (!hasUpstream(this.hub)) {
-      const remedy = "Name a spoke's directory with --dir. To make this hub a relay, see docs/relay.md.";
+      const remedy = "Name a spoke's directory with --dir. To make this hub a relay, see docs/tasks/relay.md.";
       throw new Fault("usage", "wrong_role", `This is for a spoke, and ${dir} is a hub with no upstream.`, remedy);
     }
     const own = { ...system, env: environmentFor(system.env) };

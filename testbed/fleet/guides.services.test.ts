@@ -36,7 +36,7 @@ async function machines() {
   }
 
   async function follow(guide) {
-    const text = fs.readFileSync(new URL(`../../docs/guides/${guide}.md`, import.meta.url), "utf8");
+    const text = fs.readFileSync(new URL(`../../docs/start/${guide}.md`, import.meta.url), "utf8");
     let output = "";
     for (const [, block] of text.matchAll(/```sh\n(.*?)```/gs)) {
       const dir = dirs[/^# On (.+)/.exec(block)[1]];

@@ -83,7 +83,7 @@ test("the JSON Schema and the manual have every step and option", async () => {
   );
   const docs = new URL("../../docs/", import.meta.url);
   const manual = fs
-    .readdirSync(docs)
+    .readdirSync(docs, { recursive: true })
     .filter((page) => page.endsWith(".md"))
     .map((page) => fs.readFileSync(new URL(page, docs), "utf8"))
     .join();

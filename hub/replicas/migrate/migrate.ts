@@ -38,7 +38,7 @@ export async function migrateHub(dir: string, system: System, report: Report): P
   const settings = loadSettings(dir, settingsSchema(hubRole), system.env) as NodeSettings & Places;
   const { state, storage } = settings;
   if (!state.url && !storage.url) {
-    const remedy = "Set state.url, storage.url or both first; see docs/scaling.md.";
+    const remedy = "Set state.url, storage.url or both first; see docs/tasks/scaling.md.";
     throw new Fault("usage", "nowhere_to_go", "The hub's settings name no other place.", remedy);
   }
   if (state.url && hasUpstream({ dir })) {

@@ -97,7 +97,7 @@ export class SourceText {
         this.report(
           at,
           `${subject}${/^[a-z]/.test(message) ? "" : ":"} ${message}.`,
-          `See docs/${at[0] === "steps" ? "steps" : "pipelines"}.md.`,
+          at[0] === "steps" ? "See docs/reference/steps.md." : "See docs/tasks/pipelines.md.",
         );
       }
     };

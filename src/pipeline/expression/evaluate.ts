@@ -34,7 +34,7 @@ export function bind(expression: Expression, scope: Scope): Operand {
   const signature = signatures.get(name);
   if (!signature) {
     const hint = name === "&&" ? "Write AND. " : suggestion(name, Object.keys(functions));
-    throw badExpression(`There is no function or operator ${name} here.`, `${hint}See docs/expressions.md.`);
+    throw badExpression(`There is no function or operator ${name} here.`, `${hint}See docs/reference/expressions.md.`);
   }
   const [fewest, most] = signature.arity;
   if (args.length < fewest || args.length > most)

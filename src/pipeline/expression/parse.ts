@@ -16,7 +16,7 @@ type Tree = any;
 
 export function badExpression(
   message: string,
-  remedy = "docs/expressions.md lists what an expression may use.",
+  remedy = "docs/reference/expressions.md lists what an expression may use.",
 ): Fault {
   return new Fault("usage", "bad_expression", message, remedy);
 }
@@ -131,7 +131,8 @@ function translate(tree: Tree): Expression {
   const [[kind, node]] = Object.entries(tree) as [[string, Tree]];
   const expression = translators[kind]?.(node);
   if (expression) return expression;
-  const remedy = 'Put a column named like an SQL word in double quotes, as in "user". See docs/expressions.md.';
+  const remedy =
+    'Put a column named like an SQL word in double quotes, as in "user". See docs/reference/expressions.md.';
   throw badExpression("It uses a part of SQL that expressions do not have.", remedy);
 }
 

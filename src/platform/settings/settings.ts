@@ -96,7 +96,7 @@ function check<T>(dir: string, schema: z.ZodType<T>, document: YAML.Document, en
     document.setIn(key.split("."), value);
   }
   return parseOr(schema, document.toJS(), (problem) =>
-    badSettings(dir, problem, "Correct that setting; docs/settings.md lists them all."),
+    badSettings(dir, problem, "Correct that setting; docs/reference/settings.md lists them all."),
   );
 }
 
@@ -130,7 +130,7 @@ export async function changeSetting(
   if (!leaf) {
     const { suggestion } = await import("../text/suggest.js");
     const keys = leaves(schema).map(([other]) => other);
-    const remedy = `${suggestion(key, keys)}docs/settings.md lists them all.`;
+    const remedy = `${suggestion(key, keys)}docs/reference/settings.md lists them all.`;
     throw new Fault("usage", "bad_config", `There is no setting ${key}.`, remedy);
   }
   const document = readDocument(dir);
