@@ -6,21 +6,20 @@ import { columnsOf, typesOf } from "../table/batch.js";
 import { typeOf, valuesOf } from "../table/column.js";
 import { badFile } from "../table/formats/format.js";
 import { readText } from "../table/formats/read.js";
-import { readParquet } from "../table/parquet.js";
 import { looksLikeDate } from "../table/time.js";
 import { isTemporal } from "../table/types.js";
 import { type RawBatch, Typing } from "../table/typing.js";
 import { Content } from "./files/content.js";
-import { formatOf } from "./files/format-of.js";
-import { liveName } from "./files/list.js";
+import { formatOf, liveName } from "./files/list.js";
 
 async function firstRows(file: string): Promise<RawBatch> {
   const format = formatOf(file);
-  if (format === "parquet") for await (const batch of readParquet(file)) return { batch, untyped: new Set() };
-  else {
+  if (format.file) {
+    for await (const { rows } of (await format.file())(file, {})) if (rows) return rows;
+  } else {
     const content = await Content.open(file);
     try {
-      for await (const { rows } of readText(content.from(0), format, {}, { offset: 0, line: 0 }, () => true))
+      for await (const { rows } of readText(content.from(0), format.name, {}, { offset: 0, line: 0 }, () => true))
         if (rows) return rows;
     } finally {
       await content.close();

@@ -1,32 +1,9 @@
 import { arrowType, type Column, columnOf, nullColumn, readerOf } from "./column.js";
 import { parserOf, type Reading, type Reasons } from "./convert.js";
-import { extentOf, fitsDouble, plainNumber } from "./numbers.js";
+import { plainNumber } from "./numbers.js";
 import { type Scan, scanNumbers, toInt64 } from "./scan.js";
-import { decimalType, isDecimal, isNumeric, maxDigits, scaleOf, type Type, type Value } from "./types.js";
-
-/** What people write for "no reading". In a text column these stay as they are. */
-export const isBlank = (text: string): boolean => /^\s*(|-|#?n\/?a|null|none|\\N)\s*$/i.test(text);
-
-/** What instruments and spreadsheets write for a failed reading. It is a misfit, but does not make a column text. */
-const isFault = (text: string): boolean => /^\s*(err(or)?|#[a-z/0]+[!?])\s*$/i.test(text);
-
-const isInteger = (text: string): boolean =>
-  /^-?\d{1,19}$/.test(text) && BigInt.asIntN(64, BigInt(text)) === BigInt(text);
-// `007` and `+4912345678` are codes: as numbers they would not come back the same.
-const isCode = (text: string): boolean => /^\s*(-?0\d+|\+\d{7,})\s*$/.test(text);
-
-/** The narrowest type, no narrower than `known`, that holds every digit of these numbers. */
-function numberType(known: Type, scan: Scan & { places: number }, numbers: string[]): Type {
-  if (!isDecimal(known)) {
-    if (known !== "double" && scan.places === 0 && numbers.every(isInteger)) return "integer";
-    if (numbers.every(fitsDouble)) return "double";
-  }
-  let whole = String(Math.trunc(scan.values.reduce((most, value) => Math.max(most, Math.abs(value)), 0))).length;
-  let scale = Math.max(scaleOf(known), scan.places);
-  for (const extent of numbers.map(extentOf))
-    [whole, scale] = [Math.max(whole, extent.whole), Math.max(scale, extent.scale)];
-  return whole + scale <= maxDigits ? decimalType(scale) : "text";
-}
+import { isDecimal, isNumeric, type Type, type Value } from "./types.js";
+import { isBlank, isBoolean, isCode, isFault, numberType } from "./value-types.js";
 
 function widen(known: Type, scan: Scan & { places: number }, others: string[], reading: Reading): Type {
   if (known === "boolean") return known;
@@ -34,10 +11,12 @@ function widen(known: Type, scan: Scan & { places: number }, others: string[], r
   if (known === "null") {
     const count = scan.count + others.filter((text) => !isFault(text)).length;
     if (count === 0) return others.length > 0 ? "text" : "null";
-    if (others.filter((text) => /^\s*(true|false)\s*$/i.test(text)).length === count) return "boolean";
+    if (others.filter(isBoolean).length === count) return "boolean";
     if (scan.count + numbers.length < count * 0.9) return "text";
   }
-  return others.some(isCode) ? "text" : numberType(known, scan, numbers);
+  const whole = (): number =>
+    String(Math.trunc(scan.values.reduce((most, value) => Math.max(most, Math.abs(value)), 0))).length;
+  return others.some(isCode) ? "text" : numberType(known, numbers, { whole, scale: scan.places });
 }
 
 /**

@@ -4,6 +4,7 @@ import * as parquet from "parquet-wasm/node";
 import { Fault, messageOf } from "../../protocol/fault.js";
 import { type Batch, batchOf, columnsOf } from "./batch.js";
 import { type Column, columnOf, typeOf, valuesOf } from "./column.js";
+import type { FileParser } from "./formats/format.js";
 
 // A row group is read whole, and wasm memory never shrinks.
 const maxRowGroupBytes = 512 * 2 ** 20;
@@ -81,3 +82,7 @@ export async function* readParquet(file: string): AsyncGenerator<Batch> {
     throw badParquet(messageOf(error).replace(/\.$/, ""));
   }
 }
+
+export const parquetFile: FileParser = async function* (file) {
+  for await (const batch of readParquet(file)) yield { rows: { batch, untyped: new Set() }, broken: [] };
+};

@@ -2,10 +2,10 @@ import { type Timestamp, TimeUnit } from "apache-arrow";
 import { type Batch, type Columns, columnsOf } from "./batch.js";
 import { arrowType, type Column, columnOf, readerOf, typeOf, valuesOf } from "./column.js";
 import { convertColumn, Reasons } from "./convert.js";
-import { isBlank } from "./infer.js";
 import { scanTimes, toInt64 } from "./scan.js";
 import { TimeParser } from "./time.js";
 import { floorDivide, isTemporal, Misfit } from "./types.js";
+import { isBlank } from "./value-types.js";
 
 type TimeColumns = [name: "time" | "_nanos", column: Column][];
 

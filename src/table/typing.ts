@@ -3,11 +3,12 @@ import { suggestion } from "../platform/text/suggest.js";
 import { type Batch, batchOf, columnsOf, matchName, namesOf } from "./batch.js";
 import { asBuffer, type Column, columnOf, readerOf, typeOf } from "./column.js";
 import { convertColumn, Reasons, textReader } from "./convert.js";
-import { isBlank, typeColumn } from "./infer.js";
+import { typeColumn } from "./infer.js";
 import { type DecimalMark, markOf, plainNumber } from "./numbers.js";
 import { type DateOrder, dateOrderOf, looksLikeDate, type TimeOptions, TimeParser } from "./time.js";
 import { timeColumns } from "./time-column.js";
 import { isTemporal, type Type } from "./types.js";
+import { isBlank } from "./value-types.js";
 
 export interface TypingOptions extends TimeOptions {
   /** The column that becomes `time`, or those that do together, such as a date and a time of day. */

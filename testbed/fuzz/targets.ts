@@ -17,9 +17,9 @@ import type { SignedDocument } from "../../protocol/signed.js";
 import { parseExpression } from "../../src/pipeline/expression/parse.js";
 import type { ApiContext } from "../../src/platform/http/api.js";
 import { badRequest } from "../../src/platform/http/api.js";
+import { readLineProtocol } from "../../src/table/formats/line-protocol.js";
+import { readMsgpack } from "../../src/table/formats/msgpack.js";
 import { readText } from "../../src/table/formats/read.js";
-import { readLineProtocol } from "../../src/table/formats/writes/line-protocol.js";
-import { readMsgpack } from "../../src/table/formats/writes/msgpack.js";
 import { batchesOfSparse } from "../../src/table/rows/batches.js";
 import { Write } from "../../src/table/rows/write.js";
 import type { Target } from "./fuzz.js";
@@ -148,7 +148,7 @@ export async function targets(): Promise<Record<string, Target>> {
     "line-protocol": written(
       'pumps,site=a\\ b v=1.5,n=2i,u=3u,ok=t,s="x\\"y" 1700000000000000001\n# note\ncpu v=-1e3\n',
       2,
-      (bytes, write) => readLineProtocol(bytes, write, { unit: 1 }),
+      (bytes, write) => readLineProtocol(bytes, write, {}),
     ),
     msgpack: written(
       pack({ m: "cpu", columns: { time: [1_700_000_000_000, 1_700_000_000_001], v: [1.5, null], s: ["a", "b"] } }),

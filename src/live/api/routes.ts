@@ -3,9 +3,9 @@ import type { MiddlewareHandler } from "hono";
 import { z } from "zod";
 import { type Api, badRequest, type Call } from "../../platform/http/api.js";
 import { readBody } from "../../platform/http/body.js";
-import { precisions } from "../../table/formats/writes/text.js";
+import { precisions } from "../../table/formats/format.js";
 
-export type Format = "line-protocol" | "msgpack" | "ndjson" | "arrow";
+export type Format = "line_protocol" | "msgpack" | "ndjson" | "arrow";
 
 const writeQuery = z.lazy(() => {
   const text = z.string().optional();
@@ -15,9 +15,9 @@ const writeQuery = z.lazy(() => {
 export type WriteCall = Call<unknown, z.output<typeof writeQuery>>;
 
 const routes: [path: string, Format, summary: string][] = [
-  ["/write", "line-protocol", "Takes line protocol, as InfluxDB 1 does."],
-  ["/api/v2/write", "line-protocol", "Takes line protocol, as InfluxDB 2 does."],
-  ["/api/v1/write/line-protocol", "line-protocol", "Takes line protocol, as Arc does."],
+  ["/write", "line_protocol", "Takes line protocol, as InfluxDB 1 does."],
+  ["/api/v2/write", "line_protocol", "Takes line protocol, as InfluxDB 2 does."],
+  ["/api/v1/write/line-protocol", "line_protocol", "Takes line protocol, as Arc does."],
   ["/api/v1/write/msgpack", "msgpack", "Takes Arc's columnar MessagePack."],
   ["/api/v1/write/ndjson", "ndjson", "Takes one JSON object a line."],
   ["/api/v1/write/arrow", "arrow", "Takes an Arrow IPC stream or file."],

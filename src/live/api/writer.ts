@@ -4,17 +4,16 @@ import { allowsDatabase, allowsSpoke, outOfScope } from "../../platform/auth/sco
 import { badRequest } from "../../platform/http/api.js";
 import type { Node } from "../../platform/module.js";
 import { plural } from "../../platform/text/format.js";
-import type { ArrowOptions } from "../../table/formats/writes/arrow.js";
-import { readNdjson } from "../../table/formats/writes/json.js";
-import { readLineProtocol } from "../../table/formats/writes/line-protocol.js";
-import { readMsgpack } from "../../table/formats/writes/msgpack.js";
-import { precisions } from "../../table/formats/writes/text.js";
+import type { precisions } from "../../table/formats/format.js";
+import { messageParser } from "../../table/formats/message.js";
+import { formatNamed } from "../../table/formats/registry.js";
 import type { Rows } from "../../table/rows/rows.js";
 import { faultOf, folderName, type Rejection, Write } from "../../table/rows/write.js";
 import { TimeParser } from "../../table/time.js";
 import type { WriteBuffer } from "../buffer/buffer.js";
 import type { WriteKey } from "../buffer/segment.js";
 import type { IngestSettings } from "../settings.js";
+import type { TableOptions } from "../worker/jobs.js";
 import { Worker } from "../worker/worker.js";
 import { Bodies } from "./body.js";
 import type { Format, WriteCall } from "./routes.js";
@@ -22,7 +21,7 @@ import type { Format, WriteCall } from "./routes.js";
 const epochFormats: Record<string, string> = { s: "unix", ms: "unix_ms", us: "unix_us", ns: "unix_ns" };
 
 /** The options of the formats that do not name their own table. */
-function tableOptions({ table, time, precision = "", time_format, timezone }: WriteCall["query"]): ArrowOptions {
+function tableOptions({ table, time, precision = "", time_format, timezone }: WriteCall["query"]): TableOptions {
   if (!table) throw badRequest("it names no table; add ?table=NAME");
   folderName("table", table);
   if (precision && !epochFormats[precision]) throw badRequest("precision must be ns, us, ms or s");
@@ -38,7 +37,8 @@ function tableOptions({ table, time, precision = "", time_format, timezone }: Wr
 function keyOf({ c, query }: WriteCall, format: Format, database: string, body: Buffer): WriteKey | undefined {
   const key = c.req.header("idempotency-key");
   if (!key) return undefined;
-  const digest = sha256(JSON.stringify([format, query, sha256(body)]));
+  // The format is spelled as in the digests that are stored already.
+  const digest = sha256(JSON.stringify([format.replace("_", "-"), query, sha256(body)]));
   return { id: sha256(JSON.stringify([database, key])).slice(0, 32), digest: digest.slice(0, 32) };
 }
 
@@ -56,7 +56,7 @@ function badLines(rejections: Rejection[], stored: number): Fault {
 export class Writer {
   readonly totals = { rejected: 0 };
   readonly #bodies: Bodies;
-  readonly #arrow = new Worker(10_000, 60_000);
+  readonly #worker = new Worker(10_000, 60_000);
 
   constructor(
     private readonly node: Node,
@@ -94,7 +94,7 @@ export class Writer {
   }
 
   close(): Promise<void> {
-    return this.#arrow.close();
+    return this.#worker.close();
   }
 
   #databaseOf({ c, query, caller: { scope = {} } }: WriteCall): string {
@@ -107,19 +107,17 @@ export class Writer {
   }
 
   async #read(format: Format, body: Buffer, write: Write, query: WriteCall["query"]): Promise<Rows[]> {
-    if (format === "line-protocol") {
-      readLineProtocol(body, write, { unit: precisions[(query.precision || "ns") as keyof typeof precisions] });
-    } else if (format === "msgpack") readMsgpack(body, write);
-    else if (format === "ndjson") {
-      const options = tableOptions(query);
-      readNdjson(body, write, { ...options, times: new TimeParser(options) });
-    } else {
+    const { namesTables, isolated } = formatNamed(format);
+    const options: TableOptions = namesTables ? { table: "" } : tableOptions(query);
+    if (isolated) {
       const { database, limits, now } = write;
-      const job = { bytes: body, database, limits, now, options: tableOptions(query) };
-      return this.#arrow.call("readArrow", job).catch((error: unknown) => {
+      const job = { format, bytes: body, database, limits, now, options };
+      return this.#worker.call("readMessage", job).catch((error: unknown) => {
         throw codeOf(error) === "worker_ended" ? badRequest("reading it as Arrow ran out of time or memory") : error;
       });
     }
+    const precision = (query.precision || "ns") as keyof typeof precisions;
+    (await messageParser(format))(body, write, { ...options, precision, times: new TimeParser(options) });
     return write.finish();
   }
 }

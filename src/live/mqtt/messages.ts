@@ -1,12 +1,11 @@
 import { messageOf } from "../../../protocol/fault.js";
-import { exactNumber, maxDocumentBytes, readJson, textOf } from "../../table/formats/writes/json.js";
-import { readLineProtocol } from "../../table/formats/writes/line-protocol.js";
-import { precisions } from "../../table/formats/writes/text.js";
+import type { MessageParser } from "../../table/formats/format.js";
+import { maxDocumentBytes, messageParser } from "../../table/formats/message.js";
 import { quarantined } from "../../table/rows/quarantine.js";
 import type { Rows } from "../../table/rows/rows.js";
 import { type Limits, type TimedRows, Write } from "../../table/rows/write.js";
 import { TimeParser } from "../../table/time.js";
-import { Misfit, type Type, type Value } from "../../table/types.js";
+import { Misfit } from "../../table/types.js";
 import type { Subscription } from "./settings.js";
 import { matchTopic } from "./topics.js";
 
@@ -17,23 +16,25 @@ export interface Message {
   now: number;
 }
 
-/** `007` is a code, and stays text. */
-function bareValue(text: string): [Type, NonNullable<Value>] {
-  const word = text.trim();
-  if (/^(true|false)$/i.test(word)) return ["boolean", /^t/i.test(word)];
-  return /^-?(0|[1-9]\d{0,99})(\.\d{1,100})?(e[+-]?\d{1,3})?$/i.test(word) ? exactNumber(word) : ["text", text];
-}
-
 /** Turns one broker's messages into rows. */
 export class MessageReader {
-  readonly #subscriptions: (Subscription & { times: TimeParser })[];
+  #subscriptions: (Subscription & { times: TimeParser; memory: Record<string, unknown>; parse: MessageParser })[] = [];
 
   constructor(
     private readonly source: string,
-    subscriptions: Subscription[],
     private readonly limits: Limits,
-  ) {
-    this.#subscriptions = subscriptions.map((one) => ({ ...one, times: new TimeParser(one) }));
+  ) {}
+
+  /** Loads the subscriptions' formats, before the first message. */
+  async load(subscriptions: Subscription[]): Promise<void> {
+    this.#subscriptions = await Promise.all(
+      subscriptions.map(async (one) => ({
+        ...one,
+        times: new TimeParser(one),
+        memory: {},
+        parse: await messageParser(one.format),
+      })),
+    );
   }
 
   /** The message's good rows, and its row for quarantine if part of it is unreadable. It throws if all of it is. */
@@ -42,7 +43,7 @@ export class MessageReader {
     const subscription = this.#subscriptions.find((one) => matchTopic(one.topic, topic));
     if (!subscription) throw new Misfit("no subscription in the settings matches its topic");
     if (payload.length > maxDocumentBytes) throw new Misfit(`it is over the limit of ${maxDocumentBytes} bytes`);
-    const { format, columns = [], precision = "ns" } = subscription;
+    const { columns = [] } = subscription;
     const [database = "", table = ""] = (subscription.table ?? subscription.database ?? "").split(".");
     const write = new Write(database, this.limits, now);
     const levels = matchTopic(subscription.topic, topic) ?? [];
@@ -54,14 +55,7 @@ export class MessageReader {
       }
     };
 
-    if (format === "line_protocol") readLineProtocol(payload, write, { unit: precisions[precision], onRow });
-    else if (format === "json") readJson(textOf(payload), write, { ...subscription, table, onRow });
-    else {
-      const [rows, [type, value]] = [write.table(table), bareValue(textOf(payload))];
-      rows.setMicros(0, now * 1000);
-      rows.column("value", type).add(0, value);
-      onRow(rows, rows.count++);
-    }
+    subscription.parse(payload, write, { ...subscription, table, onRow });
     const reasons = write.rejections.slice(0, 100).map(({ line, reason }) => `line ${line}: ${reason}`);
     return { tables: write.finish(), rejected: reasons[0] ? this.reject(message, reasons.join("; ")) : undefined };
   }

@@ -1,15 +1,13 @@
 import { z } from "zod";
-import { tableName, timeFormat, timezone } from "../../pipeline/definition/options.js";
+import { formatName, regularExpression, tableName, timeFormat, timezone } from "../../pipeline/definition/options.js";
+import type { FormatDefinition } from "../../table/formats/format.js";
+import { formatNamed } from "../../table/formats/registry.js";
 import { filtersOverlap, isFilter, wildcardCount } from "./topics.js";
 
-const formatsOfOption = {
-  table: ["json", "value"],
-  database: ["line_protocol"],
-  precision: ["line_protocol"],
-  time: ["json"],
-  time_format: ["json"],
-  timezone: ["json"],
-};
+function optionsOf({ name, namesTables, options = [] }: FormatDefinition): string[] {
+  if (namesTables) return ["database", ...options];
+  return name === "value" ? ["table"] : ["table", "time", "time_format", "timezone", ...options];
+}
 
 // The return types of these schemas are the schemas themselves, so they are left to inference.
 const subscription = () =>
@@ -20,7 +18,7 @@ const subscription = () =>
       columns: z
         .array(z.string().regex(/^(?!(time|topic)$)\w{1,255}$/i, "must be a name other than time or topic"))
         .optional(),
-      format: z.enum(["json", "line_protocol", "value"]).default("json"),
+      format: formatName("message").default("json"),
       table: tableName.optional(),
       database: z
         .string()
@@ -30,14 +28,16 @@ const subscription = () =>
       time: z.string().min(1).optional(),
       time_format: timeFormat.optional(),
       timezone: timezone.optional(),
+      pattern: regularExpression.optional(),
     })
     .superRefine((options, context) => {
       const refuse = (key: string, message: string): void => context.addIssue({ code: "custom", path: [key], message });
       const { format, topic, columns } = options;
-      for (const [key, formats] of Object.entries(formatsOfOption)) {
-        if (key in options && !formats.includes(format)) refuse(key, `does nothing for the format ${format}`);
+      const takes = optionsOf(formatNamed(format));
+      for (const key of ["table", "database", "precision", "time", "time_format", "timezone", "pattern"]) {
+        if (key in options && !takes.includes(key)) refuse(key, `does nothing for the format ${format}`);
       }
-      const target = format === "line_protocol" ? "database" : "table";
+      const target = takes.includes("database") ? "database" : "table";
       if (!options[target]) refuse(target, `is needed for the format ${format}`);
       const count = wildcardCount(topic);
       if (columns && columns.length !== count)

@@ -35,13 +35,14 @@ export class Subscriber {
     private readonly node: Node,
     limits: Limits,
   ) {
-    this.#reader = new MessageReader(`mqtt.${name}`, settings.subscribe, limits);
+    this.#reader = new MessageReader(`mqtt.${name}`, limits);
     this.#clientId = settings.client_id ?? `hubward-${node.id}-${name}`;
     this.#topics = new SessionTopics(node.db.withTables<IngestTables>(), `${settings.url} ${this.#clientId}`);
   }
 
   async run(buffer: WriteBuffer, signal: AbortSignal): Promise<void> {
     const { system, log } = this.node;
+    await this.#reader.load(this.settings.subscribe);
     for (let failures = 0; !signal.aborted; failures++) {
       const startedAt = system.clock.elapsed();
       const fault = await this.#session(buffer, signal).catch((error: unknown) => brokerFault(error, this.settings));

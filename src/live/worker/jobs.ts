@@ -3,14 +3,27 @@ import path from "node:path";
 import { sha256 } from "../../../protocol/crypto.js";
 import type { OutputFile } from "../../platform/module.js";
 import { realSystem } from "../../platform/system/system.js";
-import { type ArrowOptions, readArrow } from "../../table/formats/writes/arrow.js";
+import { asBuffer } from "../../table/column.js";
+import { messageParser } from "../../table/formats/message.js";
 import { batchesOfSparse } from "../../table/rows/batches.js";
 import { quarantined } from "../../table/rows/quarantine.js";
 import type { Rows } from "../../table/rows/rows.js";
 import { type Limits, Write } from "../../table/rows/write.js";
+import { type TimeOptions, TimeParser } from "../../table/time.js";
 import { TableWriter } from "../../table/writer.js";
 import { segmentTime } from "../buffer/folder.js";
 import { readSegment, type WriteKey } from "../buffer/segment.js";
+
+export type TableOptions = TimeOptions & { table: string; time?: string };
+
+interface Message {
+  format: string;
+  bytes: Uint8Array;
+  database: string;
+  limits: Limits;
+  now: number;
+  options: TableOptions;
+}
 
 interface Flush {
   file: string;
@@ -64,9 +77,9 @@ export const jobs = {
     return { files, keys: entries.flatMap(({ key }) => key ?? []), damaged: damagedBytes > 0 };
   },
 
-  readArrow(job: { bytes: Uint8Array; database: string; limits: Limits; now: number; options: ArrowOptions }): Rows[] {
-    const write = new Write(job.database, job.limits, job.now);
-    readArrow(job.bytes, write, job.options);
+  async readMessage({ format, bytes, database, limits, now, options }: Message): Promise<Rows[]> {
+    const write = new Write(database, limits, now);
+    (await messageParser(format))(asBuffer(bytes), write, { ...options, times: new TimeParser(options) });
     return write.finish();
   },
 };

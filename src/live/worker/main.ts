@@ -2,10 +2,10 @@ import { faultOf } from "../../table/rows/write.js";
 import { type Jobs, jobs } from "./jobs.js";
 import type { Reply } from "./worker.js";
 
-process.on("message", ({ job, input }: { job: keyof Jobs; input: never }) => {
+process.on("message", async ({ job, input }: { job: keyof Jobs; input: never }) => {
   let reply: Reply;
   try {
-    reply = { value: jobs[job](input) };
+    reply = { value: await jobs[job](input) };
   } catch (error) {
     reply = { fault: faultOf(error).toJSON() };
   }

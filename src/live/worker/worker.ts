@@ -35,7 +35,7 @@ export class Worker {
     if (!this.#closed) this.#running ??= this.#start();
   }
 
-  call<Job extends keyof Jobs>(job: Job, input: Parameters<Jobs[Job]>[0]): Promise<ReturnType<Jobs[Job]>> {
+  call<Job extends keyof Jobs>(job: Job, input: Parameters<Jobs[Job]>[0]): Promise<Awaited<ReturnType<Jobs[Job]>>> {
     return this.#mutex.run(async () => {
       clearTimeout(this.#linger);
       this.warm();
@@ -49,7 +49,7 @@ export class Worker {
       clearTimeout(timeout);
       this.#linger = setTimeout(() => this.#end(), this.lingerMs).unref();
       if ("fault" in reply) throw Fault.fromJSON(reply.fault);
-      return reply.value as ReturnType<Jobs[Job]>;
+      return reply.value as never;
     });
   }
 

@@ -1,5 +1,7 @@
 // Parts that several steps' schemas share.
+
 import { z } from "zod";
+import { type Carrier, formatsFor } from "../../table/formats/registry.js";
 import { isTimeFormat } from "../../table/time-format.js";
 import { parseType, typeNames } from "../../table/types.js";
 
@@ -30,6 +32,17 @@ export const columnType = z.string().transform((text, context) => {
   if (!type) context.addIssue({ code: "custom", message: `${text} is not a type; use ${typeNames}` });
   return type ?? z.NEVER;
 });
+
+/** The list is asked for at each check, since plugins add to it. */
+export function formatName(carrier: Carrier): z.ZodType<string, string> {
+  const names = (): string[] => formatsFor(carrier).flatMap(({ name, isolated }) => (isolated ? [] : name));
+  return z
+    .string()
+    .check(({ value, issues }) => {
+      if (!names().includes(value)) issues.push({ code: "invalid_value", values: names(), input: value });
+    })
+    .meta({ enum: names() });
+}
 
 function succeeds(attempt: () => unknown): boolean {
   try {

@@ -1,6 +1,6 @@
 import { stringify } from "lossless-json";
 import { rangeOf } from "../../table/convert.js";
-import { parseExact, valueAt } from "../../table/formats/json-rows.js";
+import { parseExact, valueAt } from "../../table/formats/json-text.js";
 import { decimalType, floorDivide, Misfit, type Type, type Value } from "../../table/types.js";
 import { cast, constantOf, numeric, type Operand, strict } from "./operand.js";
 import { asTimestamp, operators, roundExact, type Signature, texts } from "./operators.js";

@@ -4,6 +4,8 @@ import path from "node:path";
 import picomatch from "picomatch";
 import { Fault } from "../../../protocol/fault.js";
 import { isWithin, unlessAbsent } from "../../platform/system/disk.js";
+import { badFile, type FormatDefinition } from "../../table/formats/format.js";
+import { formatNamed, formatOfExtension, formatsFor } from "../../table/formats/registry.js";
 
 export interface Listed {
   path: string;
@@ -23,6 +25,18 @@ const unfinished = /\.(part|tmp)$/;
 /** `app.log` for `app.log.1`, `app.log-20260304.gz` and `app.log.gz`. */
 export const liveName = (file: string): string =>
   file.replace(/\.gz$/, "").replace(/(\.[a-z]\w*)[.-]\d[\d_-]*$/i, "$1");
+
+/** The format that was given, or else the one that the file's extension names. */
+export function formatOf(file: string, given?: string): FormatDefinition {
+  const format = given ? formatNamed(given) : formatOfExtension(path.extname(liveName(file)).slice(1));
+  if (format) return format;
+  const names = formatsFor("file").map(({ name }) => name);
+  throw badFile(
+    "unknown_format",
+    "Its extension names no format.",
+    `Set \`format\` to ${names.join(", ")}, or narrow the glob.`,
+  );
+}
 
 /** Tests paths against a glob, which is relative to `dir` unless it is absolute. */
 export function matcher(glob: string, dir: string): { base: string; depth: number; test(file: string): boolean } {

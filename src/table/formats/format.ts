@@ -1,4 +1,6 @@
 import { Fault } from "../../../protocol/fault.js";
+import type { TimedRows, Write } from "../rows/write.js";
+import type { TimeParser } from "../time.js";
 import type { RawBatch, Spelling } from "../typing.js";
 
 export const maxColumns = 4096;
@@ -34,6 +36,7 @@ export interface Position extends Spelling {
   unterminated?: boolean;
   csv?: CsvLayout;
   json?: "in_list" | "wrapped";
+  memory?: LineContext["memory"];
 }
 
 /** The complete records at the start of some bytes. */
@@ -47,12 +50,84 @@ export interface Piece {
   broken: { line?: number; text: string; reason: string }[];
   /** Lines above a header that were taken for a title. */
   passed?: string[];
-  /** Set when the bytes left over only close the document. */
+  /** For a format whose records need no line break: whether the bytes left over only close the document. */
   closed?: boolean;
 }
 
+/**
+ * Values by column. A string is text, a number is a double and a bigint is an integer. Lists and objects become JSON
+ * text. `time` may be any text that names a time, or Unix time.
+ */
+export type Row = Record<string, unknown>;
+
+export interface LineContext {
+  options: FormatOptions;
+  /** JSON values that a parser keeps from one line to the next, also across runs. */
+  memory: Record<string, unknown>;
+}
+
+/** Gives a line's rows, or nothing for one that holds none. What it throws is the reason to quarantine the line. */
+export type LineParser = (text: string, context: LineContext) => Row | Row[] | undefined;
+
 /** Takes records from `bytes` and moves `position.line` on. `last` says that no more bytes will come. */
-export type Format = (bytes: Buffer, last: boolean, position: Position, options: FormatOptions) => Piece;
+export type StreamParser = (bytes: Buffer, last: boolean, position: Position, options: FormatOptions) => Piece;
+
+/** Reads a file that makes sense only as a whole. */
+export type FileParser = (file: string, options: FormatOptions) => AsyncIterable<Omit<Piece, "length">>;
+
+/** Nanoseconds in each unit that `precision` can name. InfluxDB 1 spells some differently. */
+export const precisions = { ns: 1, n: 1, us: 1e3, u: 1e3, µ: 1e3, ms: 1e6, s: 1e9, m: 6e10, h: 3.6e12 };
+
+export interface MessageOptions extends FormatOptions {
+  /** Where the rows go, unless the format names tables. */
+  table: string;
+  /** The key that holds each row's time. Without it, `time` does, and a row that has none gets the time of arrival. */
+  time?: string;
+  times: TimeParser;
+  precision?: keyof typeof precisions;
+  /** Give the same object with each message of one sender. */
+  memory?: LineContext["memory"];
+  /** Called for each good row, to add values to it. */
+  onRow?(rows: TimedRows, row: number): void;
+}
+
+/** Adds a whole message to `write`. It rejects a bad line there, and throws a `Misfit` if all of it is unreadable. */
+export type MessageParser = (bytes: Buffer, write: Write, options: MessageOptions) => void;
+
+/** Each parser is given as a function that loads it. Most formats need only `line`, which serves every source. */
+export interface FormatDefinition {
+  /** What `format:` says. */
+  name: string;
+  /** In lower case, without the dot. */
+  extensions?: string[];
+  /** The reading options that it takes, beyond those for times and types. */
+  options?: string[];
+  line?(): Promise<LineParser>;
+  stream?(): Promise<StreamParser>;
+  file?(): Promise<FileParser>;
+  message?(): Promise<MessageParser>;
+  /** Whether the strings that `line` gives are numbers where they look like numbers, as in CSV. */
+  infersTypes?(options: FormatOptions): boolean;
+  /** Set where a message says which table each row is for. */
+  namesTables?: boolean;
+  /** Set where a bad message could take any amount of memory, so that the daemon must not read it itself. */
+  isolated?: boolean;
+}
+
+/**
+ * @example
+ * defineFormat({ name: "scale", line: async () => (text) => ({ kg: Number(text.replace("kg", "")) }) });
+ */
+export function defineFormat(format: FormatDefinition): FormatDefinition {
+  if (/^[a-z][a-z\d_]*$/.test(format.name) && (format.line ?? format.stream ?? format.file ?? format.message))
+    return format;
+  const remedy = "Give it a name of lower-case letters, digits and _, and a parser such as `line`.";
+  throw new Fault("usage", "bad_plugin", `The format ${format.name} is not well defined.`, remedy);
+}
+
+/** Where text begins: after the byte-order mark that Windows programs put first. */
+export const textStart = (bytes: Buffer): number =>
+  bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf ? 3 : 0;
 
 export function badFile(code: string, message: string, remedy: string): Fault {
   return new Fault("bad_data", code, message, remedy);

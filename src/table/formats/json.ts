@@ -1,6 +1,7 @@
 import { messageOf } from "../../../protocol/fault.js";
-import { badFile, type Format, type Piece } from "./format.js";
-import { isObject, type JsonObject, parseExact, rawBatchOf, recordsOf } from "./json-rows.js";
+import { badFile, type Piece, type Row, type StreamParser } from "./format.js";
+import { isObject, parseExact, valueAt } from "./json-text.js";
+import { rawBatchOf } from "./object-batch.js";
 
 const [quote, backslash, comma, openList, closeList, openObject, closeObject] = Buffer.from('"\\,[]{}');
 
@@ -18,9 +19,24 @@ function endOfValue(bytes: Buffer, start: number): number {
   return -1;
 }
 
+/** A document's rows: the list at `records`, the document's only list of objects, or the document itself. */
+export function recordsOf(document: unknown, records?: string): unknown[] {
+  const found = records === undefined || records === "." ? document : valueAt(document, records);
+  if (Array.isArray(found)) return found;
+  if (!isObject(found)) {
+    const message = records === undefined ? "The JSON holds no objects." : `The JSON has no list at ${records}.`;
+    throw badFile("no_records", message, "Set `records` to the path of the list of rows, such as data.items.");
+  }
+  const lists = Object.keys(found).filter((key) => Array.isArray(found[key]) && found[key].every(isObject));
+  if (records !== undefined || lists.length === 0) return [found];
+  if (Object.keys(found).length === 1) return found[lists[0] as string] as unknown[];
+  const remedy = `Set \`records: ${lists[0]}\` to read that list, or \`records: .\` to read the whole as one row.`;
+  throw badFile("ambiguous_records", `The JSON could be one row, or hold its rows in ${lists.join(" or ")}.`, remedy);
+}
+
 /** A list of objects is read an element at a time, so its size is not limited. So is a series of documents. */
-export const json: Format = (bytes, last, position, options) => {
-  const [objects, lines, broken] = [[] as JsonObject[], [] as number[], [] as Piece["broken"]];
+export const json: StreamParser = (bytes, last, position, options) => {
+  const [objects, lines, broken] = [[] as Row[], [] as number[], [] as Piece["broken"]];
   const refuse = (problem: string): Error =>
     badFile(
       "bad_json",

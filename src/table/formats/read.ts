@@ -1,16 +1,10 @@
 import { isUtf8 } from "node:buffer";
-import { csv } from "./csv.js";
-import { badFile, type Format, type FormatOptions, maxRecordBytes, type Piece, type Position } from "./format.js";
-import { json } from "./json.js";
-import { lines, ndjson } from "./lines.js";
-
-const tsv: Format = (bytes, last, position, options) => csv(bytes, last, position, { delimiter: "\t", ...options });
-const formats = { csv, tsv, ndjson, json, lines };
-export type TextFormat = keyof typeof formats;
+import { badFile, type FormatOptions, maxRecordBytes, type Piece, type Position, textStart } from "./format.js";
+import { streamOfLines } from "./lines.js";
+import { formatNamed } from "./registry.js";
 
 /** A pipe gives small chunks, and types are inferred from a batch. */
 const leastBytes = 128 * 1024;
-const byteOrderMark = Buffer.from("\ufeff");
 const isBreak = (byte: number | undefined): boolean => byte === 0x0a || byte === 0x0d;
 
 export interface Progress extends Piece {
@@ -32,20 +26,23 @@ function notUtf8(bytes: Buffer, line: number): Error {
  */
 export async function* readText(
   chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
-  format: TextFormat,
+  name: string,
   options: FormatOptions,
   from: Position,
   isComplete: () => boolean,
 ): AsyncGenerator<Progress, boolean> {
+  const format = formatNamed(name);
+  const parse = format.line ? streamOfLines(format, await format.line()) : await format.stream?.();
   let position = { ...from };
   let rest: Buffer = Buffer.alloc(0);
   let closed = false;
   // Logs pick up stray bytes, and there a line that has some costs only itself.
-  const isText = (bytes: Buffer): boolean => format === "lines" || format === "ndjson" || isUtf8(bytes);
+  const isText = (bytes: Buffer): boolean => format.line !== undefined || isUtf8(bytes);
 
   function cut(last: boolean): Progress | undefined {
+    if (!parse) throw badFile("unknown_format", `${name} is not a format of text.`, "Correct `format`.");
     const next = { ...position };
-    const mark = position.offset === 0 && rest.subarray(0, 3).equals(byteOrderMark) ? 3 : 0;
+    const mark = position.offset === 0 ? textStart(rest) : 0;
     let piece: Piece;
     if (position.unterminated && !isBreak(rest[0])) {
       const length = rest.indexOf(0x0a) + 1 || (last ? rest.length : 0);
@@ -54,14 +51,14 @@ export async function* readText(
     } else {
       if (position.offset === 0 && (isUtf16(rest) || !isText(rest.subarray(0, rest.lastIndexOf(0x0a) + 1))))
         throw notUtf8(rest, 0);
-      piece = formats[format](rest.subarray(mark), last, next, options);
+      piece = parse(rest.subarray(mark), last, next, options);
     }
     closed = piece.closed ?? false;
     if (piece.length === 0) return undefined;
     const taken = rest.subarray(0, mark + piece.length);
     if (!isText(taken)) throw notUtf8(taken, position.line);
     next.offset += taken.length;
-    next.unterminated = (format !== "json" && !isBreak(taken.at(-1))) || undefined;
+    next.unterminated = (piece.closed === undefined && !isBreak(taken.at(-1))) || undefined;
     rest = rest.subarray(taken.length);
     position = next;
     return { ...piece, position };

@@ -1,5 +1,7 @@
 // The options that the sources of text have in common.
+
 import { z } from "zod";
+import { formatsFor } from "../../../table/formats/registry.js";
 import {
   columnNames,
   columnType,
@@ -9,8 +11,6 @@ import {
   timeFormat,
   timezone,
 } from "../../definition/options.js";
-
-export const textFormats = ["json", "ndjson", "csv", "tsv", "lines"] as const;
 
 /** How a source's records become typed rows. */
 // The return types of these schemas are the schemas themselves, so they are left to inference.
@@ -32,24 +32,18 @@ export const reading = () => ({
     .optional(),
 });
 
-const formatsOfOption = {
-  delimiter: ["csv", "tsv"],
-  header: ["csv", "tsv"],
-  skip: ["csv", "tsv"],
-  decimal: ["csv", "tsv", "lines"],
-  records: ["json"],
-  pattern: ["lines"],
-  encoding: ["csv", "tsv", "json", "ndjson", "lines"],
-};
-
 /** Refuses the options that do nothing for the source's format. */
 export function onlyWhatApplies(
   options: Record<string, unknown>,
   format: string | undefined,
   context: z.RefinementCtx,
 ): void {
-  for (const [key, formats] of Object.entries(formatsOfOption)) {
-    if (options[key] === undefined || format === undefined || formats.includes(format)) continue;
+  for (const key of Object.keys(options)) {
+    const formats = formatsFor("file")
+      .filter((other) => (key === "encoding" ? !other.file : other.options?.includes(key)))
+      .map(({ name }) => name);
+    if (options[key] === undefined || format === undefined || formats.length === 0 || formats.includes(format))
+      continue;
     context.addIssue({
       code: "custom",
       path: [key],

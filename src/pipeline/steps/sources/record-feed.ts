@@ -2,7 +2,8 @@ import { Fault } from "../../../../protocol/fault.js";
 import { type Batch, batchOf, columnsOf, groupRows, keep, namesOf, take } from "../../../table/batch.js";
 import { columnOf, readerOf, typeOf, valuesOf } from "../../../table/column.js";
 import type { FormatOptions, Piece } from "../../../table/formats/format.js";
-import { lines, ndjson } from "../../../table/formats/lines.js";
+import { readText } from "../../../table/formats/read.js";
+import { formatNamed } from "../../../table/formats/registry.js";
 import type { Type } from "../../../table/types.js";
 import { type Spelling, Typing, type TypingOptions } from "../../../table/typing.js";
 import type { StepContext } from "../../step.js";
@@ -92,15 +93,13 @@ export class RecordFeed {
   }
 
   async #replayLines(texts: string[]): Promise<void> {
-    const format = this.options.pattern === undefined ? ndjson : lines;
-    const piece = format(
-      Buffer.from(texts.map((text) => text.replaceAll("\n", "\\n")).join("\n")),
-      true,
-      { offset: 0, line: 0 },
-      this.options,
-    );
-    if (format === ndjson) for (const line of piece.broken) line.reason = "the line still cannot be read as a row";
-    const typed = this.admit(piece, "replay");
-    if (typed) await this.context.emit(typed);
+    const { format, pattern } = this.options;
+    const own = format && formatNamed(format).line ? format : pattern && "lines";
+    const bytes = Buffer.from(texts.map((text) => text.replaceAll("\n", "\\n")).join("\n"));
+    for await (const piece of readText([bytes], own ?? "ndjson", this.options, { offset: 0, line: 0 }, () => true)) {
+      if (!own) for (const line of piece.broken) line.reason = "the line still cannot be read as a row";
+      const typed = this.admit(piece, "replay");
+      if (typed) await this.context.emit(typed);
+    }
   }
 }

@@ -1,15 +1,15 @@
 import { z } from "zod";
 import { duration } from "../../../../platform/settings/units.js";
-import { scalarText, someOf } from "../../../definition/options.js";
+import { formatName, scalarText, someOf } from "../../../definition/options.js";
 import type { StepDefinition } from "../../../step.js";
-import { onlyWhatApplies, reading, textFormats } from "../reading-options.js";
+import { onlyWhatApplies, reading } from "../reading-options.js";
 
 const options = z.lazy(() =>
   z
     .strictObject({
       run: z.array(scalarText, "must be a list of the program and its arguments, since there is no shell").min(1),
       env: someOf(scalarText).optional(),
-      format: z.enum(textFormats).default("lines"),
+      format: formatName("stream").default("lines"),
       stop_after: duration.optional().describe("Stop a program that would go on for ever, and keep its output"),
       ...reading(),
     })

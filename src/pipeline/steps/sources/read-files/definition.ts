@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { duration } from "../../../../platform/settings/units.js";
-import { fileFormats } from "../../../files/format-of.js";
+import { formatOfExtension } from "../../../../table/formats/registry.js";
+import { formatName } from "../../../definition/options.js";
 import type { StepDefinition } from "../../../step.js";
 import { nothingNew } from "../../nothing-new.js";
 import { onlyWhatApplies, reading } from "../reading-options.js";
@@ -19,7 +20,7 @@ const options = z.lazy(() =>
   z
     .strictObject({
       glob: z.string().min(1),
-      format: z.enum(fileFormats).optional().describe("From each file's extension by default"),
+      format: formatName("file").optional().describe("From each file's extension by default"),
       encoding: encoding().optional(),
       settle: duration
         .prefault("5s")
@@ -29,8 +30,9 @@ const options = z.lazy(() =>
       ...reading(),
     })
     .superRefine((options, context) => {
-      const format = options.format ?? fileFormats.find((name) => options.glob.endsWith(`.${name}`));
-      onlyWhatApplies(options, format, context);
+      const extension = options.glob.split(".").at(-1) ?? "";
+      const isNamed = formatOfExtension(extension)?.name === extension;
+      onlyWhatApplies(options, options.format ?? (isNamed ? extension : undefined), context);
     }),
 );
 export type ReadFilesOptions = z.output<typeof options>;

@@ -3,14 +3,14 @@ import { isAbsent } from "../../../../platform/system/disk.js";
 import { plural } from "../../../../platform/text/format.js";
 import { type Batch, batchOf, columnsOf, take } from "../../../../table/batch.js";
 import { columnOf } from "../../../../table/column.js";
+import type { FileParser } from "../../../../table/formats/format.js";
 import { readText } from "../../../../table/formats/read.js";
-import { readParquet } from "../../../../table/parquet.js";
 import { TrackedState } from "../../../engine/step-state.js";
 import { Content } from "../../../files/content.js";
 import { type Cursor, Cursors } from "../../../files/cursors.js";
-import { formatOf } from "../../../files/format-of.js";
 import {
   digestOfListing,
+  formatOf,
   hasSettled,
   type Listed,
   linkFault,
@@ -119,11 +119,11 @@ class FileReader implements Step {
   }
 
   async *#batches(file: Listed, cursors: Cursors, restart: boolean): AsyncGenerator<Batch | "checkpoint"> {
-    const format = this.options.format ?? formatOf(file.path);
-    const content = await Content.open(file.path, format === "parquet" ? undefined : this.options.encoding);
+    const format = formatOf(file.path, this.options.format);
+    const content = await Content.open(file.path, format.file ? undefined : this.options.encoding);
     let cursor: Cursor | undefined;
     let covered = 0;
-    const reached = (): number => (format === "parquet" ? cursor?.rows : cursor?.offset) ?? 0;
+    const reached = (): number => (format.file ? cursor?.rows : cursor?.offset) ?? 0;
     const cover = (): void => {
       if (reached() > covered) this.context.covered(file.path, String(covered), String(reached()));
       covered = reached();
@@ -139,7 +139,9 @@ class FileReader implements Step {
       const fresh = { key: found?.key ?? cursors.newKey(), offset: 0, line: 0, head: "", tail: "" };
       cursor = { ...(found && !restart ? found : fresh), path: file.path, done: undefined, unread: undefined };
       covered = reached();
-      const steps = format === "parquet" ? this.#parquet(content, cursor) : this.#text(content, cursor, format);
+      const steps = format.file
+        ? this.#whole(content, cursor, await format.file())
+        : this.#text(content, cursor, format.name);
       for await (const step of steps) {
         this.#sinceCommit.bytes += step.batch?.data.byteLength ?? 0;
         cursor = step.cursor;
@@ -164,11 +166,7 @@ class FileReader implements Step {
       : batch;
   }
 
-  async *#text(
-    content: Content,
-    start: Cursor,
-    format: Parameters<typeof readText>[1],
-  ): AsyncGenerator<{ batch?: Batch; cursor: Cursor }> {
+  async *#text(content: Content, start: Cursor, format: string): AsyncGenerator<{ batch?: Batch; cursor: Cursor }> {
     let cursor = start;
     const complete = content.zipped || !this.context.keepsState || this.#settled(content.stat);
     const pieces = readText(content.from(start.offset), format, this.options, start, () => complete);
@@ -189,10 +187,12 @@ class FileReader implements Step {
     }
   }
 
-  async *#parquet(content: Content, start: Cursor): AsyncGenerator<{ batch?: Batch; cursor: Cursor }> {
+  async *#whole(content: Content, start: Cursor, parse: FileParser): AsyncGenerator<{ batch?: Batch; cursor: Cursor }> {
     let cursor = { ...start, ...(await content.fingerprint(content.stat.size)), rows: start.rows ?? 0 };
     let seen = 0;
-    for await (const whole of readParquet(start.path)) {
+    for await (const { rows, broken } of parse(start.path, this.options)) {
+      if (!rows) continue;
+      const whole = rows.batch;
       const skip = Math.max(0, cursor.rows - seen);
       seen += whole.numRows;
       if (skip >= whole.numRows) continue;
@@ -203,7 +203,7 @@ class FileReader implements Step {
               whole,
               Array.from({ length: whole.numRows - skip }, (_, row) => row + skip),
             );
-      const batch = this.#feed.admit({ rows: { batch: fresh, untyped: new Set() }, broken: [] }, start.path);
+      const batch = this.#feed.admit({ rows: { ...rows, batch: fresh }, broken }, start.path);
       cursor = { ...cursor, rows: seen };
       yield { batch, cursor };
     }

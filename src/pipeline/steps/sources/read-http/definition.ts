@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { duration, size } from "../../../../platform/settings/units.js";
-import { scalarText, someOf } from "../../../definition/options.js";
+import { formatName, scalarText, someOf } from "../../../definition/options.js";
 import type { StepDefinition } from "../../../step.js";
-import { onlyWhatApplies, reading, textFormats } from "../reading-options.js";
+import { onlyWhatApplies, reading } from "../reading-options.js";
 
 const paging = () =>
   z
@@ -26,7 +26,7 @@ const options = z.lazy(() =>
       headers: someOf(
         scalarText.refine((text) => /^[\t -~]*$/.test(text), "must be plain ASCII on one line"),
       ).optional(),
-      format: z.enum(textFormats).default("json"),
+      format: formatName("stream").default("json"),
       page: paging().optional(),
       since: z.strictObject({ column: scalarText, param: z.string().min(1), start: scalarText.optional() }).optional(),
       max_pages: z.int().min(1).default(1000),

@@ -1,10 +1,12 @@
 // Arc's columnar MessagePack: `{m: measurement, columns: {name: [values]}}`, alone, in a list or under `batch`.
 // It is read straight into columns. A general decoder would make an object of each value, and could not tell 2.0 from 2.
+
 import { isUtf8 } from "node:buffer";
-import { toScaled } from "../../numbers.js";
-import type { ColumnBuilder } from "../../rows/rows.js";
-import { quote, type TimedRows, type Write } from "../../rows/write.js";
-import { Misfit, type Type } from "../../types.js";
+import { toScaled } from "../numbers.js";
+import type { ColumnBuilder } from "../rows/rows.js";
+import { quote, type TimedRows, type Write } from "../rows/write.js";
+import { Misfit, type Type } from "../types.js";
+import type { MessageOptions } from "./format.js";
 
 type Token = "nil" | "boolean" | "whole" | "big" | "double" | "text" | "binary" | "array" | "map" | "extension";
 
@@ -24,7 +26,10 @@ class Tokens {
   big = 0n;
   private readonly view: DataView;
 
-  constructor(readonly bytes: Buffer) {
+  constructor(
+    readonly bytes: Buffer,
+    readonly onRow?: MessageOptions["onRow"],
+  ) {
     this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   }
 
@@ -178,6 +183,7 @@ function readColumns(tokens: Tokens, rows: TimedRows, write: Write): void {
   }
   if (count === undefined) throw new Misfit("columns is empty");
   if (!names.has("time")) for (let row = 0; row < count; row++) rows.setMicros(rows.count + row, write.now * 1000);
+  if (tokens.onRow) for (let row = 0; row < count; row++) tokens.onRow(rows, rows.count + row);
   rows.count += count;
 }
 
@@ -214,8 +220,8 @@ function readList(tokens: Tokens, write: Write, count: number): void {
 }
 
 /** Adds all of the body to `write`, or throws a `Misfit`. */
-export function readMsgpack(bytes: Buffer, write: Write): void {
-  const tokens = new Tokens(bytes);
+export function readMsgpack(bytes: Buffer, write: Write, options?: Pick<MessageOptions, "onRow">): void {
+  const tokens = new Tokens(bytes, options?.onRow);
   while (tokens.at < bytes.length) {
     const token = tokens.next();
     if (token === "map") readPayload(tokens, write, tokens.number, true);

@@ -2,17 +2,17 @@ import * as arrow from "apache-arrow";
 import fc from "fast-check";
 import { Packr } from "msgpackr";
 import { describe, expect, test } from "vitest";
-import { Fault } from "../../../../protocol/fault.js";
-import { encodeEntry, lengthOf, readSegment, recordOf } from "../../../live/buffer/segment.js";
-import { columnsOf } from "../../batch.js";
-import { textReader } from "../../convert.js";
-import { batchesOfSparse } from "../../rows/batches.js";
-import { Write } from "../../rows/write.js";
-import { TimeParser } from "../../time.js";
-import { Misfit } from "../../types.js";
+import { Fault } from "../../../protocol/fault.js";
+import { encodeEntry, lengthOf, readSegment, recordOf } from "../../live/buffer/segment.js";
+import { columnsOf } from "../batch.js";
+import { textReader } from "../convert.js";
+import { batchesOfSparse } from "../rows/batches.js";
+import { Write } from "../rows/write.js";
+import { TimeParser } from "../time.js";
+import { Misfit } from "../types.js";
 import { readArrow } from "./arrow.js";
-import { readNdjson } from "./json.js";
 import { readLineProtocol } from "./line-protocol.js";
+import { messageParser } from "./message.js";
 import { readMsgpack } from "./msgpack.js";
 
 const segment = "000000000001-0123456789abcdef.wal";
@@ -36,11 +36,12 @@ function stored(read) {
   return { rows, bad: write.rejections };
 }
 
-const lines = (text, unit = 1) => stored((write) => readLineProtocol(Buffer.from(text), write, { unit }));
+const readNdjson = await messageParser("ndjson");
+const lines = (text, precision = "ns") => stored((write) => readLineProtocol(Buffer.from(text), write, { precision }));
 const json = (text, options = {}) =>
   stored((write) => readNdjson(Buffer.from(text), write, { table: "t", times: new TimeParser(options), ...options }));
 const msgpack = (value) => stored((write) => readMsgpack(Buffer.isBuffer(value) ? value : packr.pack(value), write));
-const ipc = (bytes) => stored((write) => readArrow(bytes, write, { table: "t" }));
+const ipc = (bytes) => stored((write) => readArrow(bytes, write, { table: "t", times: new TimeParser() }));
 
 describe("line protocol", () => {
   test("escapes are undone, and a bad line swallows nothing", () => {
@@ -141,6 +142,15 @@ describe("line protocol", () => {
 });
 
 describe("NDJSON", () => {
+  test("NaN is a number, and any key is only a key, as in files", () => {
+    const [row] = json('{"v":NaN,"__proto__":"x","o":{"isLosslessNumber":true}}').rows;
+    expect(Object.entries(row).slice(2)).toEqual([
+      ["v", "NaN"],
+      ["__proto__", "x"],
+      ["o", '{"isLosslessNumber":true}'],
+    ]);
+  });
+
   test("times, nesting and bad lines", () => {
     const { rows, bad } = json(
       '{"Time":"2026-03-04 05:06:07+01:00","a":{"b":[1.10]},"n":null}\n{"a":\n7\n\n{"time":1700000000}',
@@ -156,8 +166,6 @@ describe("NDJSON", () => {
     ['{"time":"03/04/2026"}', {}, "time_format"],
     ['{"v":1}', { time: "ts" }, "has no ts"],
     ["[".repeat(100_000), {}, "too deeply"],
-    ['{"v":1,"__proto__":"x"}', {}, "__proto__"],
-    ['{"v":{"isLosslessNumber":true}}', {}, "isLosslessNumber"],
     ['{"v":"\\ud800"}', {}, "half of"],
     ['[{"v":1},2]', {}, "not a JSON object"],
   ])("refuses a line whole (%#)", (line, options, reason) => {

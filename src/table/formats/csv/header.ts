@@ -1,7 +1,7 @@
-import { plainNumber } from "../numbers.js";
-import { looksLikeDate } from "../time.js";
-import { CsvRecords } from "./csv-split.js";
-import { badFile, type CsvLayout, type FormatOptions, maxColumns } from "./format.js";
+import { plainNumber } from "../../numbers.js";
+import { looksLikeDate } from "../../time.js";
+import { badFile, type CsvLayout, type FormatOptions, maxColumns } from "../format.js";
+import { CsvRecords } from "./split.js";
 
 const delimiters = [",", ";", "\t", "|"];
 const sampleRecords = 60;

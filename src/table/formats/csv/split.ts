@@ -1,6 +1,6 @@
 // The CSV libraries that are fast enough give neither byte offsets, which a growing file is resumed by, nor the
 // difference between an empty field and `""`.
-import { arrowType, type Column, Validity } from "../column.js";
+import { arrowType, type Column, Validity } from "../../column.js";
 
 const quote = 0x22;
 const lineFeed = 0x0a;

@@ -1,10 +1,10 @@
-import { plural } from "../../platform/text/format.js";
-import { batchOf } from "../batch.js";
-import { distinctNames, readHeader } from "./csv-header.js";
-import { CsvRecords } from "./csv-split.js";
-import { badFile, type Format, type Piece } from "./format.js";
+import { plural } from "../../../platform/text/format.js";
+import { batchOf } from "../../batch.js";
+import { badFile, type Piece, type StreamParser } from "../format.js";
+import { distinctNames, readHeader } from "./header.js";
+import { CsvRecords } from "./split.js";
 
-export const csv: Format = (all, last, position, options) => {
+export const csv: StreamParser = (all, last, position, options) => {
   let start = 0;
   let passed: string[] | undefined;
   if (!position.csv) {
@@ -70,6 +70,9 @@ export const csv: Format = (all, last, position, options) => {
     passed,
   };
 };
+
+export const tsv: StreamParser = (bytes, last, position, options) =>
+  csv(bytes, last, position, { delimiter: "\t", ...options });
 
 function refuseOpenQuote(records: CsvRecords, linesBefore: number): void {
   if (!records.openQuote) return;

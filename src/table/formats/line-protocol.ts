@@ -1,10 +1,10 @@
 // InfluxDB's line protocol: `measurement,tag=value field=1.5,other="text" 1700000000000000000`.
 import { isUtf8 } from "node:buffer";
-import { digitsAt, shortNumberAt } from "../../rows/digits.js";
-import type { ColumnBuilder } from "../../rows/rows.js";
-import { quote, type TimedRows, type Write } from "../../rows/write.js";
-import { Misfit, type Type } from "../../types.js";
-import { bodyStart } from "./text.js";
+import { digitsAt, shortNumberAt } from "../rows/digits.js";
+import type { ColumnBuilder } from "../rows/rows.js";
+import { quote, type TimedRows, type Write } from "../rows/write.js";
+import { Misfit, type Type } from "../types.js";
+import { type MessageOptions, precisions, textStart } from "./format.js";
 
 const tab = 9;
 const newline = 10;
@@ -37,18 +37,13 @@ interface Measurement {
   places: Seen<ColumnBuilder>[];
 }
 
-export interface LineOptions {
-  /** Nanoseconds in the unit of the timestamps. */
-  unit: number;
-  /** Takes the place of each line's measurement. */
-  table?: string;
-  /** Called for each good line, to add values to its row. */
-  onRow?(rows: TimedRows, row: number): void;
-}
+type LineOptions = Pick<MessageOptions, "precision" | "onRow">;
 
 /** Its members are `private` and not `#private`, which on Node 20 would make a parse take nearly twice as long. */
 class Parser {
   private at: number;
+  /** Nanoseconds in the unit of the timestamps. */
+  private readonly unit: number;
   private escaped = false;
   private place = 0;
   /** Whether the key just read is spelled as the last one in its place was. */
@@ -62,7 +57,8 @@ class Parser {
     private readonly write: Write,
     private readonly options: LineOptions,
   ) {
-    this.at = bodyStart(bytes);
+    this.at = textStart(bytes);
+    this.unit = precisions[options.precision ?? "ns"];
   }
 
   readAll(): void {
@@ -189,7 +185,7 @@ class Parser {
     const end = this.at;
     if (start === end) throw new Misfit("it has no measurement");
     if (this.atEnd()) throw new Misfit("it has no fields");
-    const name = this.options.table ?? this.text(start, end);
+    const name = this.text(start, end);
     const meaning = this.measurements.get(name) ?? { rows: this.write.table(name), places: [] };
     this.measurements.set(name, meaning);
     this.last = { start, end, kind: "", meaning };
@@ -295,8 +291,7 @@ class Parser {
   }
 
   private time(rows: TimedRows): void {
-    const { bytes } = this;
-    const { unit } = this.options;
+    const { bytes, unit } = this;
     const start = this.word();
     const end = this.at;
     const micros = unit === 1 ? digitsAt(bytes, start, end - 3) : digitsAt(bytes, start, end) * (unit / 1000);

@@ -1,18 +1,14 @@
 // Arrow's reader trusts the lengths that it is given, so only the worker process loads this.
 import { DataType, RecordBatchReader } from "apache-arrow";
-import { Fault, messageOf } from "../../../../protocol/fault.js";
-import { type Batch, columnsOf, matchName, namesOf } from "../../batch.js";
-import { type Column, readerOf, typeOf } from "../../column.js";
-import { Reasons, rangeOf } from "../../convert.js";
-import { overLimit, quote, type TimedRows, type Write } from "../../rows/write.js";
-import { type TimeOptions, TimeParser } from "../../time.js";
-import { timeColumns } from "../../time-column.js";
-import { isDecimal, Misfit, parseType, type Value } from "../../types.js";
-
-export interface ArrowOptions extends TimeOptions {
-  table: string;
-  time?: string;
-}
+import { Fault, messageOf } from "../../../protocol/fault.js";
+import { type Batch, columnsOf, matchName, namesOf } from "../batch.js";
+import { type Column, readerOf, typeOf } from "../column.js";
+import { Reasons, rangeOf } from "../convert.js";
+import { overLimit, quote, type TimedRows, type Write } from "../rows/write.js";
+import type { TimeParser } from "../time.js";
+import { timeColumns } from "../time-column.js";
+import { isDecimal, Misfit, parseType, type Value } from "../types.js";
+import type { MessageOptions } from "./format.js";
 
 /** A dictionary can repeat one long value in every row. */
 const maxTextBytes = 64 * 2 ** 20;
@@ -50,7 +46,7 @@ function addValues(name: string, column: Column, rows: TimedRows, room: number):
   return size;
 }
 
-function addBatch(batch: Batch, write: Write, options: ArrowOptions, room: number): number {
+function addBatch(batch: Batch, write: Write, options: MessageOptions, room: number): number {
   const rows = write.table(options.table);
   const columns = columnsOf(batch);
   const time = matchName(namesOf(batch), options.time ?? "time");
@@ -61,7 +57,7 @@ function addBatch(batch: Batch, write: Write, options: ArrowOptions, room: numbe
   let size = 0;
   for (const [name, column] of columns) {
     if (column.length !== batch.numRows) throw new Misfit(`${quote(name)} is not as long as its batch`);
-    if (name === time) addTimes(name, column, rows, new TimeParser(options));
+    if (name === time) addTimes(name, column, rows, options.times);
     else size += addValues(name, column, rows, room - size);
   }
   if (time === undefined)
@@ -71,7 +67,7 @@ function addBatch(batch: Batch, write: Write, options: ArrowOptions, room: numbe
 }
 
 /** Adds all of an IPC stream or file to `write`, or throws. */
-export function readArrow(bytes: Uint8Array, write: Write, options: ArrowOptions): void {
+export function readArrow(bytes: Uint8Array, write: Write, options: MessageOptions): void {
   let room = maxTextBytes;
   try {
     // The reader takes a cut for the end, so the end must be there.

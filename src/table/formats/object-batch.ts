@@ -1,0 +1,40 @@
+import { isLosslessNumber, stringify } from "lossless-json";
+import { batchOf } from "../batch.js";
+import { columnOf } from "../column.js";
+import type { RawBatch } from "../typing.js";
+import { badFile, maxColumns, type Row } from "./format.js";
+
+const maxCells = 8_000_000;
+
+/** Objects as text columns. Strings stay text, and lists and nested objects become JSON text. */
+export function rawBatchOf(objects: Row[]): RawBatch {
+  const columns = new Map<string, (string | null)[]>();
+  const spelled = new Map<string, string>();
+  const untyped = new Set<string>();
+  const hasText = new Set<string>();
+  objects.forEach((object, row) => {
+    for (const [key, value] of Object.entries(object)) {
+      // SQL cannot tell `Temp` from `temp`: they are one column, unless a row has both.
+      let name = columns.has(key) ? key : (spelled.get(key.toLowerCase()) ?? key);
+      if (name !== key && Object.hasOwn(object, name)) name = `${key}_2`;
+      let values = columns.get(name);
+      if (!values) {
+        if (columns.size >= maxColumns || columns.size * objects.length > maxCells) {
+          const message = `The JSON has more than ${columns.size} different keys.`;
+          throw badFile("too_wide", message, "Keep names that vary in values, not in keys.");
+        }
+        values = Array(objects.length).fill(null);
+        columns.set(name, values);
+        spelled.set(name.toLowerCase(), name);
+      }
+      if (value === null || value === undefined) continue;
+      const bare = typeof value !== "string" && (typeof value !== "object" || isLosslessNumber(value));
+      (bare ? untyped : hasText).add(name);
+      values[row] = typeof value === "string" || bare ? String(value) : (stringify(value) ?? null);
+      // A parser's own number is a double, even when it is whole.
+      if (Number.isSafeInteger(value)) values[row] += ".0";
+    }
+  });
+  for (const name of columns.keys()) if (!hasText.has(name)) untyped.add(name);
+  return { batch: batchOf([...columns].map(([name, values]) => [name, columnOf("text", values)])), untyped };
+}
