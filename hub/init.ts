@@ -3,7 +3,7 @@ import { createNode } from "../src/node/init.js";
 import { closeNode, openNode } from "../src/node/open.js";
 import { Secrets } from "../src/platform/settings/secrets.js";
 import type { System } from "../src/platform/system/system.js";
-import { HubKeys, masterKeyName } from "./keys.js";
+import { HubKeys, masterKeyName } from "./identity/keys.js";
 import { hubRole } from "./role.js";
 
 export interface NewHub {

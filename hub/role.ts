@@ -7,14 +7,15 @@ import { alerts } from "./fleet/health/module.js";
 import { fleet } from "./fleet/module.js";
 import { deploying } from "./fleet/orders/module.js";
 import { registration } from "./fleet/registry/module.js";
-import { Registry } from "./fleet/registry/registry.js";
-import { HubKeys } from "./keys.js";
+import { HubKeys } from "./identity/keys.js";
+import { Notices } from "./identity/notices.js";
+import { Registry } from "./identity/registry.js";
+import { createRegistry } from "./identity/schema.js";
 import type { HubNode } from "./node.js";
-import { Notices } from "./notices.js";
 import { Committer } from "./receive/commit.js";
 import { importing } from "./receive/drives/module.js";
 import { receiving } from "./receive/module.js";
-import { type HubTables, hubMigrations } from "./records/schema.js";
+import { createArtifacts, createLedgers } from "./records/migrations.js";
 import { relaying } from "./relay/module.js";
 import { checkReplicaId, openHubState, placeSettings } from "./replicas/places.js";
 import { openStore } from "./store/open.js";
@@ -23,7 +24,7 @@ import { healing } from "./tables/repair/module.js";
 export const hubRole: Role<HubNode, typeof placeSettings> = {
   name: "hub",
   settings: placeSettings,
-  migrations: hubMigrations,
+  migrations: [createRegistry, createArtifacts, createLedgers],
   openState: openHubState,
   modules: [
     fleet,
@@ -40,8 +41,7 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
   ],
 
   async open(base, places) {
-    const tables = base.db.withTables<HubTables>();
-    const keys = await HubKeys.open(base, tables);
+    const keys = await HubKeys.open(base);
     await checkReplicaId(base);
     const store = await openStore(base, places);
     const committer = new Committer(base, store);
@@ -54,7 +54,7 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
     }
 
     const registry = new Registry(base, keys.vault);
-    const shared = { tables, keys, notices: new Notices(base.system, keys), registry, store, committer, commit };
+    const shared = { keys, notices: new Notices(base.system, keys), registry, store, committer, commit };
     return Object.assign(base, { protocol: "hubward" as const, ...shared });
   },
 };

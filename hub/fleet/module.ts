@@ -1,7 +1,9 @@
 import { fingerprint } from "../../protocol/crypto.js";
 import type { Metric, Module } from "../../src/platform/module.js";
 import { type Cell, formatBytes, formatDuration, printable, table } from "../../src/platform/text/format.js";
+import { chainOf } from "../identity/origins.js";
 import type { HubNode } from "../node.js";
+import { listHolders } from "../records/holdings.js";
 import { verifyLedgers } from "../records/ledger/verify.js";
 import { fleetOf, type SpokeView } from "./registry/module.js";
 
@@ -47,19 +49,16 @@ export const fleet: Module<HubNode> = {
       const { signing } = await node.keys.newest();
       const header = ["spoke", "last contact", "declared", "held", "missing", "size", "notes"];
       const rows = spokes.map((spoke) => rowOf(spoke, node.system.clock.now()));
-      const holders = node.tables.selectFrom("holdings").select("spoke_id").where("spoke_id", "!=", node.id);
-      const removed = await holders
-        .where("spoke_id", "not in", node.tables.selectFrom("spokes").select("id"))
-        .execute();
-      const removed_spokes = removed.map(({ spoke_id }) => spoke_id);
+      const known = new Set([node.id, ...spokes.map(({ spoke_id }) => spoke_id)]);
+      const removed_spokes = (await listHolders(node.db)).filter((id) => !known.has(id));
       return {
         fields: { removed_spokes, hub_id: node.id, key_fingerprint: fingerprint(signing.publicKey), spokes },
         lines: [
           table(header, rows, "No spokes yet. Add one with `hubward spokes add ID`."),
-          ...(removed.length > 0
+          ...(removed_spokes.length > 0
             ? [
                 printable(
-                  `Removed, with files still here: ${removed_spokes.slice(0, 10).join(", ")}${removed.length > 10 ? ", …" : ""}`,
+                  `Removed, with files still here: ${removed_spokes.slice(0, 10).join(", ")}${removed_spokes.length > 10 ? ", …" : ""}`,
                 ),
               ]
             : []),
@@ -86,7 +85,7 @@ export const fleet: Module<HubNode> = {
     },
 
     async verify() {
-      const { count, problems } = await verifyLedgers(node);
+      const { count, problems } = await verifyLedgers(node.db, (name) => chainOf(node, name));
       return { checked: { ledger_entries: count }, problems };
     },
   }),

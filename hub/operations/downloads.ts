@@ -5,8 +5,8 @@ import { Fault } from "../../protocol/fault.js";
 import { allowsArtifact, outOfScope, type Scope } from "../../src/platform/auth/scope.js";
 import type { ApiContext } from "../../src/platform/http/api.js";
 import { isoTime } from "../../src/platform/text/format.js";
-import { selectArtifacts } from "../query/provenance/catalog-rows.js";
 import { copiesNamed } from "../query/provenance/find.js";
+import { selectArtifacts } from "../tables/catalog/contents.js";
 import { artifactName } from "../tables/catalog/files.js";
 import type { Engine } from "../tables/engine.js";
 
@@ -28,15 +28,15 @@ export interface ArtifactPage {
 async function list({ db }: Engine, scope: Scope, query: z.output<typeof listing>): Promise<ArtifactPage> {
   const { spoke, prefix, tables, after, limit } = query;
   let select = selectArtifacts(db)
-    .where("artifacts.id", ">", after)
-    .where("artifacts.state", "=", "held")
-    .where("artifacts.location", "is not", null)
+    .where("artifact.id", ">", after)
+    .where("artifact.state", "=", "held")
+    .where("artifact.location", "is not", null)
     .where("retractions.artifact_id", "is", null)
     .where(sql<boolean>`substr(artifacts.path, 1, ${[...prefix].length}) = ${prefix}`);
-  if (spoke !== undefined) select = select.where("artifacts.spoke_id", "=", spoke);
-  if (scope.spokes) select = select.where("artifacts.spoke_id", "in", scope.spokes);
+  if (spoke !== undefined) select = select.where("artifact.spoke_id", "=", spoke);
+  if (scope.spokes) select = select.where("artifact.spoke_id", "in", scope.spokes);
   if (!tables) select = select.where("table_name", "is", null);
-  const rows = await select.orderBy("artifacts.id").limit(limit).execute();
+  const rows = await select.orderBy("artifact.id").limit(limit).execute();
   return {
     artifacts: rows
       .filter((row) => allowsArtifact(scope, row))

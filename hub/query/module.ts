@@ -2,8 +2,9 @@ import { Fault } from "../../protocol/fault.js";
 import type { Finding, Module, Service } from "../../src/platform/module.js";
 import { Bell } from "../../src/platform/system/clock.js";
 import type { HubNode } from "../node.js";
-import { fileName, hiddenArtifacts, selectFiles } from "../tables/catalog/files.js";
+import { countFiles, fileName, hiddenArtifacts, selectFiles } from "../tables/catalog/files.js";
 import { catalogMigrations } from "../tables/catalog/schema.js";
+import { hasTables } from "../tables/catalog/tables.js";
 import { type Engine, openEngine } from "../tables/engine.js";
 import { addQueryRoutes } from "./routes.js";
 import { querySettings } from "./settings.js";
@@ -35,7 +36,7 @@ async function keepIndexed(engine: Engine, signal: AbortSignal): Promise<void> {
   while (!signal.aborted) {
     try {
       await catalog.catchUp();
-      if (await db.selectFrom("catalog_tables").select("id").limit(1).executeTakeFirst()) workers.warm();
+      if (await hasTables(db)) workers.warm();
       if (clock.elapsed() - checkedAt >= recheckMs) {
         checkedAt = clock.elapsed();
         await recheckUnreadable(engine);
@@ -66,14 +67,7 @@ export const query: Module<HubNode, typeof querySettings> = {
         return { checked: {}, problems: await recheckUnreadable(engine) };
       },
       async metrics() {
-        const { files, rows, unreadable } = await engine.db
-          .selectFrom("catalog_files")
-          .select(({ fn }) => [
-            fn.countAll().as("files"),
-            fn.sum("rows").as("rows"),
-            fn.count("problem").as("unreadable"),
-          ])
-          .executeTakeFirstOrThrow();
+        const { files, rows, unreadable } = await countFiles(engine.db);
         const samples = Object.entries(counts).map(([outcome, value]) => ({ value, labels: { outcome } }));
         const gauges = [
           ["hubward_queries_running", "Queries that are running.", engine.slots.running],

@@ -7,7 +7,8 @@ import type { Reference } from "../../src/sql/statement.js";
 import { isTimestamp } from "../../src/sql/types.js";
 import { inSpans, type ScannedFile, type Span, selectRows, type View } from "../../src/sql/views.js";
 import type { Filter } from "../../src/sql/wanted.js";
-import { type CatalogFile, fileName, filesOf, hiddenArtifacts } from "../tables/catalog/files.js";
+import { isHolder } from "../records/holdings.js";
+import { type CatalogFile, fileName, filesOf, hasFiles, hiddenArtifacts } from "../tables/catalog/files.js";
 import {
   columnsOf,
   findTable,
@@ -133,22 +134,17 @@ export class Plan {
   async #scanSpoke(spoke: string, database: string, filters: Filter[]): Promise<Scan | undefined> {
     const { db } = this.engine;
     if (!allowsDatabase(this.scope, database)) return undefined;
-    const holder = await db.selectFrom("holdings").select("spoke_id").where("spoke_id", "=", spoke).executeTakeFirst();
+    const holder = await isHolder(db, spoke);
     const tables = (await listTables(db)).filter((table) => fold(table.database) === fold(database));
     if (!holder || tables.length === 0) return undefined;
     if (!allowsSpoke(this.scope, spoke)) throw outOfScope(`The spoke ${spoke}`);
     const united: Scan = { columns: [], files: [] };
     for (const table of tables) {
-      const own = db
-        .selectFrom("catalog_files")
-        .select("id")
-        .where("table_id", "=", table.id)
-        .where("spoke_id", "=", spoke);
       const { columns, files } = await this.#scan(
         table,
         filters.map((filter) => ({ ...filter, spokes: [spoke] })),
       );
-      if (!(await own.limit(1).executeTakeFirst())) continue;
+      if (!(await hasFiles(db, table.id, spoke))) continue;
       const placed = absorb(
         united.columns,
         columns.map((column) => ({ ...column, source: column.id })),

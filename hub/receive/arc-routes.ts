@@ -17,8 +17,8 @@ import { arcPath, sha256Hex } from "../../protocol/names.js";
 import { type ApiContext, badRequest } from "../../src/platform/http/api.js";
 import { bodyOf, readBody, tooLarge } from "../../src/platform/http/body.js";
 import type { HubNode } from "../node.js";
+import { Copies } from "../records/copies.js";
 import type { Content, Upload } from "../store/store.js";
-import { Copies } from "./copies.js";
 import { type Claim, header, wholeNumber } from "./gate.js";
 import type { Receiving } from "./pack-route.js";
 
@@ -56,7 +56,7 @@ async function reconcile(node: HubNode, spoke: string, body: Buffer): Promise<Re
   if (entries.length > maxReconcileEntries) throw tooManyEntries();
   const paths = new Set(entries.map(({ path }) => path));
   if (paths.size < entries.length) throw badRequest("a path is listed twice");
-  const copies = await Copies.of(node.tables, spoke, paths);
+  const copies = await Copies.of(node.db, spoke, paths);
   const reply: ReconcileReply = { missing: [], present: [], conflicts: [] };
   for (const entry of entries) {
     const owner = copies.ownerOf(entry.path);
@@ -93,7 +93,7 @@ async function receiveFile(
 ): Promise<Response> {
   const { staging } = node.store;
   const { spoke, path } = upload;
-  const copies = await Copies.of(node.tables, spoke, [path]);
+  const copies = await Copies.of(node.db, spoke, [path]);
   const state = copies.stateOf(upload);
   const owner = copies.find(upload)?.damage ? undefined : copies.ownerOf(path);
   if (state === "held" || state === "superseded") return c.json({ outcome: "already_present", bytes_accepted: size });

@@ -1,17 +1,17 @@
 import { Fault } from "../../protocol/fault.js";
-import { tableOf } from "../../protocol/names.js";
 import { uploadId } from "../../protocol/receipt.js";
 import type { BaseNode } from "../../src/platform/module.js";
 import { exclusively, isShared, joinWriters } from "../../src/platform/state/locks.js";
-import { insertRows, type State } from "../../src/platform/state/state.js";
-import { fitsChain, holdingsOf } from "../records/ledger/epochs.js";
+import type { State } from "../../src/platform/state/state.js";
+import { recordArtifacts } from "../records/artifacts.js";
+import { settleConflict } from "../records/conflicts.js";
+import type { Copy } from "../records/copies.js";
+import { Copies } from "../records/copies.js";
+import { fitsChain } from "../records/ledger/entries.js";
+import { holdingsOf } from "../records/ledger/epochs.js";
 import { noteContradiction } from "../records/ledger/forks.js";
-import { type Identity, type LedgerNews, recordLedger, reviewGaps } from "../records/ledger/record.js";
-import type { HubDb, HubTables } from "../records/schema.js";
+import { type Identity, type LedgerNews, recordLedger } from "../records/ledger/record.js";
 import type { Content, Store } from "../store/store.js";
-import type { Copy } from "./copies.js";
-import { Copies } from "./copies.js";
-import { addHoldings } from "./holdings.js";
 
 /** An artifact whose bytes have been checked against its hash. */
 export interface Arrival extends Identity {
@@ -57,9 +57,9 @@ export class Committer {
   ) {}
 
   /** Runs `work` while nothing else changes what the hub has of a spoke. Replicas commit different spokes at once. */
-  alone<T>(spoke: string, work: (db: HubDb) => Promise<T>): Promise<T> {
+  alone<T>(spoke: string, work: (db: State) => Promise<T>): Promise<T> {
     const { db } = this.node;
-    return exclusively(db, isShared(db) ? `commit ${spoke}` : "commit", (own) => work(own.withTables<HubTables>()));
+    return exclusively(db, isShared(db) ? `commit ${spoke}` : "commit", work);
   }
 
   /** Returns an outcome for each arrival, and uses up their content. */
@@ -74,37 +74,15 @@ export class Committer {
 
   /** Settles a path's conflict: this copy goes into the tables, and the others stay on disk outside them. */
   async resolveConflict(spoke: string, path: string, sha256: string, alongside?: Delivery["alongside"]): Promise<void> {
-    const resolve = async (trx: HubDb): Promise<void> => {
-      const key = { spoke_id: spoke, path };
-      const rows = await trx
-        .selectFrom("artifacts")
-        .selectAll()
-        .where((row) => row.and(key))
-        .execute();
-      const chosen = rows.find((row) => row.sha256 === sha256);
-      if (!chosen || rows.length < 2) {
-        const message = `${spoke} has no conflict on ${path} with a copy ${sha256}.`;
-        throw new Fault("not_found", "unknown_conflict", message, "See `hubward conflicts list`.");
-      }
-      const onPath = trx.updateTable("artifacts").where((row) => row.and(key));
-      await onPath.set({ state: "superseded" }).execute();
-      await onPath.where("id", "!=", chosen.id).set({ damage: null }).execute();
-      await onPath.where("id", "=", chosen.id).set({ state: "held" }).execute();
-      await addHoldings(
-        trx,
-        spoke,
-        rows.filter(({ state, damage }) => state === "held" && !damage),
-        -1,
-      );
-      await addHoldings(trx, spoke, chosen.damage ? [] : [chosen]);
-      await reviewGaps(trx, spoke, [path], (await Copies.of(trx, spoke, [path])).stateOf);
+    const resolve = async (trx: State): Promise<void> => {
+      await settleConflict(trx, spoke, path, sha256);
       await withWriters(trx, alongside);
     };
     await this.alone(spoke, (db) => db.transaction().execute(resolve));
     this.node.events.emit("artifacts", { spoke, paths: [path] });
   }
 
-  async #commit(db: HubDb, delivery: Delivery): Promise<Outcome[]> {
+  async #commit(db: State, delivery: Delivery): Promise<Outcome[]> {
     const { spoke, route, arrivals, ledger, allOrNothing, alongside } = delivery;
     if (ledger) await this.#refuseFork(db, spoke, ledger);
     const declared = (ledger?.segments ?? []).flatMap((segment) =>
@@ -125,40 +103,25 @@ export class Committer {
       copies.delete(arrival);
     }
 
-    const received_at = this.node.system.clock.now();
-    const rows = [...fresh]
-      .filter(([, { mends }]) => !mends)
-      .map(([{ path, sha256, size, seq = null, epoch = ledger?.epoch ?? null }, { state, location }]) => ({
-        spoke_id: spoke,
+    const placed = [...fresh].map(
+      ([{ path, sha256, size, seq, epoch = ledger?.epoch }, { state, location, mends }]) => ({
         path,
         sha256,
         size,
-        table_name: tableOf(path),
+        seq,
+        epoch,
         state,
         location,
-        route,
-        received_at,
-        epoch,
-        seq,
-      }));
-    const held = [...fresh].flatMap(([arrival, { state }]) => (state === "held" ? arrival : []));
+        mends,
+      }),
+    );
+    const now = this.node.system.clock.now();
+    const held = placed.filter(({ state }) => state === "held");
     await db.transaction().execute(async (trx) => {
       // Before the insert: a writer that waits for inserts under way must not be waited for by one.
       await withWriters(trx, alongside);
-      await insertRows<HubTables, "artifacts">(trx, "artifacts", rows);
-      for (const [{ path, sha256 }, { location, mends }] of fresh) {
-        if (!mends) continue;
-        const damaged = trx.updateTable("artifacts").where((row) => row.and({ spoke_id: spoke, path, sha256 }));
-        await damaged.set({ location, damage: null }).execute();
-      }
-      await addHoldings(trx, spoke, held);
-      await reviewGaps(
-        trx,
-        spoke,
-        [...fresh.keys()].map(({ path }) => path),
-        copies.stateOf,
-      );
-      const occasion = { now: received_at, isLive: route === "link" };
+      await recordArtifacts(trx, { spoke, route, now }, placed, copies.stateOf);
+      const occasion = { now, isLive: route === "link" };
       if (ledger) await recordLedger(trx, spoke, ledger, copies.stateOf, occasion);
     });
     if (held.length > 0) this.node.events.emit("artifacts", { spoke, paths: held.map(({ path }) => path) });
@@ -189,7 +152,7 @@ export class Committer {
     return { state, location, content };
   }
 
-  async #refuseFork(db: HubDb, spoke: string, { epoch, segments }: LedgerNews): Promise<void> {
+  async #refuseFork(db: State, spoke: string, { epoch, segments }: LedgerNews): Promise<void> {
     if (segments.length === 0) return;
     const { entries } = await holdingsOf(db, { spoke, epoch });
     for (const segment of segments) {
@@ -203,9 +166,8 @@ export class Committer {
 }
 
 /** Others' writes in a commit take their turn among all transactions, as they expect to. */
-async function withWriters(trx: HubDb, alongside: Delivery["alongside"]): Promise<void> {
+async function withWriters(trx: State, alongside: Delivery["alongside"]): Promise<void> {
   if (!alongside) return;
-  const state = trx as unknown as State;
-  await joinWriters(state);
-  await alongside(state);
+  await joinWriters(trx);
+  await alongside(trx);
 }

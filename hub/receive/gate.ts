@@ -7,8 +7,8 @@ import { freshnessSeconds, fromHeader, type Stamp, stampHeaders } from "../../pr
 import type { Caller } from "../../src/platform/auth/access.js";
 import { type ApiContext, badRequest } from "../../src/platform/http/api.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
-import type { Credentials } from "../fleet/registry/registry.js";
-import type { KeySet } from "../keys.js";
+import type { KeySet } from "../identity/keys.js";
+import type { Credentials } from "../identity/registry.js";
 import type { HubNode } from "../node.js";
 import { Nonces } from "../replicas/nonces.js";
 

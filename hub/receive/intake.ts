@@ -7,10 +7,10 @@ import type { Receipt } from "../../protocol/receipt.js";
 import { collect } from "../../src/platform/http/body.js";
 import { bytesOf } from "../../src/platform/storage/storage.js";
 import type { HubNode } from "../node.js";
-import { entryAt } from "../records/ledger/epochs.js";
+import { Copies } from "../records/copies.js";
+import { entryAt } from "../records/ledger/entries.js";
 import type { Content } from "../store/store.js";
 import type { Arrival, Outcome } from "./commit.js";
-import { Copies } from "./copies.js";
 
 /** An authenticated spoke, and where its ledger stands. */
 export interface Sender {
@@ -138,7 +138,7 @@ export class Intake {
     const { spoke } = this.sender;
     const { staging } = this.node.store;
     const upload = { ...artifact, spoke };
-    if ((await Copies.of(this.node.tables, spoke, [artifact.path])).stateOf(artifact)) {
+    if ((await Copies.of(this.node.db, spoke, [artifact.path])).stateOf(artifact)) {
       this.counts.already_present++;
       return undefined;
     }
@@ -148,7 +148,7 @@ export class Intake {
   }
 
   async #storedEntry(seq: number): Promise<ArtifactEntry | undefined> {
-    const row = await entryAt(this.node.tables, this.sender, seq);
+    const row = await entryAt(this.node.db, this.sender, seq);
     const stored = row && entry.safeParse(JSON.parse(row.text)).data;
     return stored?.kind === "artifact" ? stored : undefined;
   }

@@ -10,14 +10,15 @@ import { contact as contactSchema, packFields, packHeaders, packRoute } from "..
 import { type ApiContext, badRequest } from "../../src/platform/http/api.js";
 import { bodyOf } from "../../src/platform/http/body.js";
 import type { HubNode } from "../node.js";
+import { lacksConflictCopy } from "../records/damage.js";
 import { holdingsOf } from "../records/ledger/epochs.js";
-import { lacksConflictCopy, receiptFor } from "../records/ledger/receipts.js";
 import { relayOf } from "../relay/relay.js";
 import { showingActivity, withActivityElsewhere } from "../replicas/receptions.js";
 import { type Admission, newReception, type Reception } from "./admission.js";
 import { forkCode } from "./commit.js";
 import { type Gate, header } from "./gate.js";
 import { Intake } from "./intake.js";
+import { receiptFor } from "./receipts.js";
 
 export interface Receiving {
   node: HubNode;
@@ -76,8 +77,7 @@ export function addPackRoute({ node, gate, admission, maxArtifactBytes }: Receiv
     if (isContact && digest) await admission.windUp(spoke);
     const differs =
       digest !== undefined &&
-      (digest !== digestOf(await holdingsOf(node.tables, { spoke, epoch })) ||
-        (await lacksConflictCopy(node.tables, spoke)));
+      (digest !== digestOf(await holdingsOf(node.db, { spoke, epoch })) || (await lacksConflictCopy(node.db, spoke)));
     let current = newReception();
     const onWork = (): void => void current.activity++;
     const intake = new Intake(

@@ -1,6 +1,5 @@
 import { createHash } from "node:crypto";
 import path from "node:path";
-import type { Selectable } from "kysely";
 import { z } from "zod";
 import { Fault } from "../../protocol/fault.js";
 import { type OutgoingMember, writePack } from "../../protocol/pack.js";
@@ -13,10 +12,10 @@ import { workFolder } from "../../src/platform/folders.js";
 import { inChunks } from "../../src/platform/state/state.js";
 import { readBlocks } from "../../src/platform/system/hash-file.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
+import { heartbeatMs, hubsBelow, isRelay, relayingBySpoke } from "../identity/origins.js";
 import type { HubNode } from "../node.js";
-import { parseHoldings } from "../records/ledger/epochs.js";
-import type { HubTables } from "../records/schema.js";
-import { heartbeatMs, hubsBelow, isRelay } from "./origins.js";
+import type { Epoch } from "../records/ledger/epochs.js";
+import { isCurrentEpoch, listEpochs, parseHoldings } from "../records/ledger/epochs.js";
 import { type ParcelPlan, planParcel } from "./parcel-plan.js";
 import { discardParcels, progressOf, saveProgress } from "./progress.js";
 import { type RelayDb, relayDb } from "./schema.js";
@@ -53,9 +52,9 @@ export class Forwarder {
       }
       await this.#startOverIfNew(up);
       await this.#review(up);
-      const own = this.#db.selectFrom("epochs").selectAll();
-      const relayed = this.#db.selectFrom("relayed").select("spoke_id");
-      for (const epoch of await own.where("spoke_id", "not in", relayed).execute()) {
+      const relaying = await relayingBySpoke(this.node);
+      for (const epoch of await listEpochs(this.#db)) {
+        if (relaying.get(epoch.spoke)?.via !== undefined) continue;
         await this.#forwardChain(up, epoch, await this.#labelOf(epoch, through), eager);
       }
     });
@@ -104,28 +103,23 @@ export class Forwarder {
     }
   }
 
-  async #labelOf(chain: Selectable<HubTables["epochs"]>, through: string[]): Promise<ParcelLabel> {
-    const { spoke_id: id, epoch, public_key: key, head_seq: head } = chain;
+  async #labelOf(chain: Epoch, through: string[]): Promise<ParcelLabel> {
+    const { spoke: id, epoch, publicKey: key, head, abandoned } = chain;
     // A removed spoke's ledger still goes up.
     const spoke = await this.node.registry.find(id);
-    const isCurrent = !chain.superseded && !chain.abandoned;
+
     return {
-      ...{ version: 1, through, spoke: id, hub: this.node.id, epoch, key, head, abandoned: chain.abandoned === 1 },
+      ...{ version: 1, through, spoke: id, hub: this.node.id, epoch, key, head, abandoned },
       ...{ relay: await isRelay(this.node, id), name: spoke?.name ?? id, labels: spoke?.labels ?? {} },
-      heard_through: (isCurrent && spoke?.heard_through) || undefined,
+      heard_through: (isCurrentEpoch(chain) && spoke?.heard_through) || undefined,
       clock_skew_ms: spoke?.clock_skew_ms ?? undefined,
       vitals: spoke?.vitals,
     };
   }
 
-  async #forwardChain(
-    up: UpstreamNode,
-    chain: Selectable<HubTables["epochs"]>,
-    label: ParcelLabel,
-    eager: boolean,
-  ): Promise<void> {
+  async #forwardChain(up: UpstreamNode, chain: Epoch, label: ParcelLabel, eager: boolean): Promise<void> {
     const { spoke, hub, epoch, heard_through = null } = label;
-    const held = parseHoldings(chain);
+    const held = { ...chain.held };
     // A parcel that was refused here goes no further, which is also what ends a loop.
     if (label.relay) held.settled = intersect(held.settled, (await progressOf(this.#db, "open", label)).settled);
     let progress = await progressOf(this.#db, "forward", label);

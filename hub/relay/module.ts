@@ -4,6 +4,7 @@ import type { Check, Finding, Module, Service } from "../../src/platform/module.
 import { isShared } from "../../src/platform/state/locks.js";
 import { Bell } from "../../src/platform/system/clock.js";
 import { printable } from "../../src/platform/text/format.js";
+import { relayingBySpoke } from "../identity/origins.js";
 import type { HubNode } from "../node.js";
 import { receiveSettings } from "../receive/module.js";
 import { relayOf } from "./relay.js";
@@ -53,8 +54,8 @@ export const relaying: Module<HubNode, typeof receiveSettings> = {
     addUpstreamRoutes(node);
 
     async function catchUp(): Promise<void> {
-      for (const { spoke_id } of await relayDb(node.db).selectFrom("relays").selectAll().execute()) {
-        await opener.open(spoke_id, receive.max_artifact);
+      for (const [spoke, { relay }] of await relayingBySpoke(node)) {
+        if (relay) await opener.open(spoke, receive.max_artifact);
       }
       if (hasUpstream(node)) await forwarder.forward(false);
       failure = undefined;

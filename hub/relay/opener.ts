@@ -6,12 +6,16 @@ import { isParcelPath, maxParcelLabelBytes, type ParcelLabel, parcelLabel } from
 import { rangesOf, subtract } from "../../protocol/ranges.js";
 import { readBlocks } from "../../src/platform/system/hash-file.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
-import { labels } from "../fleet/registry/registry.js";
+import { addOrigin, broughtBy, isRelay, originOf } from "../identity/origins.js";
+import { labels } from "../identity/registry.js";
 import type { HubNode } from "../node.js";
 import { Intake } from "../receive/intake.js";
-import { type EpochName, parseHoldings } from "../records/ledger/epochs.js";
-import { isRelay, originOf } from "./origins.js";
-import { discardParcels, progressOf, type Stored, saveProgress, storedUnder } from "./progress.js";
+import type { Original } from "../records/artifacts.js";
+import { originalsUnder } from "../records/artifacts.js";
+import { isHolder } from "../records/holdings.js";
+import { type EpochName, listEpochs } from "../records/ledger/epochs.js";
+import { abandonLedgers } from "../records/ledger/losses.js";
+import { discardParcels, progressOf, saveProgress } from "./progress.js";
 import { type RelayDb, relayDb } from "./schema.js";
 import { hasUpstream } from "./upstream.js";
 
@@ -46,15 +50,15 @@ export class Opener {
   }
 
   async #openAll(relay: string, options: Options, depth: number): Promise<void> {
-    for (const row of await this.#db.selectFrom("epochs").selectAll().where("spoke_id", "=", relay).execute()) {
-      const name = { spoke: relay, epoch: row.epoch };
+    for (const { epoch, held } of await listEpochs(this.#db, { spoke: relay })) {
+      const name = { spoke: relay, epoch };
       const before = await progressOf(this.#db, "open", name);
-      const { settled } = parseHoldings(row);
+      const { settled } = held;
       const fresh = subtract(settled, before.settled);
       if (fresh.length === 0) continue;
       const refused: number[] = [];
       let note: string | null = null;
-      for await (const parcel of storedUnder(this.#db, name, fresh)) {
+      for await (const parcel of originalsUnder(this.#db, name, fresh)) {
         if (!isParcelPath(parcel.path)) continue;
         await this.#openOne(relay, parcel, options, depth).catch((error: unknown) => {
           const { message, remedy } = Fault.from(error);
@@ -69,7 +73,7 @@ export class Opener {
     }
   }
 
-  async #openOne(relay: string, { location }: Stored, options: Options, depth: number): Promise<void> {
+  async #openOne(relay: string, { location }: Original, options: Options, depth: number): Promise<void> {
     const { node } = this;
     const file = await node.store.localFile(location);
     const { label, packAt } = await labelOf(file);
@@ -95,35 +99,28 @@ export class Opener {
 
   /** The spoke's ID on this hub, which is its own unless that is taken. A relay speaks only for spokes that it brought. */
   async #admit(relay: string, label: ParcelLabel): Promise<string> {
-    const brought = this.#db.selectFrom("relayed").selectAll().where("via", "=", relay);
-    const known = await brought.where("origin_spoke", "=", label.spoke).executeTakeFirst();
+    const known = await broughtBy(this.node, relay, label.spoke);
     if (known && known.origin_hub !== label.hub) {
       throw badParcel(`${label.spoke} was a spoke of hub ${known.origin_hub}, and it names hub ${label.hub}`);
     }
     const id = known?.spoke_id ?? (await this.#freeId(label.spoke, `${label.spoke}@${relay}`));
     const origin = { spoke_id: id, via: relay, origin_spoke: label.spoke, origin_hub: label.hub };
-    if (!known) await this.#db.insertInto("relayed").values(origin).execute();
+    if (!known) await addOrigin(this.node, origin);
     const spoke = { id, name: label.name, labels: parseOr(labels, label.labels, badParcel), relay: label.relay };
     await this.node.registry.addNew([spoke], relay);
     await this.node.registry.credentials(id);
-    const epochs = this.#db.selectFrom("epochs").select("public_key").where("spoke_id", "=", id);
-    const chain = await epochs.where("epoch", "=", label.epoch).executeTakeFirst();
-    if (chain && chain.public_key !== label.key) throw badParcel(`it names another key for epoch ${label.epoch}`);
+    const [chain] = await listEpochs(this.#db, { spoke: id, epoch: label.epoch });
+    if (chain && chain.publicKey !== label.key) throw badParcel(`it names another key for epoch ${label.epoch}`);
     return id;
   }
 
   async #freeId(...choices: string[]): Promise<string> {
     for (const id of choices) {
       let isTaken = id === this.node.id || !spokeId.safeParse(id).success;
-      isTaken ||= !!(await this.#db.selectFrom("spokes").select("id").where("id", "=", id).executeTakeFirst());
+      isTaken ||= !!(await this.node.registry.find(id));
       // A removed spoke's files stay, and so its name stays its own.
-      for (const table of ["holdings", "epochs", "relayed"] as const) {
-        isTaken ||= !!(await this.#db
-          .selectFrom(table)
-          .select("spoke_id")
-          .where("spoke_id", "=", id)
-          .executeTakeFirst());
-      }
+      isTaken ||= (await isHolder(this.#db, id)) || (await listEpochs(this.#db, { spoke: id })).length > 0;
+      isTaken ||= !!(await originOf(this.node, id));
       if (!isTaken) return id;
     }
     throw new Fault("conflict", "spoke_exists", `${choices.join(" and ")} are taken.`, "Give the spoke another ID.");
@@ -131,17 +128,11 @@ export class Opener {
 
   async #noteNews(relay: string, { spoke, epoch }: EpochName, label: ParcelLabel): Promise<void> {
     const { node } = this;
-    const chain = this.#db.updateTable("epochs").where("spoke_id", "=", spoke).where("epoch", "=", epoch);
-    if (label.abandoned) {
-      await chain.set({ abandoned: 1 }).execute();
-      const gaps = this.#db.updateTable("gaps").where("spoke_id", "=", spoke).where("epoch", "=", epoch);
-      await gaps.where("state", "=", "missing").set({ state: "lost", reason: "its device was replaced" }).execute();
-      return;
-    }
+    if (label.abandoned) return abandonLedgers(this.#db, spoke, epoch);
     // Parcels arrive in any order.
     const { heard_through } = await node.registry.get(spoke);
     if (label.heard_through === undefined || label.heard_through < (heard_through ?? 0)) return;
-    await this.#db.updateTable("spokes").set({ public_key: label.key }).where("id", "=", spoke).execute();
+    await node.registry.setKey(spoke, label.key);
     await node.registry.seen(spoke, {
       route: `relay:${relay}`,
       heardThrough: Math.min(label.heard_through, node.system.clock.now()),

@@ -3,13 +3,15 @@ import { intersect, type Range, type Ranges, rangesOf, subtract, union } from ".
 import type { Holdings } from "../../protocol/receipt.js";
 import { fileProblem } from "../../src/platform/system/hash-file.js";
 import type { HubNode } from "../node.js";
-import { type Stored, storedUnder } from "./progress.js";
-import { relayDb } from "./schema.js";
+import type { Original } from "../records/artifacts.js";
+import { originalsUnder } from "../records/artifacts.js";
+import { entriesBetween } from "../records/ledger/entries.js";
+import { headFrom } from "../records/ledger/signatures.js";
 
 /** What one parcel holds. */
 export interface ParcelPlan {
   segments: Segment[];
-  files: Stored[];
+  files: Original[];
   /** What has been dealt with once the parcel is queued. */
   covers: Holdings;
   /** Entries whose files are damaged. They wait for the hub's repair. */
@@ -20,18 +22,8 @@ const most = { files: 2000, segments: 2000, bytes: 8 << 20 };
 
 /** Takes the first of what is `due`: whole segments as the spoke signed them, and the files that they declare. */
 export async function planParcel(node: HubNode, chain: Chain, due: Holdings): Promise<ParcelPlan> {
-  const db = relayDb(node.db);
+  const { db } = node;
   const plan: ParcelPlan = { segments: [], files: [], covers: { entries: [], settled: [] }, damaged: [] };
-  const heads = db
-    .selectFrom("segments")
-    .selectAll()
-    .where("spoke_id", "=", chain.spoke)
-    .where("epoch", "=", chain.epoch);
-  const entries = db
-    .selectFrom("entries")
-    .select("text")
-    .where("spoke_id", "=", chain.spoke)
-    .where("epoch", "=", chain.epoch);
   const isFull = (): boolean => bytes >= most.bytes || plan.files.length >= most.files;
   const cover = (entryRange: Range, fileRange: Range): void => {
     plan.covers.entries = union(plan.covers.entries, intersect(due.entries, [entryRange]));
@@ -41,16 +33,11 @@ export async function planParcel(node: HubNode, chain: Chain, due: Holdings): Pr
 
   for (let left = union(due.entries, due.settled); left[0] && !isFull() && plan.segments.length < most.segments; ) {
     const [next, end] = left[0];
-    const head = await heads
-      .where("first", "<=", next)
-      .where("last", ">=", next)
-      .orderBy("first", "desc")
-      .limit(1)
-      .executeTakeFirst();
-    if (!head) {
+    const head = await headFrom(db, chain, next);
+    if (!head || head.first > next) {
       // Entries that the hub counts and does not have, such as those behind a checkpoint.
-      const later = await heads.where("first", ">", next).orderBy("first").limit(1).executeTakeFirst();
-      const absent: Range = [next, Math.min(end, (later?.first ?? end + 1) - 1)];
+
+      const absent: Range = [next, Math.min(end, (head?.first ?? end + 1) - 1)];
       cover(absent, absent);
       left = subtract(left, [absent]);
       continue;
@@ -58,14 +45,12 @@ export async function planParcel(node: HubNode, chain: Chain, due: Holdings): Pr
     const { first, last, previous, signature } = head;
     // A pack's segments must not overlap.
     if (first <= reached) break;
-    const texts = (await entries.where("seq", ">=", first).where("seq", "<=", last).orderBy("seq").execute()).map(
-      ({ text }) => text,
-    );
+    const texts = (await entriesBetween(db, chain, [first, last])).map(({ text }) => text);
     plan.segments.push({ ...chain, first, previous, signature, texts });
     bytes += Buffer.byteLength(texts.join("\n"));
     reached = last;
     let through = last;
-    for await (const file of storedUnder(db, chain, intersect(due.settled, [[first, last]]))) {
+    for await (const file of originalsUnder(db, chain, intersect(due.settled, [[first, last]]))) {
       if (plan.files.length > 0 && isFull()) {
         through = file.seq - 1;
         break;

@@ -1,12 +1,8 @@
 import type { ColumnDefinitionBuilder, Kysely } from "kysely";
 import type { Migration, State } from "../../src/platform/state/state.js";
-import type { HubTables } from "../records/schema.js";
+import { createOrigins } from "../identity/schema.js";
 
 export type RelayTables = {
-  /** The spokes that are hubs, whose parcels are opened. */
-  relays: { spoke_id: string };
-  /** Spokes that deliver through the relay `via`. Their ledgers are signed as `origin_spoke` of `origin_hub`. */
-  relayed: { spoke_id: string; via: string; origin_spoke: string; origin_hub: string };
   /** How far this hub has got with one chain of a ledger: in opening its parcels, or in forwarding it. */
   relay_progress: {
     job: "open" | "forward";
@@ -32,22 +28,15 @@ export type RelayTables = {
   };
 };
 
-export type RelayDb = Kysely<HubTables & RelayTables>;
-export const relayDb = (db: State): RelayDb => db.withTables<HubTables & RelayTables>();
+export type RelayDb = Kysely<RelayTables>;
+export const relayDb = (db: State): RelayDb => db.withTables<RelayTables>();
 
 const required = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.notNull();
 const key = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.primaryKey();
 
-export const createRelayTables: Migration = async ({ schema }) => {
-  await schema.createTable("relays").addColumn("spoke_id", "text", key).execute();
-  await schema
-    .createTable("relayed")
-    .addColumn("spoke_id", "text", key)
-    .addColumn("via", "text", required)
-    .addColumn("origin_spoke", "text", required)
-    .addColumn("origin_hub", "text", required)
-    .addUniqueConstraint("relayed_origin", ["via", "origin_spoke"])
-    .execute();
+export const createRelayTables: Migration = async (db) => {
+  const { schema } = db;
+  await createOrigins(db);
   await schema
     .createTable("relay_progress")
     .addColumn("job", "text", required)

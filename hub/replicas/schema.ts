@@ -1,15 +1,15 @@
 import type { ColumnDefinitionBuilder, Kysely } from "kysely";
 import { createLeases, type LeaseTables } from "../../src/platform/state/lease.js";
-import { trackInserts } from "../../src/platform/state/locks.js";
 import type { Migration, State } from "../../src/platform/state/state.js";
+import { trackArtifactInserts } from "../records/migrations.js";
+import { createStagedPieces } from "../store/schema.js";
 
 /** What replicas tell each other. A hub on SQLite and its own disk leaves these empty. */
 export type ReplicaTables = LeaseTables & {
   nonces: { key: string; expires_at: number };
   /** Uploads that have been open for a while. */
   receptions: { spoke_id: string; nonce: string; activity: number; noted_at: number };
-  /** The pieces of unfinished uploads that a bucket has. */
-  staged_pieces: { spoke_id: string; upload: string; start: number; size: number; sha256: string; added_at: number };
+
   /**
    * `store`: where the files that this state lists are. `migrated_from`: the digest of the state that it was copied
    * from. `scrub`: how far the scrub has come. `id`: the hub's, which every replica must have.
@@ -25,7 +25,7 @@ const key = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column
 export const createReplicaTables: Migration = async (db) => {
   const { schema } = db;
   await createLeases(db);
-  await trackInserts(db, "artifacts");
+  await trackArtifactInserts(db);
   await schema
     .createTable("nonces")
     .addColumn("key", "text", key)
@@ -39,16 +39,7 @@ export const createReplicaTables: Migration = async (db) => {
     .addColumn("noted_at", "bigint", required)
     .addPrimaryKeyConstraint("receptions_key", ["spoke_id", "nonce"])
     .execute();
-  await schema
-    .createTable("staged_pieces")
-    .addColumn("spoke_id", "text", required)
-    .addColumn("upload", "text", required)
-    .addColumn("start", "bigint", required)
-    .addColumn("size", "bigint", required)
-    .addColumn("sha256", "text", required)
-    .addColumn("added_at", "bigint", required)
-    .addPrimaryKeyConstraint("staged_pieces_key", ["spoke_id", "upload", "start", "sha256"])
-    .execute();
+  await createStagedPieces(db);
   await schema.createTable("hub_facts").addColumn("name", "text", key).addColumn("value", "text", required).execute();
 };
 
@@ -62,6 +53,10 @@ export async function hubFact(db: State, name: FactName): Promise<string | undef
 export async function setHubFact(db: State, name: FactName, value: string): Promise<void> {
   const insert = replicaTables(db).insertInto("hub_facts").values({ name, value });
   await insert.onConflict((conflict) => conflict.column("name").doUpdateSet({ value })).execute();
+}
+
+export async function forgetHubFact(db: State, name: FactName): Promise<void> {
+  await replicaTables(db).deleteFrom("hub_facts").where("name", "=", name).execute();
 }
 
 /** Sets a fact unless it is set, and returns its value. */

@@ -4,11 +4,11 @@ import { Fault } from "../../protocol/fault.js";
 import { driver } from "../../src/platform/driver.js";
 import type { BaseNode } from "../../src/platform/module.js";
 import { isShared } from "../../src/platform/state/locks.js";
-import { type State, stateFolder } from "../../src/platform/state/state.js";
+import { stateFolder } from "../../src/platform/state/state.js";
 import { writeDurably } from "../../src/platform/system/disk.js";
-import type { HubTables } from "../records/schema.js";
+import { hasArtifacts } from "../records/artifacts.js";
 import type { Places } from "../replicas/places.js";
-import { claimHubFact, hubFact, replicaTables } from "../replicas/schema.js";
+import { claimHubFact, forgetHubFact, hubFact } from "../replicas/schema.js";
 import { LocalStore } from "./local-store.js";
 import type { S3Store } from "./s3/store.js";
 import type { Store } from "./store.js";
@@ -20,17 +20,13 @@ export async function folderName({ dir, system }: Pick<BaseNode, "dir" | "system
   return `directory ${fs.readFileSync(file, "utf8")}`;
 }
 
-export async function hasArtifacts(db: State): Promise<boolean> {
-  return !!(await db.withTables<HubTables>().selectFrom("artifacts").select("id").limit(1).executeTakeFirst());
-}
-
 /** A hub that looked for its files in the wrong place would take them all for lost, and put new ones there. */
 async function checkPlace(node: BaseNode, url: string | undefined): Promise<void> {
   const { db } = node;
   const here = url ?? (isShared(db) ? await folderName(node) : undefined);
   const isEmpty = !(await hasArtifacts(db));
   // A mistyped place can be corrected while it has nothing, unless other replicas may be using it.
-  if (isEmpty && !isShared(db)) await replicaTables(db).deleteFrom("hub_facts").where("name", "=", "store").execute();
+  if (isEmpty && !isShared(db)) await forgetHubFact(db, "store");
   const there = await (here && isEmpty ? claimHubFact(db, "store", here) : hubFact(db, "store"));
   if (there === here) return;
   const moving = isEmpty ? " It has none yet, so with every replica stopped, `hubward migrate` changes the place." : "";

@@ -1,5 +1,6 @@
 import fs from "node:fs";
 import { setTimeout } from "node:timers/promises";
+import { recordTables } from "../../hub/records/schema.js";
 import { hubRole } from "../../hub/role.js";
 import type { Ranges } from "../../protocol/ranges.js";
 import type { Receipt } from "../../protocol/receipt.js";
@@ -61,7 +62,7 @@ async function pretendSynced(hubDir: string, spokeDir: string): Promise<void> {
     public_key: delivery.identity.key.publicKey,
     head_seq: head,
   };
-  await hub.tables
+  await recordTables(hub.db)
     .insertInto("epochs")
     .values({ ...epoch, entries: JSON.stringify(all), settled: JSON.stringify(all), superseded: 0 })
     .execute();

@@ -1,6 +1,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
+import { recordTables } from "../../hub/records/schema.js";
 import { SigningKey, sha256 } from "../../protocol/crypto.js";
 import { chainHash, chainStart, signHead } from "../../protocol/ledger.js";
 import { writePack } from "../../protocol/pack.js";
@@ -124,9 +125,9 @@ test("a relay cannot speak for another's spoke: a name that is taken becomes nam
 
   await ship.call("POST", "/api/v1/sync-spokes/engine/replace");
   await syncUp(ship);
-  expect(await shore.node.tables.selectFrom("epochs").select("spoke_id").where("abandoned", "=", 1).execute()).toEqual([
-    { spoke_id: "engine@ship" },
-  ]);
+  expect(
+    await recordTables(shore.node.db).selectFrom("epochs").select("spoke_id").where("abandoned", "=", 1).execute(),
+  ).toEqual([{ spoke_id: "engine@ship" }]);
 });
 
 async function forgedParcel(change) {
@@ -200,7 +201,11 @@ test("a relay takes no orders, and its spokes are not silent between its reports
   engine.put("a", "1");
   await engine.sync();
   for (const _ of ["an order", "its answer"]) await syncUp(ship);
-  const kinds = await shore.node.tables.selectFrom("entries").select("kind").where("spoke_id", "=", "ship").execute();
+  const kinds = await recordTables(shore.node.db)
+    .selectFrom("entries")
+    .select("kind")
+    .where("spoke_id", "=", "ship")
+    .execute();
   expect(new Set(kinds.map(({ kind }) => kind))).toEqual(new Set(["artifact"]));
   const healthOf = async (id) => (await shore.call("GET", `/api/v1/fleet/${id}`)).health;
   expect([await healthOf("crane"), await healthOf("engine")]).toEqual(["failing", "healthy"]);

@@ -3,6 +3,7 @@ import path from "node:path";
 import { buffer } from "node:stream/consumers";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { recordTables } from "../../hub/records/schema.js";
 import type { Content, Store } from "../../hub/store/store.js";
 import { sha256 } from "../../protocol/crypto.js";
 import { fileProblem, hashFile } from "../../src/platform/system/hash-file.js";
@@ -88,13 +89,13 @@ export function contract(placeOf: () => Promise<NodeJS.ProcessEnv>): void {
   });
 
   test("the state commits all or nothing, and gives a path one owner however many race for it", async () => {
-    const { committer, tables } = (await open()).hub.node;
+    const { committer, db } = (await open()).hub.node;
     const deliver = (text: string, alongside?: () => Promise<void>): ReturnType<typeof committer.commit> => {
       const arrival = { path: "a", sha256: sha256(text), size: text.length, content: { bytes: Buffer.from(text) } };
       return committer.commit({ spoke: "s", route: "link", arrivals: [arrival], alongside });
     };
     await expect(deliver("one", () => Promise.reject(new Error("no")))).rejects.toThrow("no");
-    expect(await tables.selectFrom("artifacts").selectAll().execute()).toEqual([]);
+    expect(await recordTables(db).selectFrom("artifacts").selectAll().execute()).toEqual([]);
     const outcomes = (await Promise.all(["one", "one", "two"].map((text) => deliver(text)))).flat();
     expect(outcomes.map(({ outcome }) => outcome)).toEqual(["committed", "already_present", "conflict"]);
   });

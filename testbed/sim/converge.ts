@@ -117,7 +117,7 @@ export async function converge(world: World): Promise<void> {
     for (const device of devices) await attend(world, device, round);
     if (world.hasTables) await timeline.sleep(35 * second);
     checkPromises(world);
-    const absent = hub.node && (await absentEntries(hub.node.tables));
+    const absent = hub.node && (await absentEntries(hub.node.db));
     problem = devices.flatMap(
       (device) => unsettled(world, device, absent?.get(device.id))?.concat(` (${device.machine.name})`) ?? [],
     )[0];

@@ -2,6 +2,7 @@ import fs from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import Database from "better-sqlite3";
 import { expect, test } from "vitest";
+import { recordTables } from "../../hub/records/schema.js";
 import { sha256 } from "../../protocol/crypto.js";
 import { realSystem } from "../../src/platform/system/system.js";
 import { hasShared, noise, shared, testSite } from "../harness/fixture.js";
@@ -62,7 +63,7 @@ test("the newest goes first, by the hour in its path or else its modification ti
   spoke.put("y", "3", new Date("2025-06-01"));
   await discover(spoke);
   await spoke.sync();
-  const arrived = await hub.node.tables.selectFrom("artifacts").select("path").orderBy("id").execute();
+  const arrived = await recordTables(hub.node.db).selectFrom("artifacts").select("path").orderBy("id").execute();
   expect(arrived.map(({ path }) => String(onHub(hub, path)))).toEqual(["1", "2", "3", "4"]);
 });
 

@@ -1,5 +1,6 @@
 import os from "node:os";
 import { expect, test } from "vitest";
+import { recordTables } from "../../hub/records/schema.js";
 import { realSystem } from "../../src/platform/system/system.js";
 import { noise, testSite } from "../harness/fixture.js";
 import { startHub, startSpoke, withClockOff } from "../harness/nodes.js";
@@ -12,7 +13,9 @@ async function fleet(settings, options = {}, hubSettings = {}) {
   return { site, hub, link, spoke: await startSpoke(site, hub, "ship", { url: link.url, settings, ...options }) };
 }
 const arrivals = async (hub) =>
-  (await hub.node.tables.selectFrom("artifacts").select("path").orderBy("id").execute()).map(({ path }) => path);
+  (await recordTables(hub.node.db).selectFrom("artifacts").select("path").orderBy("id").execute()).map(
+    ({ path }) => path,
+  );
 const priorities = [
   { table: "plant.alarms", priority: "urgent" },
   { path: "video/**", priority: "low" },

@@ -1,12 +1,13 @@
 import { type RawBuilder, sql } from "kysely";
 import { Fault } from "../../../protocol/fault.js";
-import { subtract } from "../../../protocol/ranges.js";
 import { allowsDatabase, allowsSpoke, type Scope } from "../../../src/platform/auth/scope.js";
 import { fold } from "../../../src/sql/quote.js";
-import { allTime } from "../../../src/sql/wanted.js";
+import { listSpokes } from "../../identity/spokes.js";
+import { countGaps, gapSpans } from "../../records/gaps.js";
 import { absentEntries } from "../../records/ledger/absent.js";
-import { parseHoldings } from "../../records/ledger/epochs.js";
-import type { HubDb } from "../../records/schema.js";
+import { entryAt } from "../../records/ledger/entries.js";
+import { listEpochs } from "../../records/ledger/epochs.js";
+import { artifactSlots, fileSpans } from "../../tables/catalog/contents.js";
 import type { CatalogDb } from "../../tables/catalog/schema.js";
 import { listTables, tableName } from "../../tables/catalog/tables.js";
 import { type Axis, axisOf, type Extent, type RangeName } from "./time-axis.js";
@@ -50,28 +51,15 @@ type Table = { name: string; id: number };
 
 const holesShown = 100;
 const byName = new Intl.Collator("en", { numeric: true });
-// The catalog rounds a span outwards by a millisecond. Rows with no time count where their file arrived.
-const startOf = (of: string, otherwise: string): RawBuilder<number> =>
-  sql`coalesce(nullif(${sql.ref(`${of}.min_time`)}, ${sql.lit(allTime.min_time)}) + 1, ${sql.ref(otherwise)})`;
-const endOf = (of: string, otherwise: string): RawBuilder<number> =>
-  sql`coalesce(nullif(${sql.ref(`${of}.max_time`)}, ${sql.lit(allTime.max_time)}) - 1, ${sql.ref(otherwise)})`;
-const isOf = ({ name }: Table): RawBuilder<boolean> => sql`lower(table_name) = lower(${name})`;
-
 /** With literals, the division is of whole numbers. Any time before the axis is in slot -1. */
 const slotOf = (time: RawBuilder<unknown>, { from, step }: Axis): RawBuilder<number> =>
   sql`case when ${time} < ${sql.lit(from)} then -1 else (${time} - (${sql.lit(from)})) / ${sql.lit(step)} end`;
 
 async function tablesIn(db: CatalogDb, scope: Scope): Promise<Table[]> {
-  const declared = await db
-    .selectFrom("gaps")
-    .select(({ fn }) => ["table_name", "spoke_id", fn.min("path").as("path")])
-    .where("table_name", "is not", null)
-    .groupBy(["table_name", "spoke_id"])
-    .execute();
   const all = [
-    ...declared
+    ...(await countGaps(db))
       .filter(({ spoke_id }) => allowsSpoke(scope, spoke_id))
-      .map(({ table_name, path }) => ({ name: table_name ?? "", database: path.split("/")[0] ?? "", id: -1 })),
+      .map(({ table, path }) => ({ name: table, database: path.split("/")[0] ?? "", id: -1 })),
     ...(await listTables(db)).map((table) => ({ ...table, name: tableName(table) })),
   ].filter(({ database }) => allowsDatabase(scope, database));
   return [...new Map(all.map((table) => [fold(table.name), table])).values()].sort((a, b) =>
@@ -81,25 +69,10 @@ async function tablesIn(db: CatalogDb, scope: Scope): Promise<Table[]> {
 
 /** The spokes that have a part in the table, or may have, with the worst first and their slots still empty. */
 async function rowsOf(db: CatalogDb, table: Table, scope: Scope): Promise<{ rows: CoverageRow[]; spans: Extent[] }> {
-  const held = await db
-    .selectFrom("catalog_files as file")
-    .select(({ fn }) => [
-      "spoke_id",
-      fn.min(startOf("file", "added_at")).as("earliest"),
-      fn.max(endOf("file", "added_at")).as("latest"),
-    ])
-    .where("table_id", "=", table.id)
-    .groupBy("spoke_id")
-    .execute();
-  const gaps = await db
-    .selectFrom("gaps")
-    .select(({ fn }) => ["spoke_id", "state", fn.count<number>("path").distinct().as("count")])
-    .select(({ fn }) => [fn.min("at").as("earliest"), fn.max("at").as("latest")])
-    .where(isOf(table))
-    .groupBy(["spoke_id", "state"])
-    .execute();
-  const unseen = await absentEntries(db as unknown as HubDb);
-  const spokes = await db.selectFrom("spokes").select(["id", "heard_through", "enabled"]).execute();
+  const held = await fileSpans(db, table.id);
+  const gaps = await gapSpans(db, table.name);
+  const unseen = await absentEntries(db);
+  const spokes = await listSpokes(db);
   const heard = new Map(spokes.map(({ id, heard_through }) => [id, heard_through]));
   const strangers = spokes.filter((spoke) => spoke.enabled && spoke.heard_through === null).map(({ id }) => id);
   const spans = [...held, ...gaps].filter(({ spoke_id }) => allowsSpoke(scope, spoke_id));
@@ -109,7 +82,7 @@ async function rowsOf(db: CatalogDb, table: Table, scope: Scope): Promise<{ rows
     const counts = { missing: 0, conflict: 0, lost: 0, unseen: unseen.get(spoke)?.unseen ?? 0 };
     if (allowsSpoke(scope, spoke)) rows.set(spoke, { spoke, ...counts, ...contact, slots: [] });
   }
-  for (const { spoke_id, state, count } of gaps) Object.assign(rows.get(spoke_id) ?? {}, { [state]: count });
+  for (const { spoke_id, state, paths } of gaps) Object.assign(rows.get(spoke_id) ?? {}, { [state]: paths });
   return { rows: [...rows.values()], spans };
 }
 
@@ -122,16 +95,15 @@ function worstFirst(rows: CoverageRow[], lateBefore: number): CoverageRow[] {
 }
 
 /** The times between the entries on either side of each hole in a spoke's ledger. */
-async function holesOf(db: CatalogDb, spoke_id: string): Promise<[number, number][]> {
+async function holesOf(db: CatalogDb, spoke: string): Promise<[number, number][]> {
   const holes: [number, number][] = [];
-  const epochs = db.selectFrom("epochs").selectAll().where("spoke_id", "=", spoke_id).where("superseded", "=", 0);
-  for (const row of await epochs.where("head_seq", ">", 0).execute()) {
+  for (const epoch of await listEpochs(db, { spoke })) {
+    if (epoch.superseded) continue;
     const timeOf = async (seq: number): Promise<number | undefined> => {
-      const entries = db.selectFrom("entries").select("text");
-      const entry = await entries.where((one) => one.and({ spoke_id, epoch: row.epoch, seq })).executeTakeFirst();
+      const entry = await entryAt(db, epoch, seq);
       return entry && JSON.parse(entry.text).at;
     };
-    for (const [first, last] of subtract([[1, row.head_seq]], parseHoldings(row).entries).slice(-holesShown)) {
+    for (const [first, last] of epoch.holes.slice(-holesShown)) {
       holes.push([(await timeOf(first - 1)) ?? -Infinity, (await timeOf(last + 1)) ?? Infinity]);
     }
   }
@@ -148,33 +120,12 @@ async function fill(db: CatalogDb, table: Table, axis: Axis, row: CoverageRow): 
     const unheard = isUntold || holes.some(([a, b]) => a < start + step && b >= start);
     return { held: 0, missing: 0, conflict: 0, lost: 0, unheard };
   });
-  const [start, end] = [startOf("part", "artifacts.received_at"), endOf("part", "artifacts.received_at")];
-  const held = await db
-    .selectFrom("catalog_files as file")
-    .innerJoin("catalog_artifacts as part", "part.file_id", "file.id")
-    .innerJoin("artifacts", "artifacts.id", "part.artifact_id")
-    .leftJoin("retractions", "retractions.artifact_id", "part.artifact_id")
-    .select(({ fn }) => [slotOf(start, axis).as("a"), slotOf(end, axis).as("b"), fn.countAll<number>().as("count")])
-    .where((one) => one.and({ "file.table_id": table.id, "file.spoke_id": row.spoke, "artifacts.state": "held" }))
-    .where("file.max_time", ">=", from)
-    .where("file.min_time", "<", to)
-    .where("file.problem", "is", null)
-    .where("retractions.artifact_id", "is", null)
-    .groupBy(["a", "b"])
-    .execute();
+
+  const within = { spoke: row.spoke, slotOf: (time: RawBuilder<unknown>) => slotOf(time, axis) };
+  const held = await artifactSlots(db, table.id, { ...within, from, to });
   for (const { a, b, count } of held) for (const slot of row.slots.slice(Math.max(0, a), b + 1)) slot.held += count;
-  const gaps = await db
-    .selectFrom("gaps")
-    .select(({ fn }) => [
-      "state",
-      slotOf(sql.ref("at"), axis).as("slot"),
-      fn.count<number>("path").distinct().as("count"),
-    ])
-    .where(isOf(table))
-    .where("spoke_id", "=", row.spoke)
-    .groupBy(["state", "slot"])
-    .execute();
-  for (const { state, slot, count } of gaps) Object.assign(row.slots[slot] ?? {}, { [state]: count });
+  const gaps = await gapSpans(db, table.name, within);
+  for (const { state, slot, paths } of gaps) Object.assign(row.slots[slot] ?? {}, { [state]: paths });
 }
 
 /** What each spoke has in a table, and lacks, over time. Use it on a current catalog. */

@@ -2,9 +2,9 @@ import { z } from "zod";
 import { epochId } from "../../../protocol/ledger.js";
 import { fleetRoute, requireSpoke } from "../../fleet/health/module.js";
 import type { HubNode } from "../../node.js";
+import { gapPage, ledgerPage } from "../../records/pages.js";
 import { engineOf } from "../../tables/engine.js";
 import { coverageMap } from "./coverage.js";
-import { gapPage, ledgerPage } from "./ledger.js";
 import { rangeNames } from "./time-axis.js";
 
 export const coverageRoute = "/api/v1/coverage";
@@ -32,7 +32,7 @@ export const gapQuery = z.object({ table, from: time.optional(), to: time.option
 
 /** What the console shows that no other route gives. Scripts may use them too. */
 export function addRecordRoutes(node: HubNode): void {
-  const { api, tables } = node;
+  const { api } = node;
   const { catalog, db } = engineOf(node);
   const reading = { access: "read", scoped: true } as const;
 
@@ -49,12 +49,12 @@ export function addRecordRoutes(node: HubNode): void {
   const listing = { ...reading, summary: "The hub's copy of a spoke's ledger, newest first.", query: ledgerQuery };
   api.get(`${fleetRoute}/:id/ledger`, listing, ({ query, caller, param }) => {
     requireSpoke(caller.scope, param("id"));
-    return ledgerPage(tables, param("id"), query);
+    return ledgerPage(db, param("id"), query);
   });
 
   const lacking = { ...reading, summary: "What a spoke has declared and no table has.", query: gapQuery };
   api.get(`${fleetRoute}/:id/gaps`, lacking, ({ query, caller, param }) => {
     requireSpoke(caller.scope, param("id"));
-    return gapPage(tables, param("id"), query);
+    return gapPage(db, param("id"), query);
   });
 }

@@ -3,7 +3,7 @@ import { Ago, Card, Empty, Notice, Table } from "../../../src/platform/web/parts
 import { routeName } from "../../fleet/module.js";
 import type { Conflict } from "../../query/provenance/conflicts.js";
 import type { ImportView } from "../../receive/drives/history.js";
-import type { GapPage } from "../data/ledger.js";
+import type { GapPage } from "../../records/pages.js";
 import { gapQuery } from "../data/routes.js";
 import { Form, Pager } from "../layout.js";
 import { queryOf, spokeLink } from "../visit.js";

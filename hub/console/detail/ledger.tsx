@@ -6,7 +6,7 @@ import { formatCount, formatTime } from "../../../src/platform/text/format.js";
 import type { Tone } from "../../../src/platform/web/parts.js";
 import { Badge, Card, Empty, Notice, Table } from "../../../src/platform/web/parts.js";
 import type { SpokeHealth } from "../../fleet/health/survey.js";
-import type { LedgerPage, LedgerRow } from "../data/ledger.js";
+import type { LedgerPage, LedgerRow } from "../../records/pages.js";
 import { ledgerQuery } from "../data/routes.js";
 import { Choices } from "../layout.js";
 import type { Page } from "../visit.js";

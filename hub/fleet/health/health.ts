@@ -1,6 +1,6 @@
 // The one definition of a spoke's health. The console shows it, and alerts report its changes.
 import { formatBytes, formatDuration, plural } from "../../../src/platform/text/format.js";
-import { heartbeatMs } from "../../relay/origins.js";
+import { heartbeatMs } from "../../identity/origins.js";
 import type { SpokeView } from "../registry/module.js";
 import { backlogOf, type History } from "./history.js";
 import { type AlertSettings, type Kind, kinds, severities } from "./settings.js";

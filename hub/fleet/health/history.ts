@@ -1,10 +1,12 @@
 // What a spoke's health needs of its past. One look at the hub's tables cannot tell that something grows or is stuck.
-import type { Entry } from "../../../protocol/ledger.js";
+
 import { type Ranges, subtract } from "../../../protocol/ranges.js";
 import type { State } from "../../../src/platform/state/state.js";
 import type { HubNode } from "../../node.js";
-import { parseHoldings } from "../../records/ledger/epochs.js";
-import type { HubDb } from "../../records/schema.js";
+import type { Db } from "../../records/db.js";
+import { firstMissing } from "../../records/gaps.js";
+import { entryPages } from "../../records/ledger/entries.js";
+import { isCurrentEpoch, listEpochs } from "../../records/ledger/epochs.js";
 import type { SpokeView } from "../registry/module.js";
 import { alertTables } from "./schema.js";
 import type { AlertSettings } from "./settings.js";
@@ -27,7 +29,6 @@ export interface History {
   searched?: Record<string, Ranges>;
 }
 
-const pageRows = 200;
 const pipelinesKept = 200;
 
 export const backlogOf = (spoke: SpokeView): number => spoke.missing + spoke.unseen_entries;
@@ -45,35 +46,22 @@ function sampleBacklog(last: History["backlog"], size: number, now: number, wind
   return { size, at: now, growing: size > last.size };
 }
 
-async function* runsIn(db: HubDb, spoke: string, epoch: string, ranges: Ranges): AsyncGenerator<LastRun> {
-  for (let [from, last] of ranges) {
-    while (from <= last) {
-      const page = await db
-        .selectFrom("entries")
-        .select(["seq", "text"])
-        .where((row) => row.and({ spoke_id: spoke, epoch }))
-        .where("kind", "in", ["run", "deploy"])
-        .where((row) => row.between("seq", from, last))
-        .orderBy("seq")
-        .limit(pageRows)
-        .execute();
-      for (const { seq, text } of page) {
-        const entry: Entry = JSON.parse(text);
-        // A pipeline that was taken off will have no good run to end its failure.
-        if (entry.kind === "deploy" && entry.outcome === "removed")
-          yield { pipeline: entry.name.slice(0, 128), epoch, seq };
-        if (entry.kind !== "run") continue;
-        const { id, pipeline, status, error = "", part_of } = entry.run;
-        if (status === "cancelled" || part_of !== undefined) continue;
-        const failure = status === "failed" ? { run: id.slice(0, 64), error: error.slice(0, 300) } : undefined;
-        yield { pipeline: pipeline.slice(0, 128), epoch, seq, failure };
-      }
-      from = (page[pageRows - 1]?.seq ?? last) + 1;
+async function* runsIn(db: Db, spoke: string, epoch: string, ranges: Ranges): AsyncGenerator<LastRun> {
+  for await (const page of entryPages(db, { spoke, epoch }, ["run", "deploy"], ranges)) {
+    for (const { seq, entry } of page) {
+      // A pipeline that was taken off will have no good run to end its failure.
+      if (entry.kind === "deploy" && entry.outcome === "removed")
+        yield { pipeline: entry.name.slice(0, 128), epoch, seq };
+      if (entry.kind !== "run") continue;
+      const { id, pipeline, status, error = "", part_of } = entry.run;
+      if (status === "cancelled" || part_of !== undefined) continue;
+      const failure = status === "failed" ? { run: id.slice(0, 64), error: error.slice(0, 300) } : undefined;
+      yield { pipeline: pipeline.slice(0, 128), epoch, seq, failure };
     }
   }
 }
 
-async function searchRuns(db: HubDb, spoke: string, before: History, held: Record<string, Ranges>): Promise<LastRun[]> {
+async function searchRuns(db: Db, spoke: string, before: History, held: Record<string, Ranges>): Promise<LastRun[]> {
   const latest = new Map(before.runs?.map((run) => [run.pipeline, run]));
   for (const [epoch, entries] of Object.entries(held)) {
     for await (const run of runsIn(db, spoke, epoch, subtract(entries, before.searched?.[epoch] ?? []))) {
@@ -88,22 +76,15 @@ async function searchRuns(db: HubDb, spoke: string, before: History, held: Recor
 }
 
 /** By spoke, the entries of its current epochs that the hub has, and the first one that it waits for. */
-async function ledgersOf(db: HubDb): Promise<Map<string, { held: Record<string, Ranges>; awaited: number }>> {
-  const missing = await db
-    .selectFrom("gaps")
-    .select(({ fn }) => ["spoke_id", fn.min("seq").as("seq")])
-    .where("state", "=", "missing")
-    .groupBy("spoke_id")
-    .execute();
+async function ledgersOf(db: Db): Promise<Map<string, { held: Record<string, Ranges>; awaited: number }>> {
+  const missing = await firstMissing(db);
   const ledgers = new Map(missing.map(({ spoke_id, seq }) => [spoke_id, { held: {}, awaited: seq }]));
-  const epochs = db.selectFrom("epochs").selectAll().where("superseded", "=", 0).where("abandoned", "=", 0);
-  for (const row of await epochs.orderBy("epoch").execute()) {
-    const { held = {}, awaited = Infinity } = ledgers.get(row.spoke_id) ?? {};
-    const { entries } = parseHoldings(row);
-    const [hole] = row.head_seq > 0 ? subtract([[1, row.head_seq]], entries) : [];
-    ledgers.set(row.spoke_id, {
-      held: { ...held, [row.epoch]: entries },
-      awaited: Math.min(awaited, hole?.[0] ?? Infinity),
+  const epochs = (await listEpochs(db)).filter(isCurrentEpoch).sort((a, b) => (a.epoch < b.epoch ? -1 : 1));
+  for (const { spoke, epoch, holes, held: own } of epochs) {
+    const { held = {}, awaited = Infinity } = ledgers.get(spoke) ?? {};
+    ledgers.set(spoke, {
+      held: { ...held, [epoch]: own.entries },
+      awaited: Math.min(awaited, holes[0]?.[0] ?? Infinity),
     });
   }
   return ledgers;
@@ -112,7 +93,7 @@ async function ledgersOf(db: HubDb): Promise<Map<string, { held: Record<string, 
 /** Brings each spoke's history up to now. It writes only those that have changed. */
 export async function updateHistories(node: HubNode, spokes: SpokeView[], settings: AlertSettings): Promise<void> {
   const now = node.system.clock.now();
-  const [histories, ledgers] = [await historiesOf(node.db), await ledgersOf(node.tables)];
+  const [histories, ledgers] = [await historiesOf(node.db), await ledgersOf(node.db)];
   const changed: { spoke_id: string; history: string }[] = [];
   for (const spoke of spokes) {
     const before = histories.get(spoke.spoke_id) ?? {};
@@ -120,7 +101,7 @@ export async function updateHistories(node: HubNode, spokes: SpokeView[], settin
     const history = JSON.stringify({
       backlog: sampleBacklog(before.backlog, backlogOf(spoke), now, settings.backlog_window),
       awaited: seq === Infinity ? undefined : before.awaited?.seq === seq ? before.awaited : { seq, since: now },
-      runs: await searchRuns(node.tables, spoke.spoke_id, before, held),
+      runs: await searchRuns(node.db, spoke.spoke_id, before, held),
       searched: held,
     } satisfies History);
     if (history !== JSON.stringify(before)) changed.push({ spoke_id: spoke.spoke_id, history });

@@ -1,7 +1,6 @@
 import type { ColumnDefinitionBuilder, Kysely } from "kysely";
 import { createWebhookQueue } from "../../../src/platform/http/webhooks.js";
 import type { Migration, State } from "../../../src/platform/state/state.js";
-import type { HubTables } from "../../records/schema.js";
 import type { Kind } from "./settings.js";
 
 export type AlertTables = {
@@ -13,7 +12,7 @@ export type AlertTables = {
   alerts: { spoke_id: string; kind: Kind; subject: string; id: string; since: number; message: string };
 };
 
-export const alertTables = (db: State): Kysely<HubTables & AlertTables> => db.withTables<HubTables & AlertTables>();
+export const alertTables = (db: State): Kysely<AlertTables> => db.withTables<AlertTables>();
 
 const required = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.notNull();
 

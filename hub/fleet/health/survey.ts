@@ -1,5 +1,5 @@
-import { sql } from "kysely";
 import type { HubNode } from "../../node.js";
+import { countConflicts } from "../../records/conflicts.js";
 import { fleetOf, type SpokeView } from "../registry/module.js";
 import {
   type Acknowledgement,
@@ -29,26 +29,11 @@ function worstFirst(a: SpokeHealth, b: SpokeHealth): number {
   );
 }
 
-/** A spoke with no ledger has conflicts too, so these come from the artifacts. */
-async function conflictsBySpoke({ tables }: HubNode): Promise<Map<string, number>> {
-  const notHeld = tables
-    .selectFrom("artifacts")
-    .select("id")
-    .where("state", "!=", sql.lit("held" as const));
-  const rows = await tables
-    .selectFrom("artifacts")
-    .select(({ fn }) => ["spoke_id", fn.countAll<number>().as("count")])
-    .where("id", "in", notHeld)
-    .where("state", "=", "conflict")
-    .groupBy("spoke_id")
-    .execute();
-  return new Map(rows.map(({ spoke_id, count }) => [spoke_id, count]));
-}
-
 /** The health of these spokes, or of all, worst first. */
 export async function survey(node: HubNode, settings: AlertSettings, spokes?: SpokeView[]): Promise<SpokeHealth[]> {
   const now = node.system.clock.now();
-  const [histories, conflicts] = [await historiesOf(node.db), await conflictsBySpoke(node)];
+  const histories = await historiesOf(node.db);
+  const conflicts = new Map((await countConflicts(node.db)).map(({ spoke_id, count }) => [spoke_id, count]));
   const rows = await alertTables(node.db).selectFrom("acknowledgements").selectAll().execute();
   const seen = new Map<string, Acknowledgement>(rows.map((row) => [row.spoke_id, JSON.parse(row.seen)]));
   return (spokes ?? (await fleetOf(node)))

@@ -4,7 +4,7 @@ import { type Command, Option } from "commander";
 import { Fault, messageOf } from "../../../protocol/fault.js";
 import { actionOn, type Cli, collectPairs, count } from "../../../src/cli/cli.js";
 import { plural, printable, table } from "../../../src/platform/text/format.js";
-import type { Labels } from "../registry/registry.js";
+import type { Labels } from "../../identity/registry.js";
 import type { Deployed } from "./module.js";
 import type { Rollout } from "./status.js";
 

@@ -1,9 +1,9 @@
 import type { Selectable, SqlBool } from "kysely";
 import { sql } from "kysely";
 import type { Order } from "../../../protocol/deploy.js";
+import { isRelay } from "../../identity/origins.js";
+import type { Labels } from "../../identity/registry.js";
 import type { HubNode } from "../../node.js";
-import { isRelay } from "../../relay/origins.js";
-import type { Labels } from "../registry/registry.js";
 import { valuesFor, withDefaults } from "./definition.js";
 import type { DeployDb, DeployTables } from "./schema.js";
 import { deployDb } from "./schema.js";
@@ -37,8 +37,7 @@ export async function ordersFor(node: HubNode, spoke_id: string): Promise<Order[
   const db = deployDb(node.db);
   const all = await listTargets(db);
   if (all.length === 0 || (await isRelay(node, spoke_id))) return undefined;
-  const spoke = await db.selectFrom("spokes").select("labels").where("id", "=", spoke_id).executeTakeFirst();
-  const targets = targetsFor(all, JSON.parse(spoke?.labels ?? "{}"));
+  const targets = targetsFor(all, (await node.registry.find(spoke_id))?.labels ?? {});
   const own = db.selectFrom("orders").where("spoke_id", "=", spoke_id);
   const told = new Map((await own.selectAll().execute()).map((row) => [row.name, row]));
   for (const name of new Set([...targets.keys(), ...told.keys()])) {

@@ -1,8 +1,7 @@
-import type { ColumnDefinitionBuilder, Generated } from "kysely";
-import { type Kysely, sql } from "kysely";
+import type { ColumnDefinitionBuilder, Generated, Kysely } from "kysely";
 import type { Order } from "../../../protocol/deploy.js";
 import type { Migration, State } from "../../../src/platform/state/state.js";
-import type { HubTables } from "../../records/schema.js";
+import { indexDeployReports } from "../../records/migrations.js";
 
 export type DeployTables = {
   /** Each `deploy` that was given. For a spoke and a name, the last one whose labels it has counts. */
@@ -25,12 +24,13 @@ export type DeployTables = {
   fetches: { spoke_id: string; path: string; asked_at: number };
 };
 
-export type DeployDb = Kysely<DeployTables & HubTables>;
-export const deployDb = (db: State): DeployDb => db.withTables<DeployTables & HubTables>();
+export type DeployDb = Kysely<DeployTables>;
+export const deployDb = (db: State): DeployDb => db.withTables<DeployTables>();
 
 const required = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.notNull();
 
-export const createDeployTables: Migration = async ({ schema }) => {
+export const createDeployTables: Migration = async (db) => {
+  const { schema } = db;
   await schema
     .createTable("deployments")
     .addColumn("id", "integer", (column) => column.primaryKey())
@@ -60,10 +60,5 @@ export const createDeployTables: Migration = async ({ schema }) => {
     .addColumn("asked_at", "bigint", required)
     .addPrimaryKeyConstraint("fetches_key", ["spoke_id", "path"])
     .execute();
-  await schema
-    .createIndex("entries_of_deploys")
-    .on("entries")
-    .column("spoke_id")
-    .where(sql.ref("kind"), "=", "deploy")
-    .execute();
+  await indexDeployReports(db);
 };

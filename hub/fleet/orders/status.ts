@@ -1,8 +1,9 @@
-import { sql } from "kysely";
 import type { Entry } from "../../../protocol/ledger.js";
+import { relayingBySpoke } from "../../identity/origins.js";
+import type { Labels } from "../../identity/registry.js";
+import { listSpokes } from "../../identity/spokes.js";
 import type { HubNode } from "../../node.js";
-import { relayingBySpoke } from "../../relay/origins.js";
-import type { Labels } from "../registry/registry.js";
+import { deployReports } from "../../records/ledger/entries.js";
 import { listTargets, targetsFor } from "./orders.js";
 import { deployDb } from "./schema.js";
 
@@ -23,8 +24,7 @@ export interface Rollout {
 /** The spokes that take their orders from this hub. A relay's spokes take theirs from the relay. */
 export async function ownSpokes(node: HubNode): Promise<{ id: string; labels: Labels }[]> {
   const relaying = await relayingBySpoke(node);
-  const rows = await node.tables.selectFrom("spokes").select(["id", "labels"]).orderBy("id").execute();
-  return rows.filter(({ id }) => !relaying.has(id)).map(({ id, labels }) => ({ id, labels: JSON.parse(labels) }));
+  return (await listSpokes(node.db)).filter(({ id }) => !relaying.has(id));
 }
 
 /** Who runs which version, by what their ledgers say. */
@@ -35,9 +35,7 @@ export async function rollouts(node: HubNode, only?: string): Promise<Rollout[]>
     (await db.selectFrom("orders").selectAll().execute()).map((row) => [`${row.spoke_id}/${row.name}`, row]),
   );
   const reports = new Map<string, Report>();
-  const entries = db.selectFrom("entries").select(["spoke_id", "text"]).where("kind", "=", sql.lit("deploy"));
-  for (const { spoke_id, text } of await entries.orderBy("seq").execute()) {
-    const report: Report = JSON.parse(text);
+  for (const { spoke_id, report } of await deployReports(db)) {
     const key = `${spoke_id}/${report.name}`;
     const known = reports.get(key)?.serial ?? 0;
     const answersOrder = report.serial === told.get(key)?.serial;

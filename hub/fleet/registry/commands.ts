@@ -3,8 +3,8 @@ import { Fault } from "../../../protocol/fault.js";
 import { decodeJoinCode } from "../../../protocol/join-code.js";
 import { actionOn, type Cli, collectPairs } from "../../../src/cli/cli.js";
 import { plural, table } from "../../../src/platform/text/format.js";
+import type { Labels } from "../../identity/registry.js";
 import type { Enrolled, SpokeView } from "./module.js";
-import type { Labels } from "./registry.js";
 
 const base = "/api/v1/sync-spokes";
 const routeOf = (id: string): string => `${base}/${encodeURIComponent(id)}`;

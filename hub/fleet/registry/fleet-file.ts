@@ -4,7 +4,7 @@ import { plainText, spokeId } from "../../../protocol/names.js";
 import { columnsOf } from "../../../src/table/batch.js";
 import { valuesOf } from "../../../src/table/column.js";
 import { readText } from "../../../src/table/formats/read.js";
-import { type Labels, labels as labelsSchema } from "./registry.js";
+import { type Labels, labels as labelsSchema } from "../../identity/registry.js";
 
 export interface FleetRow {
   spoke_id: string;

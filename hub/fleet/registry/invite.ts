@@ -5,8 +5,8 @@ import path from "node:path";
 import { Fault, messageOf } from "../../../protocol/fault.js";
 import { encodeJoinCode } from "../../../protocol/join-code.js";
 import { httpUrl } from "../../../src/platform/settings/node.js";
+import type { SpokeAccess } from "../../identity/registry.js";
 import type { HubNode } from "../../node.js";
-import type { SpokeAccess } from "./registry.js";
 
 export const inviteSettings = { url: httpUrl.optional() };
 

@@ -2,8 +2,8 @@ import { z } from "zod";
 import { fingerprint } from "../../../protocol/crypto.js";
 import { Fault } from "../../../protocol/fault.js";
 import { isoTime, plural } from "../../../src/platform/text/format.js";
+import { relayingBySpoke } from "../../identity/origins.js";
 import type { HubNode } from "../../node.js";
-import { relayingBySpoke } from "../../relay/origins.js";
 
 export interface KeyView {
   generation: number;

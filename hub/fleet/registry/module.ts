@@ -6,13 +6,13 @@ import type { Vitals } from "../../../protocol/notices.js";
 import type { Module } from "../../../src/platform/module.js";
 import { httpUrl } from "../../../src/platform/settings/node.js";
 import { isoTime } from "../../../src/platform/text/format.js";
+import { type Relaying, relayingBySpoke } from "../../identity/origins.js";
+import { type Labels, labelKey, labels, type Spoke, type SpokeAccess } from "../../identity/registry.js";
 import type { HubNode } from "../../node.js";
 import { type Coverage, coverageBySpoke, noCoverage } from "../../records/ledger/coverage.js";
-import { abandonLedgers } from "../../records/ledger/record.js";
-import { type Relaying, relayingBySpoke } from "../../relay/origins.js";
+import { abandonLedgers } from "../../records/ledger/losses.js";
 import { inviter, inviteSettings } from "./invite.js";
 import { addKeyRoutes } from "./key-routes.js";
-import { type Labels, labelKey, labels, type Spoke, type SpokeAccess } from "./registry.js";
 
 export const spokesRoute = "/api/v1/sync-spokes";
 const maxEnrolment = 10_000;
@@ -86,7 +86,7 @@ function viewOf(spoke: Spoke, relaying: Relaying | undefined, coverage = noCover
 }
 
 export async function fleetOf(node: HubNode): Promise<SpokeView[]> {
-  const [coverage, relaying] = [await coverageBySpoke(node.tables), await relayingBySpoke(node)];
+  const [coverage, relaying] = [await coverageBySpoke(node.db), await relayingBySpoke(node)];
   return (await node.registry.list()).map((spoke) => viewOf(spoke, relaying.get(spoke.id), coverage.get(spoke.id)));
 }
 
@@ -98,11 +98,7 @@ export const registration: Module<HubNode, typeof inviteSettings> = {
     const access = "admin";
     const one = `${spokesRoute}/:id`;
     const view = async (id: string): Promise<SpokeView> =>
-      viewOf(
-        await registry.get(id),
-        (await relayingBySpoke(node)).get(id),
-        (await coverageBySpoke(node.tables)).get(id),
-      );
+      viewOf(await registry.get(id), (await relayingBySpoke(node)).get(id), (await coverageBySpoke(node.db)).get(id));
 
     async function addNew(spokes: z.infer<typeof newSpoke>[], url = settings.url): Promise<Enrolled[]> {
       const invite = await inviter(node, url);
@@ -167,9 +163,7 @@ export const registration: Module<HubNode, typeof inviteSettings> = {
     api.post(`${one}/replace`, { summary: replacing, access, body: target }, async (call) => {
       const spoke_id = call.param("id");
       const invite = await reinviter(spoke_id, call.body.url);
-      const granted = await registry.replace(spoke_id, (trx) =>
-        abandonLedgers(trx, spoke_id, "its device was replaced"),
-      );
+      const granted = await registry.replace(spoke_id, (trx) => abandonLedgers(trx, spoke_id));
       const { lost, lost_entries } = await view(spoke_id);
       return { spoke_id, ...granted, join: invite(granted), lost, lost_entries, warning };
     });

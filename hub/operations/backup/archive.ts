@@ -1,4 +1,5 @@
 // A backup folder holds each content once in objects/, and a manifest for each backup in snapshots/.
+
 import { createHash } from "node:crypto";
 import fs from "node:fs";
 import path from "node:path";
@@ -8,6 +9,8 @@ import { Fault, parseJsonOr } from "../../../protocol/fault.js";
 import { pathProblem, sha256Hex } from "../../../protocol/names.js";
 import { type Disk, isAbsent } from "../../../src/platform/system/disk.js";
 import { readBlocks } from "../../../src/platform/system/hash-file.js";
+import { originalsSql } from "../../records/views.js";
+import { mergedFilesSql } from "../../tables/catalog/files.js";
 
 const content = z.object({ sha256: sha256Hex, size: z.int().min(0) });
 const stored = content.extend({
@@ -54,8 +57,7 @@ export function readManifest(archive: string, name: string): Manifest {
 export function* dataFiles(stateCopy: string): Generator<Stored> {
   const database = new Database(stateCopy, { readonly: true });
   try {
-    const select = (table: string): string => `SELECT location, sha256, size FROM ${table} WHERE location IS NOT NULL`;
-    for (const row of database.prepare(`${select("artifacts")} UNION ALL ${select("catalog_files")}`).iterate()) {
+    for (const row of database.prepare(`${originalsSql} UNION ALL ${mergedFilesSql}`).iterate()) {
       const file = stored.safeParse(row);
       if (!file.success) throw damagedBackup(`its state lists the file ${JSON.stringify(row)}`);
       yield file.data;

@@ -1,7 +1,9 @@
-import { sql } from "kysely";
 import { Fault } from "../../../protocol/fault.js";
 import { allowsSpoke, type Scope } from "../../../src/platform/auth/scope.js";
 import { isoTime, plural } from "../../../src/platform/text/format.js";
+import { heardThrough, listSpokes } from "../../identity/spokes.js";
+import { countConflicts } from "../../records/conflicts.js";
+import { countGaps } from "../../records/gaps.js";
 import { absentEntries } from "../../records/ledger/absent.js";
 import { artifactName, type CatalogFile, fileName } from "../../tables/catalog/files.js";
 import type { CatalogDb } from "../../tables/catalog/schema.js";
@@ -51,31 +53,8 @@ export interface Demand {
 }
 
 async function gapsOf(db: CatalogDb, { table, spokes, unreadable }: TableRead): Promise<Gap[]> {
-  const summary = [sql<number>`count(distinct path || sha256)`.as("count"), sql<string>`min(path)`.as("path")] as const;
-  const isOfTable = sql<boolean>`lower(table_name) = lower(${table})`;
-  const declared = await db
-    .selectFrom("gaps")
-    .select(["gaps.spoke_id", "state", ...summary])
-    .where(isOfTable)
-    .where("state", "!=", "conflict")
-    .groupBy(["gaps.spoke_id", "state"])
-    .execute();
-  // A spoke with no ledger has conflicts too, so these come from the artifacts.
-  const conflicts = await db
-    .selectFrom("artifacts")
-    .select(["spoke_id", sql.lit("conflict" as const).as("state"), ...summary])
-    .where(
-      "id",
-      "in",
-      db
-        .selectFrom("artifacts")
-        .select("id")
-        .where("state", "!=", sql.lit("held" as const)),
-    )
-    .where("state", "=", "conflict")
-    .where(isOfTable)
-    .groupBy("spoke_id")
-    .execute();
+  const declared = (await countGaps(db, table)).filter(({ state }) => state !== "conflict");
+  const conflicts = (await countConflicts(db, table)).map((row) => ({ ...row, state: "conflict" as const }));
   return [
     ...unreadable.map((file): Gap => {
       return {
@@ -103,24 +82,18 @@ function sentence({ table, spoke, kind, count, example }: Gap): string {
   return `Incomplete: ${table} has ${what}${count > 1 ? ", such as" : ":"} ${example}.`;
 }
 
-async function heardThrough(db: CatalogDb, { spokes }: Scope): Promise<string | null> {
-  let query = db.selectFrom("spokes").select(sql<number | null>`min(coalesce(heard_through, 0))`.as("at"));
-  if (spokes) query = query.where("id", "in", ["", ...spokes]);
-  return isoTime((await query.where("enabled", "=", 1).executeTakeFirstOrThrow()).at || null) ?? null;
-}
-
 /** Says what the ledgers declare of the tables that were read, and the hub cannot show. */
 export async function assess({ db, node }: Engine, reads: TableRead[]): Promise<Completeness> {
   let gaps: Gap[] = [];
   for (const read of reads) gaps = gaps.concat(await gapsOf(db, read));
   const read = spokesOf(reads);
-  for (const [spoke, absent] of await absentEntries(node.tables)) {
+  for (const [spoke, absent] of await absentEntries(node.db)) {
     for (const kind of ["unseen", "lost"] as const) {
       if (absent[kind] > 0 && allowsSpoke(read, spoke)) gaps.push({ table: null, spoke, kind, count: absent[kind] });
     }
   }
   const tables = [...new Set(reads.map(({ table }) => table))];
-  const heard_through = await heardThrough(db, read);
+  const heard_through = isoTime(await heardThrough(db, read.spokes)) ?? null;
   const notices = gaps.slice(0, 5).map(sentence);
   if (gaps.length > 5) notices.push(`${plural(gaps.length - 5, "more gap")}: see hubward.coverage.`);
   if (gaps.length === 0 && tables.length > 0) {
@@ -139,10 +112,10 @@ async function silentSpokes(
   through: number,
   labels: Record<string, string>,
 ): Promise<{ spoke: string; heard_through: string | null }[]> {
-  const all = await db.selectFrom("spokes").select(["id", "labels", "heard_through"]).orderBy("id").execute();
+  const all = await listSpokes(db);
   const pairs = Object.entries(labels);
   const chosen = all.filter(
-    (spoke) => allowsSpoke(among, spoke.id) && pairs.every(([key, value]) => JSON.parse(spoke.labels)[key] === value),
+    (spoke) => allowsSpoke(among, spoke.id) && pairs.every(([key, value]) => spoke.labels[key] === value),
   );
   if (pairs.length > 0 && chosen.length === 0) {
     const message = `No spoke that the query reads has the labels ${pairs.map((pair) => pair.join("=")).join(", ")}.`;

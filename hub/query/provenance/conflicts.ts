@@ -1,7 +1,7 @@
-import { sql } from "kysely";
 import { Fault } from "../../../protocol/fault.js";
 import type { State } from "../../../src/platform/state/state.js";
 import { isoTime } from "../../../src/platform/text/format.js";
+import { copiesNotHeld } from "../../records/conflicts.js";
 import { artifactName } from "../../tables/catalog/files.js";
 import type { CatalogDb } from "../../tables/catalog/schema.js";
 import type { Engine } from "../../tables/engine.js";
@@ -35,11 +35,7 @@ async function conflictAt({ db }: Engine, artifact: string): Promise<Conflict | 
 }
 
 export async function listConflicts(engine: Engine, withSettled: boolean): Promise<Conflict[]> {
-  const copies = await engine.db
-    .selectFrom("artifacts")
-    .select(["spoke_id", "path", "state"])
-    .where("state", "!=", sql.lit("held" as const))
-    .execute();
+  const copies = await copiesNotHeld(engine.db);
   const conflicts: Conflict[] = [];
   for (const name of new Set(copies.filter(({ state }) => withSettled || state === "conflict").map(artifactName))) {
     const conflict = await conflictAt(engine, name);

@@ -1,18 +1,18 @@
-import { sql } from "kysely";
 import { Fault } from "../../../protocol/fault.js";
-import type { RunRecord } from "../../../protocol/ledger.js";
 import { allowsArtifact, type Scope } from "../../../src/platform/auth/scope.js";
+import { holderIds } from "../../records/views.js";
+import type { ArtifactRow } from "../../tables/catalog/contents.js";
+import { selectArtifacts } from "../../tables/catalog/contents.js";
 import { artifactName } from "../../tables/catalog/files.js";
 import type { CatalogDb } from "../../tables/catalog/schema.js";
-import { type ArtifactRow, selectArtifacts } from "./catalog-rows.js";
 
 /** The copies on a path that is given as `<spoke>/<path>`. The one that is held comes first. */
 export async function copiesNamed(db: CatalogDb, name: string): Promise<ArtifactRow[]> {
   const [spoke = "", ...path] = name.split("/");
   const copies = await selectArtifacts(db)
-    .where("artifacts.spoke_id", "=", spoke)
-    .where("artifacts.path", "=", path.join("/"))
-    .orderBy("artifacts.id")
+    .where("artifact.spoke_id", "=", spoke)
+    .where("artifact.path", "=", path.join("/"))
+    .orderBy("artifact.id")
     .execute();
   return copies.sort((a, b) => Number(b.state === "held") - Number(a.state === "held"));
 }
@@ -25,11 +25,11 @@ export async function findArtifact(db: CatalogDb, name: string, scope: Scope = {
     .filter(isVisible);
   if (named) return named;
   const query = /^[0-9a-f]{8,64}$/i.test(name)
-    ? selectArtifacts(db).where("artifacts.sha256", "like", `${name.toLowerCase()}%`)
+    ? selectArtifacts(db).where("artifact.sha256", "like", `${name.toLowerCase()}%`)
     : selectArtifacts(db)
-        .where("artifacts.spoke_id", "in", db.selectFrom("holdings").select("spoke_id"))
-        .where("artifacts.path", "=", name)
-        .where("artifacts.state", "=", "held");
+        .where("artifact.spoke_id", "in", holderIds)
+        .where("artifact.path", "=", name)
+        .where("artifact.state", "=", "held");
   const [found, ...others] = (await query.limit(1000).execute()).filter(isVisible);
   if (!found) {
     const remedy = "Give a row's _artifact, which is <spoke>/<path>. The table hubward.artifacts lists them.";
@@ -38,33 +38,4 @@ export async function findArtifact(db: CatalogDb, name: string, scope: Scope = {
   if (others.length === 0) return found;
   const message = `${name} could be ${[found, ...others.slice(0, 4)].map(artifactName).join(" or ")}.`;
   throw new Fault("usage", "ambiguous_artifact", message, "Give it as <spoke>/<path>.");
-}
-
-export interface LedgerRun {
-  spoke_id: string;
-  epoch: string;
-  seq: number;
-  run: RunRecord;
-}
-
-/** A run's ledger entry. `near` is an artifact of the run: the entry is close by, and is wanted from that epoch. */
-export async function findRun(
-  db: CatalogDb,
-  id: string,
-  near?: Omit<LedgerRun, "run">,
-): Promise<LedgerRun | undefined> {
-  const entries = db
-    .selectFrom("entries")
-    .select(["spoke_id", "epoch", "seq", "text"])
-    .where("kind", "=", "run")
-    .where(sql<boolean>`replace(text, ${JSON.stringify(id)}, '') != text`);
-  const inEpoch = near && entries.where("spoke_id", "=", near.spoke_id).where("epoch", "=", near.epoch);
-  const queries = near && inEpoch ? [inEpoch.where("seq", ">", near.seq).orderBy("seq").limit(1), inEpoch] : [entries];
-  for (const query of queries) {
-    for (const { text, ...place } of await query.execute()) {
-      const { run } = JSON.parse(text);
-      if (run.id === id) return { ...place, run };
-    }
-  }
-  return undefined;
 }

@@ -1,8 +1,9 @@
 import { Fault } from "../../../protocol/fault.js";
-import { inChunks } from "../../../src/platform/state/state.js";
-import { artifactsOfRun, type Retraction, reinstate, retract } from "../../tables/catalog/retractions.js";
+import { artifactsOfRun, findRun } from "../../records/ledger/runs.js";
+import { countRows } from "../../tables/catalog/contents.js";
+import { type Retraction, reinstate, retract, setRunRetracted } from "../../tables/catalog/retractions.js";
 import type { Engine } from "../../tables/engine.js";
-import { findArtifact, findRun } from "./find.js";
+import { findArtifact } from "./find.js";
 
 export interface Retracted {
   /** Set when the target was a run. */
@@ -29,20 +30,8 @@ export async function setRetracted({ db, catalog }: Engine, target: string, why?
     await db.transaction().execute(async (trx) => {
       await (why ? retract(trx, ids, why) : reinstate(trx, ids));
       await catalog.noteChanges(trx, ids);
-      if (isRun)
-        await trx
-          .deleteFrom("retracted_runs")
-          .where((where) => where.and({ spoke_id, run: target }))
-          .execute();
-      if (isRun && why)
-        await trx
-          .insertInto("retracted_runs")
-          .values({ spoke_id, run: target, ...why })
-          .execute();
-      for (const some of inChunks(ids)) {
-        const parts = trx.selectFrom("catalog_artifacts").select("rows").where("file_id", "is not", null);
-        for (const part of await parts.where("artifact_id", "in", some).execute()) rows += part.rows;
-      }
+      if (isRun) await setRunRetracted(trx, { spoke_id, run: target }, why);
+      rows = await countRows(trx, ids);
     });
     return { ...(isRun && { run: target }), artifacts: ids.length, rows, retracted: why !== undefined };
   });

@@ -3,12 +3,16 @@ import { Fault } from "../../../protocol/fault.js";
 import { encodeSegment, type RunRecord } from "../../../protocol/ledger.js";
 import { signedReceipt } from "../../../protocol/receipt.js";
 import { isoTime } from "../../../src/platform/text/format.js";
-import { receiptFor } from "../../records/ledger/receipts.js";
-import { chainOf } from "../../relay/origins.js";
+import { chainOf } from "../../identity/origins.js";
+import { receiptFor } from "../../receive/receipts.js";
+import type { Epoch } from "../../records/ledger/epochs.js";
+import { listEpochs } from "../../records/ledger/epochs.js";
+import type { LedgerRun } from "../../records/ledger/runs.js";
+import { findRun, runOf } from "../../records/ledger/runs.js";
+import { signedFrom } from "../../records/ledger/signatures.js";
+import type { ArtifactRow } from "../../tables/catalog/contents.js";
 import { artifactName } from "../../tables/catalog/files.js";
 import type { Engine } from "../../tables/engine.js";
-import { type ArtifactRow, runOf } from "./catalog-rows.js";
-import { findRun, type LedgerRun } from "./find.js";
 import type { Proof } from "./proof.js";
 
 /** Where an artifact came from, and what became of it. */
@@ -41,11 +45,7 @@ function placeOf({ spoke_id, epoch, seq, entry }: ArtifactRow): Place | undefine
 }
 
 async function spokeKey({ db }: Engine, { spoke_id, epoch }: Place): Promise<string> {
-  const query = db
-    .selectFrom("epochs")
-    .select("public_key")
-    .where((where) => where.and({ spoke_id, epoch }));
-  return (await query.executeTakeFirstOrThrow()).public_key;
+  return ((await listEpochs(db, { spoke: spoke_id, epoch }))[0] as Epoch).publicKey;
 }
 
 async function receiptAt({ node }: Engine, { spoke_id: spoke, epoch, seq }: Place): Promise<string> {
@@ -53,32 +53,9 @@ async function receiptAt({ node }: Engine, { spoke_id: spoke, epoch, seq }: Plac
   return signedReceipt.write((await node.keys.newest()).signing, { ...receipt, staged: {} }).toString();
 }
 
-/** The entries from one up to the nearest signature, which is the least that proves it. */
-async function segmentFrom({ db, node }: Engine, { spoke_id, epoch, seq }: Place): Promise<string> {
-  const { first, last, previous, signature } = await db
-    .selectFrom("segments")
-    .selectAll()
-    .where((where) => where.and({ spoke_id, epoch }))
-    .where("first", "<=", seq)
-    .where("last", ">=", seq)
-    .orderBy("last")
-    .executeTakeFirstOrThrow();
-  const entries = await db
-    .selectFrom("entries")
-    .select(["text", "hash"])
-    .where((where) => where.and({ spoke_id, epoch }))
-    .where((where) => where.between("seq", Math.max(first, seq - 1), last))
-    .orderBy("seq")
-    .execute();
-  const before = seq === first ? previous : (entries.shift()?.hash ?? "");
-  const texts = entries.map(({ text }) => text);
-  return encodeSegment({
-    ...(await chainOf(node, { spoke: spoke_id, epoch })),
-    first: seq,
-    previous: before,
-    signature,
-    texts,
-  }).toString();
+async function segmentFrom({ db, node }: Engine, { spoke_id: spoke, epoch, seq }: Place): Promise<string> {
+  const name = { spoke, epoch };
+  return encodeSegment({ ...(await chainOf(node, name)), ...(await signedFrom(db, name, seq)) }).toString();
 }
 
 export async function trace(engine: Engine, row: ArtifactRow, withRun: boolean): Promise<Trace> {

@@ -5,7 +5,7 @@ import { isShared } from "../../../src/platform/state/locks.js";
 import { Bell } from "../../../src/platform/system/clock.js";
 import { fold } from "../../../src/sql/quote.js";
 import type { HubNode } from "../../node.js";
-import { lastChange } from "../../tables/catalog/changes.js";
+import { arrivalMark, lastChange, setArrivalMark } from "../../tables/catalog/changes.js";
 import { listTables, tableName } from "../../tables/catalog/tables.js";
 import { engineOf } from "../../tables/engine.js";
 
@@ -23,9 +23,9 @@ export const onArrival: TriggerDefinition<string[], HubNode> = {
     // What another replica indexes rings no bell here.
     const lookEveryMs = isShared(db) ? 2000 : 60_000;
     // The mark is what lets a drive that was imported while the daemon was stopped start a run.
-    const mark = await db.selectFrom("arrival_marks").selectAll().where("tables", "=", tables).executeTakeFirst();
+    const mark = await arrivalMark(db, tables);
     try {
-      for (let seen = mark?.change_id ?? 0; !signal.aborted; await bell.wait(lookEveryMs, signal)) {
+      for (let seen = mark; !signal.aborted; await bell.wait(lookEveryMs, signal)) {
         let change_id = seen;
         for (const table of await listTables(db)) {
           const isWanted = [tableName(table), `${table.database}.*`].some((name) => wanted.includes(fold(name)));
@@ -34,12 +34,9 @@ export const onArrival: TriggerDefinition<string[], HubNode> = {
         if (change_id === seen) continue;
         seen = change_id;
         fire();
-        await db
-          .insertInto("arrival_marks")
-          .values({ tables, change_id })
-          .onConflict((conflict) => conflict.column("tables").doUpdateSet({ change_id }))
-          .execute()
-          .catch((err: unknown) => node.log.warn({ err }, "cannot note an arrival"));
+        await setArrivalMark(db, tables, change_id).catch((err: unknown) =>
+          node.log.warn({ err }, "cannot note an arrival"),
+        );
       }
     } finally {
       catalog.events.off("changed", ring);

@@ -1,9 +1,9 @@
 import type { TableFile } from "../../../src/pipeline/step.js";
 import type { HubNode } from "../../node.js";
+import { selectArtifacts } from "../../tables/catalog/contents.js";
 import { artifactName } from "../../tables/catalog/files.js";
 import { findTable } from "../../tables/catalog/tables.js";
 import { engineOf } from "../../tables/engine.js";
-import { selectArtifacts } from "../provenance/catalog-rows.js";
 
 const pageArtifacts = 2000;
 
@@ -14,11 +14,11 @@ export async function tableFiles(node: HubNode, name: string, after = "0"): Prom
     const table = await findTable(db, ...(name.split(".") as [string, string]));
     if (!table) return [];
     return selectArtifacts(db)
-      .where("artifacts.id", ">", Number(after))
+      .where("artifact.id", ">", Number(after))
       .where("file.table_id", "=", table.id)
-      .where("artifacts.state", "=", "held")
+      .where("artifact.state", "=", "held")
       .where("retractions.artifact_id", "is", null)
-      .orderBy("artifacts.id")
+      .orderBy("artifact.id")
       .limit(pageArtifacts)
       .execute();
   });

@@ -10,7 +10,7 @@ import {
 import { badBundle, layouts } from "../../../protocol/bundle/layout.js";
 import { readBlocks } from "../../../src/platform/system/hash-file.js";
 import type { HubNode } from "../../node.js";
-import { Copies } from "../copies.js";
+import { Copies } from "../../records/copies.js";
 import { type Bundle, type ReadHead, senderOf } from "./bundle.js";
 
 const names = layouts.arc;
@@ -54,7 +54,7 @@ export async function openArcBundle(node: HubNode, readHead: ReadHead): Promise<
 
     async ack() {
       const copies = await Copies.of(
-        node.tables,
+        node.db,
         spoke,
         entries.map((entry) => entry.path),
       );

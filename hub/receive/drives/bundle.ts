@@ -5,7 +5,7 @@ import type { Receipt } from "../../../protocol/receipt.js";
 import { undeclared } from "../../../src/delivery/drives/drive.js";
 import type { HashingReader } from "../../../src/delivery/drives/hashing-reader.js";
 import type { Meter } from "../../../src/delivery/drives/meter.js";
-import type { Credentials } from "../../fleet/registry/registry.js";
+import type { Credentials } from "../../identity/registry.js";
 import type { HubNode } from "../../node.js";
 import type { LedgerNews } from "../../records/ledger/record.js";
 import type { Spool } from "./spool.js";

@@ -3,9 +3,9 @@ import type { VerifiedSegment } from "../../../protocol/ledger.js";
 import type { Receipt } from "../../../protocol/receipt.js";
 import type { Meter } from "../../../src/delivery/drives/meter.js";
 import type { HubNode } from "../../node.js";
+import { Copies } from "../../records/copies.js";
 import type { Content } from "../../store/store.js";
 import type { Arrival } from "../commit.js";
-import { Copies } from "../copies.js";
 import { smallArtifactBytes } from "../intake.js";
 import type { Bundle } from "./bundle.js";
 import type { Declared, Item, Spool } from "./spool.js";
@@ -87,7 +87,7 @@ export class Landing {
       await staging.discard(upload);
       return { file: item.file };
     }
-    if ((await Copies.of(this.node.tables, upload.spoke, [item.path])).stateOf(item)) {
+    if ((await Copies.of(this.node.db, upload.spoke, [item.path])).stateOf(item)) {
       this.#tally.already_present++;
       return undefined;
     }

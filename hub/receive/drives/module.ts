@@ -29,7 +29,7 @@ const sliceQuery = z.object({ name: z.string(), offset: wholeNumber.refine((at) 
 const sweepEveryMs = 3_600_000;
 
 function addImportRoutes(importer: Importer, allowed: AllowedPaths): void {
-  const { api, db, tables } = importer.node;
+  const { api, db } = importer.node;
   const access = "admin";
   const summary = "Imports a bundle, or every bundle on a drive, and writes the acks.";
   api.post(importRoute, { summary, access, body: importRequest, errorFields: { imported: false } }, ({ c, body }) =>
@@ -46,7 +46,7 @@ function addImportRoutes(importer: Importer, allowed: AllowedPaths): void {
       const spoke_id = call.param("spoke") || undefined;
       const limit = Math.min(call.query.limit, 1000);
       const bundles = await importHistory(db, limit, spoke_id);
-      const coverage = await coverageBySpoke(tables);
+      const coverage = await coverageBySpoke(db);
       const gaps = [...new Set(bundles.map((bundle) => bundle.spoke_id))].flatMap((spoke) => {
         const { missing = 0, unseen_entries = 0 } = coverage.get(spoke) ?? {};
         return missing + unseen_entries > 0 ? [{ spoke_id: spoke, missing, unseen_entries }] : [];

@@ -19,10 +19,11 @@ import { signedReceipt } from "../../../protocol/receipt.js";
 import { readSmall } from "../../../src/delivery/drives/drive.js";
 import { collect } from "../../../src/platform/http/body.js";
 import type { HubNode } from "../../node.js";
-import { fitsChain, holdingsOf } from "../../records/ledger/epochs.js";
-import { receiptFor } from "../../records/ledger/receipts.js";
+import { fitsChain } from "../../records/ledger/entries.js";
+import { holdingsOf } from "../../records/ledger/epochs.js";
 import { forkCode } from "../commit.js";
 import { senderSegment } from "../intake.js";
+import { receiptFor } from "../receipts.js";
 import { type Bundle, type ReadHead, senderOf, type Unpacking } from "./bundle.js";
 import type { Declared } from "./spool.js";
 
@@ -84,7 +85,7 @@ class Unpacker {
   async #unpack(pack: BundleFile): Promise<void> {
     const { node, manifest } = this;
     const sender = { spoke: manifest.spoke_id, publicKey: manifest.key, epoch: manifest.epoch, head: manifest.head };
-    const held = (await holdingsOf(node.tables, sender)).entries;
+    const held = (await holdingsOf(node.db, sender)).entries;
     const segments: VerifiedSegment[] = [];
     const declared = new Map<number, Declared>();
     for await (const member of readPack(this.#read(pack))) {
@@ -92,7 +93,7 @@ class Unpacker {
         const bytes = await collect(copied(member.body), packLimits.segmentBytes);
         const segment = senderSegment(node.id, sender, bytes, segments.at(-1));
         segments.push(segment);
-        this.#isForked ||= !(await fitsChain(node.tables, held, segment));
+        this.#isForked ||= !(await fitsChain(node.db, held, segment));
         for (const { seq, entry } of segment.entries) {
           if (entry?.kind === "artifact")
             declared.set(seq, { path: entry.path, sha256: entry.sha256, size: entry.size, seq });

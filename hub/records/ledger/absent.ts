@@ -1,6 +1,7 @@
 import { sql } from "kysely";
 import { countOf, intersect, type Ranges, subtract, union } from "../../../protocol/ranges.js";
-import type { HubDb } from "../schema.js";
+import type { Db } from "../db.js";
+import { recordTables } from "../schema.js";
 
 /** Ledger entries that are known to exist, and that the hub does not have. */
 export interface Absent {
@@ -13,15 +14,17 @@ export interface Absent {
 const upTo = (last: number): Ranges => (last > 0 ? [[1, last]] : []);
 
 /** Only spokes that lack some are in it. */
-export async function absentEntries(db: HubDb): Promise<Map<string, Absent>> {
-  const holed = db
+export async function absentEntries(db: Db): Promise<Map<string, Absent>> {
+  const holed = recordTables(db)
     .selectFrom("epochs")
     .select("spoke_id")
     .where("head_seq", ">", 0)
     .where("entries", "!=", sql<string>`'[[1,' || head_seq || ']]'`);
-  const epochs = await db.selectFrom("epochs").selectAll().where("spoke_id", "in", holed).execute();
+  const epochs = await recordTables(db).selectFrom("epochs").selectAll().where("spoke_id", "in", holed).execute();
   const forks =
-    epochs.length > 0 ? await db.selectFrom("forks").selectAll().where("spoke_id", "in", holed).execute() : [];
+    epochs.length > 0
+      ? await recordTables(db).selectFrom("forks").selectAll().where("spoke_id", "in", holed).execute()
+      : [];
 
   /** The entries that an epoch took over at a fork, and that are kept or accounted for on the other side. */
   function inherited(spoke: string, epoch: string, depth = 0): Ranges {

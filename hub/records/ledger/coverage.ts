@@ -1,4 +1,5 @@
-import type { HubDb } from "../schema.js";
+import type { Db } from "../db.js";
+import { recordTables } from "../schema.js";
 import { absentEntries } from "./absent.js";
 import { listForks } from "./forks.js";
 
@@ -39,22 +40,22 @@ export const noCoverage: Coverage = {
   rereads: 0,
 };
 
-export async function coverageBySpoke(db: HubDb): Promise<Map<string, Coverage>> {
+export async function coverageBySpoke(db: Db): Promise<Map<string, Coverage>> {
   const all = new Map<string, Coverage>();
   const of = (spoke: string): Coverage => {
     const coverage = all.get(spoke) ?? { ...noCoverage };
     all.set(spoke, coverage);
     return coverage;
   };
-  for (const { spoke_id, artifacts, bytes } of await db.selectFrom("holdings").selectAll().execute()) {
+  for (const { spoke_id, artifacts, bytes } of await recordTables(db).selectFrom("holdings").selectAll().execute()) {
     Object.assign(of(spoke_id), { declared: artifacts, held: artifacts, held_bytes: bytes });
   }
   // A fork declares an artifact again. Alphabetical order happens to put the most telling state first.
-  const distinct = db
+  const distinct = recordTables(db)
     .selectFrom("gaps")
     .select(({ fn }) => ["spoke_id", fn.min("state").as("state"), fn.min("size").as("size")])
     .groupBy(["spoke_id", "path", "sha256"]);
-  const gaps = await db
+  const gaps = await recordTables(db)
     .selectFrom(distinct.as("distinct_gaps"))
     .select(({ fn }) => ["spoke_id", "state", fn.countAll<number>().as("count"), fn.sum<number>("size").as("bytes")])
     .groupBy(["spoke_id", "state"])

@@ -1,11 +1,42 @@
-import { chainHash, type VerifiedSegment } from "../../../protocol/ledger.js";
-import { includes, intersect, type Ranges, ranges } from "../../../protocol/ranges.js";
+import { type Ranges, ranges, subtract } from "../../../protocol/ranges.js";
 import type { Holdings } from "../../../protocol/receipt.js";
-import type { HubDb } from "../schema.js";
+import type { Db } from "../db.js";
+import { recordTables } from "../schema.js";
 
 export interface EpochName {
   spoke: string;
   epoch: string;
+}
+
+/** One chain of a spoke's ledger. */
+export interface Epoch extends EpochName {
+  publicKey: string;
+  /** The highest entry that the spoke is known to have written. */
+  head: number;
+  held: Holdings;
+  /** The entries up to `head` that the hub lacks. */
+  holes: Ranges;
+  /** A later epoch has taken over its entries. */
+  superseded: boolean;
+  /** Its device has been replaced, or has lost its state. */
+  abandoned: boolean;
+}
+
+export const isCurrentEpoch = ({ superseded, abandoned }: Epoch): boolean => !superseded && !abandoned;
+
+export async function listEpochs(db: Db, { spoke, epoch }: Partial<EpochName> = {}): Promise<Epoch[]> {
+  let query = recordTables(db).selectFrom("epochs").selectAll();
+  if (spoke !== undefined) query = query.where("spoke_id", "=", spoke);
+  if (epoch !== undefined) query = query.where("epoch", "=", epoch);
+  return (await query.execute()).map((row) => {
+    const held = parseHoldings(row);
+    return {
+      ...{ spoke: row.spoke_id, epoch: row.epoch, publicKey: row.public_key, head: row.head_seq, held },
+      holes: row.head_seq > 0 ? subtract([[1, row.head_seq]], held.entries) : [],
+      superseded: row.superseded === 1,
+      abandoned: row.abandoned === 1,
+    };
+  });
 }
 
 export function parseHoldings(row: { entries: string; settled: string } | undefined): Holdings {
@@ -13,31 +44,7 @@ export function parseHoldings(row: { entries: string; settled: string } | undefi
   return { entries: parse(row?.entries), settled: parse(row?.settled) };
 }
 
-export async function holdingsOf(db: HubDb, { spoke, epoch }: EpochName): Promise<Holdings> {
-  const query = db.selectFrom("epochs").select(["entries", "settled"]);
+export async function holdingsOf(db: Db, { spoke, epoch }: EpochName): Promise<Holdings> {
+  const query = recordTables(db).selectFrom("epochs").select(["entries", "settled"]);
   return parseHoldings(await query.where("spoke_id", "=", spoke).where("epoch", "=", epoch).executeTakeFirst());
-}
-
-export function entryAt(
-  db: HubDb,
-  { spoke, epoch }: EpochName,
-  seq: number,
-): Promise<{ text: string; hash: string } | undefined> {
-  return db
-    .selectFrom("entries")
-    .select(["text", "hash"])
-    .where("spoke_id", "=", spoke)
-    .where("epoch", "=", epoch)
-    .where("seq", "=", seq)
-    .executeTakeFirst();
-}
-
-/** Whether a segment agrees with every stored entry that it overlaps or touches. If not, two devices wrote this epoch. */
-export async function fitsChain(db: HubDb, held: Ranges, segment: VerifiedSegment): Promise<boolean> {
-  const hashAt = (seq: number): string => segment.entries[seq - segment.first]?.hash ?? segment.previous;
-  for (const [, last] of intersect(held, [[segment.first - 1, segment.last]])) {
-    if ((await entryAt(db, segment, last))?.hash !== hashAt(last)) return false;
-  }
-  const next = includes(held, segment.last + 1) ? await entryAt(db, segment, segment.last + 1) : undefined;
-  return !next || next.hash === chainHash(hashAt(segment.last), segment.last + 1, next.text);
 }

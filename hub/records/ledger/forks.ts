@@ -1,7 +1,8 @@
 import type { Entry } from "../../../protocol/ledger.js";
 import { everything } from "../../../protocol/ranges.js";
 import { isoTime } from "../../../src/platform/text/format.js";
-import type { HubDb } from "../schema.js";
+import type { Db } from "../db.js";
+import { recordTables } from "../schema.js";
 import type { EpochName } from "./epochs.js";
 import { alignTwins, writeOff } from "./losses.js";
 import type { Reread } from "./rereads.js";
@@ -34,8 +35,8 @@ export const forkAdvice: Record<Fork["kind"], string> = {
 };
 
 /** Oldest first. */
-export async function listForks(db: HubDb, spoke?: string): Promise<Fork[]> {
-  let query = db
+export async function listForks(db: Db, spoke?: string): Promise<Fork[]> {
+  let query = recordTables(db)
     .selectFrom("forks")
     .leftJoin("epochs", (join) =>
       join.onRef("epochs.spoke_id", "=", "forks.spoke_id").onRef("epochs.epoch", "=", "forks.parent"),
@@ -57,10 +58,14 @@ export async function listForks(db: HubDb, spoke?: string): Promise<Fork[]> {
 }
 
 /** Notes a delivery that contradicts an epoch. By drive, the new epoch may take weeks to show up. */
-export async function noteContradiction(db: HubDb, { spoke, epoch }: EpochName, now: number): Promise<void> {
-  const known = db.selectFrom("forks").select("seq").where("spoke_id", "=", spoke).where("parent", "=", epoch);
+export async function noteContradiction(db: Db, { spoke, epoch }: EpochName, now: number): Promise<void> {
+  const known = recordTables(db)
+    .selectFrom("forks")
+    .select("seq")
+    .where("spoke_id", "=", spoke)
+    .where("parent", "=", epoch);
   if (await known.executeTakeFirst()) return;
-  await db
+  await recordTables(db)
     .insertInto("forks")
     .values({ spoke_id: spoke, parent: epoch, epoch: "", cause: "diverged", seq: 0, shared: 0, seen_at: now })
     .onConflict((conflict) => conflict.doNothing())
@@ -69,27 +74,27 @@ export async function noteContradiction(db: HubDb, { spoke, epoch }: EpochName, 
 
 /** Acts on a `fork` entry once, although every later epoch repeats it. */
 export async function recordFork(
-  trx: HubDb,
+  trx: Db,
   name: EpochName,
   seq: number,
   { parent, epoch = name.epoch, cause = "diverged", shared = 0 }: Extract<Entry, { kind: "fork" }>,
   now: number,
 ): Promise<void> {
   const { spoke } = name;
-  const isNew = await trx
+  const isNew = await recordTables(trx)
     .insertInto("forks")
     .values({ spoke_id: spoke, parent, epoch, cause, seq, shared, seen_at: now })
     .onConflict((conflict) => conflict.doNothing())
     .returning("seq")
     .executeTakeFirst();
   if (!isNew) return;
-  await trx
+  await recordTables(trx)
     .deleteFrom("forks")
     .where("spoke_id", "=", spoke)
     .where("parent", "=", parent)
     .where("epoch", "=", "")
     .execute();
-  const left = trx.updateTable("epochs").where("spoke_id", "=", spoke).where("epoch", "=", parent);
+  const left = recordTables(trx).updateTable("epochs").where("spoke_id", "=", spoke).where("epoch", "=", parent);
   if (cause === "diverged") await left.set({ superseded: 1 }).execute();
   if (cause !== "rebuilt") return;
   await left.set({ abandoned: 1 }).execute();
@@ -97,8 +102,8 @@ export async function recordFork(
 }
 
 /** Either copy may deliver the shared backlog first, and by drive months later, so this is counted again and again. */
-export async function countTwins(db: HubDb): Promise<void> {
-  const joined = await db
+export async function countTwins(db: Db): Promise<void> {
+  const joined = await recordTables(db)
     .selectFrom("forks")
     .innerJoin("epochs as old", (join) =>
       join.onRef("old.epoch", "=", "parent").onRef("old.spoke_id", "!=", "forks.spoke_id"),
@@ -108,7 +113,7 @@ export async function countTwins(db: HubDb): Promise<void> {
     .where("dismissed", "=", 0)
     .execute();
   for (const { seq, former, ...key } of joined) {
-    const { twins } = await db
+    const { twins } = await recordTables(db)
       .selectFrom("artifacts as own")
       .innerJoin("artifacts as twin", (join) =>
         join
@@ -121,7 +126,7 @@ export async function countTwins(db: HubDb): Promise<void> {
       // Writes that were buffered at the split become the same table file on both, but only afterwards.
       .where((row) => row.or([row("own.seq", "<", seq), row("own.table_name", "is not", null)]))
       .executeTakeFirstOrThrow();
-    await db
+    await recordTables(db)
       .updateTable("forks")
       .set({ twins })
       .where((row) => row.and(key))
@@ -134,23 +139,29 @@ export async function countTwins(db: HubDb): Promise<void> {
  * Closes a spoke's forks, and returns how many. The epoch that grew last goes on, and what only the others declared
  * is listed as lost. If one of those is still alive, its deliveries are taken all the same.
  */
-export async function dismissForks(db: HubDb, spoke: string): Promise<number> {
-  return db.transaction().execute(async (trx) => {
-    const open = trx.updateTable("forks").where("spoke_id", "=", spoke).where("dismissed", "=", 0);
-    const { length } = await open.set({ dismissed: 1 }).returning("epoch").execute();
-    if (length === 0) return 0;
-    const all = trx.selectFrom("epochs").select("epoch").where("spoke_id", "=", spoke).where("abandoned", "=", 0);
-    const [, ...others] = await all.orderBy("superseded").orderBy("grew_at", "desc").execute();
-    const left = others.map(({ epoch }) => epoch);
-    if (left.length === 0) return length;
-    await trx
-      .updateTable("epochs")
-      .set({ superseded: 1 })
-      .where("spoke_id", "=", spoke)
-      .where("epoch", "in", left)
-      .execute();
-    await writeOff(trx, spoke, left, everything, "Only a copy of the spoke that is gone had it.");
-    await alignTwins(trx, spoke);
-    return length;
-  });
+export async function dismissForks(db: Db, spoke: string): Promise<number> {
+  return recordTables(db)
+    .transaction()
+    .execute(async (trx) => {
+      const open = recordTables(trx).updateTable("forks").where("spoke_id", "=", spoke).where("dismissed", "=", 0);
+      const { length } = await open.set({ dismissed: 1 }).returning("epoch").execute();
+      if (length === 0) return 0;
+      const all = recordTables(trx)
+        .selectFrom("epochs")
+        .select("epoch")
+        .where("spoke_id", "=", spoke)
+        .where("abandoned", "=", 0);
+      const [, ...others] = await all.orderBy("superseded").orderBy("grew_at", "desc").execute();
+      const left = others.map(({ epoch }) => epoch);
+      if (left.length === 0) return length;
+      await recordTables(trx)
+        .updateTable("epochs")
+        .set({ superseded: 1 })
+        .where("spoke_id", "=", spoke)
+        .where("epoch", "in", left)
+        .execute();
+      await writeOff(trx, spoke, left, everything, "Only a copy of the spoke that is gone had it.");
+      await alignTwins(trx, spoke);
+      return length;
+    });
 }

@@ -4,7 +4,10 @@ import { tableOf } from "../../../protocol/names.js";
 import { everything, includes, intersect, type Range, type Ranges, rangesOf, union } from "../../../protocol/ranges.js";
 import { partitionTime } from "../../../src/delivery/outbox.js";
 import { inChunks, insertRows } from "../../../src/platform/state/state.js";
-import type { HubDb, HubTables } from "../schema.js";
+import type { Db } from "../db.js";
+import type { Gap } from "../gaps.js";
+import type { RecordTables } from "../schema.js";
+import { recordTables } from "../schema.js";
 import { type EpochName, holdingsOf, parseHoldings } from "./epochs.js";
 import { recordFork } from "./forks.js";
 import { alignTwins, prunedReason, writeOff } from "./losses.js";
@@ -25,16 +28,15 @@ export interface Identity {
 }
 
 /** The state of the hub's copy of an artifact, if it has one. */
-export type StateOf = (artifact: Identity) => HubTables["artifacts"]["state"] | undefined;
+export type StateOf = (artifact: Identity) => RecordTables["artifacts"]["state"] | undefined;
 
-type Gap = HubTables["gaps"];
-type Epoch = Selectable<HubTables["epochs"]>;
+type EpochRow = Selectable<RecordTables["epochs"]>;
 type Declared = Identity & { size: number; at: number };
 
-async function extend(db: HubDb, name: EpochName, entries: Range[], settled: Ranges): Promise<void> {
+async function extend(db: Db, name: EpochName, entries: Range[], settled: Ranges): Promise<void> {
   const before = await holdingsOf(db, name);
   const all = union(before.entries, entries);
-  await db
+  await recordTables(db)
     .updateTable("epochs")
     .set({ entries: JSON.stringify(all), settled: JSON.stringify(intersect(union(before.settled, settled), all)) })
     .where("spoke_id", "=", name.spoke)
@@ -49,17 +51,17 @@ export interface Occasion {
   isLive: boolean;
 }
 
-async function noteHead(trx: HubDb, spoke: string, news: LedgerNews, { now, isLive }: Occasion): Promise<Epoch> {
+async function noteHead(trx: Db, spoke: string, news: LedgerNews, { now, isLive }: Occasion): Promise<EpochRow> {
   const key = { spoke_id: spoke, epoch: news.epoch };
   const head = Math.max(news.head, news.segments.at(-1)?.last ?? 0);
-  const read = trx
+  const read = recordTables(trx)
     .selectFrom("epochs")
     .selectAll()
     .where((row) => row.and(key));
   const known = await read.executeTakeFirst();
   if (known && known.head_seq >= head && !((known.superseded || known.abandoned) && isLive)) return known;
   const grown = head > (known?.head_seq ?? -1) && { head_seq: head, grew_at: now };
-  await trx
+  await recordTables(trx)
     .insertInto("epochs")
     .values({
       ...key,
@@ -77,10 +79,15 @@ async function noteHead(trx: HubDb, spoke: string, news: LedgerNews, { now, isLi
   return read.executeTakeFirstOrThrow();
 }
 
-async function recordCheckpoint(trx: HubDb, { spoke, epoch }: EpochName, seqs: Ranges): Promise<void> {
-  const epochs = await trx.selectFrom("epochs").selectAll().where("spoke_id", "=", spoke).execute();
+async function recordCheckpoint(trx: Db, { spoke, epoch }: EpochName, seqs: Ranges): Promise<void> {
+  const epochs = await recordTables(trx).selectFrom("epochs").selectAll().where("spoke_id", "=", spoke).execute();
   const pruned = JSON.stringify(union(JSON.parse(epochs.find((one) => one.epoch === epoch)?.pruned ?? "[]"), seqs));
-  await trx.updateTable("epochs").set({ pruned }).where("spoke_id", "=", spoke).where("epoch", "=", epoch).execute();
+  await recordTables(trx)
+    .updateTable("epochs")
+    .set({ pruned })
+    .where("spoke_id", "=", spoke)
+    .where("epoch", "=", epoch)
+    .execute();
   const names = epochs.filter((one) => one.epoch === epoch || one.superseded).map((one) => one.epoch);
   await writeOff(trx, spoke, names, seqs, prunedReason);
 }
@@ -100,7 +107,7 @@ export function gapOf({ spoke, epoch }: EpochName, { path, sha256, size, at }: D
 
 /** Stores new entries, and a gap for each artifact that they declare and no table has. */
 export async function recordLedger(
-  trx: HubDb,
+  trx: Db,
   spoke: string,
   news: LedgerNews,
   stateOf: StateOf,
@@ -118,7 +125,7 @@ export async function recordLedger(
 
   const heads = segments.map(({ first, last, previous, signature }) => ({ ...key, first, last, previous, signature }));
   for (const rows of inChunks(heads)) {
-    await trx
+    await recordTables(trx)
       .insertInto("segments")
       .values(rows)
       .onConflict((conflict) => conflict.doNothing())
@@ -132,7 +139,7 @@ export async function recordLedger(
     text,
     hash,
   }));
-  await insertRows(trx, "entries", rows);
+  await insertRows(recordTables(trx), "entries", rows);
 
   const settled: number[] = [];
   const gaps = new Map<number, Gap>();
@@ -150,7 +157,7 @@ export async function recordLedger(
     }
   }
   for (const rows of inChunks([...gaps.values()])) {
-    await trx
+    await recordTables(trx)
       .insertInto("gaps")
       .values(rows)
       // A loss may arrive before or after the entry that it is about.
@@ -181,14 +188,17 @@ export async function recordLedger(
 }
 
 /** Brings the gaps on these paths, in every epoch, in line with what the hub now has. */
-export async function reviewGaps(trx: HubDb, spoke: string, paths: string[], stateOf: StateOf): Promise<void> {
+export async function reviewGaps(trx: Db, spoke: string, paths: string[], stateOf: StateOf): Promise<void> {
   const settled = new Map<string, number[]>();
   for (const some of inChunks(paths)) {
-    const onPaths = trx.selectFrom("gaps").select(["epoch", "seq", "path", "sha256"]).where("spoke_id", "=", spoke);
+    const onPaths = recordTables(trx)
+      .selectFrom("gaps")
+      .select(["epoch", "seq", "path", "sha256"])
+      .where("spoke_id", "=", spoke);
     for (const gap of await onPaths.where("path", "in", some).execute()) {
       const state = stateOf(gap);
       if (state === "conflict") {
-        const row = trx.updateTable("gaps").where("spoke_id", "=", spoke).where("epoch", "=", gap.epoch);
+        const row = recordTables(trx).updateTable("gaps").where("spoke_id", "=", spoke).where("epoch", "=", gap.epoch);
         await row.where("seq", "=", gap.seq).set({ state, reason: null }).execute();
       } else if (state) {
         const seqs = settled.get(gap.epoch) ?? [];
@@ -198,15 +208,8 @@ export async function reviewGaps(trx: HubDb, spoke: string, paths: string[], sta
     }
   }
   for (const [epoch, seqs] of settled) {
-    const inEpoch = trx.deleteFrom("gaps").where("spoke_id", "=", spoke).where("epoch", "=", epoch);
+    const inEpoch = recordTables(trx).deleteFrom("gaps").where("spoke_id", "=", spoke).where("epoch", "=", epoch);
     for (const some of inChunks(seqs)) await inEpoch.where("seq", "in", some).execute();
     await extend(trx, { spoke, epoch }, [], rangesOf(seqs));
   }
-}
-
-/** Gives up on a spoke's device: whatever it declared and never delivered is lost. */
-export async function abandonLedgers(trx: HubDb, spoke: string, reason: string): Promise<void> {
-  await trx.updateTable("epochs").set({ abandoned: 1 }).where("spoke_id", "=", spoke).execute();
-  const missing = trx.updateTable("gaps").where("spoke_id", "=", spoke).where("state", "=", "missing");
-  await missing.set({ state: "lost", reason }).execute();
 }

@@ -1,15 +1,15 @@
-import type { Selectable } from "kysely";
-import type { ArtifactEntry, LossEntry } from "../../../protocol/ledger.js";
 import type { Ranges } from "../../../protocol/ranges.js";
-import { includes, rangesOf, subtract } from "../../../protocol/ranges.js";
+import { everything, includes, rangesOf, subtract } from "../../../protocol/ranges.js";
 import { uploadId } from "../../../protocol/receipt.js";
 import { inChunks } from "../../../src/platform/state/state.js";
-import type { HubDb, HubTables } from "../schema.js";
+import type { Artifact } from "../artifacts.js";
+import type { Db } from "../db.js";
+import type { Gap } from "../gaps.js";
+import { recordTables } from "../schema.js";
+import { entryPages } from "./entries.js";
 import { parseHoldings } from "./epochs.js";
 import { alignTwins, prunedReason } from "./losses.js";
 import { gapOf } from "./record.js";
-
-type Damaged = Pick<Selectable<HubTables["artifacts"]>, "id" | "path" | "sha256" | "size" | "route" | "received_at">;
 
 const nobodyToAsk = "The hub's copy is damaged, and no spoke can be asked for it.";
 
@@ -17,28 +17,22 @@ const nobodyToAsk = "The hub's copy is damaged, and no spoke can be asked for it
  * Takes back the receipts for artifacts whose copies are damaged: each becomes a gap, and its entries are no longer
  * settled. The spoke sees that in its next receipt, by link or by drive, and sends the file or a loss record.
  */
-export async function reopenArtifacts(trx: HubDb, spoke: string, artifacts: Damaged[]): Promise<void> {
+export async function reopenArtifacts(trx: Db, spoke: string, artifacts: Artifact[]): Promise<void> {
   const wanted = new Map(artifacts.map((artifact) => [uploadId(artifact), artifact]));
   const hashes = new Set(artifacts.map(({ sha256 }) => sha256));
   const undeclared = new Set(artifacts);
-  const gaps: HubTables["gaps"][] = [];
-  for (const chain of await trx.selectFrom("epochs").selectAll().where("spoke_id", "=", spoke).execute()) {
+  const gaps: Gap[] = [];
+  for (const chain of await recordTables(trx)
+    .selectFrom("epochs")
+    .selectAll()
+    .where("spoke_id", "=", spoke)
+    .execute()) {
     const key = { spoke_id: spoke, epoch: chain.epoch };
     const pruned: Ranges = JSON.parse(chain.pruned);
-    const entries = trx
-      .selectFrom("entries")
-      .select(["seq", "text"])
-      .where((row) => row.and(key))
-      .where("kind", "in", ["artifact", "loss"]);
-    const reopened = new Map<number, HubTables["gaps"]>();
-    for (let after: number | undefined = 0; after !== undefined; ) {
-      const page: { seq: number; text: string }[] = await entries
-        .where("seq", ">", after)
-        .orderBy("seq")
-        .limit(5000)
-        .execute();
-      for (const { seq, text } of page) {
-        const entry: ArtifactEntry | LossEntry = JSON.parse(text);
+
+    const reopened = new Map<number, Gap>();
+    for await (const page of entryPages(trx, { spoke, epoch: chain.epoch }, ["artifact", "loss"], everything)) {
+      for (const { seq, entry } of page) {
         const artifact = hashes.has(entry.sha256) && wanted.get(uploadId(entry));
         if (!artifact) continue;
         if (entry.kind === "loss") {
@@ -53,11 +47,10 @@ export async function reopenArtifacts(trx: HubDb, spoke: string, artifacts: Dama
         reopened.set(seq, { ...gap, seq, state: reason ? "lost" : "missing", reason });
         undeclared.delete(artifact);
       }
-      after = page.at(-1)?.seq;
     }
     for (const gap of reopened.values()) gaps.push(gap);
     const settled = JSON.stringify(subtract(parseHoldings(chain).settled, rangesOf([...reopened.keys()])));
-    await trx
+    await recordTables(trx)
       .updateTable("epochs")
       .set({ settled })
       .where((row) => row.and(key))
@@ -69,7 +62,7 @@ export async function reopenArtifacts(trx: HubDb, spoke: string, artifacts: Dama
     gaps.push({ ...gap, seq: artifact.id, state: "lost", reason: nobodyToAsk });
   }
   for (const rows of inChunks(gaps)) {
-    await trx
+    await recordTables(trx)
       .insertInto("gaps")
       .values(rows)
       .onConflict((conflict) =>

@@ -1,5 +1,6 @@
 import type { RunRecord } from "../../../protocol/ledger.js";
-import type { HubDb } from "../schema.js";
+import type { Db } from "../db.js";
+import { recordTables } from "../schema.js";
 import type { EpochName } from "./epochs.js";
 
 /** A part of a source that a run read, and that a run on the other side of a fork had read too. */
@@ -38,13 +39,13 @@ function overlapOf(a: Source, b: Source): Pick<Reread, "from" | "to"> | undefine
 
 /** The runs after entry `shared` that only this side of a fork has. */
 async function ownRuns(
-  db: HubDb,
+  db: Db,
   own: EpochName,
   other: string,
   shared: number,
   order: "asc" | "desc",
 ): Promise<RunRecord[]> {
-  const rows = await db
+  const rows = await recordTables(db)
     .selectFrom("entries as own")
     .leftJoin("entries as other", (join) =>
       join
@@ -88,15 +89,19 @@ function rereadsAmong(later: RunRecord[], earlier: RunRecord[]): Reread[] {
 }
 
 /** Looks again at the open forks that an epoch is a side of, now that it has gained entries from `lowest` on. */
-export async function findRereads(trx: HubDb, { spoke, epoch }: EpochName, lowest: number): Promise<void> {
-  const open = trx.selectFrom("forks").selectAll().where("spoke_id", "=", spoke).where("dismissed", "=", 0);
+export async function findRereads(trx: Db, { spoke, epoch }: EpochName, lowest: number): Promise<void> {
+  const open = recordTables(trx)
+    .selectFrom("forks")
+    .selectAll()
+    .where("spoke_id", "=", spoke)
+    .where("dismissed", "=", 0);
   const near = open.where((row) => row.or({ epoch, parent: epoch })).where("seq", ">", lowest - limits.entries);
   for (const fork of await near.where("epoch", "!=", "").execute()) {
     const later = await ownRuns(trx, { spoke, epoch: fork.epoch }, fork.parent, fork.shared, "asc");
     // A spoke that lost its cursors reads again whatever its sources still have, which is the newest.
     const order = fork.cause === "rebuilt" ? "desc" : "asc";
     const earlier = await ownRuns(trx, { spoke, epoch: fork.parent }, fork.epoch, fork.shared, order);
-    await trx
+    await recordTables(trx)
       .updateTable("forks")
       .set({ rereads: JSON.stringify(rereadsAmong(later, earlier)) })
       .where((row) => row.and({ spoke_id: spoke, parent: fork.parent, epoch: fork.epoch }))

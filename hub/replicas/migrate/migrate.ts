@@ -11,12 +11,12 @@ import type { State } from "../../../src/platform/state/state.js";
 import { openState, stateFile } from "../../../src/platform/state/state.js";
 import { moveDurably } from "../../../src/platform/system/disk.js";
 import type { System } from "../../../src/platform/system/system.js";
-import { requireKeys } from "../../keys.js";
-import type { HubTables } from "../../records/schema.js";
+import { requireKeys } from "../../identity/keys.js";
+import { hasArtifacts } from "../../records/artifacts.js";
 import { hasUpstream } from "../../relay/upstream.js";
 import { hubRole } from "../../role.js";
 import { LocalStore } from "../../store/local-store.js";
-import { folderName, hasArtifacts, openBucketStore } from "../../store/open.js";
+import { folderName, openBucketStore } from "../../store/open.js";
 import type { CatalogTables } from "../../tables/catalog/schema.js";
 import type { Places } from "../places.js";
 import { migratedFile, openSharedState } from "../places.js";
@@ -73,7 +73,7 @@ export async function migrateHub(dir: string, system: System, report: Report): P
       // Opening the local store puts back what a crash had torn.
       await (await LocalStore.open(place)).close();
       const { bucket } = await openBucketStore({ ...place, db }, { ...storage, url: storage.url });
-      result.files = await copyFiles(db.withTables<HubTables & CatalogTables>(), dir, bucket, report);
+      result.files = await copyFiles(db.withTables<CatalogTables>(), dir, bucket, report);
       if (!shared) await setHubFact(db, "store", storage.url);
     }
     if (!shared) return result;

@@ -4,7 +4,7 @@ import { Fault } from "../../../protocol/fault.js";
 import type { Report } from "../../../src/platform/http/progress.js";
 import type { State } from "../../../src/platform/state/state.js";
 import { insertRows } from "../../../src/platform/state/state.js";
-import { hasKeys } from "../../keys.js";
+import { hasKeys } from "../../identity/keys.js";
 import { hubFact, setHubFact } from "../schema.js";
 
 type Row = Record<string, unknown>;

@@ -5,7 +5,7 @@ import { workFolder } from "../../../src/platform/folders.js";
 import type { BaseNode, Check, Metric } from "../../../src/platform/module.js";
 import { isShared } from "../../../src/platform/state/locks.js";
 import { eachAtOnce } from "../../../src/platform/system/at-once.js";
-import type { HubTables } from "../../records/schema.js";
+import { Copies } from "../../records/copies.js";
 import type { ByteRange, Content, Loan, Store, StoredFile } from "../store.js";
 import { Bucket } from "./bucket.js";
 import { Cache } from "./cache.js";
@@ -117,8 +117,8 @@ export class S3Store implements Store {
       if (!found || found.sha256 === sha256) return found !== undefined;
       // A replica that has lost its lock must not move what the next holder has put there.
       const [, spoke = "", ...rest] = location.split("/");
-      const rows = db.withTables<HubTables>().selectFrom("artifacts").select("sha256").where("spoke_id", "=", spoke);
-      const owner = await rows.where("path", "=", rest.join("/")).where("location", "=", location).executeTakeFirst();
+      const artifact = rest.join("/");
+      const owner = (await Copies.of(db, spoke, [artifact])).on(artifact).find((copy) => copy.location === location);
       const isFresh = isShared(db) && system.clock.now() - found.modifiedAt < unclaimedAfterMs;
       if (owner ? owner.sha256 !== sha256 : isFresh && location.startsWith("data/")) throw contended(location);
       const aside = `orphans/${system.random(6).toString("hex")}/${location}`;

@@ -1,11 +1,12 @@
 import { EventEmitter } from "node:events";
 import type { Insertable } from "kysely";
-import { sql } from "kysely";
-import { exclusively, isShared, settledId } from "../../../src/platform/state/locks.js";
+import { exclusively, isShared } from "../../../src/platform/state/locks.js";
 import type { Workers } from "../../../src/sql/engine/pool.js";
 import type { Inspection } from "../../../src/sql/inspect.js";
 import { allTime } from "../../../src/sql/wanted.js";
 import type { HubNode } from "../../node.js";
+import { lastArtifactId } from "../../records/artifacts.js";
+import { artifactView, contestedIds } from "../../records/views.js";
 import { recordChanges } from "./changes.js";
 import { leaveDamagedFiles, selectMended } from "./damaged.js";
 import { type CatalogFile, fileName } from "./files.js";
@@ -50,7 +51,7 @@ export class Catalog {
     private readonly node: HubNode,
     private readonly workers: Workers,
   ) {
-    this.db = node.tables.withTables<CatalogTables>();
+    this.db = node.db.withTables<CatalogTables>();
     node.events.on("artifacts", () => this.fallBehind());
   }
 
@@ -60,7 +61,7 @@ export class Catalog {
       try {
         if (this.#isBehind || isShared(this.db)) {
           this.#isBehind = false;
-          await this.#indexUpTo(await settledId(this.node.db, "artifacts"));
+          await this.#indexUpTo(await lastArtifactId(this.node.db));
           await this.#indexSettled();
           await this.#indexMended();
         }
@@ -142,15 +143,8 @@ export class Catalog {
 
   /** A copy that won its conflict was passed over when it arrived. */
   async #indexSettled(): Promise<void> {
-    const winners = this.db
-      .selectFrom("artifacts as loser")
-      .innerJoin("artifacts as winner", (join) =>
-        join.onRef("winner.spoke_id", "=", "loser.spoke_id").onRef("winner.path", "=", "loser.path"),
-      )
-      .select("winner.id")
-      .where("loser.state", "!=", sql.lit("held" as const));
     for (;;) {
-      const arrivals = await this.#unindexed().where("id", "in", winners).limit(batchFiles).execute();
+      const arrivals = await this.#unindexed().where("id", "in", contestedIds).limit(batchFiles).execute();
       if (arrivals.length === 0) return;
       await this.#index(arrivals);
     }
@@ -173,7 +167,7 @@ export class Catalog {
   // The return type is Kysely's builder, so it is left to inference.
   #unindexed() {
     return this.db
-      .selectFrom("artifacts")
+      .selectFrom(artifactView)
       .leftJoin("catalog_artifacts", "artifact_id", "id")
       .select(["id", "spoke_id", "path", "size", "sha256", "location"])
       .where("artifact_id", "is", null)

@@ -55,3 +55,18 @@ export async function changedSpans(
   }
   return spans;
 }
+
+/** The last change that started a run of the pipelines which watch this list of tables. */
+export async function arrivalMark(db: CatalogDb, tables: string): Promise<number> {
+  return (
+    (await db.selectFrom("arrival_marks").selectAll().where("tables", "=", tables).executeTakeFirst())?.change_id ?? 0
+  );
+}
+
+export async function setArrivalMark(db: CatalogDb, tables: string, change_id: number): Promise<void> {
+  await db
+    .insertInto("arrival_marks")
+    .values({ tables, change_id })
+    .onConflict((conflict) => conflict.column("tables").doUpdateSet({ change_id }))
+    .execute();
+}

@@ -1,4 +1,5 @@
 import { sql } from "kysely";
+import { artifactView } from "../../records/views.js";
 import { dropFile } from "./removal.js";
 import type { CatalogDb } from "./schema.js";
 
@@ -7,7 +8,7 @@ export async function withdrawFile(trx: CatalogDb, file_id: number, problem: str
   await trx.updateTable("catalog_files").set({ problem }).where("id", "=", file_id).execute();
   const parts = trx
     .selectFrom("catalog_artifacts")
-    .innerJoin("artifacts", "artifacts.id", "artifact_id")
+    .innerJoin(artifactView, "artifact.id", "artifact_id")
     .select(["file_id", "artifact_id", sql.lit(0).as("replaced")])
     .where("file_id", "=", file_id)
     .where("state", "=", "held");
@@ -23,7 +24,7 @@ export async function withdrawFile(trx: CatalogDb, file_id: number, problem: str
 // The return type is Kysely's builder, so it is left to inference.
 export function selectMended(db: CatalogDb) {
   return db
-    .selectFrom("artifacts")
+    .selectFrom(artifactView)
     .select(["id", "spoke_id", "path", "size", "sha256", "location"])
     .where("id", "in", db.selectFrom("catalog_damaged").select("artifact_id").where("replaced", "=", 0))
     .where("damage", "is", null)

@@ -1,5 +1,6 @@
 import { sql } from "kysely";
 import type { Filter } from "../../../src/sql/wanted.js";
+import { artifactView, notHeldIds } from "../../records/views.js";
 import type { CatalogDb } from "./schema.js";
 
 export interface CatalogFile {
@@ -25,10 +26,10 @@ export const fileName = ({ spoke_id, path, location }: Pick<CatalogFile, "spoke_
 export function selectFiles(db: CatalogDb) {
   return db
     .selectFrom("catalog_files as file")
-    .leftJoin("artifacts", "artifacts.id", "file.artifact_id")
-    .select(["file.id", "file.spoke_id", "artifacts.path", "file.size", "file.layout_id", "file.problem"])
-    .select(sql<string>`coalesce(file.location, artifacts.location, '')`.as("location"))
-    .select(sql<string>`coalesce(file.sha256, artifacts.sha256)`.as("sha256"));
+    .leftJoin(artifactView, "artifact.id", "file.artifact_id")
+    .select(["file.id", "file.spoke_id", "artifact.path", "file.size", "file.layout_id", "file.problem"])
+    .select(sql<string>`coalesce(file.location, artifact.location, '')`.as("location"))
+    .select(sql<string>`coalesce(file.sha256, artifact.sha256)`.as("sha256"));
 }
 
 /** The files that may hold a row which passes any of the filters. */
@@ -49,18 +50,10 @@ export async function filesOf(db: CatalogDb, table: number, filters: Filter[]): 
 
 /** By file, the artifacts whose rows no query may see: those retracted, and those that lost their path. */
 export async function hiddenArtifacts(db: CatalogDb): Promise<Map<number, string[]>> {
-  const hidden = db
-    .selectFrom("retractions")
-    .select("artifact_id")
-    .union(
-      db
-        .selectFrom("artifacts")
-        .select("id as artifact_id")
-        .where("state", "!=", sql.lit("held" as const)),
-    );
+  const hidden = db.selectFrom("retractions").select("artifact_id as id").union(notHeldIds);
   const rows = await db
     .selectFrom("catalog_artifacts")
-    .innerJoin("artifacts", "artifacts.id", "artifact_id")
+    .innerJoin(artifactView, "artifact.id", "artifact_id")
     .select(["file_id", "spoke_id", "path"])
     .where("artifact_id", "in", hidden)
     .execute();
@@ -72,3 +65,25 @@ export async function hiddenArtifacts(db: CatalogDb): Promise<Map<number, string
   }
   return byFile;
 }
+
+export async function hasFiles(db: CatalogDb, table_id: number, spoke_id: string): Promise<boolean> {
+  const own = db
+    .selectFrom("catalog_files")
+    .select("id")
+    .where((row) => row.and({ table_id, spoke_id }));
+  return !!(await own.limit(1).executeTakeFirst());
+}
+
+export function countFiles(db: CatalogDb): Promise<Record<"files" | "rows" | "unreadable", number | null>> {
+  return db
+    .selectFrom("catalog_files")
+    .select(({ fn }) => [
+      fn.countAll<number>().as("files"),
+      fn.sum<number | null>("rows").as("rows"),
+      fn.count<number>("problem").as("unreadable"),
+    ])
+    .executeTakeFirstOrThrow();
+}
+
+/** For a copy of the state that is opened without Kysely. */
+export const mergedFilesSql = "SELECT location, sha256, size FROM catalog_files WHERE location IS NOT NULL";

@@ -1,4 +1,5 @@
 // A rollup's table is kept in partitions: folders of the hub's own artifacts in which only the newest file counts.
+import { artifactView } from "../../records/views.js";
 import type { CatalogDb } from "./schema.js";
 
 export const partitionMark = "rollup=";
@@ -12,7 +13,7 @@ export function filesUnder(
   prefix: string,
 ): Promise<{ id: number; path: string; file_id: number }[]> {
   return db
-    .selectFrom("artifacts")
+    .selectFrom(artifactView)
     .innerJoin("catalog_artifacts", "artifact_id", "id")
     .select(["id", "path", "file_id"])
     .where("spoke_id", "=", spoke)

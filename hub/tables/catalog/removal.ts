@@ -1,4 +1,5 @@
 import { inChunks } from "../../../src/platform/state/state.js";
+import { releaseOriginals } from "../../records/artifacts.js";
 import type { CatalogDb } from "./schema.js";
 
 /** Lists files to be deleted once no reader needs them. */
@@ -12,16 +13,9 @@ export async function discard(trx: CatalogDb, locations: string[]): Promise<void
   }
 }
 
-/** Lets go of artifacts' own files. Their rows in `artifacts` stay, so a redelivery is still already present. */
+/** Lets go of artifacts' own files. */
 export async function discardOriginals(trx: CatalogDb, artifacts: number[]): Promise<void> {
-  for (const some of inChunks(artifacts)) {
-    const rows = await trx.selectFrom("artifacts").select("location").where("id", "in", some).execute();
-    await discard(
-      trx,
-      rows.flatMap(({ location }) => location ?? []),
-    );
-    await trx.updateTable("artifacts").set({ location: null }).where("id", "in", some).execute();
-  }
+  await discard(trx, await releaseOriginals(trx, artifacts));
 }
 
 /** Takes artifacts' rows out of their table for good. The hub still knows that it had them. */

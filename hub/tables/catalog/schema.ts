@@ -1,7 +1,7 @@
 import { type ColumnDefinitionBuilder, type Generated, type Kysely, sql } from "kysely";
 import type { Migration } from "../../../src/platform/state/state.js";
 import type { Typed } from "../../../src/sql/types.js";
-import type { HubTables } from "../../records/schema.js";
+import { indexForTables } from "../../records/migrations.js";
 
 export type CatalogTables = {
   /** One row: every artifact up to this ID has been looked at, and expiry has come as far as this time. */
@@ -63,7 +63,7 @@ export type CatalogTables = {
   retracted_runs: { spoke_id: string; run: string; at: number; by: string; reason: string };
 };
 
-export type CatalogDb = Kysely<HubTables & CatalogTables>;
+export type CatalogDb = Kysely<CatalogTables>;
 
 /** A file of this tier is never merged, so merging rewrites no row more often than this. */
 export const topTier = 4;
@@ -109,7 +109,8 @@ const createTables: Migration = async (db) => {
     .execute();
 };
 
-const createFiles: Migration = async ({ schema }) => {
+const createFiles: Migration = async (db) => {
+  const { schema } = db;
   await schema
     .createTable("catalog_files")
     .addColumn("id", "integer", key)
@@ -195,13 +196,7 @@ const createFiles: Migration = async ({ schema }) => {
     .addColumn("reason", "text", required)
     .addPrimaryKeyConstraint("retracted_runs_key", ["spoke_id", "run"])
     .execute();
-  await schema
-    .createIndex("artifacts_not_held")
-    .on("artifacts")
-    .column("id")
-    .where(sql.ref("state"), "!=", "held")
-    .execute();
-  await schema.createIndex("gaps_by_table").on("gaps").expression(sql`lower(table_name), spoke_id, state`).execute();
+  await indexForTables(db);
 };
 
 const createChanges: Migration = async ({ schema }) => {

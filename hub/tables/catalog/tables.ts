@@ -23,6 +23,10 @@ export function listTables(db: CatalogDb): Promise<Table[]> {
   return db.selectFrom("catalog_tables").selectAll().orderBy("key").execute();
 }
 
+export async function hasTables(db: CatalogDb): Promise<boolean> {
+  return !!(await db.selectFrom("catalog_tables").select("id").limit(1).executeTakeFirst());
+}
+
 /** The table that a user calls `database.table`. */
 export async function requireTable(db: CatalogDb, name: string): Promise<Table> {
   const table = (await listTables(db)).find((one) => fold(tableName(one)) === fold(name));

@@ -1,9 +1,10 @@
-import { sql } from "kysely";
 import { messageOf } from "../../../protocol/fault.js";
 import type { Report } from "../../../src/platform/http/progress.js";
 import type { Lease } from "../../../src/platform/state/lease.js";
 import { bytesOf } from "../../../src/platform/storage/storage.js";
 import { isCurrent } from "../../../src/sql/stored.js";
+import { copiesNotHeld } from "../../records/conflicts.js";
+import { artifactView } from "../../records/views.js";
 import { artifactName, fileName, hiddenArtifacts } from "../catalog/files.js";
 import { isPartition } from "../catalog/partitions.js";
 import type { CatalogDb } from "../catalog/schema.js";
@@ -39,11 +40,7 @@ export interface Compacted {
 
 /** The paths that have had more than one content, by `artifactName`. */
 async function contestedPaths(db: CatalogDb): Promise<Set<string>> {
-  const copies = db
-    .selectFrom("artifacts")
-    .select(["spoke_id", "path"])
-    .where("state", "!=", sql.lit("held" as const));
-  return new Set((await copies.execute()).map(artifactName));
+  return new Set((await copiesNotHeld(db)).map(artifactName));
 }
 
 /** One table's compaction. The caller makes sure that only one compaction or expiry runs at a time. */
@@ -141,7 +138,7 @@ export async function splitOf(
 ): Promise<Pick<MergeOptions, "without" | "rest"> | undefined> {
   const all = db
     .selectFrom("catalog_artifacts")
-    .innerJoin("artifacts", "id", "artifact_id")
+    .innerJoin(artifactView, "id", "artifact_id")
     .select(["id", "spoke_id", "path"]);
   const [parts, names] = [await all.where("file_id", "=", file).execute(), new Set(hidden)];
   const rest = parts.filter((part) => !names.has(artifactName(part)));

@@ -5,6 +5,7 @@ import { inChunks } from "../../../src/platform/state/state.js";
 import { isoTime } from "../../../src/platform/text/format.js";
 import { fold } from "../../../src/sql/quote.js";
 import { allTime } from "../../../src/sql/wanted.js";
+import { artifactView } from "../../records/views.js";
 import { dropArtifacts, dropFile } from "../catalog/removal.js";
 import type { CatalogDb } from "../catalog/schema.js";
 import { listTables, type Table, tableName } from "../catalog/tables.js";
@@ -38,9 +39,9 @@ function periodOf(table: Table, periods: Record<string, number>): number | undef
 async function expireTable(engine: Engine, table: Table, cutoff: number, options: ExpireOptions): Promise<Expired> {
   const { db, catalog } = engine;
   // An artifact with no `time` is as old as its arrival.
-  const newest = sql<number>`coalesce(nullif(part.max_time, ${allTime.max_time}), artifacts.received_at)`;
-  const isDue = sql<boolean>`${newest} <= ${cutoff} and artifacts.received_at <= ${options.arrivedBy}`;
-  const parts = db.selectFrom("catalog_artifacts as part").innerJoin("artifacts", "artifacts.id", "part.artifact_id");
+  const newest = sql<number>`coalesce(nullif(part.max_time, ${allTime.max_time}), artifact.received_at)`;
+  const isDue = sql<boolean>`${newest} <= ${cutoff} and artifact.received_at <= ${options.arrivedBy}`;
+  const parts = db.selectFrom("catalog_artifacts as part").innerJoin(artifactView, "artifact.id", "part.artifact_id");
   const due = await parts
     .innerJoin("catalog_files as file", "file.id", "part.file_id")
     .select(["file.id", "file.rows as all_rows", "file.artifact_id"])
@@ -71,7 +72,7 @@ async function expireTable(engine: Engine, table: Table, cutoff: number, options
     if (inputs.length === 0) continue;
     if (!options.dryRun) {
       const without = await parts
-        .select(["artifacts.id", "spoke_id", "path"])
+        .select(["artifact.id", "spoke_id", "path"])
         .where("file_id", "=", file.id)
         .where(isDue)
         .execute();

@@ -1,35 +1,26 @@
 import fs from "node:fs";
 import path from "node:path";
-import { sql } from "kysely";
 import { dataFolder, workFolder } from "../../../src/platform/folders.js";
 import { unlessAbsent } from "../../../src/platform/system/disk.js";
 import { fileProblem, readBlocks } from "../../../src/platform/system/hash-file.js";
 import { plural } from "../../../src/platform/text/format.js";
 import type { HubNode } from "../../node.js";
-import type { HubDb } from "../../records/schema.js";
+import { Copies } from "../../records/copies.js";
+import type { Db } from "../../records/db.js";
+import { gapPages } from "../../records/gaps.js";
 
 /**
  * Commits the files in the store that ledgers declare and the state does not know, as after the state alone was
  * restored. Returns how many.
  */
 export async function adoptFiles(node: HubNode, signal: AbortSignal): Promise<number> {
-  const { store, system, tables, committer } = node;
+  const { store, system, db, committer } = node;
   const copy = path.join(workFolder(node.dir), "adopting");
-  const gaps = tables
-    .selectFrom("gaps")
-    .selectAll()
-    .where("state", "!=", "conflict")
-    .orderBy("spoke_id")
-    .orderBy("path");
+
   let adopted = 0;
-  for (let after = ["", ""]; !signal.aborted; ) {
-    const page = await gaps
-      .where(sql<boolean>`(spoke_id, path) > (${sql.join(after)})`)
-      .limit(500)
-      .execute();
-    if (page.length === 0) break;
+  for await (const page of gapPages(db, ["missing", "lost"])) {
     for (const { spoke_id: spoke, path, sha256, size, epoch, seq } of page) {
-      after = [spoke, path];
+      if (signal.aborted) return adopted;
       const found = await store.localFile(`data/${spoke}/${path}`);
       if (await fileProblem(found, sha256)) continue;
       const file = await system.disk.open(copy, "w");
@@ -48,20 +39,18 @@ export async function adoptFiles(node: HubNode, signal: AbortSignal): Promise<nu
 }
 
 /** A sentence for each folder in `data/` with files that no ledger here declares, and that cannot be checked. */
-export async function nameStrays({ dir, tables, committer }: HubNode): Promise<string[]> {
+export async function nameStrays({ dir, db, committer }: HubNode): Promise<string[]> {
   const sentences: string[] = [];
   for (const entry of await fs.promises.readdir(dataFolder(dir), { withFileTypes: true })) {
     if (!entry.isDirectory()) continue;
     const [spoke, folder] = [entry.name, path.join(dataFolder(dir), entry.name)];
-    const isStray = async (db: HubDb, file: string): Promise<boolean> => {
-      const row = db.selectFrom("artifacts").select("id").where("spoke_id", "=", spoke).where("path", "=", file);
-      return !(await row.executeTakeFirst());
-    };
+    const isStray = async (state: Db, file: string): Promise<boolean> =>
+      (await Copies.of(state, spoke, [file])).on(file).length === 0;
     let [count, example] = [0, ""];
     for await (const file of filesBelow(folder)) {
       const own = path.relative(folder, file);
       // A commit may be under way, so a file that looks unknown is asked for again after it.
-      if (!(await isStray(tables, own)) || !(await committer.alone(spoke, (db) => isStray(db, own)))) continue;
+      if (!(await isStray(db, own)) || !(await committer.alone(spoke, (state) => isStray(state, own)))) continue;
       count++;
       example ||= own;
     }

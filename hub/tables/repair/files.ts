@@ -1,4 +1,5 @@
 import { fileProblem } from "../../../src/platform/system/hash-file.js";
+import { artifactView } from "../../records/views.js";
 import type { StoredFile } from "../../store/store.js";
 import type { CatalogDb } from "../catalog/schema.js";
 import type { Engine } from "../engine.js";
@@ -20,7 +21,7 @@ export function selectKept(db: CatalogDb, kind: Kept["kind"]) {
   const files =
     kind === "artifacts"
       ? db
-          .selectFrom("artifacts")
+          .selectFrom(artifactView)
           .select([...common, "damage"])
           .$castTo<Omit<Kept, "kind">>()
       : db

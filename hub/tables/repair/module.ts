@@ -3,6 +3,7 @@ import type { Finding, Module } from "../../../src/platform/module.js";
 import { onOneReplica } from "../../../src/platform/state/lease.js";
 import { isoTime, plural } from "../../../src/platform/text/format.js";
 import type { HubNode } from "../../node.js";
+import { countAwaitedRepairs } from "../../records/damage.js";
 import { countTwins, dismissForks, forkAdvice, listForks } from "../../records/ledger/forks.js";
 import type { Engine } from "../engine.js";
 import { engineOf } from "../engine.js";
@@ -47,13 +48,13 @@ export const healing: Module<HubNode, typeof scrubSettings> = {
   settings: scrubSettings,
   open(node, settings) {
     const engine = engineOf(node);
-    const { api, tables, committer } = node;
+    const { api, committer } = node;
     node.storage.stock = hubStock(engine);
 
     const listing = { summary: "Lists spokes that were cloned, rolled back or rebuilt.", access: "read" } as const;
     api.get("/api/v1/forks", listing, async () => {
-      await countTwins(tables);
-      return { forks: (await listForks(tables)).map((fork) => ({ ...fork, advice: forkAdvice[fork.kind] })) };
+      await countTwins(node.db);
+      return { forks: (await listForks(node.db)).map((fork) => ({ ...fork, advice: forkAdvice[fork.kind] })) };
     });
     const dismissing = { summary: "Closes a spoke's forks.", access: "admin" } as const;
     api.post("/api/v1/forks/:spoke/dismiss", dismissing, async ({ param }) => ({
@@ -76,15 +77,7 @@ export const healing: Module<HubNode, typeof scrubSettings> = {
         return { fields: { scrubbed_at: isoTime((await scrubProgress(node))?.finished_at) ?? null }, lines: [] };
       },
       async vitals() {
-        const { awaited } = await tables
-          .selectFrom("artifacts")
-          .innerJoin("gaps", (join) =>
-            join.onRef("gaps.spoke_id", "=", "artifacts.spoke_id").onRef("gaps.path", "=", "artifacts.path"),
-          )
-          .select(({ fn }) => fn.count<number>("id").distinct().as("awaited"))
-          .where("id", "in", tables.selectFrom("artifacts").select("id").where("damage", "is not", null))
-          .where("gaps.state", "=", "missing")
-          .executeTakeFirstOrThrow();
+        const awaited = await countAwaitedRepairs(node.db);
         return { problems: awaited > 0 ? [`${plural(awaited, "damaged artifact")} must be sent again.`] : [] };
       },
     };

@@ -75,7 +75,7 @@ export async function scrub(
       await hooks?.onPage(reached);
     }
   }
-  await countTwins(engine.node.tables);
+  await countTwins(engine.node.db);
   return sentences;
 }
 

@@ -1,4 +1,5 @@
 import type { Stock } from "../../../src/platform/storage/storage.js";
+import { heldBytes } from "../../records/holdings.js";
 import type { Engine } from "../engine.js";
 import { keptBytes } from "./files.js";
 
@@ -9,8 +10,7 @@ export function hubStock({ db, node }: Engine): Stock {
   let counted: { at: number; bytes: Promise<number>; received: number } | undefined;
   return {
     async used() {
-      const holdings = db.selectFrom("holdings").select(({ fn }) => fn.sum<number | null>("bytes").as("bytes"));
-      const received = (await holdings.executeTakeFirstOrThrow()).bytes ?? 0;
+      const received = await heldBytes(db);
       const at = node.system.clock.elapsed();
       if (!counted || at - counted.at > recountMs) counted = { at, received, bytes: keptBytes(db) };
       const last = counted;

@@ -1,12 +1,8 @@
-import type { Selectable } from "kysely";
 import { Fault } from "../../../protocol/fault.js";
 import type { Lease } from "../../../src/platform/state/lease.js";
-import { inChunks } from "../../../src/platform/state/state.js";
-import { Copies } from "../../receive/copies.js";
-import { addHoldings } from "../../receive/holdings.js";
-import { reviewGaps } from "../../records/ledger/record.js";
-import { reopenArtifacts } from "../../records/ledger/reopen.js";
-import type { HubDb, HubTables } from "../../records/schema.js";
+import type { Artifact } from "../../records/artifacts.js";
+import { clearDamage, recordDamage } from "../../records/damage.js";
+import { artifactView } from "../../records/views.js";
 import { withdrawFile } from "../catalog/damaged.js";
 import type { CatalogDb } from "../catalog/schema.js";
 import { merge, selectInputs, withLayouts } from "../compaction/merge.js";
@@ -23,33 +19,22 @@ async function change(
   catalog.fallBehind();
 }
 
-const isHeld = ({ state }: { state: string }): boolean => state === "held";
-
-const hubView = (trx: CatalogDb): HubDb => trx as unknown as HubDb;
-
 /** The artifacts that have no other bytes on the hub than this file's. */
 // The return type is Kysely's builder, so it is left to inference.
 function dependents(db: CatalogDb, { kind, id, location }: Kept) {
-  const wanted = db.selectFrom("artifacts").selectAll().where("state", "!=", "superseded");
+  const wanted = db.selectFrom(artifactView).selectAll().where("state", "!=", "superseded");
   if (kind === "artifacts") return wanted.where("id", "=", id).where("location", "=", location);
   const parts = db.selectFrom("catalog_artifacts").select("artifact_id").where("file_id", "=", id);
   return wanted.where("id", "in", parts).where("location", "is", null);
 }
 
-async function setDamage(trx: CatalogDb, rows: { id: number }[], damage: string | null): Promise<void> {
-  for (const some of inChunks(rows.map(({ id }) => id))) {
-    await trx.updateTable("artifacts").set({ damage }).where("id", "in", some).execute();
-  }
-}
-
 /** Takes one spoke's damaged files out of the tables, and asks for their artifacts again. Returns how many those are. */
 export async function markDamaged(engine: Engine, spoke: string, files: Map<Kept, string>): Promise<number> {
-  const lost: Selectable<HubTables["artifacts"]>[] = [];
+  const found: { problem: string; artifacts: Artifact[] }[] = [];
   await change(engine, spoke, async (trx) => {
     for (const [file, problem] of files) {
       const rows = await dependents(trx, file).where("damage", "is", null).execute();
-      await setDamage(trx, rows, problem);
-      for (const row of rows) lost.push(row);
+      found.push({ problem, artifacts: rows });
       const read = trx
         .selectFrom("catalog_files")
         .select("id")
@@ -57,28 +42,22 @@ export async function markDamaged(engine: Engine, spoke: string, files: Map<Kept
       const id = (await read.executeTakeFirst())?.id;
       if (id !== undefined && (rows.length > 0 || file.kind === "merged_files")) await withdrawFile(trx, id, problem);
     }
-    if (lost.length === 0) return;
-    await addHoldings(hubView(trx), spoke, lost.filter(isHeld), -1);
-    await reopenArtifacts(hubView(trx), spoke, lost);
+    await recordDamage(trx, spoke, found);
   });
-  return lost.length;
+  return found.flatMap(({ artifacts }) => artifacts).length;
 }
 
-async function clearDamage(trx: CatalogDb, file: Kept): Promise<void> {
-  const rows = await dependents(trx, file).where("damage", "is not", null).execute();
-  await setDamage(trx, rows, null);
-  const paths = rows.map(({ path }) => path);
-  await addHoldings(hubView(trx), file.spoke_id, rows.filter(isHeld));
-  await reviewGaps(hubView(trx), file.spoke_id, paths, (await Copies.of(hubView(trx), file.spoke_id, paths)).stateOf);
+async function clearDependents(trx: CatalogDb, file: Kept): Promise<void> {
+  await clearDamage(trx, file.spoke_id, await dependents(trx, file).where("damage", "is not", null).execute());
 }
 
 /** For a damaged file that has its hash again, as after someone put it back from a backup. */
 export async function markWhole(engine: Engine, file: Kept, lease: Lease): Promise<void> {
   const { db, node, catalog } = engine;
-  if (file.kind === "artifacts") return change(engine, file.spoke_id, (trx) => clearDamage(trx, file));
+  if (file.kind === "artifacts") return change(engine, file.spoke_id, (trx) => clearDependents(trx, file));
 
   const replacedIn = (from: CatalogDb): Promise<{ id: number; spoke_id: string; path: string }[]> => {
-    const parts = from.selectFrom("catalog_damaged").innerJoin("artifacts", "id", "artifact_id");
+    const parts = from.selectFrom("catalog_damaged").innerJoin(artifactView, "id", "artifact_id");
     return parts.select(["id", "spoke_id", "path"]).where("file_id", "=", file.id).where("replaced", "=", 1).execute();
   };
   const without = await replacedIn(db);
@@ -86,7 +65,7 @@ export async function markWhole(engine: Engine, file: Kept, lease: Lease): Promi
     if ((await replacedIn(trx)).length !== without.length) {
       throw new Fault("unavailable", "still_mending", `Rows of ${file.location} are arriving.`, "Try again.");
     }
-    await clearDamage(trx, { ...file, id });
+    await clearDependents(trx, { ...file, id });
     await trx.updateTable("catalog_files").set({ problem: null }).where("id", "=", id).execute();
     const parts = await trx
       .deleteFrom("catalog_damaged")

@@ -1,7 +1,8 @@
-import type { Entry } from "../../../protocol/ledger.js";
-import type { HubDb, HubTables } from "../../records/schema.js";
-
-type Gap = HubTables["gaps"];
+import type { Entry } from "../../protocol/ledger.js";
+import type { Db } from "./db.js";
+import type { Gap } from "./gaps.js";
+import { isOfTable } from "./gaps.js";
+import { recordTables } from "./schema.js";
 
 export interface LedgerRow {
   seq: number;
@@ -27,8 +28,8 @@ export interface LedgerRequest {
 }
 
 /** The hub's copy of one epoch of a spoke's ledger, newest first. */
-export async function ledgerPage(db: HubDb, spoke: string, request: LedgerRequest): Promise<LedgerPage> {
-  const known = await db
+export async function ledgerPage(db: Db, spoke: string, request: LedgerRequest): Promise<LedgerPage> {
+  const known = await recordTables(db)
     .selectFrom("epochs")
     .select(["epoch", "head_seq", "superseded", "abandoned"])
     .where("spoke_id", "=", spoke)
@@ -42,7 +43,7 @@ export async function ledgerPage(db: HubDb, spoke: string, request: LedgerReques
     current: !row.superseded && !row.abandoned,
   }));
   const { epoch = epochs[0]?.epoch, kind, before = Number.MAX_SAFE_INTEGER, limit } = request;
-  const rows = await db
+  const rows = await recordTables(db)
     .selectFrom("entries")
     .leftJoin("gaps", (join) =>
       join
@@ -76,22 +77,17 @@ export interface GapRequest {
 }
 
 /** What a spoke has declared and no table has, newest first. A fork declares an artifact again; it is listed once. */
-export async function gapPage(
-  db: HubDb,
-  spoke: string,
-  { table, from, to, offset, limit }: GapRequest,
-): Promise<GapPage> {
-  let gaps = db
+export async function gapPage(db: Db, spoke: string, { table, from, to, offset, limit }: GapRequest): Promise<GapPage> {
+  let gaps = recordTables(db)
     .selectFrom("gaps")
     .select(["path", "sha256", "size"])
     .select(({ fn }) => [fn.min("state").as("state"), fn.min("reason").as("reason"), fn.min("at").as("at")])
     .where("spoke_id", "=", spoke)
     .groupBy(["path", "sha256", "size"]);
-  if (table !== undefined)
-    gaps = gaps.where(({ eb, fn, val }) => eb(fn("lower", ["table_name"]), "=", fn("lower", [val(table)])));
+  if (table !== undefined) gaps = gaps.where(isOfTable(table));
   if (from !== undefined) gaps = gaps.where("at", ">=", from);
   if (to !== undefined) gaps = gaps.where("at", "<", to);
-  const all = db.selectFrom(gaps.as("distinct_gaps"));
+  const all = recordTables(db).selectFrom(gaps.as("distinct_gaps"));
   const { total } = await all.select(({ fn }) => fn.countAll<number>().as("total")).executeTakeFirstOrThrow();
   return {
     total,

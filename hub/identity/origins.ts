@@ -1,13 +1,29 @@
 import type { Chain } from "../../protocol/ledger.js";
 import type { BaseNode } from "../../src/platform/module.js";
 import type { EpochName } from "../records/ledger/epochs.js";
-import { type RelayTables, relayDb } from "./schema.js";
+import type { IdentityTables } from "./schema.js";
+import { identityTables } from "./schema.js";
 
 /** A spoke that is heard from and has nothing new is reported above this often. */
 export const heartbeatMs = 3_600_000;
 
-export function originOf({ db }: BaseNode, spoke: string): Promise<RelayTables["relayed"] | undefined> {
-  return relayDb(db).selectFrom("relayed").selectAll().where("spoke_id", "=", spoke).executeTakeFirst();
+type Origin = IdentityTables["relayed"];
+
+export async function addOrigin({ db }: BaseNode, origin: Origin): Promise<void> {
+  await identityTables(db).insertInto("relayed").values(origin).execute();
+}
+
+/** The spoke that the relay `via` has brought under this name. */
+export function broughtBy({ db }: BaseNode, via: string, origin_spoke: string): Promise<Origin | undefined> {
+  return identityTables(db)
+    .selectFrom("relayed")
+    .selectAll()
+    .where((row) => row.and({ via, origin_spoke }))
+    .executeTakeFirst();
+}
+
+export function originOf({ db }: BaseNode, spoke: string): Promise<Origin | undefined> {
+  return identityTables(db).selectFrom("relayed").selectAll().where("spoke_id", "=", spoke).executeTakeFirst();
 }
 
 /** The names under which a stored ledger was signed. For a relayed spoke, they are those at its own hub. */
@@ -17,13 +33,13 @@ export async function chainOf(node: BaseNode, { spoke, epoch }: EpochName): Prom
 }
 
 export async function isRelay({ db }: BaseNode, spoke: string): Promise<boolean> {
-  const row = relayDb(db).selectFrom("relays").select("spoke_id").where("spoke_id", "=", spoke);
+  const row = identityTables(db).selectFrom("relays").select("spoke_id").where("spoke_id", "=", spoke);
   return (await row.executeTakeFirst()) !== undefined;
 }
 
 /** This hub, and every hub whose spokes' data has come up to it. */
 export async function hubsBelow(node: BaseNode): Promise<string[]> {
-  const rows = await relayDb(node.db).selectFrom("relayed").select("origin_hub").distinct().execute();
+  const rows = await identityTables(node.db).selectFrom("relayed").select("origin_hub").distinct().execute();
   return [node.id, ...rows.map(({ origin_hub }) => origin_hub)];
 }
 
@@ -36,9 +52,9 @@ export interface Relaying {
 
 export async function relayingBySpoke({ db }: BaseNode): Promise<Map<string, Relaying>> {
   const all = new Map<string, Relaying>();
-  for (const { spoke_id, via } of await relayDb(db).selectFrom("relayed").selectAll().execute())
+  for (const { spoke_id, via } of await identityTables(db).selectFrom("relayed").selectAll().execute())
     all.set(spoke_id, { via });
-  for (const { spoke_id } of await relayDb(db).selectFrom("relays").selectAll().execute()) {
+  for (const { spoke_id } of await identityTables(db).selectFrom("relays").selectAll().execute()) {
     all.set(spoke_id, { ...all.get(spoke_id), relay: true });
   }
   return all;

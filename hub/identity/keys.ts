@@ -1,17 +1,19 @@
+import type { Kysely } from "kysely";
 import nacl from "tweetnacl";
 import { z } from "zod";
-import { keyText, SigningKey } from "../protocol/crypto.js";
-import { Fault, parseOr } from "../protocol/fault.js";
-import { tagOf } from "../protocol/notices.js";
-import type { BaseNode } from "../src/platform/module.js";
-import { isShared } from "../src/platform/state/locks.js";
-import type { State } from "../src/platform/state/state.js";
-import type { HubDb, HubTables } from "./records/schema.js";
+import { keyText, SigningKey } from "../../protocol/crypto.js";
+import { Fault, parseOr } from "../../protocol/fault.js";
+import { tagOf } from "../../protocol/notices.js";
+import type { BaseNode } from "../../src/platform/module.js";
+import { isShared } from "../../src/platform/state/locks.js";
+import type { State } from "../../src/platform/state/state.js";
+import type { IdentityTables } from "./schema.js";
+import { identityTables } from "./schema.js";
 
 export const masterKeyName = "master_key";
 
 export async function hasKeys(db: State): Promise<boolean> {
-  return !!(await db.withTables<HubTables>().selectFrom("hub_keys").select("generation").executeTakeFirst());
+  return !!(await identityTables(db).selectFrom("hub_keys").select("generation").executeTakeFirst());
 }
 
 /** Going on with an empty state would make new keys, which no spoke trusts. */
@@ -68,24 +70,23 @@ const seeds = z.object({ signing: keyText, sealing: keyText });
 /** The hub's keys. An older generation answers the spokes that still trust it, until it is retired. */
 export class HubKeys {
   readonly vault: Vault;
+  readonly #db: Kysely<IdentityTables>;
   /** By their sealed text. The state is asked each time, since another replica may have rotated. */
   readonly #opened = new Map<string, KeySet>();
 
-  private constructor(
-    private readonly node: BaseNode,
-    private readonly db: HubDb,
-  ) {
+  private constructor(private readonly node: BaseNode) {
+    this.#db = identityTables(node.db);
     this.vault = new Vault(node);
   }
 
   /** Makes the first keys, unless the state has some. Only `init hub` may do that. */
   static async found(node: BaseNode): Promise<void> {
-    const keys = new HubKeys(node, node.db.withTables<HubTables>());
+    const keys = new HubKeys(node);
     if ((await keys.all()).length === 0) await keys.#add(1);
   }
 
-  static async open(node: BaseNode, db: HubDb): Promise<HubKeys> {
-    const keys = new HubKeys(node, db);
+  static async open(node: BaseNode): Promise<HubKeys> {
+    const keys = new HubKeys(node);
     await requireKeys(node.db);
     // A wrong master key shows here.
     await keys.all();
@@ -94,7 +95,7 @@ export class HubKeys {
 
   /** Newest first. */
   async all(): Promise<KeySet[]> {
-    const rows = await this.db.selectFrom("hub_keys").selectAll().orderBy("generation", "desc").execute();
+    const rows = await this.#db.selectFrom("hub_keys").selectAll().orderBy("generation", "desc").execute();
     return rows.map(({ sealed, ...row }) => {
       const keys = this.#opened.get(sealed) ?? { ...row, ...this.#open(sealed) };
       this.#opened.set(sealed, keys);
@@ -120,7 +121,7 @@ export class HubKeys {
 
   /** Deletes all but the newest generation. Returns how many. */
   async retire(): Promise<number> {
-    const older = this.db.deleteFrom("hub_keys").where("generation", "<", (await this.newest()).generation);
+    const older = this.#db.deleteFrom("hub_keys").where("generation", "<", (await this.newest()).generation);
     return Number((await older.executeTakeFirst()).numDeletedRows);
   }
 
@@ -128,7 +129,7 @@ export class HubKeys {
     const { random, clock } = this.node.system;
     const seed = (): string => random(32).toString("base64url");
     const sealed = this.vault.seal(JSON.stringify({ signing: seed(), sealing: seed() }));
-    await this.db
+    await this.#db
       .insertInto("hub_keys")
       .values({ generation, created_at: clock.now(), sealed })
       .onConflict((conflict) => conflict.doNothing())

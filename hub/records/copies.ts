@@ -1,20 +1,18 @@
-import type { Selectable } from "kysely";
 import { inChunks } from "../../src/platform/state/state.js";
-import type { Identity, StateOf } from "../records/ledger/record.js";
-import type { HubDb, HubTables } from "../records/schema.js";
+import type { Artifact } from "./artifacts.js";
+import type { Db } from "./db.js";
+import type { Identity, StateOf } from "./ledger/record.js";
+import { recordTables } from "./schema.js";
 
-export type Copy = Pick<Selectable<HubTables["artifacts"]>, "path" | "sha256" | "state"> & {
-  damage?: string | null;
-  location?: string | null;
-};
+export type Copy = Pick<Artifact, "path" | "sha256" | "state"> & Partial<Pick<Artifact, "damage" | "location">>;
 
 /** What the hub has on some of a spoke's paths. */
 export class Copies {
   readonly #byPath = new Map<string, Copy[]>();
 
-  static async of(db: HubDb, spoke: string, paths: Iterable<string>): Promise<Copies> {
+  static async of(db: Db, spoke: string, paths: Iterable<string>): Promise<Copies> {
     const copies = new Copies();
-    const ofSpoke = db
+    const ofSpoke = recordTables(db)
       .selectFrom("artifacts")
       .select(["path", "sha256", "state", "damage", "location"])
       .where("spoke_id", "=", spoke);
@@ -25,15 +23,22 @@ export class Copies {
   }
 
   add(copy: Copy): void {
-    this.#byPath.set(copy.path, [...(this.#byPath.get(copy.path) ?? []), copy]);
+    this.#byPath.set(copy.path, [...this.on(copy.path), copy]);
   }
 
   delete({ path, sha256 }: Identity): void {
-    this.#byPath.set(path, this.#byPath.get(path)?.filter((copy) => copy.sha256 !== sha256) ?? []);
+    this.#byPath.set(
+      path,
+      this.on(path).filter((copy) => copy.sha256 !== sha256),
+    );
+  }
+
+  on(path: string): Copy[] {
+    return this.#byPath.get(path) ?? [];
   }
 
   find({ path, sha256 }: Identity): Copy | undefined {
-    return this.#byPath.get(path)?.find((copy) => copy.sha256 === sha256);
+    return this.on(path).find((copy) => copy.sha256 === sha256);
   }
 
   /** A damaged copy keeps its path, and is otherwise as good as none. */
@@ -44,6 +49,6 @@ export class Copies {
 
   /** The hash of the copy that has the path. */
   ownerOf(path: string): string | undefined {
-    return this.#byPath.get(path)?.find((copy) => copy.state === "held")?.sha256;
+    return this.on(path).find((copy) => copy.state === "held")?.sha256;
   }
 }

@@ -1,12 +1,13 @@
-import type { Selectable } from "kysely";
+import type { Kysely, Selectable } from "kysely";
 import { z } from "zod";
-import { Fault } from "../../../protocol/fault.js";
-import { plainText } from "../../../protocol/names.js";
-import type { Greeting, Vitals } from "../../../protocol/notices.js";
-import type { BaseNode } from "../../../src/platform/module.js";
-import type { Vault } from "../../keys.js";
-import type { HubDb, HubTables } from "../../records/schema.js";
-import { relayDb } from "../../relay/schema.js";
+import { Fault } from "../../protocol/fault.js";
+import { plainText } from "../../protocol/names.js";
+import type { Greeting, Vitals } from "../../protocol/notices.js";
+import type { BaseNode } from "../../src/platform/module.js";
+import type { Db } from "../records/db.js";
+import type { Vault } from "./keys.js";
+import type { IdentityTables } from "./schema.js";
+import { identityTables } from "./schema.js";
 
 export const labelKey = z
   .string()
@@ -38,7 +39,7 @@ export interface Credentials {
   publicKey: string | null;
 }
 
-export interface Spoke extends Omit<Selectable<HubTables["spokes"]>, "labels" | "sealed_secret" | "vitals"> {
+export interface Spoke extends Omit<Selectable<IdentityTables["spokes"]>, "labels" | "sealed_secret" | "vitals"> {
   labels: Labels;
   vitals?: Vitals;
 }
@@ -65,19 +66,19 @@ function unknownSpoke(id: string): Fault {
   return new Fault("not_found", "unknown_spoke", `No spoke is named ${id}.`, "See `hubward spokes list`.");
 }
 
-function toSpoke({ sealed_secret: _, ...row }: Selectable<HubTables["spokes"]>): Spoke {
+function toSpoke({ sealed_secret: _, ...row }: Selectable<IdentityTables["spokes"]>): Spoke {
   return { ...row, labels: JSON.parse(row.labels), vitals: row.vitals ? JSON.parse(row.vitals) : undefined };
 }
 
 /** The spokes that may deliver. */
 export class Registry {
-  readonly #db: HubDb;
+  readonly #db: Kysely<IdentityTables>;
 
   constructor(
     private readonly node: BaseNode,
     private readonly vault: Vault,
   ) {
-    this.#db = node.db.withTables<HubTables>();
+    this.#db = identityTables(node.db);
   }
 
   /** Adds those that are new, all or none, and returns their access by ID. `via` is the relay that brings them. */
@@ -87,7 +88,7 @@ export class Registry {
     }
     const added = new Map<string, SpokeAccess>();
     await this.node.db.transaction().execute(async (state) => {
-      const trx = relayDb(state);
+      const trx = identityTables(state);
       for (const { id, name, labels, relay, secret = this.#freshSecret() } of spokes) {
         if (await trx.selectFrom("spokes").select("id").where("id", "=", id).executeTakeFirst()) continue;
         const origin = await trx.selectFrom("relayed").select("via").where("spoke_id", "=", id).executeTakeFirst();
@@ -174,10 +175,10 @@ export class Registry {
   }
 
   /** Makes way for another device under the same ID. The old one's key, secrets and token end at once. */
-  async replace(id: string, alongside: (trx: HubDb) => Promise<void>): Promise<SpokeAccess> {
+  async replace(id: string, alongside: (trx: Db) => Promise<void>): Promise<SpokeAccess> {
     await this.get(id);
     return this.node.db.transaction().execute(async (state) => {
-      const trx = state.withTables<HubTables>();
+      const trx = identityTables(state);
       await this.node.tokens.revokeSpoke(state, id);
       const granted = { secret: this.#freshSecret(), token: await this.node.tokens.issueToSpoke(state, id) };
       const blank = { public_key: null, hub_key: null, vitals: null, clock_skew_ms: null };
@@ -195,8 +196,8 @@ export class Registry {
   async remove(id: string): Promise<void> {
     await this.get(id);
     await this.node.db.transaction().execute(async (trx) => {
-      await relayDb(trx).deleteFrom("spokes").where("id", "=", id).execute();
-      await relayDb(trx).deleteFrom("relays").where("spoke_id", "=", id).execute();
+      await identityTables(trx).deleteFrom("spokes").where("id", "=", id).execute();
+      await identityTables(trx).deleteFrom("relays").where("spoke_id", "=", id).execute();
       await this.node.tokens.revokeSpoke(trx, id);
     });
   }
@@ -225,6 +226,11 @@ export class Registry {
     throw new Fault("unauthenticated", "wrong_spoke_key", `Spoke ${id} is bound to another key.`, remedy);
   }
 
+  /** A relay vouches for the key of a spoke that it brought, which changes when that device is replaced. */
+  async setKey(id: string, publicKey: string): Promise<void> {
+    await this.#db.updateTable("spokes").set({ public_key: publicKey }).where("id", "=", id).execute();
+  }
+
   async seen(id: string, { route, heardThrough, skewMs, greeting }: Sighting): Promise<void> {
     await this.#db
       .updateTable("spokes")
@@ -246,7 +252,7 @@ export class Registry {
       .execute();
   }
 
-  #row(id: string): Promise<Selectable<HubTables["spokes"]> | undefined> {
+  #row(id: string): Promise<Selectable<IdentityTables["spokes"]> | undefined> {
     return this.#db.selectFrom("spokes").selectAll().where("id", "=", id).executeTakeFirst();
   }
 
@@ -254,7 +260,7 @@ export class Registry {
     return access.parse(JSON.parse(this.vault.open(sealed)));
   }
 
-  #sealed(all: z.input<typeof access>): Pick<HubTables["spokes"], "sealed_secret" | "secret_pending"> {
+  #sealed(all: z.input<typeof access>): Pick<IdentityTables["spokes"], "sealed_secret" | "secret_pending"> {
     return { sealed_secret: this.vault.seal(JSON.stringify(all)), secret_pending: all.outgoing?.length ? 1 : 0 };
   }
 

@@ -1,8 +1,8 @@
-import { closeBox } from "../protocol/box.js";
-import { type Greeting, type News, tagOf } from "../protocol/notices.js";
-import type { System } from "../src/platform/system/system.js";
-import type { Credentials } from "./fleet/registry/registry.js";
+import { closeBox } from "../../protocol/box.js";
+import { type Greeting, type News, tagOf } from "../../protocol/notices.js";
+import type { System } from "../../src/platform/system/system.js";
 import type { HubKeys } from "./keys.js";
+import type { Credentials } from "./registry.js";
 
 /** Gives the hub's latest word to a spoke, as JSON. It is asked at each contact, so it must be cheap. */
 export type Speaker = (spoke: string) => Promise<unknown>;

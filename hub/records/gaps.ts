@@ -1,0 +1,127 @@
+import type { RawBuilder } from "kysely";
+import { sql } from "kysely";
+import type { Range } from "../../protocol/ranges.js";
+import type { Receipt } from "../../protocol/receipt.js";
+import { mostConflicts } from "../../protocol/receipt.js";
+import type { Db } from "./db.js";
+import type { EpochName } from "./ledger/epochs.js";
+import type { RecordTables } from "./schema.js";
+import { recordTables } from "./schema.js";
+
+export type Gap = RecordTables["gaps"];
+
+/** Matches the index on gaps by table. */
+export const isOfTable = (table: string): RawBuilder<boolean> => sql`lower(table_name) = lower(${table})`;
+
+export interface GapCount extends Pick<Gap, "spoke_id" | "state"> {
+  table: string;
+  /** An artifact that several epochs declare counts once. */
+  count: number;
+  /** The first of their paths. */
+  path: string;
+}
+
+/** The gaps in one table or in all, by table, spoke and state. */
+export function countGaps(db: Db, table?: string): Promise<GapCount[]> {
+  const counts = recordTables(db)
+    .selectFrom("gaps")
+    .select(["spoke_id", "state", sql<string>`min(table_name)`.as("table"), sql<string>`min(path)`.as("path")])
+    .select(sql<number>`count(distinct path || sha256)`.as("count"));
+  const query =
+    table === undefined
+      ? counts.where("table_name", "is not", null).groupBy(sql`lower(table_name)`)
+      : counts.where(isOfTable(table));
+  return query.groupBy(["spoke_id", "state"]).execute();
+}
+
+export interface GapSpan extends Pick<Gap, "spoke_id" | "state"> {
+  slot: number;
+  paths: number;
+  earliest: number;
+  latest: number;
+}
+
+/** When a table's gaps fall, by spoke and state. With `within`, those of one spoke, in numbered slots of time. */
+export function gapSpans(
+  db: Db,
+  table: string,
+  within?: { spoke: string; slotOf(time: RawBuilder<unknown>): RawBuilder<number> },
+): Promise<GapSpan[]> {
+  const spans = recordTables(db)
+    .selectFrom("gaps")
+    .select(["spoke_id", "state", (within?.slotOf(sql.ref("at")) ?? sql.lit<number>(0)).as("slot")])
+    .select(({ fn }) => [
+      fn.count<number>("path").distinct().as("paths"),
+      fn.min("at").as("earliest"),
+      fn.max("at").as("latest"),
+    ])
+    .where(isOfTable(table))
+    .groupBy(["spoke_id", "state"]);
+  return (within ? spans.where("spoke_id", "=", within.spoke).groupBy("slot") : spans).execute();
+}
+
+/** Every gap in these states, by spoke and path, with the text of its entry. A fork repeats a gap. */
+export async function* gapPages(db: Db, states: Gap["state"][]): AsyncGenerator<(Gap & { entry: string | null })[]> {
+  const gaps = recordTables(db)
+    .selectFrom("gaps")
+    .leftJoin("entries", (join) =>
+      join
+        .onRef("entries.spoke_id", "=", "gaps.spoke_id")
+        .onRef("entries.epoch", "=", "gaps.epoch")
+        .onRef("entries.seq", "=", "gaps.seq"),
+    )
+    .selectAll("gaps")
+    .select("entries.text as entry")
+    .where("state", "in", states)
+    .orderBy(sql`gaps.spoke_id, path, sha256`)
+    .limit(2000);
+  for (let after = ["", "", ""]; ; ) {
+    const page = await gaps.where(sql<boolean>`(gaps.spoke_id, path, sha256) > (${sql.join(after)})`).execute();
+    const last = page.at(-1);
+    if (!last) return;
+    yield page;
+    after = [last.spoke_id, last.path, last.sha256];
+  }
+}
+
+/** The first paths that the hub waits for: `path` itself or, as a folder, those below it. */
+export async function missingPaths(
+  db: Db,
+  spoke: string,
+  { path, isFolder }: { path: string; isFolder: boolean },
+  limit: number,
+): Promise<string[]> {
+  const missing = recordTables(db)
+    .selectFrom("gaps")
+    .select("path")
+    .distinct()
+    .where("spoke_id", "=", spoke)
+    .where("state", "=", "missing");
+  const matches = isFolder ? sql<boolean>`substr(path, 1, length(${path})) = ${path}` : sql<boolean>`path = ${path}`;
+  return (await missing.where(matches).orderBy("path").limit(limit).execute()).map((row) => row.path);
+}
+
+/** For each spoke, the first entry whose artifact the hub waits for. */
+export function firstMissing(db: Db): Promise<{ spoke_id: string; seq: number }[]> {
+  const first = recordTables(db)
+    .selectFrom("gaps")
+    .select(({ fn }) => ["spoke_id", fn.min("seq").as("seq")]);
+  return first.where("state", "=", "missing").groupBy("spoke_id").execute();
+}
+
+/** The entries within a range whose artifacts are in conflict, with the hash of the copy that has the path. */
+export function conflictingEntries(db: Db, name: EpochName, [from, to]: Range): Promise<Receipt["conflicts"]> {
+  return recordTables(db)
+    .selectFrom("gaps")
+    .innerJoin("artifacts", (join) =>
+      join.onRef("artifacts.spoke_id", "=", "gaps.spoke_id").onRef("artifacts.path", "=", "gaps.path"),
+    )
+    .select(["gaps.seq", "artifacts.sha256 as their_sha256"])
+    .where("gaps.spoke_id", "=", name.spoke)
+    .where("gaps.epoch", "=", name.epoch)
+    .where((row) => row.between("gaps.seq", from, to))
+    .where("gaps.state", "=", "conflict")
+    .where("artifacts.state", "=", "held")
+    .limit(mostConflicts)
+    .execute();
+}

@@ -1,0 +1,51 @@
+import type { Expression, SqlBool } from "kysely";
+import { expressionBuilder, sql } from "kysely";
+import type { RecordTables } from "./schema.js";
+
+// Read-only views, for joining the records to another module's tables. The database folds each into the statement
+// that uses it, so the indexes still serve.
+
+const { selectFrom, exists } = expressionBuilder<RecordTables, never>();
+
+/** One row for each file ever received. */
+export const artifactView = selectFrom("artifacts").selectAll().as("artifact");
+
+/** The same, with the text of the ledger entry that declared it, if one did. */
+export const declaredView = selectFrom("artifacts")
+  .leftJoin("entries", (join) =>
+    join
+      .onRef("entries.spoke_id", "=", "artifacts.spoke_id")
+      .onRef("entries.epoch", "=", "artifacts.epoch")
+      .onRef("entries.seq", "=", "artifacts.seq"),
+  )
+  .selectAll("artifacts")
+  .select("entries.text as entry")
+  .as("artifact");
+
+/** The copies that do not own their path. Only a literal lets the partial index serve. */
+export const notHeldIds = selectFrom("artifacts")
+  .select("id")
+  .where("state", "!=", sql.lit("held" as const));
+
+/** Every copy on a path that has had more than one content. */
+export const contestedIds = selectFrom("artifacts as loser")
+  .innerJoin("artifacts as copy", (join) =>
+    join.onRef("copy.spoke_id", "=", "loser.spoke_id").onRef("copy.path", "=", "loser.path"),
+  )
+  .select("copy.id")
+  .where("loser.state", "!=", sql.lit("held" as const));
+
+export const holderIds = selectFrom("holdings").select("spoke_id");
+
+/** Whether the hub still waits for the spoke's artifact whose path is in the column `path`. */
+export const isMissing = (spoke: string, path: string): Expression<SqlBool> =>
+  exists(
+    selectFrom("gaps")
+      .select("path")
+      .where("spoke_id", "=", spoke)
+      .where("state", "=", "missing")
+      .whereRef("gaps.path", "=", sql.ref(path)),
+  );
+
+/** For a copy of the state that is opened without Kysely. */
+export const originalsSql = "SELECT location, sha256, size FROM artifacts WHERE location IS NOT NULL";

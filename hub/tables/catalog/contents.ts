@@ -1,0 +1,126 @@
+import type { RawBuilder } from "kysely";
+import { sql } from "kysely";
+import type { Scope } from "../../../src/platform/auth/scope.js";
+import { allowsSpoke } from "../../../src/platform/auth/scope.js";
+import { inChunks } from "../../../src/platform/state/state.js";
+import { allTime } from "../../../src/sql/wanted.js";
+import { artifactView, declaredView } from "../../records/views.js";
+import type { CatalogDb } from "./schema.js";
+import type { Table } from "./tables.js";
+
+// What the tables hold, as people are shown it.
+
+/** The catalog rounds a file's span outwards by a millisecond, and uses all of time for one that is not known. */
+const earliest = sql<number | null>`nullif(part.min_time, ${allTime.min_time}) + 1`;
+const latest = sql<number | null>`nullif(part.max_time, ${allTime.max_time}) - 1`;
+
+/** Artifacts with what the catalog and the ledger know of them. */
+// The return type is Kysely's builder, so it is left to inference.
+export function selectArtifacts(db: CatalogDb) {
+  return db
+    .selectFrom(declaredView)
+    .leftJoin("catalog_artifacts as part", "part.artifact_id", "artifact.id")
+    .leftJoin("catalog_files as file", "file.id", "part.file_id")
+    .leftJoin("retractions", "retractions.artifact_id", "artifact.id")
+    .selectAll("artifact")
+    .select(["part.rows", earliest.as("min_time"), latest.as("max_time"), "file.problem"])
+    .select(["file.location as merged_into", "retractions.reason as retraction"])
+    .select(
+      sql<string>`case when artifact.state != 'held' then artifact.state
+        when retractions.artifact_id is not null then 'retracted'
+        when part.artifact_id is not null and part.file_id is null then 'expired' else 'held' end`.as("standing"),
+    );
+}
+
+export type ArtifactRow = Awaited<ReturnType<ReturnType<typeof selectArtifacts>["executeTakeFirstOrThrow"]>>;
+
+export interface Share {
+  spoke: string;
+  artifacts: number;
+  unreadable: number;
+  rows: number;
+  min_time: number | null;
+  max_time: number | null;
+}
+
+/** What each spoke has in a table, without retracted and expired rows. */
+export async function sharesOf(db: CatalogDb, table: Table, scope: Scope): Promise<Share[]> {
+  const shares = await db
+    .selectFrom("catalog_files as file")
+    .innerJoin("catalog_artifacts as part", "part.file_id", "file.id")
+    .innerJoin(artifactView, "artifact.id", "part.artifact_id")
+    .leftJoin("retractions", "retractions.artifact_id", "part.artifact_id")
+    .select(({ fn }) => [
+      "file.spoke_id as spoke",
+      fn.countAll<number>().as("artifacts"),
+      fn.count<number>("problem").as("unreadable"),
+      fn.sum<number>("part.rows").as("rows"),
+      fn.min(earliest).as("min_time"),
+      fn.max(latest).as("max_time"),
+    ])
+    .where("file.table_id", "=", table.id)
+    .where("artifact.state", "=", "held")
+    .where("retractions.artifact_id", "is", null)
+    .groupBy("file.spoke_id")
+    .execute();
+  return shares.filter(({ spoke }) => allowsSpoke(scope, spoke));
+}
+
+/** How many rows these artifacts have that have not expired. */
+export async function countRows(db: CatalogDb, artifacts: number[]): Promise<number> {
+  const parts = db.selectFrom("catalog_artifacts").select("rows").where("file_id", "is not", null);
+  let rows = 0;
+  for (const some of inChunks(artifacts))
+    for (const part of await parts.where("artifact_id", "in", some).execute()) rows += part.rows;
+  return rows;
+}
+
+// The catalog rounds a span outwards by a millisecond. Rows with no time count where their file arrived.
+const startOf = (of: string, otherwise: string): RawBuilder<number> =>
+  sql`coalesce(nullif(${sql.ref(`${of}.min_time`)}, ${sql.lit(allTime.min_time)}) + 1, ${sql.ref(otherwise)})`;
+const endOf = (of: string, otherwise: string): RawBuilder<number> =>
+  sql`coalesce(nullif(${sql.ref(`${of}.max_time`)}, ${sql.lit(allTime.max_time)}) - 1, ${sql.ref(otherwise)})`;
+
+/** The time that each spoke's files in a table cover. */
+export function fileSpans(
+  db: CatalogDb,
+  table: number,
+): Promise<{ spoke_id: string; earliest: number; latest: number }[]> {
+  return db
+    .selectFrom("catalog_files as file")
+    .select(({ fn }) => [
+      "spoke_id",
+      fn.min(startOf("file", "added_at")).as("earliest"),
+      fn.max(endOf("file", "added_at")).as("latest"),
+    ])
+    .where("table_id", "=", table)
+    .groupBy("spoke_id")
+    .execute();
+}
+
+/** Counts a spoke's readable artifacts in a table by the slots of time, `a` to `b`, that their rows cover. */
+export function artifactSlots(
+  db: CatalogDb,
+  table: number,
+  {
+    spoke,
+    from,
+    to,
+    slotOf,
+  }: { spoke: string; from: number; to: number; slotOf(time: RawBuilder<unknown>): RawBuilder<number> },
+): Promise<{ a: number; b: number; count: number }[]> {
+  const [start, end] = [startOf("part", "artifact.received_at"), endOf("part", "artifact.received_at")];
+  return db
+    .selectFrom("catalog_files as file")
+    .innerJoin("catalog_artifacts as part", "part.file_id", "file.id")
+    .innerJoin(artifactView, "artifact.id", "part.artifact_id")
+    .leftJoin("retractions", "retractions.artifact_id", "part.artifact_id")
+    .select(({ fn }) => [slotOf(start).as("a"), slotOf(end).as("b"), fn.countAll<number>().as("count")])
+    .where((one) => one.and({ "file.table_id": table, "file.spoke_id": spoke, "artifact.state": "held" }))
+    .where("file.max_time", ">=", from)
+    .where("file.min_time", "<", to)
+    .where("file.problem", "is", null)
+    .where("retractions.artifact_id", "is", null)
+    .groupBy(["a", "b"])
+    .execute();
+}
