@@ -113,7 +113,7 @@ const segmentHeader = z.object({
 });
 
 /** Consecutive entries that can be verified with nothing but the spoke's key. */
-export interface Segment extends z.infer<typeof segmentHeader> {
+export interface LedgerSegment extends z.infer<typeof segmentHeader> {
   texts: string[];
 }
 
@@ -131,7 +131,7 @@ export interface VerifiedSegment extends z.infer<typeof segmentHeader> {
 }
 
 /** A line for the header, then a line for each entry. */
-export function encodeSegment({ texts, ...header }: Segment): Buffer {
+export function encodeSegment({ texts, ...header }: LedgerSegment): Buffer {
   return Buffer.from(`${JSON.stringify(header)}\n${texts.join("\n")}\n`);
 }
 

@@ -1,5 +1,5 @@
 import { Fault } from "./fault.js";
-import { encodeSegment, type Segment } from "./ledger.js";
+import { encodeSegment, type LedgerSegment } from "./ledger.js";
 import { blockBytes, headerOf, readHeader } from "./tar.js";
 
 export const packLimits = { segmentBytes: 4 << 20, ledgerBytes: 16 << 20, members: 20_000 };
@@ -11,7 +11,7 @@ export interface Slice {
   length: number;
 }
 
-export type OutgoingMember = { segment: Segment } | (Slice & { body: Iterable<Buffer> | AsyncIterable<Buffer> });
+export type OutgoingMember = { segment: LedgerSegment } | (Slice & { body: Iterable<Buffer> | AsyncIterable<Buffer> });
 
 /** `body` must be used before the next member is asked for. */
 export type Member = { name: string; body: AsyncIterable<Buffer> } & (

@@ -8,8 +8,8 @@ import {
   chainStart,
   type Entry,
   epochId,
+  type LedgerSegment,
   maxEntryBytes,
-  type Segment,
   signHead,
 } from "../protocol/ledger.js";
 import { segmentOverheadBytes } from "../protocol/pack.js";
@@ -135,7 +135,7 @@ export class SpokeLedger implements Ledger {
     return rows.map(({ seq, text }) => ({ seq, entry: JSON.parse(text) }));
   }
 
-  async sign(entries: StoredEntry[]): Promise<Segment[]> {
+  async sign(entries: StoredEntry[]): Promise<LedgerSegment[]> {
     const runs: { entries: StoredEntry[]; bytes: number }[] = [];
     for (const entry of entries.toSorted((a, b) => a.seq - b.seq)) {
       const run = runs.at(-1);
@@ -144,7 +144,7 @@ export class SpokeLedger implements Ledger {
         run.bytes += Buffer.byteLength(entry.text);
       } else runs.push({ entries: [entry], bytes: Buffer.byteLength(entry.text) });
     }
-    const segments: Segment[] = [];
+    const segments: LedgerSegment[] = [];
     for (const { entries: run } of runs) {
       const [start, end] = [run[0], run.at(-1)];
       const previous = start && (await this.hashAt(this.node.db, start.seq - 1));

@@ -4,8 +4,8 @@ import { accepts } from "hono/accepts";
 import { Fault } from "../../protocol/fault.js";
 import type { ApiContext } from "../../src/platform/http/api.js";
 import type { Clock } from "../../src/platform/system/clock.js";
+import type { Piece } from "../../src/sql/engine/session.js";
 import { type Format, mediaTypes } from "../../src/sql/results/formats.js";
-import type { Piece } from "../../src/sql/session.js";
 import type { Completeness } from "./provenance/completeness.js";
 import type { Answer } from "./run.js";
 

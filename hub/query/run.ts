@@ -2,13 +2,13 @@ import { Fault } from "../../protocol/fault.js";
 import { isLimited, type Scope } from "../../src/platform/auth/scope.js";
 import { formatDuration } from "../../src/platform/text/format.js";
 import type { Worker } from "../../src/sql/engine/pool.js";
+import type { Piece, Statement } from "../../src/sql/engine/session.js";
 import type { Format } from "../../src/sql/results/formats.js";
-import type { Piece, Statement } from "../../src/sql/session.js";
 import type { StoredFile } from "../store/store.js";
 import { fileName } from "../tables/catalog/files.js";
 import type { Engine } from "../tables/engine.js";
-import { Plan, type Window } from "./plan.js";
 import { assess, type Completeness, type Demand, demand } from "./provenance/completeness.js";
+import { Resolver, type Window } from "./resolver.js";
 
 export interface Query extends Statement {
   format: Format;
@@ -33,7 +33,7 @@ export interface Answer {
 const cancelled = (): Fault => new Fault("usage", "cancelled", "The query was cancelled.", "Send it again.");
 
 /** If a file is why a query failed, says which, and leaves it out of later answers until it is whole again. */
-async function blame({ catalog }: Engine, worker: Worker, { files }: Plan, error: Fault): Promise<Fault> {
+async function blame({ catalog }: Engine, worker: Worker, { files }: Resolver, error: Fault): Promise<Fault> {
   const locals = [...files.keys()];
   const message = error.message.replace(/\[([[*?])\]/g, "$1");
   const local = locals.find((name) => message.includes(name)) ?? (await worker.call("findDamaged", locals));
@@ -105,7 +105,7 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
   await engine.catalog.catchUp();
   const lease = new Lease(engine, query.signal);
   let worker: Worker | undefined;
-  let plan: Plan | undefined;
+  let resolver: Resolver | undefined;
 
   async function step(work: () => Promise<Piece>): Promise<Piece> {
     const finish = (): unknown => worker?.call("finish").catch((error: unknown) => worker?.kill(Fault.from(error)));
@@ -117,7 +117,7 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
     } catch (error) {
       await finish();
       const fault = Fault.from(error);
-      throw worker && plan && fault.details.while_reading ? await blame(engine, worker, plan, fault) : fault;
+      throw worker && resolver && fault.details.while_reading ? await blame(engine, worker, resolver, fault) : fault;
     } finally {
       if (piece?.last ?? true) lease.release();
     }
@@ -131,20 +131,20 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
       { sql, parameters, database },
       isLimited(scope) ? JSON.stringify(scope) : "",
     );
-    const planned = new Plan(engine, scope, worker.limits.scratch, query.within);
-    plan = planned;
+    const names = new Resolver(engine, scope, worker.limits.scratch, query.within);
+    resolver = names;
     completeness = await engine.catalog.current(async () => {
-      const unresolved = await planned.resolve(references, database).catch(Fault.from);
+      const unresolved = await names.resolve(references, database).catch(Fault.from);
       if (unresolved && unresolved.code !== "unknown_table") throw unresolved;
-      const found = await assess(engine, planned.reads);
-      if (query.require) await demand(engine, found, planned.reads, scope, query.require);
+      const found = await assess(engine, names.reads);
+      if (query.require) await demand(engine, found, names.reads, scope, query.require);
       if (!unresolved) return found;
       // A table may be declared before any of it has arrived.
       const message = [unresolved.message, ...(found.complete ? [] : found.notices)].join(" ");
       throw new Fault(unresolved.kind, unresolved.code, message, unresolved.remedy);
     });
-    await lease.borrow([...planned.files.values()]);
-    return worker.call("execute", planned.views, query.format, query.spreadsheet ?? false);
+    await lease.borrow([...names.files.values()]);
+    return worker.call("execute", names.views, query.format, query.spreadsheet ?? false);
   });
 
   let ahead = Promise.resolve(first);

@@ -1,5 +1,5 @@
 import { plural } from "../../src/platform/text/format.js";
-import type { Column, Layout } from "../../src/sql/columns.js";
+import type { Column, Layout } from "../../src/sql/files/columns.js";
 import { type CatalogFile, fileName } from "../tables/catalog/files.js";
 
 /** Names the files whose values are not where, or not of the kind, that their own column would suggest. */

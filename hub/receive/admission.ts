@@ -2,7 +2,7 @@ import { Fault } from "../../protocol/fault.js";
 import { jitter, type System } from "../../src/platform/system/system.js";
 
 const mostPerSpoke = 8;
-const windUpMs = 5000;
+const abortWaitMs = 5000;
 
 /** An upload under way. `activity` grows while bytes arrive or the hub works on them. */
 export interface Reception {
@@ -48,13 +48,13 @@ export class Admission {
   }
 
   /** Ends a spoke's open uploads and lets them commit what they have. The hub is often not told that a link was cut. */
-  async windUp(spoke: string): Promise<void> {
+  async abortUploads(spoke: string): Promise<void> {
     const open = [...(this.#bySpoke.get(spoke)?.values() ?? [])];
     if (open.length === 0) return;
     for (const { abandoned } of open) abandoned.abort();
     const done = new AbortController();
     void Promise.allSettled(open.map(({ ended }) => ended)).then(() => done.abort());
-    await this.system.clock.sleep(windUpMs, done.signal);
+    await this.system.clock.sleep(abortWaitMs, done.signal);
   }
 
   /** Lets a spoke tell a slow upload from a dead one, which its own socket cannot. */

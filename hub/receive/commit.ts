@@ -10,11 +10,11 @@ import { Copies } from "../records/copies.js";
 import { fitsChain } from "../records/ledger/entries.js";
 import { holdingsOf } from "../records/ledger/epochs.js";
 import { noteContradiction } from "../records/ledger/forks.js";
-import { type Identity, type LedgerNews, recordLedger } from "../records/ledger/record.js";
+import { type ArtifactKey, type LedgerNews, recordLedger } from "../records/ledger/record.js";
 import type { Content, Store } from "../store/store.js";
 
 /** An artifact whose bytes have been checked against its hash. */
-export interface Arrival extends Identity {
+export interface Arrival extends ArtifactKey {
   size: number;
   content: Content;
   /** The ledger entry that declares it, in the delivery's epoch unless it names another. */
@@ -30,7 +30,7 @@ interface Placed {
   mends?: true;
 }
 
-export interface Delivery {
+export interface Commit {
   spoke: string;
   /** How it came: `link`, `arc`, `local` or `bundle:<ID>`. */
   route: string;
@@ -63,17 +63,17 @@ export class Committer {
   }
 
   /** Returns an outcome for each arrival, and uses up their content. */
-  async commit(delivery: Delivery): Promise<Outcome[]> {
+  async commit(commit: Commit): Promise<Outcome[]> {
     try {
-      return await this.alone(delivery.spoke, (db) => this.#commit(db, delivery));
+      return await this.alone(commit.spoke, (db) => this.#commit(db, commit));
     } finally {
-      for (const { content } of delivery.arrivals)
+      for (const { content } of commit.arrivals)
         if ("file" in content) await this.node.system.disk.remove(content.file);
     }
   }
 
   /** Settles a path's conflict: this copy goes into the tables, and the others stay on disk outside them. */
-  async resolveConflict(spoke: string, path: string, sha256: string, alongside?: Delivery["alongside"]): Promise<void> {
+  async resolveConflict(spoke: string, path: string, sha256: string, alongside?: Commit["alongside"]): Promise<void> {
     const resolve = async (trx: State): Promise<void> => {
       await settleConflict(trx, spoke, path, sha256);
       await withWriters(trx, alongside);
@@ -82,8 +82,8 @@ export class Committer {
     this.node.events.emit("artifacts", { spoke, paths: [path] });
   }
 
-  async #commit(db: State, delivery: Delivery): Promise<Outcome[]> {
-    const { spoke, route, arrivals, ledger, allOrNothing, alongside } = delivery;
+  async #commit(db: State, commit: Commit): Promise<Outcome[]> {
+    const { spoke, route, arrivals, ledger, allOrNothing, alongside } = commit;
     if (ledger) await this.#refuseFork(db, spoke, ledger);
     const declared = (ledger?.segments ?? []).flatMap((segment) =>
       segment.entries.flatMap(({ entry }) => (entry && "path" in entry ? [entry.path] : [])),
@@ -166,7 +166,7 @@ export class Committer {
 }
 
 /** Others' writes in a commit take their turn among all transactions, as they expect to. */
-async function withWriters(trx: State, alongside: Delivery["alongside"]): Promise<void> {
+async function withWriters(trx: State, alongside: Commit["alongside"]): Promise<void> {
   if (!alongside) return;
   await joinWriters(trx);
   await alongside(trx);

@@ -17,7 +17,7 @@ import { showingActivity, withActivityElsewhere } from "../replicas/receptions.j
 import { type Admission, newReception, type Reception } from "./admission.js";
 import { forkCode } from "./commit.js";
 import { type Gate, header } from "./gate.js";
-import { Intake } from "./intake.js";
+import { PackReceiver } from "./pack-receiver.js";
 import { receiptFor } from "./receipts.js";
 
 export interface Receiving {
@@ -74,21 +74,21 @@ export function addPackRoute({ node, gate, admission, maxArtifactBytes }: Receiv
 
     const isContact = c.req.header("content-length") === "0";
     // A spoke asks what the hub has only when it has given up on all its other requests.
-    if (isContact && digest) await admission.windUp(spoke);
+    if (isContact && digest) await admission.abortUploads(spoke);
     const differs =
       digest !== undefined &&
       (digest !== digestOf(await holdingsOf(node.db, { spoke, epoch })) || (await lacksConflictCopy(node.db, spoke)));
     let current = newReception();
     const onWork = (): void => void current.activity++;
-    const intake = new Intake(
+    const receiver = new PackReceiver(
       node,
       { spoke, publicKey: key, epoch, head },
       { route: "link", maxArtifactBytes, onWork },
     );
     const take = async (reception: Reception): Promise<void> => {
       current = reception;
-      await intake.take(readPack(packBytes(c, reception)));
-      if (intake.counts.committed > 0) await relayOf(node).opener.open(spoke, maxArtifactBytes, onWork);
+      await receiver.take(readPack(packBytes(c, reception)));
+      if (receiver.counts.committed > 0) await relayOf(node).opener.open(spoke, maxArtifactBytes, onWork);
     };
     let fork: true | undefined;
     try {
@@ -107,13 +107,13 @@ export function addPackRoute({ node, gate, admission, maxArtifactBytes }: Receiv
       });
     }
 
-    const receipt = await receiptFor(node, { spoke, epoch }, nonce, differs ? everything : intake.scope);
+    const receipt = await receiptFor(node, { spoke, epoch }, nonce, differs ? everything : receiver.scope);
     const receiving = admission.activityOf(spoke);
     const extras = {
-      refused: intake.refused,
+      refused: receiver.refused,
       fork,
       receiving: isContact ? await withActivityElsewhere(node, spoke, receiving) : receiving,
-      busy_ms: Math.round(intake.busyMs),
+      busy_ms: Math.round(receiver.busyMs),
     };
     const news = await node.notices.newsFor({ spoke, greeting, credentials: claim.credentials, secret });
     const signed = signedReceipt.write(keys.signing, { ...receipt, ...extras, ...news });

@@ -16,7 +16,7 @@ import { recordTables } from "./schema.js";
 export type Artifact = Selectable<RecordTables["artifacts"]>;
 
 /** A file that the store has just made durable. */
-export interface NewArtifact extends Pick<Artifact, "path" | "sha256" | "size" | "state"> {
+export interface PlacedArtifact extends Pick<Artifact, "path" | "sha256" | "size" | "state"> {
   location: string;
   epoch?: string;
   seq?: number;
@@ -28,7 +28,7 @@ export interface NewArtifact extends Pick<Artifact, "path" | "sha256" | "size" |
 export async function recordArtifacts(
   trx: Db,
   { spoke, route, now }: { spoke: string; route: string; now: number },
-  files: NewArtifact[],
+  files: PlacedArtifact[],
   stateOf: StateOf,
 ): Promise<void> {
   const rows = files
@@ -88,9 +88,9 @@ export async function* originalsUnder(db: Db, name: EpochName, seqs: Ranges): As
   for await (const page of entryPages(db, name, ["artifact"], seqs)) {
     const paths = page.map(({ entry }) => entry.path);
     const found = await files.where("path", "in", paths).execute();
-    const byIdentity = new Map(found.map((file) => [`${file.sha256}/${file.path}`, file]));
+    const byKey = new Map(found.map((file) => [`${file.sha256}/${file.path}`, file]));
     for (const { seq, entry } of page) {
-      const file = byIdentity.get(`${entry.sha256}/${entry.path}`);
+      const file = byKey.get(`${entry.sha256}/${entry.path}`);
       if (file?.location && (file.epoch ?? name.epoch) === name.epoch) yield { ...file, seq, location: file.location };
     }
   }

@@ -1,7 +1,7 @@
 import { inChunks } from "../../src/platform/state/state.js";
 import type { Artifact } from "./artifacts.js";
 import type { Db } from "./db.js";
-import type { Identity, StateOf } from "./ledger/record.js";
+import type { ArtifactKey, StateOf } from "./ledger/record.js";
 import { recordTables } from "./schema.js";
 
 export type Copy = Pick<Artifact, "path" | "sha256" | "state"> & Partial<Pick<Artifact, "damage" | "location">>;
@@ -26,7 +26,7 @@ export class Copies {
     this.#byPath.set(copy.path, [...this.on(copy.path), copy]);
   }
 
-  delete({ path, sha256 }: Identity): void {
+  delete({ path, sha256 }: ArtifactKey): void {
     this.#byPath.set(
       path,
       this.on(path).filter((copy) => copy.sha256 !== sha256),
@@ -37,7 +37,7 @@ export class Copies {
     return this.#byPath.get(path) ?? [];
   }
 
-  find({ path, sha256 }: Identity): Copy | undefined {
+  find({ path, sha256 }: ArtifactKey): Copy | undefined {
     return this.on(path).find((copy) => copy.sha256 === sha256);
   }
 

@@ -1,13 +1,13 @@
 import { bytesOf } from "../../src/platform/storage/storage.js";
-import type { Artifact } from "./artifacts.js";
 import type { Db } from "./db.js";
+import type { RecordTables } from "./schema.js";
 import { recordTables } from "./schema.js";
 
 /** Keeps a spoke's running totals in step with the held artifacts that it gains or, with `sign` -1, no longer has. */
 export async function addHoldings(
   trx: Db,
   spoke: string,
-  copies: Pick<Artifact, "size" | "state">[],
+  copies: Pick<RecordTables["artifacts"], "size" | "state">[],
   sign = 1,
 ): Promise<void> {
   const rows = copies.filter(({ state }) => state === "held");

@@ -16,7 +16,7 @@ import { heartbeatMs, hubsBelow, isRelay, relayingBySpoke } from "../identity/or
 import type { HubNode } from "../node.js";
 import type { Epoch } from "../records/ledger/epochs.js";
 import { isCurrentEpoch, listEpochs, parseHoldings } from "../records/ledger/epochs.js";
-import { type ParcelPlan, planParcel } from "./parcel-plan.js";
+import { fillParcel, type ParcelContents } from "./parcel-contents.js";
 import { discardParcels, progressOf, saveProgress } from "./progress.js";
 import { type RelayDb, relayDb } from "./schema.js";
 import type { Upstream, UpstreamNode } from "./upstream.js";
@@ -128,9 +128,9 @@ export class Forwarder {
     let isNews = note !== progress.note || unheardMs >= (eager ? 1 : heartbeatMs);
 
     for (let due = without(held, progress); isNews || due.entries.length + due.settled.length > 0; isNews = false) {
-      const plan = await planParcel(this.node, { spoke, hub, epoch }, due);
-      due = without(due, { ...plan.covers, settled: union(plan.covers.settled, plan.damaged) });
-      const { entries, settled } = plan.covers;
+      const contents = await fillParcel(this.node, { spoke, hub, epoch }, due);
+      due = without(due, { ...contents.covers, settled: union(contents.covers.settled, contents.damaged) });
+      const { entries, settled } = contents.covers;
       if (!isNews && entries.length + settled.length === 0) continue;
       progress = {
         entries: union(progress.entries, entries),
@@ -140,9 +140,9 @@ export class Forwarder {
       };
       const row = {
         ...{ spoke_id: spoke, epoch, entries: JSON.stringify(entries), settled: JSON.stringify(settled) },
-        oldest: plan.files.length > 0 ? Math.min(...plan.files.map(({ received_at }) => received_at)) : null,
+        oldest: contents.files.length > 0 ? Math.min(...contents.files.map(({ received_at }) => received_at)) : null,
         // A crash after this only makes the parcel again, which the hub above takes as a repeat.
-        path: await this.#queue(up, label, plan),
+        path: await this.#queue(up, label, contents),
       };
       await this.node.db.transaction().execute(async (trx) => {
         await relayDb(trx).insertInto("parcels").values(row).execute();
@@ -152,7 +152,7 @@ export class Forwarder {
   }
 
   /** Returns the parcel's path. */
-  async #queue(up: UpstreamNode, label: ParcelLabel, { segments, files }: ParcelPlan): Promise<string> {
+  async #queue(up: UpstreamNode, label: ParcelLabel, { segments, files }: ParcelContents): Promise<string> {
     const { store, system } = this.node;
     async function* members(): AsyncGenerator<OutgoingMember> {
       for (const segment of segments) yield { segment };

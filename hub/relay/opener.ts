@@ -9,7 +9,7 @@ import { Mutex } from "../../src/platform/system/mutex.js";
 import { addOrigin, broughtBy, isRelay, originOf } from "../identity/origins.js";
 import { labels } from "../identity/registry.js";
 import type { HubNode } from "../node.js";
-import { Intake } from "../receive/intake.js";
+import { PackReceiver } from "../receive/pack-receiver.js";
 import type { Original } from "../records/artifacts.js";
 import { originalsUnder } from "../records/artifacts.js";
 import { isHolder } from "../records/holdings.js";
@@ -83,18 +83,18 @@ export class Opener {
     }
     const spoke = await this.#admit(relay, label);
     const name = { spoke, epoch: label.epoch };
-    const sender = { ...name, publicKey: label.key, head: label.head, signedAs: label };
-    const intake = new Intake(node, sender, { ...options, route: `relay:${relay}` });
+    const signer = { ...name, publicKey: label.key, head: label.head, signedAs: label };
+    const receiver = new PackReceiver(node, signer, { ...options, route: `relay:${relay}` });
     async function* pack(): AsyncGenerator<Buffer> {
       for await (const chunk of fs.createReadStream(file, { start: packAt, highWaterMark: 256 << 10 })) {
         options.onWork?.();
         yield chunk;
       }
     }
-    await intake.take(readPack(pack()));
+    await receiver.take(readPack(pack()));
     await this.#noteNews(relay, name, label);
     if (await isRelay(node, spoke)) await this.#openAll(spoke, options, depth + 1);
-    if (intake.refused[0]) throw badParcel(intake.refused[0].message.replace(/\.$/, ""));
+    if (receiver.refused[0]) throw badParcel(receiver.refused[0].message.replace(/\.$/, ""));
   }
 
   /** The spoke's ID on this hub, which is its own unless that is taken. A relay speaks only for spokes that it brought. */

@@ -9,15 +9,20 @@ import type { CatalogTables } from "../tables/catalog/schema.js";
 import type { RelayDb, RelayTables } from "./schema.js";
 
 type Row = RelayTables["relay_progress"];
-export type Progress = Holdings & Pick<Row, "note" | "heard_through">;
+export type RelayProgress = Holdings & Pick<Row, "note" | "heard_through">;
 
-export async function progressOf(db: RelayDb, job: Row["job"], { spoke, epoch }: EpochName): Promise<Progress> {
+export async function progressOf(db: RelayDb, job: Row["job"], { spoke, epoch }: EpochName): Promise<RelayProgress> {
   const rows = db.selectFrom("relay_progress").selectAll().where("job", "=", job);
   const row = await rows.where("spoke_id", "=", spoke).where("epoch", "=", epoch).executeTakeFirst();
   return { ...parseHoldings(row), note: row?.note ?? null, heard_through: row?.heard_through ?? null };
 }
 
-export async function saveProgress(db: RelayDb, job: Row["job"], name: EpochName, progress: Progress): Promise<void> {
+export async function saveProgress(
+  db: RelayDb,
+  job: Row["job"],
+  name: EpochName,
+  progress: RelayProgress,
+): Promise<void> {
   const values = { ...progress, entries: JSON.stringify(progress.entries), settled: JSON.stringify(progress.settled) };
   await db
     .insertInto("relay_progress")

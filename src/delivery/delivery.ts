@@ -1,5 +1,5 @@
 import type { SigningKey } from "../../protocol/crypto.js";
-import type { Entry, Segment } from "../../protocol/ledger.js";
+import type { Entry, LedgerSegment } from "../../protocol/ledger.js";
 import type { Ranges } from "../../protocol/ranges.js";
 import type { BaseNode } from "../platform/module.js";
 import type { State } from "../platform/state/state.js";
@@ -49,7 +49,7 @@ export interface Ledger {
   /** The entries in these ranges, newest first, until they would fill `maxBytes` of a pack. */
   read(ranges: Ranges, maxBytes?: number): Promise<StoredEntry[]>;
   /** Signs entries as the fewest segments, in rising order. */
-  sign(entries: StoredEntry[]): Promise<Segment[]>;
+  sign(entries: StoredEntry[]): Promise<LedgerSegment[]>;
   /** Returns the number of the first. */
   append(trx: State, entries: Entry[]): Promise<number>;
   /** Signs every entry again under a new epoch. Numbers stay as they are. The hub agrees up to entry `shared`. */

@@ -2,7 +2,7 @@ import { EventEmitter } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
 import { messageOf } from "../../protocol/fault.js";
-import type { Segment } from "../../protocol/ledger.js";
+import type { LedgerSegment } from "../../protocol/ledger.js";
 import type { OutgoingMember } from "../../protocol/pack.js";
 import { dataFolder } from "../platform/folders.js";
 import type { BaseNode } from "../platform/module.js";
@@ -115,7 +115,7 @@ export class ArtifactFiles {
   }
 
   /** The members of a pack. Parts that cannot be sent are left out. */
-  async *members(segments: Segment[], parts: Part[]): AsyncGenerator<OutgoingMember> {
+  async *members(segments: LedgerSegment[], parts: Part[]): AsyncGenerator<OutgoingMember> {
     for (const segment of segments) yield { segment };
     for (const part of parts) {
       const body = await this.open(part);

@@ -7,7 +7,7 @@ import { newBundleId } from "../../protocol/bundle/layout.js";
 import { signedManifest } from "../../protocol/bundle/manifest.js";
 import { SigningKey, sha256 } from "../../protocol/crypto.js";
 import { parseJsonOr } from "../../protocol/fault.js";
-import type { Segment } from "../../protocol/ledger.js";
+import type { LedgerSegment } from "../../protocol/ledger.js";
 import { chainHash, chainStart, encodeSegment, readSegment, signHead } from "../../protocol/ledger.js";
 import type { OutgoingMember } from "../../protocol/pack.js";
 import { readPack, writePack } from "../../protocol/pack.js";
@@ -48,7 +48,7 @@ const entries = [
   },
 ].map((entry) => JSON.stringify(entry));
 
-function segmentOf(texts: string[]): Segment {
+function segmentOf(texts: string[]): LedgerSegment {
   const head = texts.reduce((hash, text, at) => chainHash(hash, at + 1, text), chainStart(chain));
   return {
     ...chain,

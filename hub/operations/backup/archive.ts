@@ -16,7 +16,7 @@ const content = z.object({ sha256: sha256Hex, size: z.int().min(0) });
 const stored = content.extend({
   location: z.string().refine((name) => name.split("/").every((part) => !pathProblem(part))),
 });
-export type Stored = z.infer<typeof stored>;
+export type ArchivedFile = z.infer<typeof stored>;
 
 const manifest = z.object({
   hubward_backup: z.literal(1),
@@ -54,7 +54,7 @@ export function readManifest(archive: string, name: string): Manifest {
 }
 
 /** Every data file that a copy of the state refers to. */
-export function* dataFiles(stateCopy: string): Generator<Stored> {
+export function* dataFiles(stateCopy: string): Generator<ArchivedFile> {
   const database = new Database(stateCopy, { readonly: true });
   try {
     for (const row of database.prepare(`${originalsSql} UNION ALL ${mergedFilesSql}`).iterate()) {

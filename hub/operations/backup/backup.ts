@@ -10,13 +10,13 @@ import { moveDurably, writeDurably } from "../../../src/platform/system/disk.js"
 import { hashFile } from "../../../src/platform/system/hash-file.js";
 import type { System } from "../../../src/platform/system/system.js";
 import {
+  type ArchivedFile,
   copyChecked,
   dataFiles,
   type Manifest,
   manifestFile,
   objectFile,
   readManifest,
-  type Stored,
   snapshotsIn,
   syncFolders,
 } from "./archive.js";
@@ -91,13 +91,13 @@ async function snapshot(system: System, dir: string, archive: string, options: B
   const name = `${String(number).padStart(6, "0")}-${created_at.replace(/[-:]|\.\d+/g, "")}`;
   const result: BackedUp = { snapshot: name, files: 0, copied_files: 0, copied_bytes: 0, damaged: [] };
 
-  const files: Stored[] = [];
+  const files: ArchivedFile[] = [];
   for (const location of settingsFiles(dir).filter((file) => options.secrets || file !== "secrets.yaml")) {
     files.push({ location, ...(await hashFile(path.join(dir, location))) });
   }
   const progress = { label: "Backing up", done: 0, total: 0 };
   for (const { size } of dataFiles(draft)) progress.total += size;
-  const save = async ({ location, sha256, size }: Stored): Promise<void> => {
+  const save = async ({ location, sha256, size }: ArchivedFile): Promise<void> => {
     const target = objectFile(archive, sha256);
     result.files++;
     progress.done += size;

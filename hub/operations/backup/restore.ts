@@ -9,12 +9,12 @@ import { fileProblem } from "../../../src/platform/system/hash-file.js";
 import type { System } from "../../../src/platform/system/system.js";
 import { plural } from "../../../src/platform/text/format.js";
 import {
+  type ArchivedFile,
   copyChecked,
   damagedBackup,
   dataFiles,
   objectFile,
   readManifest,
-  type Stored,
   snapshotsIn,
   syncFolders,
 } from "./archive.js";
@@ -62,7 +62,7 @@ export async function restore(
   const result: Restored = { snapshot, hub, created_at, files: 0, bytes: 0, damaged: [] };
   const progress = { label: options.check ? "Checking" : "Restoring", done: 0, total: 0 };
 
-  async function put({ location, sha256, size }: Stored, mode?: number): Promise<boolean> {
+  async function put({ location, sha256, size }: ArchivedFile, mode?: number): Promise<boolean> {
     const object = objectFile(archive, sha256);
     const isWhole = options.check
       ? !(await fileProblem(object, sha256))
@@ -73,7 +73,7 @@ export async function restore(
     options.report?.(progress);
     return true;
   }
-  async function putVital(file: Stored): Promise<void> {
+  async function putVital(file: ArchivedFile): Promise<void> {
     if (!(await put(file, 0o600)))
       throw damagedBackup(`its copy of ${file.location} is missing or does not match its hash`);
   }
@@ -102,7 +102,7 @@ export async function restore(
     throw new Fault("integrity", "damaged_backup", message, remedy);
   }
   // The settings go last: they are what makes the directory a node.
-  const isSettings = ({ location }: Stored): boolean => path.join(dir, location) === settingsFile(dir);
+  const isSettings = ({ location }: ArchivedFile): boolean => path.join(dir, location) === settingsFile(dir);
   for (const file of files.filter((one) => !isSettings(one))) await putVital(file);
   if (!options.check) await syncFolders(disk, dir);
   for (const file of files.filter(isSettings)) await putVital(file);

@@ -9,9 +9,8 @@ import { selectArtifacts, sharesOf } from "../../tables/catalog/contents.js";
 import { artifactName } from "../../tables/catalog/files.js";
 import type { CatalogDb } from "../../tables/catalog/schema.js";
 import { columnsOf, listTables, type Table, tableName } from "../../tables/catalog/tables.js";
-import type { SystemTable } from "./system-tables.js";
+import { count, type SystemTable, text, time } from "./system-table.js";
 
-const [text, count, time] = ["VARCHAR", "BIGINT", "TIMESTAMPTZ"];
 const pageRows = 2000;
 
 async function tablesIn(db: CatalogDb, scope: Scope): Promise<Table[]> {

@@ -26,7 +26,7 @@ const kinds = {
   unseen: "not seen, and may declare more",
 };
 
-export interface Gap {
+export interface AnswerGap {
   /** Null for ledger entries that the hub lacks, which may be about any table. */
   table: string | null;
   spoke: string;
@@ -41,7 +41,7 @@ export interface Completeness extends Record<keyof typeof kinds, number> {
   /** Every spoke that was read has told the hub what it had up to this time. Null if one never has. */
   heard_through: string | null;
   /** The first hundred. */
-  gaps: Gap[];
+  gaps: AnswerGap[];
   /** The same in sentences, then any warnings about types. */
   notices: string[];
 }
@@ -52,11 +52,11 @@ export interface Demand {
   labels?: Record<string, string>;
 }
 
-async function gapsOf(db: CatalogDb, { table, spokes, unreadable }: TableRead): Promise<Gap[]> {
+async function gapsOf(db: CatalogDb, { table, spokes, unreadable }: TableRead): Promise<AnswerGap[]> {
   const declared = (await countGaps(db, table)).filter(({ state }) => state !== "conflict");
   const conflicts = (await countConflicts(db, table)).map((row) => ({ ...row, state: "conflict" as const }));
   return [
-    ...unreadable.map((file): Gap => {
+    ...unreadable.map((file): AnswerGap => {
       return {
         table,
         spoke: file.spoke_id,
@@ -75,7 +75,7 @@ const spokesOf = (reads: TableRead[]): Scope => ({
   spokes: reads.every(({ spokes }) => spokes) ? [...new Set(reads.flatMap(({ spokes }) => spokes ?? []))] : undefined,
 });
 
-function sentence({ table, spoke, kind, count, example }: Gap): string {
+function sentence({ table, spoke, kind, count, example }: AnswerGap): string {
   if (table === null)
     return `Incomplete: ${plural(count, "ledger entry", "ledger entries")} of ${spoke} ${kinds[kind]}.`;
   const what = `${plural(count, kind === "unreadable" ? "file" : "artifact")} of ${spoke} ${kinds[kind]}`;
@@ -84,7 +84,7 @@ function sentence({ table, spoke, kind, count, example }: Gap): string {
 
 /** Says what the ledgers declare of the tables that were read, and the hub cannot show. */
 export async function assess({ db, node }: Engine, reads: TableRead[]): Promise<Completeness> {
-  let gaps: Gap[] = [];
+  let gaps: AnswerGap[] = [];
   for (const read of reads) gaps = gaps.concat(await gapsOf(db, read));
   const read = spokesOf(reads);
   for (const [spoke, absent] of await absentEntries(node.db)) {

@@ -3,12 +3,11 @@ import { listSpokes } from "../../identity/spokes.js";
 import type { Db } from "../../records/db.js";
 import { gapPages } from "../../records/gaps.js";
 import { absentEntries } from "../../records/ledger/absent.js";
-import type { Run } from "../../records/ledger/runs.js";
+import type { SpokeRun } from "../../records/ledger/runs.js";
 import { runPages } from "../../records/ledger/runs.js";
 import { artifactName } from "../../tables/catalog/files.js";
-import type { SystemTable } from "./system-tables.js";
+import { count, type SystemTable, text, time } from "./system-table.js";
 
-const [text, count, time] = ["VARCHAR", "BIGINT", "TIMESTAMPTZ"];
 const spokes: SystemTable = {
   columns: {
     ...{ spoke: text, name: text, labels: "MAP(VARCHAR, VARCHAR)", enabled: "BOOLEAN", registered_at: time },
@@ -28,7 +27,7 @@ const spokes: SystemTable = {
   },
 };
 
-async function* runsIn(db: Db, scope: Scope): AsyncGenerator<Run[]> {
+async function* runsIn(db: Db, scope: Scope): AsyncGenerator<SpokeRun[]> {
   if (scope.databases) throw outOfScope("The record of runs, which spans databases,");
   for await (const page of runPages(db)) yield page.filter(({ spoke }) => allowsSpoke(scope, spoke));
 }

@@ -3,19 +3,11 @@ import path from "node:path";
 import { pipeline } from "node:stream/promises";
 import type { Scope } from "../../../src/platform/auth/scope.js";
 import { fileList, identifier, literal } from "../../../src/sql/quote.js";
-import type { CatalogDb } from "../../tables/catalog/schema.js";
 import type { Engine } from "../../tables/engine.js";
 import { catalogTables } from "./catalog-rows.js";
 import { ledgerTables } from "./ledger-rows.js";
 
 export const systemDatabase = "hubward";
-
-export interface SystemTable {
-  /** DuckDB types. A TIMESTAMPTZ is given in Unix milliseconds. */
-  columns: Record<string, string>;
-  /** The rows that `scope` may see, a page at a time. */
-  pages(db: CatalogDb, scope: Scope): AsyncIterable<object[]>;
-}
 
 const systemTables = new Map(Object.entries({ ...catalogTables, ...ledgerTables }));
 

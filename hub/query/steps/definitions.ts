@@ -4,7 +4,7 @@ import type { StepDefinition } from "../../../src/pipeline/step.js";
 import { duration } from "../../../src/platform/settings/units.js";
 import type { HubNode } from "../../node.js";
 import { engineOf } from "../../tables/engine.js";
-import { answerRollup, isRolledUp, type RollupOptions, type RollupQuestion } from "./rollup-plan.js";
+import { answerRollup, isRolledUp, type RollupOptions, type RollupQuestion } from "./rollup-intervals.js";
 
 const select = z.string().trim().min(1);
 

@@ -11,7 +11,7 @@ import { badBundle, layouts } from "../../../protocol/bundle/layout.js";
 import { readBlocks } from "../../../src/platform/system/hash-file.js";
 import type { HubNode } from "../../node.js";
 import { Copies } from "../../records/copies.js";
-import { type Bundle, type ReadHead, senderOf } from "./bundle.js";
+import { type Bundle, type ReadHead, signerOf } from "./bundle.js";
 
 const names = layouts.arc;
 
@@ -19,7 +19,7 @@ const names = layouts.arc;
 export async function openArcBundle(node: HubNode, readHead: ReadHead): Promise<Bundle> {
   const manifest = peekArcManifest(await readHead(names.manifest, arcLimits.manifestBytes));
   const { bundle_id: id, spoke_id: spoke } = manifest;
-  const { publicKey, secrets } = await senderOf(node, "arc", manifest);
+  const { publicKey, secrets } = await signerOf(node, "arc", manifest);
   const secret = secrets.find((one) => isArcManifestOf(one, manifest));
   if (secret === undefined) {
     throw badBundle(names.manifest, `its MAC does not match the secret of spoke ${spoke}.`, undefined, "bad_mac");

@@ -41,7 +41,7 @@ export interface Bundle {
 }
 
 /** Refuses a bundle that is for another hub, or from a spoke that is unknown or disabled. A drive outlives a rotation. */
-export async function senderOf(
+export async function signerOf(
   node: HubNode,
   format: BundleFormat,
   { spoke_id, hub_id }: { spoke_id: string; hub_id: string },

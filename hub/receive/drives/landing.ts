@@ -6,7 +6,7 @@ import type { HubNode } from "../../node.js";
 import { Copies } from "../../records/copies.js";
 import type { Content } from "../../store/store.js";
 import type { Arrival } from "../commit.js";
-import { smallArtifactBytes } from "../intake.js";
+import { smallArtifactBytes } from "../pack-receiver.js";
 import type { Bundle } from "./bundle.js";
 import type { Declared, Item, Spool } from "./spool.js";
 

@@ -22,9 +22,9 @@ import type { HubNode } from "../../node.js";
 import { fitsChain } from "../../records/ledger/entries.js";
 import { holdingsOf } from "../../records/ledger/epochs.js";
 import { forkCode } from "../commit.js";
-import { senderSegment } from "../intake.js";
+import { signedSegment } from "../pack-receiver.js";
 import { receiptFor } from "../receipts.js";
-import { type Bundle, type ReadHead, senderOf, type Unpacking } from "./bundle.js";
+import { type Bundle, type ReadHead, signerOf, type Unpacking } from "./bundle.js";
 import type { Declared } from "./spool.js";
 
 /** Makes a fault of a pack, a ledger or a signature one that names the bundle's file. */
@@ -84,14 +84,14 @@ class Unpacker {
 
   async #unpack(pack: BundleFile): Promise<void> {
     const { node, manifest } = this;
-    const sender = { spoke: manifest.spoke_id, publicKey: manifest.key, epoch: manifest.epoch, head: manifest.head };
-    const held = (await holdingsOf(node.db, sender)).entries;
+    const signer = { spoke: manifest.spoke_id, publicKey: manifest.key, epoch: manifest.epoch, head: manifest.head };
+    const held = (await holdingsOf(node.db, signer)).entries;
     const segments: VerifiedSegment[] = [];
     const declared = new Map<number, Declared>();
     for await (const member of readPack(this.#read(pack))) {
       if (member.kind === "segment") {
         const bytes = await collect(copied(member.body), packLimits.segmentBytes);
-        const segment = senderSegment(node.id, sender, bytes, segments.at(-1));
+        const segment = signedSegment(node.id, signer, bytes, segments.at(-1));
         segments.push(segment);
         this.#isForked ||= !(await fitsChain(node.db, held, segment));
         for (const { seq, entry } of segment.entries) {
@@ -120,7 +120,7 @@ async function authenticate(
 ): Promise<{ manifest: Manifest; secret?: string }> {
   const name = layouts[format].manifest;
   const manifest = signedManifest.read(signedManifest.peek(bytes, "it").key, bytes, "it");
-  const { publicKey, secrets, hasRevoked } = await senderOf(node, format, manifest);
+  const { publicKey, secrets, hasRevoked } = await signerOf(node, format, manifest);
   if (publicKey !== null && publicKey !== manifest.key) {
     const remedy = "A join code serves one device. Check where the drive came from.";
     throw badBundle(name, `it is not signed with the key of spoke ${manifest.spoke_id}.`, remedy, "wrong_spoke_key");

@@ -4,7 +4,7 @@ import path from "node:path";
 import type { VerifiedSegment } from "../../../protocol/ledger.js";
 import { BlockWriter } from "../../../src/delivery/drives/block-writer.js";
 import type { Disk } from "../../../src/platform/system/disk.js";
-import { smallArtifactBytes } from "../intake.js";
+import { smallArtifactBytes } from "../pack-receiver.js";
 
 export interface Declared {
   path: string;
@@ -22,7 +22,7 @@ export type Item = Declared &
   );
 
 /** What one pack held. */
-export interface Batch {
+export interface SpoolBatch {
   segments: VerifiedSegment[];
   items: Item[];
 }
@@ -97,13 +97,13 @@ export class Spool {
   }
 
   endBatch(segments: VerifiedSegment[]): void {
-    const batch: Batch = { segments, items: this.#items };
+    const batch: SpoolBatch = { segments, items: this.#items };
     this.disk.create(path.join(this.folder, `batch-${this.#batches++}`), Buffer.from(JSON.stringify(batch)));
     this.#items = [];
   }
 
   /** Once everything has been added. Parts come last, after the entries that declare them. */
-  async *batches(): AsyncGenerator<Batch> {
+  async *batches(): AsyncGenerator<SpoolBatch> {
     await this.#small.finish();
     for (let index = 0; index < this.#batches; index++) {
       yield JSON.parse(await fs.promises.readFile(path.join(this.folder, `batch-${index}`), "utf8"));

@@ -22,16 +22,16 @@ export interface LedgerNews {
   segments: VerifiedSegment[];
 }
 
-export interface Identity {
+export interface ArtifactKey {
   path: string;
   sha256: string;
 }
 
 /** The state of the hub's copy of an artifact, if it has one. */
-export type StateOf = (artifact: Identity) => RecordTables["artifacts"]["state"] | undefined;
+export type StateOf = (artifact: ArtifactKey) => RecordTables["artifacts"]["state"] | undefined;
 
 type EpochRow = Selectable<RecordTables["epochs"]>;
-type Declared = Identity & { size: number; at: number };
+type Declared = ArtifactKey & { size: number; at: number };
 
 async function extend(db: Db, name: EpochName, entries: Range[], settled: Ranges): Promise<void> {
   const before = await holdingsOf(db, name);

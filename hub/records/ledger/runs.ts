@@ -36,10 +36,10 @@ export async function findRun(db: Db, id: string, near?: Omit<LedgerRun, "run">)
   return undefined;
 }
 
-export type Run = RunRecord & { spoke: string; finished_at: number };
+export type SpokeRun = RunRecord & { spoke: string; finished_at: number };
 
 /** Each run once, although a fork repeats it under another epoch. */
-export async function* runPages(db: Db): AsyncGenerator<Run[]> {
+export async function* runPages(db: Db): AsyncGenerator<SpokeRun[]> {
   let after = { spoke_id: "", epoch: "", seq: 0 };
   let seen = new Set<string>();
   for (;;) {
@@ -52,7 +52,7 @@ export async function* runPages(db: Db): AsyncGenerator<Run[]> {
       .limit(2000)
       .execute();
     if (page.length === 0) return;
-    const runs: Run[] = [];
+    const runs: SpokeRun[] = [];
     for (const row of page) {
       if (row.spoke_id !== after.spoke_id) seen = new Set();
       after = row;

@@ -5,11 +5,11 @@ import { eachAtOnce } from "../../../src/platform/system/at-once.js";
 import { fileProblem } from "../../../src/platform/system/hash-file.js";
 import type { Bucket } from "../../store/s3/bucket.js";
 import type { CatalogDb } from "../../tables/catalog/schema.js";
-import type { Kept } from "../../tables/repair/files.js";
-import { keptAfter, keptBytes, keptKinds } from "../../tables/repair/files.js";
+import type { ListedFile } from "../../tables/repair/files.js";
+import { listedAfter, listedBytes, listedKinds } from "../../tables/repair/files.js";
 
 /** Puts one file in the bucket, and reads it back. True if it had to be sent. */
-async function copy(bucket: Bucket, dir: string, { location, sha256 }: Kept): Promise<boolean> {
+async function copy(bucket: Bucket, dir: string, { location, sha256 }: ListedFile): Promise<boolean> {
   const refuse = (problem: string, remedy: string): Fault =>
     new Fault("integrity", "migrate_failed", `${location}: ${problem}`, remedy);
   const found = await bucket.download(location);
@@ -32,10 +32,10 @@ export async function copyFiles(
   report: Report,
 ): Promise<{ files: number; sent: number }> {
   const totals = { files: 0, sent: 0 };
-  const progress = { label: "Copying files", done: 0, total: await keptBytes(db) };
-  for (const kind of keptKinds) {
+  const progress = { label: "Copying files", done: 0, total: await listedBytes(db) };
+  for (const kind of listedKinds) {
     for (let after: number | undefined = 0; after !== undefined; ) {
-      const page: Kept[] = await keptAfter(db, kind, after);
+      const page: ListedFile[] = await listedAfter(db, kind, after);
       await eachAtOnce(
         page,
         async (file) => {

@@ -2,8 +2,8 @@ import { EventEmitter } from "node:events";
 import type { Insertable } from "kysely";
 import { exclusively, isShared } from "../../../src/platform/state/locks.js";
 import type { Workers } from "../../../src/sql/engine/pool.js";
-import type { Inspection } from "../../../src/sql/inspect.js";
-import { allTime } from "../../../src/sql/wanted.js";
+import { allTime } from "../../../src/sql/files/filter.js";
+import type { Inspection } from "../../../src/sql/files/inspect.js";
 import type { HubNode } from "../../node.js";
 import { lastArtifactId } from "../../records/artifacts.js";
 import { artifactView, contestedIds } from "../../records/views.js";
@@ -14,7 +14,7 @@ import { isPartition, replacedBy } from "./partitions.js";
 import { dropFile } from "./removal.js";
 import { retractLateArrivals } from "./retractions.js";
 import { type CatalogDb, type CatalogTables, frozenTier, topTier } from "./schema.js";
-import { Registrar } from "./tables.js";
+import { SchemaWriter } from "./tables.js";
 
 const batchFiles = 500;
 
@@ -31,10 +31,10 @@ type Findings = Pick<CatalogTables["catalog_files"], "layout_id" | "rows" | "min
   tier?: number;
 };
 
-async function findingsOf(registrar: Registrar, table: number, seen: Inspection): Promise<Findings> {
+async function findingsOf(writer: SchemaWriter, table: number, seen: Inspection): Promise<Findings> {
   if ("problem" in seen) return { layout_id: null, rows: 0, ...allTime, problem: seen.problem };
   const { rows, min_time, max_time } = seen;
-  const found = { layout_id: await registrar.layout(table, seen), rows, min_time, max_time, problem: null };
+  const found = { layout_id: await writer.layout(table, seen), rows, min_time, max_time, problem: null };
   // Merging would delete the only copy that has every digit.
   return seen.fields.some(({ rounded }) => rounded) ? { ...found, tier: frozenTier } : found;
 }
@@ -114,7 +114,7 @@ export class Catalog {
         await update.set({ problem: "problem" in seen ? seen.problem : null }).execute();
         return;
       }
-      const found = await findingsOf(new Registrar(trx), row.table_id, seen);
+      const found = await findingsOf(new SchemaWriter(trx), row.table_id, seen);
       const { rows, min_time, max_time } = found;
       await update.set(found).execute();
       await trx
@@ -185,11 +185,11 @@ export class Catalog {
       .finally(giveBack);
     await this.db.transaction().execute(async (trx) => {
       await before?.(trx);
-      const registrar = new Registrar(trx);
+      const writer = new SchemaWriter(trx);
       const files: Insertable<CatalogTables["catalog_files"]>[] = [];
       for (const [index, { id, spoke_id, path, size }] of arrivals.entries()) {
-        const table_id = await registrar.table(path);
-        const found = await findingsOf(registrar, table_id, inspections[index] as Inspection);
+        const table_id = await writer.table(path);
+        const found = await findingsOf(writer, table_id, inspections[index] as Inspection);
         if (found.problem) log.warn({ artifact: fileName({ spoke_id, path, location: "" }) }, found.problem);
         const tier = spoke_id === this.node.id && isPartition(path) ? topTier : 0;
         files.push({ tier, ...found, table_id, spoke_id, artifact_id: id, size, added_at: system.clock.now() });

@@ -3,7 +3,7 @@ import { sql } from "kysely";
 import type { Scope } from "../../../src/platform/auth/scope.js";
 import { allowsSpoke } from "../../../src/platform/auth/scope.js";
 import { inChunks } from "../../../src/platform/state/state.js";
-import { allTime } from "../../../src/sql/wanted.js";
+import { allTime } from "../../../src/sql/files/filter.js";
 import { artifactView, declaredView } from "../../records/views.js";
 import type { CatalogDb } from "./schema.js";
 import type { Table } from "./tables.js";

@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import type { Filter } from "../../../src/sql/wanted.js";
+import type { Filter } from "../../../src/sql/files/filter.js";
 import { artifactView, notHeldIds } from "../../records/views.js";
 import type { CatalogDb } from "./schema.js";
 

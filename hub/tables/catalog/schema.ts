@@ -1,6 +1,6 @@
 import { type ColumnDefinitionBuilder, type Generated, type Kysely, sql } from "kysely";
 import type { Migration } from "../../../src/platform/state/state.js";
-import type { Typed } from "../../../src/sql/types.js";
+import type { Typed } from "../../../src/sql/files/types.js";
 import { indexForTables } from "../../records/migrations.js";
 
 export type CatalogTables = {

@@ -1,4 +1,4 @@
-import { provenanceFields, type StoredColumn, storedAs } from "../../../src/sql/stored.js";
+import { provenanceFields, type StoredColumn, storedAs } from "../../../src/sql/merge/stored.js";
 import type { CatalogDb } from "./schema.js";
 import { columnsOf } from "./tables.js";
 

@@ -1,8 +1,8 @@
 import { sha256 } from "../../../protocol/crypto.js";
 import { Fault } from "../../../protocol/fault.js";
 import { inChunks } from "../../../src/platform/state/state.js";
-import { absorb, type Column, type Layout } from "../../../src/sql/columns.js";
-import type { Shape } from "../../../src/sql/inspect.js";
+import { absorb, type Column, type Layout } from "../../../src/sql/files/columns.js";
+import type { Shape } from "../../../src/sql/files/inspect.js";
 import { fold } from "../../../src/sql/quote.js";
 import type { CatalogDb } from "./schema.js";
 
@@ -53,7 +53,7 @@ export async function layoutsOf(db: CatalogDb, ids: number[]): Promise<Map<numbe
 }
 
 /** Adds tables, columns and layouts within one transaction, asking the database once for each. */
-export class Registrar {
+export class SchemaWriter {
   readonly #ids = new Map<string, number>();
 
   constructor(private readonly trx: CatalogDb) {}

@@ -2,7 +2,7 @@ import { messageOf } from "../../../protocol/fault.js";
 import type { Report } from "../../../src/platform/http/progress.js";
 import type { Lease } from "../../../src/platform/state/lease.js";
 import { bytesOf } from "../../../src/platform/storage/storage.js";
-import { isCurrent } from "../../../src/sql/stored.js";
+import { isCurrent } from "../../../src/sql/merge/stored.js";
 import { copiesNotHeld } from "../../records/conflicts.js";
 import { artifactView } from "../../records/views.js";
 import { artifactName, fileName, hiddenArtifacts } from "../catalog/files.js";

@@ -3,13 +3,13 @@ import { Fault } from "../../../protocol/fault.js";
 import type { Lease } from "../../../src/platform/state/lease.js";
 import type { State } from "../../../src/platform/state/state.js";
 import { inChunks } from "../../../src/platform/state/state.js";
-import type { Layout } from "../../../src/sql/columns.js";
-import type { MergeJob, MergeResult } from "../../../src/sql/write-merged.js";
+import type { Layout } from "../../../src/sql/files/columns.js";
+import type { MergeJob, MergeResult } from "../../../src/sql/merge/write-merged.js";
 import { artifactName, type CatalogFile, fileName, selectFiles } from "../catalog/files.js";
 import { discard, discardOriginals } from "../catalog/removal.js";
 import { type CatalogDb, frozenTier } from "../catalog/schema.js";
 import { storedColumns } from "../catalog/stored-columns.js";
-import { layoutsOf, Registrar, type Table } from "../catalog/tables.js";
+import { layoutsOf, SchemaWriter, type Table } from "../catalog/tables.js";
 import { type Engine, mergedPath } from "../engine.js";
 import type { Candidate } from "./tiers.js";
 
@@ -41,7 +41,7 @@ async function columnsIn(db: CatalogDb, table: Table, inputs: Input[]): Promise<
   return (await storedColumns(db, table.id)).filter(({ id }) => filled.has(id));
 }
 
-export interface Part {
+export interface MergedArtifact {
   id: number;
   spoke_id: string;
   path: string;
@@ -51,9 +51,9 @@ export interface MergeOptions {
   lease: Lease;
   keepOriginals: boolean;
   /** Artifacts in a merged input whose rows are to be left out. */
-  without?: Part[];
+  without?: MergedArtifact[];
   /** The input's other artifacts. With these, the rows that are left out go to a file of their own. */
-  rest?: Part[];
+  rest?: MergedArtifact[];
   /** More writes for the transaction of the swap. `file` is the new file's ID. */
   alongside?(trx: CatalogDb, file: number): Promise<void>;
 }
@@ -66,7 +66,7 @@ async function write(
   table: Table,
   inputs: Input[],
   columns: MergeJob["columns"],
-  without?: Part[],
+  without?: MergedArtifact[],
 ): Promise<Written | { problems: string[] }> {
   const { store, system } = node;
   const { spoke_id: spoke } = inputs[0] as Input;
@@ -134,7 +134,7 @@ export async function merge(
     await trx.deleteFrom("catalog_garbage").where("location", "=", written.location).execute();
     const file = {
       ...{ table_id: table.id, spoke_id: (inputs[0] as Input).spoke_id, ...written },
-      layout_id: await new Registrar(trx).mergedLayout(table.id, { width: fields.length + 2, fields }),
+      layout_id: await new SchemaWriter(trx).mergedLayout(table.id, { width: fields.length + 2, fields }),
       min_time: Math.min(...inputs.map((input) => input.min_time)),
       max_time: most("max_time"),
       tier: Math.max(1, most("tier") + (inputs.length > 1 ? 1 : 0)),

@@ -2,9 +2,14 @@ import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import zlib from "node:zlib";
 import avro from "avsc";
-import type { Statistics } from "../../../src/sql/statistics.js";
-import type { IcebergField } from "../../../src/sql/stored.js";
-import { partitionSpec } from "./snapshots.js";
+import type { Statistics } from "../../../src/sql/merge/statistics.js";
+import type { IcebergField } from "../../../src/sql/merge/stored.js";
+import { provenanceFields } from "../../../src/sql/merge/stored.js";
+
+export const partitionSpec = {
+  "spec-id": 0,
+  fields: [{ name: "_spoke", transform: "identity", "source-id": provenanceFields._spoke, "field-id": 1000 }],
+};
 
 // Iceberg's two Avro files, in format version 2. Names, types and field IDs are the specification's.
 

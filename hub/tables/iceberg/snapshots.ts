@@ -2,15 +2,10 @@ import fs from "node:fs";
 import { text } from "node:stream/consumers";
 import { sha256 } from "../../../protocol/crypto.js";
 import type { Migration } from "../../../src/platform/state/state.js";
-import { provenanceFields } from "../../../src/sql/stored.js";
 import type { HubNode } from "../../node.js";
 import type { CatalogDb } from "../catalog/schema.js";
 import type { Manifest, Schema } from "./manifests.js";
-
-export const partitionSpec = {
-  "spec-id": 0,
-  fields: [{ name: "_spoke", transform: "identity", "source-id": provenanceFields._spoke, "field-id": 1000 }],
-};
+import { partitionSpec } from "./manifests.js";
 
 /** One snapshot of a table. */
 export interface Snapshot {

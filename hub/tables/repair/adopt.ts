@@ -39,18 +39,19 @@ export async function adoptFiles(node: HubNode, signal: AbortSignal): Promise<nu
 }
 
 /** A sentence for each folder in `data/` with files that no ledger here declares, and that cannot be checked. */
-export async function nameStrays({ dir, db, committer }: HubNode): Promise<string[]> {
+export async function describeUndeclared({ dir, db, committer }: HubNode): Promise<string[]> {
   const sentences: string[] = [];
   for (const entry of await fs.promises.readdir(dataFolder(dir), { withFileTypes: true })) {
     if (!entry.isDirectory()) continue;
     const [spoke, folder] = [entry.name, path.join(dataFolder(dir), entry.name)];
-    const isStray = async (state: Db, file: string): Promise<boolean> =>
+    const isUndeclared = async (state: Db, file: string): Promise<boolean> =>
       (await Copies.of(state, spoke, [file])).on(file).length === 0;
     let [count, example] = [0, ""];
     for await (const file of filesBelow(folder)) {
       const own = path.relative(folder, file);
       // A commit may be under way, so a file that looks unknown is asked for again after it.
-      if (!(await isStray(db, own)) || !(await committer.alone(spoke, (state) => isStray(state, own)))) continue;
+      if (!(await isUndeclared(db, own)) || !(await committer.alone(spoke, (state) => isUndeclared(state, own))))
+        continue;
       count++;
       example ||= own;
     }

@@ -7,9 +7,9 @@ import { countAwaitedRepairs } from "../../records/damage.js";
 import { countTwins, dismissForks, forkAdvice, listForks } from "../../records/ledger/forks.js";
 import type { Engine } from "../engine.js";
 import { engineOf } from "../engine.js";
-import { adoptFiles, nameStrays } from "./adopt.js";
-import type { Kept } from "./files.js";
-import { keptAfter, keptBytes, keptKinds, problemOf } from "./files.js";
+import { adoptFiles, describeUndeclared } from "./adopt.js";
+import type { ListedFile } from "./files.js";
+import { listedAfter, listedBytes, listedKinds, problemOf } from "./files.js";
 import { keepScrubbing, scrub, scrubProgress, scrubSettings } from "./scrub.js";
 import { hubStock } from "./stock.js";
 
@@ -19,14 +19,14 @@ async function verifyFiles(
 ): Promise<{ checked: Record<string, number>; problems: Finding[] }> {
   const checked = { artifacts: 0, merged_files: 0 };
   const problems: Finding[] = [];
-  const progress = { label: "Verifying", done: 0, total: await keptBytes(engine.db) };
+  const progress = { label: "Verifying", done: 0, total: await listedBytes(engine.db) };
   const onBytes = (count: number): void => {
     progress.done += count;
     report(progress);
   };
-  for (const kind of keptKinds) {
+  for (const kind of listedKinds) {
     for (let after: number | undefined = 0; after !== undefined; ) {
-      const page: Kept[] = await keptAfter(engine.db, kind, after);
+      const page: ListedFile[] = await listedAfter(engine.db, kind, after);
       for (const file of page) {
         const problem = await problemOf(engine, file, onBytes);
         const remedy =
@@ -71,7 +71,7 @@ export const healing: Module<HubNode, typeof scrubSettings> = {
         const sentences = await scrub(engine, signal);
         const adopted = await adoptFiles(node, signal);
         if (adopted > 0) sentences.push(`Took in ${plural(adopted, "file")} that the state did not know.`);
-        return [...sentences, ...(await nameStrays(node))];
+        return [...sentences, ...(await describeUndeclared(node))];
       },
       async status() {
         return { fields: { scrubbed_at: isoTime((await scrubProgress(node))?.finished_at) ?? null }, lines: [] };

@@ -9,8 +9,8 @@ import { countTwins } from "../../records/ledger/forks.js";
 import { hubFact, setHubFact } from "../../replicas/schema.js";
 import { alone } from "../compaction/alone.js";
 import type { Engine } from "../engine.js";
-import type { Kept } from "./files.js";
-import { keptAfter, keptKinds, problemOf } from "./files.js";
+import type { ListedFile } from "./files.js";
+import { listedAfter, listedKinds, problemOf } from "./files.js";
 import { markDamaged, markWhole } from "./verdicts.js";
 
 export const scrubSettings = {
@@ -27,9 +27,9 @@ const bytesPerFile = 64 << 10;
 const firstWaitMs = 300_000;
 
 /** Acts on what hashing some files has shown, and returns a sentence for each change. */
-async function judge(engine: Engine, suspects: Kept[], lease: Lease): Promise<string[]> {
+async function judge(engine: Engine, suspects: ListedFile[], lease: Lease): Promise<string[]> {
   const sentences: string[] = [];
-  const damaged = new Map<string, Map<Kept, string>>();
+  const damaged = new Map<string, Map<ListedFile, string>>();
   for (const file of suspects) {
     // Looked at again now that no compaction is under way.
     const problem = await problemOf(engine, file);
@@ -53,15 +53,15 @@ export async function scrub(
   engine: Engine,
   signal: AbortSignal,
   from: Progress = { artifacts: 0, merged_files: 0 },
-  hooks?: { pace(file: Kept): Promise<void>; onPage(reached: Progress): Promise<void> },
+  hooks?: { pace(file: ListedFile): Promise<void>; onPage(reached: Progress): Promise<void> },
 ): Promise<string[]> {
   const sentences: string[] = [];
   const reached = { artifacts: from.artifacts, merged_files: from.merged_files };
-  for (const kind of keptKinds) {
+  for (const kind of listedKinds) {
     for (;;) {
-      const page = await keptAfter(engine.db, kind, reached[kind]);
+      const page = await listedAfter(engine.db, kind, reached[kind]);
       if (page.length === 0) break;
-      const suspects: Kept[] = [];
+      const suspects: ListedFile[] = [];
       for (const file of page) {
         signal.throwIfAborted();
         const isDamaged = (await problemOf(engine, file)) !== undefined;
@@ -93,7 +93,7 @@ export async function keepScrubbing(
   const { node } = engine;
   const { clock } = node.system;
   const save = (reached: Progress): Promise<void> => setHubFact(node.db, "scrub", JSON.stringify(reached));
-  const pace = ({ size }: Kept): Promise<void> => clock.sleep(((size + bytesPerFile) / rate) * 1000, signal);
+  const pace = ({ size }: ListedFile): Promise<void> => clock.sleep(((size + bytesPerFile) / rate) * 1000, signal);
   for (;;) {
     await clock.sleep(Math.min(every, firstWaitMs), signal);
     if (signal.aborted) return;

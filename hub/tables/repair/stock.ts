@@ -1,7 +1,7 @@
 import type { Stock } from "../../../src/platform/storage/storage.js";
 import { heldBytes } from "../../records/holdings.js";
 import type { Engine } from "../engine.js";
-import { keptBytes } from "./files.js";
+import { listedBytes } from "./files.js";
 
 const recountMs = 60_000;
 
@@ -12,7 +12,7 @@ export function hubStock({ db, node }: Engine): Stock {
     async used() {
       const received = await heldBytes(db);
       const at = node.system.clock.elapsed();
-      if (!counted || at - counted.at > recountMs) counted = { at, received, bytes: keptBytes(db) };
+      if (!counted || at - counted.at > recountMs) counted = { at, received, bytes: listedBytes(db) };
       const last = counted;
       last.bytes.catch(() => {
         counted = undefined;

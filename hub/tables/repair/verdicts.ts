@@ -7,7 +7,7 @@ import { withdrawFile } from "../catalog/damaged.js";
 import type { CatalogDb } from "../catalog/schema.js";
 import { merge, selectInputs, withLayouts } from "../compaction/merge.js";
 import type { Engine } from "../engine.js";
-import type { Kept } from "./files.js";
+import type { ListedFile } from "./files.js";
 
 /** One transaction, while nothing is committed for the spoke and nobody reads the catalog. */
 async function change(
@@ -21,7 +21,7 @@ async function change(
 
 /** The artifacts that have no other bytes on the hub than this file's. */
 // The return type is Kysely's builder, so it is left to inference.
-function dependents(db: CatalogDb, { kind, id, location }: Kept) {
+function dependents(db: CatalogDb, { kind, id, location }: ListedFile) {
   const wanted = db.selectFrom(artifactView).selectAll().where("state", "!=", "superseded");
   if (kind === "artifacts") return wanted.where("id", "=", id).where("location", "=", location);
   const parts = db.selectFrom("catalog_artifacts").select("artifact_id").where("file_id", "=", id);
@@ -29,7 +29,7 @@ function dependents(db: CatalogDb, { kind, id, location }: Kept) {
 }
 
 /** Takes one spoke's damaged files out of the tables, and asks for their artifacts again. Returns how many those are. */
-export async function markDamaged(engine: Engine, spoke: string, files: Map<Kept, string>): Promise<number> {
+export async function markDamaged(engine: Engine, spoke: string, files: Map<ListedFile, string>): Promise<number> {
   const found: { problem: string; artifacts: Artifact[] }[] = [];
   await change(engine, spoke, async (trx) => {
     for (const [file, problem] of files) {
@@ -47,12 +47,12 @@ export async function markDamaged(engine: Engine, spoke: string, files: Map<Kept
   return found.flatMap(({ artifacts }) => artifacts).length;
 }
 
-async function clearDependents(trx: CatalogDb, file: Kept): Promise<void> {
+async function clearDependents(trx: CatalogDb, file: ListedFile): Promise<void> {
   await clearDamage(trx, file.spoke_id, await dependents(trx, file).where("damage", "is not", null).execute());
 }
 
 /** For a damaged file that has its hash again, as after someone put it back from a backup. */
-export async function markWhole(engine: Engine, file: Kept, lease: Lease): Promise<void> {
+export async function markWhole(engine: Engine, file: ListedFile, lease: Lease): Promise<void> {
   const { db, node, catalog } = engine;
   if (file.kind === "artifacts") return change(engine, file.spoke_id, (trx) => clearDependents(trx, file));
 

@@ -1,4 +1,4 @@
-import type { Segment } from "../../../protocol/ledger.js";
+import type { LedgerSegment } from "../../../protocol/ledger.js";
 import { memberBytes, packEndBytes, segmentOverheadBytes } from "../../../protocol/pack.js";
 import {
   bridge,
@@ -20,7 +20,7 @@ import { qualityFor } from "./compress.js";
 /** What one request carries. */
 export interface Plan {
   parts: Part[];
-  segments: Segment[];
+  segments: LedgerSegment[];
   entries: Ranges;
   /** The pack's size before compression, at most. */
   bytes: number;

@@ -12,7 +12,7 @@ export interface Limits {
   scratch: string;
 }
 
-/** DuckDB, fenced into the hub's data folders. The guard on each statement is the first fence, and this the second. */
+/** DuckDB, fenced into the node's data folders. The guard on each statement is the first fence, and this the second. */
 async function open({ memory, spill, readable, scratch }: Limits): Promise<DuckDBInstance> {
   fs.mkdirSync(scratch, { recursive: true });
   const instance = await DuckDBInstance.create(":memory:", {

@@ -1,10 +1,10 @@
-import { findDamaged, type Inspection, inspect, inspectFully } from "../inspect.js";
+import { findDamaged, type Inspection, inspect, inspectFully } from "../files/inspect.js";
+import type { View } from "../files/views.js";
+import { type MergeJob, type MergeResult, writeMerged } from "../merge/write-merged.js";
 import type { Format } from "../results/formats.js";
-import { type Piece, Session, type Statement } from "../session.js";
-import type { Reference } from "../statement.js";
-import type { View } from "../views.js";
-import { type MergeJob, type MergeResult, writeMerged } from "../write-merged.js";
+import type { Reference } from "../statement/analyze.js";
 import type { Database } from "./database.js";
+import { type Piece, Session, type Statement } from "./session.js";
 
 /** What the daemon can ask of a worker. A query is `analyze`, `execute`, any number of `more`, then `finish`. */
 export class Jobs {

@@ -3,7 +3,7 @@ import os from "node:os";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
 import { Fault, type FaultBody } from "../../../protocol/fault.js";
-import type { Inspection } from "../inspect.js";
+import type { Inspection } from "../files/inspect.js";
 import type { Limits } from "./database.js";
 import type { Jobs } from "./jobs.js";
 

@@ -9,7 +9,7 @@ import {
   DuckDBTypeId as Id,
 } from "@duckdb/node-api";
 import * as arrow from "apache-arrow";
-import type { Encoded } from "../session.js";
+import type { Encoded } from "./formats.js";
 import { textWriter, timestamps } from "./values.js";
 import { Vector } from "./vectors.js";
 

@@ -9,3 +9,6 @@ export const mediaTypes = {
 
 export type Format = keyof typeof mediaTypes;
 export const formats = Object.keys(mediaTypes) as Format[];
+
+/** An encoder's output. `rows` counts the rows that the bytes complete. */
+export type Encoded = AsyncGenerator<{ bytes: Uint8Array; rows: number }>;

@@ -2,9 +2,9 @@ import fs from "node:fs";
 import path from "node:path";
 import type { DuckDBConnection } from "@duckdb/node-api";
 import { identifier, literal } from "../quote.js";
-import type { Encoded } from "../session.js";
-import { type Parameters, rewritten } from "../statement.js";
-import { childrenOf, type Tree } from "../tree.js";
+import { rewritten } from "../statement/analyze.js";
+import { childrenOf, type Parameters, type Tree } from "../statement/tree.js";
+import type { Encoded } from "./formats.js";
 
 /** DuckDB would write a 128-bit integer, such as any sum of BIGINTs, as a rounded double. */
 const exactType = (type: string): string =>

@@ -1,7 +1,7 @@
 import { type DuckDBResult, type DuckDBType, DuckDBTypeId } from "@duckdb/node-api";
 import { plural, printable } from "../../platform/text/format.js";
-import type { Encoded } from "../session.js";
 import { cellReader } from "./cells.js";
+import type { Encoded } from "./formats.js";
 import { asJson, isNumber, timestamps } from "./values.js";
 
 interface TextFormat {

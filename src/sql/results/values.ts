@@ -10,7 +10,7 @@ import {
 } from "@duckdb/node-api";
 
 /** Writes a value that is not null. */
-export type Writer = (value: DuckDBValue) => string;
+export type ValueWriter = (value: DuckDBValue) => string;
 
 const numbers = new Set([
   ...[Id.TINYINT, Id.SMALLINT, Id.INTEGER, Id.BIGINT, Id.HUGEINT, Id.BIGNUM, Id.DECIMAL, Id.FLOAT, Id.DOUBLE],
@@ -36,7 +36,7 @@ export function timeText(minute: string, ticks: number, digits: number): string 
   return `${minute}${seconds < 10 ? "0" : ""}${seconds}${rest}Z`;
 }
 
-function timestampWriter(field: string, digits: number): Writer {
+function timestampWriter(field: string, digits: number): ValueWriter {
   const perMinute = 60n * 10n ** BigInt(digits);
   let [minute, prefix] = [0n, "1970-01-01T00:00:"];
   return (value) => {
@@ -51,10 +51,10 @@ function timestampWriter(field: string, digits: number): Writer {
   };
 }
 
-export const writeDouble: Writer = (value) => (Object.is(value, -0) ? "-0" : String(value));
+export const writeDouble: ValueWriter = (value) => (Object.is(value, -0) ? "-0" : String(value));
 
 /** The fewest digits that read back as the same 32-bit float. */
-const writeFloat: Writer = (value) => {
+const writeFloat: ValueWriter = (value) => {
   for (let digits = 6; digits <= 9 && value !== 0; digits++) {
     const short = Number((value as number).toPrecision(digits));
     if (Math.fround(short) === value) return String(short);
@@ -63,7 +63,7 @@ const writeFloat: Writer = (value) => {
 };
 
 /** Lists, structs and maps are written as JSON, and bytes as base64. */
-export function textWriter(type: DuckDBType): Writer {
+export function textWriter(type: DuckDBType): ValueWriter {
   const timestamp = timestamps[type.typeId];
   if (timestamp) return timestampWriter(...timestamp);
   if (type.typeId === Id.FLOAT) return writeFloat;
@@ -74,7 +74,7 @@ export function textWriter(type: DuckDBType): Writer {
   return nestedWriter(type) ?? String;
 }
 
-function nestedWriter(type: DuckDBType): Writer | undefined {
+function nestedWriter(type: DuckDBType): ValueWriter | undefined {
   switch (type.typeId) {
     case Id.LIST:
     case Id.ARRAY: {
@@ -122,7 +122,7 @@ export function asJson(type: DuckDBType): (text: string) => string {
 }
 
 /** Also writes null. */
-function jsonWriter(type: DuckDBType): Writer {
+function jsonWriter(type: DuckDBType): ValueWriter {
   const [write, finish] = [textWriter(type), asJson(type)];
   return (value) => (value === null ? "null" : finish(write(value)));
 }

@@ -1,4 +1,4 @@
-import type { Chain, Segment } from "../../protocol/ledger.js";
+import type { Chain, LedgerSegment } from "../../protocol/ledger.js";
 import { intersect, type Range, type Ranges, rangesOf, subtract, union } from "../../protocol/ranges.js";
 import type { Holdings } from "../../protocol/receipt.js";
 import { fileProblem } from "../../src/platform/system/hash-file.js";
@@ -9,8 +9,8 @@ import { entriesBetween } from "../records/ledger/entries.js";
 import { headFrom } from "../records/ledger/signatures.js";
 
 /** What one parcel holds. */
-export interface ParcelPlan {
-  segments: Segment[];
+export interface ParcelContents {
+  segments: LedgerSegment[];
   files: Original[];
   /** What has been dealt with once the parcel is queued. */
   covers: Holdings;
@@ -21,17 +21,20 @@ export interface ParcelPlan {
 const most = { files: 2000, segments: 2000, bytes: 8 << 20 };
 
 /** Takes the first of what is `due`: whole segments as the spoke signed them, and the files that they declare. */
-export async function planParcel(node: HubNode, chain: Chain, due: Holdings): Promise<ParcelPlan> {
+export async function fillParcel(node: HubNode, chain: Chain, due: Holdings): Promise<ParcelContents> {
   const { db } = node;
-  const plan: ParcelPlan = { segments: [], files: [], covers: { entries: [], settled: [] }, damaged: [] };
-  const isFull = (): boolean => bytes >= most.bytes || plan.files.length >= most.files;
+  const contents: ParcelContents = { segments: [], files: [], covers: { entries: [], settled: [] }, damaged: [] };
+  const isFull = (): boolean => bytes >= most.bytes || contents.files.length >= most.files;
   const cover = (entryRange: Range, fileRange: Range): void => {
-    plan.covers.entries = union(plan.covers.entries, intersect(due.entries, [entryRange]));
-    plan.covers.settled = union(plan.covers.settled, subtract(intersect(due.settled, [fileRange]), plan.damaged));
+    contents.covers.entries = union(contents.covers.entries, intersect(due.entries, [entryRange]));
+    contents.covers.settled = union(
+      contents.covers.settled,
+      subtract(intersect(due.settled, [fileRange]), contents.damaged),
+    );
   };
   let [bytes, reached] = [0, 0];
 
-  for (let left = union(due.entries, due.settled); left[0] && !isFull() && plan.segments.length < most.segments; ) {
+  for (let left = union(due.entries, due.settled); left[0] && !isFull() && contents.segments.length < most.segments; ) {
     const [next, end] = left[0];
     const head = await headFrom(db, chain, next);
     if (!head || head.first > next) {
@@ -46,24 +49,24 @@ export async function planParcel(node: HubNode, chain: Chain, due: Holdings): Pr
     // A pack's segments must not overlap.
     if (first <= reached) break;
     const texts = (await entriesBetween(db, chain, [first, last])).map(({ text }) => text);
-    plan.segments.push({ ...chain, first, previous, signature, texts });
+    contents.segments.push({ ...chain, first, previous, signature, texts });
     bytes += Buffer.byteLength(texts.join("\n"));
     reached = last;
     let through = last;
     for await (const file of originalsUnder(db, chain, intersect(due.settled, [[first, last]]))) {
-      if (plan.files.length > 0 && isFull()) {
+      if (contents.files.length > 0 && isFull()) {
         through = file.seq - 1;
         break;
       }
       if (await fileProblem(await node.store.localFile(file.location), file.sha256)) {
-        plan.damaged = union(plan.damaged, rangesOf([file.seq]));
+        contents.damaged = union(contents.damaged, rangesOf([file.seq]));
       } else {
-        plan.files.push(file);
+        contents.files.push(file);
         bytes += file.size;
       }
     }
     cover([first, last], [first, through]);
     left = subtract(left, [[first, last]]);
   }
-  return plan;
+  return contents;
 }

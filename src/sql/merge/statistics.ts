@@ -1,5 +1,5 @@
 import type { DuckDBConnection, DuckDBValue } from "@duckdb/node-api";
-import { identifier } from "./quote.js";
+import { identifier } from "../quote.js";
 import type { StoredColumn } from "./stored.js";
 
 /** By field ID. Bounds are in Iceberg's binary form, as base64, and leave NaN out. */

@@ -7,8 +7,8 @@ import { Fault } from "../../../protocol/fault.js";
 import { bridge, intersect, type Range, type Ranges } from "../../../protocol/ranges.js";
 import type { OutputFile } from "../../../src/platform/module.js";
 import { hashFile } from "../../../src/platform/system/hash-file.js";
+import { inSpans, type Span } from "../../../src/sql/files/views.js";
 import { fold, identifier, literal } from "../../../src/sql/quote.js";
-import { inSpans, type Span } from "../../../src/sql/views.js";
 import { changedSpans, lastChange } from "../../tables/catalog/changes.js";
 import { filesUnder, partitionMark } from "../../tables/catalog/partitions.js";
 import { findTable, type Table } from "../../tables/catalog/tables.js";
@@ -94,7 +94,7 @@ function few(ranges: Ranges): Ranges {
 }
 
 /** Which intervals have changed, by partition. A partition is the fewest whole intervals that cover a day. */
-async function plan(engine: Engine, options: RollupOptions, old: Cursor | undefined): Promise<RollupWork> {
+async function findWork(engine: Engine, options: RollupOptions, old: Cursor | undefined): Promise<RollupWork> {
   const { db, node, catalog } = engine;
   const { every, table } = options;
   await catalog.catchUp();
@@ -181,5 +181,5 @@ export function answerRollup(
 ): Promise<RollupWork | OutputFile> {
   return "partition" in question
     ? compute(engine, options, question.partition, question.folder)
-    : plan(engine, options, question.cursor);
+    : findWork(engine, options, question.cursor);
 }

@@ -1,12 +1,10 @@
-import type { DuckDBConnection, DuckDBValue } from "@duckdb/node-api";
-import { badSql, notAllowed } from "./faults.js";
-import { filterOf } from "./filter.js";
+import type { DuckDBConnection } from "@duckdb/node-api";
+import { badSql, notAllowed } from "../faults.js";
+import type { Filter } from "../files/filter.js";
+import { fold, literal } from "../quote.js";
+import { filterOf } from "./filter-of.js";
 import { guard } from "./guard.js";
-import { fold, literal } from "./quote.js";
-import { parametersIn, parse, type Tree, unparse } from "./tree.js";
-import type { Filter } from "./wanted.js";
-
-export type Parameters = Record<string, DuckDBValue>;
+import { type Parameters, parametersIn, parse, type Tree, unparse } from "./tree.js";
 
 /** A table as a query spells it, and the rows that the query can use of it. */
 export interface Reference {

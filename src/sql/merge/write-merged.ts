@@ -1,11 +1,11 @@
 import type { DuckDBConnection } from "@duckdb/node-api";
-import { messageOf } from "../../protocol/fault.js";
-import { hashFile } from "../platform/system/hash-file.js";
-import { fold, identifier, literal, readParquet } from "./quote.js";
+import { messageOf } from "../../../protocol/fault.js";
+import { hashFile } from "../../platform/system/hash-file.js";
+import { type ScannedFile, selectRows } from "../files/views.js";
+import { fold, identifier, literal, readParquet } from "../quote.js";
 import { statisticsOf } from "./statistics.js";
 import type { StoredColumn } from "./stored.js";
 import { provenanceFields } from "./stored.js";
-import { type ScannedFile, selectRows } from "./views.js";
 
 export interface MergeJob {
   /** Each with the table's own type, which its values pass through on the way to the stored one. */

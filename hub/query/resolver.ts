@@ -1,12 +1,12 @@
 import { Fault } from "../../protocol/fault.js";
 import { allowsDatabase, allowsSpoke, outOfScope, type Scope } from "../../src/platform/auth/scope.js";
-import { absorb, type Column, type Layout } from "../../src/sql/columns.js";
 import { badSql } from "../../src/sql/faults.js";
+import { absorb, type Column, type Layout } from "../../src/sql/files/columns.js";
+import type { Filter } from "../../src/sql/files/filter.js";
+import { isTimestamp } from "../../src/sql/files/types.js";
+import { inSpans, type ScannedFile, type Span, selectRows, type View } from "../../src/sql/files/views.js";
 import { fold } from "../../src/sql/quote.js";
-import type { Reference } from "../../src/sql/statement.js";
-import { isTimestamp } from "../../src/sql/types.js";
-import { inSpans, type ScannedFile, type Span, selectRows, type View } from "../../src/sql/views.js";
-import type { Filter } from "../../src/sql/wanted.js";
+import type { Reference } from "../../src/sql/statement/analyze.js";
 import { isHolder } from "../records/holdings.js";
 import { type CatalogFile, fileName, filesOf, hasFiles, hiddenArtifacts } from "../tables/catalog/files.js";
 import {
@@ -35,7 +35,7 @@ interface Scan {
 }
 
 /** Turns the names in one query into views over the files that its caller may see. Use it on a current catalog. */
-export class Plan {
+export class Resolver {
   readonly views: View[] = [];
   readonly reads: TableRead[] = [];
   /** By local path. */

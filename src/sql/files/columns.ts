@@ -1,4 +1,4 @@
-import { fold } from "./quote.js";
+import { fold } from "../quote.js";
 import { type Typed, widen } from "./types.js";
 
 /** A column of one file. */

@@ -1,6 +1,8 @@
-import type { DuckDBConnection } from "@duckdb/node-api";
-import { badSql, notAllowed } from "./faults.js";
-import { literal } from "./quote.js";
+import type { DuckDBConnection, DuckDBValue } from "@duckdb/node-api";
+import { badSql, notAllowed } from "../faults.js";
+import { literal } from "../quote.js";
+
+export type Parameters = Record<string, DuckDBValue>;
 
 /** A node of the syntax tree that DuckDB's `json_serialize_sql` gives. Only the fields read here are named. */
 export interface Tree {

@@ -1,10 +1,10 @@
 import type { DuckDBConnection } from "@duckdb/node-api";
 import { z } from "zod";
+import type { Filter } from "../files/filter.js";
 import { conditionsOf } from "./conditions.js";
 import type { Mention } from "./guard.js";
-import type { Parameters } from "./statement.js";
+import type { Parameters } from "./tree.js";
 import { parametersIn, type Tree, unparse } from "./tree.js";
-import type { Filter } from "./wanted.js";
 
 /** A constant, and each time that it may stand for, in Unix milliseconds. */
 type Reading = [value: unknown, ...times: unknown[]];

@@ -1,10 +1,10 @@
 import type { DuckDBConnection } from "@duckdb/node-api";
-import { messageOf } from "../../protocol/fault.js";
-import { hashFile } from "../platform/system/hash-file.js";
+import { messageOf } from "../../../protocol/fault.js";
+import { hashFile } from "../../platform/system/hash-file.js";
+import { fileList, fold, readParquet } from "../quote.js";
 import type { Field } from "./columns.js";
-import { fileList, fold, readParquet } from "./quote.js";
+import { allTime } from "./filter.js";
 import { isTimestamp } from "./types.js";
-import { allTime } from "./wanted.js";
 
 /** What a file's footer says. */
 export interface Shape {

@@ -1,5 +1,5 @@
-import { notAllowed } from "./faults.js";
-import { fold } from "./quote.js";
+import { notAllowed } from "../faults.js";
+import { fold } from "../quote.js";
 import { childrenOf, type Tree } from "./tree.js";
 
 const queryNodes = ["SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE"];

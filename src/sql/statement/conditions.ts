@@ -1,5 +1,5 @@
+import { fold } from "../quote.js";
 import type { Mention } from "./guard.js";
-import { fold } from "./quote.js";
 import { childrenOf, type Tree } from "./tree.js";
 
 /** Something that every row a query uses from a table must meet. Each value is a constant expression. */

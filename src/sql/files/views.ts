@@ -1,5 +1,5 @@
+import { identifier, literal, readParquet, textList } from "../quote.js";
 import type { Column, Field, Layout } from "./columns.js";
-import { identifier, literal, readParquet, textList } from "./quote.js";
 
 /** A name that a query may use, and the SELECT behind it. */
 export interface View {

@@ -1,11 +1,11 @@
 import type { DuckDBConnection, DuckDBPreparedStatement, DuckDBResult } from "@duckdb/node-api";
-import { identifier } from "./quote.js";
-import type { Format } from "./results/formats.js";
-import { parquetBytes } from "./results/parquet.js";
-import { textBytes } from "./results/text.js";
-import { analyze, type Parameters, type Reference } from "./statement.js";
-import { parse } from "./tree.js";
-import type { View } from "./views.js";
+import type { View } from "../files/views.js";
+import { identifier } from "../quote.js";
+import type { Encoded, Format } from "../results/formats.js";
+import { parquetBytes } from "../results/parquet.js";
+import { textBytes } from "../results/text.js";
+import { analyze, type Reference } from "../statement/analyze.js";
+import { type Parameters, parse } from "../statement/tree.js";
 
 export interface Statement {
   sql: string;
@@ -21,9 +21,6 @@ export interface Piece {
   rows: number;
   last: boolean;
 }
-
-/** An encoder's output. `rows` counts the rows that the bytes complete. */
-export type Encoded = AsyncGenerator<{ bytes: Uint8Array; rows: number }>;
 
 const pieceBytes = 1 << 19;
 
@@ -80,7 +77,7 @@ export class Session {
     this.#result = await this.#prepared.stream();
     this.#encoded =
       format === "arrow"
-        ? (await import("./results/arrow.js")).arrowBytes(this.#result)
+        ? (await import("../results/arrow.js")).arrowBytes(this.#result)
         : textBytes(this.#result, format, spreadsheet);
     return this.more();
   }

@@ -13,7 +13,7 @@ import type { Content } from "../store/store.js";
 import type { Arrival, Outcome } from "./commit.js";
 
 /** An authenticated spoke, and where its ledger stands. */
-export interface Sender {
+export interface Signer {
   spoke: string;
   publicKey: string;
   epoch: string;
@@ -22,7 +22,7 @@ export interface Sender {
   signedAs?: { spoke: string; hub: string };
 }
 
-export interface IntakeOptions {
+export interface ReceiverOptions {
   route: string;
   maxArtifactBytes: number;
   /** Hears of work that reads nothing from the pack, such as hashing an upload again. */
@@ -33,22 +33,22 @@ export interface IntakeOptions {
 export const smallArtifactBytes = 256 << 10;
 const groupBytes = 4 << 20;
 
-/** Reads a pack's segment, and checks that it is the sender's and follows the one before it in the pack. */
-export function senderSegment(hub: string, sender: Sender, bytes: Buffer, before?: VerifiedSegment): VerifiedSegment {
-  const segment = readSegment(bytes, sender.publicKey);
-  const signer = sender.signedAs ?? { spoke: sender.spoke, hub };
-  if (segment.spoke !== signer.spoke || segment.hub !== signer.hub || segment.epoch !== sender.epoch) {
+/** Reads a pack's segment, and checks that it is the signer's and follows the one before it in the pack. */
+export function signedSegment(hub: string, signer: Signer, bytes: Buffer, before?: VerifiedSegment): VerifiedSegment {
+  const segment = readSegment(bytes, signer.publicKey);
+  const names = signer.signedAs ?? { spoke: signer.spoke, hub };
+  if (segment.spoke !== names.spoke || segment.hub !== names.hub || segment.epoch !== signer.epoch) {
     throw badPack(`it holds a ledger of ${segment.spoke} for ${segment.hub}, epoch ${segment.epoch}`);
   }
   const touches = segment.first === (before?.last ?? -1) + 1;
   if (segment.first <= (before?.last ?? 0) || (touches && segment.previous !== before?.entries.at(-1)?.hash)) {
     throw badPack("its ledger segments are out of order or do not join");
   }
-  return { ...segment, spoke: sender.spoke };
+  return { ...segment, spoke: signer.spoke };
 }
 
 /** Takes in one pack: checks each member against the ledger, and commits in groups. */
-export class Intake {
+export class PackReceiver {
   readonly refused: Receipt["refused"] = [];
   readonly counts: Record<Outcome["outcome"], number> = { committed: 0, already_present: 0, conflict: 0, refused: 0 };
   /** Time spent committing. */
@@ -62,8 +62,8 @@ export class Intake {
 
   constructor(
     private readonly node: HubNode,
-    private readonly sender: Sender,
-    private readonly options: IntakeOptions,
+    private readonly signer: Signer,
+    private readonly options: ReceiverOptions,
   ) {}
 
   /** The entries that the pack spoke of. */
@@ -85,7 +85,7 @@ export class Intake {
   }
 
   #takeSegment(bytes: Buffer): void {
-    const segment = senderSegment(this.node.id, this.sender, bytes, this.#lastSegment);
+    const segment = signedSegment(this.node.id, this.signer, bytes, this.#lastSegment);
     this.#lastSegment = segment;
     this.#segments.push(segment);
     this.#named.push([segment.first, segment.last]);
@@ -125,7 +125,7 @@ export class Intake {
     try {
       for await (const chunk of body) filled += chunk.copy(bytes, filled);
     } catch (error) {
-      const upload = { ...artifact, spoke: this.sender.spoke };
+      const upload = { ...artifact, spoke: this.signer.spoke };
       if (filled > 0) await this.node.store.staging.write(upload, 0, [bytes.subarray(0, filled)]);
       throw error;
     }
@@ -135,7 +135,7 @@ export class Intake {
   async #stage(artifact: ArtifactEntry, slice: Member & Slice): Promise<Content | "mismatch" | undefined> {
     // A long upload should hold back neither the small files before it nor the news that it is missing.
     if (this.#segments.length > 0 || slice.length > groupBytes) await this.#commit();
-    const { spoke } = this.sender;
+    const { spoke } = this.signer;
     const { staging } = this.node.store;
     const upload = { ...artifact, spoke };
     if ((await Copies.of(this.node.db, spoke, [artifact.path])).stateOf(artifact)) {
@@ -148,7 +148,7 @@ export class Intake {
   }
 
   async #storedEntry(seq: number): Promise<ArtifactEntry | undefined> {
-    const row = await entryAt(this.node.db, this.sender, seq);
+    const row = await entryAt(this.node.db, this.signer, seq);
     const stored = row && entry.safeParse(JSON.parse(row.text)).data;
     return stored?.kind === "artifact" ? stored : undefined;
   }
@@ -160,9 +160,9 @@ export class Intake {
     const small = all.filter(({ content }) => "bytes" in content);
     const full = small.length > 0 && (await this.node.storage.admit(bytesOf(small)).catch(Fault.from));
     const arrivals = full ? all.filter(({ content }) => "file" in content) : all;
-    const { spoke, ...ledger } = this.sender;
-    const delivery = { spoke, route: this.options.route, arrivals, ledger: { ...ledger, segments } };
-    const outcomes = await this.#timed(() => this.node.committer.commit(delivery));
+    const { spoke, ...ledger } = this.signer;
+    const commit = { spoke, route: this.options.route, arrivals, ledger: { ...ledger, segments } };
+    const outcomes = await this.#timed(() => this.node.committer.commit(commit));
     for (const [index, result] of outcomes.entries()) {
       if (result.outcome === "refused")
         this.#refuse(arrivals[index]?.seq ?? 0, result.fault.code, result.fault.message);

@@ -1,5 +1,5 @@
-import type { Column, Layout } from "./columns.js";
-import { identifier } from "./quote.js";
+import type { Column, Layout } from "../files/columns.js";
+import { identifier } from "../quote.js";
 
 // A merged file is also an Iceberg data file, so each column is stored in a type that Iceberg has, under a field ID.
 
