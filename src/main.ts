@@ -1,20 +1,7 @@
 #!/usr/bin/env node
 import "./platform/system/start-small.js";
-import { Command, Option } from "commander";
-import { codeOf, Fault } from "../protocol/fault.js";
-import { Cli, roleHeadings } from "./cli/cli.js";
-import { addCompletionCommand } from "./cli/commands/completion.js";
-import { addDriveCommands } from "./cli/commands/drive.js";
-import { addNodeCommands } from "./cli/commands/node.js";
-import { addPipelineCommands } from "./cli/commands/pipelines.js";
-import { addTokenCommands } from "./cli/commands/tokens.js";
-import { useRoles } from "./node/roles.js";
-import { description, version } from "./platform/package.js";
-
-useRoles({
-  hub: async () => (await import("../hub/role.js")).hubRole,
-  spoke: async () => (await import("../spoke/role.js")).spokeRole,
-});
+import { codeOf } from "../protocol/fault.js";
+import { runCommand } from "./program.js";
 
 // A reader such as `head` may leave early.
 process.stdout.on("error", (error) => {
@@ -22,32 +9,4 @@ process.stdout.on("error", (error) => {
   process.exit();
 });
 
-const program = new Command("hubward")
-  .description(description)
-  .version(version)
-  .addOption(new Option("--dir <path>", "the node's directory").env("HUBWARD_DIR"))
-  .option("--json", "print JSON")
-  .configureHelp({ showGlobalOptions: true })
-  .configureOutput({ outputError: () => {} })
-  .exitOverride((error) => {
-    if (error.exitCode === 0 || error.code === "commander.help") return;
-    throw new Fault("usage", "bad_usage", error.message.replace(/^error: /, ""), "Add --help to see the usage.");
-  });
-
-program.commandsGroup("On both roles:");
-const init = program.command("init").description("make a directory a hub or a spoke");
-addNodeCommands(program);
-addTokenCommands(program);
-program.commandsGroup("Pipelines, on both roles:");
-addPipelineCommands(program);
-program.commandsGroup(roleHeadings.hub);
-(await import("../hub/commands.js")).addHubCommands(program, init);
-program.commandsGroup(roleHeadings.spoke);
-(await import("../spoke/commands.js")).addSpokeCommands(program, init);
-program.commandsGroup("Anywhere:");
-addDriveCommands(program);
-(await import("../testbed/demo/command.js")).addDemoCommand(program);
-addCompletionCommand(program);
-program.helpCommand("help [command]", "show a command's usage");
-
-await program.parseAsync().catch((error: unknown) => new Cli(undefined, process.argv.includes("--json")).abort(error));
+await runCommand(process.argv.slice(2));

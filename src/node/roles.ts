@@ -6,7 +6,7 @@ export type RoleLoaders = Record<RoleName, () => Promise<Role>>;
 
 let loaders: RoleLoaders;
 
-/** `main.ts` says how to load each role, so that nothing else in `src/` imports one, and neither imports the other. */
+/** `program.ts` says how to load each role, so that nothing else in `src/` imports one, and neither imports the other. */
 export function useRoles(roles: RoleLoaders): void {
   loaders = roles;
 }

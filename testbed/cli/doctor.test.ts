@@ -1,12 +1,12 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import fs from "node:fs";
 import { expect, test } from "vitest";
+import { command, commandJson } from "../harness/commands.js";
 import { testSite } from "../harness/fixture.js";
-import { hubward, hubwardJson } from "../harness/processes.js";
 
 /** The checks that fail, by subject. */
 async function findings(dir, env) {
-  const { code, stdout } = await hubward(dir, ["doctor", "--json"], { env });
+  const { code, stdout } = await command(dir, ["doctor", "--json"], { env });
   const failed = JSON.parse(stdout).checks.filter(({ ok }) => !ok);
   expect([code, failed.filter(({ remedy }) => !remedy)]).toEqual([failed.length > 0 ? 1 : 0, []]);
   return Object.fromEntries(failed.map(({ subject, message }) => [subject, message]));
@@ -17,12 +17,12 @@ test("doctor tries the hub, and tells a refusal from a stranger and from a dead 
   const { dir } = await site.initHub();
   const hub = await site.serve(dir);
   const spoke = await site.initSpoke(dir, "ship", hub.url);
-  const { checks } = await hubwardJson(spoke, ["doctor"]);
+  const { checks } = await commandJson(spoke, ["doctor"]);
   expect(checks.map(({ subject }) => subject)).toEqual(["config", "permissions", "disk", "clock", "tls", "hub"]);
 
   const portal = await site.http((_, response) => response.end("<html>Sign in</html>"));
   expect(await findings(spoke, { HUBWARD_HUB_URL: portal })).toEqual({ hub: expect.stringMatching(/not the hub/) });
-  await hubwardJson(dir, ["spokes", "disable", "ship"]);
+  await commandJson(dir, ["spokes", "disable", "ship"]);
   expect(await findings(spoke)).toEqual({ hub: expect.stringMatching(/refuse|disabled/) });
   await hub.stop();
   expect(await findings(spoke)).toEqual({ hub: expect.stringContaining("ECONNREFUSED") });

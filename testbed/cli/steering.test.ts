@@ -1,7 +1,7 @@
 // These features have their own tests by route. Here, their commands and flags must reach those routes.
 import { expect, test } from "vitest";
+import { command, commandJson } from "../harness/commands.js";
 import { testSite } from "../harness/fixture.js";
-import { hubward, hubwardJson } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
 
 async function pair() {
@@ -12,7 +12,7 @@ async function pair() {
   const said =
     (where) =>
     async (...args) => {
-      const { code, stdout, stderr } = await hubward(where, args, { env });
+      const { code, stdout, stderr } = await command(where, args, { env });
       return `${stdout}${stderr}exit ${code}`;
     };
   return { site, ship, hub: said(dir), spoke: said(ship) };
@@ -61,7 +61,7 @@ test("a backfill goes by drive, and one of its runs is retracted and brought bac
   expect(await spoke("status")).toContain("2 pending, 0 in flight, 0 exported");
   await spoke("sync");
 
-  const { runs } = await hubwardJson(ship, ["runs", "list"]);
+  const { runs } = await commandJson(ship, ["runs", "list"]);
   const days = () => hub("query", "SELECT day[:10] FROM plant.days ORDER BY 1", "--format", "csv");
   await hub("retract", runs[0].id, "--reason", "a test");
   expect((await days()).match(/^2026-\S+/gm)).toEqual(["2026-03-01"]);

@@ -2,8 +2,8 @@ import { execFileSync, spawnSync } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 import { describe, expect, test } from "vitest";
+import { command, commandJson } from "../harness/commands.js";
 import { hasShared, noise, shared, testSite } from "../harness/fixture.js";
-import { hubward, hubwardJson } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
 import { ackFrom, differing, exportTo, fleet, importFrom, putAll } from "./fixture.js";
 
@@ -12,7 +12,7 @@ const canMount =
   fs.existsSync("/dev/fuse") &&
   spawnSync("sh", ["-c", "command -v mkfs.exfat && command -v mount.exfat-fuse && losetup --find"]).status === 0;
 
-const run = (command, ...args) => execFileSync(command, args, { encoding: "utf8", stdio: "pipe" }).trim();
+const run = (program, ...args) => execFileSync(program, args, { encoding: "utf8", stdio: "pipe" }).trim();
 
 /** A real exFAT filesystem on a loop device. `replug` unmounts it, checks it and mounts it again. */
 function exfatDrive(site, mountPoint, mebibytes) {
@@ -53,34 +53,34 @@ describe.skipIf(!canMount)("on a real exFAT drive (needs root, exfatprogs and ex
         { write: { table: "nab.readings" } },
       ];
       putFile(path.join(spoke, "pipelines/nab.yaml"), JSON.stringify({ steps }));
-      await hubwardJson(spoke, ["run", "nab"]);
-      expect(await hubward(spoke, ["export", usb], options)).toMatchObject({
+      await commandJson(spoke, ["run", "nab"]);
+      expect(await command(spoke, ["export", usb], options)).toMatchObject({
         code: 0,
         stdout: expect.stringContaining("can be removed"),
       });
 
       replug("-o", "ro");
-      const readOnly = await hubward(hub, ["import", usb], options);
+      const readOnly = await command(hub, ["import", usb], options);
       expect(readOnly).toMatchObject({ code: 0, stdout: expect.stringMatching(/Imported bundle[\s\S]*--ack-to/) });
       const sql =
         "select count(*)::int, round(sum(value), 1)::double, (count(*) filter (value > 50))::int from nab.readings";
-      expect(await hubwardJson(hub, ["query", sql])).toMatchObject({
+      expect(await commandJson(hub, ["query", sql])).toMatchObject({
         data: [[34_842, 2_683_286.1, 31_772]],
         complete: true,
       });
 
       replug();
-      expect(await hubward(hub, ["import", usb], options)).toMatchObject({
+      expect(await command(hub, ["import", usb], options)).toMatchObject({
         code: 0,
         stdout: expect.stringContaining("Already imported"),
       });
       replug();
-      expect(await hubwardJson(spoke, ["drive", "show", usb])).toMatchObject({
+      expect(await commandJson(spoke, ["drive", "show", usb])).toMatchObject({
         bundles: [{ spoke_id: "station", state: "answered" }],
       });
-      const { synced } = await hubwardJson(spoke, ["ack", usb], options);
+      const { synced } = await commandJson(spoke, ["ack", usb], options);
       expect(synced).toBeGreaterThan(0);
-      expect(await hubwardJson(spoke, ["status"])).toMatchObject({ synced, pending: 0, exported: 0 });
+      expect(await commandJson(spoke, ["status"])).toMatchObject({ synced, pending: 0, exported: 0 });
     },
   );
 

@@ -1,7 +1,8 @@
 import fs from "node:fs";
 import { expect, test } from "vitest";
 import { exportTo, fleet, importFrom } from "../courier/fixture.js";
-import { eventually, hubward } from "../harness/processes.js";
+import { command } from "../harness/commands.js";
+import { eventually } from "../harness/processes.js";
 import { askHub, parquet } from "./fixture.js";
 
 const reading = (time: string, value: number) => parquet(`SELECT TIMESTAMPTZ '${time}' AS time, ${value} AS value`);
@@ -14,14 +15,14 @@ test("a withheld bundle makes --require-complete fail, and importing it makes it
   }
   await importFrom(hub, drive("carried"));
   const strict = ["query", "SELECT sum(value) AS total FROM plant.pumps", "--require-complete", "--format", "csv"];
-  expect(await hubward(hub.dir, strict)).toMatchObject({
+  expect(await command(hub.dir, strict)).toMatchObject({
     code: 2,
     stdout: "",
     stderr: expect.stringContaining("of ship"),
   });
   expect(await askHub(hub, "SELECT sum(value) FROM plant.pumps")).toMatchObject({ data: [[2]], complete: false });
   await importFrom(hub, drive("withheld"));
-  expect(await hubward(hub.dir, strict)).toMatchObject({ code: 0, stdout: "total\n3\n" });
+  expect(await command(hub.dir, strict)).toMatchObject({ code: 0, stdout: "total\n3\n" });
   expect((await askHub(hub, "SELECT DISTINCT route[:7] FROM hubward.artifacts")).data).toEqual([["bundle:"]]);
 });
 

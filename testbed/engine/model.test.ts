@@ -2,8 +2,9 @@ import fs from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
 import { type Disk, realDisk } from "../../src/platform/system/disk.js";
+import { commandJson } from "../harness/commands.js";
 import { noise, testSite } from "../harness/fixture.js";
-import { eventually, hubwardJson } from "../harness/processes.js";
+import { eventually } from "../harness/processes.js";
 import { parquet, SqlHub } from "./fixture.js";
 
 /** Each artifact has `count` rows of its own number, all at one time. */
@@ -111,7 +112,7 @@ test("a hub that is killed while it merges has each row once", async () => {
     const daemon = await site.serve(hub.dir, { HUBWARD_COMPACTION_EVERY: "10ms", HUBWARD_COMPACTION_MIN_AGE: "0" });
     await eventually("some merges", () => fs.existsSync(merged) && fs.readdirSync(merged).length >= spokes);
     await daemon.stop("SIGKILL");
-    const answer = await hubwardJson(hub.dir, ["query", "SELECT count(*), count(DISTINCT _artifact) FROM plant.pumps"]);
+    const answer = await commandJson(hub.dir, ["query", "SELECT count(*), count(DISTINCT _artifact) FROM plant.pumps"]);
     expect(answer).toMatchObject({ data: [[600, 60]], complete: true });
   }
 });

@@ -5,9 +5,9 @@ import { objectFile, snapshotsIn } from "../../hub/operations/backup/archive.js"
 import { backUp } from "../../hub/operations/backup/backup.js";
 import { restore } from "../../hub/operations/backup/restore.js";
 import { sha256 } from "../../protocol/crypto.js";
+import { commandJson } from "../harness/commands.js";
 import { noise, testSite } from "../harness/fixture.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
-import { hubwardJson } from "../harness/processes.js";
 import { parquet, SqlHub } from "./fixture.js";
 
 let hub: SqlHub;
@@ -116,14 +116,14 @@ test("a backup of a running hub copies only what is new, and its restore answers
   for (const n of [1, 2]) spoke.put(`a/b/${n}.parquet`, await parquet(`SELECT ${n} AS v`));
   await spoke.sync();
   await live.call("POST", "/api/v1/compact");
-  expect(await hubwardJson(live.dir, ["backup", archive])).toMatchObject({ files: 3, copied_files: 3 });
+  expect(await commandJson(live.dir, ["backup", archive])).toMatchObject({ files: 3, copied_files: 3 });
   spoke.put("a/b/3.parquet", await parquet("SELECT 3 AS v"));
   await spoke.sync();
-  expect(await hubwardJson(live.dir, ["backup", archive])).toMatchObject({ files: 4, copied_files: 1 });
+  expect(await commandJson(live.dir, ["backup", archive])).toMatchObject({ files: 4, copied_files: 1 });
   const copy = site.path("copy");
-  await hubwardJson(copy, ["restore", archive]);
-  expect(await hubwardJson(copy, ["query", "SELECT sum(v) FROM a.b"])).toMatchObject({ data: [[6]], complete: true });
-  expect(await hubwardJson(copy, ["verify"])).toMatchObject({ ok: true });
+  await commandJson(copy, ["restore", archive]);
+  expect(await commandJson(copy, ["query", "SELECT sum(v) FROM a.b"])).toMatchObject({ data: [[6]], complete: true });
+  expect(await commandJson(copy, ["verify"])).toMatchObject({ ok: true });
 });
 
 test("a restore refuses a damaged backup and an existing node", async () => {

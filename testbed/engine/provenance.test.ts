@@ -3,9 +3,9 @@ import { expect, test } from "vitest";
 import { checkProof } from "../../hub/query/provenance/proof.js";
 import type { Trace } from "../../hub/query/provenance/trace.js";
 import { sha256 } from "../../protocol/crypto.js";
+import { command } from "../harness/commands.js";
 import { testSite } from "../harness/fixture.js";
 import { startHub, startSpoke, type TestSpoke } from "../harness/nodes.js";
-import { hubward } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
 import { askHub, parquet, SqlHub } from "./fixture.js";
 
@@ -74,9 +74,9 @@ test("--through names each spoke that has been silent", async () => {
   await run(spoke, "r1", [1]);
   await spoke.sync();
   const sql = "SELECT value FROM plant.pumps";
-  const failed = await hubward(hub.dir, ["query", sql, "--through", through]);
+  const failed = await command(hub.dir, ["query", sql, "--through", through]);
   expect(failed).toMatchObject({ code: 2, stdout: "", stderr: expect.stringMatching(/up to .*: ferry \(never\)\./) });
-  const passed = await hubward(hub.dir, [
+  const passed = await command(hub.dir, [
     "query",
     sql,
     "--through",
@@ -103,16 +103,16 @@ test("trace goes from a row to its run, and writes a proof that checks offline, 
   await hub.call("POST", "/api/v1/compact");
   const [[artifact]] = (await askHub(hub, "SELECT _artifact FROM plant.pumps WHERE value = 2")).data;
   const file = site.path("proof.json");
-  const traced: Trace = JSON.parse((await hubward(hub.dir, ["trace", artifact, "--proof", file, "--json"])).stdout);
+  const traced: Trace = JSON.parse((await command(hub.dir, ["trace", artifact, "--proof", file, "--json"])).stdout);
   expect(traced).toMatchObject({ route: "link", location: null, receipt: { hub: "hub" } });
   expect(traced.run).toMatchObject({ id: "r1", pipeline: "pumps", digest: "d1", sources: [{ to: "120" }] });
 
   const key = traced.ledger?.key_fingerprint ?? "";
   const check = ["check-proof", file, "--fingerprint", key, "--file"];
-  expect(await hubward(site.path("nowhere"), [...check, spoke.data("plant/pumps/2.parquet")])).toMatchObject({
+  expect(await command(site.path("nowhere"), [...check, spoke.data("plant/pumps/2.parquet")])).toMatchObject({
     code: 0,
   });
-  expect(await hubward(site.path("nowhere"), [...check, spoke.data("plant/pumps/1.parquet")])).toMatchObject({
+  expect(await command(site.path("nowhere"), [...check, spoke.data("plant/pumps/1.parquet")])).toMatchObject({
     code: 3,
   });
   const text = fs.readFileSync(file, "utf8");

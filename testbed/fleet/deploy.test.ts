@@ -3,7 +3,7 @@ import path from "node:path";
 import { expect, test } from "vitest";
 import { ackFrom, exportTo, filesUnder, fleet, importFrom } from "../courier/fixture.js";
 import { askHub } from "../engine/fixture.js";
-import { hubward, hubwardJson } from "../harness/processes.js";
+import { command, commandJson } from "../harness/commands.js";
 import { putFile } from "../harness/site.js";
 
 const deploy = (hub, body) => hub.call("POST", "/api/v1/deploys", { name: "pumps", labels: {}, ...body });
@@ -34,12 +34,12 @@ test("a pipeline reaches an offline spoke by drive, and its result comes back by
     "--params",
     putFile(site.path("own.csv"), "ID;Limit\nship;70\n"),
   ];
-  expect(await hubwardJson(hub.dir, [...args, "--dry-run"])).toMatchObject({
+  expect(await commandJson(hub.dir, [...args, "--dry-run"])).toMatchObject({
     spokes: [{ spoke: "ship", params: { limit: "70" } }],
   });
   expect(await rollouts(hub)).toEqual([]);
-  expect(await hubwardJson(hub.dir, args)).toMatchObject({ version: 1, changed: true });
-  expect(await hubwardJson(hub.dir, args)).toMatchObject({ version: 1, changed: false });
+  expect(await commandJson(hub.dir, args)).toMatchObject({ version: 1, changed: true });
+  expect(await commandJson(hub.dir, args)).toMatchObject({ version: 1, changed: false });
   expect(await rollouts(hub)).toEqual([{ name: "pumps", spoke: "ship", wanted: 1, state: "waiting" }]);
 
   await exportTo(spoke, drive());
@@ -49,7 +49,7 @@ test("a pipeline reaches an offline spoke by drive, and its result comes back by
   await exportTo(spoke, drive());
   await importFrom(hub, drive());
   expect((await askHub(hub, "SELECT value FROM plant.pumps")).data).toEqual([[90]]);
-  expect((await hubward(hub.dir, ["deploy", "--status"])).stdout).toMatch(/pumps +ship +1 +1 +applied/);
+  expect((await command(hub.dir, ["deploy", "--status"])).stdout).toMatch(/pumps +ship +1 +1 +applied/);
 });
 
 test("a refused version leaves the last good one running; a late drive changes nothing; rollback is a new version", async () => {
@@ -205,7 +205,7 @@ test("a command that could be misread is refused", async () => {
     [spoke, "config set deploy.dirs logs", "must be an absolute path"],
     [spoke, "config set deploy.hosts http://plc.invalid", "not a URL"],
   ]) {
-    expect(await hubward(node.dir, line.split(" "))).toMatchObject({ code: 1, stderr: expect.stringContaining(why) });
+    expect(await command(node.dir, line.split(" "))).toMatchObject({ code: 1, stderr: expect.stringContaining(why) });
   }
 });
 
@@ -217,8 +217,8 @@ test("deployed rules hold artifacts back, and `fetch` gets one of them", async (
   await spoke.sync();
   for (const name of ["camera/a.jpg", "camera/b.jpg", "log"]) spoke.put(name, name);
   expect(await spoke.sync()).toMatchObject({ sent: 1, held_back: { artifacts: 2 } });
-  expect(await hubwardJson(hub.dir, ["fetch", "ship/camera/a.jpg"])).toMatchObject({ paths: ["camera/a.jpg"] });
+  expect(await commandJson(hub.dir, ["fetch", "ship/camera/a.jpg"])).toMatchObject({ paths: ["camera/a.jpg"] });
   await exchange(spoke);
   expect(fs.readdirSync(hub.data("ship/camera"))).toEqual(["a.jpg"]);
-  expect(await hubward(hub.dir, ["fetch", "ship/camera/a.jpg"])).toMatchObject({ code: 1 });
+  expect(await command(hub.dir, ["fetch", "ship/camera/a.jpg"])).toMatchObject({ code: 1 });
 });

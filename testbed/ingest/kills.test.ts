@@ -1,15 +1,16 @@
 import { setTimeout } from "node:timers/promises";
 import { expect, test } from "vitest";
+import { commandJson } from "../harness/commands.js";
 import { testSite } from "../harness/fixture.js";
 import { startHub } from "../harness/nodes.js";
-import { eventually, hubwardJson } from "../harness/processes.js";
+import { eventually } from "../harness/processes.js";
 import { seeded, textRows } from "./fixture.js";
 
 test("with the spoke killed at random under load, every acknowledged line is on the hub once", async () => {
   const site = testSite();
   const hub = await startHub(site);
   const dir = await site.initSpoke(hub.dir, "ship", hub.url);
-  const { token } = await hubwardJson(dir, ["tokens", "add", "load", "--level", "write"]);
+  const { token } = await commandJson(dir, ["tokens", "add", "load", "--level", "write"]);
   const random = seeded(4);
   const lines = 50;
   const acknowledged = new Set();
@@ -38,7 +39,7 @@ test("with the spoke killed at random under load, every acknowledged line is on 
     await daemon.stop("SIGKILL");
     await Promise.all(clients);
   }
-  await hubwardJson(dir, ["sync"]);
+  await commandJson(dir, ["sync"]);
 
   const rows = await textRows(hub, "SELECT batch, count(*), count(DISTINCT line) FROM d.m GROUP BY 1");
   expect(rows.filter(([, count, distinct]) => count !== `${lines}` || distinct !== `${lines}`)).toEqual([]);

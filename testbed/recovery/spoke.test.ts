@@ -6,8 +6,8 @@ import { joinHub } from "../../spoke/init.js";
 import { realSystem } from "../../src/platform/system/system.js";
 import { ackFrom, exportTo, fleet, flip, importFrom } from "../courier/fixture.js";
 import { askHub } from "../engine/fixture.js";
+import { commandJson } from "../harness/commands.js";
 import { openSpoke, withClockOff } from "../harness/nodes.js";
-import { hubwardJson } from "../harness/processes.js";
 import { coverage, pumps, repair, snapshot } from "./fixture.js";
 
 const stateOf = (spoke) => path.join(spoke.dir, "state/hubward.db");
@@ -61,7 +61,7 @@ test("`verify --repair` replaces a state whose ledger is damaged", async () => {
   await gather(spoke);
   await spoke.stop();
   new Database(stateOf(spoke)).exec("update ledger set text = replace(text, '\"a\"', '\"b\"')").close();
-  expect(await hubwardJson(spoke.dir, ["verify", "--repair"])).toMatchObject({ ok: true });
+  expect(await commandJson(spoke.dir, ["verify", "--repair"])).toMatchObject({ ok: true });
   expect(fs.readFileSync(hub.data("ship/a"), "utf8")).toBe("1");
 });
 
@@ -116,7 +116,7 @@ test("the hub names a clone, and --keep-data gives it its own identity with its 
     lost_entries: 0,
     forks: 0,
   });
-  expect(await hubwardJson(hub.dir, ["forks", "dismiss", "ship"])).toEqual({ dismissed: 1 });
+  expect(await commandJson(hub.dir, ["forks", "dismiss", "ship"])).toEqual({ dismissed: 1 });
   expect(await coverage(hub)).toMatchObject({ held: 5, missing: 0, forks: 0 });
   for (const one of [hub, clone]) expect(await one.call("POST", "/api/v1/verify")).toMatchObject({ ok: true });
 });

@@ -8,9 +8,10 @@ import { writePack } from "../../protocol/pack.js";
 import { joinHub } from "../../spoke/init.js";
 import { ackFrom, exportTo, filesUnder, importFrom } from "../courier/fixture.js";
 import { askHub, parquet } from "../engine/fixture.js";
+import { command, commandJson } from "../harness/commands.js";
 import { testSite } from "../harness/fixture.js";
 import { openSpoke, startHub, startSpoke } from "../harness/nodes.js";
-import { eventually, hubward, hubwardJson } from "../harness/processes.js";
+import { eventually } from "../harness/processes.js";
 
 const readings = (from, to) => parquet(`SELECT make_timestamp(n) AS time, n FROM range(${from}, ${to}) AS t(n)`);
 const totals = async (hub) =>
@@ -53,8 +54,8 @@ test("two levels of relay deliver each row once, under the spoke's own signature
   expect(await spokeOn(shore, "ship")).toMatchObject({ via: "port", relay: true });
   expect(await shore.call("POST", "/api/v1/verify")).toMatchObject({ problems: [] });
   const proof = site.path("proof.json");
-  await hubwardJson(shore.dir, ["trace", "engine/plant/pumps/a.parquet", "--proof", proof]);
-  expect(await hubwardJson(shore.dir, ["check-proof", proof, "--fingerprint", key_fingerprint])).toMatchObject({
+  await commandJson(shore.dir, ["trace", "engine/plant/pumps/a.parquet", "--proof", proof]);
+  expect(await commandJson(shore.dir, ["check-proof", proof, "--fingerprint", key_fingerprint])).toMatchObject({
     spoke: "engine",
   });
 
@@ -69,16 +70,16 @@ test("a relay's daemon forwards by itself, and the spoke's commands work on its 
   const site = testSite();
   const shore = await startHub(site, { id: "shore" });
   const ship = await startHub(site, { id: "ship" });
-  expect(await hubward(ship.dir, ["sync"])).toMatchObject({ code: 1 });
-  const { join } = await hubwardJson(shore.dir, ["spokes", "add", "ship", "--relay"]);
-  await hubwardJson(ship.dir, ["init", "spoke", "--join", join]);
+  expect(await command(ship.dir, ["sync"])).toMatchObject({ code: 1 });
+  const { join } = await commandJson(shore.dir, ["spokes", "add", "ship", "--relay"]);
+  await commandJson(ship.dir, ["init", "spoke", "--join", join]);
   const engine = await startSpoke(site, ship, "engine");
   engine.put("plant/pumps/a.parquet", await readings(0, 10));
   await engine.sync();
   expect(await eventually("the rows", () => totals(shore))).toEqual([["engine", 10, 10]]);
   await ship.stop();
-  await hubwardJson(ship.dir, ["sync"]);
-  expect((await hubwardJson(ship.dir, ["status"])).upstream).toMatchObject({ hub_id: "shore", pending: 0 });
+  await commandJson(ship.dir, ["sync"]);
+  expect((await commandJson(ship.dir, ["status"])).upstream).toMatchObject({ hub_id: "shore", pending: 0 });
 });
 
 test("by drive, originals stay until the ack is back, and a withheld drive shows above", async () => {
@@ -89,7 +90,7 @@ test("by drive, originals stay until the ack is back, and a withheld drive shows
   const shore = await startHub(site, { id: "shore", system });
   const ship = await startHub(site, { id: "ship", system });
   await joinHub(ship.dir, ship.system, await shore.invite("ship", { relay: true, url: "http://127.0.0.1:1" }));
-  await hubwardJson(path.join(ship.dir, "upstream"), ["config", "set", "sync.enabled", "false"]);
+  await commandJson(path.join(ship.dir, "upstream"), ["config", "set", "sync.enabled", "false"]);
   const engine = await startSpoke(site, ship, "engine");
   for (const [index, to] of [first, second].entries()) {
     engine.put(`plant/pumps/${index}.parquet`, await readings(index * 10, index * 10 + 10));
@@ -216,10 +217,10 @@ test("a relay's state is not moved to PostgreSQL, and a password stays out of it
   const ship = await relayUnder(site, await startHub(site, { id: "shore" }), "ship");
   await ship.stop();
   const env = { HUBWARD_STATE_URL: "postgres://hubward:s3cret@db.invalid/hubward" };
-  expect((await hubward(ship.dir, ["migrate"], { env })).stderr).toContain("shared_relay");
-  const shown = await hubwardJson(ship.dir, ["config", "show"], { env });
+  expect((await command(ship.dir, ["migrate"], { env })).stderr).toContain("shared_relay");
+  const shown = await commandJson(ship.dir, ["config", "show"], { env });
   expect(shown.state.url).toBe("postgres://hubward:***@db.invalid/hubward");
-  const set = await hubward(ship.dir, ["config", "set", "state.url", env.HUBWARD_STATE_URL]);
+  const set = await command(ship.dir, ["config", "set", "state.url", env.HUBWARD_STATE_URL]);
   expect(set.stderr).toContain("the secret state_password");
   expect(fs.readFileSync(path.join(ship.dir, "hubward.yaml"), "utf8")).not.toContain("s3cret");
 });

@@ -5,8 +5,8 @@ import { z } from "zod";
 import { decodeJoinCode } from "../../protocol/join-code.js";
 import { joinHub } from "../../spoke/init.js";
 import { ackFrom, exportTo, fleet, importFrom } from "../courier/fixture.js";
+import { commandJson } from "../harness/commands.js";
 import { openSpoke } from "../harness/nodes.js";
-import { hubwardJson } from "../harness/processes.js";
 
 const ship = "/api/v1/sync-spokes/ship";
 const keys = "/api/v1/hub-keys";
@@ -116,7 +116,7 @@ test("a revoked secret ends on drives too, and the device delivers again once it
   expect(status).toBe(422);
   await joinHub(spoke.dir, spoke.system, decodeJoinCode(join));
   await spoke.start();
-  await hubwardJson(spoke.dir, /`hubward (.*)`/.exec(remedy)[1].split(" "));
+  await commandJson(spoke.dir, /`hubward (.*)`/.exec(remedy)[1].split(" "));
   await exportTo(spoke, drive("new"));
   await importFrom(hub, drive("new"));
   expect(await hub.call("GET", ship)).toMatchObject({ held: 1, missing: 0 });
