@@ -2,7 +2,8 @@ import fs from "node:fs";
 import path from "node:path";
 import zlib from "node:zlib";
 import { tableFromIPC } from "apache-arrow";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
+import { useRealChildren } from "../harness/children.js";
 import { childrenOf } from "../harness/processes.js";
 import { duckdb, parquet, SqlHub } from "./fixture.js";
 
@@ -326,6 +327,7 @@ describe("pruning", () => {
 });
 
 describe("limits", () => {
+  beforeEach(useRealChildren);
   const endless = "SELECT max(hash(range)) FROM range(1000000000000)";
 
   test("a query ends when its client leaves, and frees its turn", async () => {

@@ -2,6 +2,7 @@ import { createCipheriv } from "node:crypto";
 import fs from "node:fs";
 import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
+import { commandJson } from "./commands.js";
 import { Site } from "./site.js";
 
 /** Public test data beside the checkout. Tests that read it are skipped where it is absent. */
@@ -10,7 +11,7 @@ export const hasShared = fs.existsSync(shared);
 
 /** A site that is closed when the running test ends. */
 export function testSite(): Site {
-  const site = new Site();
+  const site = new Site(commandJson);
   onTestFinished(() => site.close());
   return site;
 }

@@ -20,6 +20,9 @@ export class Site {
   readonly root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "hubward-")));
   readonly #cleanups: (() => unknown)[] = [];
 
+  /** `run` carries out the commands that make nodes. */
+  constructor(private readonly run = hubwardJson) {}
+
   path(...parts: string[]): string {
     return path.join(this.root, ...parts);
   }
@@ -31,14 +34,14 @@ export class Site {
   /** Runs `init hub` in a folder of this name. */
   async initHub(name = "hub"): Promise<{ dir: string; token: string }> {
     const dir = this.path(name);
-    const { admin_token } = await hubwardJson<{ admin_token: string }>(dir, ["init", "hub", "--id", name]);
+    const { admin_token } = await this.run<{ admin_token: string }>(dir, ["init", "hub", "--id", name]);
     return { dir, token: admin_token };
   }
 
   /** Runs `spokes add` and `init spoke`, and returns the spoke's directory. */
   async initSpoke(hubDir: string, id: string, url: string): Promise<string> {
-    const { join } = await hubwardJson<{ join: string }>(hubDir, ["spokes", "add", id, "--url", url]);
-    await hubwardJson(this.path(id), ["init", "spoke", "--join", "-"], { input: join });
+    const { join } = await this.run<{ join: string }>(hubDir, ["spokes", "add", id, "--url", url]);
+    await this.run(this.path(id), ["init", "spoke", "--join", "-"], { input: join });
     return this.path(id);
   }
 

@@ -6,6 +6,7 @@ import * as arrow from "apache-arrow";
 import { Packr } from "msgpackr";
 import { expect, test } from "vitest";
 import { realDisk } from "../../src/platform/system/disk.js";
+import { useRealChildren } from "../harness/children.js";
 import { testSite } from "../harness/fixture.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
 import { eventually } from "../harness/processes.js";
@@ -69,6 +70,7 @@ test("the official InfluxDB client writes to a spoke, and the hub returns the sa
 });
 
 test("every format keeps every digit", async () => {
+  useRealChildren();
   const { post, rows } = await pair();
   const [a, b, c] = [9007199254740993n, -9223372036854775808n, 18446744073709551615n];
   const times = [1700000000000000001n, 1700000000000000002n];

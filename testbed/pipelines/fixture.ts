@@ -1,6 +1,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import YAML from "yaml";
+import type { Invitation } from "../../protocol/join-code.js";
 import type { RunRecord } from "../../protocol/ledger.js";
 import { joinHub } from "../../spoke/init.js";
 import type { SpokeNode } from "../../spoke/node.js";
@@ -95,12 +96,14 @@ export interface DeviceOptions extends NodeOptions {
   pipelines?: PipelineOptions<SpokeNode>;
 }
 
+/** No device reaches its hub, so they can all have the same. */
+let invitation: Invitation | undefined;
+
 export async function startDevice(options: DeviceOptions = {}): Promise<Device> {
   const site = testSite();
-  const hub = await startHub(site);
+  invitation ??= await (await startHub(site)).invite("device", { url: "http://127.0.0.1:1" });
   const dir = site.path("device");
-  await joinHub(dir, { ...realSystem, env: {} }, await hub.invite("device"));
-  await hub.stop();
+  await joinHub(dir, { ...realSystem, env: {} }, invitation);
   const engine = pipelinesOnSpoke({
     execute: inThisProcess({ ...realSystem, ...options.system }),
     ...options.pipelines,

@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import { inThisProcess } from "../../src/pipeline/engine/perform.js";
 import { realClock } from "../../src/platform/system/clock.js";
 import { realSystem } from "../../src/platform/system/system.js";
+import { useRealChildren } from "../harness/children.js";
 import { testSite } from "../harness/fixture.js";
 import { eventually } from "../harness/processes.js";
 import { copying, startDevice } from "./fixture.js";
@@ -100,6 +101,7 @@ test("on_file starts a run, a pause holds it, and a broken edit leaves the last 
 
 describe("a run that times out", () => {
   test.runIf(process.platform === "linux")("is stopped, with its programs, before it is tried again", async () => {
+    useRealChildren();
     const device = await startDevice({ mode: "daemon", pipelines: { execute: undefined } });
     const hangsOnce = `const fs = require("fs");
       if (fs.existsSync("pid")) console.log(fs.existsSync("/proc/" + fs.readFileSync("pid") + "/cwd") ? "both ran" : "alone");
@@ -230,6 +232,7 @@ test("a source's misfits are replayed as their file spelled them", async () => {
 
 describe("a run that is cancelled or only previewed", () => {
   test.runIf(process.platform === "linux")("a cancelled run is stopped, and is no failure", async () => {
+    useRealChildren();
     const device = await startDevice({ mode: "daemon", pipelines: { execute: undefined } });
     device.define("p", [
       program(`require("fs").writeFileSync("pid", String(process.pid)); setInterval(() => {}, 1000)`),

@@ -1,0 +1,4 @@
+// Runs before each file of `npm test`.
+import { keepChildrenHere } from "./children.js";
+
+keepChildrenHere();
