@@ -10,7 +10,7 @@ const TMPDIR = room && room.bavail * room.bsize > 4e9 ? memory : os.tmpdir();
 export default defineConfig({
   test: {
     include: ["{protocol,src,spoke,hub,testbed}/**/*.test.ts"],
-    exclude: ["**/*.services.test.ts", "**/*.scale.test.ts"],
+    exclude: ["**/*.services.test.ts", "**/*.scale.test.ts", "testbed/release/**"],
     // Tests start real processes. These limits catch a hang; they measure nothing.
     testTimeout: 120_000,
     hookTimeout: 120_000,

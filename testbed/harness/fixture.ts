@@ -5,9 +5,9 @@ import { onTestFinished } from "vitest";
 import { commandJson } from "./commands.js";
 import { Site } from "./site.js";
 
-/** Public test data beside the checkout. Tests that read it are skipped where it is absent. */
+/** Public test data beside the checkout. Tests that read it are skipped where it is absent, but in CI they fail. */
 export const shared = fileURLToPath(new URL("../../../shared", import.meta.url));
-export const hasShared = fs.existsSync(shared);
+export const hasShared = fs.existsSync(shared) || process.env.CI === "true";
 
 /** A site that is closed when the running test ends. */
 export function testSite(): Site {

@@ -14,6 +14,8 @@ export const mainScript = fileURLToPath(new URL(built, import.meta.url));
 export interface RunOptions {
   env?: NodeJS.ProcessEnv;
   input?: string;
+  /** The command of another build than this checkout's. */
+  main?: string;
 }
 
 export interface Ran {
@@ -32,8 +34,12 @@ export function cleanEnvironment(): NodeJS.ProcessEnv {
   );
 }
 
-export function spawnHubward(dir: string, args: string[], { env, input = "" }: RunOptions = {}): ChildProcess {
-  const child = spawn(process.execPath, [mainScript, ...args], {
+export function spawnHubward(
+  dir: string,
+  args: string[],
+  { env, input = "", main = mainScript }: RunOptions = {},
+): ChildProcess {
+  const child = spawn(process.execPath, [main, ...args], {
     env: { ...cleanEnvironment(), HUBWARD_DIR: dir, ...env },
   });
   child.stdin.on("error", () => {}).end(input);
@@ -75,9 +81,9 @@ export class Daemon {
   }
 
   /** It listens on a free port unless `HUBWARD_LISTEN` is given. */
-  static async start(dir: string, env?: NodeJS.ProcessEnv): Promise<Daemon> {
+  static async start(dir: string, env?: NodeJS.ProcessEnv, main?: string): Promise<Daemon> {
     const daemon = new Daemon(
-      spawnHubward(dir, ["serve", "--json"], { env: { HUBWARD_LISTEN: "127.0.0.1:0", ...env } }),
+      spawnHubward(dir, ["serve", "--json"], { env: { HUBWARD_LISTEN: "127.0.0.1:0", ...env }, main }),
     );
     for await (const line of daemon.child.stdout ? createInterface({ input: daemon.child.stdout }) : []) {
       daemon.url = JSON.parse(line).url ?? "";
