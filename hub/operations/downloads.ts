@@ -32,7 +32,7 @@ async function list({ db }: Engine, scope: Scope, query: z.output<typeof listing
     .where("artifact.state", "=", "held")
     .where("artifact.location", "is not", null)
     .where("retractions.artifact_id", "is", null)
-    .where(sql<boolean>`substr(artifacts.path, 1, ${[...prefix].length}) = ${prefix}`);
+    .where(sql<boolean>`substr(artifact.path, 1, ${[...prefix].length}) = ${prefix}`);
   if (spoke !== undefined) select = select.where("artifact.spoke_id", "=", spoke);
   if (scope.spokes) select = select.where("artifact.spoke_id", "in", scope.spokes);
   if (!tables) select = select.where("table_name", "is", null);
