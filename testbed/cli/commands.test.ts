@@ -3,12 +3,13 @@ import fs from "node:fs";
 import http from "node:http";
 import net from "node:net";
 import { expect, test } from "vitest";
+import { command, commandJson } from "../harness/commands.js";
 import { testSite } from "../harness/fixture.js";
 import { freePort, hubward, hubwardJson } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
 
-const refusal = async (dir, args, options) => {
-  const { code, stdout, stderr } = await hubward(dir, [...args, "--json"], options);
+const refusal = async (dir, args, options = {}, run = command) => {
+  const { code, stdout, stderr } = await run(dir, [...args, "--json"], options);
   const fault = JSON.parse(stdout);
   expect(stderr).toContain(fault.remedy);
   return [code, fault.code];
@@ -30,6 +31,7 @@ test("errors have a code, a remedy and the exit code of their kind", async () =>
     [spoke, ["sync"], 2, "link_down"],
   ];
   for (const [where, args, ...expected] of cases) expect(await refusal(where, args), args.join(" ")).toEqual(expected);
+  expect(await refusal(spoke, ["sync"], {}, hubward), "as a process").toEqual([2, "link_down"]);
   expect(fs.existsSync(site.path("new"))).toBe(false);
 });
 
@@ -38,12 +40,12 @@ test("the hub does not start without its key, or with another", async () => {
   const key = /master_key: (.*)/.exec(fs.readFileSync(`${dir}/secrets.yaml`, "utf8"))[1];
   expect(fs.statSync(`${dir}/secrets.yaml`).mode & 0o777).toBe(0o600);
   fs.rmSync(`${dir}/secrets.yaml`);
-  expect(await refusal(dir, ["serve"])).toEqual([1, "missing_secret"]);
-  expect(await refusal(dir, ["serve"], { env: { HUBWARD_SECRET_MASTER_KEY: "A".repeat(43) } })).toEqual([
+  expect(await refusal(dir, ["serve"], {}, hubward)).toEqual([1, "missing_secret"]);
+  expect(await refusal(dir, ["serve"], { env: { HUBWARD_SECRET_MASTER_KEY: "A".repeat(43) } }, hubward)).toEqual([
     1,
     "wrong_master_key",
   ]);
-  expect(await hubwardJson(dir, ["status"], { env: { HUBWARD_SECRET_MASTER_KEY: key } })).toMatchObject({
+  expect(await commandJson(dir, ["status"], { env: { HUBWARD_SECRET_MASTER_KEY: key } })).toMatchObject({
     role: "hub",
   });
 });
@@ -54,8 +56,8 @@ test("commands work side by side with no daemon and through one, even from a lon
   await hubwardJson(dir, ["init", "hub"]);
   await Promise.all(["a", "b", "c"].map((id) => hubwardJson(dir, ["spokes", "add", id])));
   const daemon = await site.serve(dir);
-  expect(await hubwardJson(dir, ["status"])).toMatchObject({ serving: daemon.url, spokes: [{}, {}, {}] });
-  expect(await refusal(dir, ["serve"])).toEqual([1, "already_running"]);
+  expect(await commandJson(dir, ["status"])).toMatchObject({ serving: daemon.url, spokes: [{}, {}, {}] });
+  expect(await refusal(dir, ["serve"], {}, hubward)).toEqual([1, "already_running"]);
   await daemon.stop();
   expect(daemon.child.exitCode).toBe(0);
 });
@@ -121,6 +123,6 @@ test.skipIf(spawnSync("openssl", ["version"]).error)(
     expect(await hubwardJson(spoke, ["sync"], { env: { HTTPS_PROXY } })).toMatchObject({ sent: 1 });
     expect(new Set(tunnels)).toEqual(new Set([`127.0.0.1:${port}`]));
     putFile(`${spoke}/data/b`, "2");
-    expect(await hubwardJson(spoke, ["sync"])).toMatchObject({ sent: 1 });
+    expect(await commandJson(spoke, ["sync"])).toMatchObject({ sent: 1 });
   },
 );

@@ -3,6 +3,7 @@ import fs from "node:fs";
 import { expect, test } from "vitest";
 import { command, commandJson } from "../harness/commands.js";
 import { testSite } from "../harness/fixture.js";
+import { startHub } from "../harness/nodes.js";
 
 /** The checks that fail, by subject. */
 async function findings(dir, env) {
@@ -14,8 +15,8 @@ async function findings(dir, env) {
 
 test("doctor tries the hub, and tells a refusal from a stranger and from a dead link", async () => {
   const site = testSite();
-  const { dir } = await site.initHub();
-  const hub = await site.serve(dir);
+  const hub = await startHub(site);
+  const { dir } = hub;
   const spoke = await site.initSpoke(dir, "ship", hub.url);
   const { checks } = await commandJson(spoke, ["doctor"]);
   expect(checks.map(({ subject }) => subject)).toEqual(["config", "permissions", "disk", "clock", "tls", "hub"]);

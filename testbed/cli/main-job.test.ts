@@ -1,5 +1,6 @@
 import fs from "node:fs";
 import { expect, test } from "vitest";
+import { commandJson } from "../harness/commands.js";
 import { hasShared, shared, testSite } from "../harness/fixture.js";
 import { eventually, freePort, hubwardJson } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
@@ -39,15 +40,15 @@ test.skipIf(!hasShared)(
     for (const { link } of spokes) link.shape = { cutEveryBytes: 50_000 };
     await Promise.all([site.serve(hubDir, listen), ...spokes.map(({ dir }) => site.serve(dir, env))]);
     for (const { dir } of spokes)
-      await eventually("both tables", async () => (await hubwardJson(dir, ["status"])).synced === 2);
+      await eventually("both tables", async () => (await commandJson(dir, ["status"])).synced === 2);
 
     const select = (name) =>
       `SELECT '${name}', count(*), round(sum(value)::DOUBLE, 3), count(*) FILTER (value > 50) FROM nab.${name}`;
     const { data } = await hubwardJson(hubDir, ["query", names.map(select).join(" UNION ALL ")]);
     expect(Object.fromEntries(data.map(([name, ...figures]) => [name, figures]))).toEqual(nab);
     const whole = { declared: 2, held: 2, missing: 0 };
-    expect((await hubwardJson(hubDir, ["status"])).spokes).toMatchObject([whole, whole]);
-    for (const dir of [hubDir, spokes[0].dir]) expect(await hubwardJson(dir, ["verify"])).toMatchObject({ ok: true });
+    expect((await commandJson(hubDir, ["status"])).spokes).toMatchObject([whole, whole]);
+    for (const dir of [hubDir, spokes[0].dir]) expect(await commandJson(dir, ["verify"])).toMatchObject({ ok: true });
   },
 );
 

@@ -2,12 +2,13 @@
 import { expect, test } from "vitest";
 import { command, commandJson } from "../harness/commands.js";
 import { testSite } from "../harness/fixture.js";
+import { startHub } from "../harness/nodes.js";
 import { putFile } from "../harness/site.js";
 
 async function pair() {
   const site = testSite();
-  const { dir } = await site.initHub();
-  const ship = await site.initSpoke(dir, "ship", (await site.serve(dir)).url);
+  const { dir, url } = await startHub(site);
+  const ship = await site.initSpoke(dir, "ship", url);
   const env = { HUBWARD_BUNDLES_ALLOWED_DIRS: site.root };
   const said =
     (where) =>

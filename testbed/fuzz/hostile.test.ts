@@ -8,8 +8,9 @@ import { decodeJoinCode } from "../../protocol/join-code.js";
 import { headersOf, packFields, packHeaders, packRoute } from "../../protocol/request.js";
 import { headerOf } from "../../protocol/tar.js";
 import { realSystem } from "../../src/platform/system/system.js";
+import { command, commandJson } from "../harness/commands.js";
 import { testSite } from "../harness/fixture.js";
-import { eventually, hubward, hubwardJson } from "../harness/processes.js";
+import { eventually } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
 
 const key = new SigningKey("A".repeat(43));
@@ -32,7 +33,7 @@ async function cappedHub(env) {
   const site = testSite();
   const { dir, token } = await site.initHub();
   const daemon = await site.serve(dir, { NODE_OPTIONS: "--max-old-space-size=96", HUBWARD_LOG_LEVEL: "debug", ...env });
-  const { join } = await hubwardJson(dir, ["spokes", "add", "pirate"]);
+  const { join } = await commandJson(dir, ["spokes", "add", "pirate"]);
   const post = (route, headers, body) =>
     new Promise((resolve, reject) => {
       const request = http.request(daemon.url + route, { method: "POST", headers }, (reply) =>
@@ -92,7 +93,7 @@ test("one spoke can neither read, write nor block another's data, and no secret 
   expect(new Set(refusals)).toEqual(new Set([429]));
   putFile(`${ship}/data/a`, "mine");
   const spoke = await site.serve(ship, { HUBWARD_LOG_LEVEL: "debug" });
-  expect(await hubward(ship, ["sync"])).toMatchObject({ code: 0 });
+  expect(await command(ship, ["sync"])).toMatchObject({ code: 0 });
   expect(fs.readFileSync(`${dir}/data/ship/a`, "utf8")).toBe("mine");
 
   const stored = [dir, ship].flatMap((one) => fs.readFileSync(`${one}/secrets.yaml`, "utf8").match(/\S{30,}/g));
@@ -109,7 +110,7 @@ test("one spoke can neither read, write nor block another's data, and no secret 
     [ship, "doctor"],
     [ship, "status"],
   ]) {
-    said.push(JSON.stringify(await hubward(one, args)));
+    said.push(JSON.stringify(await command(one, args)));
   }
   expect(secrets).toHaveLength(7);
   expect(secrets.filter((secret) => said.some((text) => text.includes(secret)))).toEqual([]);

@@ -1,8 +1,9 @@
 import fs from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
+import { command, commandJson } from "../harness/commands.js";
 import { testSite } from "../harness/fixture.js";
-import { eventually, hubward, hubwardJson } from "../harness/processes.js";
+import { eventually, hubward } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
 
 /** Its script waits at a gate, which holds a run open after it has read its rows. */
@@ -33,9 +34,9 @@ test("a daemon that is killed in a run stores each row once, and one that is sto
   putFile(path.join(dir, "open"), "");
   await stopped;
 
-  const { runs } = await hubwardJson(dir, ["runs", "list", "--status", "succeeded"]);
+  const { runs } = await commandJson(dir, ["runs", "list", "--status", "succeeded"]);
   expect(runs).toMatchObject([{ attempts: 2, artifacts: 1 }]);
-  expect((await hubward(dir, ["query", "SELECT n FROM t.out ORDER BY n", "--format", "csv"])).stdout).toMatch(
+  expect((await command(dir, ["query", "SELECT n FROM t.out ORDER BY n", "--format", "csv"])).stdout).toMatch(
     /^n\s+1\s+2\s*$/,
   );
 });

@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 const main = fileURLToPath(new URL("../../dist/testbed/sim/main.js", import.meta.url));
 
 async function simulate(seed, count) {
-  const args = [main, "--digests", "--seed", seed, "--count", count].map(String);
+  const args = ["--min-semi-space-size=32", main, "--digests", "--seed", seed, "--count", count].map(String);
   const { stdout } = await promisify(execFile)(process.execPath, args).catch((error) => error);
   return stdout.trimEnd().split("\n");
 }
