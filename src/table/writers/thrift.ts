@@ -1,0 +1,115 @@
+// Thrift's compact protocol, as far as Parquet's footers and page headers use it.
+
+/** Fields by their number. A `number` is an i32 and a `bigint` an i64. */
+export interface Struct {
+  [field: number]: Thrift | undefined;
+}
+export type Thrift = boolean | number | bigint | string | Uint8Array | Thrift[] | Struct;
+
+const [yes, no, byte, i16, i32, i64, double, binary, list, struct] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 12];
+const maxDepth = 12;
+
+export function varint(value: number | bigint): number[] {
+  const bytes: number[] = [];
+  let rest = BigInt(value);
+  for (; rest > 127n; rest >>= 7n) bytes.push(Number(rest & 127n) | 128);
+  return [...bytes, Number(rest)];
+}
+
+export const signedVarint = (value: number | bigint): number[] =>
+  varint((BigInt(value) << 1n) ^ (BigInt(value) >> 63n));
+
+function kindOf(value: Thrift): number {
+  if (typeof value === "boolean") return value ? yes : no;
+  if (typeof value === "number") return i32;
+  if (typeof value === "bigint") return i64;
+  if (typeof value === "string" || value instanceof Uint8Array) return binary;
+  return Array.isArray(value) ? list : struct;
+}
+
+function write(out: number[], value: Thrift): void {
+  if (typeof value === "boolean") return;
+  if (typeof value === "number" || typeof value === "bigint") out.push(...signedVarint(value));
+  else if (typeof value === "string") write(out, Buffer.from(value));
+  else if (value instanceof Uint8Array) {
+    out.push(...varint(value.length));
+    for (const one of value) out.push(one);
+  } else if (Array.isArray(value)) {
+    out.push(
+      (Math.min(value.length, 15) << 4) | kindOf(value[0] ?? {}),
+      ...(value.length < 15 ? [] : varint(value.length)),
+    );
+    for (const item of value) write(out, item);
+  } else {
+    let last = 0;
+    for (const [field, item] of Object.entries(value)) {
+      if (item === undefined) continue;
+      out.push(((Number(field) - last) << 4) | kindOf(item));
+      write(out, item);
+      last = Number(field);
+    }
+    out.push(0);
+  }
+}
+
+/** A field's number must be at most 15 above the one before. */
+export function encodeStruct(value: Struct): Uint8Array {
+  const out: number[] = [];
+  write(out, value);
+  return Uint8Array.from(out);
+}
+
+/** Reads bytes in order, and throws a `RangeError` where they end or make no sense. */
+export class Cursor {
+  constructor(
+    private readonly bytes: Uint8Array,
+    public at = 0,
+  ) {}
+
+  take(length: number): Uint8Array {
+    if (!(length >= 0 && this.at + length <= this.bytes.length)) throw new RangeError("The data is cut short.");
+    this.at += length;
+    return this.bytes.subarray(this.at - length, this.at);
+  }
+
+  byte(): number {
+    return this.take(1)[0] as number;
+  }
+
+  varint(): bigint {
+    for (let [value, shift] = [0n, 0n]; shift < 70n; shift += 7n) {
+      const next = this.byte();
+      value |= BigInt(next & 127) << shift;
+      if (next < 128) return value;
+    }
+    throw new RangeError("A number is too long.");
+  }
+
+  signedVarint(): bigint {
+    const value = this.varint();
+    return (value >> 1n) ^ -(value & 1n);
+  }
+
+  /** All its integers come back as `number`, and its strings as bytes. */
+  struct(depth = 0): Struct {
+    const fields: Struct = {};
+    for (let [field, head] = [0, this.byte()]; head !== 0; head = this.byte()) {
+      field = head >> 4 ? field + (head >> 4) : Number(this.signedVarint());
+      fields[field] = (head & 15) <= no ? (head & 15) === yes : this.value(head & 15, depth + 1);
+    }
+    return fields;
+  }
+
+  private value(kind: number, depth: number): Thrift {
+    if (depth > maxDepth) throw new RangeError("It is nested too deeply.");
+    if (kind <= byte) return this.byte();
+    if (kind === i16 || kind === i32 || kind === i64) return Number(this.signedVarint());
+    if (kind === double || kind === binary) return this.take(kind === double ? 8 : Number(this.varint()));
+    if (kind === struct) return this.struct(depth);
+    if (kind !== list) throw new RangeError("It holds a type that Parquet does not use.");
+    const [head, items] = [this.byte(), [] as Thrift[]];
+    const length = head >> 4 === 15 ? Number(this.varint()) : head >> 4;
+    while (items.length < length) items.push(this.value(head & 15, depth + 1));
+    return items;
+  }
+}
