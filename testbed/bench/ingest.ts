@@ -9,7 +9,7 @@ import { DuckDBInstance } from "@duckdb/node-api";
 import { Packr } from "msgpackr";
 import { type Daemon, hubwardJson } from "../harness/processes.js";
 import type { Site } from "../harness/site.js";
-import { seeded } from "../ingest/fixture.js";
+import { seeded } from "../live/fixture.js";
 import { startInfluxdb } from "../services/influxdb.js";
 import { startPostgres } from "../services/postgres.js";
 import { treePeak } from "./support/process-tree.js";

@@ -4,10 +4,10 @@ import type { Compacted } from "../../hub/tables/compaction/compact.js";
 import { sha256 } from "../../protocol/crypto.js";
 import { inChunks } from "../../src/platform/state/state.js";
 import { hashFile } from "../../src/platform/system/hash-file.js";
-import { duckdb } from "../engine/fixture.js";
 import { startHub, type TestHub } from "../harness/nodes.js";
 import { childrenOf, type Daemon, residentBytes } from "../harness/processes.js";
 import type { Site } from "../harness/site.js";
+import { duckdb } from "../harness/sql.js";
 import { megabytes, type Result, type Suite, seconds, secondsOf } from "./support/suite.js";
 import { minuteFiles } from "./support/workloads.js";
 

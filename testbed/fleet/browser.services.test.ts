@@ -2,11 +2,11 @@ import fs from "node:fs";
 import path from "node:path";
 import { chromium } from "playwright-core";
 import { expect, test } from "vitest";
-import { parquet } from "../engine/fixture.js";
 import { testSite } from "../harness/fixture.js";
 import { openSpoke, startHub, startSpoke, withClockOff } from "../harness/nodes.js";
 import { hubwardJson } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
+import { parquet } from "../harness/sql.js";
 import { findProgram } from "../services/programs.js";
 
 const hourMs = 3_600_000;

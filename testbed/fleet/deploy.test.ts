@@ -2,9 +2,9 @@ import fs from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
 import { ackFrom, exportTo, filesUnder, fleet, importFrom } from "../courier/fixture.js";
-import { askHub } from "../engine/fixture.js";
 import { command, commandJson } from "../harness/commands.js";
 import { putFile } from "../harness/site.js";
+import { askHub } from "../harness/sql.js";
 
 const deploy = (hub, body) => hub.call("POST", "/api/v1/deploys", { name: "pumps", labels: {}, ...body });
 const rollouts = async (hub) => (await hub.call("GET", "/api/v1/deploys")).rollouts;

@@ -1,8 +1,8 @@
 import http from "node:http";
 import { expect, test } from "vitest";
 import { fleet } from "../courier/fixture.js";
-import { parquet } from "../engine/fixture.js";
 import { withClockOff } from "../harness/nodes.js";
+import { parquet } from "../harness/sql.js";
 
 async function signIn(hub, token) {
   const send = (path, init) => fetch(`${hub.url}/console${path}`, { redirect: "manual", ...init });

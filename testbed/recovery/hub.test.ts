@@ -3,9 +3,9 @@ import path from "node:path";
 import { expect, test } from "vitest";
 import { realSystem } from "../../src/platform/system/system.js";
 import { ackFrom, exportTo, fleet, flip, importFrom } from "../courier/fixture.js";
-import { askHub, parquet } from "../engine/fixture.js";
 import { noise } from "../harness/fixture.js";
 import { eventually } from "../harness/processes.js";
+import { askHub, parquet } from "../harness/sql.js";
 import { coverage, repair, snapshot } from "./fixture.js";
 
 const total = async (hub) => {

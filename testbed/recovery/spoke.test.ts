@@ -5,9 +5,9 @@ import { expect, test } from "vitest";
 import { joinHub } from "../../spoke/init.js";
 import { realSystem } from "../../src/platform/system/system.js";
 import { ackFrom, exportTo, fleet, flip, importFrom } from "../courier/fixture.js";
-import { askHub } from "../engine/fixture.js";
 import { commandJson } from "../harness/commands.js";
 import { openSpoke, withClockOff } from "../harness/nodes.js";
+import { askHub } from "../harness/sql.js";
 import { coverage, pumps, repair, snapshot } from "./fixture.js";
 
 const stateOf = (spoke) => path.join(spoke.dir, "state/hubward.db");

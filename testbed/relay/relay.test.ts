@@ -7,11 +7,11 @@ import { chainHash, chainStart, signHead } from "../../protocol/ledger.js";
 import { writePack } from "../../protocol/pack.js";
 import { joinHub } from "../../spoke/init.js";
 import { ackFrom, exportTo, filesUnder, importFrom } from "../courier/fixture.js";
-import { askHub, parquet } from "../engine/fixture.js";
 import { command, commandJson } from "../harness/commands.js";
 import { testSite } from "../harness/fixture.js";
 import { openSpoke, startHub, startSpoke } from "../harness/nodes.js";
 import { eventually } from "../harness/processes.js";
+import { askHub, parquet } from "../harness/sql.js";
 
 const readings = (from, to) => parquet(`SELECT make_timestamp(n) AS time, n FROM range(${from}, ${to}) AS t(n)`);
 const totals = async (hub) =>

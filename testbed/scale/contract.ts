@@ -7,10 +7,10 @@ import { recordTables } from "../../hub/records/schema.js";
 import type { Content, Store } from "../../hub/store/store.js";
 import { sha256 } from "../../protocol/crypto.js";
 import { fileProblem, hashFile } from "../../src/platform/system/hash-file.js";
-import { askHub, parquet } from "../engine/fixture.js";
 import { noise, testSite } from "../harness/fixture.js";
 import { startHub, startSpoke, type TestHub } from "../harness/nodes.js";
 import { putFile, type Site } from "../harness/site.js";
+import { askHub, parquet } from "../harness/sql.js";
 import { repair } from "../recovery/fixture.js";
 
 /** What the hub's code counts on from its state and its store. `placeOf` gives the settings that choose them. */

@@ -3,11 +3,11 @@ import fs from "node:fs";
 import path from "node:path";
 import { promisify } from "node:util";
 import { hubRole } from "../../hub/role.js";
-import { duckdb, parquet } from "../engine/fixture.js";
 import { shared } from "../harness/fixture.js";
 import { TestHub, type TestSpoke } from "../harness/nodes.js";
 import { cleanEnvironment } from "../harness/processes.js";
 import type { Site } from "../harness/site.js";
+import { duckdb, parquet } from "../harness/sql.js";
 import { findProgram } from "../services/programs.js";
 import type { S3Server } from "../services/s3.js";
 

@@ -1,12 +1,12 @@
 import { setTimeout } from "node:timers/promises";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { sha256 } from "../../protocol/crypto.js";
-import { askHub, parquet } from "../engine/fixture.js";
 import { hasShared, testSite } from "../harness/fixture.js";
 import { returningSpoke } from "../harness/light-spoke.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
 import { eventually, hubwardJson } from "../harness/processes.js";
 import { Site } from "../harness/site.js";
+import { askHub, parquet } from "../harness/sql.js";
 import { startNginx } from "../services/nginx.js";
 import type { PostgresServer } from "../services/postgres.js";
 import { startPostgres } from "../services/postgres.js";

@@ -7,10 +7,10 @@ import { testSite } from "../harness/fixture.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
 import { hubwardJson } from "../harness/processes.js";
 import { Site } from "../harness/site.js";
+import { seeded, textRows } from "../live/fixture.js";
 import { startDevice } from "../pipelines/fixture.js";
 import { startPostgres } from "../services/postgres.js";
-import { databaseCases, failCommit, reading, runOrThrow } from "./database-cases.js";
-import { seeded, textRows } from "./fixture.js";
+import { databaseCases, failCommit, reading, runOrThrow } from "./cases.js";
 
 const site = new Site();
 let server: Awaited<ReturnType<typeof startPostgres>>;

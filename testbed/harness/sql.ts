@@ -9,7 +9,7 @@ import { sha256 } from "../../protocol/crypto.js";
 import { closeNode, openNode, runServices } from "../../src/node/open.js";
 import { realSystem, type System } from "../../src/platform/system/system.js";
 
-import type { TestHub } from "../harness/nodes.js";
+import type { TestHub } from "./nodes.js";
 
 let writer: Promise<DuckDBConnection> | undefined;
 

@@ -1,8 +1,8 @@
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { expect, test } from "vitest";
+import { SqlHub } from "../harness/sql.js";
 import { findProgram } from "../services/programs.js";
-import { SqlHub } from "./fixture.js";
 
 const reader = `
 import json, sys, pyarrow, pyarrow.ipc, pyarrow.parquet

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { fleet } from "../courier/fixture.js";
-import { askHub, parquet } from "../engine/fixture.js";
 import { hasShared } from "../harness/fixture.js";
-import { putSeries, pyiceberg } from "./fixture.js";
+import { askHub, parquet } from "../harness/sql.js";
+import { putSeries, pyiceberg } from "../scale/fixture.js";
 
 const compact = async (hub) => expect(await hub.call("POST", "/api/v1/compact")).toMatchObject({ problems: [] });
 

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { exportTo, fleet, importFrom } from "../courier/fixture.js";
 import { command } from "../harness/commands.js";
 import { eventually } from "../harness/processes.js";
-import { askHub, parquet } from "./fixture.js";
+import { askHub, parquet } from "../harness/sql.js";
 
 const reading = (time: string, value: number) => parquet(`SELECT TIMESTAMPTZ '${time}' AS time, ${value} AS value`);
 

@@ -2,7 +2,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 
-import { SqlHub } from "./fixture.js";
+import { SqlHub } from "../harness/sql.js";
 
 let hub: SqlHub;
 let token: string;

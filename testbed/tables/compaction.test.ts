@@ -3,7 +3,7 @@ import path from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { hasShared, shared } from "../harness/fixture.js";
 import { eventually } from "../harness/processes.js";
-import { duckdb, parquet, SqlHub } from "./fixture.js";
+import { duckdb, parquet, SqlHub } from "../harness/sql.js";
 
 async function newHub(...args: Parameters<typeof SqlHub.create>) {
   const hub = await SqlHub.create(...args);

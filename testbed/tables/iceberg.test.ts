@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import { expect, test } from "vitest";
 import { filesUnder } from "../courier/fixture.js";
-import { SqlHub } from "../engine/fixture.js";
+import { SqlHub } from "../harness/sql.js";
 
 async function withHub(work, env) {
   const hub = await SqlHub.create(env);

@@ -5,7 +5,7 @@ import { type Disk, realDisk } from "../../src/platform/system/disk.js";
 import { commandJson } from "../harness/commands.js";
 import { noise, testSite } from "../harness/fixture.js";
 import { eventually } from "../harness/processes.js";
-import { parquet, SqlHub } from "./fixture.js";
+import { parquet, SqlHub } from "../harness/sql.js";
 
 /** Each artifact has `count` rows of its own number, all at one time. */
 const rowsOf = (id: number, count: number) =>

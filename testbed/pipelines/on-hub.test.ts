@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { testSite } from "../harness/fixture.js";
 import { startHub, startSpoke, type TestHub } from "../harness/nodes.js";
 import { eventually } from "../harness/processes.js";
-import { askHub, parquet } from "./fixture.js";
+import { askHub, parquet } from "../harness/sql.js";
 
 const readings = (start: string, value: number) =>
   parquet(`SELECT TIMESTAMPTZ '${start}' + to_minutes(range * 30) AS time, ${value}::BIGINT AS value FROM range(4)`);

@@ -8,7 +8,7 @@ import { sha256 } from "../../protocol/crypto.js";
 import { commandJson } from "../harness/commands.js";
 import { noise, testSite } from "../harness/fixture.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
-import { parquet, SqlHub } from "./fixture.js";
+import { parquet, SqlHub } from "../harness/sql.js";
 
 let hub: SqlHub;
 let token: string;

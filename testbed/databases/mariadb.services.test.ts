@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { Site } from "../harness/site.js";
 import { startDevice } from "../pipelines/fixture.js";
 import { startMariadb } from "../services/mariadb.js";
-import { databaseCases, reading, runOrThrow } from "./database-cases.js";
+import { databaseCases, reading, runOrThrow } from "./cases.js";
 
 const site = new Site();
 let server: Awaited<ReturnType<typeof startMariadb>>;

@@ -5,7 +5,7 @@ import { tableFromIPC } from "apache-arrow";
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { useRealChildren } from "../harness/children.js";
 import { childrenOf } from "../harness/processes.js";
-import { duckdb, parquet, SqlHub } from "./fixture.js";
+import { duckdb, parquet, SqlHub } from "../harness/sql.js";
 
 let hub: SqlHub;
 const hour = (day: number, first: number) =>

@@ -2,7 +2,7 @@ import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
 import { testSite } from "../harness/fixture.js";
 import { startDevice } from "../pipelines/fixture.js";
-import { databaseCases, reading, runOrThrow } from "./database-cases.js";
+import { databaseCases, reading, runOrThrow } from "./cases.js";
 
 function source() {
   const file = testSite().path("source.db");

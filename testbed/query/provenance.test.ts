@@ -7,7 +7,7 @@ import { command } from "../harness/commands.js";
 import { testSite } from "../harness/fixture.js";
 import { startHub, startSpoke, type TestSpoke } from "../harness/nodes.js";
 import { putFile } from "../harness/site.js";
-import { askHub, parquet, SqlHub } from "./fixture.js";
+import { askHub, parquet, SqlHub } from "../harness/sql.js";
 
 /** Commits what a run of a pipeline would: a file for each value, and the run's record. */
 async function run(spoke: TestSpoke, id: string, values: number[]) {
