@@ -1,4 +1,5 @@
 import { pipelines } from "../src/pipeline/module.js";
+import type { PipelineOptions } from "../src/pipeline/step.js";
 import type { Module } from "../src/platform/module.js";
 import type { HubNode } from "./node.js";
 import { operations } from "./operations/module.js";
@@ -9,6 +10,7 @@ import { onArrival } from "./query/steps/on-arrival.js";
 import { tableFiles } from "./query/steps/table-files.js";
 import { replicas } from "./replicas/module.js";
 import { upkeep } from "./tables/compaction/module.js";
+import { enginePart } from "./tables/engine.js";
 import { iceberg } from "./tables/iceberg/module.js";
 
 export const engineModules: Module<HubNode>[] = [
@@ -18,5 +20,12 @@ export const engineModules: Module<HubNode>[] = [
   upkeep,
   iceberg,
   operations,
-  pipelines<HubNode>({ steps: hubSteps, triggers: [onArrival], tableFiles }),
+  pipelines(
+    { engine: enginePart },
+    ({ engine }): PipelineOptions<HubNode> => ({
+      steps: hubSteps(engine),
+      triggers: [onArrival(engine)],
+      tableFiles: (_node, table, after) => tableFiles(engine, table, after),
+    }),
+  ),
 ];

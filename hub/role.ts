@@ -1,4 +1,5 @@
 import { liveWrites } from "../src/live/module.js";
+import { subscribing } from "../src/live/mqtt/module.js";
 import type { Output, Role } from "../src/platform/module.js";
 import { bytesOf } from "../src/platform/storage/storage.js";
 import { webConsole } from "./console/module.js";
@@ -15,9 +16,11 @@ import type { HubNode } from "./node.js";
 import { Committer } from "./receive/commit.js";
 import { importing } from "./receive/drives/module.js";
 import { receiving } from "./receive/module.js";
+import { receiveLimits } from "./receive/parts.js";
 import { createArtifacts, createLedgers } from "./records/migrations.js";
 import { relaying } from "./relay/module.js";
 import { checkReplicaId, openHubState, placeSettings } from "./replicas/places.js";
+import { storing } from "./store/module.js";
 import { openStore } from "./store/open.js";
 import { healing } from "./tables/repair/module.js";
 
@@ -27,12 +30,15 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
   migrations: [createRegistry, createArtifacts, createLedgers],
   openState: openHubState,
   modules: [
+    storing,
     fleet,
     registration,
+    receiveLimits,
     receiving,
     relaying,
     importing,
     liveWrites,
+    subscribing,
     ...engineModules,
     healing,
     deploying,

@@ -22,7 +22,7 @@ async function tableFiles(node: SpokeNode, table: string, after: string | undefi
 }
 
 export function pipelinesOnSpoke(options: Partial<PipelineOptions<SpokeNode>> = {}): Module<SpokeNode> {
-  return pipelines({ tableFiles, ...options });
+  return pipelines({}, () => ({ tableFiles, ...options }));
 }
 
 export const spokePipelines: Module<SpokeNode>[] = [pipelinesOnSpoke()];

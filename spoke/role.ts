@@ -9,7 +9,9 @@ import { Receipts } from "../src/delivery/receipts.js";
 import { createDeliveryTables } from "../src/delivery/schema.js";
 import { Uplink } from "../src/delivery/uplink/uplink.js";
 import { liveWrites } from "../src/live/module.js";
+import { subscribing } from "../src/live/mqtt/module.js";
 import type { Output, Role } from "../src/platform/module.js";
+import { storageLimits } from "../src/platform/settings/node.js";
 import type { State } from "../src/platform/state/state.js";
 import { exporting } from "./courier/module.js";
 import { Discovery, discoverySettings } from "./discovery/discovery.js";
@@ -27,7 +29,12 @@ import { retention } from "./retention/module.js";
 import { createSpokeTables } from "./schema.js";
 import { shipping } from "./shipping.js";
 
-const settings = { hub: hubSettings, discovery: discoverySettings, ...deliverySettings };
+const settings = {
+  hub: hubSettings,
+  discovery: discoverySettings,
+  storage: storageLimits.prefault({}),
+  ...deliverySettings,
+};
 const rulesFact = new Fact("priority_rules", z.string());
 
 export const spokeRole: Role<SpokeNode, typeof settings> = {
@@ -36,7 +43,7 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
   migrations: [createDeliveryTables, createSpokeTables],
   openState: openSpokeState,
   beforeRepair: (dir, system) => setAsideIfDamaged(spokeRole, dir, system),
-  modules: [shipping, recovery, exporting, ...spokePipelines, liveWrites, retention, deployed, statusPage],
+  modules: [shipping, recovery, exporting, ...spokePipelines, liveWrites, subscribing, retention, deployed, statusPage],
 
   async open(node, config) {
     const identity = identityOf(node, config.hub);
@@ -53,7 +60,7 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
 
     async function prioritize(trx: State, fromHub: PriorityRules): Promise<void> {
       const rules = [...config.priorities, ...fromHub];
-      outbox.rank = await rankerOf(rules);
+      outbox.rankBy(await rankerOf(rules));
       if ((await rulesFact.read(trx)) !== JSON.stringify(rules)) await outbox.rerank(trx);
       await rulesFact.write(trx, JSON.stringify(rules));
     }

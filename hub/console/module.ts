@@ -1,7 +1,8 @@
 import { z } from "zod";
-import type { Module } from "../../src/platform/module.js";
+import { defineModule } from "../../src/platform/module.js";
 import { duration } from "../../src/platform/settings/units.js";
 import type { HubNode } from "../node.js";
+import { enginePart } from "../tables/engine.js";
 import type { consoleApp } from "./app.js";
 import { addRecordRoutes } from "./data/routes.js";
 import { createSessions, Sessions } from "./sessions.js";
@@ -20,12 +21,13 @@ const settings = {
     .prefault({}),
 };
 
-export const webConsole: Module<HubNode, typeof settings> = {
+export const webConsole = defineModule({
   name: "console",
   settings,
   migrations: [createSessions],
-  open(node, { console: own }) {
-    addRecordRoutes(node);
+  needs: { engine: enginePart },
+  open(node: HubNode, { console: own }, { engine }) {
+    addRecordRoutes(engine);
     if (!own.enabled) return {};
     // Most commands open the hub only for a moment, so the pages load with the first visit.
     let app: Promise<ReturnType<typeof consoleApp>> | undefined;
@@ -36,4 +38,4 @@ export const webConsole: Module<HubNode, typeof settings> = {
     });
     return {};
   },
-};
+});

@@ -37,13 +37,10 @@ function rowOf(spoke: SpokeView, now: number): Cell[] {
   ];
 }
 
-/** The hub's part of `status`, `/metrics` and `verify`, and the store's upkeep. */
+/** The hub's part of `status`, `/metrics` and `verify`. */
 export const fleet: Module<HubNode> = {
   name: "fleet",
   open: (node) => ({
-    run: (signal) => node.store.run(signal),
-    close: () => node.store.close(),
-
     async status() {
       const spokes = await fleetOf(node);
       const { signing } = await node.keys.newest();

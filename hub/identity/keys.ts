@@ -5,7 +5,7 @@ import { keyText, SigningKey } from "../../protocol/crypto.js";
 import { Fault, parseOr } from "../../protocol/fault.js";
 import { tagOf } from "../../protocol/notices.js";
 import type { BaseNode } from "../../src/platform/module.js";
-import { isShared } from "../../src/platform/state/locks.js";
+import { isPostgres } from "../../src/platform/state/dialect.js";
 import type { State } from "../../src/platform/state/state.js";
 import type { IdentityTables } from "./schema.js";
 import { identityTables } from "./schema.js";
@@ -19,7 +19,7 @@ export async function hasKeys(db: State): Promise<boolean> {
 /** Going on with an empty state would make new keys, which no spoke trusts. */
 export async function requireKeys(db: State): Promise<void> {
   if (await hasKeys(db)) return;
-  const remedy = isShared(db)
+  const remedy = isPostgres(db)
     ? "Check state.url. A hub gets into a database by `hubward migrate`, run in the directory that has its state."
     : "Run `hubward restore` into a new directory, copy this one's data/ over that one's, and run `hubward verify --repair`.";
   throw new Fault("integrity", "lost_state", "The hub's state is empty: it has no keys.", remedy);

@@ -1,14 +1,13 @@
 import { Fault } from "../../protocol/fault.js";
-import type { Module, Service } from "../../src/platform/module.js";
-import { isShared } from "../../src/platform/state/locks.js";
+import { defineModule, type Service } from "../../src/platform/module.js";
 import type { HubNode } from "../node.js";
-import { engineOf } from "../tables/engine.js";
+import { type Engine, enginePart } from "../tables/engine.js";
 import { Audit, createAudit } from "./audit.js";
 import { addDownloadRoutes } from "./downloads.js";
 import { openApi } from "./openapi.js";
 
-function open(node: HubNode): Service {
-  const engine = engineOf(node);
+function open(engine: Engine): Service {
+  const { node } = engine;
   const audit = new Audit(node);
   addDownloadRoutes(engine);
 
@@ -23,7 +22,7 @@ function open(node: HubNode): Service {
       access: "admin",
     },
     async ({ c }) => {
-      if (isShared(node.db) || node.store.service) {
+      if (node.coordination.hasPeers || node.store.service) {
         const remedy = "Back up PostgreSQL and the bucket with their own tools, as docs/tasks/scaling.md describes.";
         throw new Fault("usage", "not_embedded", "`backup` is for a hub that keeps all in its directory.", remedy);
       }
@@ -48,4 +47,9 @@ function open(node: HubNode): Service {
   };
 }
 
-export const operations: Module<HubNode> = { name: "operations", migrations: [createAudit], open };
+export const operations = defineModule({
+  name: "operations",
+  migrations: [createAudit],
+  needs: { engine: enginePart },
+  open: (_node: HubNode, _settings, { engine }) => open(engine),
+});

@@ -1,11 +1,10 @@
-import { Fault } from "../../protocol/fault.js";
-import type { Finding, Module, Service } from "../../src/platform/module.js";
-import { Bell } from "../../src/platform/system/clock.js";
+import { defineModule, type Finding } from "../../src/platform/module.js";
+import { Wakeup } from "../../src/platform/system/clock.js";
 import type { HubNode } from "../node.js";
 import { countFiles, fileName, hiddenArtifacts, selectFiles } from "../tables/catalog/files.js";
 import { catalogMigrations } from "../tables/catalog/schema.js";
 import { hasTables } from "../tables/catalog/tables.js";
-import { type Engine, openEngine } from "../tables/engine.js";
+import { type Engine, enginePart, openEngine } from "../tables/engine.js";
 import { addQueryRoutes } from "./routes.js";
 import { querySettings } from "./settings.js";
 
@@ -30,36 +29,34 @@ async function recheckUnreadable({ db, catalog }: Engine): Promise<Finding[]> {
 async function keepIndexed(engine: Engine, signal: AbortSignal): Promise<void> {
   const { node, db, workers, catalog } = engine;
   const { clock } = node.system;
-  const bell = new Bell(clock);
-  node.events.on("artifacts", () => bell.ring());
+  const wakeup = new Wakeup(clock);
+  node.events.on("artifacts", () => wakeup.wake());
   let checkedAt = clock.elapsed();
-  while (!signal.aborted) {
-    try {
-      await catalog.catchUp();
-      if (await hasTables(db)) workers.warm();
-      if (clock.elapsed() - checkedAt >= recheckMs) {
-        checkedAt = clock.elapsed();
-        await recheckUnreadable(engine);
-      }
-    } catch (error) {
-      if (!signal.aborted)
-        node.log.warn({ code: Fault.from(error).code }, `cannot index: ${Fault.from(error).message}`);
-    }
-    await bell.wait(recheckMs, signal);
-    const deadline = clock.elapsed() + longestDelayMs;
-    while (clock.elapsed() < deadline && (await bell.wait(lullMs, signal)));
-  }
+  let isFirst = true;
+  await node.loops.repeat({ job: "index new files", everyMs: recheckMs, wakeup }, signal, async () => {
+    const deadline = clock.elapsed() + (isFirst ? 0 : longestDelayMs);
+    isFirst = false;
+    while (clock.elapsed() < deadline && (await wakeup.wait(lullMs, signal)));
+    if (signal.aborted) return;
+    await catalog.catchUp();
+    if (await hasTables(db)) workers.warm();
+    if (clock.elapsed() - checkedAt < recheckMs) return;
+    checkedAt = clock.elapsed();
+    await recheckUnreadable(engine);
+  });
 }
 
-export const query: Module<HubNode, typeof querySettings> = {
+export const query = defineModule({
   name: "catalog",
   migrations: catalogMigrations,
   settings: querySettings,
-  async open(node, settings): Promise<Service> {
+  provides: { engine: enginePart },
+  async open(node: HubNode, settings) {
     const engine = await openEngine(node, settings.query);
     const counts = { answered: 0, failed: 0 };
     addQueryRoutes(engine, (outcome) => counts[outcome]++);
     return {
+      provided: { engine },
       run: (signal) => keepIndexed(engine, signal),
       close: () => engine.workers.close(),
       async verify() {
@@ -82,4 +79,4 @@ export const query: Module<HubNode, typeof querySettings> = {
       },
     };
   },
-};
+});

@@ -1,7 +1,7 @@
 import { Fault } from "../../protocol/fault.js";
 import { uploadId } from "../../protocol/receipt.js";
 import type { BaseNode } from "../../src/platform/module.js";
-import { exclusively, isShared, joinWriters } from "../../src/platform/state/locks.js";
+import type { Coordination } from "../../src/platform/state/coordination.js";
 import type { State } from "../../src/platform/state/state.js";
 import { recordArtifacts } from "../records/artifacts.js";
 import { settleConflict } from "../records/conflicts.js";
@@ -58,8 +58,7 @@ export class Committer {
 
   /** Runs `work` while nothing else changes what the hub has of a spoke. Replicas commit different spokes at once. */
   alone<T>(spoke: string, work: (db: State) => Promise<T>): Promise<T> {
-    const { db } = this.node;
-    return exclusively(db, isShared(db) ? `commit ${spoke}` : "commit", work);
+    return this.node.coordination.exclusively("commit", work, spoke);
   }
 
   /** Returns an outcome for each arrival, and uses up their content. */
@@ -76,7 +75,7 @@ export class Committer {
   async resolveConflict(spoke: string, path: string, sha256: string, alongside?: Commit["alongside"]): Promise<void> {
     const resolve = async (trx: State): Promise<void> => {
       await settleConflict(trx, spoke, path, sha256);
-      await withWriters(trx, alongside);
+      await withWriters(this.node.coordination, trx, alongside);
     };
     await this.alone(spoke, (db) => db.transaction().execute(resolve));
     this.node.events.emit("artifacts", { spoke, paths: [path] });
@@ -119,7 +118,7 @@ export class Committer {
     const held = placed.filter(({ state }) => state === "held");
     await db.transaction().execute(async (trx) => {
       // Before the insert: a writer that waits for inserts under way must not be waited for by one.
-      await withWriters(trx, alongside);
+      await withWriters(this.node.coordination, trx, alongside);
       await recordArtifacts(trx, { spoke, route, now }, placed, copies.stateOf);
       const occasion = { now, isLive: route === "link" };
       if (ledger) await recordLedger(trx, spoke, ledger, copies.stateOf, occasion);
@@ -166,8 +165,8 @@ export class Committer {
 }
 
 /** Others' writes in a commit take their turn among all transactions, as they expect to. */
-async function withWriters(trx: State, alongside: Commit["alongside"]): Promise<void> {
+async function withWriters(coordination: Coordination, trx: State, alongside: Commit["alongside"]): Promise<void> {
   if (!alongside) return;
-  await joinWriters(trx);
+  await coordination.joinWriters(trx);
   await alongside(trx);
 }

@@ -10,7 +10,6 @@ import { Mutex } from "../../src/platform/system/mutex.js";
 import type { KeySet } from "../identity/keys.js";
 import type { Credentials } from "../identity/registry.js";
 import type { HubNode } from "../node.js";
-import { Nonces } from "../replicas/nonces.js";
 
 export const wholeNumber = z
   .string()
@@ -38,12 +37,9 @@ const rejoin =
 
 /** Authenticates sync requests. */
 export class Gate {
-  readonly #nonces: Nonces;
   readonly #turnstile = new Mutex();
 
-  constructor(private readonly node: HubNode) {
-    this.#nonces = new Nonces(node.db);
-  }
+  constructor(private readonly node: HubNode) {}
 
   async claimOf(c: ApiContext, caller: Caller): Promise<Claim> {
     const arrivedAt = this.node.system.clock.now();
@@ -101,7 +97,7 @@ export class Gate {
       });
     }
     const key = sha256(`${stamp.spoke}/${stamp.nonce}`).slice(0, 32);
-    if (!(await this.#nonces.use(key, (stamp.timestamp + freshnessSeconds + 1) * 1000, arrivedAt))) {
+    if (!(await this.node.coordination.useNonce(key, (stamp.timestamp + freshnessSeconds + 1) * 1000, arrivedAt))) {
       const details = { reason: "replay" };
       throw new Fault("unauthenticated", "replay", "This nonce has been used.", "Sign it with a new nonce.", {
         details,

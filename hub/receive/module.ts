@@ -1,26 +1,13 @@
-import { z } from "zod";
 import { fileRoute, reconcileRoute } from "../../protocol/arc.js";
 import { Fault } from "../../protocol/fault.js";
 import { packRoute } from "../../protocol/request.js";
-import type { Module } from "../../src/platform/module.js";
-import { duration, size } from "../../src/platform/settings/units.js";
+import { defineModule } from "../../src/platform/module.js";
 import type { HubNode } from "../node.js";
 import { Admission } from "./admission.js";
 import { addArcRoutes } from "./arc-routes.js";
 import { Gate } from "./gate.js";
 import { addPackRoute } from "./pack-route.js";
-
-export const receiveSettings = {
-  receive: z
-    .strictObject({
-      network: z.boolean().default(true),
-      max_uploads: z.int().min(1).default(64),
-      max_artifact: size.prefault("1TiB"),
-      // Long enough for a file that spans monthly drives.
-      keep_partial: duration.prefault("60d"),
-    })
-    .prefault({}),
-};
+import { limitsPart, parcelsPart } from "./parts.js";
 
 const sweepEveryMs = 3_600_000;
 
@@ -31,13 +18,13 @@ function refuseNetworkSync(): never {
   });
 }
 
-export const receiving: Module<HubNode, typeof receiveSettings> = {
+export const receiving = defineModule({
   name: "receiving",
-  settings: receiveSettings,
-  open(node, { receive }) {
+  needs: { receive: limitsPart, openParcels: parcelsPart },
+  open(node: HubNode, _settings, { receive, openParcels }) {
     const { system, store, log } = node;
     const admission = new Admission(system, receive.max_uploads);
-    const context = { node, admission, gate: new Gate(node), maxArtifactBytes: receive.max_artifact };
+    const context = { node, admission, gate: new Gate(node), maxArtifactBytes: receive.max_artifact, openParcels };
     if (receive.network) {
       addPackRoute(context);
       addArcRoutes(context);
@@ -46,14 +33,12 @@ export const receiving: Module<HubNode, typeof receiveSettings> = {
       for (const route of [packRoute, reconcileRoute, fileRoute]) node.api.post(route, spec, refuseNetworkSync);
     }
     return {
-      async run(signal) {
-        while (!signal.aborted) {
-          await store.staging.sweep(system.clock.now() - receive.keep_partial).then(
-            (uploads) => uploads > 0 && log.info({ uploads }, "swept stale uploads"),
-            (err: unknown) => log.error({ err }, "cannot sweep stale uploads"),
-          );
-          await system.clock.sleep(Math.max(1000, Math.min(sweepEveryMs, receive.keep_partial)), signal);
-        }
+      run(signal) {
+        const everyMs = Math.max(1000, Math.min(sweepEveryMs, receive.keep_partial));
+        return node.loops.repeat({ job: "sweep stale uploads", everyMs }, signal, async () => {
+          const uploads = await store.staging.sweep(system.clock.now() - receive.keep_partial);
+          if (uploads > 0) log.info({ uploads }, "swept stale uploads");
+        });
       },
       metrics: async () => [
         {
@@ -71,4 +56,4 @@ export const receiving: Module<HubNode, typeof receiveSettings> = {
       ],
     };
   },
-};
+});

@@ -12,12 +12,11 @@ import { bodyOf } from "../../src/platform/http/body.js";
 import type { HubNode } from "../node.js";
 import { lacksConflictCopy } from "../records/damage.js";
 import { holdingsOf } from "../records/ledger/epochs.js";
-import { relayOf } from "../relay/relay.js";
-import { showingActivity, withActivityElsewhere } from "../replicas/receptions.js";
 import { type Admission, newReception, type Reception } from "./admission.js";
 import { forkCode } from "./commit.js";
 import { type Gate, header } from "./gate.js";
 import { PackReceiver } from "./pack-receiver.js";
+import type { OpenParcels } from "./parts.js";
 import { receiptFor } from "./receipts.js";
 
 export interface Receiving {
@@ -25,6 +24,7 @@ export interface Receiving {
   gate: Gate;
   admission: Admission;
   maxArtifactBytes: number;
+  openParcels: OpenParcels;
 }
 
 /** When the input is cut, everything that it did carry comes out before the error. */
@@ -57,7 +57,7 @@ function packBytes(c: ApiContext, reception: Reception): AsyncIterable<Buffer> {
   return encoding === "br" ? decompressed(counted()) : counted();
 }
 
-export function addPackRoute({ node, gate, admission, maxArtifactBytes }: Receiving): void {
+export function addPackRoute({ node, gate, admission, maxArtifactBytes, openParcels }: Receiving): void {
   const summary = "Takes a pack, or an empty body, and answers with a signed receipt.";
   node.api.post(packRoute, { summary, access: "sync" }, async ({ c, caller }) => {
     const claim = await gate.claimOf(c, caller);
@@ -88,13 +88,13 @@ export function addPackRoute({ node, gate, admission, maxArtifactBytes }: Receiv
     const take = async (reception: Reception): Promise<void> => {
       current = reception;
       await receiver.take(readPack(packBytes(c, reception)));
-      if (receiver.counts.committed > 0) await relayOf(node).opener.open(spoke, maxArtifactBytes, onWork);
+      if (receiver.counts.committed > 0) await openParcels(spoke, onWork);
     };
     let fork: true | undefined;
     try {
       // An empty request costs next to nothing, and a spoke needs it answered to learn that the hub is only busy.
       if (isContact) await take(current);
-      else await admission.during(spoke, nonce, (one) => showingActivity(node, claim.stamp, one, take(one)));
+      else await admission.during(spoke, nonce, (one) => node.coordination.showActivity(spoke, nonce, one, take(one)));
     } catch (error) {
       if (codeOf(error) !== forkCode) throw error;
       fork = true;
@@ -108,11 +108,12 @@ export function addPackRoute({ node, gate, admission, maxArtifactBytes }: Receiv
     }
 
     const receipt = await receiptFor(node, { spoke, epoch }, nonce, differs ? everything : receiver.scope);
-    const receiving = admission.activityOf(spoke);
+    const here = admission.activityOf(spoke);
+    const elsewhere = isContact ? await node.coordination.activityElsewhere(spoke) : undefined;
     const extras = {
       refused: receiver.refused,
       fork,
-      receiving: isContact ? await withActivityElsewhere(node, spoke, receiving) : receiving,
+      receiving: elsewhere ? { ...elsewhere, ...here } : here,
       busy_ms: Math.round(receiver.busyMs),
     };
     const news = await node.notices.newsFor({ spoke, greeting, credentials: claim.credentials, secret });

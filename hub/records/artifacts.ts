@@ -1,8 +1,7 @@
 import type { Selectable } from "kysely";
 import { tableOf } from "../../protocol/names.js";
 import type { Ranges } from "../../protocol/ranges.js";
-import { settledId } from "../../src/platform/state/locks.js";
-import type { State } from "../../src/platform/state/state.js";
+import type { Coordination } from "../../src/platform/state/coordination.js";
 import { inChunks, insertRows } from "../../src/platform/state/state.js";
 import type { Db } from "./db.js";
 import { addHoldings } from "./holdings.js";
@@ -67,7 +66,14 @@ export async function hasArtifacts(db: Db): Promise<boolean> {
 }
 
 /** The highest ID below which no artifact is still to be committed, by any replica. */
-export const lastArtifactId = (db: State): Promise<number> => settledId(db, "artifacts");
+export function lastArtifactId(coordination: Coordination): Promise<number> {
+  return coordination.betweenInserts("artifacts", async (db) => {
+    const highest = recordTables(db)
+      .selectFrom("artifacts")
+      .select(({ fn }) => fn.max<number | null>("id").as("id"));
+    return (await highest.executeTakeFirstOrThrow()).id ?? 0;
+  });
+}
 
 /** Notes that artifacts no longer have files of their own, and returns where those are. A redelivery stays a no-op. */
 export async function releaseOriginals(trx: Db, ids: number[]): Promise<string[]> {

@@ -1,6 +1,6 @@
 import type { ColumnDefinitionBuilder } from "kysely";
 import { sql } from "kysely";
-import { trackInserts } from "../../src/platform/state/locks.js";
+import { trackInserts } from "../../src/platform/state/dialect.js";
 import type { Migration } from "../../src/platform/state/state.js";
 
 const required = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.notNull();

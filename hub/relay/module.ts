@@ -1,15 +1,16 @@
 import { Fault } from "../../protocol/fault.js";
 import { upstreamFolder } from "../../src/node/roles.js";
-import type { Check, Finding, Module, Service } from "../../src/platform/module.js";
-import { isShared } from "../../src/platform/state/locks.js";
-import { Bell } from "../../src/platform/system/clock.js";
+import { type Check, defineModule, type Finding } from "../../src/platform/module.js";
+import { Wakeup } from "../../src/platform/system/clock.js";
 import { printable } from "../../src/platform/text/format.js";
 import { relayingBySpoke } from "../identity/origins.js";
 import type { HubNode } from "../node.js";
-import { receiveSettings } from "../receive/module.js";
-import { relayOf } from "./relay.js";
+import { limitsPart, parcelsPart } from "../receive/parts.js";
+import { freeThroughPart } from "../tables/compaction/parts.js";
+import { Forwarder } from "./forwarder.js";
+import { Opener } from "./opener.js";
 import { createRelayTables, relayDb } from "./schema.js";
-import { hasUpstream } from "./upstream.js";
+import { hasUpstream, Upstream } from "./upstream.js";
 
 /** Arrivals wait this long for others, so that a parcel is worth its overhead. */
 const gatherMs = 2000;
@@ -17,8 +18,7 @@ const lookEveryMs = 60_000;
 const spokeSyncRoute = "/api/v1/spoke-sync";
 
 /** A relay answers a spoke's routes, so that `sync`, `export` and the rest work on its directory. */
-function addUpstreamRoutes(node: HubNode): void {
-  const { forwarder, upstream } = relayOf(node);
+function addUpstreamRoutes(node: HubNode, upstream: Upstream, forwarder: Forwarder): void {
   const spec = { summary: "On a relay, a spoke's route, for delivery to the hub above.", access: "admin" } as const;
   for (const method of ["GET", "POST"] as const) {
     node.api.route(method, `${spokeSyncRoute}/:route{.+}`, spec, async ({ c, param }) => {
@@ -38,20 +38,22 @@ async function refusals(node: HubNode): Promise<Finding[]> {
   }));
 }
 
-export const relaying: Module<HubNode, typeof receiveSettings> = {
+export const relaying = defineModule({
   name: "relaying",
-  settings: receiveSettings,
   migrations: [createRelayTables],
-  open(node, { receive }): Service {
-    if (hasUpstream(node) && isShared(node.db)) {
+  needs: { receive: limitsPart },
+  provides: { openParcels: parcelsPart, freeThrough: freeThroughPart },
+  open(node: HubNode, _settings, { receive }) {
+    if (hasUpstream(node) && node.coordination.hasPeers) {
       const remedy = `Delete ${upstreamFolder(node.dir)}, or keep this hub's state in its directory.`;
       throw new Fault("usage", "shared_relay", "A hub whose state is in PostgreSQL cannot forward to another.", remedy);
     }
-    const { opener, forwarder, upstream } = relayOf(node);
+    const upstream = new Upstream(node);
+    const [opener, forwarder] = [new Opener(node), new Forwarder(node, upstream)];
     const { clock } = node.system;
-    const bell = new Bell(clock);
+    const wakeup = new Wakeup(clock);
     let failure: Fault | undefined;
-    addUpstreamRoutes(node);
+    addUpstreamRoutes(node, upstream, forwarder);
 
     async function catchUp(): Promise<void> {
       for (const [spoke, { relay }] of await relayingBySpoke(node)) {
@@ -62,17 +64,26 @@ export const relaying: Module<HubNode, typeof receiveSettings> = {
     }
 
     return {
-      async run(signal) {
-        node.events.on("artifacts", () => hasUpstream(node) && bell.ring());
-        while (!signal.aborted) {
+      provided: {
+        openParcels: (spoke, onWork) => opener.open(spoke, receive.max_artifact, onWork),
+        freeThrough: async () =>
+          hasUpstream(node) ? (await forwarder.receiptedBefore()) - 1 : Number.MAX_SAFE_INTEGER,
+      },
+      run(signal) {
+        let hasArrivals = false;
+        node.events.on("artifacts", () => {
+          hasArrivals = hasUpstream(node);
+          if (hasArrivals) wakeup.wake();
+        });
+        return node.loops.repeat({ job: "relay", everyMs: lookEveryMs, wakeup }, signal, async () => {
+          if (hasArrivals) await clock.sleep(gatherMs, signal);
+          hasArrivals = false;
+          if (signal.aborted) return;
           await catchUp().catch((error: unknown) => {
-            const fault = Fault.from(error);
-            if (fault.message !== failure?.message)
-              node.log.error({ code: fault.code, err: fault.cause }, fault.message);
-            failure = fault;
+            failure = Fault.from(error);
+            throw failure;
           });
-          if (await bell.wait(lookEveryMs, signal)) await clock.sleep(gatherMs, signal);
-        }
+        });
       },
       close: () => upstream.close(),
       async doctor() {
@@ -101,4 +112,4 @@ export const relaying: Module<HubNode, typeof receiveSettings> = {
       },
     };
   },
-};
+});

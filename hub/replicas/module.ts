@@ -1,7 +1,6 @@
 import { sql } from "kysely";
 import type { Module, Service } from "../../src/platform/module.js";
-import { databaseNow } from "../../src/platform/state/lease.js";
-import { isShared } from "../../src/platform/state/locks.js";
+import { databaseNow } from "../../src/platform/state/dialect.js";
 import type { HubNode } from "../node.js";
 import { createReplicaTables, replicaTables } from "./schema.js";
 
@@ -27,12 +26,9 @@ async function sharedState({ db }: HubNode): Promise<Service> {
   };
 }
 
-/** What a hub has to say of a state and a store that are outside it. */
+/** What a hub has to say of a state that is outside it. */
 export const replicas: Module<HubNode> = {
   name: "replicas",
   migrations: [createReplicaTables],
-  open(node) {
-    if (node.store.service) node.services.push(node.store.service);
-    return isShared(node.db) ? sharedState(node) : {};
-  },
+  open: (node) => (node.coordination.hasPeers ? sharedState(node) : {}),
 };

@@ -5,8 +5,9 @@ import type { BaseNode, SettingsOf, StatePlace } from "../../src/platform/module
 import { httpUrl, storageLimits } from "../../src/platform/settings/node.js";
 import type { Secrets } from "../../src/platform/settings/secrets.js";
 import { size } from "../../src/platform/settings/units.js";
-import { isShared } from "../../src/platform/state/locks.js";
-import { type Migrated, openState, type State, stateFile } from "../../src/platform/state/state.js";
+import { asSoleProcess } from "../../src/platform/state/coordination.js";
+import type { PostgresState } from "../../src/platform/state/postgres.js";
+import { type Migrated, openState, stateFile } from "../../src/platform/state/state.js";
 import { claimHubFact } from "./schema.js";
 
 const bucketUrl = z
@@ -46,13 +47,17 @@ export async function openSharedState(
   modules: Migrated[],
   { url, connections }: Places["state"] & { url: string },
   secrets: Secrets,
-): Promise<State> {
+): Promise<PostgresState> {
   const { openPostgres } = await import("../../src/platform/state/postgres.js");
   return openPostgres({ url, connections, password: secrets.find("state_password") }, modules);
 }
 
 /** Either mistake below would otherwise look like a lost state. */
-export function openHubState({ dir, secrets }: StatePlace, modules: Migrated[], { state }: Places): Promise<State> {
+export async function openHubState(
+  { dir, secrets, system, log }: StatePlace,
+  modules: Migrated[],
+  { state }: Places,
+): Promise<Pick<BaseNode, "db" | "coordination">> {
   const { url } = state;
   const isEmbedded = fs.existsSync(stateFile(dir));
   if (url && isEmbedded) {
@@ -62,12 +67,15 @@ export function openHubState({ dir, secrets }: StatePlace, modules: Migrated[], 
   if (!url && !isEmbedded && fs.existsSync(migratedFile(dir))) {
     throw new Fault("usage", "migrated", "The hub's state has moved to PostgreSQL.", "Set state.url again.");
   }
-  return url ? openSharedState(modules, { ...state, url }, secrets) : openState(dir, modules);
+  if (!url) return asSoleProcess(await openState(dir, modules));
+  const shared = await openSharedState(modules, { ...state, url }, secrets);
+  const { Replicas } = await import("./coordination.js");
+  return { db: shared.db, coordination: new Replicas(shared, system.clock, log) };
 }
 
 /** A replica with another ID would refuse every spoke. */
-export async function checkReplicaId({ db, id }: BaseNode): Promise<void> {
-  const shared = isShared(db) ? await claimHubFact(db, "id", id) : id;
+export async function checkReplicaId({ db, id, coordination }: BaseNode): Promise<void> {
+  const shared = coordination.hasPeers ? await claimHubFact(db, "id", id) : id;
   if (shared === id) return;
   const message = `The state at state.url is that of hub ${shared}, and this is hub ${id}.`;
   throw new Fault("usage", "wrong_hub", message, "Give every replica the same hubward.yaml.");

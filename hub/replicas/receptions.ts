@@ -1,25 +1,25 @@
 // A spoke asks whether its slow upload is still moving, and the question may reach another replica than the upload.
 import { Fault } from "../../protocol/fault.js";
-import type { BaseNode } from "../../src/platform/module.js";
-import { isShared } from "../../src/platform/state/locks.js";
+import type { State } from "../../src/platform/state/state.js";
+import { type Clock, ticks } from "../../src/platform/system/clock.js";
 import { replicaTables } from "./schema.js";
 
 const noteEveryMs = 2000;
 const forgetAfterMs = 3_600_000;
 
 /** Lets other replicas see `reception.activity` until `work` ends. An upload that ends quickly costs nothing. */
-export async function showingActivity<T>(
-  { db, system: { clock } }: BaseNode,
+export async function showActivity<T>(
+  db: State,
+  clock: Clock,
   { spoke: spoke_id, nonce }: { spoke: string; nonce: string },
   reception: { activity: number },
   work: Promise<T>,
 ): Promise<T> {
-  if (!isShared(db)) return work;
   const tables = replicaTables(db);
   const ended = new AbortController();
   async function note(): Promise<void> {
     let noted: number | undefined;
-    for (await clock.sleep(noteEveryMs, ended.signal); !ended.signal.aborted; ) {
+    for await (const _ of ticks(clock, noteEveryMs, ended.signal)) {
       const news = { activity: reception.activity, noted_at: clock.now() };
       const insert = tables
         .insertInto("receptions")
@@ -27,7 +27,6 @@ export async function showingActivity<T>(
         .onConflict((conflict) => conflict.columns(["spoke_id", "nonce"]).doUpdateSet(news));
       if (news.activity !== noted) await insert.execute().catch(Fault.from);
       noted = news.activity;
-      await clock.sleep(noteEveryMs, ended.signal);
     }
     if (noted === undefined) return;
     // Old rows are those of a replica that was killed.
@@ -44,13 +43,7 @@ export async function showingActivity<T>(
   }
 }
 
-/** Adds what other replicas are receiving from a spoke to what this one is, by nonce. */
-export async function withActivityElsewhere(
-  { db }: BaseNode,
-  spoke: string,
-  here: Record<string, number> | undefined,
-): Promise<Record<string, number> | undefined> {
-  if (!isShared(db)) return here;
+export async function activityShown(db: State, spoke: string): Promise<Record<string, number> | undefined> {
   const rows = await replicaTables(db).selectFrom("receptions").selectAll().where("spoke_id", "=", spoke).execute();
-  return rows.length === 0 ? here : { ...Object.fromEntries(rows.map((row) => [row.nonce, row.activity])), ...here };
+  return rows.length === 0 ? undefined : Object.fromEntries(rows.map((row) => [row.nonce, row.activity]));
 }

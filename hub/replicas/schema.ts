@@ -1,11 +1,12 @@
 import type { ColumnDefinitionBuilder, Kysely } from "kysely";
-import { createLeases, type LeaseTables } from "../../src/platform/state/lease.js";
 import type { Migration, State } from "../../src/platform/state/state.js";
 import { trackArtifactInserts } from "../records/migrations.js";
 import { createStagedPieces } from "../store/schema.js";
 
 /** What replicas tell each other. A hub on SQLite and its own disk leaves these empty. */
-export type ReplicaTables = LeaseTables & {
+export type ReplicaTables = {
+  /** `token` counts the holders. `expires_at` is by the database's clock. */
+  leases: { name: string; holder: string; token: number; expires_at: number };
   nonces: { key: string; expires_at: number };
   /** Uploads that have been open for a while. */
   receptions: { spoke_id: string; nonce: string; activity: number; noted_at: number };
@@ -24,7 +25,13 @@ const key = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column
 
 export const createReplicaTables: Migration = async (db) => {
   const { schema } = db;
-  await createLeases(db);
+  await schema
+    .createTable("leases")
+    .addColumn("name", "text", key)
+    .addColumn("holder", "text", required)
+    .addColumn("token", "bigint", required)
+    .addColumn("expires_at", "bigint", required)
+    .execute();
   await trackArtifactInserts(db);
   await schema
     .createTable("nonces")

@@ -4,6 +4,7 @@ import { setImmediate } from "node:timers/promises";
 import { sha256 } from "../../protocol/crypto.js";
 import { codeOf, Fault } from "../../protocol/fault.js";
 import { workFolder } from "../../src/platform/folders.js";
+import type { Loops } from "../../src/platform/loops.js";
 import type { BaseNode } from "../../src/platform/module.js";
 import { stateFolder } from "../../src/platform/state/state.js";
 import { moveDurably, syncFoldersOf, unlessAbsent } from "../../src/platform/system/disk.js";
@@ -119,13 +120,10 @@ export class LocalStore implements Store {
     }
   }
 
-  async run(signal: AbortSignal): Promise<void> {
-    while (!signal.aborted) {
-      await this.journal
-        .retire(() => !signal.aborted && this.journal.isDue())
-        .catch((err: unknown) => this.node.log.error({ err }, "cannot sync received files; their journal is kept"));
-      await this.node.system.clock.sleep(1000, signal);
-    }
+  run(loops: Loops, signal: AbortSignal): Promise<void> {
+    return loops.repeat({ job: "sync received files", everyMs: 1000 }, signal, () =>
+      this.journal.retire(() => !signal.aborted && this.journal.isDue()),
+    );
   }
 
   close(): Promise<void> {

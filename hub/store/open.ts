@@ -3,7 +3,6 @@ import path from "node:path";
 import { Fault } from "../../protocol/fault.js";
 import { driver } from "../../src/platform/driver.js";
 import type { BaseNode } from "../../src/platform/module.js";
-import { isShared } from "../../src/platform/state/locks.js";
 import { stateFolder } from "../../src/platform/state/state.js";
 import { writeDurably } from "../../src/platform/system/disk.js";
 import { hasArtifacts } from "../records/artifacts.js";
@@ -22,11 +21,11 @@ export async function folderName({ dir, system }: Pick<BaseNode, "dir" | "system
 
 /** A hub that looked for its files in the wrong place would take them all for lost, and put new ones there. */
 async function checkPlace(node: BaseNode, url: string | undefined): Promise<void> {
-  const { db } = node;
-  const here = url ?? (isShared(db) ? await folderName(node) : undefined);
+  const { db, coordination } = node;
+  const here = url ?? (coordination.hasPeers ? await folderName(node) : undefined);
   const isEmpty = !(await hasArtifacts(db));
   // A mistyped place can be corrected while it has nothing, unless other replicas may be using it.
-  if (isEmpty && !isShared(db)) await forgetHubFact(db, "store");
+  if (isEmpty && !coordination.hasPeers) await forgetHubFact(db, "store");
   const there = await (here && isEmpty ? claimHubFact(db, "store", here) : hubFact(db, "store"));
   if (there === here) return;
   const moving = isEmpty ? " It has none yet, so with every replica stopped, `hubward migrate` changes the place." : "";

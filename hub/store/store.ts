@@ -1,5 +1,6 @@
 import type { Fault } from "../../protocol/fault.js";
 import type { Ranges } from "../../protocol/ranges.js";
+import type { Loops } from "../../src/platform/loops.js";
 import type { Service } from "../../src/platform/module.js";
 
 /** Bytes whose hash has been checked: in memory, or in a synced file under `work/` that publishing takes away. */
@@ -69,7 +70,7 @@ export interface Store {
   uriOf(location: string): string;
   remove(locations: string[]): Promise<void>;
   /** Background upkeep, until `signal` aborts. */
-  run(signal: AbortSignal): Promise<void>;
+  run(loops: Loops, signal: AbortSignal): Promise<void>;
   close(): Promise<void>;
   /** For a store that depends on something outside the hub. */
   service?: Pick<Service, "ready" | "doctor" | "metrics">;

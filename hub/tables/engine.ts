@@ -1,6 +1,6 @@
 import path from "node:path";
 import { workFolder } from "../../src/platform/folders.js";
-import type { Lease } from "../../src/platform/state/lease.js";
+import { Part } from "../../src/platform/module.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
 import { Workers } from "../../src/sql/engine/pool.js";
 import type { HubNode } from "../node.js";
@@ -9,7 +9,6 @@ import { Slots } from "../query/slots.js";
 import { Catalog } from "./catalog/catalog.js";
 import { Garbage } from "./catalog/garbage.js";
 import type { CatalogDb } from "./catalog/schema.js";
-import type { Table } from "./catalog/tables.js";
 
 /** A place in the store's folder for merged files. Iceberg's readers take a location as a URI, which would end at `#` or `?`. */
 export const mergedPath = (...names: string[]): string =>
@@ -24,13 +23,11 @@ export interface Engine {
   slots: Slots;
   catalog: Catalog;
   garbage: Garbage;
-  /** Set by the Iceberg module, unless that is turned off. The caller of `publish` is inside `alone`. */
-  iceberg?: { publish(table: Table, lease: Lease): Promise<unknown> };
   /** Taken through `alone`. */
   upkeep: Mutex;
 }
 
-const engines = new WeakMap<HubNode, Engine>();
+export const enginePart = new Part<Engine>("the SQL engine");
 
 export async function openEngine(node: HubNode, settings: QuerySettings): Promise<Engine> {
   const { disk } = node.system;
@@ -41,7 +38,7 @@ export async function openEngine(node: HubNode, settings: QuerySettings): Promis
   const catalog = new Catalog(node, workers);
   const { db } = catalog;
   const slots = new Slots(settings.concurrency);
-  const engine = {
+  return {
     node,
     db,
     settings,
@@ -51,13 +48,4 @@ export async function openEngine(node: HubNode, settings: QuerySettings): Promis
     upkeep: new Mutex(),
     garbage: new Garbage(db, node, settings.timeout + 60_000),
   };
-  engines.set(node, engine);
-  return engine;
-}
-
-/** For a module that opens after the query module. */
-export function engineOf(node: HubNode): Engine {
-  const engine = engines.get(node);
-  if (!engine) throw new Error("The query module is not open.");
-  return engine;
 }

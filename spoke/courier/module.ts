@@ -144,18 +144,17 @@ export const exporting: Module<SpokeNode, typeof settings> = {
   settings,
   migrations: [createBundleTables],
   open(node, { bundles: config }): Service {
-    const { clock } = node.system;
     const drives = new Drives(node, config);
     addRoutes(node, drives);
-    async function keepReviewing(signal: AbortSignal): Promise<void> {
-      while (!signal.aborted) {
-        await drives.review().catch((err: unknown) => node.log.error({ err }, "cannot review unanswered bundles"));
-        await clock.sleep(Math.max(1000, Math.min(reviewEveryMs, config.reoffer_after || reviewEveryMs)), signal);
-      }
-    }
+    const everyMs = Math.max(1000, Math.min(reviewEveryMs, config.reoffer_after || reviewEveryMs));
     return {
       async run(signal) {
-        await Promise.all([keepReviewing(signal), config.auto && drives.watch(signal)]);
+        const reviewing = node.loops.repeat(
+          { job: "review unanswered bundles", everyMs },
+          signal,
+          async () => void (await drives.review()),
+        );
+        await Promise.all([reviewing, config.auto && drives.watch(signal)]);
       },
       async status() {
         const open = await drives.unanswered();
@@ -164,7 +163,7 @@ export const exporting: Module<SpokeNode, typeof settings> = {
         });
         const lines = open.slice(0, 10).map(({ id, created_at, artifacts, bytes }) => {
           const cargo = `${plural(artifacts, "artifact")} (${formatBytes(bytes)})`;
-          return `bundle   ${id}: ${cargo}, unanswered for ${formatDuration(clock.now() - created_at)}`;
+          return `bundle   ${id}: ${cargo}, unanswered for ${formatDuration(node.system.clock.now() - created_at)}`;
         });
         if (open.length > lines.length) lines.push(`         and ${open.length - lines.length} more; --json lists all`);
         return { fields: { unanswered_bundles }, lines };

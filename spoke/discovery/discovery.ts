@@ -62,17 +62,17 @@ export class Discovery {
     return this.#settling.size;
   }
 
-  async run(signal: AbortSignal): Promise<void> {
-    const { log, system } = this.delivery.node;
-    while (!signal.aborted) {
+  run(signal: AbortSignal): Promise<void> {
+    const { loops, system } = this.delivery.node;
+    const everyMs = Math.max(this.settings.interval, 50);
+    return loops.repeat({ job: "scan data/", everyMs }, signal, async () => {
       const start = system.clock.elapsed();
       const { added } = this.delivery.outbox.tally;
-      await this.#scan(signal, revisits.background).catch((err: unknown) => log.error({ err }, "cannot scan data/"));
+      await this.#scan(signal, revisits.background);
       // However many folders there are, looking for nothing takes a small share of a core.
-      const idleMs =
-        added === this.delivery.outbox.tally.added ? Math.min(30_000, (system.clock.elapsed() - start) * 30) : 0;
-      await system.clock.sleep(Math.max(this.settings.interval, idleMs, 50), signal);
-    }
+      const isIdle = added === this.delivery.outbox.tally.added;
+      return Math.max(everyMs, isIdle ? Math.min(30_000, (system.clock.elapsed() - start) * 30) : 0);
+    });
   }
 
   /** Finds all that is there now, waiting once for fresh files to settle. One that is still growing is left. */

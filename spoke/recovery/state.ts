@@ -2,9 +2,10 @@ import fs from "node:fs";
 import path from "node:path";
 import { codeOf, messageOf } from "../../protocol/fault.js";
 import { closeNode, openNode } from "../../src/node/open.js";
-import type { Role, StatePlace } from "../../src/platform/module.js";
+import type { BaseNode, Role, StatePlace } from "../../src/platform/module.js";
+import { asSoleProcess } from "../../src/platform/state/coordination.js";
 import { tryLock } from "../../src/platform/state/lock.js";
-import type { Migrated, State } from "../../src/platform/state/state.js";
+import type { Migrated } from "../../src/platform/state/state.js";
 import { damageIn, isCorruption, openState, stateFile, stateFolder } from "../../src/platform/state/state.js";
 import { moveDurably } from "../../src/platform/system/disk.js";
 import type { System } from "../../src/platform/system/system.js";
@@ -22,13 +23,16 @@ async function setAside(dir: string, { disk, random }: System): Promise<string> 
 }
 
 /** A device must start unattended, so a state that cannot be opened at all is replaced without asking. */
-export async function openSpokeState({ dir, system, log }: StatePlace, modules: Migrated[]): Promise<State> {
+export async function openSpokeState(
+  { dir, system, log }: StatePlace,
+  modules: Migrated[],
+): Promise<Pick<BaseNode, "db" | "coordination">> {
   try {
-    return await openState(dir, modules);
+    return asSoleProcess(await openState(dir, modules));
   } catch (error) {
     if (codeOf(error) !== "damaged_state") throw error;
     log.error({ kept_in: await setAside(dir, system) }, `${messageOf(error)} It will be rebuilt.`);
-    return openState(dir, modules);
+    return asSoleProcess(await openState(dir, modules));
   }
 }
 

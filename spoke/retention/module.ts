@@ -39,20 +39,19 @@ export const retention: Module<SpokeNode, typeof settings> = {
     // An Arc hub's "OK" does not say that a file is verified and durable.
     const deletes = keep_synced !== Number.POSITIVE_INFINITY && (node.protocol !== "arc" || without_receipt);
     const stock = new SpokeStock(node, deletes);
-    node.storage.stock = stock;
     const vitals = async (): Promise<{ problems: string[] }> => ({ problems: await stock.problems() });
-    if (!deletes) return { vitals };
+    if (!deletes) return { stock, vitals };
     const keeper = new Retention(node, keep_synced);
     let isScheduled = false;
     return {
+      stock,
       vitals,
       async run(signal) {
         isScheduled = true;
-        for (;;) {
-          await node.system.clock.sleep(Math.min(600_000, Math.max(1000, keep_synced / 20)), signal);
-          if (signal.aborted) return;
-          await keeper.sweep(signal);
-        }
+        const everyMs = Math.min(600_000, Math.max(1000, keep_synced / 20));
+        await node.loops.repeat({ job: "delete synced files", everyMs, firstMs: everyMs }, signal, () =>
+          keeper.sweep(signal),
+        );
       },
       // A spoke that runs no daemon gets its turn here. A sweep reads every kept file's row, which a daemon's `sync` is spared.
       flush: async () => (isScheduled ? undefined : keeper.sweep()),

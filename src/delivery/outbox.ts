@@ -54,7 +54,7 @@ export class Outbox {
   constructor(
     private readonly node: BaseNode,
     private readonly ledger: Ledger,
-    public rank: Ranker,
+    private rank: Ranker,
   ) {
     this.db = node.db.withTables<DeliveryTables>();
   }
@@ -218,6 +218,11 @@ export class Outbox {
   async forget(trx: State, seqs: Ranges): Promise<void> {
     const rows = trx.withTables<DeliveryTables>().deleteFrom("outbox");
     for (const [first, last] of seqs) await rows.where("seq", ">=", first).where("seq", "<=", last).execute();
+  }
+
+  /** Ranks new artifacts by other rules from now on. */
+  rankBy(rank: Ranker): void {
+    this.rank = rank;
   }
 
   /** Applies changed rules to what is unsent. */

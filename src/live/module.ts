@@ -1,16 +1,19 @@
 // A node that has had no write loads nothing but this, the routes and the settings.
 import path from "node:path";
-import type { Check, Metric, Module, Node } from "../platform/module.js";
+import { type Check, defineModule, type Metric, type Node, Part, type SettingsOf } from "../platform/module.js";
 import { formatBytes } from "../platform/text/format.js";
 import { addWriteRoutes } from "./api/routes.js";
 import type { Writer } from "./api/writer.js";
 import type { WriteBuffer } from "./buffer/buffer.js";
 import { bufferFolder, segmentsIn } from "./buffer/folder.js";
-import { mqttSettings } from "./mqtt/settings.js";
 import { createIngestTables } from "./schema.js";
 import { ingestSettings } from "./settings.js";
 
-const settings = { ingest: ingestSettings, mqtt: mqttSettings };
+const settings = { ingest: ingestSettings };
+
+export const bufferPart = new Part<{ limits: SettingsOf<typeof settings>["ingest"]; open(): Promise<WriteBuffer> }>(
+  "the write buffer",
+);
 
 /** Made on first use. A failure is not kept, so the next use tries again. */
 class Lazy<T> {
@@ -36,13 +39,14 @@ const metric = (name: string, type: Metric["type"], help: string, value = 0): Me
   samples: [{ value }],
 });
 
-/** The write API and MQTT, and the buffer behind both. */
-export const liveWrites: Module<Node, typeof settings> = {
+/** The write API, and the buffer behind it and every other live source. */
+export const liveWrites = defineModule({
   name: "ingest",
   settings,
   migrations: [createIngestTables],
+  provides: { buffer: bufferPart },
 
-  async open(node, { ingest, mqtt }) {
+  async open(node: Node, { ingest }) {
     const buffer = new Lazy<WriteBuffer>(async () =>
       (await import("./buffer/buffer.js")).WriteBuffer.open(node, ingest),
     );
@@ -66,14 +70,11 @@ export const liveWrites: Module<Node, typeof settings> = {
     }
 
     addWriteRoutes(node.api, { flush, write: async (format, call) => (await writer.get()).write(format, call) });
-    if (Object.keys(mqtt).length > 0) {
-      const { mqttService } = await import("./mqtt/service.js");
-      node.services.push(mqttService(node, mqtt, ingest, () => buffer.get()));
-    }
     // A hub's first query must see what was acknowledged before a crash. If this fails, the buffer tries again.
     if (node.role === "hub") await flush().catch(() => {});
 
     return {
+      provided: { buffer: { limits: ingest, open: () => buffer.get() } },
       flush,
       async run() {
         if (segmentsIn(node.dir).length > 0) await buffer.get();
@@ -100,4 +101,4 @@ export const liveWrites: Module<Node, typeof settings> = {
       },
     };
   },
-};
+});

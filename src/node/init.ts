@@ -7,7 +7,7 @@ import { Secrets } from "../platform/settings/secrets.js";
 import { settingsFile } from "../platform/settings/settings.js";
 import { writeDurably } from "../platform/system/disk.js";
 import type { System } from "../platform/system/system.js";
-import { settingsSchema } from "./open.js";
+import { settingsSchema } from "./modules.js";
 
 /** Writes a new node's secrets and settings. The settings go last: they are what makes the directory a node. */
 export async function createNode(

@@ -2,27 +2,22 @@ import { EventEmitter, setMaxListeners } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
 import { pino } from "pino";
-import { z } from "zod";
 import { Fault } from "../../protocol/fault.js";
 import { addTokenRoutes } from "../platform/auth/routes.js";
 import { Tokens, tokenSchema } from "../platform/auth/tokens.js";
 import { dataFolder, workFolder } from "../platform/folders.js";
 import { Api } from "../platform/http/api.js";
+import { Loops } from "../platform/loops.js";
 import type { BaseNode, Node, Role } from "../platform/module.js";
-import { type NodeSettings, nodeSettings } from "../platform/settings/node.js";
+import type { Service } from "../platform/service.js";
 import { Secrets } from "../platform/settings/secrets.js";
 import { loadSettings } from "../platform/settings/settings.js";
 import type { Migrated } from "../platform/state/state.js";
-import { openState, stateFolder } from "../platform/state/state.js";
+import { stateFolder } from "../platform/state/state.js";
 import { Storage } from "../platform/storage/storage.js";
 import type { System } from "../platform/system/system.js";
+import { openModules, settingsSchema } from "./modules.js";
 import { addNodeRoutes } from "./routes.js";
-
-export function settingsSchema(role: Role): z.ZodType<NodeSettings> {
-  const parts = [role, ...role.modules].map((part) => part.settings);
-  const shape: ReturnType<typeof nodeSettings> = Object.assign(nodeSettings(role.name), ...parts);
-  return z.strictObject(shape);
-}
 
 export const schemasOf = (role: Role): Migrated[] => [tokenSchema, role, ...role.modules];
 
@@ -53,10 +48,12 @@ export async function openNode<N extends Node>(role: Role<N>, dir: string, syste
     },
     process.stderr,
   );
-  const storage = await Storage.open(dir, settings, system, log);
+  const loops = new Loops(system, log);
+  const services: Service[] = [loops];
+  const storage = await Storage.open({ dir, role: role.name, system, log, loops, services }, settings.storage);
+  services.push(storage);
   const secrets = new Secrets(dir, system);
-  const schemas = schemasOf(role);
-  const db = await (role.openState?.({ dir, system, secrets, log }, schemas, settings) ?? openState(dir, schemas));
+  const { db, coordination } = await role.openState({ dir, system, secrets, log }, schemasOf(role), settings);
   const tokens = new Tokens(db, system);
   const base: BaseNode = {
     dir,
@@ -67,15 +64,17 @@ export async function openNode<N extends Node>(role: Role<N>, dir: string, syste
     secrets,
     log,
     db,
+    coordination,
+    loops,
     storage,
     tokens,
     api: new Api(role.name, tokens, log),
     events: new EventEmitter(),
-    services: [storage],
+    services,
   };
   try {
     const node = await role.open(base, settings);
-    for (const module of role.modules) node.services.push(await module.open(node, settings));
+    for await (const service of openModules(role.modules, node, settings)) services.push(service);
     addNodeRoutes(node);
     addTokenRoutes(node.api, tokens);
     return node;

@@ -2,7 +2,6 @@ import { sql } from "kysely";
 import { z } from "zod";
 import { withProgress } from "../platform/http/progress.js";
 import type { Finding, Metric, Node } from "../platform/module.js";
-import { isShared } from "../platform/state/locks.js";
 import { damageIn } from "../platform/state/state.js";
 import { printable } from "../platform/text/format.js";
 import { examine } from "./doctor.js";
@@ -86,7 +85,7 @@ export function addNodeRoutes(node: Node): void {
 }
 
 async function stateProblems({ db, role }: Node): Promise<Finding[]> {
-  const problem = isShared(db) ? undefined : await damageIn(db);
+  const problem = await damageIn(db);
   const remedy =
     role === "spoke" ? "Stop the daemon, and run `hubward verify --repair`." : "Restore the hub from a backup.";
   return problem ? [{ subject: "state/hubward.db", problem: `It is damaged: ${problem}.`, remedy }] : [];

@@ -1,6 +1,7 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import type { Node } from "../platform/module.js";
+import { ticks } from "../platform/system/clock.js";
 
 /** systemd, when it runs the daemon as `Type=notify`. */
 export interface Supervisor {
@@ -26,7 +27,7 @@ export async function reportTo({ socket, watchdogMs }: Supervisor, node: Node, s
     );
   await notify("READY=1", `STATUS=${node.role} ${node.id}, serving on ${node.url}`);
   // Three signs in each period, so that one may be lost.
-  for (await clock.sleep(watchdogMs / 3, signal); !signal.aborted; await clock.sleep(watchdogMs / 3, signal)) {
+  for await (const _ of ticks(clock, watchdogMs / 3, signal)) {
     // Any answer will do: a restart mends a hang, and not a database that is away.
     await node.api.app.request("/ready");
     await notify("WATCHDOG=1");

@@ -1,7 +1,6 @@
 import { z } from "zod";
-import type { Module, Node } from "../platform/module.js";
+import { defineModule, type Module, type Node, type Parts, type ValuesOf } from "../platform/module.js";
 import { duration } from "../platform/settings/units.js";
-import { onOneReplica } from "../platform/state/lease.js";
 import { addPipelineRoutes } from "./runs/routes.js";
 import { Runs } from "./runs/runs.js";
 import { migrations } from "./runs/schema.js";
@@ -20,17 +19,21 @@ const settings = {
 };
 
 /** The pipeline engine. A role passes in the steps and triggers that only it has. */
-export function pipelines<N extends Node>(options: PipelineOptions<N>): Module<N, typeof settings> {
-  return {
+export function pipelines<N extends Node, Needs extends Parts>(
+  needs: Needs,
+  optionsOf: (needed: ValuesOf<Needs>) => PipelineOptions<N>,
+): Module<N> {
+  return defineModule({
     name: "pipelines",
     migrations,
     settings,
-    open(node, { pipelines: own }) {
-      const runs = new Runs(node, options as PipelineOptions, own);
+    needs,
+    open(node: N, { pipelines: own }, needed) {
+      const runs = new Runs(node, optionsOf(needed) as PipelineOptions, own);
       addPipelineRoutes(runs);
       return {
         async run(signal) {
-          const triggering = onOneReplica(node, "schedules", signal, async (lease) => {
+          const triggering = node.coordination.onOneReplica("schedules", signal, async (lease) => {
             await Promise.all([new Triggers(runs, lease).run(), runs.webhooks.run(lease.signal)]);
           });
           await Promise.all([runs.worker.run(signal), triggering]);
@@ -50,5 +53,5 @@ export function pipelines<N extends Node>(options: PipelineOptions<N>): Module<N
         close: () => runs.worker.close(),
       };
     },
-  };
+  });
 }

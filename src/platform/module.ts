@@ -3,13 +3,14 @@ import type { Logger } from "pino";
 import type { z } from "zod";
 import type { RunRecord } from "../../protocol/ledger.js";
 import type { Priority } from "../../protocol/names.js";
-import type { Vitals } from "../../protocol/notices.js";
 import type { Tokens } from "./auth/tokens.js";
 import type { Api } from "./http/api.js";
-import type { Report } from "./http/progress.js";
+import type { Loops } from "./loops.js";
+import type { Service } from "./service.js";
 import type { NodeSettings } from "./settings/node.js";
 import type { Secrets } from "./settings/secrets.js";
 import type { RoleName } from "./settings/settings.js";
+import type { Coordination } from "./state/coordination.js";
 import type { Migrated, State } from "./state/state.js";
 import type { Storage } from "./storage/storage.js";
 import type { System } from "./system/system.js";
@@ -25,12 +26,14 @@ export interface BaseNode {
   secrets: Secrets;
   log: Logger;
   db: State;
+  coordination: Coordination;
+  loops: Loops;
   storage: Storage;
   tokens: Tokens;
   api: Api;
   events: EventEmitter<NodeEvents>;
   /** Every open service, for the few jobs that ask them all. */
-  services: Service[];
+  services: readonly Service[];
   /** Where the daemon listens, once it does. Unset in a command that runs without one. */
   url?: string;
 }
@@ -69,57 +72,48 @@ export interface Node extends BaseNode {
   commit(output: Output): Promise<void>;
 }
 
-export interface Metric {
-  name: string;
-  help: string;
-  type: "gauge" | "counter";
-  samples: { value: number; labels?: Record<string, string> }[];
-}
-
-export interface Finding {
-  /** What was looked at: a path, an epoch, a source. */
-  subject: string;
-  problem: string;
-  remedy: string;
-}
-
-/** One line of `doctor`. */
-export interface Check {
-  subject: string;
-  ok: boolean;
-  message: string;
-  remedy?: string;
-}
-
-/** An open module. It adds its routes to `node.api` while opening, and fills in the hooks that it needs. */
-export interface Service {
-  /** Background work, run only by the daemon. It returns once `signal` aborts; a rejection stops the daemon. */
-  run?(signal: AbortSignal): Promise<void>;
-  /** This module's part of `status`: fields for JSON, lines for people. */
-  status?(): Promise<{ fields: Record<string, unknown>; lines: string[] }>;
-  metrics?(): Promise<Metric[]>;
-  /** Why the node is not healthy, for `status` and for the hub. It is asked at each contact, so it must be cheap. */
-  vitals?(): Promise<Pick<Vitals, "budget" | "problems">>;
-  /** This module's part of `verify`: how many things of each kind it checked, and what was wrong. */
-  verify?(report: Report): Promise<{ checked: Record<string, number>; problems: Finding[] }>;
-  /** Runs before `verify --repair` checks anything. Returns a sentence for each thing that it put right. */
-  repair?(signal: AbortSignal): Promise<string[]>;
-  /** Throws while something that the module cannot work without is away. */
-  ready?(): Promise<void>;
-  /** Tests what the module depends on outside the node. */
-  doctor?(): Promise<Check[]>;
-  /** Turns buffered data into artifacts. `sync` and `export` call it first. */
-  flush?(): Promise<void>;
-  close?(): Promise<void>;
-}
+export type { Check, Finding, Metric, Service } from "./service.js";
 
 export type SettingsOf<S extends z.ZodRawShape> = z.output<z.ZodObject<S>>;
 
-/** One feature of a role, with its own settings, tables and routes. */
-export interface Module<N extends Node = Node, S extends z.ZodRawShape = z.ZodRawShape> extends Migrated {
-  /** Top-level keys of `hubward.yaml`. Write a section as `z.strictObject({…}).prefault({})`. */
+/** Names something that one module provides and others need. */
+export class Part<T> {
+  /** Only there to carry the type. */
+  declare readonly value: T;
+
+  constructor(readonly name: string) {}
+}
+
+export type Parts = Record<string, Part<unknown>>;
+export type ValuesOf<Named extends Parts> = { [Name in keyof Named]: Named[Name]["value"] };
+type Opened<Provides extends Parts> = Service &
+  (string extends keyof Provides ? { provided?: Record<string, unknown> } : { provided: ValuesOf<Provides> });
+
+/** One feature of a role, with its own settings, tables and routes. Its name is stored with its tables' version. */
+export interface Module<
+  N extends BaseNode = Node,
+  S extends z.ZodRawShape = z.ZodRawShape,
+  Needs extends Parts = Parts,
+  Provides extends Parts = Parts,
+> extends Migrated {
+  /** Top-level keys of `hubward.yaml`, each in one module. Write a section as `z.strictObject({…}).prefault({})`. */
   settings?: S;
-  open(node: N, settings: SettingsOf<S>): Service | Promise<Service>;
+  /** The modules that provide these open first, and close last. */
+  needs?: Needs;
+  /** `open` returns their values as `provided`. */
+  provides?: Provides;
+  open(
+    node: N,
+    settings: SettingsOf<S>,
+    needs: ValuesOf<Needs>,
+  ): Opened<NoInfer<Provides>> | Promise<Opened<NoInfer<Provides>>>;
+}
+
+/** Works out a module's types from what it declares. */
+export function defineModule<N extends BaseNode, S extends z.ZodRawShape, Needs extends Parts, Provides extends Parts>(
+  module: Module<N, S, Needs, Provides>,
+): Module<N> {
+  return module as Module<N>;
 }
 
 export type StatePlace = Pick<BaseNode, "dir" | "system" | "secrets" | "log">;
@@ -127,11 +121,15 @@ export type StatePlace = Pick<BaseNode, "dir" | "system" | "secrets" | "log">;
 export interface Role<N extends Node = Node, S extends z.ZodRawShape = z.ZodRawShape> extends Migrated {
   name: RoleName;
   settings: S;
-  /** Opens the state, where that takes more than `openState`. */
-  openState?(place: StatePlace, modules: Migrated[], settings: SettingsOf<S>): Promise<State>;
+  /** Opens the state, and says how it is shared. */
+  openState(
+    place: StatePlace,
+    modules: Migrated[],
+    settings: SettingsOf<S>,
+  ): Promise<Pick<BaseNode, "db" | "coordination">>;
   /** What `verify --repair` does before the node is opened. */
   beforeRepair?(dir: string, system: System): Promise<void>;
-  /** Adds what the role's modules share. */
+  /** Adds what all the role's modules share. */
   open(base: BaseNode, settings: SettingsOf<S>): Promise<N>;
   modules: Module<N>[];
 }

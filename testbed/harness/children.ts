@@ -8,8 +8,8 @@ import { onTestFinished, vi } from "vitest";
 import type { Fault } from "../../protocol/fault.js";
 import * as runs from "../../src/pipeline/engine/fork.js";
 import { inThisProcess } from "../../src/pipeline/engine/perform.js";
+import { Channel, type Message } from "../../src/platform/children/channel.js";
 import { realSystem } from "../../src/platform/system/system.js";
-import type { Reply } from "../../src/sql/engine/pool.js";
 
 interface Program {
   jobs: object;
@@ -36,25 +36,16 @@ const copyOf = <T>(value: T): T => v8.deserialize(v8.serialize(value));
 /** A job cannot be interrupted here, so a killed child ends when its job does. */
 function childHere(program: Promise<Program>): ChildProcess {
   const child = new EventEmitter();
-  let working: Promise<unknown> = program;
   let isKilled = false;
-  async function answer({ job, input, args = [input] }: { job: string; input?: unknown; args?: unknown[] }) {
-    const { jobs, faultOf } = await program;
-    if (isKilled) return;
-    let reply: Reply;
-    try {
-      reply = { value: await Reflect.apply(Reflect.get(jobs, job), jobs, args) };
-    } catch (error) {
-      reply = { fault: faultOf(error).toJSON() };
-    }
-    if (!isKilled) child.emit("message", copyOf(reply));
-  }
+  const reply = (message: Message): unknown => isKilled || child.emit("message", copyOf(message));
+  const channel = program.then(({ jobs, faultOf }) => new Channel(reply, jobs, { faultOf }));
   return Object.assign(child, {
-    send(message: { job: string }) {
-      working = answer(copyOf(message));
+    send(message: Message) {
+      const copy = copyOf(message);
+      void channel.then((open) => isKilled || open.receive(copy));
     },
     kill() {
-      if (!isKilled) void working.then(() => child.emit("exit", null, "SIGKILL"));
+      if (!isKilled) void channel.then((open) => open.answered()).then(() => child.emit("close", null, "SIGKILL"));
       isKilled = true;
     },
   }) as unknown as ChildProcess;

@@ -1,9 +1,8 @@
 import { z } from "zod";
 import { epochId } from "../../../protocol/ledger.js";
 import { fleetRoute, requireSpoke } from "../../fleet/health/module.js";
-import type { HubNode } from "../../node.js";
 import { gapPage, ledgerPage } from "../../records/pages.js";
-import { engineOf } from "../../tables/engine.js";
+import type { Engine } from "../../tables/engine.js";
 import { coverageMap } from "./coverage.js";
 import { rangeNames } from "./time-axis.js";
 
@@ -31,9 +30,8 @@ export const ledgerQuery = z.object({
 export const gapQuery = z.object({ table, from: time.optional(), to: time.optional(), offset, limit });
 
 /** What the console shows that no other route gives. Scripts may use them too. */
-export function addRecordRoutes(node: HubNode): void {
+export function addRecordRoutes({ node, catalog, db }: Engine): void {
   const { api } = node;
-  const { catalog, db } = engineOf(node);
   const reading = { access: "read", scoped: true } as const;
 
   const mapping = {

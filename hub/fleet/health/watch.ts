@@ -35,11 +35,10 @@ export class Watch {
     });
   }
 
-  async run(signal: AbortSignal): Promise<void> {
-    while (!signal.aborted) {
-      await this.look().catch((err: unknown) => this.node.log.error({ err }, "cannot check the fleet's health"));
-      await this.node.system.clock.sleep(this.settings.every, signal);
-    }
+  run(signal: AbortSignal): Promise<void> {
+    return this.node.loops.repeat({ job: "check the fleet's health", everyMs: this.settings.every }, signal, () =>
+      this.look(),
+    );
   }
 
   look(): Promise<void> {

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { plainText } from "../../../protocol/names.js";
 import { outOfScope } from "../../../src/platform/auth/scope.js";
-import type { Module, Service } from "../../../src/platform/module.js";
+import { defineModule, type Service } from "../../../src/platform/module.js";
 import type { HubNode } from "../../node.js";
-import { engineOf } from "../../tables/engine.js";
+import { type Engine, enginePart } from "../../tables/engine.js";
 import { listConflicts, resolveConflict } from "./conflicts.js";
 import { findArtifact } from "./find.js";
 import { setRetracted } from "./retract.js";
@@ -11,8 +11,8 @@ import { prove, trace } from "./trace.js";
 
 const artifact = plainText(1200);
 
-function open(node: HubNode): Service {
-  const engine = engineOf(node);
+function open(engine: Engine): Service {
+  const { node } = engine;
   const { api } = node;
   const reading = { access: "read", scoped: true, query: z.object({ artifact }) } as const;
 
@@ -64,4 +64,8 @@ function open(node: HubNode): Service {
   return {};
 }
 
-export const provenance: Module<HubNode> = { name: "provenance", open };
+export const provenance = defineModule({
+  name: "provenance",
+  needs: { engine: enginePart },
+  open: (_node: HubNode, _settings, { engine }) => open(engine),
+});

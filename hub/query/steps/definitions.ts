@@ -3,7 +3,7 @@ import { columnNames, tableName } from "../../../src/pipeline/definition/options
 import type { StepDefinition } from "../../../src/pipeline/step.js";
 import { duration } from "../../../src/platform/settings/units.js";
 import type { HubNode } from "../../node.js";
-import { engineOf } from "../../tables/engine.js";
+import type { Engine } from "../../tables/engine.js";
 import { answerRollup, isRolledUp, type RollupOptions, type RollupQuestion } from "./rollup-intervals.js";
 
 const select = z.string().trim().min(1);
@@ -18,7 +18,7 @@ const sql: StepDefinition<{ query: string; require_complete: boolean }, HubNode>
   implementation: new URL("./sql.js", import.meta.url),
 };
 
-const rollup: StepDefinition<RollupOptions, HubNode> = {
+const rollup = (engine: Engine): StepDefinition<RollupOptions, HubNode> => ({
   name: "rollup",
   summary: "Keeps a table of a query's results by interval, computing again the intervals that change.",
   inputs: 0,
@@ -34,9 +34,9 @@ const rollup: StepDefinition<RollupOptions, HubNode> = {
     .refine(({ source, table }) => source.toLowerCase() !== table.toLowerCase(), "table must not be the source"),
   implementation: new URL("./rollup.js", import.meta.url),
   claims: ({ table }) => [`the rollup table ${table.toLowerCase()}`],
-  idle: async (options, { node, state }) => isRolledUp(engineOf(node), options, await state("cursor")),
-  answer: (question, options, { node }) => answerRollup(engineOf(node), options, question as RollupQuestion),
-};
+  idle: async (options, { state }) => isRolledUp(engine, options, await state("cursor")),
+  answer: (question, options) => answerRollup(engine, options, question as RollupQuestion),
+});
 
 const writeDatabase: StepDefinition<unknown, HubNode> = {
   name: "write_database",
@@ -59,4 +59,4 @@ const writeDatabase: StepDefinition<unknown, HubNode> = {
   implementation: new URL("./write-database.js", import.meta.url),
 };
 
-export const hubSteps: StepDefinition<unknown, HubNode>[] = [sql, rollup, writeDatabase];
+export const hubSteps = (engine: Engine): StepDefinition<unknown, HubNode>[] => [sql, rollup(engine), writeDatabase];

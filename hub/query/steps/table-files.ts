@@ -1,15 +1,13 @@
 import type { TableFile } from "../../../src/pipeline/step.js";
-import type { HubNode } from "../../node.js";
 import { selectArtifacts } from "../../tables/catalog/contents.js";
 import { artifactName } from "../../tables/catalog/files.js";
 import { findTable } from "../../tables/catalog/tables.js";
-import { engineOf } from "../../tables/engine.js";
+import type { Engine } from "../../tables/engine.js";
 
 const pageArtifacts = 2000;
 
 /** The files that hold a table's next artifacts, for `read_table`. Each merged file is read once for a page. */
-export async function tableFiles(node: HubNode, name: string, after = "0"): Promise<TableFile[]> {
-  const { db, catalog } = engineOf(node);
+export async function tableFiles({ node, db, catalog }: Engine, name: string, after = "0"): Promise<TableFile[]> {
   const page = await catalog.current(async () => {
     const table = await findTable(db, ...(name.split(".") as [string, string]));
     if (!table) return [];

@@ -8,8 +8,8 @@ import type { Meter } from "../../../src/delivery/drives/meter.js";
 import { workFolder } from "../../../src/platform/folders.js";
 import { Mutex } from "../../../src/platform/system/mutex.js";
 import type { HubNode } from "../../node.js";
-import { relayOf } from "../../relay/relay.js";
 import { forkCode } from "../commit.js";
+import type { OpenParcels } from "../parts.js";
 import { openArcBundle } from "./arc-bundle.js";
 import { type Bundle, checkListing, type ReadHead } from "./bundle.js";
 import { importOf, imports } from "./history.js";
@@ -35,6 +35,7 @@ export class Importer {
   constructor(
     readonly node: HubNode,
     private readonly maxArtifactBytes: number,
+    private readonly openParcels: OpenParcels,
   ) {}
 
   open(format: BundleFormat, readHead: ReadHead): Promise<Bundle> {
@@ -87,7 +88,7 @@ export class Importer {
       await spool.remove();
     }
     await this.#noteContact(bundle);
-    await relayOf(this.node).opener.open(spoke, this.maxArtifactBytes);
+    await this.openParcels(spoke);
     const imported_at = system.clock.now();
     const row = {
       ...{ spoke_id: spoke, bundle_id: id, format, created_at: bundle.createdAt, imported_at, source },

@@ -8,19 +8,19 @@ import { absolutePath, driveSettings } from "../../../src/delivery/drives/settin
 import { type Attendant, watchDrives } from "../../../src/delivery/drives/watch.js";
 import { bodyOf } from "../../../src/platform/http/body.js";
 import { withProgress } from "../../../src/platform/http/progress.js";
-import type { Module } from "../../../src/platform/module.js";
+import { defineModule } from "../../../src/platform/module.js";
 import { writeDurably } from "../../../src/platform/system/disk.js";
 import type { HubNode } from "../../node.js";
 import { coverageBySpoke } from "../../records/ledger/coverage.js";
 import { wholeNumber } from "../gate.js";
-import { receiveSettings } from "../module.js";
+import { limitsPart, parcelsPart } from "../parts.js";
 import { createImportTables, importHistory } from "./history.js";
 import { faultOf, importDrive } from "./import-drive.js";
 import { Importer, spoolFolder } from "./importer.js";
 import { bundleLines } from "./text.js";
 import { Uploads } from "./uploads.js";
 
-const settings = { ...receiveSettings, bundles: driveSettings.prefault({}) };
+const settings = { bundles: driveSettings.prefault({}) };
 
 const importRoute = "/api/v1/bundle-import";
 const importRequest = z.object({ path: absolutePath, ack_to: absolutePath.optional() });
@@ -90,30 +90,26 @@ function attendantOf(importer: Importer, allowed: AllowedPaths): Attendant {
   };
 }
 
-export const importing: Module<HubNode, typeof settings> = {
+export const importing = defineModule({
   name: "importing",
   settings,
   migrations: [createImportTables],
-  async open(node, { bundles, receive }) {
+  needs: { receive: limitsPart, openParcels: parcelsPart },
+  async open(node: HubNode, { bundles }, { receive, openParcels }) {
     const { clock, disk } = node.system;
     await disk.remove(spoolFolder(node.dir));
-    const importer = new Importer(node, receive.max_artifact);
+    const importer = new Importer(node, receive.max_artifact, openParcels);
     const allowed = new AllowedPaths(node, bundles.allowed_dirs);
     const uploads = new Uploads(importer);
     addImportRoutes(importer, allowed);
     addUploadRoutes(node, uploads);
-    async function keepSweeping(signal: AbortSignal): Promise<void> {
-      while (!signal.aborted) {
-        const sweeping = uploads.sweep(clock.now() - receive.keep_partial);
-        await sweeping.catch((err: unknown) => node.log.error({ err }, "cannot sweep couriers' stale uploads"));
-        await clock.sleep(sweepEveryMs, signal);
-      }
-    }
     return {
       async run(signal) {
         const watching = bundles.auto && watchDrives(node, bundles, attendantOf(importer, allowed), signal);
-        await Promise.all([keepSweeping(signal), watching]);
+        const loop = { job: "sweep couriers' stale uploads", everyMs: sweepEveryMs };
+        const sweep = async (): Promise<void> => void (await uploads.sweep(clock.now() - receive.keep_partial));
+        await Promise.all([node.loops.repeat(loop, signal, sweep), watching]);
       },
     };
   },
-};
+});

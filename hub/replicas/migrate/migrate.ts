@@ -1,7 +1,8 @@
 import fs from "node:fs";
 import { pino } from "pino";
 import { Fault } from "../../../protocol/fault.js";
-import { schemasOf, settingsSchema } from "../../../src/node/open.js";
+import { settingsSchema } from "../../../src/node/modules.js";
+import { schemasOf } from "../../../src/node/open.js";
 import type { Report } from "../../../src/platform/http/progress.js";
 import type { NodeSettings } from "../../../src/platform/settings/node.js";
 import { Secrets } from "../../../src/platform/settings/secrets.js";
@@ -52,7 +53,7 @@ export async function migrateHub(dir: string, system: System, report: Report): P
     const schemas = schemasOf(hubRole);
     const embedded = fs.existsSync(stateFile(dir)) ? await openState(dir, schemas) : undefined;
     if (embedded) opened.push(embedded);
-    if (state.url) opened.push(await openSharedState(schemas, { ...state, url: state.url }, place.secrets));
+    if (state.url) opened.push((await openSharedState(schemas, { ...state, url: state.url }, place.secrets)).db);
     const [db, shared] = opened;
     if (!db) throw new Fault("usage", "migrated", "The hub's state is not in its directory.", "Set state.url again.");
 

@@ -3,7 +3,7 @@ import { text } from "node:stream/consumers";
 import { Fault } from "../../../protocol/fault.js";
 import { workFolder } from "../../../src/platform/folders.js";
 import type { BaseNode, Check, Metric } from "../../../src/platform/module.js";
-import { isShared } from "../../../src/platform/state/locks.js";
+import { isPostgres } from "../../../src/platform/state/dialect.js";
 import { eachAtOnce } from "../../../src/platform/system/at-once.js";
 import { Copies } from "../../records/copies.js";
 import type { ByteRange, Content, Loan, Store, StoredFile } from "../store.js";
@@ -119,7 +119,7 @@ export class S3Store implements Store {
       const [, spoke = "", ...rest] = location.split("/");
       const artifact = rest.join("/");
       const owner = (await Copies.of(db, spoke, [artifact])).on(artifact).find((copy) => copy.location === location);
-      const isFresh = isShared(db) && system.clock.now() - found.modifiedAt < unclaimedAfterMs;
+      const isFresh = isPostgres(db) && system.clock.now() - found.modifiedAt < unclaimedAfterMs;
       if (owner ? owner.sha256 !== sha256 : isFresh && location.startsWith("data/")) throw contended(location);
       const aside = `orphans/${system.random(6).toString("hex")}/${location}`;
       await this.bucket.create(aside, { file });

@@ -1,6 +1,5 @@
 import { EventEmitter } from "node:events";
 import type { Insertable } from "kysely";
-import { exclusively, isShared } from "../../../src/platform/state/locks.js";
 import type { Workers } from "../../../src/sql/engine/pool.js";
 import { allTime } from "../../../src/sql/files/filter.js";
 import type { Inspection } from "../../../src/sql/files/inspect.js";
@@ -59,9 +58,9 @@ export class Catalog {
   current<T>(task: () => Promise<T>): Promise<T> {
     return this.#locked(async () => {
       try {
-        if (this.#isBehind || isShared(this.db)) {
+        if (this.#isBehind || this.node.coordination.hasPeers) {
           this.#isBehind = false;
-          await this.#indexUpTo(await lastArtifactId(this.node.db));
+          await this.#indexUpTo(await lastArtifactId(this.node.coordination));
           await this.#indexSettled();
           await this.#indexMended();
         }
@@ -128,7 +127,7 @@ export class Catalog {
 
   /** Held for each change and each look at the files, so that a reader sees all of a change or none of it. */
   #locked<T>(work: () => Promise<T>): Promise<T> {
-    return exclusively(this.node.db, "catalog", work);
+    return this.node.coordination.exclusively("catalog", work);
   }
 
   async #indexUpTo(last: number): Promise<void> {

@@ -1,6 +1,5 @@
 import { sql } from "kysely";
-import { databaseNow } from "../../../src/platform/state/lease.js";
-import { isShared } from "../../../src/platform/state/locks.js";
+import { databaseNow } from "../../../src/platform/state/dialect.js";
 import type { HubNode } from "../../node.js";
 import type { CatalogDb } from "./schema.js";
 
@@ -42,7 +41,7 @@ export class Garbage {
       .select("location")
       .where(({ not, exists }) => not(exists(pinned)))
       .limit(2000);
-    if (isShared(this.db)) {
+    if (this.node.coordination.hasPeers) {
       // Other replicas' readers cannot be asked, so a file waits for longer than they take to fetch it.
       await this.db
         .updateTable("catalog_garbage")

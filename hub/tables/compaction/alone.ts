@@ -1,5 +1,4 @@
-import type { Lease } from "../../../src/platform/state/lease.js";
-import { withLease } from "../../../src/platform/state/lease.js";
+import type { Lease } from "../../../src/platform/state/coordination.js";
 import type { Engine } from "../engine.js";
 
 const sweepPatienceMs = 5000;
@@ -7,7 +6,7 @@ const sweepPatienceMs = 5000;
 /** Runs work that replaces or gives up files, one such job at a time across replicas, and then deletes what it freed. */
 export function alone<T>(engine: Engine, signal: AbortSignal, work: (lease: Lease) => Promise<T>): Promise<T> {
   return engine.upkeep.run(() =>
-    withLease(engine.node, "upkeep", signal, async (lease) => {
+    engine.node.coordination.withLease("upkeep", signal, async (lease) => {
       await engine.catalog.catchUp();
       const result = await work(lease);
       await engine.garbage.sweep(sweepPatienceMs);

@@ -1,6 +1,6 @@
 import { messageOf } from "../../../protocol/fault.js";
 import type { Report } from "../../../src/platform/http/progress.js";
-import type { Lease } from "../../../src/platform/state/lease.js";
+import type { Lease } from "../../../src/platform/state/coordination.js";
 import { bytesOf } from "../../../src/platform/storage/storage.js";
 import { isCurrent } from "../../../src/sql/merge/stored.js";
 import { copiesNotHeld } from "../../records/conflicts.js";
@@ -14,6 +14,7 @@ import type { Table } from "../catalog/tables.js";
 import type { Engine } from "../engine.js";
 import type { MergeOptions } from "./merge.js";
 import { type Input, merge, selectInputs, withLayouts } from "./merge.js";
+import type { Publish } from "./parts.js";
 import { chooseMerges, smallBytes } from "./tiers.js";
 
 export interface CompactOptions {
@@ -25,6 +26,7 @@ export interface CompactOptions {
   partitionsBy: number;
   keepOriginals: boolean;
   lease: Lease;
+  publish?: Publish;
   report?: Report;
 }
 
@@ -158,8 +160,8 @@ export async function compact(engine: Engine, tables: Table[], options: CompactO
   for (const table of tables) {
     const compaction = new Compaction(engine, table, options, result, progress);
     await compaction.mergeSmall();
-    if (engine.iceberg) await compaction.rewriteUnfit();
-    if (!options.lease.signal.aborted) await engine.iceberg?.publish(table, options.lease);
+    if (options.publish) await compaction.rewriteUnfit();
+    if (!options.lease.signal.aborted) await options.publish?.(table, options.lease);
   }
   return result;
 }

@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import type { Lease } from "../../../src/platform/state/lease.js";
+import type { Lease } from "../../../src/platform/state/coordination.js";
 import type { State } from "../../../src/platform/state/state.js";
 import { inChunks } from "../../../src/platform/state/state.js";
 import { isoTime } from "../../../src/platform/text/format.js";

@@ -1,6 +1,6 @@
 import path from "node:path";
 import { Fault } from "../../../protocol/fault.js";
-import type { Lease } from "../../../src/platform/state/lease.js";
+import type { Lease } from "../../../src/platform/state/coordination.js";
 import type { State } from "../../../src/platform/state/state.js";
 import { inChunks } from "../../../src/platform/state/state.js";
 import type { Layout } from "../../../src/sql/files/columns.js";

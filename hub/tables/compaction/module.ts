@@ -1,17 +1,15 @@
 import { z } from "zod";
-import { Fault } from "../../../protocol/fault.js";
 import { withProgress } from "../../../src/platform/http/progress.js";
-import type { Module, Service, SettingsOf } from "../../../src/platform/module.js";
+import { defineModule, type Service, type SettingsOf, type ValuesOf } from "../../../src/platform/module.js";
 import { duration } from "../../../src/platform/settings/units.js";
-import type { Lease } from "../../../src/platform/state/lease.js";
-import { onOneReplica } from "../../../src/platform/state/lease.js";
+import type { Lease } from "../../../src/platform/state/coordination.js";
 import type { HubNode } from "../../node.js";
-import { originalsFreeThrough } from "../../relay/relay.js";
 import { listTables, requireTable } from "../catalog/tables.js";
-import { type Engine, engineOf } from "../engine.js";
+import { type Engine, enginePart } from "../engine.js";
 import { alone } from "./alone.js";
 import { compact } from "./compact.js";
 import { expire } from "./expire.js";
+import { freeThroughPart, publishPart } from "./parts.js";
 
 const period = z.union(
   [z.literal("forever").transform(() => Number.POSITIVE_INFINITY), duration.refine((ms) => ms > 0)],
@@ -55,8 +53,13 @@ async function steadyTime({ db, node }: Engine, passedMs: number): Promise<numbe
   return steady;
 }
 
-function open(node: HubNode, { compaction, retention }: Settings): Service {
-  const engine = engineOf(node);
+const needs = { engine: enginePart, publish: publishPart, freeThrough: freeThroughPart };
+
+function open(
+  node: HubNode,
+  { compaction, retention }: Settings,
+  { engine, publish, freeThrough }: ValuesOf<typeof needs>,
+): Service {
   const { clock } = node.system;
   const keepOriginals = compaction.keep_originals;
 
@@ -69,12 +72,13 @@ function open(node: HubNode, { compaction, retention }: Settings): Service {
         alone(engine, signal, async (lease) => {
           const tables =
             body.table === undefined ? await listTables(engine.db) : [await requireTable(engine.db, body.table)];
-          const arrivedBy = await originalsFreeThrough(node);
+          const arrivedBy = await freeThrough();
           return compact(engine, tables, {
             eager: true,
             arrivedBy,
             partitionsBy: arrivedBy,
             keepOriginals,
+            publish,
             lease,
             report,
           });
@@ -91,12 +95,11 @@ function open(node: HubNode, { compaction, retention }: Settings): Service {
         const options = {
           periods: retention.tables,
           now: clock.now(),
-          arrivedBy: await originalsFreeThrough(node),
+          arrivedBy: await freeThrough(),
           eager: true,
         };
         const tables = await expire(engine, { ...options, dryRun: body.dry_run, lease });
-        for (const table of body.dry_run ? [] : await listTables(engine.db))
-          await engine.iceberg?.publish(table, lease);
+        for (const table of body.dry_run ? [] : await listTables(engine.db)) await publish?.(table, lease);
         return { ...body, tables };
       }),
   );
@@ -107,7 +110,7 @@ function open(node: HubNode, { compaction, retention }: Settings): Service {
     for (const expired of await expire(engine, {
       periods,
       now,
-      arrivedBy: Math.min(now - retention.grace, await originalsFreeThrough(node)),
+      arrivedBy: Math.min(now - retention.grace, await freeThrough()),
       eager: false,
       dryRun: false,
       lease,
@@ -115,15 +118,16 @@ function open(node: HubNode, { compaction, retention }: Settings): Service {
       if (expired.artifacts > 0) node.log.info(expired, "expired rows");
     }
     if (compaction.every === 0) {
-      for (const table of await listTables(engine.db)) await engine.iceberg?.publish(table, lease);
+      for (const table of await listTables(engine.db)) await publish?.(table, lease);
       return;
     }
-    const partitionsBy = await originalsFreeThrough(node);
+    const partitionsBy = await freeThrough();
     const options = {
       eager: false,
       arrivedBy: Math.min(clock.now() - compaction.min_age, partitionsBy),
       partitionsBy,
       keepOriginals,
+      publish,
       lease,
     };
     const result = await compact(engine, await listTables(engine.db), options);
@@ -131,29 +135,26 @@ function open(node: HubNode, { compaction, retention }: Settings): Service {
       node.log[result.problems.length > 0 ? "warn" : "info"](result, "compacted");
   }
 
-  async function keepSchedule({ signal }: Lease): Promise<void> {
+  function keepSchedule({ signal }: Lease): Promise<void> {
     let last = clock.elapsed();
+    const everyMs = compaction.every || hourMs;
     // The first round comes early, or a hub that is restarted often would never have one.
-    for (let wait = Math.min(compaction.every || hourMs, 300_000); ; wait = compaction.every || hourMs) {
-      await clock.sleep(wait, signal);
-      if (signal.aborted) return;
+    const loop = { job: "compact and expire", everyMs, firstMs: Math.min(everyMs, 300_000) };
+    return node.loops.repeat(loop, signal, () => {
       const passedMs = clock.elapsed() - last;
       last += passedMs;
-      await alone(engine, signal, (lease) => onSchedule(passedMs, lease)).catch((error: unknown) => {
-        const { code, message } = Fault.from(error);
-        if (!signal.aborted) node.log.error({ code }, `upkeep failed: ${message}`);
-      });
-    }
+      return alone(engine, signal, (lease) => onSchedule(passedMs, lease));
+    });
   }
 
   return {
     run(signal) {
       // A merge in progress is abandoned, so that the daemon stops at once.
       signal.addEventListener("abort", () => void engine.workers.close());
-      return onOneReplica(node, "upkeep schedule", signal, keepSchedule);
+      return node.coordination.onOneReplica("upkeep schedule", signal, keepSchedule);
     },
   };
 }
 
 /** Compaction and retention. */
-export const upkeep: Module<HubNode, typeof upkeepSettings> = { name: "upkeep", settings: upkeepSettings, open };
+export const upkeep = defineModule({ name: "upkeep", settings: upkeepSettings, needs, open });

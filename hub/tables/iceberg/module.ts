@@ -1,11 +1,12 @@
 import { z } from "zod";
 import { driver } from "../../../src/platform/driver.js";
-import type { Module } from "../../../src/platform/module.js";
+import { defineModule } from "../../../src/platform/module.js";
 import { duration } from "../../../src/platform/settings/units.js";
-import type { Lease } from "../../../src/platform/state/lease.js";
+import type { Lease } from "../../../src/platform/state/coordination.js";
 import type { HubNode } from "../../node.js";
 import type { Table } from "../catalog/tables.js";
-import { engineOf } from "../engine.js";
+import { publishPart } from "../compaction/parts.js";
+import { enginePart } from "../engine.js";
 import { addCatalogRoutes } from "./rest.js";
 import { createSnapshots, forgetSnapshots } from "./snapshots.js";
 
@@ -14,21 +15,21 @@ const settings = {
 };
 
 /** Publishes each table's merged files as an Iceberg table, after each compaction. */
-export const iceberg: Module<HubNode, typeof settings> = {
+export const iceberg = defineModule({
   name: "iceberg",
   settings,
   migrations: [createSnapshots],
-  async open(node, { iceberg: own }) {
-    const engine = engineOf(node);
+  needs: { engine: enginePart },
+  provides: { publish: publishPart },
+  async open(_node: HubNode, { iceberg: own }, { engine }) {
     if (!own.enabled) {
       await forgetSnapshots(engine.db);
-      return {};
+      return { provided: { publish: undefined } };
     }
     async function publish(table: Table, lease: Lease): Promise<void> {
       await (await driver("avsc", import("./publish.js"))).publish(engine, table, lease, own.keep_snapshots);
     }
-    engine.iceberg = { publish };
     addCatalogRoutes(engine, publish);
-    return {};
+    return { provided: { publish } };
   },
-};
+});

@@ -1,5 +1,5 @@
 import { sha256 } from "../../../protocol/crypto.js";
-import type { Lease } from "../../../src/platform/state/lease.js";
+import type { Lease } from "../../../src/platform/state/coordination.js";
 import type { State } from "../../../src/platform/state/state.js";
 import { inChunks } from "../../../src/platform/state/state.js";
 import { bytesOf } from "../../../src/platform/storage/storage.js";

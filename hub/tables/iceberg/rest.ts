@@ -5,6 +5,7 @@ import { fold } from "../../../src/sql/quote.js";
 import type { Table } from "../catalog/tables.js";
 import { listTables, tableName } from "../catalog/tables.js";
 import { alone } from "../compaction/alone.js";
+import type { Publish } from "../compaction/parts.js";
 import type { Engine } from "../engine.js";
 import { readMetadata, snapshotsOf } from "./snapshots.js";
 
@@ -22,7 +23,7 @@ function errorOf({ code, message, remedy, status }: Fault): Record<string, unkno
 }
 
 /** The reading half of Iceberg's REST catalog. A database is a namespace. */
-export function addCatalogRoutes(engine: Engine, publish: NonNullable<Engine["iceberg"]>["publish"]): void {
+export function addCatalogRoutes(engine: Engine, publish: Publish): void {
   const { db, node, catalog } = engine;
   const spec = { access: "read", scoped: true, errorFields: errorOf } as const;
 

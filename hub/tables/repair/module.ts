@@ -1,12 +1,11 @@
 import type { Report } from "../../../src/platform/http/progress.js";
-import type { Finding, Module } from "../../../src/platform/module.js";
-import { onOneReplica } from "../../../src/platform/state/lease.js";
+import { defineModule, type Finding } from "../../../src/platform/module.js";
 import { isoTime, plural } from "../../../src/platform/text/format.js";
 import type { HubNode } from "../../node.js";
 import { countAwaitedRepairs } from "../../records/damage.js";
 import { countTwins, dismissForks, forkAdvice, listForks } from "../../records/ledger/forks.js";
 import type { Engine } from "../engine.js";
-import { engineOf } from "../engine.js";
+import { enginePart } from "../engine.js";
 import { adoptFiles, describeUndeclared } from "./adopt.js";
 import type { ListedFile } from "./files.js";
 import { listedAfter, listedBytes, listedKinds, problemOf } from "./files.js";
@@ -43,13 +42,12 @@ async function verifyFiles(
 }
 
 /** Finds what has rotted or gone, and asks for it again. */
-export const healing: Module<HubNode, typeof scrubSettings> = {
+export const healing = defineModule({
   name: "healing",
   settings: scrubSettings,
-  open(node, settings) {
-    const engine = engineOf(node);
+  needs: { engine: enginePart },
+  open(node: HubNode, settings, { engine }) {
     const { api, committer } = node;
-    node.storage.stock = hubStock(engine);
 
     const listing = { summary: "Lists spokes that were cloned, rolled back or rebuilt.", access: "read" } as const;
     api.get("/api/v1/forks", listing, async () => {
@@ -62,9 +60,12 @@ export const healing: Module<HubNode, typeof scrubSettings> = {
     }));
 
     return {
+      stock: hubStock(engine),
       async run(signal) {
         if (settings.scrub.every === 0) return;
-        await onOneReplica(node, "scrub", signal, (lease) => keepScrubbing(engine, settings.scrub, lease.signal));
+        await node.coordination.onOneReplica("scrub", signal, (lease) =>
+          keepScrubbing(engine, settings.scrub, lease.signal),
+        );
       },
       verify: (report) => verifyFiles(engine, report),
       async repair(signal) {
@@ -82,4 +83,4 @@ export const healing: Module<HubNode, typeof scrubSettings> = {
       },
     };
   },
-};
+});

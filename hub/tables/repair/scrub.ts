@@ -1,8 +1,7 @@
 import { z } from "zod";
-import { messageOf } from "../../../protocol/fault.js";
 import type { SettingsOf } from "../../../src/platform/module.js";
 import { duration, size } from "../../../src/platform/settings/units.js";
-import type { Lease } from "../../../src/platform/state/lease.js";
+import type { Lease } from "../../../src/platform/state/coordination.js";
 import { plural } from "../../../src/platform/text/format.js";
 import type { HubNode } from "../../node.js";
 import { countTwins } from "../../records/ledger/forks.js";
@@ -94,16 +93,11 @@ export async function keepScrubbing(
   const { clock } = node.system;
   const save = (reached: Progress): Promise<void> => setHubFact(node.db, "scrub", JSON.stringify(reached));
   const pace = ({ size }: ListedFile): Promise<void> => clock.sleep(((size + bytesPerFile) / rate) * 1000, signal);
-  for (;;) {
-    await clock.sleep(Math.min(every, firstWaitMs), signal);
-    if (signal.aborted) return;
-    try {
-      const last = await scrubProgress(node);
-      if (last?.finished_at !== undefined && Math.abs(clock.now() - last.finished_at) < every) continue;
-      await scrub(engine, signal, last, { pace, onPage: save });
-      await save({ artifacts: 0, merged_files: 0, finished_at: clock.now() });
-    } catch (error) {
-      if (!signal.aborted) node.log.error(`the scrub will go on later: ${messageOf(error)}`);
-    }
-  }
+  const everyMs = Math.min(every, firstWaitMs);
+  await node.loops.repeat({ job: "scrub stored files", everyMs, firstMs: everyMs }, signal, async () => {
+    const last = await scrubProgress(node);
+    if (last?.finished_at !== undefined && Math.abs(clock.now() - last.finished_at) < every) return;
+    await scrub(engine, signal, last, { pace, onPage: save });
+    await save({ artifacts: 0, merged_files: 0, finished_at: clock.now() });
+  });
 }

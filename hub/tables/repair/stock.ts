@@ -1,4 +1,4 @@
-import type { Stock } from "../../../src/platform/storage/storage.js";
+import type { Stock } from "../../../src/platform/service.js";
 import { heldBytes } from "../../records/holdings.js";
 import type { Engine } from "../engine.js";
 import { listedBytes } from "./files.js";

@@ -1,5 +1,5 @@
 import { Fault } from "../../../protocol/fault.js";
-import type { Lease } from "../../../src/platform/state/lease.js";
+import type { Lease } from "../../../src/platform/state/coordination.js";
 import type { Artifact } from "../../records/artifacts.js";
 import { clearDamage, recordDamage } from "../../records/damage.js";
 import { artifactView } from "../../records/views.js";

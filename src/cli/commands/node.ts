@@ -49,7 +49,7 @@ async function doctor(cli: Cli): Promise<void> {
 
 // These two work on the file itself, since a node with a broken setting cannot be opened.
 async function showConfig(cli: Cli): Promise<void> {
-  const { settingsSchema } = await import("../../node/open.js");
+  const { settingsSchema } = await import("../../node/modules.js");
   const schema = settingsSchema(await cli.role());
   // This also takes up a packaged service's variables.
   becomeOwner(cli.dir);
@@ -58,7 +58,7 @@ async function showConfig(cli: Cli): Promise<void> {
 }
 
 async function setConfig(cli: Cli, key: string, input: string): Promise<void> {
-  const { settingsSchema } = await import("../../node/open.js");
+  const { settingsSchema } = await import("../../node/modules.js");
   const schema = settingsSchema(await cli.role());
   becomeOwner(cli.dir);
   const value = await changeSetting(realDisk, cli.dir, schema, key, input);

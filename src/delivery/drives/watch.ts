@@ -101,7 +101,7 @@ export async function watchDrives(
 ): Promise<void> {
   const allowed = new AllowedPaths(node, settings.allowed_dirs);
   let before = new Set<string>();
-  while (!signal.aborted) {
+  await node.loops.repeat({ job: "watch for drives", everyMs: Math.max(20, settings.poll) }, signal, async () => {
     const present = new Map<string, string>();
     for (const dir of settings.allowed_dirs) {
       const real = await fs.promises.realpath(dir).catch(() => undefined);
@@ -120,6 +120,5 @@ export async function watchDrives(
       );
     }
     before = seen;
-    await node.system.clock.sleep(Math.max(20, settings.poll), signal);
-  }
+  });
 }

@@ -2,7 +2,7 @@ import { codeOf, Fault } from "../../../protocol/fault.js";
 import { writePack } from "../../../protocol/pack.js";
 import { countOf, subtract } from "../../../protocol/ranges.js";
 import type { Receipt } from "../../../protocol/receipt.js";
-import { Bell } from "../../platform/system/clock.js";
+import { Wakeup } from "../../platform/system/clock.js";
 import { wireOverhead } from "../../platform/system/network.js";
 import type { Delivery } from "../delivery.js";
 import type { Channel } from "../link/channel.js";
@@ -94,15 +94,15 @@ export class PackSender implements Sender {
     const { clock } = node.system;
     const planner = new Planner(this.delivery, () => this.#staged);
     const flights = new Set<Flight>();
-    const bell = new Bell(clock);
-    const ring = (): void => bell.ring();
+    const wakeup = new Wakeup(clock);
+    const wake = (): void => wakeup.wake();
     const failures: unknown[] = [];
     const pace = { busySince: clock.elapsed(), bytes: this.totals.bytes_sent, lastAnswerAt: 0 };
     let launched = 0;
 
     const fly = async (flight: Flight): Promise<void> => {
       const { channel, signal } = pass;
-      const pack = { body: this.#body(flight, flights, pass, ring), compressed: flight.plan.quality !== undefined };
+      const pack = { body: this.#body(flight, flights, pass, wake), compressed: flight.plan.quality !== undefined };
       const receipt = await this.#exchange({ channel, signal, pack, compare: compare && launched++ === 0 });
       // Requests overlap, so this one had the link only from when the one before was answered.
       const linkMs = clock.elapsed() - Math.max(flight.startedAt, pace.lastAnswerAt);
@@ -119,7 +119,7 @@ export class PackSender implements Sender {
       this.totals.sent += synced;
     };
 
-    outbox.events.on("work", ring);
+    outbox.events.on("work", wake);
     try {
       while (failures.length === 0) {
         const { limits, waitMs } = this.#room(pass.channel, [...flights]);
@@ -133,13 +133,13 @@ export class PackSender implements Sender {
             .catch((error: unknown) => void failures.push(error))
             .finally(() => {
               flights.delete(flight);
-              ring();
+              wake();
             });
-        } else if (flights.size > 0) await bell.wait(waitMs);
-        else if (!(await bell.wait(0))) break;
+        } else if (flights.size > 0) await wakeup.wait(waitMs);
+        else if (!(await wakeup.wait(0))) break;
       }
     } finally {
-      outbox.events.off("work", ring);
+      outbox.events.off("work", wake);
       await Promise.all([...flights].map(({ done }) => done));
       await outbox.unclaim();
     }

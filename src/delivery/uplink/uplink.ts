@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { Fault, faultBody } from "../../../protocol/fault.js";
-import { Bell } from "../../platform/system/clock.js";
+import { ticks, Wakeup } from "../../platform/system/clock.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import { jitter } from "../../platform/system/system.js";
 import type { Delivery } from "../delivery.js";
@@ -77,10 +77,10 @@ export class Uplink {
   async run(signal: AbortSignal): Promise<void> {
     const { node, outbox } = this.delivery;
     const { clock } = node.system;
-    const bell = new Bell(clock);
-    outbox.events.on("work", () => bell.ring());
-    while (!signal.aborted) {
-      const waitMs = await this.#mutex.run(async () => {
+    const wakeup = new Wakeup(clock);
+    outbox.events.on("work", () => wakeup.wake());
+    await node.loops.repeat({ job: "sync", everyMs: routeCheckMs, wakeup }, signal, () =>
+      this.#mutex.run(async () => {
         const open = await this.#open();
         const route = open.find(({ retryAt }) => retryAt <= clock.elapsed());
         if (route) await this.#attempt(route, signal, route.heartbeatAt <= clock.elapsed());
@@ -92,9 +92,8 @@ export class Uplink {
         );
         const policyMayChange = this.links.dependOnRoute || this.routes.some(({ channel }) => channel.link.hold());
         return Math.min(dueAt - clock.elapsed(), policyMayChange ? routeCheckMs : Number.POSITIVE_INFINITY);
-      });
-      await bell.wait(waitMs, signal);
-    }
+      }),
+    );
   }
 
   /**
@@ -104,15 +103,15 @@ export class Uplink {
   drain(feeding: Promise<unknown>, signal: AbortSignal): Promise<void> {
     const { node, outbox } = this.delivery;
     const { clock } = node.system;
-    const bell = new Bell(clock);
-    const ring = (): void => bell.ring();
+    const wakeup = new Wakeup(clock);
+    const wake = (): void => wakeup.wake();
     let fed = false;
     const finish = (): void => {
       fed = true;
-      ring();
+      wake();
     };
     feeding.then(finish, finish);
-    outbox.events.on("work", ring);
+    outbox.events.on("work", wake);
 
     const work = async (): Promise<void> => {
       const { contacts } = this.sender.totals;
@@ -137,11 +136,11 @@ export class Uplink {
         if (fault && (!fault.retryable || route.failures >= tries)) givenUp.set(route, fault);
         if (fault || route.channel.link.hold()) continue;
         if (last) return;
-        await bell.wait(Number.POSITIVE_INFINITY, signal);
+        await wakeup.wait(Number.POSITIVE_INFINITY, signal);
       }
     };
     return this.#mutex.run(work).finally(() => {
-      outbox.events.off("work", ring);
+      outbox.events.off("work", wake);
       // The daemon's loop has new times to go by.
       outbox.events.emit("work");
     });
@@ -227,7 +226,7 @@ export class Uplink {
   /** Stops a pass when its route has gone, or a link that is preferred answers again. */
   async #watchForBetter(current: Route, signal: AbortSignal, stop: () => void): Promise<void> {
     const { clock } = this.delivery.node.system;
-    for (await clock.sleep(routeCheckMs, signal); !signal.aborted; await clock.sleep(routeCheckMs, signal)) {
+    for await (const _ of ticks(clock, routeCheckMs, signal)) {
       const routed = await this.routed();
       if (!routed.includes(current)) return stop();
       for (const better of routed.slice(0, routed.indexOf(current))) {

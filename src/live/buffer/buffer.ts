@@ -2,8 +2,7 @@ import path from "node:path";
 import { Fault } from "../../../protocol/fault.js";
 import { workFolder } from "../../platform/folders.js";
 import type { Node } from "../../platform/module.js";
-import { isShared } from "../../platform/state/locks.js";
-import { Bell } from "../../platform/system/clock.js";
+import { Wakeup } from "../../platform/system/clock.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import type { Rows } from "../../table/rows/rows.js";
 import type { IngestDb, IngestTables } from "../schema.js";
@@ -32,7 +31,7 @@ export class WriteBuffer {
   readonly #log: Log;
   readonly #keys: Keys;
   readonly #worker: Worker;
-  readonly #bell: Bell;
+  readonly #wakeup: Wakeup;
   readonly #flushing = new Mutex();
   readonly #stop = new AbortController();
   readonly #running: Promise<void>;
@@ -49,9 +48,9 @@ export class WriteBuffer {
     this.#folder = bufferFolder(node.dir);
     this.#log = new Log(this.#folder, segmentsIn(node.dir), settings.flush_size, node.system);
     this.#inherited = this.#log.sealed.at(-1);
-    this.#keys = new Keys(this.#db);
+    this.#keys = new Keys(this.#db, node.coordination);
     this.#worker = new Worker(timing[node.role].lingerMs);
-    this.#bell = new Bell(node.system.clock);
+    this.#wakeup = new Wakeup(node.system.clock);
     this.#running = this.#run(this.#stop.signal);
   }
 
@@ -78,7 +77,7 @@ export class WriteBuffer {
       await this.node.storage.admit(entry.reduce((sum, { length }) => sum + length, this.#log.bytes));
       const before = this.#log.openedAt;
       await this.#log.append(entry).finally(() => {
-        if (before === undefined || before !== this.#log.openedAt) this.#bell.ring();
+        if (before === undefined || before !== this.#log.openedAt) this.#wakeup.wake();
       });
       for (const { count } of tables) this.totals.accepted += count;
     };
@@ -101,25 +100,19 @@ export class WriteBuffer {
     await this.#flushing.run(() => this.#log.seal());
   }
 
-  async #run(signal: AbortSignal): Promise<void> {
-    const { clock } = this.node.system;
+  #run(signal: AbortSignal): Promise<void> {
+    const { loops, system } = this.node;
     const ageMs = this.settings.flush_age ?? timing[this.node.role].ageMs;
-    for (let failures = 0; !signal.aborted; ) {
-      const dueMs = (this.#log.openedAt ?? Infinity) + ageMs - clock.elapsed();
-      if (this.#log.sealed.length === 0 && dueMs > 0) {
-        await this.#bell.wait(dueMs, signal);
-        continue;
-      }
-      try {
-        if (this.#log.sealed.length === 0) await this.#log.seal();
-        await this.#flushSealed();
-        failures = 0;
-      } catch (err) {
-        if (signal.aborted) return;
-        this.node.log.error({ err }, "cannot turn buffered writes into artifacts; they stay in the log");
-        await clock.sleep(Math.min(longestRetryMs, 500 * 2 ** failures++), signal);
-      }
-    }
+    const retryMs: [number, number] = [500, longestRetryMs];
+    const loop = { job: "flush buffered writes", everyMs: 0, wakeup: this.#wakeup, retryMs, isReported: true };
+    const dueMs = (): number =>
+      this.#log.sealed.length > 0 ? 0 : (this.#log.openedAt ?? Infinity) + ageMs - system.clock.elapsed();
+    return loops.repeat(loop, signal, async () => {
+      if (dueMs() > 0) return dueMs();
+      if (this.#log.sealed.length === 0) await this.#log.seal();
+      await this.#flushSealed();
+      return dueMs();
+    });
   }
 
   /** Flushes the segments that are sealed now. Later ones wait, or a steady writer could hold up a `sync` for ever. */
@@ -162,7 +155,7 @@ export class WriteBuffer {
           const trx = state.withTables<IngestTables>();
           // Segments go in order, and the one before this is durably gone. Other replicas' marks must stay.
           const marks = trx.deleteFrom("ingest_flushed");
-          await (isShared(state) ? marks.where("segment", "=", this.#lastFlushed) : marks).execute();
+          await (this.node.coordination.hasPeers ? marks.where("segment", "=", this.#lastFlushed) : marks).execute();
           await trx.insertInto("ingest_flushed").values({ segment: name }).execute();
           await this.#keys.save(trx, keys);
         },

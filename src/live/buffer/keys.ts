@@ -1,6 +1,6 @@
 import { Fault } from "../../../protocol/fault.js";
-import { exclusively, isShared } from "../../platform/state/locks.js";
-import { inChunks, type State } from "../../platform/state/state.js";
+import type { Coordination } from "../../platform/state/coordination.js";
+import { inChunks } from "../../platform/state/state.js";
 import type { IngestDb } from "../schema.js";
 import type { WriteKey } from "./segment.js";
 
@@ -11,7 +11,10 @@ export class Keys {
   /** The digest of each write that is still in the log, once that write is durable. */
   readonly #inLog = new Map<string, Promise<string>>();
 
-  constructor(private readonly db: IngestDb) {}
+  constructor(
+    private readonly db: IngestDb,
+    private readonly coordination: Coordination,
+  ) {}
 
   /** Calls `append` unless this key's write has been stored already. */
   async once(key: WriteKey, append: () => Promise<void>): Promise<void> {
@@ -55,7 +58,7 @@ export class Keys {
       await append();
       appended = true;
       // A retry may reach another replica before this log is flushed. If this fails, the flush saves the key.
-      if (isShared(this.db))
+      if (this.coordination.hasPeers)
         await this.db
           .transaction()
           .execute((trx) => this.save(trx, [{ id, digest }]))
@@ -64,7 +67,7 @@ export class Keys {
     };
     try {
       // It may even get there while this one is under way.
-      return await exclusively(this.db as unknown as State, `write ${id}`, unlessKnown);
+      return await this.coordination.exclusively(`write ${id}`, unlessKnown);
     } finally {
       if (!appended) this.#inLog.delete(id);
     }

@@ -1,6 +1,4 @@
 import type { Metric, Node, Service } from "../../platform/module.js";
-import { onOneReplica } from "../../platform/state/lease.js";
-import { isShared } from "../../platform/state/locks.js";
 import { plural, printable } from "../../platform/text/format.js";
 import type { Limits } from "../../table/rows/write.js";
 import type { WriteBuffer } from "../buffer/buffer.js";
@@ -28,14 +26,14 @@ export function mqttService(
   return {
     async run(signal) {
       // Two replicas would take the session from each other.
-      standby = isShared(node.db);
-      await onOneReplica(node, "mqtt", signal, async (lease) => {
+      standby = true;
+      await node.coordination.onOneReplica("mqtt", signal, async (lease) => {
         standby = false;
         try {
           const ready = await buffer();
           await Promise.all(all.map((one) => one.run(ready, lease.signal)));
         } finally {
-          standby = isShared(node.db);
+          standby = true;
         }
       });
     },

@@ -1,8 +1,8 @@
 import type { IPublishPacket, MqttClient } from "mqtt";
 import { Fault } from "../../../protocol/fault.js";
 import type { Check, Node } from "../../platform/module.js";
-import { Bell } from "../../platform/system/clock.js";
-import { jitter } from "../../platform/system/system.js";
+import { Wakeup } from "../../platform/system/clock.js";
+import { backoff } from "../../platform/system/system.js";
 import type { Rows } from "../../table/rows/rows.js";
 import type { Limits } from "../../table/rows/write.js";
 import type { WriteBuffer } from "../buffer/buffer.js";
@@ -51,7 +51,7 @@ export class Subscriber {
         log.warn({ broker: this.name, remedy: fault.remedy }, fault.message);
       this.problems = [fault];
       if (system.clock.elapsed() - startedAt > 60_000) failures = 0;
-      await system.clock.sleep(jitter(system, Math.min(30_000, 500 * 2 ** failures)), signal);
+      await system.clock.sleep(backoff(system, failures + 1, 500, 30_000), signal);
     }
   }
 
@@ -81,7 +81,7 @@ export class Subscriber {
     const { clock } = this.node.system;
     const oldTopics = await this.#topics.load();
     const over = new AbortController();
-    const room = new Bell(clock);
+    const room = new Wakeup(clock);
     let [resumed, waitingBytes, acknowledged] = [false, 0, Promise.resolve()];
 
     const take = async (client: MqttClient, packet: IPublishPacket): Promise<void> => {
@@ -98,7 +98,7 @@ export class Subscriber {
         const puback = Buffer.of(0x40, 2, messageId >> 8, messageId & 255);
         if ((await stored) && qos === 1 && client.stream.writable) client.stream.write(puback);
         waitingBytes -= weight;
-        room.ring();
+        room.wake();
       });
       while (waitingBytes > maxWaitingBytes && !over.signal.aborted) await room.wait(1000, over.signal);
     };

@@ -72,6 +72,3 @@ export type Executor = <T extends Task>(
   host?: Host,
   signal?: AbortSignal,
 ) => Promise<Tasks[T["kind"]]["result"]>;
-
-export type ToChild = { task: Task } | { reply: number; value?: unknown; fault?: FaultBody };
-export type ToDaemon = { call: number; method: keyof Host; args: unknown[] } | { result?: unknown; fault?: FaultBody };

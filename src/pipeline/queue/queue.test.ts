@@ -3,6 +3,8 @@ import os from "node:os";
 import path from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
+import { Loops } from "../../platform/loops.js";
+import { asSoleProcess } from "../../platform/state/coordination.js";
 import { openState } from "../../platform/state/state.js";
 import { realSystem } from "../../platform/system/system.js";
 import { createJobs, JobQueue, leaseMs } from "./queue.js";
@@ -74,13 +76,17 @@ test("a worker takes the most urgent first, within its concurrency", async () =>
     await queue.finish(claimed, "succeeded", "");
     active--;
   };
-  await new Worker(queue, realSystem.clock, {
-    concurrency: 2,
-    drainMs: 60_000,
-    paused: async () => [],
-    attempt,
-    onError: expect.unreachable,
-  }).run(stop.signal);
+  await new Worker(
+    queue,
+    { system: realSystem, loops: new Loops(realSystem, console), ...asSoleProcess() },
+    {
+      concurrency: 2,
+      drainMs: 60_000,
+      paused: async () => [],
+      attempt,
+      onError: expect.unreachable,
+    },
+  ).run(stop.signal);
   expect([order, most, active]).toEqual([["urgent", "high", "normal", "low"], 2, 0]);
 });
 

@@ -1,6 +1,6 @@
 import { type Kysely, sql } from "kysely";
-import { atomically, isShared } from "../../platform/state/locks.js";
 import type { Migration, State } from "../../platform/state/state.js";
+import { atomically } from "../../platform/state/state.js";
 import type { System } from "../../platform/system/system.js";
 
 /** `failed` is a dead letter: its retries are used up, or its error is not worth one. */
@@ -69,11 +69,6 @@ export class JobQueue {
     private readonly system: Pick<System, "clock" | "random">,
   ) {
     this.#db = state.withTables<Tables>();
-  }
-
-  /** Whether other processes take jobs from it too. */
-  get isShared(): boolean {
-    return isShared(this.state);
   }
 
   within(trx: State): JobQueue {
@@ -186,7 +181,6 @@ export class JobQueue {
 
   /** For a statement that reads other jobs, which on a shared state only a transaction keeps still. */
   #alone<T>(work: (db: Kysely<Tables>) => Promise<T>): Promise<T> {
-    if (!this.isShared) return work(this.#db);
     return atomically(this.state, (trx) => work(trx.withTables<Tables>()));
   }
 

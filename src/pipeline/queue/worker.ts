@@ -1,4 +1,5 @@
-import { Bell, type Clock } from "../../platform/system/clock.js";
+import type { BaseNode } from "../../platform/module.js";
+import { ticks, Wakeup } from "../../platform/system/clock.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import { type Job, type JobQueue, leaseMs } from "./queue.js";
 
@@ -14,9 +15,6 @@ export interface WorkerOptions {
   onError(error: unknown): void;
 }
 
-/** What another replica does raises no event here, so a shared queue is looked at this often. */
-const pollMs = 1000;
-
 interface Active {
   job: Job;
   stop: AbortController;
@@ -28,16 +26,16 @@ export class Worker {
   readonly #active = new Map<string, Active>();
   readonly #awaited = new Map<string, (() => void)[]>();
   readonly #claiming = new Mutex();
-  readonly #bell: Bell;
+  readonly #wakeup: Wakeup;
   #mode: "on_demand" | "serving" | "closed" = "on_demand";
   #recovered = false;
 
   constructor(
     private readonly queue: JobQueue,
-    private readonly clock: Clock,
+    private readonly node: Pick<BaseNode, "system" | "coordination" | "loops">,
     private readonly options: WorkerOptions,
   ) {
-    this.#bell = new Bell(clock);
+    this.#wakeup = new Wakeup(node.system.clock);
   }
 
   get serving(): boolean {
@@ -47,22 +45,19 @@ export class Worker {
   /** Works until `signal` aborts, then lets running jobs finish for a while. */
   async run(signal: AbortSignal): Promise<void> {
     this.#mode = "serving";
-    while (!signal.aborted) {
+    const everyMs = Math.min(this.node.coordination.pollMs, leaseMs);
+    await this.node.loops.repeat({ job: "start queued runs", everyMs, wakeup: this.#wakeup }, signal, async () => {
       // Taken first, so that a job which comes due during the claims is not slept through.
-      const since = this.clock.now();
+      const since = this.node.system.clock.now();
       await this.#fill();
-      const due = await this.queue.nextDue(since).catch(this.options.onError);
-      await this.#bell.wait(
-        Math.min(this.queue.isShared ? pollMs : leaseMs, (due ?? Infinity) - this.clock.now()),
-        signal,
-      );
-    }
+      return Math.min(everyMs, ((await this.queue.nextDue(since)) ?? Infinity) - this.node.system.clock.now());
+    });
     await this.close();
   }
 
   /** Says that a job was added or has come free. */
   wake(): void {
-    if (this.serving) this.#bell.ring();
+    if (this.serving) this.#wakeup.wake();
     else void this.#fill();
   }
 
@@ -73,7 +68,7 @@ export class Worker {
     const over = !this.#active.has(id) && job?.status !== "queued" && job?.status !== "running";
     if (over || this.#mode === "closed") this.#release(id);
     else this.wake();
-    if (job && this.queue.isShared) await this.#watch(job, ended);
+    if (job) await this.#watch(job, ended);
     await ended;
   }
 
@@ -97,7 +92,7 @@ export class Worker {
     await this.#claiming.run(async () => {});
     const drained = new AbortController();
     const all = Promise.all([...this.#active.values()].map(({ done }) => done)).finally(() => drained.abort());
-    await this.clock.sleep(this.options.drainMs, drained.signal);
+    await this.node.system.clock.sleep(this.options.drainMs, drained.signal);
     for (const { stop } of this.#active.values()) stop.abort("shutdown" satisfies StopReason);
     await all;
     for (const id of [...this.#awaited.keys()]) this.#release(id);
@@ -107,17 +102,16 @@ export class Worker {
   async #watch({ id, status, attempt }: Job, ended: Promise<void>): Promise<void> {
     const done = new AbortController();
     void ended.then(() => done.abort());
-    for (await this.clock.sleep(pollMs, done.signal); !done.signal.aborted; ) {
+    for await (const _ of ticks(this.node.system.clock, this.node.coordination.pollMs, done.signal)) {
       const [job] = await this.queue.find(id);
       if (status === "queued" && job?.status === "queued" && job.attempt === attempt) this.wake();
       else if (job?.status !== "running" && !this.#active.has(id)) this.#release(id);
-      await this.clock.sleep(pollMs, done.signal);
     }
   }
 
   /** Where this process alone has the queue, whatever was running has died, and need not wait out its lease. */
   async #recover(): Promise<void> {
-    if (this.#recovered || this.queue.isShared) return;
+    if (this.#recovered || this.node.coordination.hasPeers) return;
     for (const job of await this.queue.list({ status: ["running"] })) await this.queue.postpone(job, 0);
     this.#recovered = true;
   }
@@ -147,9 +141,8 @@ export class Worker {
   async #work(job: Job, stop: AbortController): Promise<void> {
     const ended = new AbortController();
     const heartbeat = async (): Promise<void> => {
-      for (await this.clock.sleep(leaseMs / 3, ended.signal); !ended.signal.aborted; ) {
+      for await (const _ of ticks(this.node.system.clock, leaseMs / 3, ended.signal)) {
         if (!(await this.queue.renew(job).catch(() => true))) stop.abort("lease_lost" satisfies StopReason);
-        await this.clock.sleep(leaseMs / 3, ended.signal);
       }
     };
     const beating = heartbeat();

@@ -53,7 +53,7 @@ export class Runs {
     this.quarantine = new Quarantine(node);
     this.webhooks = pipelineWebhooks(node, this.library);
     this.scratch = path.join(node.dir, "work", "pipelines", "runs");
-    this.worker = new Worker(this.queue, node.system.clock, {
+    this.worker = new Worker(this.queue, node, {
       concurrency: settings.concurrency,
       drainMs: settings.drain,
       paused: async () => (await this.standing()).filter((row) => row.paused).map((row) => row.name),
@@ -103,7 +103,7 @@ export class Runs {
       for (let next = this.#followers.shift(); next; next = this.#followers.shift()) {
         if (!paused.has((await this.queue.find(next))[0]?.name ?? "")) await this.worker.attempted(next);
       }
-      if (!this.queue.isShared) await this.webhooks.sendAll();
+      if (!this.node.coordination.hasPeers) await this.webhooks.sendAll();
     }
     return job as Job;
   }

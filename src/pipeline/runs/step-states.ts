@@ -4,7 +4,6 @@ import { sql } from "kysely";
 import { z } from "zod";
 import { Fault, parseJsonOr } from "../../../protocol/fault.js";
 import type { Node } from "../../platform/module.js";
-import { isShared } from "../../platform/state/locks.js";
 import { inChunks, type State } from "../../platform/state/state.js";
 import { unlessAbsent, writeDurably } from "../../platform/system/disk.js";
 import { type Plan, type PlanStep, stateKey } from "../definition/plan.js";
@@ -111,7 +110,7 @@ export class StepStates {
     const { size } = await total.executeTakeFirstOrThrow();
     if (size === null) return fs.existsSync(mark) ? disk.remove(mark) : undefined;
     // A replica's copy would go stale as soon as another ran the pipeline.
-    const isCopied = size <= mostCopiedBytes && !isShared(this.node.db);
+    const isCopied = size <= mostCopiedBytes && !this.node.coordination.hasPeers;
     const text = isCopied ? JSON.stringify(await own.selectAll().orderBy("step").orderBy("key").execute()) : "";
     if (text === (await unlessAbsent(fs.promises.readFile(mark, "utf8")))) return;
     for (const folder of disk.makeFolder(path.dirname(mark))) await disk.sync(folder);

@@ -1,4 +1,4 @@
-import type { Lease } from "../../platform/state/lease.js";
+import type { Lease } from "../../platform/state/coordination.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import type { Plan } from "../definition/plan.js";
 import type { Timetable } from "../queue/timetable.js";
@@ -31,11 +31,9 @@ export class Triggers {
   async run(): Promise<void> {
     const { signal } = this.lease;
     const { library, node } = this.runs;
-    while (!signal.aborted) {
-      await library.all().catch((error: unknown) => node.log.error({ err: error }, "cannot load pipelines"));
-      await this.#watch(library.loaded());
-      await node.system.clock.sleep(reloadMs, signal);
-    }
+    await node.loops.repeat({ job: "load pipelines", everyMs: reloadMs }, signal, async () => {
+      await library.all().finally(() => this.#watch(library.loaded()));
+    });
     await this.#watch([]);
     await this.#firing.run(async () => {});
   }

@@ -11,9 +11,9 @@ export const onFile: TriggerDefinition<string> = {
   name: "on_file",
   summary: "Run when a file that matches this glob appears or changes.",
   options: z.string().min(1),
-  async watch(glob, fire, { dir, log, system: { clock } }, signal) {
+  async watch(glob, fire, { dir, log, loops, system: { clock } }, signal) {
     let [seen, echoAt] = [digestOfListing([], ""), Infinity];
-    while (!signal.aborted) {
+    await loops.repeat({ job: `watch ${glob}`, everyMs: pollMs }, signal, async () => {
       const started = clock.elapsed();
       const files = await listFiles(glob, dir).catch(
         (error: unknown) => void log.debug({ err: error }, "cannot list files"),
@@ -25,7 +25,7 @@ export const onFile: TriggerDefinition<string> = {
       }
       seen = listing;
       // A large folder is listed less often, to keep to a twentieth of a core.
-      await clock.sleep(Math.max(pollMs, (clock.elapsed() - started) * 20), signal);
-    }
+      return Math.max(pollMs, (clock.elapsed() - started) * 20);
+    });
   },
 };

@@ -3,9 +3,8 @@ import { type Kysely, sql } from "kysely";
 import { messageOf } from "../../../protocol/fault.js";
 import type { BaseNode } from "../module.js";
 import type { State } from "../state/state.js";
-import { Bell } from "../system/clock.js";
+import { Wakeup } from "../system/clock.js";
 import { Mutex } from "../system/mutex.js";
-import { jitter } from "../system/system.js";
 
 const timeoutMs = 30_000;
 const longestBackoffMs = 600_000;
@@ -41,7 +40,7 @@ export class Webhooks {
   readonly errors = new Map<string, string>();
   /** Typed as one name, since every queue has the same columns. */
   readonly #table: "queue";
-  readonly #bell: Bell;
+  readonly #wakeup: Wakeup;
   readonly #sending = new Mutex();
   #added = false;
 
@@ -52,7 +51,7 @@ export class Webhooks {
     private readonly destinationOf: (sender: string, target: string) => Destination | Promise<Destination>,
   ) {
     this.#table = name as "queue";
-    this.#bell = new Bell(node.system.clock);
+    this.#wakeup = new Wakeup(node.system.clock);
   }
 
   async enqueue(trx: State, sender: string, target: string, body: string): Promise<void> {
@@ -78,7 +77,7 @@ export class Webhooks {
 
   /** Call after a commit that may have queued something. */
   wake(): void {
-    if (this.#added) this.#bell.ring();
+    if (this.#added) this.#wakeup.wake();
     this.#added = false;
   }
 
@@ -91,12 +90,12 @@ export class Webhooks {
       .execute();
   }
 
-  async run(signal: AbortSignal): Promise<void> {
-    for (let backoffMs = 1000; !signal.aborted; ) {
-      const sent = await this.sendAll(signal).catch(() => false);
-      backoffMs = sent ? 1000 : Math.min(longestBackoffMs, backoffMs * 2);
-      await this.#bell.wait(sent ? Infinity : jitter(this.node.system, backoffMs), signal);
-    }
+  run(signal: AbortSignal): Promise<void> {
+    const retryMs: [number, number] = [2000, longestBackoffMs];
+    const loop = { job: "call webhooks", everyMs: Infinity, wakeup: this.#wakeup, retryMs, isReported: true };
+    return this.node.loops.repeat(loop, signal, async () => {
+      if (!(await this.sendAll(signal))) throw new Error("a call failed, and stays queued");
+    });
   }
 
   /** One pass over every target. True if nothing is left. */

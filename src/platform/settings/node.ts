@@ -13,7 +13,7 @@ export const httpUrl = z.url({ protocol: /^https?$/, error: "must be a URL that 
 
 const defaultPorts = { hub: 8470, spoke: 8471 };
 
-/** The `storage` section as both roles have it. A role that has more keys extends it. */
+/** Each role declares its `storage` section from this, with more keys if it has them. */
 export const storageLimits = z.strictObject({
   quota: size.refine((bytes) => bytes > 0, "must be more than 0; leave it out for no limit").optional(),
   min_free: size.optional(),
@@ -30,8 +30,9 @@ export function nodeSettings(role: keyof typeof defaultPorts) {
       .strictObject({ cert: z.string().optional(), key: z.string().optional(), ca: z.string().optional() })
       .prefault({}),
     log: z.strictObject({ level: z.enum(["debug", "info", "warn", "error", "silent"]).default("info") }).prefault({}),
-    storage: storageLimits.prefault({}),
   };
 }
 
-export type NodeSettings = z.output<z.ZodObject<ReturnType<typeof nodeSettings>>>;
+export type NodeSettings = z.output<z.ZodObject<ReturnType<typeof nodeSettings>>> & {
+  storage: z.output<typeof storageLimits>;
+};

@@ -19,13 +19,19 @@ import {
 import type pg from "pg";
 import { Fault, messageOf } from "../../../protocol/fault.js";
 import { driver } from "../driver.js";
-import { type SharedAdapter, writersLock } from "./locks.js";
+import { writersLock } from "./dialect.js";
 import { type Migrated, migrate, type State } from "./state.js";
 
 export interface PostgresPlace {
   url: string;
   password?: string;
   connections: number;
+}
+
+export interface PostgresState {
+  db: State;
+  /** A second pool, for connections that hold a lock. Its transactions do not wait for other writers. */
+  locking: State;
 }
 
 /** How many statements this process has sent. */
@@ -122,11 +128,11 @@ function openPool({ Pool, types }: typeof pg, url: URL, max: number): PostgresPo
   return { connect, end: () => pool.end() } as PostgresPool;
 }
 
-function connectThrough(driver: PostgresDriver, adapter: PostgresAdapter): State {
+function connectThrough(driver: PostgresDriver): State {
   return new Kysely({
     dialect: {
       createDriver: () => driver,
-      createAdapter: () => adapter,
+      createAdapter: () => new PostgresAdapter(),
       createQueryCompiler: () => new Compiler(),
       createIntrospector: (db) => new PostgresIntrospector(db),
     },
@@ -142,7 +148,10 @@ async function requireUtf8(db: State, server: string): Promise<void> {
   throw new Fault("usage", "bad_config", `The database at ${server} has the encoding ${encoding}.`, remedy);
 }
 
-export async function openPostgres({ url, password, connections }: PostgresPlace, modules: Migrated[]): Promise<State> {
+export async function openPostgres(
+  { url, password, connections }: PostgresPlace,
+  modules: Migrated[],
+): Promise<PostgresState> {
   const library = (await driver("pg", import("pg"))).default;
   const address = new URL(url);
   if (password !== undefined) address.searchParams.set("password", password);
@@ -150,14 +159,12 @@ export async function openPostgres({ url, password, connections }: PostgresPlace
   const main = openPool(library, address, Math.ceil(connections / 2));
   const forLocks = openPool(library, address, Math.floor(connections / 2));
   const pool = { ...main, end: () => main.end().then(forLocks.end) };
-  const adapter: PostgresAdapter & Partial<SharedAdapter> = new PostgresAdapter();
-  adapter.locking = connectThrough(new PostgresDriver({ pool: forLocks }), adapter);
-  const db = connectThrough(new WritersDriver({ pool }), adapter);
+  const db = connectThrough(new WritersDriver({ pool }));
   try {
     await requireUtf8(db, address.host);
     // Replicas that start together take turns.
     await db.transaction().execute((trx) => migrate(trx, modules, { name: `The state at ${address.host}` }));
-    return db;
+    return { db, locking: connectThrough(new PostgresDriver({ pool: forLocks })) };
   } catch (error) {
     await db.destroy();
     throw error;

@@ -5,7 +5,7 @@ import Database from "better-sqlite3";
 import { sql } from "kysely";
 import { expect, onTestFinished, test } from "vitest";
 import { tryLock } from "./lock.js";
-import { openState, stateFile, stateFolder } from "./state.js";
+import { openState, since, stateFile, stateFolder } from "./state.js";
 
 function directory() {
   const dir = fs.mkdtempSync(path.join(os.tmpdir(), "hubward-"));
@@ -43,4 +43,15 @@ test("the lock has one holder at a time", () => {
   expect(tryLock(dir)).toBeUndefined();
   unlock();
   expect(tryLock(dir)).toBeTypeOf("function");
+});
+
+test("migrations run in release order, whichever module is listed first", async () => {
+  const ran = [];
+  const step = (name) => async () => void ran.push(name);
+  const db = await openState(directory(), [
+    { name: "a", migrations: [step("a1"), since("0.2.0", step("a2")), since("0.10.0", step("a3"))] },
+    { name: "b", migrations: [step("b1"), since("0.2.0", step("b2"))] },
+  ]);
+  await db.destroy();
+  expect(ran).toEqual(["a1", "b1", "a2", "b2", "a3"]);
 });

@@ -3,7 +3,7 @@ import path from "node:path";
 import Database from "better-sqlite3";
 import { CompiledQuery, type Insertable, Kysely, type SqliteDatabase, SqliteDialect, sql } from "kysely";
 import { codeOf, Fault, messageOf } from "../../../protocol/fault.js";
-import { atomically, isShared } from "./locks.js";
+import { isPostgres } from "./dialect.js";
 
 /**
  * A node's database, or a transaction on it. Each module names its own tables with `withTables`.
@@ -12,12 +12,16 @@ import { atomically, isShared } from "./locks.js";
 export type State = Kysely<Record<never, never>>;
 
 /** A step of one module's schema. Its number is its place in the module's list, so the list only ever grows. */
-export type Migration = (db: State) => Promise<void>;
+export type Migration = { (db: State): Promise<void>; release?: string };
 
 export interface Migrated {
   name: string;
   migrations?: Migration[];
 }
+
+/** Marks a migration with the release that first had it. One with no mark is from 0.1.0. */
+export const since = (release: string, step: (db: State) => Promise<void>): Migration =>
+  Object.assign((db: State) => step(db), { release });
 
 type Tables = {
   schema_versions: { module: string; version: number };
@@ -52,6 +56,7 @@ export async function openState(dir: string, modules: Migrated[]): Promise<State
 
 /** What SQLite finds wrong with its file, if anything. It reads all of it. */
 export async function damageIn(db: State): Promise<string | undefined> {
+  if (isPostgres(db)) return undefined;
   const query = sql<{ verdict: string }>`select quick_check as verdict from pragma_quick_check limit 1`;
   const verdict = await query.execute(db).then(
     ({ rows }) => rows[0]?.verdict,
@@ -106,6 +111,9 @@ export async function migrate(
       .slice(rows.find((row) => row.module === name)?.version ?? 0),
   );
   if (due.length === 0) return;
+  // So a new state is built as an old one was upgraded, and each step meets the tables that it was written for.
+  const releaseOf = ({ step }: { step: Migration }): string => step.release ?? "0.1.0";
+  due.sort((one, other) => releaseOf(one).localeCompare(releaseOf(other), "en", { numeric: true }));
   if (rows.length > 0 && place.copy) {
     fs.rmSync(place.copy, { force: true });
     await sql`vacuum into ${place.copy}`.execute(db);
@@ -123,6 +131,11 @@ export async function migrate(
   });
 }
 
+/** Runs `work` in a transaction: `db` itself, if it is one. */
+export function atomically<T>(db: State, work: (trx: State) => Promise<T>): Promise<T> {
+  return db.isTransaction ? work(db) : db.transaction().execute(work);
+}
+
 /** Splits rows so that one statement stays under the database's limit on parameters. */
 export function* inChunks<T>(rows: readonly T[], size = 500): Generator<T[]> {
   for (let start = 0; start < rows.length; start += size) yield rows.slice(start, start + size);
@@ -137,7 +150,7 @@ export async function insertRows<Tables, Name extends keyof Tables & string>(
   const columns = Object.keys(rows[0] ?? {}) as (keyof (typeof rows)[number] & string)[];
   const start = `insert into "${table}" (${columns.map((column) => `"${column}"`)}) values `;
   const tuple = `(${columns.map(() => "?")})`;
-  const isNumbered = isShared(db);
+  const isNumbered = isPostgres(db);
   for (const some of inChunks(rows, isNumbered ? 1000 : 50)) {
     const values: unknown[] = [];
     for (const row of some) for (const column of columns) values.push(row[column]);

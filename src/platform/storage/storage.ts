@@ -2,7 +2,8 @@ import fs from "node:fs";
 import path from "node:path";
 import type { Logger } from "pino";
 import { Fault } from "../../../protocol/fault.js";
-import type { Metric, Service } from "../module.js";
+import type { Loops } from "../loops.js";
+import type { Metric, Service, Stock } from "../service.js";
 import type { NodeSettings } from "../settings/node.js";
 import { writeDurably } from "../system/disk.js";
 import { Mutex } from "../system/mutex.js";
@@ -10,14 +11,14 @@ import type { System } from "../system/system.js";
 import { formatBytes } from "../text/format.js";
 import { Reserve } from "./reserve.js";
 
-/** A role's artifacts, as they count against the limits. */
-export interface Stock {
-  /** The bytes that they take. Under a quota it is asked for each write. */
-  used(): Promise<number>;
-  /** How many of those bytes have a receipt, and may be deleted for room. */
-  spare?(): Promise<number>;
-  /** Deletes files of about this many bytes, as far as `storage.when_full` allows. */
-  release?(bytes: number): Promise<void>;
+interface StoragePlace {
+  dir: string;
+  /** A hub's refusal is shown on its spokes, so it says whose room has run out. */
+  role: string;
+  system: System;
+  log: Logger;
+  loops: Loops;
+  services: readonly Service[];
 }
 
 const tidyEveryMs = 10_000;
@@ -26,8 +27,6 @@ export const bytesOf = (files: { size: number }[]): number => files.reduce((sum,
 
 /** Keeps a node within `storage.quota` and `storage.min_free`. It refuses only new data, never sending or clean-up. */
 export class Storage implements Service {
-  /** The role sets it while it opens. */
-  stock: Stock = { used: async () => 0 };
   readonly minFree: number;
   readonly #reserve: Reserve;
   readonly #mutex = new Mutex();
@@ -36,13 +35,10 @@ export class Storage implements Service {
   readonly #refusedFile: string;
 
   private constructor(
-    private readonly dir: string,
-    /** A hub's refusal is shown on its spokes, so it says whose room has run out. */
-    private readonly role: string,
+    private readonly place: StoragePlace,
     private readonly settings: NodeSettings["storage"],
-    private readonly system: System,
-    private readonly log: Logger,
   ) {
+    const { dir, system } = place;
     const { total } = system.disk.space(dir);
     this.minFree = settings.min_free ?? Math.round(Math.min(100e6, total / 100));
     this.#reserve = new Reserve(dir, system.disk, this.minFree);
@@ -51,8 +47,8 @@ export class Storage implements Service {
   }
 
   /** Call it before opening the state, which on a full disk needs the reserve. */
-  static async open(dir: string, settings: NodeSettings, system: System, log: Logger): Promise<Storage> {
-    const storage = new Storage(dir, settings.role, settings.storage, system, log);
+  static async open(place: StoragePlace, settings: NodeSettings["storage"]): Promise<Storage> {
+    const storage = new Storage(place, settings);
     await storage.#reserve.adjust();
     return storage;
   }
@@ -70,22 +66,22 @@ export class Storage implements Service {
 
   /** Gets back within the limits, if that can be done. A failure is logged. */
   async tidy(): Promise<void> {
-    await this.#makeRoom(0, 0).catch((err: unknown) => this.log.error({ err }, "cannot make room"));
+    await this.#makeRoom(0, 0).catch((err: unknown) => this.place.log.error({ err }, "cannot make room"));
   }
 
-  async run(signal: AbortSignal): Promise<void> {
-    for (; !signal.aborted; await this.system.clock.sleep(tidyEveryMs, signal)) await this.tidy();
+  run(signal: AbortSignal): Promise<void> {
+    return this.place.loops.repeat({ job: "make room", everyMs: tidyEveryMs }, signal, () => this.#makeRoom(0, 0));
   }
 
   async vitals(): Promise<{ problems: string[] }> {
     const wanted = Math.min(this.#refused, this.settings.quota ?? Number.POSITIVE_INFINITY);
     const { fault, bytes } = await this.#shortage(wanted, wanted);
-    return { problems: fault && bytes > ((await this.stock.spare?.()) ?? 0) ? [fault.message] : [] };
+    return { problems: fault && bytes > ((await this.#stock.spare?.()) ?? 0) ? [fault.message] : [] };
   }
 
   async status(): Promise<{ fields: Record<string, unknown>; lines: string[] }> {
     const { quota, when_full } = this.settings;
-    const [used, { free }] = [await this.stock.used(), this.system.disk.space(this.dir)];
+    const [used, { free }] = [await this.#stock.used(), this.place.system.disk.space(this.place.dir)];
     const storage = { used_bytes: used, quota_bytes: quota, free_bytes: free, min_free_bytes: this.minFree, when_full };
     const lines =
       quota === undefined ? [] : [`storage  ${formatBytes(used)} of ${formatBytes(quota)}; when full: ${when_full}`];
@@ -100,13 +96,17 @@ export class Storage implements Service {
       samples: [{ value }],
     });
     return [
-      gauge("hubward_storage_used_bytes", "Bytes that count against storage.quota.", await this.stock.used()),
+      gauge("hubward_storage_used_bytes", "Bytes that count against storage.quota.", await this.#stock.used()),
       gauge(
         "hubward_storage_free_bytes",
         "Free bytes on the node's filesystem.",
-        this.system.disk.space(this.dir).free,
+        this.place.system.disk.space(this.place.dir).free,
       ),
     ];
+  }
+
+  get #stock(): Stock {
+    return this.place.services.find(({ stock }) => stock)?.stock ?? { used: async () => 0 };
   }
 
   async #makeRoom(stored: number, written: number): Promise<Fault | undefined> {
@@ -115,7 +115,7 @@ export class Storage implements Service {
         await this.#reserve.adjust();
         const { bytes } = await this.#shortage(stored, written);
         // What can never fit is not worth deleting anything for.
-        if (bytes > 0 && stored <= (this.settings.quota ?? stored)) await this.stock.release?.(bytes);
+        if (bytes > 0 && stored <= (this.settings.quota ?? stored)) await this.#stock.release?.(bytes);
         return (await this.#shortage(stored, written)).fault;
       });
     }
@@ -125,8 +125,8 @@ export class Storage implements Service {
   /** How many bytes must go before `stored` more fit the quota and `written` more fit the disk. */
   async #shortage(stored: number, written: number): Promise<{ bytes: number; fault?: Fault }> {
     const { quota } = this.settings;
-    const { free } = this.system.disk.space(this.dir);
-    const used = quota === undefined ? 0 : await this.stock.used();
+    const { free } = this.place.system.disk.space(this.place.dir);
+    const used = quota === undefined ? 0 : await this.#stock.used();
     const overQuota = quota === undefined ? 0 : used + stored - quota;
     // A spent reserve is for the state, not for new data.
     const overDisk = this.minFree + this.#reserve.owed + written - free;
@@ -134,12 +134,12 @@ export class Storage implements Service {
     if (bytes === 0) return { bytes };
     const options = { details: { retry_after: 10 } };
     if (overDisk > 0) {
-      const message = `The ${this.role}'s disk is too full for new data: ${formatBytes(free)} is free, and storage.min_free keeps ${formatBytes(this.minFree)}.`;
-      const remedy = `Free ${formatBytes(overDisk)} on the filesystem of ${this.dir}. No restart is needed.`;
+      const message = `The ${this.place.role}'s disk is too full for new data: ${formatBytes(free)} is free, and storage.min_free keeps ${formatBytes(this.minFree)}.`;
+      const remedy = `Free ${formatBytes(overDisk)} on the filesystem of ${this.place.dir}. No restart is needed.`;
       return { bytes, fault: new Fault("unavailable", "disk_full", message, remedy, options) };
     }
     const more = stored > 0 ? `, and ${formatBytes(stored)} more does not fit` : "";
-    const message = `The ${this.role}'s quota is full: ${formatBytes(used)} of storage.quota's ${formatBytes(quota ?? 0)} is in use${more}.`;
+    const message = `The ${this.place.role}'s quota is full: ${formatBytes(used)} of storage.quota's ${formatBytes(quota ?? 0)} is in use${more}.`;
     const remedy = "Let a spoke deliver or a hub expire what it has, or raise storage.quota.";
     return { bytes, fault: new Fault("unavailable", "quota_full", message, remedy, options) };
   }
@@ -148,8 +148,8 @@ export class Storage implements Service {
     const hasChanged = Math.sign(bytes) !== Math.sign(this.#refused);
     this.#refused = bytes;
     if (!hasChanged) return;
-    const { disk } = this.system;
-    this.log.warn(bytes > 0 ? "there is no room, so new data is refused" : "there is room for new data again");
+    const { disk } = this.place.system;
+    this.place.log.warn(bytes > 0 ? "there is no room, so new data is refused" : "there is room for new data again");
     await (bytes > 0 ? writeDurably(disk, this.#refusedFile, String(bytes)) : disk.remove(this.#refusedFile)).catch(
       () => {},
     );

@@ -21,25 +21,30 @@ export const realClock: Clock = {
   },
 };
 
-/** Lets a loop sleep until it is rung. A ring while the loop is awake ends its next sleep at once. */
-export class Bell {
-  #rung = new AbortController();
+/** A wait that can be ended early. A `wake` while nobody waits ends the next wait at once. */
+export class Wakeup {
+  #woken = new AbortController();
 
   constructor(private readonly clock: Clock) {}
 
-  ring(): void {
-    this.#rung.abort();
+  wake(): void {
+    this.#woken.abort();
   }
 
-  /** True when it was rung, false when the time ran out or `signal` aborted. */
+  /** True when it was woken, false when the time ran out or `signal` aborted. */
   async wait(ms: number, signal?: AbortSignal): Promise<boolean> {
     // AbortSignal.any would leave a reference on the long-lived signal for each wait.
-    const ring = (): void => this.ring();
-    signal?.addEventListener("abort", ring);
-    if (!signal?.aborted) await this.clock.sleep(ms, this.#rung.signal);
-    signal?.removeEventListener("abort", ring);
-    const rung = this.#rung.signal.aborted;
-    if (rung) this.#rung = new AbortController();
-    return rung && !signal?.aborted;
+    const wake = (): void => this.wake();
+    signal?.addEventListener("abort", wake);
+    if (!signal?.aborted) await this.clock.sleep(ms, this.#woken.signal);
+    signal?.removeEventListener("abort", wake);
+    const isWoken = this.#woken.signal.aborted;
+    if (isWoken) this.#woken = new AbortController();
+    return isWoken && !signal?.aborted;
   }
+}
+
+/** Ticks after each `ms` until `signal` aborts: a heartbeat that goes with one piece of work. */
+export async function* ticks(clock: Clock, ms: number, signal: AbortSignal): AsyncGenerator<void> {
+  for (await clock.sleep(ms, signal); !signal.aborted; await clock.sleep(ms, signal)) yield;
 }

@@ -1,11 +1,10 @@
 import { codeOf, Fault, messageOf } from "../../../protocol/fault.js";
+import { giveUp, serveParent } from "../../platform/children/serve.js";
 import { faultOf, outOfMemory } from "../faults.js";
 import type { Limits } from "./database.js";
 import type { Jobs } from "./jobs.js";
-import type { Reply } from "./pool.js";
 
 const limits: Limits = JSON.parse(process.argv[2] ?? "");
-const send = (reply: Reply): unknown => process.send?.(reply, () => {});
 
 async function start(): Promise<Jobs> {
   try {
@@ -23,22 +22,17 @@ async function start(): Promise<Jobs> {
 const jobs = start();
 jobs.catch(() => {}); // The first job reports it.
 
-process.on("message", async ({ job, args }: { job: keyof Jobs; args: never[] }) => {
-  // DuckDB's own limit leaves out some memory, such as single huge values.
-  const watch = setInterval(() => {
-    if (process.memoryUsage.rss() > limits.memory * 1.5 + 300e6) send({ fault: outOfMemory().toJSON(), fatal: true });
-  }, 50);
-  try {
-    const ready = await jobs;
-    send({ value: await Reflect.apply(ready[job], ready, args) });
-  } catch (error) {
+serveParent(jobs, {
+  faultOf(error) {
     // After one of these, DuckDB refuses all further work.
-    send({ fault: faultOf(error).toJSON(), fatal: /(FATAL|INTERNAL) Error/.test(messageOf(error)) });
-  } finally {
-    clearInterval(watch);
-  }
+    if (/(FATAL|INTERNAL) Error/.test(messageOf(error))) giveUp(faultOf(error));
+    return faultOf(error);
+  },
+  duringJob() {
+    // DuckDB's own limit leaves out some memory, such as single huge values.
+    const watch = setInterval(() => {
+      if (process.memoryUsage.rss() > limits.memory * 1.5 + 300e6) giveUp(outOfMemory());
+    }, 50);
+    return () => clearInterval(watch);
+  },
 });
-
-// `exit` would wait for a running query. A signal to the whole group is left to the parent, which then ends this.
-process.on("disconnect", () => process.kill(process.pid, "SIGKILL"));
-process.on("SIGINT", () => {}).on("SIGTERM", () => {});

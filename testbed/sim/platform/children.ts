@@ -3,30 +3,33 @@ import { EventEmitter } from "node:events";
 import path from "node:path";
 import { Fault } from "../../../protocol/fault.js";
 import { jobs } from "../../../src/live/worker/jobs.js";
+import type { Message } from "../../../src/platform/children/channel.js";
 import { Database, type Limits } from "../../../src/sql/engine/database.js";
 import { Jobs } from "../../../src/sql/engine/jobs.js";
 import { faultOf } from "../../../src/sql/faults.js";
 import { real } from "./real-files.js";
 import { diskOf, later } from "./stage.js";
 
-/** A child process that answers each message from inside this one. */
-function inProcess<Message>(
-  fileOf: (message: Message) => string,
-  work: (message: Message) => unknown,
+type Call = Extract<Message, { call: number }>;
+
+/** A child process that answers each call from inside this one. */
+function inProcess(
+  fileOf: (call: Call) => string,
+  work: (call: Call) => unknown,
   toFault: (error: unknown) => Fault,
 ): EventEmitter {
   const child = new EventEmitter();
   let killed = false;
-  function send(message: Message): void {
-    later(diskOf(fileOf(message)), () => (killed ? undefined : work(message)))
+  function send(call: Call): void {
+    later(diskOf(fileOf(call)), () => (killed ? undefined : work(call)))
       .then(
         (value) => ({ value }),
         (error: unknown) => ({ fault: toFault(error).toJSON() }),
       )
-      .then((reply) => killed || child.emit("message", reply));
+      .then((outcome) => killed || child.emit("message", { reply: call.call, ...outcome }));
   }
   function kill(): void {
-    if (!killed) queueMicrotask(() => child.emit("exit", null, "SIGKILL"));
+    if (!killed) queueMicrotask(() => child.emit("close", null, "SIGKILL"));
     killed = true;
   }
   return Object.assign(child, { send, kill });
@@ -38,18 +41,18 @@ export function simulateChildren(root: string): void {
 
   function sqlWorker({ scratch }: Limits): EventEmitter {
     const own = new Jobs(database);
-    const work = ({ job, args }: { job: keyof Jobs; args: never[] }): unknown => {
+    const work = ({ method, args }: Call): unknown => {
       real.mkdirSync(scratch, { recursive: true });
-      return Reflect.apply(own[job], own, args);
+      return Reflect.apply(Reflect.get(own, method), own, args);
     };
     return inProcess(() => scratch, work, faultOf);
   }
 
   function flushWorker(): EventEmitter {
-    type Flush = { input: Parameters<typeof jobs.flush>[0] };
-    return inProcess<Flush>(
-      ({ input }) => input.file,
-      ({ input }) => jobs.flush(input),
+    const inputOf = ({ args }: Call): Parameters<typeof jobs.flush>[0] => args[0] as never;
+    return inProcess(
+      (call) => inputOf(call).file,
+      (call) => jobs.flush(inputOf(call)),
       Fault.from,
     );
   }

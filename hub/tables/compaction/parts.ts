@@ -1,0 +1,13 @@
+// What compaction and expiry need of the features above them.
+import { Part } from "../../../src/platform/module.js";
+import type { Lease } from "../../../src/platform/state/coordination.js";
+import type { Table } from "../catalog/tables.js";
+
+/** Lists a table's merged files for Iceberg's readers. The caller holds the lease on the tables' files. */
+export type Publish = (table: Table, lease: Lease) => Promise<void>;
+
+/** It is unset while Iceberg is turned off. */
+export const publishPart = new Part<Publish | undefined>("publishing to Iceberg");
+
+/** The latest time of arrival at which an artifact's own file may be merged away or expired. A relay holds it back. */
+export const freeThroughPart = new Part<() => Promise<number>>("the time through which originals are free");

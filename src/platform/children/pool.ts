@@ -1,0 +1,69 @@
+import type { Args, Result } from "./channel.js";
+import { type Child, stopping } from "./child.js";
+
+export interface PoolOptions {
+  /** Children that have had no job for this long are ended. */
+  idleMs: number;
+  /** Spares one of them, so that the next job need not wait for a start. */
+  keepsOne?: boolean;
+}
+
+/** Starts children as they are needed, and lets them go when they are not. */
+export class ChildPool<Jobs, Kind extends Child<Jobs> = Child<Jobs>> {
+  readonly #all = new Set<Kind>();
+  #idle: Kind[] = [];
+  #trim?: NodeJS.Timeout;
+  #isClosed = false;
+
+  constructor(
+    private readonly start: () => Kind,
+    private readonly options: PoolOptions,
+  ) {}
+
+  take(): Kind {
+    if (this.#isClosed) throw stopping();
+    this.#idle = this.#idle.filter((child) => !child.ended);
+    return this.#idle.pop() ?? this.#start();
+  }
+
+  giveBack(child: Kind): void {
+    if (child.ended) return;
+    this.#idle.push(child);
+    clearTimeout(this.#trim);
+    this.#trim = setTimeout(() => {
+      for (const spare of this.options.keepsOne ? this.#idle.slice(0, -1) : this.#idle) spare.kill(stopping());
+    }, this.options.idleMs).unref();
+  }
+
+  /** Has a child ready ahead of a job that is sure to come. */
+  warm(): void {
+    if (!this.#isClosed && [...this.#all].every((child) => child.ended)) this.giveBack(this.#start());
+  }
+
+  async use<T>(work: (child: Kind) => Promise<T>): Promise<T> {
+    const child = this.take();
+    try {
+      return await work(child);
+    } finally {
+      this.giveBack(child);
+    }
+  }
+
+  call<Name extends keyof Jobs & string>(job: Name, ...args: Args<Jobs, Name>): Result<Jobs, Name> {
+    return this.use((child) => child.call(job, ...args));
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    clearTimeout(this.#trim);
+    for (const child of this.#all) child.kill(stopping());
+    await Promise.all([...this.#all].map((child) => child.exited));
+  }
+
+  #start(): Kind {
+    const child = this.start();
+    this.#all.add(child);
+    void child.exited.then(() => this.#all.delete(child));
+    return child;
+  }
+}
