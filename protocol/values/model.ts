@@ -2,22 +2,11 @@ import { badRecipe, type Coder, type Contexts, Meter, newContexts } from "./code
 
 /** How many contexts each thing that a message says has to itself. */
 const sizes = {
-  ...{ count: 64, escape: 64, zeros: 2, gaps: 1, wide: 1, pieces: 4, power: 4, brotli: 1, bytes: 256, order: 4 },
-  ...{ listed: 1, listSize: 64, indexing: 4, binary: 1, places: 32, single: 1, mended: 1 },
-  ...{ needsMending: 16, morePlaces: 16, nudge: 8, sameRaw: 1 },
-  ...{
-    first: 66,
-    constant: 1,
-    step: 66,
-    drift: 66,
-    errors: 4,
-    forecast: 16,
-    sameScale: 4,
-    scale: 64,
-    isZero: 4,
-    bucket: 24,
-    smallError: 24,
-  },
+  ...{ count: 64, gaps: 1, wide: 1, pieces: 4, power: 4, brotli: 1, bytes: 256 },
+  ...{ order: 4, listed: 1, listSize: 64, indexing: 4 },
+  ...{ binary: 1, places: 32, single: 1, mended: 1, needsMending: 16, morePlaces: 16, nudge: 8, sameRaw: 1 },
+  ...{ first: 66, constant: 1, step: 66, drift: 66, zeros: 2, errors: 4, forecast: 16 },
+  ...{ sameScale: 4, scale: 64, isZero: 4, bucket: 24, smallError: 24, escape: 64 },
 };
 export type Topic = keyof typeof sizes;
 

@@ -14,6 +14,8 @@ import { readPack, writePack } from "../../protocol/pack.js";
 import { signedReceipt } from "../../protocol/receipt.js";
 import { contact, headersOf, packHeaders, stampHeaders } from "../../protocol/request.js";
 import type { SignedDocument } from "../../protocol/signed.js";
+import { decodeSchema, encodeSchema } from "../../protocol/values/sheet.js";
+import { decodeValues, encodeValues } from "../../protocol/values/values.js";
 import { parseExpression } from "../../src/pipeline/expression/parse.js";
 import type { ApiContext } from "../../src/platform/http/api.js";
 import { badRequest } from "../../src/platform/http/api.js";
@@ -22,6 +24,8 @@ import { readMsgpack } from "../../src/table/formats/msgpack.js";
 import { readText } from "../../src/table/formats/read.js";
 import { batchesOfSparse } from "../../src/table/rows/batches.js";
 import { Write } from "../../src/table/rows/write.js";
+import { smallWriter } from "../../src/table/writers/small.js";
+import { sheetOfRows } from "../values/sheets.js";
 import type { Target } from "./fuzz.js";
 
 const key = new SigningKey("A".repeat(43));
@@ -83,6 +87,27 @@ function written(sample: Buffer | string, items: number, reader: (bytes: Buffer,
       reader(bytes, write);
       const batches = write.finish().flatMap((rows) => [...batchesOfSparse([rows])]);
       return batches.reduce((rows, batch) => rows + batch.numRows, 0);
+    },
+  };
+}
+
+/** A recipe's schema, a line break, and its values. */
+function recipe(): Target {
+  const types = { time: "timestamp", k: "text", v: "double", n: "decimal(38,0)" };
+  const rows = Array.from({ length: 48 }, (_, at) => [
+    1.7e15 + (at >> 1) * 1e6,
+    `pump ${at % 2}`,
+    at === 9 ? Number.NaN : at % 2 ? Math.sqrt(at) : (at * at) / 100,
+    at % 5 ? BigInt(at) ** 20n : null,
+  ]);
+  const [first, second] = [sheetOfRows(types, rows.slice(0, 40)), sheetOfRows(types, rows.slice(40))];
+  return {
+    sample: Buffer.concat([encodeSchema(first.fields), Buffer.from("\n"), encodeValues([first, second])]),
+    items: 2,
+    read(bytes) {
+      const end = bytes.indexOf("\n");
+      const sheets = decodeValues(bytes.subarray(end + 1), decodeSchema(bytes.subarray(0, end)), 2, 65_536);
+      return sheets.filter((sheet) => smallWriter.write(sheet)).length;
     },
   };
 }
@@ -167,6 +192,7 @@ export async function targets(): Promise<Record<string, Target>> {
         return found;
       },
     },
+    recipes: recipe(),
     expressions: {
       sample: Buffer.from(
         "CASE WHEN a BETWEEN 1 AND 2.5 OR b IN ('x', NULL) THEN -round(c / 3, 1)::text ELSE d || 'y' END LIKE 'z%' AND t > now() - INTERVAL '1 hour'",

@@ -73,7 +73,9 @@ export class Cursor {
   }
 
   byte(): number {
-    return this.take(1)[0] as number;
+    const value = this.bytes[this.at++];
+    if (value === undefined) throw new RangeError("The data is cut short.");
+    return value;
   }
 
   varint(): bigint {
