@@ -3,12 +3,15 @@ import { action } from "../src/cli/cli.js";
 import { becomeOwner } from "../src/cli/directory.js";
 import { serveCommand } from "../src/platform/settings/service.js";
 import { realSystem } from "../src/platform/system/system.js";
-import { addEngineCommands } from "./engine-commands.js";
 import { addDeployCommands } from "./fleet/orders/commands.js";
 import { addSpokesCommands } from "./fleet/registry/commands.js";
 import { addKeyCommands } from "./fleet/registry/key-commands.js";
+import { addOperationCommands } from "./operations/commands.js";
+import { addQueryCommand } from "./query/command.js";
+import { addProvenanceCommands } from "./query/provenance/commands.js";
 import { addImportCommands } from "./receive/drives/commands.js";
 import { addMigrateCommand } from "./replicas/migrate/command.js";
+import { addCompactionCommands } from "./tables/compaction/commands.js";
 import { addForkCommands } from "./tables/repair/commands.js";
 
 export function addHubCommands(program: Command, init: Command): void {
@@ -35,7 +38,10 @@ export function addHubCommands(program: Command, init: Command): void {
   addKeyCommands(program);
   addForkCommands(program);
   addImportCommands(program);
-  addEngineCommands(program);
+  addQueryCommand(program);
+  addProvenanceCommands(program);
+  addCompactionCommands(program);
+  addOperationCommands(program);
   addDeployCommands(program);
   addMigrateCommand(program);
 }

@@ -1,9 +1,10 @@
 import { liveWrites } from "../src/live/module.js";
 import { subscribing } from "../src/live/mqtt/module.js";
+import { pipelines } from "../src/pipeline/module.js";
+import type { PipelineOptions } from "../src/pipeline/step.js";
 import type { Output, Role } from "../src/platform/module.js";
 import { bytesOf } from "../src/platform/storage/storage.js";
 import { webConsole } from "./console/module.js";
-import { engineModules } from "./engine-modules.js";
 import { alerts } from "./fleet/health/module.js";
 import { fleet } from "./fleet/module.js";
 import { deploying } from "./fleet/orders/module.js";
@@ -12,17 +13,28 @@ import { HubKeys } from "./identity/keys.js";
 import { Notices } from "./identity/notices.js";
 import { Registry } from "./identity/registry.js";
 import { createRegistry } from "./identity/schema.js";
-import type { HubNode } from "./node.js";
+import { operations } from "./operations/module.js";
+import { query } from "./query/module.js";
+import { provenance } from "./query/provenance/module.js";
+import { hubSteps } from "./query/steps/definitions.js";
+import { onArrival } from "./query/steps/on-arrival.js";
+import { tableFiles } from "./query/steps/table-files.js";
 import { Committer } from "./receive/commit.js";
 import { importing } from "./receive/drives/module.js";
 import { receiving } from "./receive/module.js";
+import type { HubNode } from "./receive/node.js";
 import { receiveLimits } from "./receive/parts.js";
 import { createArtifacts, createLedgers } from "./records/migrations.js";
 import { relaying } from "./relay/module.js";
-import { checkReplicaId, openHubState, placeSettings } from "./replicas/places.js";
+import { replicas } from "./replicas/module.js";
+import { checkReplicaId, openHubState } from "./replicas/open.js";
 import { storing } from "./store/module.js";
 import { openStore } from "./store/open.js";
-import { healing } from "./tables/repair/module.js";
+import { placeSettings } from "./store/settings.js";
+import { compacting } from "./tables/compaction/module.js";
+import { enginePart } from "./tables/engine.js";
+import { iceberg } from "./tables/iceberg/module.js";
+import { repairing } from "./tables/repair/module.js";
 
 export const hubRole: Role<HubNode, typeof placeSettings> = {
   name: "hub",
@@ -39,8 +51,21 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
     importing,
     liveWrites,
     subscribing,
-    ...engineModules,
-    healing,
+    replicas,
+    query,
+    provenance,
+    compacting,
+    iceberg,
+    operations,
+    pipelines(
+      { engine: enginePart },
+      ({ engine }): PipelineOptions<HubNode> => ({
+        steps: hubSteps(engine),
+        triggers: [onArrival(engine)],
+        tableFiles: (_node, table, after) => tableFiles(engine, table, after),
+      }),
+    ),
+    repairing,
     deploying,
     alerts,
     webConsole,

@@ -2,7 +2,7 @@ import { Hono } from "hono";
 import { Fault } from "../../protocol/fault.js";
 import { pageHeaders } from "../../src/platform/web/assets.js";
 import { Card, Empty } from "../../src/platform/web/parts.js";
-import type { HubNode } from "../node.js";
+import type { HubNode } from "../receive/node.js";
 import { assets, Bare, Layout } from "./layout.js";
 import { addCoveragePage } from "./pages/coverage.js";
 import { addEnrolPages } from "./pages/enrol.js";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { defineModule } from "../../src/platform/module.js";
 import { duration } from "../../src/platform/settings/units.js";
-import type { HubNode } from "../node.js";
+import type { HubNode } from "../receive/node.js";
 import { enginePart } from "../tables/engine.js";
 import type { consoleApp } from "./app.js";
 import { addRecordRoutes } from "./data/routes.js";

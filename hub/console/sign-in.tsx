@@ -6,7 +6,7 @@ import { tagOf } from "../../protocol/notices.js";
 import { readBody } from "../../src/platform/http/body.js";
 import { Client } from "../../src/platform/http/client.js";
 import { Notice } from "../../src/platform/web/parts.js";
-import type { HubNode } from "../node.js";
+import type { HubNode } from "../receive/node.js";
 import { assets, Bare } from "./layout.js";
 import type { Sessions } from "./sessions.js";
 import { type ConsoleApp, type ConsoleEnv, link, type Page } from "./visit.js";

@@ -2,7 +2,7 @@ import { fingerprint } from "../../protocol/crypto.js";
 import type { Metric, Module } from "../../src/platform/module.js";
 import { type Cell, formatBytes, formatDuration, printable, table } from "../../src/platform/text/format.js";
 import { chainOf } from "../identity/origins.js";
-import type { HubNode } from "../node.js";
+import type { HubNode } from "../receive/node.js";
 import { listHolders } from "../records/holdings.js";
 import { verifyLedgers } from "../records/ledger/verify.js";
 import { fleetOf, type SpokeView } from "./registry/module.js";

@@ -1,9 +1,9 @@
 import type { Generated, Insertable, Kysely } from "kysely";
 import { z } from "zod";
 import type { Outcome } from "../../src/platform/http/api.js";
+import type { BaseNode } from "../../src/platform/module.js";
 import type { Migration } from "../../src/platform/state/state.js";
 import { isoTime } from "../../src/platform/text/format.js";
-import type { HubNode } from "../node.js";
 
 type Tables = {
   audit: {
@@ -57,7 +57,7 @@ export class Audit {
   #minute = { startedAt: 0, refusals: 0 };
   refusals = 0;
 
-  constructor(private readonly node: HubNode) {
+  constructor(private readonly node: BaseNode) {
     this.#db = node.db.withTables<Tables>();
     node.api.observers.push((outcome) =>
       this.#observe(outcome).catch((err: unknown) => node.log.error({ err }, "cannot write the audit log")),

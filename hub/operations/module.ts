@@ -1,6 +1,6 @@
 import { Fault } from "../../protocol/fault.js";
 import { defineModule, type Service } from "../../src/platform/module.js";
-import type { HubNode } from "../node.js";
+import type { HubNode } from "../receive/node.js";
 import { type Engine, enginePart } from "../tables/engine.js";
 import { Audit, createAudit } from "./audit.js";
 import { addDownloadRoutes } from "./downloads.js";

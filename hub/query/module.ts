@@ -1,12 +1,12 @@
 import { defineModule, type Finding } from "../../src/platform/module.js";
 import { Wakeup } from "../../src/platform/system/clock.js";
-import type { HubNode } from "../node.js";
+import { querySettings } from "../../src/sql/settings.js";
+import type { HubNode } from "../receive/node.js";
 import { countFiles, fileName, hiddenArtifacts, selectFiles } from "../tables/catalog/files.js";
 import { catalogMigrations } from "../tables/catalog/schema.js";
 import { hasTables } from "../tables/catalog/tables.js";
 import { type Engine, enginePart, openEngine } from "../tables/engine.js";
 import { addQueryRoutes } from "./routes.js";
-import { querySettings } from "./settings.js";
 
 /** Indexing waits for a lull, so that it does not compete with a burst of arrivals. A query never waits for this. */
 const lullMs = 500;
@@ -27,7 +27,7 @@ async function recheckUnreadable({ db, catalog }: Engine): Promise<Finding[]> {
 }
 
 async function keepIndexed(engine: Engine, signal: AbortSignal): Promise<void> {
-  const { node, db, workers, catalog } = engine;
+  const { node, db, pool, catalog } = engine;
   const { clock } = node.system;
   const wakeup = new Wakeup(clock);
   node.events.on("artifacts", () => wakeup.wake());
@@ -39,7 +39,7 @@ async function keepIndexed(engine: Engine, signal: AbortSignal): Promise<void> {
     while (clock.elapsed() < deadline && (await wakeup.wait(lullMs, signal)));
     if (signal.aborted) return;
     await catalog.catchUp();
-    if (await hasTables(db)) workers.warm();
+    if (await hasTables(db)) pool.warm();
     if (clock.elapsed() - checkedAt < recheckMs) return;
     checkedAt = clock.elapsed();
     await recheckUnreadable(engine);
@@ -58,7 +58,7 @@ export const query = defineModule({
     return {
       provided: { engine },
       run: (signal) => keepIndexed(engine, signal),
-      close: () => engine.workers.close(),
+      close: () => engine.pool.close(),
       async verify() {
         await engine.catalog.catchUp();
         return { checked: {}, problems: await recheckUnreadable(engine) };

@@ -1,7 +1,7 @@
 import { Fault } from "../../protocol/fault.js";
 import { isLimited, type Scope } from "../../src/platform/auth/scope.js";
 import { formatDuration } from "../../src/platform/text/format.js";
-import type { Worker } from "../../src/sql/engine/pool.js";
+import type { SqlProcess } from "../../src/sql/engine/pool.js";
 import type { Piece, Statement } from "../../src/sql/engine/session.js";
 import type { Format } from "../../src/sql/results/formats.js";
 import type { StoredFile } from "../store/store.js";
@@ -33,10 +33,10 @@ export interface Answer {
 const cancelled = (): Fault => new Fault("usage", "cancelled", "The query was cancelled.", "Send it again.");
 
 /** If a file is why a query failed, says which, and leaves it out of later answers until it is whole again. */
-async function blame({ catalog }: Engine, worker: Worker, { files }: Resolver, error: Fault): Promise<Fault> {
+async function blame({ catalog }: Engine, child: SqlProcess, { files }: Resolver, error: Fault): Promise<Fault> {
   const locals = [...files.keys()];
   const message = error.message.replace(/\[([[*?])\]/g, "$1");
-  const local = locals.find((name) => message.includes(name)) ?? (await worker.call("findDamaged", locals));
+  const local = locals.find((name) => message.includes(name)) ?? (await child.call("findDamaged", locals));
   const file = files.get(local ?? "");
   const problem = file && (await catalog.recheck(file));
   if (!problem) return new Fault(error.kind, error.code, error.message, error.remedy);
@@ -44,8 +44,8 @@ async function blame({ catalog }: Engine, worker: Worker, { files }: Resolver, e
   return new Fault("integrity", "unreadable_file", `${fileName(file)} cannot be read: ${problem}`, remedy);
 }
 
-/** What one query holds while it runs: a slot, a worker, the files that it reads, and its deadline. */
-class Lease {
+/** What one query holds while it runs: a slot, a SQL process, the files that it reads, and its deadline. */
+class QueryResources {
   readonly #stop = new AbortController();
   readonly #held: (() => void)[] = [];
   readonly signal = this.#stop.signal;
@@ -68,19 +68,19 @@ class Lease {
     });
   }
 
-  async worker(): Promise<Worker> {
-    const { slots, garbage, workers } = this.engine;
+  async child(): Promise<SqlProcess> {
+    const { slots, garbage, pool } = this.engine;
     const free = await slots.take(this.signal);
     this.#held.push(free);
     this.signal.throwIfAborted();
     this.#held.push(garbage.hold());
-    const worker = workers.take();
+    const child = pool.take();
     this.#held.push(() => {
-      if (this.signal.aborted) worker.kill(this.signal.reason);
-      workers.giveBack(worker);
-      if (this.engine.node.url) workers.warm();
+      if (this.signal.aborted) child.kill(this.signal.reason);
+      pool.giveBack(child);
+      if (this.engine.node.url) pool.warm();
     });
-    return worker;
+    return child;
   }
 
   async borrow(files: StoredFile[]): Promise<void> {
@@ -101,14 +101,14 @@ class Lease {
 /** Starts a query. Whatever goes wrong before its first half megabyte is thrown from here. */
 export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
   const { sql, parameters, database, scope = {} } = query;
-  // Indexing first lets it use the warm worker that the query is about to take.
+  // Indexing first lets it use the warm SQL process that the query is about to take.
   await engine.catalog.catchUp();
-  const lease = new Lease(engine, query.signal);
-  let worker: Worker | undefined;
+  const resources = new QueryResources(engine, query.signal);
+  let child: SqlProcess | undefined;
   let resolver: Resolver | undefined;
 
   async function step(work: () => Promise<Piece>): Promise<Piece> {
-    const finish = (): unknown => worker?.call("finish").catch((error: unknown) => worker?.kill(Fault.from(error)));
+    const finish = (): unknown => child?.call("finish").catch((error: unknown) => child?.kill(Fault.from(error)));
     let piece: Piece | undefined;
     try {
       piece = await work();
@@ -117,21 +117,21 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
     } catch (error) {
       await finish();
       const fault = Fault.from(error);
-      throw worker && resolver && fault.details.while_reading ? await blame(engine, worker, resolver, fault) : fault;
+      throw child && resolver && fault.details.while_reading ? await blame(engine, child, resolver, fault) : fault;
     } finally {
-      if (piece?.last ?? true) lease.release();
+      if (piece?.last ?? true) resources.release();
     }
   }
 
   let completeness: Completeness | undefined;
   const first = await step(async () => {
-    worker = await lease.worker();
-    const references = await worker.call(
+    child = await resources.child();
+    const references = await child.call(
       "analyze",
       { sql, parameters, database },
       isLimited(scope) ? JSON.stringify(scope) : "",
     );
-    const names = new Resolver(engine, scope, worker.limits.scratch, query.within);
+    const names = new Resolver(engine, scope, child.limits.scratch, query.within);
     resolver = names;
     completeness = await engine.catalog.current(async () => {
       const unresolved = await names.resolve(references, database).catch(Fault.from);
@@ -143,8 +143,8 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
       const message = [unresolved.message, ...(found.complete ? [] : found.notices)].join(" ");
       throw new Fault(unresolved.kind, unresolved.code, message, unresolved.remedy);
     });
-    await lease.borrow([...names.files.values()]);
-    return worker.call("execute", names.views, query.format, query.spreadsheet ?? false);
+    await resources.borrow([...names.files.values()]);
+    return child.call("execute", names.views, query.format, query.spreadsheet ?? false);
   });
 
   let ahead = Promise.resolve(first);
@@ -152,11 +152,11 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
     completeness: completeness as Completeness,
     async next() {
       const piece = await ahead;
-      // The worker makes the next piece while this one is sent.
-      if (!piece.last) ahead = step(() => (worker as Worker).call("more"));
+      // The SQL process makes the next piece while this one is sent.
+      if (!piece.last) ahead = step(() => (child as SqlProcess).call("more"));
       ahead.catch(() => {});
       return piece;
     },
-    cancel: () => lease.abort(cancelled()),
+    cancel: () => resources.abort(cancelled()),
   };
 }

@@ -16,10 +16,10 @@ import { codeOf, Fault, parseJsonOr } from "../../protocol/fault.js";
 import { arcPath, sha256Hex } from "../../protocol/names.js";
 import { type ApiContext, badRequest } from "../../src/platform/http/api.js";
 import { bodyOf, readBody, tooLarge } from "../../src/platform/http/body.js";
-import type { HubNode } from "../node.js";
 import { Copies } from "../records/copies.js";
 import type { Content, Upload } from "../store/store.js";
 import { type Claim, header, wholeNumber } from "./gate.js";
+import type { HubNode } from "./node.js";
 import type { Receiving } from "./pack-route.js";
 
 const maxReconcileBytes = 256 * maxReconcileEntries;

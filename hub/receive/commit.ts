@@ -57,14 +57,14 @@ export class Committer {
   ) {}
 
   /** Runs `work` while nothing else changes what the hub has of a spoke. Replicas commit different spokes at once. */
-  alone<T>(spoke: string, work: (db: State) => Promise<T>): Promise<T> {
+  withSpokeLock<T>(spoke: string, work: (db: State) => Promise<T>): Promise<T> {
     return this.node.coordination.exclusively("commit", work, spoke);
   }
 
   /** Returns an outcome for each arrival, and uses up their content. */
   async commit(commit: Commit): Promise<Outcome[]> {
     try {
-      return await this.alone(commit.spoke, (db) => this.#commit(db, commit));
+      return await this.withSpokeLock(commit.spoke, (db) => this.#commit(db, commit));
     } finally {
       for (const { content } of commit.arrivals)
         if ("file" in content) await this.node.system.disk.remove(content.file);
@@ -77,7 +77,7 @@ export class Committer {
       await settleConflict(trx, spoke, path, sha256);
       await withWriters(this.node.coordination, trx, alongside);
     };
-    await this.alone(spoke, (db) => db.transaction().execute(resolve));
+    await this.withSpokeLock(spoke, (db) => db.transaction().execute(resolve));
     this.node.events.emit("artifacts", { spoke, paths: [path] });
   }
 

@@ -8,8 +8,8 @@ import type { Caller } from "../../src/platform/auth/access.js";
 import { type ApiContext, badRequest } from "../../src/platform/http/api.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
 import type { KeySet } from "../identity/keys.js";
+import type { IdentityNode } from "../identity/node.js";
 import type { Credentials } from "../identity/registry.js";
-import type { HubNode } from "../node.js";
 
 export const wholeNumber = z
   .string()
@@ -39,7 +39,7 @@ const rejoin =
 export class Gate {
   readonly #turnstile = new Mutex();
 
-  constructor(private readonly node: HubNode) {}
+  constructor(private readonly node: IdentityNode) {}
 
   async claimOf(c: ApiContext, caller: Caller): Promise<Claim> {
     const arrivedAt = this.node.system.clock.now();

@@ -2,10 +2,10 @@ import { fileRoute, reconcileRoute } from "../../protocol/arc.js";
 import { Fault } from "../../protocol/fault.js";
 import { packRoute } from "../../protocol/request.js";
 import { defineModule } from "../../src/platform/module.js";
-import type { HubNode } from "../node.js";
 import { Admission } from "./admission.js";
 import { addArcRoutes } from "./arc-routes.js";
 import { Gate } from "./gate.js";
+import type { HubNode } from "./node.js";
 import { addPackRoute } from "./pack-route.js";
 import { limitsPart, parcelsPart } from "./parts.js";
 

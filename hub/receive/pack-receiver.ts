@@ -6,11 +6,11 @@ import { type Range, type Ranges, union } from "../../protocol/ranges.js";
 import type { Receipt } from "../../protocol/receipt.js";
 import { collect } from "../../src/platform/http/body.js";
 import { bytesOf } from "../../src/platform/storage/storage.js";
-import type { HubNode } from "../node.js";
 import { Copies } from "../records/copies.js";
 import { entryAt } from "../records/ledger/entries.js";
 import type { Content } from "../store/store.js";
 import type { Arrival, Outcome } from "./commit.js";
+import type { HubNode } from "./node.js";
 
 /** An authenticated spoke, and where its ledger stands. */
 export interface Signer {

@@ -9,12 +9,12 @@ import { digestOf, receiptType, signedReceipt } from "../../protocol/receipt.js"
 import { contact as contactSchema, packFields, packHeaders, packRoute } from "../../protocol/request.js";
 import { type ApiContext, badRequest } from "../../src/platform/http/api.js";
 import { bodyOf } from "../../src/platform/http/body.js";
-import type { HubNode } from "../node.js";
 import { lacksConflictCopy } from "../records/damage.js";
 import { holdingsOf } from "../records/ledger/epochs.js";
 import { type Admission, newReception, type Reception } from "./admission.js";
 import { forkCode } from "./commit.js";
 import { type Gate, header } from "./gate.js";
+import type { HubNode } from "./node.js";
 import { PackReceiver } from "./pack-receiver.js";
 import type { OpenParcels } from "./parts.js";
 import { receiptFor } from "./receipts.js";

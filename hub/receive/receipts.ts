@@ -1,12 +1,12 @@
 import { includes, intersect, type Ranges } from "../../protocol/ranges.js";
 import type { Receipt } from "../../protocol/receipt.js";
-import type { HubNode } from "../node.js";
 import { conflictingEntries } from "../records/gaps.js";
 import { entryAt } from "../records/ledger/entries.js";
 import { type EpochName, holdingsOf } from "../records/ledger/epochs.js";
+import type { StoreNode } from "../store/store.js";
 
 /** What the hub durably holds of an epoch within `scope`. It is read from the state, so it follows every commit. */
-export async function receiptFor(node: HubNode, name: EpochName, answers: string, scope: Ranges): Promise<Receipt> {
+export async function receiptFor(node: StoreNode, name: EpochName, answers: string, scope: Ranges): Promise<Receipt> {
   const { db } = node;
   // Staging is read first: an upload that finishes in between then shows in both, rather than in neither.
   const staged = await node.store.staging.list(name.spoke);

@@ -13,7 +13,7 @@ import { inChunks } from "../../src/platform/state/state.js";
 import { readBlocks } from "../../src/platform/system/hash-file.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
 import { heartbeatMs, hubsBelow, isRelay, relayingBySpoke } from "../identity/origins.js";
-import type { HubNode } from "../node.js";
+import type { HubNode } from "../receive/node.js";
 import type { Epoch } from "../records/ledger/epochs.js";
 import { isCurrentEpoch, listEpochs, parseHoldings } from "../records/ledger/epochs.js";
 import { fillParcel, type ParcelContents } from "./parcel-contents.js";

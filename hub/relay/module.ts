@@ -4,7 +4,7 @@ import { type Check, defineModule, type Finding } from "../../src/platform/modul
 import { Wakeup } from "../../src/platform/system/clock.js";
 import { printable } from "../../src/platform/text/format.js";
 import { relayingBySpoke } from "../identity/origins.js";
-import type { HubNode } from "../node.js";
+import type { HubNode } from "../receive/node.js";
 import { limitsPart, parcelsPart } from "../receive/parts.js";
 import { freeThroughPart } from "../tables/compaction/parts.js";
 import { Forwarder } from "./forwarder.js";

@@ -8,7 +8,7 @@ import { readBlocks } from "../../src/platform/system/hash-file.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
 import { addOrigin, broughtBy, isRelay, originOf } from "../identity/origins.js";
 import { labels } from "../identity/registry.js";
-import type { HubNode } from "../node.js";
+import type { HubNode } from "../receive/node.js";
 import { PackReceiver } from "../receive/pack-receiver.js";
 import type { Original } from "../records/artifacts.js";
 import { originalsUnder } from "../records/artifacts.js";

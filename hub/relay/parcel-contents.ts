@@ -2,11 +2,11 @@ import type { Chain, LedgerSegment } from "../../protocol/ledger.js";
 import { intersect, type Range, type Ranges, rangesOf, subtract, union } from "../../protocol/ranges.js";
 import type { Holdings } from "../../protocol/receipt.js";
 import { fileProblem } from "../../src/platform/system/hash-file.js";
-import type { HubNode } from "../node.js";
 import type { Original } from "../records/artifacts.js";
 import { originalsUnder } from "../records/artifacts.js";
 import { entriesBetween } from "../records/ledger/entries.js";
 import { headFrom } from "../records/ledger/signatures.js";
+import type { StoreNode } from "../store/store.js";
 
 /** What one parcel holds. */
 export interface ParcelContents {
@@ -21,7 +21,7 @@ export interface ParcelContents {
 const most = { files: 2000, segments: 2000, bytes: 8 << 20 };
 
 /** Takes the first of what is `due`: whole segments as the spoke signed them, and the files that they declare. */
-export async function fillParcel(node: HubNode, chain: Chain, due: Holdings): Promise<ParcelContents> {
+export async function fillParcel(node: StoreNode, chain: Chain, due: Holdings): Promise<ParcelContents> {
   const { db } = node;
   const contents: ParcelContents = { segments: [], files: [], covers: { entries: [], settled: [] }, damaged: [] };
   const isFull = (): boolean => bytes >= most.bytes || contents.files.length >= most.files;

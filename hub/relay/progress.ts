@@ -1,7 +1,7 @@
 import { isParcelPath } from "../../protocol/parcel.js";
 import type { Ranges } from "../../protocol/ranges.js";
 import type { Holdings } from "../../protocol/receipt.js";
-import type { HubNode } from "../node.js";
+import type { BaseNode } from "../../src/platform/module.js";
 import { originalsUnder } from "../records/artifacts.js";
 import { type EpochName, parseHoldings } from "../records/ledger/epochs.js";
 import { discardOriginals } from "../tables/catalog/removal.js";
@@ -32,7 +32,7 @@ export async function saveProgress(
 }
 
 /** Deletes a relay's parcels, whose content the hub now has under its own names. */
-export async function discardParcels(node: HubNode, name: EpochName, seqs: Ranges): Promise<void> {
+export async function discardParcels(node: BaseNode, name: EpochName, seqs: Ranges): Promise<void> {
   const ids: number[] = [];
   for await (const { id, path } of originalsUnder(node.db, name, seqs)) if (isParcelPath(path)) ids.push(id);
   await node.db.transaction().execute((trx) => discardOriginals(trx.withTables<CatalogTables>(), ids));

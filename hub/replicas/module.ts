@@ -1,7 +1,7 @@
 import { sql } from "kysely";
 import type { Module, Service } from "../../src/platform/module.js";
 import { databaseNow } from "../../src/platform/state/dialect.js";
-import type { HubNode } from "../node.js";
+import type { HubNode } from "../receive/node.js";
 import { createReplicaTables, replicaTables } from "./schema.js";
 
 async function sharedState({ db }: HubNode): Promise<Service> {

@@ -1,7 +1,7 @@
 import type { ColumnDefinitionBuilder, Kysely } from "kysely";
 import type { Migration, State } from "../../src/platform/state/state.js";
 import { trackArtifactInserts } from "../records/migrations.js";
-import { createStagedPieces } from "../store/schema.js";
+import { createHubFacts, createStagedPieces } from "../store/schema.js";
 
 /** What replicas tell each other. A hub on SQLite and its own disk leaves these empty. */
 export type ReplicaTables = {
@@ -10,12 +10,6 @@ export type ReplicaTables = {
   nonces: { key: string; expires_at: number };
   /** Uploads that have been open for a while. */
   receptions: { spoke_id: string; nonce: string; activity: number; noted_at: number };
-
-  /**
-   * `store`: where the files that this state lists are. `migrated_from`: the digest of the state that it was copied
-   * from. `scrub`: how far the scrub has come. `id`: the hub's, which every replica must have.
-   */
-  hub_facts: { name: "store" | "migrated_from" | "scrub" | "id"; value: string };
 };
 
 export const replicaTables = (db: State): Kysely<ReplicaTables> => db.withTables<ReplicaTables>();
@@ -47,28 +41,5 @@ export const createReplicaTables: Migration = async (db) => {
     .addPrimaryKeyConstraint("receptions_key", ["spoke_id", "nonce"])
     .execute();
   await createStagedPieces(db);
-  await schema.createTable("hub_facts").addColumn("name", "text", key).addColumn("value", "text", required).execute();
+  await createHubFacts(db);
 };
-
-type FactName = ReplicaTables["hub_facts"]["name"];
-
-export async function hubFact(db: State, name: FactName): Promise<string | undefined> {
-  return (await replicaTables(db).selectFrom("hub_facts").select("value").where("name", "=", name).executeTakeFirst())
-    ?.value;
-}
-
-export async function setHubFact(db: State, name: FactName, value: string): Promise<void> {
-  const insert = replicaTables(db).insertInto("hub_facts").values({ name, value });
-  await insert.onConflict((conflict) => conflict.column("name").doUpdateSet({ value })).execute();
-}
-
-export async function forgetHubFact(db: State, name: FactName): Promise<void> {
-  await replicaTables(db).deleteFrom("hub_facts").where("name", "=", name).execute();
-}
-
-/** Sets a fact unless it is set, and returns its value. */
-export async function claimHubFact(db: State, name: FactName, value: string): Promise<string | undefined> {
-  const insert = replicaTables(db).insertInto("hub_facts").values({ name, value });
-  await insert.onConflict((conflict) => conflict.doNothing()).execute();
-  return hubFact(db, name);
-}

@@ -13,7 +13,7 @@ import { Journal } from "./journal.js";
 import { LocalStaging } from "./local-staging.js";
 import type { ByteRange, Content, Loan, Staging, Store, StoredFile } from "./store.js";
 
-type StoreNode = Pick<BaseNode, "dir" | "system" | "log">;
+type BucketNode = Pick<BaseNode, "dir" | "system" | "log">;
 
 const closingPatienceMs = 10_000;
 const unusableLocation = new Set(["EEXIST", "ENOTDIR", "EISDIR", "ENAMETOOLONG", "EILSEQ", "EINVAL"]);
@@ -23,12 +23,12 @@ export class LocalStore implements Store {
   #publishing = 0;
 
   private constructor(
-    private readonly node: StoreNode,
+    private readonly node: BucketNode,
     private readonly journal: Journal,
     readonly staging: Staging,
   ) {}
 
-  static async open(node: StoreNode): Promise<LocalStore> {
+  static async open(node: BucketNode): Promise<LocalStore> {
     const { system, dir } = node;
     const ready = path.join(workFolder(dir), "received");
     await system.disk.remove(ready);

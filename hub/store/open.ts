@@ -6,10 +6,10 @@ import type { BaseNode } from "../../src/platform/module.js";
 import { stateFolder } from "../../src/platform/state/state.js";
 import { writeDurably } from "../../src/platform/system/disk.js";
 import { hasArtifacts } from "../records/artifacts.js";
-import type { Places } from "../replicas/places.js";
-import { claimHubFact, forgetHubFact, hubFact } from "../replicas/schema.js";
+import { claimHubFact, forgetHubFact, hubFact } from "./facts.js";
 import { LocalStore } from "./local-store.js";
 import type { S3Store } from "./s3/store.js";
+import type { Places } from "./settings.js";
 import type { Store } from "./store.js";
 
 /** What a shared state calls this directory. */

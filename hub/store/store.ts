@@ -1,7 +1,7 @@
 import type { Fault } from "../../protocol/fault.js";
 import type { Ranges } from "../../protocol/ranges.js";
 import type { Loops } from "../../src/platform/loops.js";
-import type { Service } from "../../src/platform/module.js";
+import type { BaseNode, Service } from "../../src/platform/module.js";
 
 /** Bytes whose hash has been checked: in memory, or in a synced file under `work/` that publishing takes away. */
 export type Content = { bytes: Buffer } | { file: string };
@@ -69,9 +69,14 @@ export interface Store {
   /** What other programs call a location. */
   uriOf(location: string): string;
   remove(locations: string[]): Promise<void>;
-  /** Background upkeep, until `signal` aborts. */
+  /** Background work, until `signal` aborts. */
   run(loops: Loops, signal: AbortSignal): Promise<void>;
   close(): Promise<void>;
   /** For a store that depends on something outside the hub. */
   service?: Pick<Service, "ready" | "doctor" | "metrics">;
+}
+
+/** A hub, as far as it keeps files. */
+export interface StoreNode extends BaseNode {
+  store: Store;
 }

@@ -2,10 +2,10 @@ import path from "node:path";
 import { workFolder } from "../../src/platform/folders.js";
 import { Part } from "../../src/platform/module.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
-import { Workers } from "../../src/sql/engine/pool.js";
-import type { HubNode } from "../node.js";
-import type { QuerySettings } from "../query/settings.js";
-import { Slots } from "../query/slots.js";
+import { SqlPool } from "../../src/sql/engine/pool.js";
+import { Slots } from "../../src/sql/engine/slots.js";
+import type { QuerySettings } from "../../src/sql/settings.js";
+import type { HubNode } from "../receive/node.js";
 import { Catalog } from "./catalog/catalog.js";
 import { Garbage } from "./catalog/garbage.js";
 import type { CatalogDb } from "./catalog/schema.js";
@@ -19,12 +19,12 @@ export interface Engine {
   node: HubNode;
   db: CatalogDb;
   settings: QuerySettings;
-  workers: Workers;
+  pool: SqlPool;
   slots: Slots;
   catalog: Catalog;
   garbage: Garbage;
-  /** Taken through `alone`. */
-  upkeep: Mutex;
+  /** Taken through `withFilesLease`. */
+  filesMutex: Mutex;
 }
 
 export const enginePart = new Part<Engine>("the SQL engine");
@@ -34,18 +34,18 @@ export async function openEngine(node: HubNode, settings: QuerySettings): Promis
   const scratch = path.join(workFolder(node.dir), "sql");
   await disk.remove(scratch);
   const readable = node.store.folders;
-  const workers = new Workers({ memory: settings.memory, spill: settings.spill, readable, scratch }, disk.remove);
-  const catalog = new Catalog(node, workers);
+  const pool = new SqlPool({ memory: settings.memory, spill: settings.spill, readable, scratch }, disk.remove);
+  const catalog = new Catalog(node, pool);
   const { db } = catalog;
   const slots = new Slots(settings.concurrency);
   return {
     node,
     db,
     settings,
-    workers,
+    pool,
     slots,
     catalog,
-    upkeep: new Mutex(),
+    filesMutex: new Mutex(),
     garbage: new Garbage(db, node, settings.timeout + 60_000),
   };
 }

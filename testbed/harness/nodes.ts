@@ -2,7 +2,7 @@ import fs from "node:fs";
 import path from "node:path";
 import YAML from "yaml";
 import { initHub } from "../../hub/init.js";
-import type { HubNode } from "../../hub/node.js";
+import type { HubNode } from "../../hub/receive/node.js";
 import { hubRole } from "../../hub/role.js";
 import { Fault, faultBody } from "../../protocol/fault.js";
 import { decodeJoinCode, type Invitation } from "../../protocol/join-code.js";

@@ -3,7 +3,7 @@ import os from "node:os";
 import path from "node:path";
 import { type DuckDBConnection, DuckDBInstance } from "@duckdb/node-api";
 import { initHub } from "../../hub/init.js";
-import type { HubNode } from "../../hub/node.js";
+import type { HubNode } from "../../hub/receive/node.js";
 import { hubRole } from "../../hub/role.js";
 import { sha256 } from "../../protocol/crypto.js";
 import { closeNode, openNode, runServices } from "../../src/node/open.js";

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import path from "node:path";
-import type { HubNode } from "../../hub/node.js";
+import type { HubNode } from "../../hub/receive/node.js";
 import { hubRole } from "../../hub/role.js";
 import type { SpokeNode } from "../../spoke/node.js";
 import { pipelinesOnSpoke } from "../../spoke/pipelines.js";

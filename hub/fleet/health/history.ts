@@ -1,8 +1,8 @@
 // What a spoke's health needs of its past. One look at the hub's tables cannot tell that something grows or is stuck.
 
 import { type Ranges, subtract } from "../../../protocol/ranges.js";
+import type { BaseNode } from "../../../src/platform/module.js";
 import type { State } from "../../../src/platform/state/state.js";
-import type { HubNode } from "../../node.js";
 import type { Db } from "../../records/db.js";
 import { firstMissing } from "../../records/gaps.js";
 import { entryPages } from "../../records/ledger/entries.js";
@@ -91,7 +91,7 @@ async function ledgersOf(db: Db): Promise<Map<string, { held: Record<string, Ran
 }
 
 /** Brings each spoke's history up to now. It writes only those that have changed. */
-export async function updateHistories(node: HubNode, spokes: SpokeView[], settings: AlertSettings): Promise<void> {
+export async function updateHistories(node: BaseNode, spokes: SpokeView[], settings: AlertSettings): Promise<void> {
   const now = node.system.clock.now();
   const [histories, ledgers] = [await historiesOf(node.db), await ledgersOf(node.db)];
   const changed: { spoke_id: string; history: string }[] = [];

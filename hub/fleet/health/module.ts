@@ -2,7 +2,7 @@ import { Fault } from "../../../protocol/fault.js";
 import { allowsSpoke, outOfScope, type Scope } from "../../../src/platform/auth/scope.js";
 import type { Check, Module } from "../../../src/platform/module.js";
 import { isoTime, plural, printable } from "../../../src/platform/text/format.js";
-import type { HubNode } from "../../node.js";
+import type { HubNode } from "../../receive/node.js";
 import { fleetOf, type SpokeView } from "../registry/module.js";
 import { healths } from "./health.js";
 import { createAlertTables } from "./schema.js";

@@ -1,4 +1,4 @@
-import type { HubNode } from "../../node.js";
+import type { IdentityNode } from "../../identity/node.js";
 import { countConflicts } from "../../records/conflicts.js";
 import { fleetOf, type SpokeView } from "../registry/module.js";
 import {
@@ -30,7 +30,11 @@ function worstFirst(a: SpokeHealth, b: SpokeHealth): number {
 }
 
 /** The health of these spokes, or of all, worst first. */
-export async function survey(node: HubNode, settings: AlertSettings, spokes?: SpokeView[]): Promise<SpokeHealth[]> {
+export async function survey(
+  node: IdentityNode,
+  settings: AlertSettings,
+  spokes?: SpokeView[],
+): Promise<SpokeHealth[]> {
   const now = node.system.clock.now();
   const histories = await historiesOf(node.db);
   const conflicts = new Map((await countConflicts(node.db)).map(({ spoke_id, count }) => [spoke_id, count]));
@@ -47,7 +51,7 @@ export async function survey(node: HubNode, settings: AlertSettings, spokes?: Sp
 }
 
 /** Its losses, forks and failed runs so far no longer count against its health. */
-export async function acknowledge(node: HubNode, spoke: SpokeView): Promise<void> {
+export async function acknowledge(node: IdentityNode, spoke: SpokeView): Promise<void> {
   const history = (await historiesOf(node.db)).get(spoke.spoke_id) ?? {};
   const seen = JSON.stringify(acknowledgementOf(spoke, history));
   await alertTables(node.db)

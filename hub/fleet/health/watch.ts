@@ -3,7 +3,7 @@ import { Webhooks } from "../../../src/platform/http/webhooks.js";
 import type { State } from "../../../src/platform/state/state.js";
 import { Mutex } from "../../../src/platform/system/mutex.js";
 import { isoTime } from "../../../src/platform/text/format.js";
-import type { HubNode } from "../../node.js";
+import type { HubNode } from "../../receive/node.js";
 import { fleetOf } from "../registry/module.js";
 import { type Condition, silenceAllowed } from "./health.js";
 import { updateHistories } from "./history.js";

@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import type { fetchNotice } from "../../../protocol/deploy.js";
 import { Fault } from "../../../protocol/fault.js";
-import type { HubNode } from "../../node.js";
+import type { IdentityNode } from "../../identity/node.js";
 import { missingPaths } from "../../records/gaps.js";
 import { isMissing } from "../../records/views.js";
 import { deployDb } from "./schema.js";
@@ -10,7 +10,7 @@ import { ownSpokes } from "./status.js";
 const mostPaths = 1000;
 
 /** `artifact` is `spoke/path`. A path that ends in `/` asks for all that is missing below it. */
-export async function askFor(node: HubNode, artifact: string): Promise<{ spoke: string; paths: string[] }> {
+export async function askFor(node: IdentityNode, artifact: string): Promise<{ spoke: string; paths: string[] }> {
   const db = deployDb(node.db);
   const [, spoke = artifact, path = ""] = /^([^/]+)\/(.*)$/s.exec(artifact) ?? [];
   const paths = await missingPaths(db, spoke, { path, isFolder: artifact.endsWith("/") }, mostPaths + 1);
@@ -39,7 +39,7 @@ export async function askFor(node: HubNode, artifact: string): Promise<{ spoke: 
   return { spoke, paths };
 }
 
-export async function fetchesFor(node: HubNode, spoke: string): Promise<z.infer<typeof fetchNotice> | undefined> {
+export async function fetchesFor(node: IdentityNode, spoke: string): Promise<z.infer<typeof fetchNotice> | undefined> {
   const db = deployDb(node.db);
   const asked = db.selectFrom("fetches").selectAll().where("spoke_id", "=", spoke);
 

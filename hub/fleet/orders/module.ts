@@ -5,7 +5,7 @@ import { plainText } from "../../../protocol/names.js";
 import type { Module } from "../../../src/platform/module.js";
 import { isoTime } from "../../../src/platform/text/format.js";
 import { labels } from "../../identity/registry.js";
-import type { HubNode } from "../../node.js";
+import type { HubNode } from "../../receive/node.js";
 import { type DeployParams, kindOf, valuesFor } from "./definition.js";
 import { askFor, fetchesFor } from "./fetch.js";
 import { hasLabels, ordersFor } from "./orders.js";

@@ -1,9 +1,9 @@
 import type { Selectable, SqlBool } from "kysely";
 import { sql } from "kysely";
 import type { Order } from "../../../protocol/deploy.js";
+import type { IdentityNode } from "../../identity/node.js";
 import { isRelay } from "../../identity/origins.js";
 import type { Labels } from "../../identity/registry.js";
-import type { HubNode } from "../../node.js";
 import { valuesFor, withDefaults } from "./definition.js";
 import type { DeployDb, DeployTables } from "./schema.js";
 import { deployDb } from "./schema.js";
@@ -33,7 +33,7 @@ export function targetsFor(all: Target[], labels: Labels): Map<string, Target> {
 }
 
 /** What a spoke is to have. An order that has changed, by a deploy or by the spoke's labels, gets its next serial. */
-export async function ordersFor(node: HubNode, spoke_id: string): Promise<Order[] | undefined> {
+export async function ordersFor(node: IdentityNode, spoke_id: string): Promise<Order[] | undefined> {
   const db = deployDb(node.db);
   const all = await listTargets(db);
   if (all.length === 0 || (await isRelay(node, spoke_id))) return undefined;

@@ -1,8 +1,8 @@
 import type { Entry } from "../../../protocol/ledger.js";
+import type { IdentityNode } from "../../identity/node.js";
 import { relayingBySpoke } from "../../identity/origins.js";
 import type { Labels } from "../../identity/registry.js";
 import { listSpokes } from "../../identity/spokes.js";
-import type { HubNode } from "../../node.js";
 import { deployReports } from "../../records/ledger/entries.js";
 import { listTargets, targetsFor } from "./orders.js";
 import { deployDb } from "./schema.js";
@@ -22,13 +22,13 @@ export interface Rollout {
 }
 
 /** The spokes that take their orders from this hub. A relay's spokes take theirs from the relay. */
-export async function ownSpokes(node: HubNode): Promise<{ id: string; labels: Labels }[]> {
+export async function ownSpokes(node: IdentityNode): Promise<{ id: string; labels: Labels }[]> {
   const relaying = await relayingBySpoke(node);
   return (await listSpokes(node.db)).filter(({ id }) => !relaying.has(id));
 }
 
 /** Who runs which version, by what their ledgers say. */
-export async function rollouts(node: HubNode, only?: string): Promise<Rollout[]> {
+export async function rollouts(node: IdentityNode, only?: string): Promise<Rollout[]> {
   const db = deployDb(node.db);
   const all = await listTargets(db);
   const told = new Map(

@@ -5,13 +5,13 @@ import path from "node:path";
 import { Fault, messageOf } from "../../../protocol/fault.js";
 import { encodeJoinCode } from "../../../protocol/join-code.js";
 import { httpUrl } from "../../../src/platform/settings/node.js";
+import type { IdentityNode } from "../../identity/node.js";
 import type { SpokeAccess } from "../../identity/registry.js";
-import type { HubNode } from "../../node.js";
 
 export const inviteSettings = { url: httpUrl.optional() };
 
 /** The address that the hub listens on, as the best guess at where spokes will find it. */
-function listeningUrl({ url, settings: { listen, tls } }: HubNode): string {
+function listeningUrl({ url, settings: { listen, tls } }: IdentityNode): string {
   const host = listen.host.includes(":") ? `[${listen.host}]` : listen.host;
   const guess = new URL(url ?? `${tls.cert ? "https" : "http"}://${host}:${listen.port}`);
   if (guess.hostname === "0.0.0.0" || guess.hostname === "[::]") guess.hostname = os.hostname();
@@ -19,7 +19,7 @@ function listeningUrl({ url, settings: { listen, tls } }: HubNode): string {
 }
 
 /** `tls.ca`, or else the hub's own certificate if it signed that itself. */
-function authorityOf({ dir, settings: { tls } }: HubNode): string | undefined {
+function authorityOf({ dir, settings: { tls } }: IdentityNode): string | undefined {
   const file = tls.ca ?? tls.cert;
   if (!file) return undefined;
   try {
@@ -38,7 +38,7 @@ function authorityOf({ dir, settings: { tls } }: HubNode): string | undefined {
 
 /** Returns a maker of join codes. It fails now, before any secret is issued, if it is going to. */
 export async function inviter(
-  node: HubNode,
+  node: IdentityNode,
   url: string | undefined,
 ): Promise<(spoke: string, access: SpokeAccess, relay?: boolean) => string> {
   const { signing, sealKey } = await node.keys.newest();

@@ -2,8 +2,8 @@ import { z } from "zod";
 import { fingerprint } from "../../../protocol/crypto.js";
 import { Fault } from "../../../protocol/fault.js";
 import { isoTime, plural } from "../../../src/platform/text/format.js";
+import type { IdentityNode } from "../../identity/node.js";
 import { relayingBySpoke } from "../../identity/origins.js";
-import type { HubNode } from "../../node.js";
 
 export interface KeyView {
   generation: number;
@@ -16,7 +16,7 @@ export interface KeyView {
 const route = "/api/v1/hub-keys";
 const access = "admin";
 
-async function keyViews(node: HubNode): Promise<KeyView[]> {
+async function keyViews(node: IdentityNode): Promise<KeyView[]> {
   const all = await node.keys.all();
   const relaying = await relayingBySpoke(node);
   const spokes = (await node.registry.list()).filter(({ id }) => !relaying.get(id)?.via);
@@ -30,7 +30,7 @@ async function keyViews(node: HubNode): Promise<KeyView[]> {
   }));
 }
 
-export function addKeyRoutes(node: HubNode): void {
+export function addKeyRoutes(node: IdentityNode): void {
   const { api, keys } = node;
   api.get(route, { summary: "Lists the hub's keys, and who trusts each.", access }, async () => ({
     keys: await keyViews(node),

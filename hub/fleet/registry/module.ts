@@ -6,9 +6,9 @@ import type { Vitals } from "../../../protocol/notices.js";
 import type { Module } from "../../../src/platform/module.js";
 import { httpUrl } from "../../../src/platform/settings/node.js";
 import { isoTime } from "../../../src/platform/text/format.js";
+import type { IdentityNode } from "../../identity/node.js";
 import { type Relaying, relayingBySpoke } from "../../identity/origins.js";
 import { type Labels, labelKey, labels, type Spoke, type SpokeAccess } from "../../identity/registry.js";
-import type { HubNode } from "../../node.js";
 import { type Coverage, coverageBySpoke, noCoverage } from "../../records/ledger/coverage.js";
 import { abandonLedgers } from "../../records/ledger/losses.js";
 import { inviter, inviteSettings } from "./invite.js";
@@ -85,12 +85,12 @@ function viewOf(spoke: Spoke, relaying: Relaying | undefined, coverage = noCover
   };
 }
 
-export async function fleetOf(node: HubNode): Promise<SpokeView[]> {
+export async function fleetOf(node: IdentityNode): Promise<SpokeView[]> {
   const [coverage, relaying] = [await coverageBySpoke(node.db), await relayingBySpoke(node)];
   return (await node.registry.list()).map((spoke) => viewOf(spoke, relaying.get(spoke.id), coverage.get(spoke.id)));
 }
 
-export const registration: Module<HubNode, typeof inviteSettings> = {
+export const registration: Module<IdentityNode, typeof inviteSettings> = {
   name: "registration",
   settings: inviteSettings,
   open(node, settings) {

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { plainText } from "../../../protocol/names.js";
 import { outOfScope } from "../../../src/platform/auth/scope.js";
 import { defineModule, type Service } from "../../../src/platform/module.js";
-import type { HubNode } from "../../node.js";
+import type { HubNode } from "../../receive/node.js";
 import { type Engine, enginePart } from "../../tables/engine.js";
 import { listConflicts, resolveConflict } from "./conflicts.js";
 import { findArtifact } from "./find.js";

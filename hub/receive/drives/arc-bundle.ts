@@ -9,8 +9,8 @@ import {
 } from "../../../protocol/bundle/arc.js";
 import { badBundle, layouts } from "../../../protocol/bundle/layout.js";
 import { readBlocks } from "../../../src/platform/system/hash-file.js";
-import type { HubNode } from "../../node.js";
 import { Copies } from "../../records/copies.js";
+import type { HubNode } from "../node.js";
 import { type Bundle, type ReadHead, signerOf } from "./bundle.js";
 
 const names = layouts.arc;

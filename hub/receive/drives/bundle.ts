@@ -5,8 +5,8 @@ import type { Receipt } from "../../../protocol/receipt.js";
 import { undeclared } from "../../../src/delivery/drives/drive.js";
 import type { HashingReader } from "../../../src/delivery/drives/hashing-reader.js";
 import type { Meter } from "../../../src/delivery/drives/meter.js";
+import type { IdentityNode } from "../../identity/node.js";
 import type { Credentials } from "../../identity/registry.js";
-import type { HubNode } from "../../node.js";
 import type { LedgerNews } from "../../records/ledger/record.js";
 import type { Spool } from "./spool.js";
 
@@ -42,7 +42,7 @@ export interface Bundle {
 
 /** Refuses a bundle that is for another hub, or from a spoke that is unknown or disabled. A drive outlives a rotation. */
 export async function signerOf(
-  node: HubNode,
+  node: IdentityNode,
   format: BundleFormat,
   { spoke_id, hub_id }: { spoke_id: string; hub_id: string },
 ): Promise<Credentials & { secrets: string[] }> {

@@ -3,6 +3,7 @@ import { pino } from "pino";
 import { Fault } from "../../../protocol/fault.js";
 import { settingsSchema } from "../../../src/node/modules.js";
 import { schemasOf } from "../../../src/node/open.js";
+import { loadRole } from "../../../src/node/roles.js";
 import type { Report } from "../../../src/platform/http/progress.js";
 import type { NodeSettings } from "../../../src/platform/settings/node.js";
 import { Secrets } from "../../../src/platform/settings/secrets.js";
@@ -15,13 +16,12 @@ import type { System } from "../../../src/platform/system/system.js";
 import { requireKeys } from "../../identity/keys.js";
 import { hasArtifacts } from "../../records/artifacts.js";
 import { hasUpstream } from "../../relay/upstream.js";
-import { hubRole } from "../../role.js";
+import { hubFact, setHubFact } from "../../store/facts.js";
 import { LocalStore } from "../../store/local-store.js";
 import { folderName, openBucketStore } from "../../store/open.js";
+import type { Places } from "../../store/settings.js";
 import type { CatalogTables } from "../../tables/catalog/schema.js";
-import type { Places } from "../places.js";
-import { migratedFile, openSharedState } from "../places.js";
-import { hubFact, setHubFact } from "../schema.js";
+import { migratedFile, openSharedState } from "../open.js";
 import { copyFiles } from "./files.js";
 import { copyState } from "./state.js";
 
@@ -36,7 +36,8 @@ export interface Moved {
  * the last check, so a run that is cut short can simply be repeated.
  */
 export async function migrateHub(dir: string, system: System, report: Report): Promise<Moved> {
-  const settings = loadSettings(dir, settingsSchema(hubRole), system.env) as NodeSettings & Places;
+  const role = await loadRole("hub");
+  const settings = loadSettings(dir, settingsSchema(role), system.env) as NodeSettings & Places;
   const { state, storage } = settings;
   if (!state.url && !storage.url) {
     const remedy = "Set state.url, storage.url or both first; see docs/tasks/scaling.md.";
@@ -50,7 +51,7 @@ export async function migrateHub(dir: string, system: System, report: Report): P
   const place = { dir, system, secrets: new Secrets(dir, system), log: pino({ level: "silent" }) };
   const opened: State[] = [];
   try {
-    const schemas = schemasOf(hubRole);
+    const schemas = schemasOf(role);
     const embedded = fs.existsSync(stateFile(dir)) ? await openState(dir, schemas) : undefined;
     if (embedded) opened.push(embedded);
     if (state.url) opened.push((await openSharedState(schemas, { ...state, url: state.url }, place.secrets)).db);

@@ -5,7 +5,7 @@ import type { Report } from "../../../src/platform/http/progress.js";
 import type { State } from "../../../src/platform/state/state.js";
 import { insertRows } from "../../../src/platform/state/state.js";
 import { hasKeys } from "../../identity/keys.js";
-import { hubFact, setHubFact } from "../schema.js";
+import { hubFact, setHubFact } from "../../store/facts.js";
 
 type Row = Record<string, unknown>;
 

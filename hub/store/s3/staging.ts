@@ -8,12 +8,12 @@ import { inChunks } from "../../../src/platform/state/state.js";
 import { readBlocks } from "../../../src/platform/system/hash-file.js";
 import { Mutex } from "../../../src/platform/system/mutex.js";
 import { GrowingFile } from "../growing-file.js";
-import type { StagingTables } from "../schema.js";
+import type { StoreTables } from "../schema.js";
 import type { Content, Digest, Staging, Upload } from "../store.js";
 import type { Bucket } from "./bucket.js";
 import type { Cache } from "./cache.js";
 
-type Piece = StagingTables["staged_pieces"];
+type Piece = StoreTables["staged_pieces"];
 type Name = Pick<Piece, "spoke_id" | "upload">;
 type Finished = Digest & { file: string };
 type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
@@ -36,7 +36,7 @@ const lengthOf = (pieces: Piece[]): number => (spansOf(pieces).find(([first]) =>
  * so each stretch of bytes is an object of its own, listed in the state.
  */
 export class S3Staging implements Staging {
-  readonly #db: Kysely<StagingTables>;
+  readonly #db: Kysely<StoreTables>;
   /** Small uploads that came whole in one stream. They go to the bucket once, when they are published. */
   readonly #whole = new Map<string, Finished>();
 
@@ -46,7 +46,7 @@ export class S3Staging implements Staging {
     private readonly cache: Cache,
     private readonly scratch: string,
   ) {
-    this.#db = node.db.withTables<StagingTables>();
+    this.#db = node.db.withTables<StoreTables>();
   }
 
   async list(spoke: string): Promise<Record<string, Ranges>> {

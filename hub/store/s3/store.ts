@@ -12,7 +12,7 @@ import { Cache } from "./cache.js";
 import type { S3Place } from "./client.js";
 import { S3Staging } from "./staging.js";
 
-type StoreNode = Pick<BaseNode, "dir" | "db" | "system" | "secrets" | "log">;
+type BucketNode = Pick<BaseNode, "dir" | "db" | "system" | "secrets" | "log">;
 
 const uploadsAtOnce = 16;
 const timeToOpenMs = 10_000;
@@ -31,7 +31,7 @@ export class S3Store implements Store {
   readonly service = { ready: () => this.#ready(), doctor: () => this.#doctor(), metrics: async () => this.#metrics() };
 
   private constructor(
-    private readonly node: StoreNode,
+    private readonly node: BucketNode,
     private readonly place: S3Place & { cache: number },
   ) {
     this.bucket = new Bucket(node, place);
@@ -41,7 +41,7 @@ export class S3Store implements Store {
     this.staging = new S3Staging(node, this.bucket, this.#cache, this.#scratch);
   }
 
-  static async open(node: StoreNode, place: S3Place & { cache: number }): Promise<S3Store> {
+  static async open(node: BucketNode, place: S3Place & { cache: number }): Promise<S3Store> {
     const store = new S3Store(node, place);
     for (const folder of [...store.folders, store.#scratch]) {
       await node.system.disk.remove(folder);

@@ -1,11 +1,11 @@
 import { EventEmitter } from "node:events";
 import type { Insertable } from "kysely";
-import type { Workers } from "../../../src/sql/engine/pool.js";
+import type { SqlPool } from "../../../src/sql/engine/pool.js";
 import { allTime } from "../../../src/sql/files/filter.js";
 import type { Inspection } from "../../../src/sql/files/inspect.js";
-import type { HubNode } from "../../node.js";
 import { lastArtifactId } from "../../records/artifacts.js";
 import { artifactView, contestedIds } from "../../records/views.js";
+import type { StoreNode } from "../../store/store.js";
 import { recordChanges } from "./changes.js";
 import { leaveDamagedFiles, selectMended } from "./damaged.js";
 import { type CatalogFile, fileName } from "./files.js";
@@ -47,8 +47,8 @@ export class Catalog {
   #isBehind = true;
 
   constructor(
-    private readonly node: HubNode,
-    private readonly workers: Workers,
+    private readonly node: StoreNode,
+    private readonly pool: SqlPool,
   ) {
     this.db = node.db.withTables<CatalogTables>();
     node.events.on("artifacts", () => this.fallBehind());
@@ -95,7 +95,7 @@ export class Catalog {
   /** Reads all of a file again and records whether that worked. Returns what is wrong with it. */
   async recheck(file: CatalogFile): Promise<string | undefined> {
     const local = await this.node.store.localFile(file.location);
-    const seen = await this.workers.call("inspectFully", local, file.sha256);
+    const seen = await this.pool.call("inspectFully", local, file.sha256);
     await this.change(async (trx) => {
       const row = await trx.selectFrom("catalog_files").selectAll().where("id", "=", file.id).executeTakeFirst();
       // What the scrub has found damaged, only its hash clears.
@@ -179,9 +179,7 @@ export class Catalog {
     const { store, system, log } = this.node;
     const stored = arrivals.map((arrival) => ({ ...arrival, location: arrival.location ?? "" }));
     const giveBack = await store.lend(stored);
-    const inspections = await this.workers
-      .inspect(stored.map(({ location }) => store.pathOf(location)))
-      .finally(giveBack);
+    const inspections = await this.pool.inspect(stored.map(({ location }) => store.pathOf(location))).finally(giveBack);
     await this.db.transaction().execute(async (trx) => {
       await before?.(trx);
       const writer = new SchemaWriter(trx);

@@ -1,6 +1,6 @@
 import { sql } from "kysely";
 import { databaseNow } from "../../../src/platform/state/dialect.js";
-import type { HubNode } from "../../node.js";
+import type { StoreNode } from "../../store/store.js";
 import type { CatalogDb } from "./schema.js";
 
 /** Deletes files that have left the catalog, once every reader that may have seen them has finished. */
@@ -9,7 +9,7 @@ export class Garbage {
 
   constructor(
     private readonly db: CatalogDb,
-    private readonly node: HubNode,
+    private readonly node: StoreNode,
     private readonly graceMs: number,
   ) {}
 

@@ -4,7 +4,7 @@ import { columnsOf } from "./tables.js";
 
 /**
  * How a table's columns are stored now. Iceberg cannot turn a long into a double or a string, so a column whose stored
- * type changes gets a new field ID, and its files are written again. The caller holds the upkeep lease.
+ * type changes gets a new field ID, and its files are written again. The caller holds the lease on the tables' files.
  */
 export async function storedColumns(db: CatalogDb, table_id: number): Promise<StoredColumn[]> {
   const known = await db.selectFrom("catalog_fields").selectAll().where("table_id", "=", table_id).execute();

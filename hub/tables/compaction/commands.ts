@@ -22,7 +22,7 @@ async function expire(cli: Cli, { dryRun = false }: { dryRun?: boolean }): Promi
   cli.print(result, table(header, rows, "No table has a retention period. Set retention.tables in hubward.yaml."));
 }
 
-export function addUpkeepCommands(program: Command): void {
+export function addCompactionCommands(program: Command): void {
   program.command("compact [table]").description("merge small files now").action(actionOn("hub", compact));
   program
     .command("expire")

@@ -62,7 +62,7 @@ type Written = Extract<MergeResult, { sha256: string }> & { location: string };
 
 /** Writes and publishes one file. It counts as garbage until it is swapped in. */
 async function write(
-  { db, node, workers, catalog }: Engine,
+  { db, node, pool, catalog }: Engine,
   table: Table,
   inputs: Input[],
   columns: MergeJob["columns"],
@@ -77,10 +77,10 @@ async function write(
     return { local: store.pathOf(location), spoke, artifact, sha256, layout, hidden: without?.map(artifactName) };
   });
   const giveBack = await store.lend(inputs);
-  const worker = workers.take();
-  const target = path.join(worker.limits.scratch, name);
+  const child = pool.take();
+  const target = path.join(child.limits.scratch, name);
   try {
-    const made = await worker.call("merge", { columns, files, target });
+    const made = await child.call("merge", { columns, files, target });
     if ("damaged" in made) {
       const problems: string[] = [];
       for (const input of made.damaged.map((at) => inputs[at] as Input)) {
@@ -101,7 +101,7 @@ async function write(
     return { ...made, location };
   } finally {
     giveBack();
-    workers.giveBack(worker);
+    pool.giveBack(child);
     await system.disk.remove(target);
   }
 }

@@ -3,10 +3,10 @@ import { withProgress } from "../../../src/platform/http/progress.js";
 import { defineModule, type Service, type SettingsOf, type ValuesOf } from "../../../src/platform/module.js";
 import { duration } from "../../../src/platform/settings/units.js";
 import type { Lease } from "../../../src/platform/state/coordination.js";
-import type { HubNode } from "../../node.js";
+import type { HubNode } from "../../receive/node.js";
 import { listTables, requireTable } from "../catalog/tables.js";
 import { type Engine, enginePart } from "../engine.js";
-import { alone } from "./alone.js";
+import { withFilesLease } from "../files-lease.js";
 import { compact } from "./compact.js";
 import { expire } from "./expire.js";
 import { freeThroughPart, publishPart } from "./parts.js";
@@ -18,7 +18,7 @@ const period = z.union(
   },
 );
 
-const upkeepSettings = {
+const compactingSettings = {
   compaction: z
     .strictObject({
       every: duration.prefault("1h"),
@@ -37,7 +37,7 @@ const upkeepSettings = {
     })
     .prefault({}),
 };
-type Settings = SettingsOf<typeof upkeepSettings>;
+type Settings = SettingsOf<typeof compactingSettings>;
 
 const hourMs = 3_600_000;
 
@@ -69,7 +69,7 @@ function open(
     { summary: "Merges small files now.", access: "admin", body: compactBody },
     ({ c, body }) =>
       withProgress(c, (report, signal) =>
-        alone(engine, signal, async (lease) => {
+        withFilesLease(engine, signal, async (lease) => {
           const tables =
             body.table === undefined ? await listTables(engine.db) : [await requireTable(engine.db, body.table)];
           const arrivedBy = await freeThrough();
@@ -91,7 +91,7 @@ function open(
     "/api/v1/expire",
     { summary: "Deletes rows that are past their table's retention.", access: "admin", body: expireBody },
     ({ c, body }) =>
-      alone(engine, c.req.raw.signal, async (lease) => {
+      withFilesLease(engine, c.req.raw.signal, async (lease) => {
         const options = {
           periods: retention.tables,
           now: clock.now(),
@@ -143,18 +143,18 @@ function open(
     return node.loops.repeat(loop, signal, () => {
       const passedMs = clock.elapsed() - last;
       last += passedMs;
-      return alone(engine, signal, (lease) => onSchedule(passedMs, lease));
+      return withFilesLease(engine, signal, (lease) => onSchedule(passedMs, lease));
     });
   }
 
   return {
     run(signal) {
       // A merge in progress is abandoned, so that the daemon stops at once.
-      signal.addEventListener("abort", () => void engine.workers.close());
+      signal.addEventListener("abort", () => void engine.pool.close());
       return node.coordination.onOneReplica("upkeep schedule", signal, keepSchedule);
     },
   };
 }
 
 /** Compaction and retention. */
-export const upkeep = defineModule({ name: "upkeep", settings: upkeepSettings, needs, open });
+export const compacting = defineModule({ name: "upkeep", settings: compactingSettings, needs, open });

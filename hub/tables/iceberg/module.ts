@@ -3,7 +3,7 @@ import { driver } from "../../../src/platform/driver.js";
 import { defineModule } from "../../../src/platform/module.js";
 import { duration } from "../../../src/platform/settings/units.js";
 import type { Lease } from "../../../src/platform/state/coordination.js";
-import type { HubNode } from "../../node.js";
+import type { HubNode } from "../../receive/node.js";
 import type { Table } from "../catalog/tables.js";
 import { publishPart } from "../compaction/parts.js";
 import { enginePart } from "../engine.js";

@@ -4,9 +4,9 @@ import type { Call } from "../../../src/platform/http/api.js";
 import { fold } from "../../../src/sql/quote.js";
 import type { Table } from "../catalog/tables.js";
 import { listTables, tableName } from "../catalog/tables.js";
-import { alone } from "../compaction/alone.js";
 import type { Publish } from "../compaction/parts.js";
 import type { Engine } from "../engine.js";
+import { withFilesLease } from "../files-lease.js";
 import { readMetadata, snapshotsOf } from "./snapshots.js";
 
 const base = "/iceberg/v1";
@@ -75,7 +75,7 @@ export function addCatalogRoutes(engine: Engine, publish: Publish): void {
       throw new Fault("not_found", "unknown_table", `There is no table ${param("table")}.`, "List the tables.");
     const loaded =
       (await load(table)) ??
-      (await alone(engine, c.req.raw.signal, (lease) => publish(table, lease)).then(() => load(table)));
+      (await withFilesLease(engine, c.req.raw.signal, (lease) => publish(table, lease)).then(() => load(table)));
     if (loaded) return c.body(loaded, 200, { "content-type": "application/json" });
     throw new Fault(
       "unavailable",

@@ -2,7 +2,7 @@ import fs from "node:fs";
 import { text } from "node:stream/consumers";
 import { sha256 } from "../../../protocol/crypto.js";
 import type { Migration } from "../../../src/platform/state/state.js";
-import type { HubNode } from "../../node.js";
+import type { StoreNode } from "../../store/store.js";
 import type { CatalogDb } from "../catalog/schema.js";
 import type { Manifest, Schema } from "./manifests.js";
 import { partitionSpec } from "./manifests.js";
@@ -97,14 +97,14 @@ export function metadataOf(
 }
 
 /** The table's metadata, unless its file is gone or elsewhere, as after a restore or a move to a bucket. */
-export async function readMetadata({ store }: HubNode, snapshot: Snapshot | undefined): Promise<string | undefined> {
+export async function readMetadata({ store }: StoreNode, snapshot: Snapshot | undefined): Promise<string | undefined> {
   if (!snapshot || store.uriOf(snapshot.metadata.location) !== snapshot.metadata.uri) return undefined;
   const bytes = await store.read(snapshot.metadata);
   return bytes && text(bytes);
 }
 
 /** Whether the store has all of a snapshot's metadata, any of which can be written again. */
-export async function isIntact(node: HubNode, snapshot: Snapshot): Promise<boolean> {
+export async function isIntact(node: StoreNode, snapshot: Snapshot): Promise<boolean> {
   if ((await readMetadata(node, snapshot)) === undefined) return false;
   for (const manifest of Object.values(snapshot.manifests)) {
     const start = await node.store.read(manifest, { start: 0, end: 0 });

@@ -4,7 +4,7 @@ import { dataFolder, workFolder } from "../../../src/platform/folders.js";
 import { unlessAbsent } from "../../../src/platform/system/disk.js";
 import { fileProblem, readBlocks } from "../../../src/platform/system/hash-file.js";
 import { plural } from "../../../src/platform/text/format.js";
-import type { HubNode } from "../../node.js";
+import type { HubNode } from "../../receive/node.js";
 import { Copies } from "../../records/copies.js";
 import type { Db } from "../../records/db.js";
 import { gapPages } from "../../records/gaps.js";
@@ -50,7 +50,10 @@ export async function describeUndeclared({ dir, db, committer }: HubNode): Promi
     for await (const file of filesBelow(folder)) {
       const own = path.relative(folder, file);
       // A commit may be under way, so a file that looks unknown is asked for again after it.
-      if (!(await isUndeclared(db, own)) || !(await committer.alone(spoke, (state) => isUndeclared(state, own))))
+      if (
+        !(await isUndeclared(db, own)) ||
+        !(await committer.withSpokeLock(spoke, (state) => isUndeclared(state, own)))
+      )
         continue;
       count++;
       example ||= own;

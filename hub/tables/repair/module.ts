@@ -1,7 +1,7 @@
 import type { Report } from "../../../src/platform/http/progress.js";
 import { defineModule, type Finding } from "../../../src/platform/module.js";
 import { isoTime, plural } from "../../../src/platform/text/format.js";
-import type { HubNode } from "../../node.js";
+import type { HubNode } from "../../receive/node.js";
 import { countAwaitedRepairs } from "../../records/damage.js";
 import { countTwins, dismissForks, forkAdvice, listForks } from "../../records/ledger/forks.js";
 import type { Engine } from "../engine.js";
@@ -42,7 +42,7 @@ async function verifyFiles(
 }
 
 /** Finds what has rotted or gone, and asks for it again. */
-export const healing = defineModule({
+export const repairing = defineModule({
   name: "healing",
   settings: scrubSettings,
   needs: { engine: enginePart },
@@ -56,7 +56,7 @@ export const healing = defineModule({
     });
     const dismissing = { summary: "Closes a spoke's forks.", access: "admin" } as const;
     api.post("/api/v1/forks/:spoke/dismiss", dismissing, async ({ param }) => ({
-      dismissed: await committer.alone(param("spoke"), (db) => dismissForks(db, param("spoke"))),
+      dismissed: await committer.withSpokeLock(param("spoke"), (db) => dismissForks(db, param("spoke"))),
     }));
 
     return {

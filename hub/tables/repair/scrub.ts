@@ -3,11 +3,11 @@ import type { SettingsOf } from "../../../src/platform/module.js";
 import { duration, size } from "../../../src/platform/settings/units.js";
 import type { Lease } from "../../../src/platform/state/coordination.js";
 import { plural } from "../../../src/platform/text/format.js";
-import type { HubNode } from "../../node.js";
+import type { HubNode } from "../../receive/node.js";
 import { countTwins } from "../../records/ledger/forks.js";
-import { hubFact, setHubFact } from "../../replicas/schema.js";
-import { alone } from "../compaction/alone.js";
+import { hubFact, setHubFact } from "../../store/facts.js";
 import type { Engine } from "../engine.js";
+import { withFilesLease } from "../files-lease.js";
 import type { ListedFile } from "./files.js";
 import { listedAfter, listedKinds, problemOf } from "./files.js";
 import { markDamaged, markWhole } from "./verdicts.js";
@@ -70,7 +70,7 @@ export async function scrub(
         await hooks?.pace(file);
       }
       if (suspects.length > 0)
-        sentences.push(...(await alone(engine, signal, (lease) => judge(engine, suspects, lease))));
+        sentences.push(...(await withFilesLease(engine, signal, (lease) => judge(engine, suspects, lease))));
       await hooks?.onPage(reached);
     }
   }

@@ -15,7 +15,7 @@ async function change(
   spoke: string,
   work: (trx: CatalogDb) => Promise<void>,
 ): Promise<void> {
-  await node.committer.alone(spoke, () => catalog.change(work));
+  await node.committer.withSpokeLock(spoke, () => catalog.change(work));
   catalog.fallBehind();
 }
 
@@ -92,6 +92,6 @@ export async function markWhole(engine: Engine, file: ListedFile, lease: Lease):
     .executeTakeFirstOrThrow();
   const inputs = await withLayouts(db, [row]);
   const options = { lease, keepOriginals: true, without, alongside: readAgain };
-  const merged = await node.committer.alone(file.spoke_id, () => merge(engine, table, inputs, options));
+  const merged = await node.committer.withSpokeLock(file.spoke_id, () => merge(engine, table, inputs, options));
   if ("problems" in merged) node.log.warn(merged, "cannot take a restored file back into its table");
 }

@@ -6,7 +6,7 @@ import type { Reference } from "../statement/analyze.js";
 import type { Database } from "./database.js";
 import { type Piece, Session, type Statement } from "./session.js";
 
-/** What the daemon can ask of a worker. A query is `analyze`, `execute`, any number of `more`, then `finish`. */
+/** What the daemon can ask of a SQL process. A query is `analyze`, `execute`, any number of `more`, then `finish`. */
 export class Jobs {
   #session?: Session;
 

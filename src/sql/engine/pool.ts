@@ -15,7 +15,7 @@ function crashed(how: string): Fault {
 }
 
 /** A child process that holds DuckDB. DuckDB cannot be interrupted everywhere; a process can. */
-export class Worker extends Child<Jobs> {
+export class SqlProcess extends Child<Jobs> {
   constructor(readonly limits: Limits) {
     // Queries yield the processor to receiving.
     const program = { path: "src/sql/engine/main.js", nodeFlags: ["--max-semi-space-size=8"], niceness: 7 };
@@ -23,16 +23,16 @@ export class Worker extends Child<Jobs> {
   }
 }
 
-/** Starts workers as they are needed, each with a scratch folder of its own, and keeps one warm. */
-export class Workers extends ChildPool<Jobs, Worker> {
+/** Starts SQL processes as they are needed, each with a scratch folder of its own, and keeps one warm. */
+export class SqlPool extends ChildPool<Jobs, SqlProcess> {
   constructor(limits: Limits, removeFolder: (folder: string) => Promise<void>) {
     let started = 0;
-    function start(): Worker {
+    function start(): SqlProcess {
       const scratch = path.join(limits.scratch, String(++started));
-      const worker = new Worker({ ...limits, scratch });
+      const child = new SqlProcess({ ...limits, scratch });
       // What is left is cleared when the node next opens.
-      void worker.exited.then(() => removeFolder(scratch)).catch(() => {});
-      return worker;
+      void child.exited.then(() => removeFolder(scratch)).catch(() => {});
+      return child;
     }
     super(start, { idleMs: 30_000, keepsOne: true });
   }

@@ -24,7 +24,7 @@ export interface Piece {
 
 const pieceBytes = 1 << 19;
 
-/** One query in a worker. Its views live in a transaction that is never committed, so it leaves nothing behind. */
+/** One query in a SQL process. Its views live in a transaction that is never committed, so it leaves nothing behind. */
 export class Session {
   readonly #parameters: Parameters;
   #sql = "";

@@ -47,7 +47,7 @@ function boundOf(value: DuckDBValue, type: string, side: "lower" | "upper"): Buf
   return "scale" in value ? unscaled(value.value) : undefined;
 }
 
-/** What lets another engine skip a file. Runs in a worker. */
+/** What lets another engine skip a file. Runs in a SQL process. */
 export async function statisticsOf(
   connection: DuckDBConnection,
   source: string,

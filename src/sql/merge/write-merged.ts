@@ -28,7 +28,7 @@ async function summary(connection: DuckDBConnection, select: string): Promise<st
   return `${described.map(([, type]) => type)} ${totals.getRows()}`;
 }
 
-/** Writes the files' rows to one file, sorted by time, and proves that it holds the same rows. Runs in a worker. */
+/** Writes the files' rows to one file, sorted by time, and proves that it holds the same rows. Runs in a SQL process. */
 export async function writeMerged(
   connection: DuckDBConnection,
   { columns, files, target }: MergeJob,

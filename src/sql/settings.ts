@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { SettingsOf } from "../../src/platform/module.js";
-import { duration, size } from "../../src/platform/settings/units.js";
+import type { SettingsOf } from "../platform/module.js";
+import { duration, size } from "../platform/settings/units.js";
 
 export const querySettings = {
   query: z

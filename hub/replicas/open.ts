@@ -1,44 +1,12 @@
 import fs from "node:fs";
-import { z } from "zod";
 import { Fault } from "../../protocol/fault.js";
-import type { BaseNode, SettingsOf, StatePlace } from "../../src/platform/module.js";
-import { httpUrl, storageLimits } from "../../src/platform/settings/node.js";
+import type { BaseNode, StatePlace } from "../../src/platform/module.js";
 import type { Secrets } from "../../src/platform/settings/secrets.js";
-import { size } from "../../src/platform/settings/units.js";
 import { asSoleProcess } from "../../src/platform/state/coordination.js";
 import type { PostgresState } from "../../src/platform/state/postgres.js";
 import { type Migrated, openState, stateFile } from "../../src/platform/state/state.js";
-import { claimHubFact } from "./schema.js";
-
-const bucketUrl = z
-  .string()
-  .regex(/^s3:\/\/[a-z0-9][a-z0-9.-]{1,62}(\/[\w=-][\w.=-]*)*\/?$/, "must be s3://BUCKET or s3://BUCKET/PREFIX")
-  .transform((url) => url.replace(/\/$/, ""));
-
-/** Where the hub keeps its state and its files. With neither `url`, both are in its directory. */
-export const placeSettings = {
-  state: z
-    .strictObject({
-      url: z.url({ protocol: /^postgres(ql)?$/, error: "must be a URL that starts with postgres://" }).optional(),
-      connections: z.int().min(4).default(20),
-    })
-    .prefault({}),
-  storage: storageLimits
-    .extend({
-      when_full: z
-        .literal("refuse", "must be refuse on a hub, which lets go of rows only by retention.tables")
-        .default("refuse"),
-      url: bucketUrl.optional(),
-      endpoint: httpUrl.optional(),
-      region: z
-        .string()
-        .regex(/^[a-z0-9-]+$/i, "must be a region's name, such as eu-west-1")
-        .default("us-east-1"),
-      cache: size.prefault("10GB"),
-    })
-    .prefault({}),
-};
-export type Places = SettingsOf<typeof placeSettings>;
+import { claimHubFact } from "../store/facts.js";
+import type { Places } from "../store/settings.js";
 
 /** What `migrate` renames the SQLite file to. */
 export const migratedFile = (dir: string): string => `${stateFile(dir)}.migrated`;

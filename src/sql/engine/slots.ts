@@ -1,4 +1,4 @@
-import { Fault } from "../../protocol/fault.js";
+import { Fault } from "../../../protocol/fault.js";
 
 const longestQueue = 100;
 
