@@ -10,6 +10,10 @@ export const epochId = z.string().regex(/^[0-9a-f]{16}$/, "must be 16 lowercase 
 export const wallTime = z.int().min(-8.64e15).max(8.64e15);
 const count = z.int().min(0);
 
+/** The least and greatest `time` of some rows, in Unix milliseconds, rounded outwards. */
+export const timeRange = z.object({ min: wallTime, max: wallTime }).refine(({ min, max }) => min <= max);
+export type TimeRange = z.infer<typeof timeRange>;
+
 export const maxEntryBytes = 256 * 1024;
 
 /** One finished run of a pipeline. Fields that a reader does not know are kept, since they are signed. */
@@ -37,10 +41,25 @@ export const entry = z.discriminatedUnion("kind", [
     ...identity,
     rows: count.optional(),
     run: z.string().optional(),
+    /** One that makes no sense counts as unknown, so that it cannot block the ledger. */
+    time: timeRange.optional().catch(undefined),
   }),
   z.object({ kind: z.literal("run"), at: wallTime, run: runRecord }),
   /** The artifact that entry number `of` declared will not be delivered. */
   z.object({ kind: z.literal("loss"), at: wallTime, of: sequenceNumber, ...identity, reason: z.string() }),
+  /** A source lost rows before the spoke could take them in, at some time between `from` and `until`. */
+  z.object({
+    kind: z.literal("source_gap"),
+    at: wallTime,
+    source: z.string(),
+    /** Unset means that it may be any table. */
+    tables: z.array(z.string()).optional(),
+    /** Unset if it is not known when the loss began. */
+    from: wallTime.optional(),
+    until: wallTime,
+    rows: count.optional(),
+    reason: z.string(),
+  }),
   /** The spoke left the epoch `parent` for `epoch`. Every later epoch repeats this entry. */
   z.object({
     kind: z.literal("fork"),
@@ -70,6 +89,7 @@ export const entry = z.discriminatedUnion("kind", [
 ]);
 export type Entry = z.infer<typeof entry>;
 export type ArtifactEntry = Extract<Entry, { kind: "artifact" }>;
+export type SourceGapEntry = Extract<Entry, { kind: "source_gap" }>;
 export type LossEntry = Extract<Entry, { kind: "loss" }>;
 
 const knownKinds = new Set<string>(entry.options.map((option) => option.shape.kind.value));

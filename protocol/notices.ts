@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { keyText, sha256 } from "./crypto.js";
+import { declaration } from "./declaration.js";
 
 /** Enough of a hash to tell versions of a thing apart. It proves nothing. */
 export const tagOf = (text: string): string => sha256(text).slice(0, 16);
@@ -31,6 +32,7 @@ export const greeting = z.object({
   /** The topics that it listens to, each with the tag of the last notice that it took. */
   heard: z.record(topic, tag).optional(),
   vitals: vitals.optional(),
+  declared: declaration.optional(),
 });
 export type Greeting = z.infer<typeof greeting>;
 
@@ -42,5 +44,7 @@ export const news = z.object({
   new_secret: z.object({ replaces: tag, boxed: z.base64url() }).optional(),
   /** Take the place of the key that signed this. */
   new_keys: z.object({ public_key: keyText, seal_key: keyText }).optional(),
+  /** The hub does not have the holds that `declared.same` names, and took no declaration. */
+  repeat_holds: z.boolean().optional(),
 });
 export type News = z.infer<typeof news>;

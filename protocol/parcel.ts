@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { keyText } from "./crypto.js";
+import { declaration } from "./declaration.js";
 import { epochId, wallTime } from "./ledger.js";
 import { hubId, plainText, spokeId } from "./names.js";
 import { vitals } from "./notices.js";
@@ -27,6 +28,8 @@ export const parcelLabel = z.object({
   name: plainText(128),
   labels: z.record(z.string(), z.string()),
   heard_through: wallTime.optional(),
+  /** The spoke's latest, by the relay's clock. Unset for a spoke that makes none. */
+  declared: declaration.optional(),
   clock_skew_ms: z.number().optional(),
   vitals: vitals.optional(),
 });
