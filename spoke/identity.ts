@@ -4,7 +4,7 @@ import { z } from "zod";
 import { boxKeysOf, keyText, SigningKey } from "../protocol/crypto.js";
 import { Fault, messageOf, parseOr } from "../protocol/fault.js";
 import { hubId } from "../protocol/names.js";
-import type { Identity } from "../src/delivery/delivery.js";
+import type { Identity } from "../src/delivery/identity.js";
 import type { BaseNode } from "../src/platform/module.js";
 import { httpUrl } from "../src/platform/settings/node.js";
 

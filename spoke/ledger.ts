@@ -15,8 +15,9 @@ import {
 import { segmentOverheadBytes } from "../protocol/pack.js";
 import type { Ranges } from "../protocol/ranges.js";
 import { countOf, includes, ranges, subtract, union } from "../protocol/ranges.js";
-import type { Identity, Ledger, StoredEntry } from "../src/delivery/delivery.js";
 import { Fact } from "../src/delivery/fact.js";
+import type { Identity } from "../src/delivery/identity.js";
+import type { Ledger, StoredEntry } from "../src/delivery/ledger.js";
 import type { BaseNode, Finding } from "../src/platform/module.js";
 import { insertRows, type State } from "../src/platform/state/state.js";
 import { Mutex } from "../src/platform/system/mutex.js";

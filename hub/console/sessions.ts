@@ -1,6 +1,6 @@
 import type { Kysely } from "kysely";
 import { sha256 } from "../../protocol/crypto.js";
-import type { Caller } from "../../src/platform/auth/access.js";
+import type { Caller } from "../../src/platform/auth/caller.js";
 import type { BaseNode } from "../../src/platform/module.js";
 import type { Migration } from "../../src/platform/state/state.js";
 

@@ -1,9 +1,10 @@
 import type { Context, Hono } from "hono";
 import type { z } from "zod";
 import { parseOr } from "../../protocol/fault.js";
-import type { Caller } from "../../src/platform/auth/access.js";
-import { type ApiEnv, badRequest } from "../../src/platform/http/api.js";
+import type { Caller } from "../../src/platform/auth/caller.js";
+import { badRequest } from "../../src/platform/http/api.js";
 import { type Client, withQuery } from "../../src/platform/http/client.js";
+import type { ApiEnv } from "../../src/platform/http/context.js";
 
 /** One request of someone who is signed in. Pages reach the hub only through `client`. */
 export interface Visit {

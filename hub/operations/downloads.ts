@@ -3,7 +3,7 @@ import { sql } from "kysely";
 import { z } from "zod";
 import { Fault } from "../../protocol/fault.js";
 import { allowsArtifact, outOfScope, type Scope } from "../../src/platform/auth/scope.js";
-import type { ApiContext } from "../../src/platform/http/api.js";
+import type { ApiContext } from "../../src/platform/http/context.js";
 import { isoTime } from "../../src/platform/text/format.js";
 import { copiesNamed } from "../query/provenance/find.js";
 import { selectArtifacts } from "../tables/catalog/contents.js";

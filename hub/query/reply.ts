@@ -2,7 +2,7 @@ import { Readable } from "node:stream";
 import zlib from "node:zlib";
 import { accepts } from "hono/accepts";
 import { Fault } from "../../protocol/fault.js";
-import type { ApiContext } from "../../src/platform/http/api.js";
+import type { ApiContext } from "../../src/platform/http/context.js";
 import type { Clock } from "../../src/platform/system/clock.js";
 import type { Piece } from "../../src/sql/engine/session.js";
 import { type Format, mediaTypes } from "../../src/sql/results/formats.js";

@@ -14,8 +14,9 @@ import {
 import { sha256 } from "../../protocol/crypto.js";
 import { codeOf, Fault, parseJsonOr } from "../../protocol/fault.js";
 import { arcPath, sha256Hex } from "../../protocol/names.js";
-import { type ApiContext, badRequest } from "../../src/platform/http/api.js";
+import { badRequest } from "../../src/platform/http/api.js";
 import { bodyOf, readBody, tooLarge } from "../../src/platform/http/body.js";
+import type { ApiContext } from "../../src/platform/http/context.js";
 import { Copies } from "../records/copies.js";
 import type { Content, Upload } from "../store/store.js";
 import { type Claim, header, wholeNumber } from "./gate.js";

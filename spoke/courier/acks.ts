@@ -10,7 +10,7 @@ import { type Found, findBundles, inFolder, readSmall } from "../../src/delivery
 import type { OutboxRow } from "../../src/delivery/schema.js";
 import { isoTime } from "../../src/platform/text/format.js";
 import { artifactsIn, type Bundle } from "./bundles.js";
-import type { Courier } from "./module.js";
+import type { Courier } from "./courier.js";
 
 interface Applied {
   bundle_id: string;

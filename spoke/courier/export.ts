@@ -4,14 +4,14 @@ import { type BundleFormat, folderName, layouts, refusalName, sumsName } from ".
 import { Seal } from "../../protocol/bundle/seal.js";
 import { codeOf, Fault, messageOf } from "../../protocol/fault.js";
 import { subtract, union } from "../../protocol/ranges.js";
-import type { Delivery } from "../../src/delivery/delivery.js";
 import { type Found, findBundles } from "../../src/delivery/drives/drive.js";
 import type { Meter } from "../../src/delivery/drives/meter.js";
 import { formatBytes } from "../../src/platform/text/format.js";
 import { type AckResult, applyAcks } from "./acks.js";
 import { BundleFolder } from "./bundle-folder.js";
-import { type Bundle, type Bundles, entriesIn } from "./bundles.js";
-import type { Courier } from "./module.js";
+import { type Bundle, entriesIn } from "./bundles.js";
+import type { Courier } from "./courier.js";
+import type { ExportJob } from "./job.js";
 import { backlog } from "./queue.js";
 import { unstableCode } from "./sources.js";
 import { ArcWriter } from "./write-arc.js";
@@ -50,25 +50,6 @@ export interface ExportResult {
   own_disk: boolean;
   duration_ms: number;
   note?: string;
-}
-
-/** What a writer works with. */
-export interface Job {
-  delivery: Delivery;
-  bundles: Bundles;
-  bundle: Bundle;
-  folder: BundleFolder;
-  seal?: Seal;
-  meter: Meter;
-  /** Bytes that it may add to the drive. */
-  room: number;
-  limit: number;
-  packBytes: number;
-  /** What a file costs the drive beside its content. */
-  fileOverhead: number;
-  /** The ledger's head before this export looked for new files. */
-  freshAfter: number;
-  warnings: string[];
 }
 
 /** With nothing new, a bundle still goes this often: the hub hears from the spoke, and answers with a fresh receipt. */
@@ -242,7 +223,7 @@ export class Export {
   }
 
   /** Some room is kept for the manifest, the ack and the reports. */
-  async #space(dir: string, used: number): Promise<Pick<Job, "room" | "fileOverhead">> {
+  async #space(dir: string, used: number): Promise<Pick<ExportJob, "room" | "fileOverhead">> {
     const { bavail, bsize } = await fs.promises.statfs(dir);
     const free = bavail * bsize;
     // A network share reports its transfer size here.

@@ -1,42 +1,19 @@
 import { z } from "zod";
 import { fingerprint } from "../../protocol/crypto.js";
 import { Fault } from "../../protocol/fault.js";
-import type { AllowedPaths } from "../../src/delivery/drives/allowed.js";
-import { absolutePath, driveSettings } from "../../src/delivery/drives/settings.js";
-import type { Attendant } from "../../src/delivery/drives/watch.js";
+import { absolutePath } from "../../src/delivery/drives/settings.js";
+import type { DriveHandler } from "../../src/delivery/drives/watch.js";
 import { type Report, withProgress } from "../../src/platform/http/progress.js";
 import type { Module, Service } from "../../src/platform/module.js";
-import { duration, size } from "../../src/platform/settings/units.js";
+import { size } from "../../src/platform/settings/units.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
 import { formatBytes, formatDuration, isoTime, plural } from "../../src/platform/text/format.js";
 import type { SpokeNode } from "../node.js";
 import { spokeSyncRoute } from "../routes.js";
-import type { Bundles } from "./bundles.js";
+import type { Courier } from "./courier.js";
+import { courierSettings } from "./courier.js";
 import type { ExportRequest, ExportResult } from "./export.js";
 import { type BundleTables, createBundleTables } from "./schema.js";
-
-const settings = {
-  bundles: driveSettings
-    .extend({
-      seal: z.boolean().default(false),
-      // Long enough for a monthly drive to come back, and shorter than the hub keeps the parts of a spanning file.
-      reoffer_after: duration.prefault("45d"),
-      max_size: size.optional(),
-      // A pack is also the most that an interruption can waste.
-      pack_size: size
-        .refine((bytes) => bytes >= 64 << 10 && bytes <= 3 * 2 ** 30, "must be 64KiB to 3GiB, to fit FAT32")
-        .prefault("256MiB"),
-    })
-    .prefault({}),
-};
-
-/** What the spoke's work with drives shares. */
-export interface Courier {
-  node: SpokeNode;
-  settings: z.infer<typeof settings.bundles>;
-  bundles: Bundles;
-  allowed: AllowedPaths;
-}
 
 const exportRequest = z.object({
   path: absolutePath,
@@ -92,17 +69,17 @@ class Drives {
     const { watchDrives } = await import("../../src/delivery/drives/watch.js");
     const { exportLines } = await import("./text.js");
     const tag = fingerprint(node.delivery.identity.key.publicKey).slice(0, 8);
-    const attendant: Attendant = {
+    const handler: DriveHandler = {
       reportName: `report-spoke-${tag}.txt`,
       title: `Hubward spoke ${settings.seal ? tag : node.id}`,
       discreet: settings.seal,
       isDue: (names) => formatHaving("ack", names) !== undefined || names.includes(refusalName),
-      attend: async (path) => {
+      handle: async (path) => {
         const result = await this.export({ path }, undefined, signal);
         return { ok: result.acks.refused.length === 0, lines: exportLines(result, settings.seal) };
       },
     };
-    await watchDrives(node, settings, attendant, signal);
+    await watchDrives(node, settings, handler, signal);
   }
 }
 
@@ -139,9 +116,9 @@ function addRoutes({ api }: SpokeNode, drives: Drives): void {
   });
 }
 
-export const exporting: Module<SpokeNode, typeof settings> = {
+export const exporting: Module<SpokeNode, typeof courierSettings> = {
   name: "exporting",
-  settings,
+  settings: courierSettings,
   migrations: [createBundleTables],
   open(node, { bundles: config }): Service {
     const drives = new Drives(node, config);

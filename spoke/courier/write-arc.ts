@@ -8,7 +8,7 @@ import { arcPathProblem } from "../../protocol/names.js";
 import { rangesOf } from "../../protocol/ranges.js";
 import { listFiles } from "../../src/delivery/drives/drive.js";
 import type { OutboxRow } from "../../src/delivery/schema.js";
-import type { Job } from "./export.js";
+import type { ExportJob } from "./job.js";
 import { listingBytes, queued } from "./queue.js";
 import { Sources } from "./sources.js";
 
@@ -27,12 +27,12 @@ export class ArcWriter {
   readonly #spellings = new Map<string, string>();
   readonly #sources: Sources;
 
-  constructor(private readonly job: Job) {
+  constructor(private readonly job: ExportJob) {
     this.#sources = new Sources(job.delivery.files, job.meter, job.freshAfter);
   }
 
   /** Files are checked one by one, when their turn comes. */
-  static salvage({ folder }: Pick<Job, "folder">): Promise<void> {
+  static salvage({ folder }: Pick<ExportJob, "folder">): Promise<void> {
     return folder.removeAllBut([arcDataFolder]);
   }
 

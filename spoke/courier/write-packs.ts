@@ -4,11 +4,11 @@ import { codeOf } from "../../protocol/fault.js";
 import { tagOf } from "../../protocol/notices.js";
 import { type OutgoingMember, packEndBytes, writePack } from "../../protocol/pack.js";
 import { bridge, countOf, highest, type Ranges, rangesOf, subtract, union } from "../../protocol/ranges.js";
-import type { StoredEntry } from "../../src/delivery/delivery.js";
 import type { Part } from "../../src/delivery/files.js";
+import type { StoredEntry } from "../../src/delivery/ledger.js";
 import type { Written } from "./bundle-folder.js";
 import { artifactsIn, entriesIn, type Pack, slicedIn } from "./bundles.js";
-import type { Job } from "./export.js";
+import type { ExportJob } from "./job.js";
 import { loadPacks } from "./queue.js";
 import { Sources } from "./sources.js";
 
@@ -29,13 +29,13 @@ export class PackWriter {
   #room: number;
   #checking: Promise<void> = Promise.resolve();
 
-  constructor(private readonly job: Job) {
+  constructor(private readonly job: ExportJob) {
     this.#sources = new Sources(job.delivery.files, job.meter, job.freshAfter);
     this.#room = job.room;
   }
 
   /** Keeps the packs that an interrupted export left whole, and clears the rest. */
-  static async salvage({ bundle, folder }: Pick<Job, "bundle" | "folder">): Promise<void> {
+  static async salvage({ bundle, folder }: Pick<ExportJob, "bundle" | "folder">): Promise<void> {
     const kept: Pack[] = [];
     for (const pack of bundle.packs) {
       if (!(await folder.holds(pack.file))) break;

@@ -3,7 +3,7 @@ import type { Check } from "../platform/module.js";
 import { formatDuration } from "../platform/text/format.js";
 import type { Delivery } from "./delivery.js";
 import type { Channel } from "./link/channel.js";
-import { HubClient, lessons } from "./uplink/hub-client.js";
+import { HubClient, retryCodes } from "./uplink/hub-client.js";
 import type { Uplink } from "./uplink/uplink.js";
 
 const toleratedSkewMs = 60_000;
@@ -16,7 +16,7 @@ async function probe(uplink: Uplink, channel: Channel, retries = mostRetries): P
     return undefined;
   } catch (error) {
     const fault = Fault.from(error);
-    return retries > 0 && Object.values(lessons).includes(fault.code) ? probe(uplink, channel, retries - 1) : fault;
+    return retries > 0 && Object.values(retryCodes).includes(fault.code) ? probe(uplink, channel, retries - 1) : fault;
   }
 }
 

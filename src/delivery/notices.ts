@@ -3,8 +3,8 @@ import { type Greeting, type News, tagOf, type Vitals, vitalsLimits } from "../.
 import type { BaseNode } from "../platform/module.js";
 import { version } from "../platform/package.js";
 import { Mutex } from "../platform/system/mutex.js";
-import type { Identity } from "./delivery.js";
 import { Fact } from "./fact.js";
+import type { Identity } from "./identity.js";
 import { Renewals } from "./renewals.js";
 
 const heardFact = new Fact("notices_heard", z.record(z.string(), z.string()));

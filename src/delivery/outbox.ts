@@ -6,8 +6,8 @@ import { priorities } from "../../protocol/names.js";
 import type { Ranges } from "../../protocol/ranges.js";
 import type { BaseNode } from "../platform/module.js";
 import { inChunks, insertRows, type State } from "../platform/state/state.js";
-import type { Ledger } from "./delivery.js";
 import { Fact } from "./fact.js";
+import type { Ledger } from "./ledger.js";
 import type { Ranker } from "./priorities.js";
 import { awaitingDelivery, type DeliveryDb, type DeliveryTables, type OutboxRow, type OutboxState } from "./schema.js";
 

@@ -6,8 +6,8 @@ import { mostConflicts } from "../../protocol/receipt.js";
 import type { BaseNode } from "../platform/module.js";
 import type { State } from "../platform/state/state.js";
 import { Mutex } from "../platform/system/mutex.js";
-import type { Ledger } from "./delivery.js";
 import { Fact } from "./fact.js";
+import type { Ledger } from "./ledger.js";
 import type { Outbox } from "./outbox.js";
 import type { DeliveryTables } from "./schema.js";
 

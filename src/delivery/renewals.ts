@@ -6,7 +6,7 @@ import { Fault, parseJsonOr } from "../../protocol/fault.js";
 import { type News, tagOf } from "../../protocol/notices.js";
 import type { BaseNode } from "../platform/module.js";
 import { unlessAbsent, writeDurably } from "../platform/system/disk.js";
-import type { Identity } from "./delivery.js";
+import type { Identity } from "./identity.js";
 
 /** Each part names the join code's value that it follows from, so that joining again sets it aside. */
 const saved = z.object({

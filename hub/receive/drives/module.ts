@@ -5,7 +5,7 @@ import { maxOfferBytes, uploadOffer, uploadRoute } from "../../../protocol/bundl
 import { AllowedPaths } from "../../../src/delivery/drives/allowed.js";
 import { Meter } from "../../../src/delivery/drives/meter.js";
 import { absolutePath, driveSettings } from "../../../src/delivery/drives/settings.js";
-import { type Attendant, watchDrives } from "../../../src/delivery/drives/watch.js";
+import { type DriveHandler, watchDrives } from "../../../src/delivery/drives/watch.js";
 import { bodyOf } from "../../../src/platform/http/body.js";
 import { withProgress } from "../../../src/platform/http/progress.js";
 import { defineModule } from "../../../src/platform/module.js";
@@ -72,13 +72,13 @@ function addUploadRoutes({ api }: HubNode, uploads: Uploads): void {
   );
 }
 
-function attendantOf(importer: Importer, allowed: AllowedPaths): Attendant {
+function driveHandlerOf(importer: Importer, allowed: AllowedPaths): DriveHandler {
   return {
     reportName: "report-hub.txt",
     title: "Hubward hub",
     discreet: false,
     isDue: (names) => formatHaving("manifest", names) !== undefined && formatHaving("ack", names) === undefined,
-    async attend(drive, signal) {
+    async handle(drive, signal) {
       const { bundles } = await importDrive(importer, allowed, { path: drive }, new Meter(undefined, signal));
       for (const { dir } of bundles.filter(({ fault }) => fault?.code === "bad_bundle")) {
         await writeDurably(importer.node.system.disk, path.join(dir, refusalName), "").catch(() => {});
@@ -105,7 +105,7 @@ export const importing = defineModule({
     addUploadRoutes(node, uploads);
     return {
       async run(signal) {
-        const watching = bundles.auto && watchDrives(node, bundles, attendantOf(importer, allowed), signal);
+        const watching = bundles.auto && watchDrives(node, bundles, driveHandlerOf(importer, allowed), signal);
         const loop = { job: "sweep couriers' stale uploads", everyMs: sweepEveryMs };
         const sweep = async (): Promise<void> => void (await uploads.sweep(clock.now() - receive.keep_partial));
         await Promise.all([node.loops.repeat(loop, signal, sweep), watching]);

@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
-import { grantedLevels, type TokenInfo } from "../../platform/auth/tokens.js";
+import { grantedLevels } from "../../platform/auth/caller.js";
+import type { TokenInfo } from "../../platform/auth/tokens.js";
 import { table } from "../../platform/text/format.js";
 import { action } from "../cli.js";
 

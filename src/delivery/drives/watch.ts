@@ -13,7 +13,7 @@ import { markerName } from "./marker.js";
 import type { DriveSettings } from "./settings.js";
 
 /** A role's side of a visit. */
-export interface Attendant {
+export interface DriveHandler {
   reportName: string;
   /** The report's first line. */
   title: string;
@@ -21,7 +21,7 @@ export interface Attendant {
   discreet: boolean;
   /** Whether a bundle with these files in it is this role's to act on. */
   isDue(names: string[]): boolean;
-  attend(drive: string, signal: AbortSignal): Promise<{ ok: boolean; lines: string[] }>;
+  handle(drive: string, signal: AbortSignal): Promise<{ ok: boolean; lines: string[] }>;
 }
 
 /** Deep enough for /media/USER/LABEL. */
@@ -44,13 +44,13 @@ async function drivesIn(folder: string, depth = 0): Promise<[folder: string, sta
 }
 
 /** The drive itself, and each bundle on it that is due. The latter show a round trip that was quicker than one poll. */
-async function cuesOf(drive: string, stamp: string, attendant: Attendant): Promise<string[]> {
+async function triggersOn(drive: string, stamp: string, handler: DriveHandler): Promise<string[]> {
   const namesIn = (folder: string): Promise<string[]> => fs.promises.readdir(folder).catch(() => []);
-  const cues = [`${drive}\0${stamp}`];
+  const triggers = [`${drive}\0${stamp}`];
   for (const name of (await namesIn(drive)).filter(idInName)) {
-    if (attendant.isDue(await namesIn(path.join(drive, name)))) cues.push(path.join(drive, name));
+    if (handler.isDue(await namesIn(path.join(drive, name)))) triggers.push(path.join(drive, name));
   }
-  return cues;
+  return triggers;
 }
 
 /** The drive's path reaches the command only as a variable, so a volume's label cannot become shell text. */
@@ -69,16 +69,16 @@ async function signalDone({ system, log, dir }: BaseNode, command: string, drive
   if (code !== 0) log.warn({ code, signal }, "bundles.on_done failed");
 }
 
-async function visit(node: BaseNode, drive: string, attendant: Attendant, signal: AbortSignal): Promise<boolean> {
+async function visit(node: BaseNode, drive: string, handler: DriveHandler, signal: AbortSignal): Promise<boolean> {
   const { system, log } = node;
   const report = (lines: string[]): Promise<void> => {
-    const text = [attendant.title, isoTime(system.clock.now()) ?? "", "", ...lines].map(printable).join("\n");
-    return writeDurably(system.disk, path.join(drive, attendant.reportName), `${text}\n`);
+    const text = [handler.title, isoTime(system.clock.now()) ?? "", "", ...lines].map(printable).join("\n");
+    return writeDurably(system.disk, path.join(drive, handler.reportName), `${text}\n`);
   };
-  const { ok, lines } = await attendant.attend(drive, signal).catch((error: unknown) => {
+  const { ok, lines } = await handler.handle(drive, signal).catch((error: unknown) => {
     const { code, message, remedy } = Fault.from(error);
     log.error({ drive, code }, message);
-    return { ok: false, lines: [attendant.discreet ? `It failed (${code}). The log says more.` : message, remedy] };
+    return { ok: false, lines: [handler.discreet ? `It failed (${code}). The log says more.` : message, remedy] };
   });
   if (signal.aborted) return false;
   log[ok ? "info" : "warn"]({ drive, report: lines }, "finished with a drive");
@@ -96,7 +96,7 @@ async function visit(node: BaseNode, drive: string, attendant: Attendant, signal
 export async function watchDrives(
   node: BaseNode,
   settings: DriveSettings,
-  attendant: Attendant,
+  handler: DriveHandler,
   signal: AbortSignal,
 ): Promise<void> {
   const allowed = new AllowedPaths(node, settings.allowed_dirs);
@@ -110,10 +110,10 @@ export async function watchDrives(
     }
     const seen = new Set<string>();
     for (const [drive, stamp] of present) {
-      const cues = await cuesOf(drive, stamp, attendant);
-      for (const cue of cues) seen.add(cue);
-      if (cues.every((cue) => before.has(cue)) || signal.aborted) continue;
-      const ok = await visit(node, drive, attendant, signal);
+      const triggers = await triggersOn(drive, stamp, handler);
+      for (const trigger of triggers) seen.add(trigger);
+      if (triggers.every((trigger) => before.has(trigger)) || signal.aborted) continue;
+      const ok = await visit(node, drive, handler, signal);
       if (settings.on_done === undefined || signal.aborted) continue;
       await signalDone(node, settings.on_done, drive, ok).catch((err: unknown) =>
         node.log.warn({ err }, "cannot run bundles.on_done"),

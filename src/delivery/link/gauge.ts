@@ -71,7 +71,7 @@ export class Gauge {
   }
 
   /** A request this large broke off and left nothing on the hub, as happens behind a proxy that buffers. */
-  gotNowhere(bytes: number): void {
+  madeNoProgress(bytes: number): void {
     this.#cautious = Math.max(smallestRequestBytes, Math.floor(Math.min(bytes, this.#cautious, 16 << 20) / 2));
   }
 }

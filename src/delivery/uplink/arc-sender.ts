@@ -224,7 +224,7 @@ export class ArcSender implements Sender {
       if (reply.status < 300) channel.gauge.carried(length, clock.elapsed() - start);
       return reply;
     } catch (error) {
-      if (route === fileRoute && length > 0) channel.gauge.gotNowhere(length);
+      if (route === fileRoute && length > 0) channel.gauge.madeNoProgress(length);
       throw error;
     }
   }

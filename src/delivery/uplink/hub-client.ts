@@ -26,8 +26,8 @@ interface Sent {
 const offsetFact = new Fact("clock_offset_ms", z.number());
 const staleTimestamp = z.object({ signed_time: z.string() });
 
-/** Codes of failures that have taught the sender something, so that the next try can follow at once. */
-export const lessons = {
+/** Codes of failures that the sender has already adjusted to, so that the next try can follow at once. */
+export const retryCodes = {
   clock: "clock_adjusted",
   size: "request_too_large",
   fork: "ledger_forked",
@@ -125,13 +125,18 @@ export class HubClient {
     const { node } = this.delivery;
     if (reply.status === 413) {
       const message = `${channel.link.url} refused a request as too large.`;
-      return new Fault("unavailable", lessons.size, message, "Raise the body limit of the proxy in front of the hub.");
+      return new Fault(
+        "unavailable",
+        retryCodes.size,
+        message,
+        "Raise the body limit of the proxy in front of the hub.",
+      );
     }
     const stale = staleTimestamp.safeParse(reply.json).data;
     if (!stale) {
       const fault = channel.refusal(reply);
       const tryAgain = fault.code === "bad_mac" && this.#hasOtherSecret(secret);
-      return tryAgain ? new Fault("unavailable", lessons.secret, fault.message, fault.remedy) : fault;
+      return tryAgain ? new Fault("unavailable", retryCodes.secret, fault.message, fault.remedy) : fault;
     }
     let time: { answers: string; time: number };
     try {
@@ -143,6 +148,6 @@ export class HubClient {
     this.clockOffsetMs = time.time - node.system.clock.now();
     await offsetFact.write(node.db, this.clockOffsetMs);
     node.log.warn({ offset_ms: this.clockOffsetMs }, "this clock differs from the hub's; requests now go by the hub's");
-    return new Fault("unavailable", lessons.clock, "This clock differs from the hub's.", "Set the device's clock.");
+    return new Fault("unavailable", retryCodes.clock, "This clock differs from the hub's.", "Set the device's clock.");
   }
 }

@@ -9,7 +9,7 @@ import type { Channel } from "../link/channel.js";
 import { requestReserveBytes } from "../link/link.js";
 import { byRank } from "../outbox.js";
 import { compressed, inBlocks } from "./compress.js";
-import { type Exchange, type HubClient, lessons } from "./hub-client.js";
+import { type Exchange, type HubClient, retryCodes } from "./hub-client.js";
 import { type Limits, type Plan, Planner } from "./planner.js";
 import type { Pass, Sender, Totals } from "./sender.js";
 
@@ -56,7 +56,7 @@ export class PackSender implements Sender {
     if (askFirst) {
       await this.#exchange({ channel, signal, compare: true });
       const broken = this.#broken;
-      if (broken?.advances === this.totals.advances) broken.channel.gauge.gotNowhere(broken.bytes);
+      if (broken?.advances === this.totals.advances) broken.channel.gauge.madeNoProgress(broken.bytes);
       this.#broken = undefined;
     }
     await this.#drain(pass, !askFirst);
@@ -84,7 +84,7 @@ export class PackSender implements Sender {
     );
     this.#staged = receipt.staged;
     const { synced, forked } = await receipts.apply(receipt, before);
-    if (forked) throw new Fault("unavailable", lessons.fork, "The ledger has forked.", "It goes on in a new epoch.");
+    if (forked) throw new Fault("unavailable", retryCodes.fork, "The ledger has forked.", "It goes on in a new epoch.");
     if (stagedMore || synced > 0 || subtract(receipts.known.entries, before.entries).length > 0) this.totals.advances++;
     return receipt;
   }
@@ -210,7 +210,7 @@ export class PackSender implements Sender {
 
   async #learnFrom(error: unknown, { plan }: Flight, channel: Channel): Promise<unknown> {
     const code = codeOf(error);
-    if (code === lessons.size && !(await channel.gauge.refusedAsTooLarge(plan.bytes))) {
+    if (code === retryCodes.size && !(await channel.gauge.refusedAsTooLarge(plan.bytes))) {
       return channel.notTheHub("it refuses even the smallest request as too large");
     }
     if (code === "link_down" || code === "link_stalled") {

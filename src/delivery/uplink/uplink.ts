@@ -10,7 +10,7 @@ import { Gauge } from "../link/gauge.js";
 import { Links } from "../link/links.js";
 import type { DeliverySettings } from "../link/settings.js";
 import { ArcSender } from "./arc-sender.js";
-import { HubClient, lessons } from "./hub-client.js";
+import { HubClient, retryCodes } from "./hub-client.js";
 import { PackSender } from "./pack-sender.js";
 import type { Sender } from "./sender.js";
 
@@ -207,10 +207,10 @@ export class Uplink {
   #backOff(route: Route, fault: Fault): void {
     const { system } = this.delivery.node;
     const { advances } = this.sender.totals;
-    // A lesson counts as progress, except the clock's twice running, which could go on for ever.
-    const isRepeat = fault.code === lessons.clock && this.health.fault?.code === lessons.clock;
-    const learnt = Object.values(lessons).includes(fault.code) && !isRepeat;
-    route.failures = advances > this.#advancesAtFailure || learnt ? 1 : route.failures + 1;
+    // An adjustment counts as progress, except the clock's twice running, which could go on for ever.
+    const isRepeat = fault.code === retryCodes.clock && this.health.fault?.code === retryCodes.clock;
+    const hasAdjusted = Object.values(retryCodes).includes(fault.code) && !isRepeat;
+    route.failures = advances > this.#advancesAtFailure || hasAdjusted ? 1 : route.failures + 1;
     this.#advancesAtFailure = advances;
     this.health.fault = fault.toJSON();
     // On a metered link, tries that get nowhere come no faster in the end than its heartbeat.

@@ -2,8 +2,9 @@ import { promisify } from "node:util";
 import zlib from "node:zlib";
 import type { ZSTDDecoder } from "zstddec";
 import { codeOf, Fault } from "../../../protocol/fault.js";
-import { type ApiContext, badRequest } from "../../platform/http/api.js";
+import { badRequest } from "../../platform/http/api.js";
 import { bodyOf, collect, tooLarge } from "../../platform/http/body.js";
+import type { ApiContext } from "../../platform/http/context.js";
 import { Mutex } from "../../platform/system/mutex.js";
 
 const gunzip = promisify(zlib.gunzip);

@@ -1,7 +1,8 @@
 import { Fault } from "../../../protocol/fault.js";
-import type { ApiContext } from "../http/api.js";
-import { isLimited, outOfScope, type Scope } from "./scope.js";
-import type { Level, Tokens } from "./tokens.js";
+import type { ApiContext } from "../http/context.js";
+import type { Caller, Level } from "./caller.js";
+import { isLimited, outOfScope } from "./scope.js";
+import type { Tokens } from "./tokens.js";
 
 /** The levels that each kind of route lets in. Arc's spokes sync with a write token. */
 const allowed = {
@@ -13,15 +14,6 @@ const allowed = {
 } satisfies Record<string, Level[]>;
 
 export type Access = keyof typeof allowed | "public";
-
-export interface Caller {
-  name: string;
-  level: Level | "public";
-  /** The spoke that a `spoke` token belongs to. */
-  spoke?: string;
-  /** Set for a token that is limited to some databases or spokes. */
-  scope?: Scope;
-}
 
 export function presentedToken(c: ApiContext): string | undefined {
   const [scheme = "", value] = c.req.header("authorization")?.split(/ +/) ?? [];

@@ -2,8 +2,9 @@ import { z } from "zod";
 import type { Api } from "../http/api.js";
 import { duration } from "../settings/units.js";
 import { isoTime } from "../text/format.js";
+import { grantedLevels } from "./caller.js";
 import { isLimited, scope } from "./scope.js";
-import { grantedLevels, type Tokens } from "./tokens.js";
+import type { Tokens } from "./tokens.js";
 
 const newToken = z
   .strictObject({

@@ -4,12 +4,8 @@ import { Fault } from "../../../protocol/fault.js";
 import type { Migrated, State } from "../state/state.js";
 import type { System } from "../system/system.js";
 import { isoTime } from "../text/format.js";
-import type { Caller } from "./access.js";
+import type { Caller, Level } from "./caller.js";
 import { isLimited, type Scope } from "./scope.js";
-
-/** The levels that an admin can give. A `spoke` token comes only with a spoke's registration. */
-export const grantedLevels = ["read", "write", "admin", "courier"] as const;
-export type Level = (typeof grantedLevels)[number] | "spoke";
 
 type Tables = {
   tokens: {

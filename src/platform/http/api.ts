@@ -1,24 +1,12 @@
-import type { IncomingMessage, ServerResponse } from "node:http";
-import { type Context, Hono } from "hono";
+import { Hono } from "hono";
 import type { Logger } from "pino";
 import type { z } from "zod";
 import { Fault, parseJsonOr, parseOr } from "../../../protocol/fault.js";
-import { type Access, admit, type Caller, identify } from "../auth/access.js";
+import { type Access, admit, identify } from "../auth/access.js";
+import type { Caller } from "../auth/caller.js";
 import type { Tokens } from "../auth/tokens.js";
 import { readBody } from "./body.js";
-
-export interface ApiEnv {
-  /** Absent when a test calls the app with no server. */
-  Bindings: {
-    incoming?: IncomingMessage;
-    outgoing?: ServerResponse;
-    /** It came by the node's own Unix socket. */
-    local?: boolean;
-    /** A page of this node made the request, for the visitor whose connection `incoming` is. */
-    forwarded?: { caller?: Caller };
-  };
-}
-export type ApiContext = Context<ApiEnv>;
+import type { ApiContext, ApiEnv } from "./context.js";
 
 export interface RouteSpec<Body = unknown, Query = unknown> {
   summary: string;

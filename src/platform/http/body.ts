@@ -1,5 +1,5 @@
 import { Fault } from "../../../protocol/fault.js";
-import type { ApiContext } from "./api.js";
+import type { ApiContext } from "./context.js";
 
 /** How long a sender may be silent in the middle of a body. */
 const silenceMs = 120_000;

@@ -1,6 +1,8 @@
 import { Fault, faultBody } from "../../../protocol/fault.js";
-import { admit, type Caller } from "../auth/access.js";
-import type { Api, ApiContext, Method } from "./api.js";
+import { admit } from "../auth/access.js";
+import type { Caller } from "../auth/caller.js";
+import type { Api, Method } from "./api.js";
+import type { ApiContext } from "./context.js";
 
 /** A node's own API, as one visitor of its pages may use it. So a page has no rules of its own on who may do what. */
 export class Client {

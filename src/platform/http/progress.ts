@@ -1,5 +1,5 @@
 import { Fault } from "../../../protocol/fault.js";
-import type { ApiContext } from "./api.js";
+import type { ApiContext } from "./context.js";
 
 /** Bytes of a long job. `total` may grow as the job finds more to do. */
 export interface Progress {
