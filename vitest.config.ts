@@ -6,7 +6,10 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 /** Nodes sync every write, which proves nothing here: the simulator is what cuts the power. A container's is too small. */
 const memory = "/dev/shm";
 const room = fs.existsSync(memory) && fs.statfsSync(memory);
-const TMPDIR = room && room.bavail * room.bsize > 4e9 ? memory : os.tmpdir();
+const TMPDIR = fs.mkdtempSync(`${room && room.bavail * room.bsize > 4e9 ? memory : os.tmpdir()}/test-`);
+// One test runs as another user, and one that fails may leave its folder behind.
+fs.chmodSync(TMPDIR, 0o755);
+process.on("exit", () => fs.rmSync(TMPDIR, { recursive: true, force: true }));
 
 /** On a fresh clone Vitest judges a file by its size, and would leave these short, slow ones to run alone at the end. */
 const slow = /(sim|main-job|kills|processes|hostile|commands|model)\.test\.ts$/;

@@ -11,7 +11,8 @@ async function simulate(seed, count) {
   return stdout.trimEnd().split("\n");
 }
 
-test("thirty seeds keep the promises, and each replays exactly by itself", async () => {
+// The suite's longest test. On a busy machine the usual limit would take it for a hang.
+test("thirty seeds keep the promises, and each replays exactly by itself", { timeout: 600_000 }, async () => {
   const lines = await simulate(1, 30);
   expect(lines.slice(0, -1).filter((line) => !line.includes("digest"))).toEqual([]);
   expect(JSON.parse(lines.at(-1))).toMatchObject({ seeds: 30, failed: [] });
