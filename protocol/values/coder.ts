@@ -2,8 +2,10 @@
 // function describes both directions: a decoder ignores what it is given. docs/values.md is the specification.
 import { Fault } from "../fault.js";
 
+export const sendBytes = "Send the file's bytes instead.";
+
 export function badRecipe(problem: string): Fault {
-  return new Fault("integrity", "bad_recipe", `The recipe is not valid: ${problem}.`, "Send the file's bytes instead.");
+  return new Fault("integrity", "bad_recipe", `The recipe is not valid: ${problem}.`, sendBytes);
 }
 
 /** For each context, the chance of a 1 and how many bits that rests on. */

@@ -51,6 +51,8 @@ export interface OutputFile {
   sha256: string;
   size: number;
   rows?: number;
+  /** The least and greatest `time` of its rows, in Unix milliseconds, rounded outwards. Unset if no row has one. */
+  time?: { min: number; max: number };
   priority?: Priority;
 }
 

@@ -1,41 +1,13 @@
 import { openAsBlob } from "node:fs";
-import { DataType, Table, tableFromIPC, tableToIPC } from "apache-arrow";
+import { DataType, tableFromIPC } from "apache-arrow";
 import * as parquet from "parquet-wasm/node";
 import { Fault, messageOf } from "../../protocol/fault.js";
 import { type Batch, batchOf, columnsOf } from "./batch.js";
-import { type Column, columnOf, typeOf, valuesOf } from "./column.js";
+import { columnOf, typeOf, valuesOf } from "./column.js";
 import type { FileParser } from "./formats/format.js";
 
 // A row group is read whole, and wasm memory never shrinks.
 const maxRowGroupBytes = 512 * 2 ** 20;
-const rowGroupRows = 131_072;
-/** A column with more different values than fit here is both smaller and quicker to write without a dictionary. */
-const dictionaryBytes = 128 * 1024;
-
-/** Rising integers, such as IDs, are tiny as differences and slow in a dictionary. The first values decide. */
-function isCounter(column?: Column): boolean {
-  if (!column || !DataType.isInt(column.type) || column.length < 2) return false;
-  const { values } = column;
-  for (let row = 1; row < Math.min(column.length, 256); row++) if (values[row] <= values[row - 1]) return false;
-  return true;
-}
-
-/** Batches that share one schema, as the bytes of a Parquet file. */
-export function encodeParquet(batches: Batch[]): Uint8Array {
-  const table = new Table(batches);
-  let properties = new parquet.WriterPropertiesBuilder()
-    .setCompression(parquet.Compression.ZSTD)
-    .setStatisticsEnabled(parquet.EnabledStatistics.Chunk)
-    .setDictionaryPageSizeLimit(dictionaryBytes)
-    .setMaxRowGroupSize(rowGroupRows);
-  for (const { name, type } of table.schema.fields) {
-    if (!DataType.isTimestamp(type) && !isCounter(table.getChild(name)?.data[0])) continue;
-    properties = properties
-      .setColumnDictionaryEnabled(name, false)
-      .setColumnEncoding(name, parquet.Encoding.DELTA_BINARY_PACKED);
-  }
-  return parquet.writeParquet(parquet.Table.fromIPCStream(tableToIPC(table, "stream")), properties.build());
-}
 
 function badParquet(problem: string): Fault {
   const remedy = "Replace it with a complete copy, or move it away.";

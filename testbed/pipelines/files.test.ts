@@ -4,7 +4,7 @@ import { gzipSync } from "node:zlib";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Content } from "../../src/pipeline/files/content.js";
 import { batchOfRows } from "../../src/table/batch.js";
-import { encodeParquet } from "../../src/table/parquet.js";
+import { encodeParquet } from "../../src/table/writers/large.js";
 import { hasShared, shared } from "../harness/fixture.js";
 import { eventually } from "../harness/processes.js";
 import { copying, startDevice } from "./fixture.js";

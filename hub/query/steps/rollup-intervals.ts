@@ -9,6 +9,7 @@ import type { OutputFile } from "../../../src/platform/module.js";
 import { hashFile } from "../../../src/platform/system/hash-file.js";
 import { inSpans, type Span } from "../../../src/sql/files/views.js";
 import { fold, identifier, literal } from "../../../src/sql/quote.js";
+import { footerOf, timeRangeOf } from "../../../src/table/writers/footer.js";
 import { changedSpans, lastChange } from "../../tables/catalog/changes.js";
 import { filesUnder, partitionMark } from "../../tables/catalog/partitions.js";
 import { findTable, type Table } from "../../tables/catalog/tables.js";
@@ -171,7 +172,9 @@ async function compute(
     rows = count;
   });
   await pipeline(bytes, fs.createWriteStream(file));
-  return { file, path: `${partition.folder}/${name}`, rows, ...(await hashFile(file)) };
+  const hashed = await hashFile(file);
+  const footer = await footerOf({ file, size: hashed.size });
+  return { file, path: `${partition.folder}/${name}`, rows, time: footer && timeRangeOf(footer), ...hashed };
 }
 
 export function answerRollup(

@@ -5,9 +5,11 @@ import type { Node } from "../../platform/module.js";
 import { Wakeup } from "../../platform/system/clock.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import type { Rows } from "../../table/rows/rows.js";
+import { maxSmallWeight } from "../../table/writers/small.js";
 import type { IngestDb, IngestTables } from "../schema.js";
 import type { IngestSettings } from "../settings.js";
 import { Worker } from "../worker/worker.js";
+import { flushSmall } from "./flush.js";
 import { bufferFolder, segmentsIn } from "./folder.js";
 import { Keys } from "./keys.js";
 import { Log } from "./log.js";
@@ -72,9 +74,9 @@ export class WriteBuffer {
   async append(tables: Rows[], key?: WriteKey): Promise<void> {
     const store = async (): Promise<void> => {
       this.checkRoom();
-      if (this.node.role === "hub") this.#worker.warm();
       const entry = encodeEntry({ tables, key });
       await this.node.storage.admit(entry.reduce((sum, { length }) => sum + length, this.#log.bytes));
+      if (this.node.role === "hub" && this.#log.bytes > maxSmallWeight) this.#worker.warm();
       const before = this.#log.openedAt;
       await this.#log.append(entry).finally(() => {
         if (before === undefined || before !== this.#log.openedAt) this.#wakeup.wake();
@@ -142,12 +144,8 @@ export class WriteBuffer {
       await disk.remove(folder);
       disk.makeFolder(folder);
       const partition = this.node.protocol === "arc" ? "hour" : "none";
-      const { files, keys, damaged } = await this.#worker.call("flush", {
-        file,
-        size,
-        folder,
-        partition,
-      });
+      const job = { file, size, folder, partition } as const;
+      const { files, keys, damaged } = (await flushSmall(job, disk)) ?? (await this.#worker.call("flush", job));
       await this.node.commit({
         files,
         admitted: true,

@@ -1,9 +1,11 @@
-import fs from "node:fs/promises";
 import { Fault } from "../../../protocol/fault.js";
-import { badRecipe } from "../../../protocol/values/coder.js";
+import { sendBytes } from "../../../protocol/values/coder.js";
 import { type Recipe, recipeLimits, type WriterId, writerIds } from "../../../protocol/values/recipe.js";
-import { type Footer, footerLength, readFooter } from "./footer.js";
-import { followRecipe, makeRecipe, type PlainReason } from "./recipe-work.js";
+import type { ChildProgram } from "../../platform/children/child.js";
+import { SerialChild } from "../../platform/children/serial.js";
+import { footerOf } from "./footer.js";
+import type { RecipeJobs } from "./recipe-main.js";
+import { followRecipe, makeRecipe, type Outcome, type PlainReason } from "./recipe-work.js";
 import { smallCreatedBy, smallWriter } from "./small.js";
 
 export interface StoredFile {
@@ -25,20 +27,12 @@ interface Group<File> {
   fileBytes: number;
 }
 
-const writerByCreator = new Map<string, WriterId>([[smallCreatedBy, writerIds.small]]);
+const writerByCreator = new Map<string, WriterId>([
+  [smallCreatedBy, writerIds.small],
+  ["parquet-rs version 59.3.0", writerIds.large],
+]);
 /** Beyond this, more files in a recipe save nothing, and take more memory. */
 const enoughWeight = 4 << 20;
-
-async function footerOf({ file, size }: StoredFile): Promise<Footer> {
-  const handle = await fs.open(file);
-  try {
-    const tail = async (length: number): Promise<Buffer> =>
-      (await handle.read(Buffer.alloc(length), 0, length, Math.max(0, size - length))).buffer;
-    return readFooter(await tail(8 + (footerLength(await tail(8)) ?? 0)));
-  } finally {
-    await handle.close();
-  }
-}
 
 /** Gathers files of one writer and schema, by their footers, up to the limits of a recipe. */
 async function groupsOf<File extends StoredFile>(
@@ -48,7 +42,7 @@ async function groupsOf<File extends StoredFile>(
 ): Promise<Group<File>[]> {
   const [groups, open] = [[] as Group<File>[], new Map<string, Group<File>>()];
   for (const file of files) {
-    const footer = await footerOf(file).catch(() => undefined);
+    const footer = await footerOf(file);
     const writer = footer && writerByCreator.get(footer.createdBy);
     if (!footer || !writer || !writers.includes(writer)) {
       plain.push({ file, reason: "foreign" });
@@ -81,17 +75,30 @@ async function groupsOf<File extends StoredFile>(
   return groups;
 }
 
-/** Turns Parquet files into recipes and back. */
+const program: ChildProgram = {
+  path: "src/table/writers/recipe-main.js",
+  nodeFlags: ["--max-semi-space-size=4", "--max-old-space-size=512"],
+  niceness: 5,
+  died: (how) => new Fault("unavailable", "recipe_failed", `The process that codes values ended (${how}).`, sendBytes),
+};
+
+/** Turns Parquet files into recipes and back. The small writer's are done here, and the others in a child process. */
 export class Recipes {
   /** The IDs of the writers that this node has. */
-  static readonly writers: readonly number[] = [writerIds.small];
+  static readonly writers: readonly number[] = Object.values(writerIds);
+
+  // wasm that has failed once may be in any state, and the next recipe may be another spoke's.
+  readonly #child = new SerialChild<RecipeJobs>(program, { idleMs: 2000, timeoutMs: 300_000, endsOnFailure: true });
 
   /** Recipes that are seen to rebuild their files, for the `writers` that the other side has. It never throws. */
   async make<File extends StoredFile>(files: File[], writers = Recipes.writers): Promise<Made<File>> {
     const made: Made<File> = { recipes: [], plain: [] };
     for (const group of await groupsOf(files, writers, made.plain)) {
       const paths = group.files.map(({ file }) => file);
-      const { recipe, reasons } = await makeRecipe(smallWriter, paths);
+      const { recipe, reasons } = await (group.writer === writerIds.small
+        ? makeRecipe(smallWriter, paths)
+        : this.#child.call("make", paths)
+      ).catch((): Outcome => ({ reasons: paths.map(() => "unsupported") }));
       if (recipe) made.recipes.push({ recipe, files: group.files.filter((_, at) => !reasons[at]) });
       group.files.forEach((file, at) => {
         if (reasons[at]) made.plain.push({ file, reason: reasons[at] });
@@ -106,9 +113,11 @@ export class Recipes {
    */
   async rebuild(recipe: Recipe, sizes: number[]): Promise<Uint8Array[]> {
     if (recipe.writer === writerIds.small) return followRecipe(smallWriter, recipe, sizes);
-    const { remedy } = badRecipe("");
-    throw new Fault("usage", "unknown_writer", `This node does not have writer ${recipe.writer}.`, remedy);
+    if (recipe.writer === writerIds.large) return this.#child.call("follow", recipe, sizes);
+    throw new Fault("usage", "unknown_writer", `This node does not have writer ${recipe.writer}.`, sendBytes);
   }
 
-  async close(): Promise<void> {}
+  close(): Promise<void> {
+    return this.#child.close();
+  }
 }

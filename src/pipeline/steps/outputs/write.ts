@@ -1,4 +1,5 @@
-import { type TableOptions, TableWriter } from "../../../table/writer.js";
+import { TableWriter } from "../../../table/writer.js";
+import type { TableOptions } from "../../../table/writers/output.js";
 import type { Step, StepContext } from "../../step.js";
 
 export function open(options: TableOptions, context: StepContext): Step {
