@@ -1,7 +1,7 @@
 import { liveWrites } from "../src/live/module.js";
 import { subscribing } from "../src/live/mqtt/module.js";
 import { pipelines } from "../src/pipeline/module.js";
-import type { PipelineOptions } from "../src/pipeline/step.js";
+import type { PipelineOptions } from "../src/pipeline/role-options.js";
 import type { Output, Role } from "../src/platform/module.js";
 import { bytesOf } from "../src/platform/storage/storage.js";
 import { webConsole } from "./console/module.js";

@@ -1,5 +1,6 @@
 import { pipelines } from "../src/pipeline/module.js";
-import type { PipelineOptions, TableFile } from "../src/pipeline/step.js";
+import type { PipelineOptions } from "../src/pipeline/role-options.js";
+import type { TableFile } from "../src/pipeline/step.js";
 import type { Module } from "../src/platform/module.js";
 import type { SpokeNode } from "./node.js";
 

@@ -2,12 +2,12 @@ import fs from "node:fs";
 import path from "node:path";
 import { z } from "zod";
 import { Fault } from "../../protocol/fault.js";
-import type { InnerStep } from "../../src/pipeline/definition/graph.js";
 import type { Plan } from "../../src/pipeline/definition/plan.js";
 import { redact } from "../../src/pipeline/definition/plan.js";
+import type { PlacedReach } from "../../src/pipeline/definition/reach.js";
 import type { SourceText } from "../../src/pipeline/definition/source-text.js";
 import { matcher } from "../../src/pipeline/files/list.js";
-import { addressOf, engineOf } from "../../src/pipeline/steps/sources/read-database/url.js";
+import type { Reach } from "../../src/pipeline/step.js";
 import type { BaseNode, SettingsOf } from "../../src/platform/module.js";
 import { stateFile } from "../../src/platform/state/state.js";
 import { isWithin } from "../../src/platform/system/disk.js";
@@ -28,16 +28,8 @@ export const deploySettings = {
 };
 
 type Allowed = SettingsOf<typeof deploySettings>["deploy"];
-type Options = Record<string, unknown>;
 /** What a pipeline would do, and the setting that would let it. */
-type Trespass = [deed: string, setting?: string];
-
-/** Steps that touch nothing but rows and the spoke's own tables. Any kind that is not named here is refused. */
-const harmless = new Set(
-  "read_system read_table write filter select rename drop derive cast dedupe sort union join aggregate window deadband check".split(
-    " ",
-  ),
-);
+type Refusal = [action: string, setting?: string];
 
 /** Follows the links in as much of a path as exists. */
 function realPath(target: string): string {
@@ -61,48 +53,33 @@ export class Fence {
     throw new Fault("forbidden", "not_allowed", `A deployed pipeline may not use \${${scope}.${name}}.`, remedy);
   };
 
-  readonly vet = ({ steps, triggers, settings, hidden }: Plan, source: SourceText): void => {
-    const report = (place: (string | number)[], trespass: Trespass | undefined): void => {
-      if (!trespass) return;
-      const [deed, setting] = trespass;
+  /** Reports the first thing that each part of the pipeline may not do. */
+  readonly vet = (plan: Plan, parts: PlacedReach[], source: SourceText): void => {
+    const report = (place: PlacedReach["place"], [action, setting]: Refusal): void => {
       const remedy = setting ? `The device's owner can allow that in deploy.${setting}.` : "";
-      source.report(place, redact(`A deployed pipeline may not ${deed}.`, hidden), remedy);
+      source.report(place, redact(`A deployed pipeline may not ${action}.`, plan.hidden), remedy);
     };
-    for (const { index, kind, options } of steps) report(["steps", index], this.#step(kind, options as Options));
-    if (triggers.on_file) report(["on_file"], this.#files(String(triggers.on_file)));
+    for (const { place, reaches } of parts) {
+      const refusal = reaches.map((reach) => this.#refusal(reach)).find(Boolean);
+      if (refusal) report(place, refusal);
+    }
     for (const hook of ["on_failure", "on_recovery"] as const) {
-      const { notify, run } = settings[hook] ?? {};
-      if (notify) report([hook], this.#host(notify.url));
+      const run = plan.settings[hook]?.run;
       if (run && this.isOwnPipeline(run)) report([hook], [`start the device's own pipeline ${run}`]);
     }
   };
 
-  #step(kind: string, options: Options): Trespass | undefined {
-    const { allow } = this.allowed;
-    switch (kind) {
-      case "map": {
-        const inner = options.step as InnerStep;
-        return this.#step(inner.kind, inner.options as Options);
-      }
-      case "command":
-      case "script":
-        return allow.includes(kind) ? undefined : [`run a ${kind}`, "allow"];
-      case "ship":
-        if (options.after === "delete" && !allow.includes("delete")) return ["delete files", "allow"];
-        return this.#files(String(options.glob));
-      case "read_files":
-        return this.#files(String(options.glob));
-      case "read_http":
-      case "notify":
-        return this.#host(String(options.url));
-      case "read_database":
-        return this.#database(String(options.url));
-      default:
-        return harmless.has(kind) ? undefined : [`use the step ${kind}`];
-    }
+  #refusal(reach: Reach): Refusal | undefined {
+    if ("glob" in reach) return this.#files(reach.glob);
+    if ("path" in reach)
+      return this.#files(reach.path) ?? this.#files(realPath(path.resolve(this.node.dir, reach.path)));
+    if ("url" in reach) return this.#host(reach.url);
+    if ("forbidden" in reach) return [reach.forbidden];
+    if (this.allowed.allow.includes(reach.needs)) return undefined;
+    return [reach.needs === "delete" ? "delete files" : `run a ${reach.needs}`, "allow"];
   }
 
-  #files(glob: string): Trespass | undefined {
+  #files(glob: string): Refusal | undefined {
     if (/\.\.|\\|\$\{item\./.test(glob)) return [`name files with .., a backslash or an item, as in ${glob}`];
     const { dir, secrets } = this.node;
     const { base, test } = matcher(glob, dir);
@@ -115,7 +92,7 @@ export class Fence {
     return this.allowed.dirs.some((folder) => isWithin(realPath(folder), real)) ? undefined : [`read ${base}`, "dirs"];
   }
 
-  #host(url: string): Trespass | undefined {
+  #host(url: string): Refusal | undefined {
     // An item is filled in only when the step runs, so it must come after the host.
     if (/^[^/]*\/\/[^/?#]*\$\{/.test(url) || !URL.canParse(url)) return ["take a host's name from an item"];
     const { host, hostname } = new URL(url);
@@ -123,15 +100,5 @@ export class Fence {
       [host, hostname].some((own) => own.toLowerCase() === name.toLowerCase()),
     );
     return isNamed ? undefined : [`connect to ${host || "a local socket"}`, "hosts"];
-  }
-
-  #database(url: string): Trespass | undefined {
-    if (engineOf(url) === "sqlite") {
-      const file = addressOf(url).database;
-      return this.#files(file) ?? this.#files(realPath(path.resolve(this.node.dir, file)));
-    }
-    // Drivers take other hosts, sockets and files from a URL's parameters.
-    const extra = URL.canParse(url) && [...new URL(url).searchParams.keys()].find((key) => key !== "sslmode");
-    return extra || url.includes("${") ? [`set ${extra || "an item"} in a database's URL`] : this.#host(url);
   }
 }

@@ -1,12 +1,12 @@
 import { z } from "zod";
 import { defineModule, type Module, type Node, type Parts, type ValuesOf } from "../platform/module.js";
 import { duration } from "../platform/settings/units.js";
+import type { PipelineOptions } from "./role-options.js";
 import { addPipelineRoutes } from "./runs/routes.js";
 import { Runs } from "./runs/runs.js";
 import { migrations } from "./runs/schema.js";
 import { pipelineMetrics, pipelineStatuses, statusLines } from "./runs/status.js";
 import { Triggers } from "./runs/triggers.js";
-import type { PipelineOptions } from "./step.js";
 
 const settings = {
   pipelines: z

@@ -6,7 +6,6 @@ import type { Check, Node, OutputFile } from "../platform/module.js";
 import type { System } from "../platform/system/system.js";
 import type { Batch } from "../table/batch.js";
 import type { Column } from "../table/column.js";
-import type { Executor } from "./engine/task.js";
 
 /** Half-open, in Unix milliseconds. */
 export interface Interval {
@@ -27,6 +26,19 @@ export interface StepScope<N extends Node = Node> {
   tableFiles(table: string, after: string | undefined): Promise<TableFile[]>;
 }
 
+/** Something that a step touches, other than rows and its node's own tables. */
+export type Reach =
+  /** Reads the files that match. */
+  | { glob: string }
+  /** Opens one file or device, following links. */
+  | { path: string }
+  /** Connects to this URL's host. Write a bare address as `tcp://host:port`. */
+  | { url: string }
+  /** Runs a program or code that the pipeline names, or deletes files. The word is the one in `deploy.allow`. */
+  | { needs: "command" | "script" | "delete" }
+  /** Does what no setting can allow. The text completes "A deployed pipeline may not …". */
+  | { forbidden: string };
+
 export interface StepDefinition<Options = unknown, N extends Node = Node> {
   /** Its key in a pipeline file. */
   name: string;
@@ -43,6 +55,11 @@ export interface StepDefinition<Options = unknown, N extends Node = Node> {
   sql?: string[] | true;
   /** A module that is an `Implementation`: `new URL("./x.js", import.meta.url)`. */
   implementation: URL;
+  /**
+   * All that it touches with these options, or `[]` for nothing. A step that does not say cannot be deployed from a hub.
+   * `reachOf` is for a step that runs another.
+   */
+  reaches?(options: Options, reachOf: (step: { kind: string; options: unknown }) => Reach[]): Reach[];
   /** Things that only one step on a node may use, such as `replication slot x on host/db`. */
   claims?(options: Options): string[];
   /** True when a source surely has nothing new, so that a trigger starts no run. */
@@ -163,15 +180,6 @@ export interface StepContext {
   ask<T>(question: unknown): Promise<T>;
 }
 
-/** A way to start runs, under its own top-level key of a pipeline file. */
-export interface TriggerDefinition<Options = unknown, N extends Node = Node> {
-  name: string;
-  summary: string;
-  options: z.ZodType<Options>;
-  /** Watches until `signal` aborts. `fire` queues a run unless one waits already, or every source is idle. */
-  watch(options: Options, fire: () => void, node: N, signal: AbortSignal): unknown;
-}
-
 /** One file of a table. */
 export interface TableFile {
   /** Where to read it. */
@@ -184,13 +192,4 @@ export interface TableFile {
   columns?: Record<string, string>;
   /** For a merged file: read only the rows whose `column` has one of these values. */
   only?: { column: string; values: string[] };
-}
-
-export interface PipelineOptions<N extends Node = Node> {
-  /** Where runs do their work: in a child process, unless a simulation says otherwise. */
-  execute?: Executor;
-  steps?: StepDefinition<unknown, N>[];
-  triggers?: TriggerDefinition<unknown, N>[];
-  /** Where the role keeps its tables: see `StepScope.tableFiles`. */
-  tableFiles(node: N, table: string, after: string | undefined): Promise<TableFile[]>;
 }

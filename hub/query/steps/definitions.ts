@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { columnNames, tableName } from "../../../src/pipeline/definition/options.js";
 import type { StepDefinition } from "../../../src/pipeline/step.js";
+import { reachOfDatabase } from "../../../src/pipeline/steps/sources/read-database/url.js";
 import { duration } from "../../../src/platform/settings/units.js";
 import type { HubNode } from "../../node.js";
 import type { Engine } from "../../tables/engine.js";
@@ -16,6 +17,7 @@ const sql: StepDefinition<{ query: string; require_complete: boolean }, HubNode>
   sql: ["query"],
   options: z.strictObject({ query: select, require_complete: z.boolean().default(false) }),
   implementation: new URL("./sql.js", import.meta.url),
+  reaches: () => [],
 };
 
 const rollup = (engine: Engine): StepDefinition<RollupOptions, HubNode> => ({
@@ -33,12 +35,13 @@ const rollup = (engine: Engine): StepDefinition<RollupOptions, HubNode> => ({
     })
     .refine(({ source, table }) => source.toLowerCase() !== table.toLowerCase(), "table must not be the source"),
   implementation: new URL("./rollup.js", import.meta.url),
+  reaches: () => [],
   claims: ({ table }) => [`the rollup table ${table.toLowerCase()}`],
   idle: async (options, { state }) => isRolledUp(engine, options, await state("cursor")),
   answer: (question, options) => answerRollup(engine, options, question as RollupQuestion),
 });
 
-const writeDatabase: StepDefinition<unknown, HubNode> = {
+const writeDatabase: StepDefinition<{ url: string }, HubNode> = {
   name: "write_database",
   summary: "Appends rows to a PostgreSQL table, or upserts them by key.",
   inputs: 1,
@@ -57,6 +60,7 @@ const writeDatabase: StepDefinition<unknown, HubNode> = {
       "an upsert needs `key`, and an append takes none",
     ),
   implementation: new URL("./write-database.js", import.meta.url),
+  reaches: ({ url }) => reachOfDatabase(url),
 };
 
 export const hubSteps = (engine: Engine): StepDefinition<unknown, HubNode>[] => [sql, rollup(engine), writeDatabase];

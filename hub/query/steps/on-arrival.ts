@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { listOf } from "../../../src/pipeline/definition/options.js";
-import type { TriggerDefinition } from "../../../src/pipeline/step.js";
+import type { TriggerDefinition } from "../../../src/pipeline/trigger.js";
 import { Wakeup } from "../../../src/platform/system/clock.js";
 import { fold } from "../../../src/sql/quote.js";
 import type { HubNode } from "../../node.js";

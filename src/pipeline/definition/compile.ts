@@ -2,7 +2,8 @@ import { sha256 } from "../../../protocol/crypto.js";
 import { Fault, messageOf } from "../../../protocol/fault.js";
 import { suggestion } from "../../platform/text/suggest.js";
 import { cronTimetable } from "../queue/timetable.js";
-import type { Interval, StepDefinition, TriggerDefinition } from "../step.js";
+import type { Interval, StepDefinition } from "../step.js";
+import type { TriggerDefinition } from "../trigger.js";
 import {
   type ParamDeclarations,
   type ParamValue,

@@ -1,22 +1,17 @@
 import type { System } from "../../platform/system/system.js";
-import type { Implementation } from "../step.js";
+import { loadStep } from "./load-step.js";
 import type { Executor, Host, Task } from "./task.js";
-
-const root = new URL("../../../", import.meta.url).href;
-
-/** A daemon that runs from the sources, as under a test runner, names modules that this built copy has under dist/. */
-export function load({ implementation: url }: { implementation: string }): Promise<Implementation> {
-  return import(url.startsWith(root) ? url : url.replace(root.replace(/dist\/$/, ""), root));
-}
 
 export async function perform(task: Task, host: Host, system: System, signal?: AbortSignal): Promise<unknown> {
   if (task.kind === "run") return new (await import("./run.js")).Run(task, host, system, signal).execute();
   if (task.kind === "draft") return (await import("../draft.js")).draft(task.file, task.name);
   if (task.kind === "doctor") {
-    const checks = task.steps.map(async (step) => (await (await load(step)).doctor?.(step.options, task.dir)) ?? []);
+    const checks = task.steps.map(
+      async (step) => (await (await loadStep(step)).doctor?.(step.options, task.dir)) ?? [],
+    );
     return (await Promise.all(checks)).flat();
   }
-  return Promise.all(task.steps.map(async (step) => (await (await load(step)).check?.(step.options)) ?? []));
+  return Promise.all(task.steps.map(async (step) => (await (await loadStep(step)).check?.(step.options)) ?? []));
 }
 
 /** Does tasks in this process, on the given clock and disk, for simulations. A run stops at its next batch. */

@@ -1,9 +1,9 @@
 import { Fault, type FaultBody } from "../../../protocol/fault.js";
 import type { System } from "../../platform/system/system.js";
 import { formatBytes } from "../../platform/text/format.js";
-import { load } from "./perform.js";
+import { loadStep } from "./load-step.js";
 import { readRejects } from "./rejects.js";
-import { enoughForPreview, Stage } from "./stage.js";
+import { enoughForPreview, type SharedRun, Stage } from "./stage.js";
 import type { Commit, Host, RunTask, StepPreview } from "./task.js";
 
 const emptyCommit = (): Commit => ({
@@ -15,7 +15,7 @@ const emptyCommit = (): Commit => ({
 });
 
 /** Pushes the sources' batches through a plan's graph, and hands what comes out to the daemon. */
-export class Run {
+export class Run implements SharedRun {
   pending = emptyCommit();
   readonly problems: FaultBody[] = [];
   readonly #stages: Stage[];
@@ -36,7 +36,9 @@ export class Run {
   async execute(): Promise<StepPreview[]> {
     try {
       for (const stage of this.#stages) {
-        stage.step = await stage.guard(async () => (await load(stage.plan)).open(stage.plan.options, stage.context));
+        stage.step = await stage.guard(async () =>
+          (await loadStep(stage.plan)).open(stage.plan.options, stage.context),
+        );
       }
       const sources = this.#stages.filter(({ plan }) => plan.from.length === 0);
       // With the lookups in, a join can stream its other side.

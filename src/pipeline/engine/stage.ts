@@ -1,4 +1,5 @@
-import { Fault } from "../../../protocol/fault.js";
+import { Fault, type FaultBody } from "../../../protocol/fault.js";
+import type { System } from "../../platform/system/system.js";
 import { plural } from "../../platform/text/format.js";
 import { suggestion } from "../../platform/text/suggest.js";
 import { type Batch, columnsOf, keep, matchName, namesOf, typesOf } from "../../table/batch.js";
@@ -8,14 +9,26 @@ import { TableWriter } from "../../table/writer.js";
 import { type PlanStep, redact, redactFault, stateKey } from "../definition/plan.js";
 import type { Step, StepContext } from "../step.js";
 import { rejectsOf } from "./rejects.js";
-import type { Run } from "./run.js";
 import { TrackedState } from "./step-state.js";
-import type { Commit, StepPreview } from "./task.js";
+import type { Commit, Host, RunTask, StepPreview } from "./task.js";
 
 const previewRows = 10;
 /** A preview stops each source after about this many rows. */
 const sampleRows = 10_000;
 export const enoughForPreview = new Fault("usage", "preview_full", "The preview has enough rows.", "");
+
+/** What the stages of one run share. */
+export interface SharedRun {
+  readonly task: RunTask;
+  readonly host: Host;
+  readonly system: System;
+  readonly signal?: AbortSignal;
+  /** The next commit, so far. */
+  readonly pending: Commit;
+  readonly problems: FaultBody[];
+  checkpoint(): Promise<boolean>;
+  hold(bytes: number): void;
+}
 
 /** One step in one run: its wiring, its counts and the context that it works with. */
 export class Stage {
@@ -33,7 +46,7 @@ export class Stage {
 
   constructor(
     readonly plan: PlanStep,
-    private readonly run: Run,
+    private readonly run: SharedRun,
   ) {
     const { task, system, host } = run;
     const { id } = plan;

@@ -1,17 +1,20 @@
 import path from "node:path";
 import { Fault, type FaultBody } from "../../../protocol/fault.js";
 import type { RunRecord } from "../../../protocol/ledger.js";
+import type { Webhooks } from "../../platform/http/webhooks.js";
+import type { Node } from "../../platform/module.js";
 import type { State } from "../../platform/state/state.js";
 import { formatDuration, isoTime } from "../../platform/text/format.js";
 import { type Plan, redact, redactFault } from "../definition/plan.js";
-import type { Commit, Host, RunTask, Tally } from "../engine/task.js";
-import type { Job } from "../queue/queue.js";
+import type { Commit, Executor, Host, RunTask, Tally } from "../engine/task.js";
+import type { Job, JobQueue } from "../queue/queue.js";
 import { retryDelay } from "../queue/retry.js";
 import type { StopReason } from "../queue/worker.js";
 import type { CheckResult } from "../step.js";
+import type { Library } from "./library.js";
+import type { Quarantine } from "./quarantine.js";
 import { fitted, type Outcome, outcomeOf, type RunRequest, requestOf, withTally } from "./run-record.js";
-import type { Runs } from "./runs.js";
-import { emptyState } from "./step-states.js";
+import { emptyState, type StepStates } from "./step-states.js";
 
 const keptLogLines = 200;
 const noTally: Tally = { steps: [], sources: [], checks: [], items: [] };
@@ -36,6 +39,21 @@ function together(problems: FaultBody[]): Fault | undefined {
   });
 }
 
+/** What an attempt uses of its node's `Runs`. */
+export interface AttemptServices {
+  readonly node: Node;
+  readonly execute: Executor;
+  readonly library: Library;
+  readonly queue: JobQueue;
+  readonly states: StepStates;
+  readonly quarantine: Quarantine;
+  readonly webhooks: Webhooks;
+  readonly scratch: string;
+  standingOf(name: string): Promise<{ failing: string | null } | undefined>;
+  answer(plan: Plan, step: string, question: unknown): Promise<unknown>;
+  ended(trx: State, job: Job, plan: Plan | undefined, status: RunRecord["status"], error?: Fault): Promise<void>;
+}
+
 /** One try at a run: the daemon's side, which alone writes to the node. */
 export class Attempt {
   readonly #request: RunRequest;
@@ -46,7 +64,7 @@ export class Attempt {
   #finished = false;
 
   constructor(
-    private readonly runs: Runs,
+    private readonly runs: AttemptServices,
     private readonly job: Job,
   ) {
     this.#request = requestOf(job);

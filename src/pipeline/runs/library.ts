@@ -6,10 +6,12 @@ import { unlessAbsent } from "../../platform/system/disk.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import type { compile, RunInputs, Vocabulary } from "../definition/compile.js";
 import { badPipeline, type Plan, type Problem, redact } from "../definition/plan.js";
+import type { PlacedReach } from "../definition/reach.js";
 import type { Surroundings } from "../definition/references.js";
 import type { SourceText } from "../definition/source-text.js";
 import type { Executor } from "../engine/task.js";
-import type { PipelineOptions, StepDefinition } from "../step.js";
+import type { PipelineOptions } from "../role-options.js";
+import type { StepDefinition } from "../step.js";
 import { tablesOf } from "./schema.js";
 
 export interface Entry {
@@ -35,7 +37,7 @@ export interface Guests extends Pick<Surroundings, "permit"> {
   /** Each one's text, by name. A file of the same name takes its place. */
   texts: Map<string, string>;
   /** Reports what a guest may not do. */
-  vet(plan: Plan, source: SourceText): void;
+  vet(plan: Plan, parts: PlacedReach[], source: SourceText): void;
 }
 
 /** Where a pipeline's text is. `stamp` changes whenever that does. */
@@ -228,7 +230,10 @@ export class Library {
     const guests = asGuest ? this.guests : undefined;
     const surroundings = { env: system.env, secret: (key: string) => secrets.find(key), permit: guests?.permit };
     const compiled = language.compile(name, text, language, surroundings, inputs);
-    if (compiled.plan) guests?.vet(compiled.plan, compiled.source);
+    if (compiled.plan && guests) {
+      const { reachOfPlan } = await import("../definition/reach.js");
+      guests.vet(compiled.plan, reachOfPlan(compiled.plan, language), compiled.source);
+    }
     return compiled.source.problems.length > 0 ? { ...compiled, plan: undefined } : compiled;
   }
 

@@ -8,7 +8,8 @@ import { inChunks, type State } from "../../platform/state/state.js";
 import { unlessAbsent, writeDurably } from "../../platform/system/disk.js";
 import { type Plan, type PlanStep, stateKey } from "../definition/plan.js";
 import type { Commit, RunTask } from "../engine/task.js";
-import type { PipelineOptions, StepScope } from "../step.js";
+import type { PipelineOptions } from "../role-options.js";
+import type { StepScope } from "../step.js";
 import { tablesOf } from "./schema.js";
 
 /** What outlives a run but is no artifact: marks of started pipelines, and rows to replay. */

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { digestOfListing, listFiles } from "../files/list.js";
-import type { TriggerDefinition } from "../step.js";
+import type { TriggerDefinition } from "../trigger.js";
 
 const pollMs = 1000;
 /** Long enough for a file to settle, so that a last line without its break is read too. */
@@ -11,6 +11,7 @@ export const onFile: TriggerDefinition<string> = {
   name: "on_file",
   summary: "Run when a file that matches this glob appears or changes.",
   options: z.string().min(1),
+  reaches: (glob) => [{ glob }],
   async watch(glob, fire, { dir, log, loops, system: { clock } }, signal) {
     let [seen, echoAt] = [digestOfListing([], ""), Infinity];
     await loops.repeat({ job: `watch ${glob}`, everyMs: pollMs }, signal, async () => {

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { artifactPath, priority } from "../../../protocol/names.js";
 import { duration } from "../../platform/settings/units.js";
-import { tableName, webhook } from "../definition/options.js";
+import { tableName, type Webhook, webhook } from "../definition/options.js";
 import type { StepDefinition } from "../step.js";
 import { nothingNew } from "./nothing-new.js";
 
@@ -31,6 +31,7 @@ export const outputs: StepDefinition[] = [
       }),
     ),
     implementation: new URL("./outputs/write.js", import.meta.url),
+    reaches: () => [],
   },
   {
     name: "ship",
@@ -40,6 +41,7 @@ export const outputs: StepDefinition[] = [
     shorthand: "glob",
     options: ship,
     implementation: new URL("./outputs/ship.js", import.meta.url),
+    reaches: ({ glob, after }: ShipOptions) => (after === "delete" ? [{ needs: "delete" }, { glob }] : [{ glob }]),
     claims: ({ glob, to, after }: ShipOptions) => [
       ...(to ? [`The folder ${to}`] : []),
       ...(after === "delete" ? [`Deleting ${glob}`] : []),
@@ -53,5 +55,6 @@ export const outputs: StepDefinition[] = [
     output: true,
     options: z.lazy(() => webhook.extend({ max_rows: z.int().min(0).max(10_000).default(100) })),
     implementation: new URL("./outputs/notify.js", import.meta.url),
+    reaches: ({ url }: Webhook) => [{ url }],
   },
 ];

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { duration } from "../../platform/settings/units.js";
+import type { InnerStep } from "../definition/graph.js";
 import {
   columnNames,
   columnType,
@@ -12,6 +13,7 @@ import {
 } from "../definition/options.js";
 import type { StepDefinition } from "../step.js";
 
+/** A step that touches only rows, unless `more` says what else it reaches. */
 function transform(
   name: string,
   summary: string,
@@ -24,6 +26,7 @@ function transform(
     inputs: 1,
     options,
     implementation: new URL(`./transforms/${name}.js`, import.meta.url),
+    reaches: () => [],
     ...more,
   };
 }
@@ -145,7 +148,7 @@ export const transforms: StepDefinition[] = [
     "script",
     "Passes rows through a JavaScript module.",
     z.lazy(() => z.strictObject({ file: z.string().min(1), options: z.record(z.string(), z.unknown()).optional() })),
-    { shorthand: "file" },
+    { shorthand: "file", reaches: () => [{ needs: "script" }] },
   ),
   transform(
     "check",
@@ -159,5 +162,6 @@ export const transforms: StepDefinition[] = [
     z.lazy(() =>
       z.strictObject({ step: z.record(z.string(), z.unknown()), parallel: z.int().min(1).max(64).default(4) }),
     ),
+    { reaches: ({ step }: { step: InnerStep }, reachOf) => reachOf(step) },
   ),
 ];

@@ -1,5 +1,5 @@
 import type { Vocabulary } from "../definition/compile.js";
-import type { PipelineOptions } from "../step.js";
+import type { PipelineOptions } from "../role-options.js";
 import { onFile } from "./on-file.js";
 import { outputs } from "./outputs.js";
 import { sources } from "./sources.js";

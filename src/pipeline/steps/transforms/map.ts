@@ -5,7 +5,7 @@ import { columnOf, valuesOf } from "../../../table/column.js";
 import { Reasons, textReader } from "../../../table/convert.js";
 import { takeColumn } from "../../../table/take.js";
 import type { InnerStep } from "../../definition/graph.js";
-import { load } from "../../engine/perform.js";
+import { loadStep } from "../../engine/load-step.js";
 import { TrackedState } from "../../engine/step-state.js";
 import type { OptionProblem, Step, StepContext } from "../../step.js";
 import { Held } from "./held.js";
@@ -53,7 +53,7 @@ export async function check({ step }: Options): Promise<OptionProblem[]> {
       },
     ];
   }
-  const problems = (await (await load(step)).check?.(step.options)) ?? [];
+  const problems = (await (await loadStep(step)).check?.(step.options)) ?? [];
   return problems.map((problem) => ({ ...problem, path: ["step", step.kind, ...problem.path] }));
 }
 
@@ -160,7 +160,7 @@ class MapStep implements Step {
     };
     let step: Step | undefined;
     try {
-      step = await (await load(this.options.step)).open(fill(this.options.step.options, item), inner);
+      step = await (await loadStep(this.options.step)).open(fill(this.options.step.options, item), inner);
       await work(step);
       await step.save?.();
     } catch (cause) {

@@ -24,4 +24,5 @@ export const command: StepDefinition<CommandOptions> = {
   shorthand: "run",
   options,
   implementation: new URL("./command.js", import.meta.url),
+  reaches: () => [{ needs: "command" }],
 };

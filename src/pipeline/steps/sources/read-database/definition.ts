@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { columnNames, scalarText, timeFormat, timezone } from "../../../definition/options.js";
 import type { StepDefinition } from "../../../step.js";
-import { addressOf, engineOf } from "./url.js";
+import { addressOf, engineOf, reachOfDatabase } from "./url.js";
 
 const options = z.lazy(() => {
   const slotName = z.string().regex(/^[a-z0-9_]{1,63}$/, "must be up to 63 lowercase letters, digits and _");
@@ -46,6 +46,7 @@ export const readDatabase: StepDefinition<ReadOptions> = {
   options,
   sql: ["query"],
   implementation: new URL("./read-database.js", import.meta.url),
+  reaches: ({ url }) => reachOfDatabase(url),
   // A slot's name belongs to the server, whatever the database.
   claims: ({ url, changes }) => (changes ? [`replication slot ${changes.slot} on ${addressOf(url).server}`] : []),
   // The position as it was before a `--reset`, which the run itself is not shown.

@@ -1,3 +1,5 @@
+import type { Reach } from "../../../step.js";
+
 const engines = { postgres: "postgres", postgresql: "postgres", mysql: "mysql", mariadb: "mysql" } as const;
 const defaultPorts = { postgres: "5432", mysql: "3306" };
 
@@ -14,4 +16,11 @@ export function addressOf(url: string): { server: string; database: string } {
   const { hostname, port, pathname, searchParams } = new URL(url);
   const host = searchParams.get("host") ?? (hostname.toLowerCase() || "localhost");
   return { server: `${host}:${port || defaultPorts[engine]}`, database: pathname.slice(1) };
+}
+
+export function reachOfDatabase(url: string): Reach[] {
+  if (engineOf(url) === "sqlite") return [{ path: addressOf(url).database }];
+  // Drivers take other hosts, sockets and files from a URL's parameters.
+  const extra = URL.canParse(url) && [...new URL(url).searchParams.keys()].find((key) => key !== "sslmode");
+  return [extra || url.includes("${") ? { forbidden: `set ${extra || "an item"} in a database's URL` } : { url }];
 }

@@ -44,5 +44,6 @@ export const readFiles: StepDefinition<ReadFilesOptions> = {
   shorthand: "glob",
   options,
   implementation: new URL("./read-files.js", import.meta.url),
+  reaches: ({ glob }) => [{ glob }],
   idle: async ({ glob, reread }, scope) => !reread && nothingNew(glob, true, scope),
 };

@@ -52,4 +52,5 @@ export const readHttp: StepDefinition<ReadHttpOptions> = {
   shorthand: "url",
   options,
   implementation: new URL("./read-http.js", import.meta.url),
+  reaches: ({ url }) => [{ url }],
 };

@@ -7,4 +7,5 @@ export const readSystem: StepDefinition<{ disk?: string }> = {
   inputs: 0,
   options: z.lazy(() => z.strictObject({ disk: z.string().min(1).optional() })),
   implementation: new URL("./read-system.js", import.meta.url),
+  reaches: () => [],
 };
