@@ -1,4 +1,5 @@
 import { type Kysely, sql } from "kysely";
+import { isPostgres } from "../../platform/state/dialect.js";
 import type { Migration, State } from "../../platform/state/state.js";
 import { atomically } from "../../platform/state/state.js";
 import type { System } from "../../platform/system/system.js";
@@ -179,8 +180,9 @@ export class JobQueue {
     await this.#db.deleteFrom("jobs").where(same).where("seq", "not in", newest).execute();
   }
 
-  /** For a statement that reads other jobs, which on a shared state only a transaction keeps still. */
+  /** For a statement that reads other jobs, which on PostgreSQL only a transaction keeps still. */
   #alone<T>(work: (db: Kysely<Tables>) => Promise<T>): Promise<T> {
+    if (!isPostgres(this.state)) return work(this.#db);
     return atomically(this.state, (trx) => work(trx.withTables<Tables>()));
   }
 
