@@ -1,7 +1,5 @@
 import { liveWrites } from "../src/live/module.js";
 import { subscribing } from "../src/live/mqtt/module.js";
-import { pipelines } from "../src/pipeline/module.js";
-import type { PipelineOptions } from "../src/pipeline/role-options.js";
 import type { Output, Role } from "../src/platform/module.js";
 import { bytesOf } from "../src/platform/storage/storage.js";
 import { webConsole } from "./console/module.js";
@@ -16,9 +14,7 @@ import { createRegistry } from "./identity/schema.js";
 import { operations } from "./operations/module.js";
 import { query } from "./query/module.js";
 import { provenance } from "./query/provenance/module.js";
-import { hubSteps } from "./query/steps/definitions.js";
-import { onArrival } from "./query/steps/on-arrival.js";
-import { tableFiles } from "./query/steps/table-files.js";
+import { pipelinesOnHub } from "./query/steps/module.js";
 import { Committer } from "./receive/commit.js";
 import { importing } from "./receive/drives/module.js";
 import { receiving } from "./receive/module.js";
@@ -32,7 +28,6 @@ import { storing } from "./store/module.js";
 import { openStore } from "./store/open.js";
 import { placeSettings } from "./store/settings.js";
 import { compacting } from "./tables/compaction/module.js";
-import { enginePart } from "./tables/engine.js";
 import { iceberg } from "./tables/iceberg/module.js";
 import { repairing } from "./tables/repair/module.js";
 
@@ -57,14 +52,7 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
     compacting,
     iceberg,
     operations,
-    pipelines(
-      { engine: enginePart },
-      ({ engine }): PipelineOptions<HubNode> => ({
-        steps: hubSteps(engine),
-        triggers: [onArrival(engine)],
-        tableFiles: (_node, table, after) => tableFiles(engine, table, after),
-      }),
-    ),
+    pipelinesOnHub(),
     repairing,
     deploying,
     alerts,

@@ -4,10 +4,11 @@ import { decodeJoinCode } from "../../protocol/join-code.js";
 import { tableOf } from "../../protocol/names.js";
 import { joinHub } from "../../spoke/init.js";
 import { diskBytes } from "./disk.js";
-import { type Artifact, keyOf, type Rows } from "./model.js";
+import { type Artifact, isIn, keyOf, type Rows } from "./model.js";
 import { checkPromises, hashOf, hubKey, hubRows, outboxOf } from "./promises.js";
-import { writeRows } from "./steps/data.js";
+import { installPipeline, writeRows } from "./steps/data.js";
 import { newDrive, roundTrip } from "./steps/drives.js";
+import { liftPolicies } from "./steps/policies.js";
 import { day, second } from "./steps/step.js";
 import type { Device, World } from "./world.js";
 
@@ -73,7 +74,6 @@ async function checkTable(world: World, device: Device, table: string, rows: Row
     const key = hubKey(id, artifact);
     return tableOf(artifact.path) === `plant.${table}` && (!held.has(key) || world.hubModel.damaged.has(key));
   });
-  const isIn = (ranges: Rows["mayBeLost"], n: number): boolean => ranges.some(([from, to]) => from <= n && n < to);
   for (let n = 0; n < rows.acknowledged; n++) {
     const count = counts.get(n) ?? 0;
     const isExcused = count === 0 ? hasLostFile || isIn(rows.mayBeLost, n) : isIn(rows.mayRepeat, n);
@@ -107,7 +107,10 @@ export async function converge(world: World): Promise<void> {
   for (const machine of world.machines) {
     [machine.doom, machine.disk.free] = [undefined, diskBytes / 2];
   }
-  for (const { link } of devices) Object.assign(link, { isDown: false, weather: [], bytesPerMs: 10_000 });
+  for (const { link } of [...devices, ...(world.upstream ? [world.upstream] : [])])
+    Object.assign(link, { isDown: false, weather: [], bytesPerMs: 10_000 });
+  for (const device of world.hasTables ? devices : []) installPipeline(device);
+  await liftPolicies(world);
   await startAll(world);
   let problem: string | undefined;
   for (let round = 0; round < mostRounds && !world.failure; round++) {

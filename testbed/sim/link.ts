@@ -2,6 +2,7 @@ import { Readable } from "node:stream";
 import { everything } from "../../protocol/ranges.js";
 import type { Incoming, Network, Outgoing } from "../../src/platform/system/network.js";
 import type { Life } from "./life.js";
+import type { Machine } from "./machine.js";
 import type { World } from "./world.js";
 
 /** What can happen to one request. */
@@ -42,7 +43,7 @@ function finish({ incoming }: Connection): void {
   incoming.push(null);
 }
 
-/** One device's way to the hub's real HTTP app. */
+/** One sender's way to its hub's real HTTP app. */
 export class SimLink {
   isDown = false;
   /** Each request meets one of these half of the time. */
@@ -53,6 +54,7 @@ export class SimLink {
   constructor(
     private readonly world: World,
     private readonly name: string,
+    private readonly hub: Machine,
   ) {}
 
   networkOf(life: Life): Network {
@@ -71,9 +73,9 @@ export class SimLink {
   }
 
   async #exchange(outgoing: Outgoing, life: Life): Promise<Reply> {
-    const { dice, timeline, hub } = this.world;
+    const { dice, timeline } = this.world;
     await timeline.sleep(dice.magnitude(300));
-    if (this.isDown || !hub.node || life.isOver) throw broken("ECONNREFUSED");
+    if (this.isDown || !this.hub.node || life.isOver) throw broken("ECONNREFUSED");
     const mishap = dice.chance(0.5) ? dice.pick(this.weather) : undefined;
     if (mishap) this.world.note(`${this.name}'s link: ${mishap}`, mishap);
     if (mishap === "portal") return page(200, dice.pick(["<html>Sign in</html>", "{}", '{"outcome":"committed"}']));
@@ -144,7 +146,7 @@ export class SimLink {
 
   #connect({ url, method, headers }: Outgoing): Connection {
     const { world } = this;
-    const { node, life } = world.hub;
+    const { node, life } = this.hub;
     const incoming = Object.assign(new Readable({ read() {} }), { complete: false, socket: {} });
     const forget = life.onEnd(() => incoming.destroy());
     async function answer(): Promise<Reply | undefined> {

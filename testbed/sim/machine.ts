@@ -25,6 +25,8 @@ export class Machine<N extends Node = Node> implements Owner {
   /** Set while the daemon is up. */
   node?: N;
   clockOffsetMs = 0;
+  /** Its clock has been ahead of the true time. */
+  wasAhead = false;
   /** A crash that is due after this many more durable steps. */
   doom?: { steps: number; crash: Crash };
   readonly env: NodeJS.ProcessEnv;
@@ -42,7 +44,11 @@ export class Machine<N extends Node = Node> implements Owner {
   }
 
   wallTime(): number {
-    return Math.floor(startOfTime + this.world.timeline.now + this.clockOffsetMs);
+    return Math.floor(this.trueTime() + this.clockOffsetMs);
+  }
+
+  trueTime(): number {
+    return Math.floor(startOfTime + this.world.timeline.now);
   }
 
   get isFull(): boolean {
@@ -86,6 +92,8 @@ export class Machine<N extends Node = Node> implements Owner {
     );
     if (!node || life.isOver) return;
     this.node = node;
+    // A relay runs its built-in spoke as a daemon only if it is one itself.
+    if (node.role === "hub" && world.upstream) node.url = "http://hub.invalid";
     const stop = new AbortController();
     const running = Promise.all(runServices(node, stop.signal)).catch((error: Error) => {
       if (!life.isOver) world.fail(`${this.name}'s daemon died: ${error.stack}`);

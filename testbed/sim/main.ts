@@ -13,11 +13,12 @@ const { seed: first, ...options } = new Command("sim")
   .description("Runs the real hub and spokes through seeded faults, and checks the promises.")
   .option("--seed <n>", "the first seed", Number, 1)
   .option("--count <n>", "how many seeds", Number, 1)
+  .option("--step <n>", "from one seed to the next; every fifth seed has tables", Number, 1)
   .option("--trace", "print all that happens, and the nodes' logs")
   .option("--digests", "print each seed's digest, which is the same on every replay")
   .option("--bail", "stop at the first seed that breaks a promise")
   .parse()
-  .opts<{ seed: number; count: number; trace?: true; digests?: true; bail?: true }>();
+  .opts<{ seed: number; count: number; step: number; trace?: true; digests?: true; bail?: true }>();
 
 // Memory is several times quicker than a disk, and nothing here needs to last.
 const root = fs.realpathSync(fs.mkdtempSync(`${fs.existsSync("/dev/shm") ? "/dev/shm" : os.tmpdir()}/hubward-sim-`));
@@ -39,7 +40,7 @@ process.on("uncaughtExceptionMonitor", console.log);
 await installPlatform(root);
 const images = await enrol(folder);
 const totals = { seeds: 0, failed: [] as number[], days: 0, counts: {} as Record<string, number> };
-for (let seed = first; seed < first + options.count && !interrupted; seed++) {
+for (let seed = first; totals.seeds < options.count && !interrupted; seed += options.step) {
   world = new World(folder, seed, options.trace && console.log);
   await simulate(world, seed, images);
   totals.seeds++;

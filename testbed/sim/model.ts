@@ -14,15 +14,22 @@ export interface Rows {
   acknowledged: number;
   /** Rows from there up to this number have been sent, with no answer yet. */
   sent: number;
+  /** The true time at which each row was acknowledged, or reached its source file. */
+  takenAt: number[];
   /** Ranges that a fault took for good, ends excluded. */
   mayBeLost: [from: number, to: number][];
   /** Ranges that a device which went back in time may deliver again. */
   mayRepeat: [from: number, to: number][];
 }
 
+/** Row `n`'s own `time`, which has nothing to do with when it is taken in. Two or three share each hour. */
+export const timeOfRow = (n: number): number => Date.UTC(2029, 5, 1) + n * 25 * 60_000;
+
+export const isIn = (ranges: Rows["mayBeLost"], n: number): boolean => ranges.some(([from, to]) => from <= n && n < to);
+
 export const keyOf = ({ path, sha256 }: Artifact): string => `${path} ${sha256}`;
 
-const noRows = (): Rows => ({ acknowledged: 0, sent: 0, mayBeLost: [], mayRepeat: [] });
+const noRows = (): Rows => ({ acknowledged: 0, sent: 0, takenAt: [], mayBeLost: [], mayRepeat: [] });
 
 /** All that one device was given, in plain collections. */
 export class DeviceModel {

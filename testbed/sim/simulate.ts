@@ -4,10 +4,11 @@ import { joinHub } from "../../spoke/init.js";
 import { converge, startAll } from "./converge.js";
 import type { Image } from "./disk.js";
 import { checkPromises } from "./promises.js";
-import { dataSteps, installPipeline } from "./steps/data.js";
+import { dataSteps, installPipeline, rollupPipeline } from "./steps/data.js";
 import { disasterSteps } from "./steps/disasters.js";
 import { driveSteps } from "./steps/drives.js";
 import { faultSteps } from "./steps/faults.js";
+import { policySteps } from "./steps/policies.js";
 import type { Step } from "./steps/step.js";
 import { World } from "./world.js";
 
@@ -28,15 +29,31 @@ export async function enrol(folder: string): Promise<Map<string, Image>> {
     }
     await hub.stop();
   }
+  async function makeRelay(): Promise<void> {
+    const upstream = world.addUpstream();
+    await initHub(upstream.disk.root, upstream.newSystem(), { id: "head-office", url: "http://hub.invalid" });
+    await upstream.start();
+    const answer = await upstream.call<{ join: string }>("sync-spokes", { spoke_id: "relay", relay: true });
+    await joinHub(hub.disk.root, hub.newSystem(), decodeJoinCode(answer?.body.join ?? world.failure ?? ""));
+    await upstream.stop();
+  }
   await world.timeline.run(script());
-  return new Map(world.machines.map(({ name, disk }) => [name, disk.image()]));
+  const plainHub = hub.disk.image();
+  await world.timeline.run(makeRelay());
+  const images = new Map(world.machines.map(({ name, disk }) => [name, disk.image()]));
+  return images.set("relay", hub.disk.image()).set("hub", plainHub);
 }
 
 function populate(world: World, seed: number, images: Map<string, Image>): void {
   const { dice } = world;
   world.hasTables = seed % tablesEvery === 0;
   for (const id of spokes.slice(0, dice.chance(0.25) ? 2 : 1)) world.addDevice(id);
-  for (const { name, disk } of world.machines) disk.load(images.get(name) ?? []);
+  if (world.hasTables && dice.chance(0.35)) world.addUpstream();
+  for (const machine of world.machines) {
+    machine.disk.load(images.get(machine === world.hub && world.upstream ? "relay" : machine.name) ?? []);
+  }
+  world.hasRollup = world.hasTables && dice.chance(0.35);
+  if (world.hasRollup) world.topHub.disk.put("pipelines/hourly.yaml", rollupPipeline);
   for (const device of world.devices) {
     device.isOffline = dice.chance(0.15);
     Object.assign(device.machine.env, {
@@ -61,7 +78,9 @@ function chooseSteps(world: World): Step[] {
     ...some(dataSteps, 0.8),
     ...some(faultSteps, 0.6),
     ...some(driveSteps, hasDrives ? 0.8 : 0),
-    ...some(disasterSteps, 0.25),
+    ...some(policySteps, 0.6),
+    // The model of what a disaster destroys knows only one hub.
+    ...some(disasterSteps, world.upstream ? 0 : 0.25),
   ];
 }
 

@@ -1,12 +1,13 @@
 import { createHash } from "node:crypto";
 import path from "node:path";
+import { pipelinesOnHub } from "../../hub/query/steps/module.js";
 import type { HubNode } from "../../hub/receive/node.js";
 import { hubRole } from "../../hub/role.js";
 import type { SpokeNode } from "../../spoke/node.js";
 import { pipelinesOnSpoke } from "../../spoke/pipelines.js";
 import { spokeRole } from "../../spoke/role.js";
 import { inThisProcess } from "../../src/pipeline/engine/perform.js";
-import type { Role } from "../../src/platform/module.js";
+import type { Module, Node, Role } from "../../src/platform/module.js";
 import type { System } from "../../src/platform/system/system.js";
 import { Dice } from "./dice.js";
 import { type Image, SimDisk } from "./disk.js";
@@ -31,11 +32,14 @@ export interface Device {
   backup?: { image: Image; written: number; logged: number; artifacts: Set<string> };
 }
 
-function spokeRoleOn(system: System): Role<SpokeNode> {
-  const pipelines = pipelinesOnSpoke({ execute: inThisProcess(system) });
-  const modules = spokeRole.modules.map((module) => (module.name === pipelines.name ? pipelines : module));
-  return { ...spokeRole, modules };
+/** The role, with its runs in this process. */
+function withPipelines<N extends Node>(role: Role<N>, pipelines: Module<N>): Role<N> {
+  return { ...role, modules: role.modules.map((module) => (module.name === pipelines.name ? pipelines : module)) };
 }
+const spokeRoleOn = (system: System): Role<SpokeNode> =>
+  withPipelines(spokeRole, pipelinesOnSpoke({ execute: inThisProcess(system) }));
+const hubRoleOn = (system: System): Role<HubNode> =>
+  withPipelines<HubNode>(hubRole, pipelinesOnHub({ execute: inThisProcess(system) }));
 
 /** Everything in one seed's run. */
 export class World implements Stage {
@@ -49,6 +53,10 @@ export class World implements Stage {
   readonly hub: Machine<HubNode>;
   readonly hubModel = new HubModel();
   hubBackup?: Image;
+  /** Set where `hub` is a relay: the hub above it, and the link to that. */
+  upstream?: { machine: Machine<HubNode>; link: SimLink };
+  /** Whether the top hub keeps a rollup of the written rows. */
+  hasRollup = false;
   readonly media: string;
   /** Whether the devices get rows as well as files. Parquet and SQL make such a seed several times dearer. */
   hasTables = false;
@@ -66,7 +74,7 @@ export class World implements Stage {
     removeTree(folder);
     this.media = path.join(folder, "media");
     setStage(this);
-    this.hub = new Machine(this, "hub", this.addDisk("hub"), () => hubRole);
+    this.hub = new Machine(this, "hub", this.addDisk("hub"), hubRoleOn);
   }
 
   get isTraced(): boolean {
@@ -74,7 +82,12 @@ export class World implements Stage {
   }
 
   get machines(): Machine[] {
-    return [this.hub, ...this.devices.map(({ machine }) => machine)];
+    return [this.hub, ...(this.upstream ? [this.upstream.machine] : []), ...this.devices.map(({ machine }) => machine)];
+  }
+
+  /** The hub that all data ends up on. */
+  get topHub(): Machine<HubNode> {
+    return this.upstream?.machine ?? this.hub;
   }
 
   /** The same for two runs only if the same things happened at the same moments. */
@@ -88,9 +101,17 @@ export class World implements Stage {
     return disk;
   }
 
+  addUpstream(): Machine<HubNode> {
+    const machine = new Machine(this, "upstream", this.addDisk("upstream"), hubRoleOn);
+    const link = new SimLink(this, "relay", machine);
+    this.hub.networkOf = (life) => link.networkOf(life);
+    this.upstream = { machine, link };
+    return machine;
+  }
+
   addDevice(id: string, name = id): Device {
     const machine = new Machine(this, name, this.addDisk(name), spokeRoleOn);
-    const link = new SimLink(this, name);
+    const link = new SimLink(this, name, this.hub);
     machine.networkOf = (life) => link.networkOf(life);
     const sensors = this.addDisk(`${name}-sensors`);
     sensors.owner = machine;

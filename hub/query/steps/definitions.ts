@@ -3,7 +3,7 @@ import { columnNames, tableName } from "../../../src/pipeline/definition/options
 import type { StepDefinition } from "../../../src/pipeline/step.js";
 import { reachOfDatabase } from "../../../src/pipeline/steps/sources/read-database/url.js";
 import { duration } from "../../../src/platform/settings/units.js";
-import type { HubNode } from "../../node.js";
+import type { HubNode } from "../../receive/node.js";
 import type { Engine } from "../../tables/engine.js";
 import { answerRollup, isRolledUp, type RollupOptions, type RollupQuestion } from "./rollup-intervals.js";
 

@@ -3,7 +3,7 @@ import { listOf } from "../../../src/pipeline/definition/options.js";
 import type { TriggerDefinition } from "../../../src/pipeline/trigger.js";
 import { Wakeup } from "../../../src/platform/system/clock.js";
 import { fold } from "../../../src/sql/quote.js";
-import type { HubNode } from "../../node.js";
+import type { HubNode } from "../../receive/node.js";
 import { arrivalMark, lastChange, setArrivalMark } from "../../tables/catalog/changes.js";
 import { listTables, tableName } from "../../tables/catalog/tables.js";
 import type { Engine } from "../../tables/engine.js";

@@ -1,7 +1,12 @@
+import { EventEmitter } from "node:events";
+import http from "node:http";
 import { syncBuiltinESMExports } from "node:module";
 import { PassThrough } from "node:stream";
 import timers from "node:timers/promises";
 import zlib from "node:zlib";
+import { hubRole } from "../../../hub/role.js";
+import { spokeRole } from "../../../spoke/role.js";
+import { useRoles } from "../../../src/node/roles.js";
 import { realSystem } from "../../../src/platform/system/system.js";
 import { simulateChildren } from "./children.js";
 import { simulateFiles } from "./files.js";
@@ -30,6 +35,19 @@ class Timer {
   }
 }
 
+/** For a relay's built-in spoke, which listens although nothing calls it. */
+class UnreachableServer extends EventEmitter {
+  listen = (): this => this.#soon("listening");
+  close = (): this => this.#soon("close");
+  closeAllConnections = (): void => {};
+  address = (): object => ({ address: "127.0.0.1", port: 1 });
+
+  #soon(event: string): this {
+    queueMicrotask(() => this.emit(event));
+    return this;
+  }
+}
+
 /** A module's first import takes longer than its next, so a seed would run otherwise alone than after others. */
 async function loadEverything(): Promise<void> {
   const unused = /(^|\/)(main\b|child\.|start-small|mqtt|database\/|browser|migrate|commands\/)|commands?\.js$/;
@@ -50,6 +68,8 @@ export async function installPlatform(root: string): Promise<void> {
   simulateFiles();
   simulateState();
   simulateChildren(root);
+  useRoles({ hub: async () => hubRole, spoke: async () => spokeRole });
+  Reflect.set(http, "createServer", () => new UnreachableServer());
   Reflect.set(globalThis, "setTimeout", (run: () => void, ms: number) => new Timer(run, ms));
   Reflect.set(globalThis, "clearTimeout", (timer?: Timer) => timer?.cancel());
   Reflect.set(timers, "setImmediate", () => stage().timeline.sleep(0));

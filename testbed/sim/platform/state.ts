@@ -19,7 +19,7 @@ function adopt(database: Database.Database): void {
   const disk = disks.has(database) ? undefined : diskOf(database.name);
   if (!disk) return;
   disks.set(database, disk);
-  if (path.basename(database.name) === "hubward.db") states.set(disk, database);
+  if (database.name === path.join(disk.root, "state/hubward.db")) states.set(disk, database);
   // Closing rolls back an open transaction, as a crash does.
   disk.owner?.life.onEnd(() => database.close());
 }

@@ -1,4 +1,5 @@
 import { sha256 } from "../../../protocol/crypto.js";
+import { timeOfRow } from "../model.js";
 import type { Device, World } from "../world.js";
 import { day, type Step, second } from "./step.js";
 
@@ -26,24 +27,52 @@ export function putFiles(world: World, device: Device): void {
 /** Sends a batch, or the last one again under its key if that had no answer. */
 export async function writeRows({ machine, model }: Device): Promise<void> {
   const rows = model.tables.written;
-  const body = numbers(rows.acknowledged).map((n) => `written n=${n}i\n`);
+  const body = numbers(rows.acknowledged).map((n) => `written n=${n}i ${timeOfRow(n)}000000\n`);
   rows.sent = rows.acknowledged + rowsInBatch;
   const headers = { "idempotency-key": `${rows.acknowledged}` };
   const answer = await machine.call("write/line-protocol?db=plant", body.join(""), headers);
-  if (answer?.status === 204) rows.acknowledged = rows.sent;
+  if (answer?.status !== 204) return;
+  for (const n of numbers(rows.acknowledged)) rows.takenAt[n] = machine.trueTime();
+  rows.acknowledged = rows.sent;
 }
 
-export function installPipeline({ machine, sensors }: Device): void {
-  const steps = [{ read_files: { glob: `${sensors.root}/pumps.csv` } }, { write: { table: "plant.logged" } }];
-  sensors.put("pumps.csv", "n\n");
+/** The hub's rollup keeps each row's number, so that it can be checked as its source is. */
+export const rollupPipeline = JSON.stringify({
+  on_arrival: "plant.written",
+  steps: [
+    {
+      rollup: {
+        ...{ source: "plant.written", every: "1h", table: "plant.hourly" },
+        query: "SELECT time_bucket(INTERVAL 1 HOUR, time) AS time, _spoke AS ship, n FROM plant.written",
+      },
+    },
+  ],
+});
+
+/** A broken pipeline filters by a column that its source does not have. */
+export function installPipeline({ machine, sensors }: Device, isBroken = false): void {
+  const filters = isBroken ? [{ filter: "absent > 0" }] : [];
+  const steps = [
+    { read_files: { glob: `${sensors.root}/pumps.csv` } },
+    ...filters,
+    { write: { table: "plant.logged" } },
+  ];
+  if (!sensors.has("pumps.csv")) sensors.put("pumps.csv", "time,n\n");
   machine.disk.put("pipelines/pumps.yaml", JSON.stringify({ every: "1h", steps }));
 }
 
-export async function logRows({ machine, model, sensors }: Device): Promise<void> {
+function appendRows({ machine, model, sensors }: Device): void {
   const rows = model.tables.logged;
-  sensors.put("pumps.csv", `${numbers(rows.sent).join("\n")}\n`, "a");
+  for (const n of numbers(rows.sent)) {
+    sensors.put("pumps.csv", `${new Date(timeOfRow(n)).toISOString()},${n}\n`, "a");
+    rows.takenAt[n] = machine.trueTime();
+  }
   rows.acknowledged = rows.sent += rowsInBatch;
-  await machine.call("pipelines/pumps/runs", { wait: true });
+}
+
+export async function logRows(device: Device): Promise<void> {
+  appendRows(device);
+  await device.machine.call("pipelines/pumps/runs", { wait: true });
 }
 
 /** Has the device find and send what it has, now. */
@@ -55,6 +84,13 @@ export const dataSteps: Step[] = [
   { name: "files", weight: 8, always: true, take: putFiles },
   { name: "write", weight: 8, always: true, tables: true, take: (_, device) => writeRows(device) },
   { name: "pipeline run", weight: 5, tables: true, take: (_, device) => logRows(device) },
+  { name: "rows wait for a run", weight: 2, tables: true, take: (_, device) => appendRows(device) },
+  {
+    name: "pipeline edited",
+    weight: 1,
+    tables: true,
+    take: ({ dice }, device) => device.machine.isFull || installPipeline(device, dice.chance(0.6)),
+  },
   { name: "sync", weight: 4, take: (_, device) => deliver(device) },
   { name: "compaction", weight: 2, tables: true, take: ({ hub }) => hub.call("compact") },
   { name: "wait", weight: 5, always: true, take: ({ dice, timeline }) => timeline.sleep(dice.magnitude(20) * second) },

@@ -6,7 +6,10 @@ import { deliver, logRows, putFiles, writeRows } from "./data.js";
 import { roundTrip } from "./drives.js";
 import { day, hour, type Step } from "./step.js";
 
-const eitherOf = ({ dice, hub }: World, { machine }: Device): Machine => (dice.chance(0.5) ? hub : machine);
+function eitherOf({ dice, hub, upstream }: World, { machine }: Device): Machine {
+  if (upstream && dice.chance(0.25)) return upstream.machine;
+  return dice.chance(0.5) ? hub : machine;
+}
 const anyCrash = ({ dice }: World): Crash => dice.pick(["kill", "power cut", "power cut"]);
 
 /** Gives the device and the hub something to be in the middle of. */
@@ -37,7 +40,8 @@ export const faultSteps: Step[] = [
   {
     name: "weather",
     weight: 4,
-    take({ dice }, { link }) {
+    take({ dice, upstream }, device) {
+      const { link } = upstream && dice.chance(0.5) ? upstream : device;
       link.isDown = dice.chance(0.2);
       link.weather = mishaps.filter(() => dice.chance(0.25));
       link.bytesPerMs = 20 * dice.magnitude(500);
@@ -59,8 +63,9 @@ export const faultSteps: Step[] = [
     weight: 1.5,
     take(world, device) {
       const machine = world.dice.chance(0.2) ? world.hub : device.machine;
-      const trueTime = machine.wallTime() - machine.clockOffsetMs;
+      const trueTime = machine.trueTime();
       machine.clockOffsetMs = world.dice.pick([0, -hour, 40 * day, -trueTime, Date.UTC(2099, 0) - trueTime]);
+      machine.wasAhead ||= machine.clockOffsetMs > 0;
       world.note(`${machine.name}'s clock says ${new Date(machine.wallTime()).toISOString()}`);
     },
   },

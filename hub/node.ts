@@ -1,1 +1,0 @@
-export type { HubNode } from "./receive/node.js";
