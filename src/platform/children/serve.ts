@@ -1,4 +1,5 @@
 // The child's side of `Child`.
+import "../system/slow-connect.js";
 import type { Fault } from "../../../protocol/fault.js";
 import { Channel, type JobHooks, type Message } from "./channel.js";
 

@@ -1,19 +1,24 @@
+import "./slow-connect.js";
 import { createSocket } from "node:dgram";
 import { lookup } from "node:dns/promises";
 import { once } from "node:events";
-import http from "node:http";
+import type http from "node:http";
 import os from "node:os";
-import type tls from "node:tls";
+import type { Readable } from "node:stream";
 import { getProxyForUrl } from "proxy-from-env";
+
+export { wireOverhead } from "./wire-overhead.js";
 
 export interface Outgoing {
   url: URL;
   method: string;
   headers: Record<string, string>;
-  /** A chunk is asked for only once the one before has gone to the kernel, so its buffer can be reused. */
+  /** A chunk's buffer can be reused once the next is asked for. */
   body?: Uint8Array | AsyncIterable<Uint8Array>;
   /** PEM certificates to trust in place of the system's. */
   ca?: string;
+  /** How long to keep the connection for another request. The default is less than a server's usual 5 s. */
+  idleMs?: number;
   signal?: AbortSignal;
   /** Told of bytes that the link carried, with an allowance for TCP and TLS. */
   onBytes?(count: number): void;
@@ -32,92 +37,62 @@ export interface Network {
   interfaceTo(url: URL): Promise<string | undefined>;
 }
 
-/** Packet headers and acknowledgements add about 6% to a stream, and a request or handshake a fixed amount. */
-export const wireOverhead = { ratio: 1.06, request: 200, "http:": 400, "https:": 6000 };
-
-const agents = new Map<string, http.Agent>();
-
-// TLS and the proxy agent load on first use: an idle spoke has no memory to spare.
-async function agentFor(url: URL, ca: string | undefined): Promise<http.Agent> {
-  const proxy = getProxyForUrl(url.href);
-  const key = `${url.protocol} ${proxy} ${ca}`;
-  let agent = agents.get(key);
-  if (!agent) {
-    // Idle connections close before a server's usual 5 s, and send no keep-alive probes over a metered link.
-    const options = { keepAlive: true, keepAliveMsecs: 3_600_000, timeout: 4000 };
-    if (proxy) agent = new (await import("https-proxy-agent")).HttpsProxyAgent(proxy, options);
-    else agent = new (url.protocol === "https:" ? await import("node:https") : http).Agent(options);
-    agents.set(key, agent);
-  }
-  return agent;
-}
-
 const hostOf = (url: URL): string => url.hostname.replace(/^\[|\]$/g, "");
 
-// Through a proxy's tunnel, Node would check the certificate of an IP address against "localhost".
-async function identityCheck(url: URL): Promise<typeof tls.checkServerIdentity> {
-  const { checkServerIdentity } = await import("node:tls");
-  return (_, certificate) => checkServerIdentity(hostOf(url), certificate);
+function credentialsIn({ username, password }: URL, headers: Outgoing["headers"]): Outgoing["headers"] {
+  if (!(username || password) || Object.keys(headers).some((name) => /^authorization$/i.test(name))) return {};
+  return { authorization: `Basic ${Buffer.from(decodeURIComponent(`${username}:${password}`)).toString("base64")}` };
 }
 
-async function request({ url, method, headers, body, ca, signal, onBytes }: Outgoing): Promise<Incoming> {
-  const agent = await agentFor(url, ca);
-  const secure = url.protocol === "https:";
-  const check = secure && getProxyForUrl(url.href) !== "" && { checkServerIdentity: await identityCheck(url) };
+async function request({
+  url,
+  method,
+  headers,
+  body,
+  ca,
+  idleMs = 4000,
+  signal,
+  onBytes,
+}: Outgoing): Promise<Incoming> {
+  // Most commands make no request, and should not wait for the client to load.
+  const { Connection } = await import("./connection.js");
   signal?.throwIfAborted();
-  const sent = (secure ? await import("node:https") : http).request(url, { method, headers, agent, ca, ...check });
-  const abort = (): void => void sent.destroy(signal?.reason);
+  const connection = Connection.take({ origin: url.origin, proxy: getProxyForUrl(url.href), ca, idleMs }, onBytes);
+  const abort = (): void => connection.close(signal?.reason);
   signal?.addEventListener("abort", abort);
-
-  let count = (): void => {};
-  sent.once("socket", (socket) => {
-    const total = (): number => (socket.bytesRead ?? 0) + (socket.bytesWritten ?? 0);
-    let counted = sent.reusedSocket ? total() : 0;
-    onBytes?.(wireOverhead.request + (sent.reusedSocket ? 0 : wireOverhead[secure ? "https:" : "http:"]));
-    count = () => {
-      const added = Math.max(0, total() - counted);
-      counted += added;
-      onBytes?.(Math.ceil(added * wireOverhead.ratio));
-    };
-  });
-  const closed = new Promise<void>((resolve) =>
-    sent.once("close", () => {
-      count();
-      signal?.removeEventListener("abort", abort);
-      resolve();
-    }),
-  );
-  const answered = new Promise<http.IncomingMessage>((resolve, reject) =>
-    sent.on("response", resolve).on("error", reject),
-  );
-
-  async function write(chunks: AsyncIterable<Uint8Array>): Promise<void> {
-    let wake = (): void => {};
-    void closed.then(() => wake());
-    for await (const chunk of chunks) {
-      if (sent.destroyed) return;
-      await new Promise<void>((resolve) => {
-        wake = resolve;
-        sent.write(chunk, () => resolve());
-      });
-      count();
-    }
-    sent.end();
-  }
-  if (body === undefined || body instanceof Uint8Array) sent.end(body);
-  else write(body).catch((error: Error) => sent.destroy(error));
-
-  const response = await answered;
+  const finish = (isWhole: boolean): void => {
+    signal?.removeEventListener("abort", abort);
+    if (isWhole) connection.release();
+    else connection.close();
+  };
+  const response = await connection
+    .request({
+      path: url.pathname + url.search,
+      method,
+      headers: { ...headers, ...credentialsIn(url, headers) },
+      // Undici takes any async iterable, though its types name only streams.
+      body: body === undefined || body instanceof Uint8Array ? body : (connection.sending(body) as unknown as Readable),
+    })
+    .catch((error: unknown) => {
+      finish(false);
+      throw error;
+    });
+  // A reader finds the error. Without one, it must not end the process.
+  response.body.on("error", () => {});
   async function* read(): AsyncGenerator<Buffer> {
+    let isWhole = false;
     try {
-      yield* response;
+      yield* response.body;
+      isWhole = true;
     } finally {
-      count();
-      // An early answer is a refusal: the rest of the body would be wasted.
-      if (!sent.writableEnded) sent.destroy();
+      finish(isWhole);
     }
   }
-  return { status: response.statusCode ?? 0, headers: response.headers, body: read() };
+  const joined = Object.entries(response.headers).map(([name, value]) => [
+    name,
+    [...new Set([value].flat())].join(", "),
+  ]);
+  return { status: response.statusCode, headers: Object.fromEntries(joined), body: read() };
 }
 
 async function interfaceTo(url: URL): Promise<string | undefined> {
