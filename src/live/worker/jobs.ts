@@ -6,7 +6,7 @@ import { batchesOfSparse } from "../../table/rows/batches.js";
 import type { Rows } from "../../table/rows/rows.js";
 import { type Limits, Write } from "../../table/rows/write.js";
 import { type TimeOptions, TimeParser } from "../../table/time.js";
-import { TableWriter } from "../../table/writer.js";
+import { TableWriter } from "../../table/writers/table-writer.js";
 import { contentOf, type Flush, type Flushed, namingSystem } from "../buffer/flush.js";
 
 export type TableOptions = TimeOptions & { table: string; time?: string };

@@ -5,7 +5,7 @@ import { suggestion } from "../../platform/text/suggest.js";
 import { type Batch, columnsOf, keep, matchName, namesOf, typesOf } from "../../table/batch.js";
 import { type Column, nullColumn } from "../../table/column.js";
 import { textReader } from "../../table/convert.js";
-import { TableWriter } from "../../table/writer.js";
+import { TableWriter } from "../../table/writers/table-writer.js";
 import { type PlanStep, redact, redactFault, stateKey } from "../definition/plan.js";
 import type { Step, StepContext } from "../step.js";
 import { rejectsOf } from "./rejects.js";

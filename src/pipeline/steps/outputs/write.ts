@@ -1,5 +1,5 @@
-import { TableWriter } from "../../../table/writer.js";
 import type { TableOptions } from "../../../table/writers/output.js";
+import { TableWriter } from "../../../table/writers/table-writer.js";
 import type { Step, StepContext } from "../../step.js";
 
 export function open(options: TableOptions, context: StepContext): Step {

@@ -1,18 +1,11 @@
-import type { OutputFile } from "../platform/module.js";
-import { type Batch, columnsOf, groupRows, take } from "./batch.js";
-import { readerOf, typeOf } from "./column.js";
-import { floorDivide } from "./types.js";
-import { sheetOf } from "./writers/arrow.js";
-import { encodeParquet, largeWriter } from "./writers/large.js";
-import {
-  type Encoded,
-  periodFolder,
-  periods,
-  saveFile,
-  type TableOptions,
-  type WriterSystem,
-} from "./writers/output.js";
-import { smallWriter } from "./writers/small.js";
+import type { OutputFile } from "../../platform/module.js";
+import { type Batch, columnsOf, groupRows, take } from "../batch.js";
+import { readerOf, typeOf } from "../column.js";
+import { floorDivide } from "../types.js";
+import { sheetOf } from "./arrow.js";
+import { encodeParquet, largeWriter } from "./large.js";
+import { type Encoded, periodFolder, periods, saveFile, type TableOptions, type WriterSystem } from "./output.js";
+import { smallWriter } from "./small.js";
 
 interface Pending {
   within: string;
