@@ -15,5 +15,6 @@ if (!existsSync(compiler)) {
 rmSync("dist", { recursive: true, force: true });
 // `npm run typecheck` checks the types.
 run(compiler, ["--noCheck"]);
+run(compiler, ["--noCheck", "--project", "tsconfig.api.json"]);
 await import("./bundle.mjs");
 chmodSync("dist/src/main.js", 0o755);

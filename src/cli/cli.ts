@@ -6,6 +6,7 @@ import { json } from "node:stream/consumers";
 import { type Command, InvalidArgumentError } from "commander";
 import { codeOf, Fault, faultBody } from "../../protocol/fault.js";
 import { loadRole, upstreamFolder } from "../node/roles.js";
+import { pluginsNamedIn, usePlugins } from "../pipeline/plugins/plugins.js";
 import { progressType } from "../platform/http/progress.js";
 import type { Role } from "../platform/module.js";
 import { type RoleName, roleOf, settingsFile } from "../platform/settings/settings.js";
@@ -32,8 +33,18 @@ export class Cli {
     return this.#dir;
   }
 
-  role(): Promise<Role> {
-    return loadRole(roleOf(this.dir));
+  /** With the node's plugins loaded, since its settings may name their formats. */
+  async role(): Promise<Role> {
+    const name = roleOf(this.dir);
+    try {
+      const plugins = pluginsNamedIn(this.dir, process.env);
+      // A plugin is the node's own code, and must not run as root.
+      if (plugins.length > 0) becomeOwner(this.dir);
+      await usePlugins(this.dir, plugins);
+    } catch {
+      // Opening the node reports it. `config set` must still be able to put it right.
+    }
+    return loadRole(name);
   }
 
   async connect(mode: "daemon" | "command" = "command"): Promise<Connection> {

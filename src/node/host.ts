@@ -25,11 +25,13 @@ const drainMs = 3000;
 // An upload on a slow link may take days. Each handler bounds the silence in its body instead.
 const serverOptions = { requestTimeout: 0, headersTimeout: 60_000, keepAliveTimeout: 15_000 };
 
-function listenerFor(node: Node, local: boolean): http.RequestListener {
-  return getRequestListener((request, env) => node.api.app.fetch(request, { ...env, local }));
+function listenerFor(node: Node, local: boolean, isEmbedded: boolean): http.RequestListener {
+  // The server's own Request and Response are faster, but it makes them global.
+  const options = { overrideGlobalObjects: !isEmbedded };
+  return getRequestListener((request, env) => node.api.app.fetch(request, { ...env, local }), options);
 }
 
-async function listenOnNetwork(node: Node): Promise<http.Server> {
+async function listenOnNetwork(node: Node, isEmbedded: boolean): Promise<http.Server> {
   const { listen, tls } = node.settings;
   const secure = tls.cert !== undefined || tls.key !== undefined;
   let server: http.Server;
@@ -37,8 +39,8 @@ async function listenOnNetwork(node: Node): Promise<http.Server> {
     if (secure && !(tls.cert && tls.key)) throw new Error("only one of tls.cert and tls.key is set");
     const [cert, key] = [tls.cert, tls.key].map((file) => file && fs.readFileSync(path.resolve(node.dir, file)));
     server = secure
-      ? (await import("node:https")).createServer({ ...serverOptions, cert, key }, listenerFor(node, false))
-      : http.createServer(serverOptions, listenerFor(node, false));
+      ? (await import("node:https")).createServer({ ...serverOptions, cert, key }, listenerFor(node, false, isEmbedded))
+      : http.createServer(serverOptions, listenerFor(node, false, isEmbedded));
   } catch (cause) {
     const remedy = "Point tls.cert and tls.key at a matching certificate and key in PEM form.";
     throw new Fault("usage", "bad_tls", `TLS cannot start: ${messageOf(cause)}`, remedy, { cause });
@@ -61,6 +63,8 @@ export async function host<N extends Node>(
   dir: string,
   system: System,
   mode: "daemon" | "command",
+  /** Inside another program, whose globals and service manager are its own. */
+  isEmbedded = false,
 ): Promise<Host<N> | undefined> {
   const unlock = tryLock(dir);
   if (!unlock) return undefined;
@@ -89,9 +93,9 @@ export async function host<N extends Node>(
   }
 
   try {
-    if (mode === "daemon") servers.push(await listenOnNetwork(node));
+    if (mode === "daemon") servers.push(await listenOnNetwork(node, isEmbedded));
     fs.rmSync(socketPath(dir), { force: true });
-    const local = http.createServer({ requestTimeout: 0, keepAliveTimeout: 0 }, listenerFor(node, true));
+    const local = http.createServer({ requestTimeout: 0, keepAliveTimeout: 0 }, listenerFor(node, true, isEmbedded));
     await once(local.listen(socketPath(dir)), "listening");
     servers.push(local);
   } catch (error) {
@@ -99,7 +103,7 @@ export async function host<N extends Node>(
     throw error;
   }
   if (mode === "daemon") {
-    const supervisor = takeSupervisor(system.env);
+    const supervisor = isEmbedded ? undefined : takeSupervisor(system.env);
     runs = runServices(node, stop.signal);
     if (supervisor) runs.push(reportTo(supervisor, node, stop.signal));
   }

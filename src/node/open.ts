@@ -3,6 +3,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { pino } from "pino";
 import { Fault } from "../../protocol/fault.js";
+import { pluginsNamedIn, usePlugins } from "../pipeline/plugins/plugins.js";
 import { addTokenRoutes } from "../platform/auth/routes.js";
 import { Tokens, tokenSchema } from "../platform/auth/tokens.js";
 import { dataFolder, workFolder } from "../platform/folders.js";
@@ -37,6 +38,7 @@ async function makeFolders(dir: string, { disk }: System): Promise<void> {
 
 /** Opens a node's directory. The caller holds its lock, and calls `closeNode` when done. */
 export async function openNode<N extends Node>(role: Role<N>, dir: string, system: System, quiet = false): Promise<N> {
+  await usePlugins(dir, pluginsNamedIn(dir, system.env));
   const settings = loadSettings(dir, settingsSchema(role), system.env);
   await makeFolders(dir, system);
   const log = pino(

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { defineModule, type Module, type Node, type Parts, type ValuesOf } from "../platform/module.js";
 import { duration } from "../platform/settings/units.js";
+import { usePlugins } from "./plugins/plugins.js";
 import type { PipelineOptions } from "./role-options.js";
 import { addPipelineRoutes } from "./runs/routes.js";
 import { Runs } from "./runs/runs.js";
@@ -28,8 +29,10 @@ export function pipelines<N extends Node, Needs extends Parts>(
     migrations,
     settings,
     needs,
-    open(node: N, { pipelines: own }, needed) {
-      const runs = new Runs(node, optionsOf(needed) as PipelineOptions, own);
+    async open(node: N, { pipelines: own }, needed) {
+      const { steps = [], ...options } = optionsOf(needed) as PipelineOptions;
+      const added = await usePlugins(node.dir, node.settings.plugins, steps);
+      const runs = new Runs(node, { ...options, steps: [...steps, ...added] }, own);
       addPipelineRoutes(runs);
       return {
         async run(signal) {

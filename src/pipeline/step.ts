@@ -6,6 +6,9 @@ import type { Check, Node, OutputFile } from "../platform/module.js";
 import type { System } from "../platform/system/system.js";
 import type { Batch } from "../table/batch.js";
 import type { Column } from "../table/column.js";
+import type { OptionProblem, Step, StepOutline, StepState } from "./step-contract.js";
+
+export type { OptionProblem, Reach, Step, StepState } from "./step-contract.js";
 
 /** Half-open, in Unix milliseconds. */
 export interface Interval {
@@ -26,42 +29,13 @@ export interface StepScope<N extends Node = Node> {
   tableFiles(table: string, after: string | undefined): Promise<TableFile[]>;
 }
 
-/** Something that a step touches, other than rows and its node's own tables. */
-export type Reach =
-  /** Reads the files that match. */
-  | { glob: string }
-  /** Opens one file or device, following links. */
-  | { path: string }
-  /** Connects to this URL's host. Write a bare address as `tcp://host:port`. */
-  | { url: string }
-  /** Runs a program or code that the pipeline names, or deletes files. The word is the one in `deploy.allow`. */
-  | { needs: "command" | "script" | "delete" }
-  /** Does what no setting can allow. The text completes "A deployed pipeline may not …". */
-  | { forbidden: string };
-
-export interface StepDefinition<Options = unknown, N extends Node = Node> {
-  /** Its key in a pipeline file. */
-  name: string;
-  summary: string;
-  /** How many steps feed it. A source has none. */
-  inputs: 0 | 1 | 2 | "many";
-  /** Set for a step that delivers something. A pipeline needs one. */
-  output?: boolean;
+export interface StepDefinition<Options = unknown, N extends Node = Node> extends StepOutline<Options> {
   /** The result goes to the child, so it must be plain data. `z.lazy` spares an idle daemon the schema's memory. */
   options: z.ZodType<Options>;
-  /** The option that a bare value stands for, as in `filter: value > 50`. */
-  shorthand?: string;
   /** Options that hold SQL, or `true` for all. There `${params.x}` becomes a literal, so that its value stays a value. */
   sql?: string[] | true;
   /** A module that is an `Implementation`: `new URL("./x.js", import.meta.url)`. */
   implementation: URL;
-  /**
-   * All that it touches with these options, or `[]` for nothing. A step that does not say cannot be deployed from a hub.
-   * `reachOf` is for a step that runs another.
-   */
-  reaches?(options: Options, reachOf: (step: { kind: string; options: unknown }) => Reach[]): Reach[];
-  /** Things that only one step on a node may use, such as `replication slot x on host/db`. */
-  claims?(options: Options): string[];
   /** True when a source surely has nothing new, so that a trigger starts no run. */
   idle?(options: Options, scope: StepScope<N>): Promise<boolean>;
   /** Answers `context.ask`, for what only the daemon knows. */
@@ -74,40 +48,6 @@ export interface Implementation<Options = unknown> {
   check?(options: Options): Promise<OptionProblem[]>;
   /** Tests what the step reaches outside, for `doctor`. `dir` is the node's directory. */
   doctor?(options: Options, dir: string): Promise<Check[]>;
-}
-
-export interface OptionProblem {
-  path: (string | number)[];
-  message: string;
-  remedy?: string;
-}
-
-/** One run's use of a step. Batches are pushed through the graph, so memory holds one at a time. */
-export interface Step {
-  /** Called once every step is open, before any rows come. It may emit. */
-  begin?(): Promise<void>;
-  /** A source emits everything that it has. */
-  read?(): Promise<void>;
-  /** `input` is the feeding step's place in `from`. A source gets its own rejected rows here, on a replay. */
-  push?(batch: Batch, input: number): Promise<void>;
-  /** Called once for each input, when it has no more. */
-  end?(input: number): Promise<void>;
-  /** Set by a step that emits only at its end. Its run commits once, since a checkpoint would lose what it holds. */
-  holdsRows?: boolean;
-  /** Called before each commit, to finish files and set state. */
-  save?(): Promise<void>;
-  /** Called once each commit is durable: the time to acknowledge a source. A crash can skip it. */
-  committed?(): Promise<void>;
-  /** Always called, last. */
-  close?(): Promise<void>;
-}
-
-/** A step's memory between runs, as JSON values. Changes commit with the run's files, or not at all. */
-export interface StepState {
-  get<T>(key: string): T | undefined;
-  set(key: string, value: unknown): void;
-  delete(key: string): void;
-  keys(): string[];
 }
 
 export interface RunFacts {

@@ -5,6 +5,7 @@ import { compile } from "../../../src/pipeline/definition/compile.js";
 import { badPipeline } from "../../../src/pipeline/definition/plan.js";
 import { typedParam } from "../../../src/pipeline/definition/references.js";
 import { inChildProcess } from "../../../src/pipeline/engine/fork.js";
+import { usePlugins } from "../../../src/pipeline/plugins/plugins.js";
 import { vocabulary } from "../../../src/pipeline/steps/vocabulary.js";
 import { type DeployParams, kindOf, settingsOf, valuesFor, withDefaults } from "./definition.js";
 
@@ -28,18 +29,22 @@ export async function checkDefinition(
   file: string,
   params: DeployParams,
   spokes: string[],
+  plugins: { dir: string; names: string[] },
 ): Promise<void> {
   checkValues(file, params);
   const distinct = new Map(spokes.map((spoke) => valuesFor(params, spoke)).map((own) => [JSON.stringify(own), own]));
   const texts = [...distinct.values()].map((own) => withDefaults(file, own));
   const [first = ""] = texts;
   if (kindOf(first) === "rules") return void parseRules(name, first);
-  const language = vocabulary({});
+  const language = vocabulary({ steps: await usePlugins(plugins.dir, plugins.names) });
   const surroundings = { env: new Proxy({}, { get: () => "" }), secret: () => "" };
   for (const text of texts) {
     const { source, steps } = compile(name, text, language, surroundings);
     // Parameters are values, so one look at the expressions serves for all.
-    const found = text === first && steps.length > 0 ? await inChildProcess({ kind: "check", steps }) : [];
+    const found =
+      text === first && steps.length > 0
+        ? await inChildProcess({ kind: "check", steps }, undefined, undefined, plugins)
+        : [];
     for (const [at, { index, kind }] of steps.entries()) {
       for (const { path, message, remedy } of found[at] ?? [])
         source.report(["steps", index, kind, ...path], message, remedy);

@@ -72,7 +72,7 @@ async function deploy(node: HubNode, body: z.output<typeof request>, by: string)
   const spokes = chosen.map((spoke) => ({ spoke, params: valuesFor(params, spoke) }));
   if (text !== null) {
     const { checkDefinition } = await import("./check.js");
-    await checkDefinition(name, text, params, chosen);
+    await checkDefinition(name, text, params, chosen, { dir: node.dir, names: node.settings.plugins });
   }
 
   const row = { text, labels: JSON.stringify(body.labels), params: JSON.stringify(params) };

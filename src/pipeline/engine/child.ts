@@ -2,6 +2,7 @@
 import { Fault } from "../../../protocol/fault.js";
 import { giveUp, serveParent } from "../../platform/children/serve.js";
 import { realSystem } from "../../platform/system/system.js";
+import { usePlugins } from "../plugins/plugins.js";
 import { perform } from "./perform.js";
 import type { Host, Task } from "./task.js";
 
@@ -10,5 +11,10 @@ const host: Host = {
   ask: (...args) => daemon.call("ask", ...args),
   log: (...args) => daemon.call("log", ...args),
 };
-const daemon = serveParent<Host>({ perform: (task: Task) => perform(task, host, realSystem) });
+const daemon = serveParent<Host>({
+  async perform(task: Task, dir: string, plugins: string[]) {
+    await usePlugins(dir, plugins);
+    return perform(task, host, realSystem);
+  },
+});
 process.on("uncaughtException", (error) => giveUp(Fault.from(error)));

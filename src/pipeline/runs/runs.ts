@@ -26,8 +26,6 @@ export interface RunSettings {
 
 type Standing = { name: string; paused: number; scheduled_through: number; failing: string | null };
 
-const inChildProcess: Executor = async (...args) => (await import("../engine/fork.js")).inChildProcess(...args);
-
 /** A node's runs: what queues them, works them and follows them. */
 export class Runs {
   readonly execute: Executor;
@@ -47,6 +45,9 @@ export class Runs {
     options: PipelineOptions,
     private readonly settings: RunSettings,
   ) {
+    const plugins = { dir: node.dir, names: node.settings.plugins };
+    const inChildProcess: Executor = async (task, host, signal) =>
+      (await import("../engine/fork.js")).inChildProcess(task, host, signal, plugins);
     this.execute = options.execute ?? inChildProcess;
     this.library = new Library(node, options, this.execute);
     this.queue = new JobQueue(node.db, node.system);

@@ -11,6 +11,9 @@ const address = z.string().transform((text, context) => {
 
 export const httpUrl = z.url({ protocol: /^https?$/, error: "must be a URL that starts with http:// or https://" });
 
+/** Paths or package names. */
+export const pluginNames = z.array(z.string().min(1)).default([]);
+
 const defaultPorts = { hub: 8470, spoke: 8471 };
 
 /** Each role declares its `storage` section from this, with more keys if it has them. */
@@ -25,6 +28,7 @@ export function nodeSettings(role: keyof typeof defaultPorts) {
   return {
     role: z.literal(role),
     id: hubId,
+    plugins: pluginNames,
     listen: address.prefault(`127.0.0.1:${defaultPorts[role]}`),
     tls: z
       .strictObject({ cert: z.string().optional(), key: z.string().optional(), ca: z.string().optional() })
