@@ -8,7 +8,28 @@ const tag = z.string().max(16);
 const topic = z.string().regex(/^[a-z_]{1,32}$/);
 const bytes = z.number().min(0);
 
-export const vitalsLimits = { problems: 5, problemLength: 200 };
+export const vitalsLimits = { problems: 5, problemLength: 200, links: 3, tables: 6, nameLength: 64 };
+
+/** What one link has carried in a UTC month, both ways, with packet headers. */
+export const linkBill = z.object({
+  link: z.string().max(64),
+  /** The sum of its tables, `other_tables_bytes` and `overhead_bytes`. */
+  bytes,
+  /** The month's total, if it goes on at the same rate. */
+  projected_bytes: bytes,
+  /** What its budgets allow in the month. */
+  budget_bytes: bytes.optional(),
+  /** The dearest first. A file outside any table counts under its top folder, such as `video/`. */
+  tables: z.array(z.object({ table: z.string(), bytes })),
+  other_tables_bytes: bytes.optional(),
+  /** Headers, receipts, heartbeats and connections. */
+  overhead_bytes: bytes,
+});
+export type LinkBill = z.infer<typeof linkBill>;
+
+/** `as_of` is by the spoke's clock, and names the month. */
+export const bill = z.object({ as_of: z.iso.datetime(), links: z.array(linkBill).max(64) });
+export type Bill = z.infer<typeof bill>;
 
 /** How a spoke is doing, for people. Nothing is decided on it. */
 export const vitals = z.object({
@@ -16,12 +37,24 @@ export const vitals = z.object({
   disk: z.object({ free: bytes, total: bytes }).optional(),
   /** Of the metered link that is nearest to its limit. */
   budget: z
-    .object({ link: z.string().max(64), period: z.enum(["daily", "monthly"]), used: bytes, limit: bytes })
+    .object({
+      ...{ link: z.string().max(64), period: z.enum(["daily", "monthly"]), used: bytes, limit: bytes },
+      /** It holds back all that is not urgent, or everything. */
+      spent: z.boolean().optional(),
+    })
     .optional(),
+  /** Sent only now and then. The hub keeps the last one. */
+  bill: bill.optional().catch(undefined),
+  /** How long a link's batch may keep it from calling. */
+  quiet_ms: z.number().min(0).optional(),
   /** Why its own status is not healthy. */
   problems: z.array(z.string().max(vitalsLimits.problemLength)).max(vitalsLimits.problems).optional(),
 });
 export type Vitals = z.infer<typeof vitals>;
+
+/** Differs between two vitals when the later must not wait. */
+export const newsIn = ({ problems, budget, bill, quiet_ms }: Partial<Vitals> = {}): string =>
+  JSON.stringify([problems, budget?.spent && budget.link, bill?.as_of, quiet_ms]);
 
 /** What a spoke says of itself by either route: in a request's contact, or in a bundle's manifest. */
 export const greeting = z.object({

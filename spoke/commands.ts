@@ -48,11 +48,12 @@ async function sync(cli: Cli): Promise<void> {
   const lines = [
     sent > 0 || result.partial > 0
       ? `Sent ${plural(sent, "artifact")} (${formatBytes(result.bytes_sent)}) in ${formatDuration(result.duration_ms)}.`
-      : failed === 0 && "Nothing to send.",
+      : failed === 0 && (held_back.artifacts > 0 ? "Nothing was sent." : "Nothing to send."),
     already_present > 0 && `The hub already had ${already_present}.`,
     skipped > 0 && `Skipped ${skipped}; \`hubward outbox --state skipped\` says why.`,
-    held_back.artifacts > 0 &&
-      `Policy holds back ${held_back.artifacts} (${formatBytes(held_back.bytes)}). ${held_back.message}`,
+    ...(held_back.reasons ?? []).map(
+      ({ artifacts, bytes, message }) => `Policy holds back ${artifacts} (${formatBytes(bytes)}). ${message}`,
+    ),
     ...conflicts.map(({ path }) => `Conflict: the hub holds ${path} with other content.`),
     ...unshippable.map(({ path, problem }) => `Cannot ship data/${path}: ${problem}`),
     result.warning,

@@ -66,9 +66,10 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
     }
 
     const discovery = await Discovery.open(delivery, config.discovery);
+    const uplink = await Uplink.open(delivery, config);
     return Object.assign(node, {
       ...{ protocol: identity.hub.protocol, delivery, ledger, outbox, discovery, prioritize },
-      uplink: await Uplink.open(delivery, config),
+      ...{ uplink, pace: uplink.pacer },
       commit: (output: Output) => publisher.commit(output),
       async gather(signal: AbortSignal) {
         for (const service of node.services) await service.flush?.();

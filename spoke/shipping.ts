@@ -15,13 +15,13 @@ export const shipping: Module<SpokeNode> = {
       async run(signal) {
         await Promise.all([discovery.run(signal), uplink.settings.enabled && uplink.run(signal)]);
       },
-      close: () => uplink.saveHealth(),
+      close: () => uplink.save(),
       doctor: async () => (await import("../src/delivery/doctor.js")).examineUplink(delivery, uplink),
       async vitals() {
         const rows = node.outbox.db.selectFrom("outbox").select(({ fn }) => fn.countAll<number>().as("failed"));
         const { failed } = await rows.where("state", "=", "failed").executeTakeFirstOrThrow();
         const problems = failed > 0 ? [`${plural(failed, "artifact")} cannot be delivered.`] : [];
-        return { budget: uplink.links.tightestBudget, problems };
+        return { ...uplink.costs.vitals, problems };
       },
 
       async status() {

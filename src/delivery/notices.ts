@@ -69,9 +69,9 @@ export class Notices {
     const vitals: Vitals = { version, disk: this.node.system.disk.space(this.node.dir) };
     const problems: string[] = [];
     for (const service of this.node.services) {
-      const part = await service.vitals?.();
-      vitals.budget ??= part?.budget;
-      problems.push(...(part?.problems ?? []));
+      const { problems: own = [], ...more } = (await service.vitals?.()) ?? {};
+      Object.assign(vitals, more);
+      problems.push(...own);
     }
     const told = problems.slice(0, vitalsLimits.problems).map((text) => text.slice(0, vitalsLimits.problemLength));
     return { ...vitals, ...(told.length > 0 && { problems: told }) };

@@ -45,8 +45,8 @@ export function partitionTime(path: string): number | undefined {
 
 /** Each artifact's delivery state. Only a receipt leads to `synced`. */
 export class Outbox {
-  /** `work`: there may be something new to send. */
-  readonly events = new EventEmitter<{ work: [] }>();
+  /** `work`: there may be something new to send. `rules`: priorities go by other rules now. */
+  readonly events = new EventEmitter<{ work: []; rules: [] }>();
   /** What has happened since the node was opened. */
   readonly tally = { added: 0, added_bytes: 0, recovered: 0, synced: 0, failed: 0, skipped: 0 };
   readonly db: DeliveryDb;
@@ -100,6 +100,13 @@ export class Outbox {
       select * from outbox indexed by outbox_queue where ${awaitingDelivery} and priority <= ${lowest}
       order by priority, partition_time desc, seq desc limit ${limit}`.execute(this.db);
     return rows;
+  }
+
+  /** When the oldest artifact in the queue was made. */
+  async oldestWaiting(lowest: number): Promise<number | undefined> {
+    const queue = this.db.selectFrom("outbox").where(awaitingDelivery).where("priority", "<=", lowest);
+    const row = await queue.select(({ fn }) => fn.min<number | null>("created_at").as("at")).executeTakeFirst();
+    return row?.at ?? undefined;
   }
 
   async onPaths(db: State, paths: string[]): Promise<OutboxRow[]> {
@@ -223,6 +230,14 @@ export class Outbox {
   /** Ranks new artifacts by other rules from now on. */
   rankBy(rank: Ranker): void {
     this.rank = rank;
+    this.events.emit("rules");
+    this.events.emit("work");
+  }
+
+  /** Whether the rules make a table's new files urgent. */
+  isUrgent(table: string): boolean {
+    const [database, name] = table.split(/\.(.*)/s);
+    return this.rank(`${database}/${name}/${name}_0.parquet`, null) === 0;
   }
 
   /** Applies changed rules to what is unsent. */

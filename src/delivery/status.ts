@@ -1,8 +1,9 @@
 import type { FaultBody } from "../../protocol/fault.js";
-import { priorities } from "../../protocol/names.js";
+import type { Bill } from "../../protocol/notices.js";
 import { countOf, subtract } from "../../protocol/ranges.js";
 import { formatBytes, formatDuration, isoTime, plural, printable } from "../platform/text/format.js";
 import type { Delivery } from "./delivery.js";
+import { billLines } from "./link/bill.js";
 import type { Hold } from "./link/link.js";
 import { type OutboxState, outboxStates } from "./schema.js";
 import type { Uplink } from "./uplink/uplink.js";
@@ -14,7 +15,15 @@ interface LinkStatus {
   bytes_today?: number;
   bytes_this_month?: number;
   bytes_left?: number;
+  /** The part of `bytes_left` that only urgent data and news of the spoke may use. */
+  reserve_bytes?: number;
+  next_batch_seconds?: number;
   max_request_bytes?: number;
+}
+
+export interface HeldBack extends Hold {
+  artifacts: number;
+  bytes: number;
 }
 
 export interface DeliveryStatus extends Record<OutboxState, number> {
@@ -27,8 +36,8 @@ export interface DeliveryStatus extends Record<OutboxState, number> {
   oldest_unsent_seconds?: number;
   /** Why unsent data has not gone. */
   waiting?: { reason: string; message: string; remedy?: string };
-  /** What the links' policy keeps back now. */
-  held_back: { artifacts: number; bytes: number; reason?: Hold["reason"]; message?: string };
+  /** What the links' policy keeps back now: in all, with the reason for the most urgent of it, and by reason. */
+  held_back: { artifacts: number; bytes: number; reason?: Hold["reason"]; message?: string; reasons?: HeldBack[] };
   /** How long what may be sent would take, at the speed last seen. */
   drain_seconds?: number;
   ledger: { epoch: string; entries: number; unsent: number };
@@ -37,6 +46,7 @@ export interface DeliveryStatus extends Record<OutboxState, number> {
   seconds_since_last_sync?: number;
   last_error?: FaultBody;
   links: LinkStatus[];
+  bill: Bill;
 }
 
 const unsentStates: OutboxState[] = ["pending", "in_flight", "exported"];
@@ -67,25 +77,26 @@ export async function deliveryStatus(delivery: Delivery, uplink: Uplink): Promis
     ])
     .where("state", "in", unsentStates)
     .groupBy("priority")
+    .orderBy("priority")
     .execute();
   const byState = Object.fromEntries(
     outboxStates.map((state) => [state, counts.find((row) => row.state === state)?.count ?? 0]),
   );
 
   const routed = await uplink.routed();
-  const open = routed.filter(({ channel }) => !channel.link.hold());
-  const best = (uplink.active ?? open.find(({ failures }) => failures === 0) ?? open[0])?.channel;
-  const kept = backlog.filter(({ priority }) => priority > (best?.link.lowest ?? -1));
-  const hold: Hold | undefined = best
-    ? {
-        reason: "priority",
-        message: `Link ${best.link.name} carries nothing below ${priorities[best.link.lowest]} priority.`,
-      }
-    : routed[0]?.channel.link.hold();
+  const best = (await uplink.likeliest())?.channel;
+  const holds = await uplink.holds();
+  const kept = backlog.filter(({ priority }) => holds[priority]);
+  const reasons: HeldBack[] = [];
+  for (const { priority, artifacts, bytes } of kept) {
+    const [hold, last] = [holds[priority] as Hold, reasons.at(-1)];
+    if (last?.reason !== hold.reason) reasons.push({ ...hold, artifacts, bytes });
+    else Object.assign(last, { artifacts: last.artifacts + artifacts, bytes: last.bytes + bytes });
+  }
   const held_back = {
     artifacts: sum(kept.map((row) => row.artifacts)),
     bytes: sum(kept.map((row) => row.bytes)),
-    ...(kept.length > 0 && hold),
+    ...(reasons[0] && { reason: reasons[0].reason, message: reasons[0].message, reasons }),
   };
 
   const pending_bytes = sum(backlog.map(({ bytes }) => bytes));
@@ -117,18 +128,23 @@ export async function deliveryStatus(delivery: Delivery, uplink: Uplink): Promis
       .filter((route) => route.channel.link !== uplink.links.unknown || routed.includes(route))
       .map((route) => {
         const { link, gauge } = route.channel;
+        const left = Math.max(0, link.budget.leftKeeping(0));
+        const isFailing = route.failures > 0 || isOnlyRouteFailing;
+        const state = link.hold()?.reason ?? (isFailing ? "failing" : link.spent ? "budget" : "ready");
+        const batchMs = route.batchAt === undefined ? undefined : route.batchAt - node.system.clock.elapsed();
         return {
           name: link.name,
           url: link.url,
-          state: routed.includes(route)
-            ? (link.hold()?.reason ?? (route.failures > 0 || isOnlyRouteFailing ? "failing" : "ready"))
-            : "no_route",
-          bytes_today: link.budget?.used.day_bytes,
-          bytes_this_month: link.budget?.used.month_bytes,
-          bytes_left: finite(Math.max(0, link.bytesLeft)),
+          state: routed.includes(route) ? state : "no_route",
+          bytes_today: link.meter.used.day_bytes,
+          bytes_this_month: link.meter.used.month_bytes,
+          bytes_left: finite(left),
+          reserve_bytes: finite(left - Math.max(0, link.budget.leftKeeping(1))),
+          next_batch_seconds: batchMs && Math.max(0, Math.ceil(batchMs / 1000)),
           max_request_bytes: finite(gauge.maxRequestBytes),
         };
       }),
+    bill: { as_of: new Date(now).toISOString(), links: uplink.links.bills },
   };
   return { ...status, waiting: backlog.length > 0 ? whyWaiting(status, uplink, node.url !== undefined) : undefined };
 }
@@ -154,10 +170,18 @@ function whyWaiting(status: DeliveryStatus, uplink: Uplink, isDaemon: boolean): 
   };
 }
 
+function linkLine({ name, url, state, bytes_left, reserve_bytes, next_batch_seconds }: LinkStatus): string {
+  const facts = [
+    state.replace("_", " "),
+    bytes_left !== undefined && `${formatBytes(bytes_left)} of budget left`,
+    reserve_bytes && `${formatBytes(reserve_bytes)} of it in reserve`,
+    next_batch_seconds && `next batch in ${formatDuration(next_batch_seconds * 1000)}`,
+  ];
+  return `link     ${name} (${url}): ${facts.filter(Boolean).join(", ")}`;
+}
+
 export function statusLines(status: DeliveryStatus, now: number): string[] {
   const { waiting, held_back, last_error, last_contact_at: contact, drain_seconds: drain, links } = status;
-  const linkLine = ({ name, url, state, bytes_left }: LinkStatus): string =>
-    `link     ${name} (${url}): ${state.replace("_", " ")}${bytes_left === undefined ? "" : `, ${formatBytes(bytes_left)} of budget left`}`;
   const lines = [
     `hub      ${status.hub_id}, ${contact ? `last contact ${formatDuration(now - Date.parse(contact))} ago` : "no contact yet"}`,
     status.receipts === "none" && "         An Arc hub gives no signed receipts: synced means only that it said so.",
@@ -167,10 +191,13 @@ export function statusLines(status: DeliveryStatus, now: number): string[] {
       `unsent   ${formatBytes(status.pending_bytes)}, the oldest ${formatDuration((status.oldest_unsent_seconds ?? 0) * 1000)} old` +
         (drain === undefined ? "" : `, about ${formatDuration(drain * 1000)} to send`),
     waiting && `why      ${waiting.message} ${waiting.remedy ?? ""}`,
-    held_back.artifacts > 0 &&
-      `policy   holds back ${plural(held_back.artifacts, "artifact")} (${formatBytes(held_back.bytes)}). ${held_back.message}`,
+    ...(held_back.reasons ?? []).map(
+      ({ artifacts, bytes, message }) =>
+        `policy   holds back ${plural(artifacts, "artifact")} (${formatBytes(bytes)}). ${message}`,
+    ),
     last_error && last_error.code !== waiting?.reason && `error    ${last_error.message} ${last_error.remedy}`,
     status.failed > 0 && "failed   `hubward outbox --state failed` says why; `requeue` or `dismiss` them.",
+    ...billLines(status.bill.links),
   ];
   return lines.flatMap((line) => (line ? [printable(line).trimEnd()] : []));
 }

@@ -66,10 +66,27 @@ export interface Output {
   alongside?(trx: State): Promise<void>;
 }
 
+export interface PaceFollower {
+  /** What is urgent has changed, or `batchMs` has. */
+  changed(): void;
+  /** Awaited before a batch is sent. It must not reject. */
+  beforeBatch(): Promise<void>;
+}
+
+/** The pace at which a spoke's data leaves, for whatever gathers rows into files. */
+export interface Pace {
+  /** The time between batches on the link in use, or 0. */
+  readonly batchMs: number;
+  isUrgent(table: string): boolean;
+  follow(follower: PaceFollower): void;
+}
+
 /** A running node, as the modules that both roles share see it. */
 export interface Node extends BaseNode {
   /** How the hub that this node's files end up on is spoken to. */
   protocol: "hubward" | "arc";
+  /** Unset on a hub. */
+  pace?: Pace;
   /** Makes this node's own files artifacts. After a crash, all of `output` has happened or none of it. */
   commit(output: Output): Promise<void>;
 }

@@ -41,7 +41,7 @@ export interface Service {
   status?(): Promise<{ fields: Record<string, unknown>; lines: string[] }>;
   metrics?(): Promise<Metric[]>;
   /** Why the node is not healthy, for `status` and for the hub. It is asked at each contact, so it must be cheap. */
-  vitals?(): Promise<Pick<Vitals, "budget" | "problems">>;
+  vitals?(): Promise<Pick<Vitals, "budget" | "bill" | "quiet_ms" | "problems">>;
   /** This module's part of `verify`: how many things of each kind it checked, and what was wrong. */
   verify?(report: Report): Promise<{ checked: Record<string, number>; problems: Finding[] }>;
   /** Runs before `verify --repair` checks anything. Returns a sentence for each thing that it put right. */

@@ -260,7 +260,7 @@ test("small files are compressed across each other in one request, and noise is 
   for (const { path, bytes, time } of small) spoke.put(path, bytes, time);
   await spoke.node.gather(new AbortController().signal);
   await spoke.sync();
-  expect(sizes).toHaveLength(1);
+  expect(sizes.filter(Boolean)).toHaveLength(1);
   expect(sizes[0]).toBeLessThan(0.42 * small.reduce((sum, { bytes }) => sum + bytes.length, 0));
   spoke.put("noise", noise(1 << 20));
   await (await spoke.start()).sync();

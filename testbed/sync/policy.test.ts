@@ -70,9 +70,9 @@ test("a rate cap is kept", async () => {
   expect((await spoke.sync()).duration_ms).toBeGreaterThan(1400);
 });
 
-test("a budget counts every byte, survives restarts, and opens again the next day", async () => {
+test("a budget with no reserve counts every byte, survives restarts, and opens again the next day", async () => {
   let offset = Date.parse("2027-01-05T12:00:00Z") - Date.now();
-  const links = [{ name: "sat", daily_budget: "200kB", monthly_budget: "500kB" }];
+  const links = [{ name: "sat", daily_budget: "200kB", monthly_budget: "500kB", reserve: 0 }];
   const { link, spoke } = await fleet({ links }, { system: withClockOff(() => offset) });
   link.shape = { cutEveryBytes: 70_000 };
   spoke.put("a", noise(2e6), new Date(0));

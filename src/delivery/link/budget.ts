@@ -1,58 +1,57 @@
-import { z } from "zod";
-import type { BaseNode } from "../../platform/module.js";
-import { Fact } from "../fact.js";
+import type { Meter } from "./meter.js";
 import type { LinkSettings } from "./settings.js";
 
-const usage = z.object({ day: z.string(), day_bytes: z.number(), month_bytes: z.number() });
-type Usage = z.infer<typeof usage>;
-/** The most that a kill can leave uncounted. */
-const saveEveryBytes = 32 << 10;
+/** Room for one request's headers, its receipt and a connection. */
+export const requestRoomBytes = 4096;
+/** With less than this to spend, no data is sent. */
+export const leastSpendBytes = 2 * requestRoomBytes;
 
-/** A link's bytes, both ways, by UTC day and month. */
+const usualShare = 0.1;
+
+/** The daily or the monthly budget, as it stands. */
+export interface Allowance {
+  period: "daily" | "monthly";
+  limit: number;
+  left: number;
+  /** The last bytes of it, which only urgent data and news of the spoke may use. */
+  reserve: number;
+  endsAt: number;
+}
+
+function reserveOf(limit: number, { reserve = { share: usualShare } }: LinkSettings): number {
+  const bytes = reserve.bytes ?? Math.ceil(limit * reserve.share);
+  // A reserve too small for a request would keep nothing.
+  return bytes > 0 ? Math.max(bytes, Math.min(leastSpendBytes + requestRoomBytes, Math.floor(limit / 2))) : 0;
+}
+
+/** A link's limits. With none, every amount is infinite. */
 export class Budget {
-  #unsaved = 0;
-
-  private constructor(
-    private readonly node: BaseNode,
+  constructor(
     private readonly limits: LinkSettings,
-    private readonly fact: Fact<Usage>,
-    private usage: Usage,
+    private readonly meter: Meter,
   ) {}
 
-  static async open(node: BaseNode, limits: LinkSettings): Promise<Budget> {
-    const fact = new Fact(`budget:${limits.name}`, usage);
-    return new Budget(node, limits, fact, (await fact.read(node.db)) ?? { day: "", day_bytes: 0, month_bytes: 0 });
-  }
-
-  get used(): Usage {
-    const day = new Date(this.node.system.clock.now()).toISOString().slice(0, 10);
-    if (day !== this.usage.day) {
-      const sameMonth = day.slice(0, 7) === this.usage.day.slice(0, 7);
-      this.usage = { day, day_bytes: 0, month_bytes: sameMonth ? this.usage.month_bytes : 0 };
-    }
-    return this.usage;
-  }
-
-  /** What is left of the tighter budget, and which that is. */
-  get left(): { bytes: number; period: "daily" | "monthly" } {
-    const { daily_budget = Number.POSITIVE_INFINITY, monthly_budget = Number.POSITIVE_INFINITY } = this.limits;
-    const [daily, monthly] = [daily_budget - this.used.day_bytes, monthly_budget - this.used.month_bytes];
-    return monthly <= daily ? { bytes: monthly, period: "monthly" } : { bytes: daily, period: "daily" };
-  }
-
-  count(bytes: number): void {
-    this.used.day_bytes += bytes;
-    this.used.month_bytes += bytes;
-    this.#unsaved += bytes;
-    if (this.#unsaved >= saveEveryBytes) void this.save();
-  }
-
-  /** A full disk must not stop the sync that would free it, so a failure is only logged. */
-  async save(): Promise<void> {
-    if (this.#unsaved === 0) return;
-    this.#unsaved = 0;
-    await this.fact.write(this.node.db, this.usage).catch((err: unknown) => {
-      this.node.log.error({ err, link: this.limits.name }, "cannot save a link's byte count");
+  get allowances(): Allowance[] {
+    const { day, day_bytes, month_bytes } = this.meter.used;
+    const today = new Date(day);
+    const periods = [
+      ["monthly", month_bytes, Date.UTC(today.getUTCFullYear(), today.getUTCMonth() + 1)],
+      ["daily", day_bytes, today.getTime() + 86_400_000],
+    ] as const;
+    return periods.flatMap(([period, used, endsAt]) => {
+      const limit = this.limits[`${period}_budget`];
+      if (limit === undefined) return [];
+      return { period, limit, left: limit - used, reserve: reserveOf(limit, this.limits), endsAt };
     });
+  }
+
+  /** The bytes that can be spent while this share of the reserve stays. */
+  leftKeeping(share: number): number {
+    return Math.min(...this.allowances.map(({ left, reserve }) => left - reserve * share));
+  }
+
+  /** The allowance that has nothing left while this share of its reserve stays, if one has not. */
+  spentKeeping(share: number): Allowance | undefined {
+    return this.allowances.find(({ left, reserve }) => left - reserve * share < leastSpendBytes);
   }
 }

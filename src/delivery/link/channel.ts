@@ -86,7 +86,7 @@ export class Channel {
         body: body && paced(body),
         ca: identity.hub.ca,
         signal: request.signal,
-        onBytes: (count) => link.budget?.count(count),
+        onBytes: (count) => link.meter.count(count),
       });
       // A portal's page may be large, and the link dear.
       const limit =
@@ -109,7 +109,7 @@ export class Channel {
     } finally {
       signal.removeEventListener("abort", stop);
       request.abort();
-      await link.budget?.save();
+      await link.meter.afterRequest();
     }
   }
 

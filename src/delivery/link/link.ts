@@ -1,44 +1,116 @@
 import { priorities } from "../../../protocol/names.js";
 import type { BaseNode } from "../../platform/module.js";
-import type { Budget } from "./budget.js";
+import { wireOverhead } from "../../platform/system/network.js";
+import { formatDuration } from "../../platform/text/format.js";
+import { type Allowance, Budget, leastSpendBytes } from "./budget.js";
+import type { Meter } from "./meter.js";
 import type { LinkSettings } from "./settings.js";
 
-/** Why policy keeps a link from being used now. */
+/** Why policy keeps artifacts from being sent now. */
 export interface Hold {
-  reason: "window" | "budget" | "priority";
+  reason: "window" | "budget" | "priority" | "batch";
+  link: string;
   message: string;
 }
 
-/** Room for one request's headers, its receipt and a connection. With less left, a budget counts as spent. */
-export const requestReserveBytes = 4096;
+export interface Policy extends LinkSettings {
+  heartbeat: number;
+  /** Set where the heartbeat was slowed to keep pace with `batch`. */
+  quietMs?: number;
+}
+
+export const urgent = priorities.indexOf("urgent");
+
+/** The share of a reserve that each use must leave. So entries stop first, then heartbeats, and urgent data last. */
+const leaves = { data: 1, entries: 0.75, heartbeats: 0.5, urgent: 0 };
+/** A contact with vitals and no data, at most. */
+const contactBytes = 2048;
 
 /** One way to the hub, with its policy. */
 export class Link {
   readonly name: string;
-  /** The least urgent priority that it carries, as an index into `priorities`. */
-  readonly lowest: number;
+  readonly budget: Budget;
+  /** The least urgent priority that it ever carries, as an index into `priorities`. */
+  readonly lowestEver: number;
+  /** Set between batches, while only urgent artifacts go. */
+  isGathering = false;
   #nextByteAt = 0;
 
   constructor(
     private readonly node: BaseNode,
     readonly url: string,
-    readonly policy: LinkSettings & { heartbeat: number },
-    readonly budget: Budget | undefined,
+    readonly policy: Policy,
+    readonly meter: Meter,
   ) {
     this.name = policy.name;
-    this.lowest = priorities.indexOf(policy.lowest_priority);
+    this.lowestEver = priorities.indexOf(policy.lowest_priority);
+    this.budget = new Budget(policy, meter);
   }
 
-  get bytesLeft(): number {
-    return this.budget?.left.bytes ?? Number.POSITIVE_INFINITY;
+  get isMetered(): boolean {
+    return this.budget.allowances.length > 0;
   }
 
-  hold(): Hold | undefined {
-    if (!this.isInWindow()) return { reason: "window", message: `Link ${this.name} is outside its time windows.` };
-    if (this.budget && this.bytesLeft < 2 * requestReserveBytes) {
-      return { reason: "budget", message: `Link ${this.name} has used its ${this.budget.left.period} budget.` };
+  /** The budget that has only its reserve left, or nothing. */
+  get spent(): Allowance | undefined {
+    return this.budget.spentKeeping(leaves.data);
+  }
+
+  /** The least urgent priority that it carries now. */
+  get lowest(): number {
+    return this.isGathering || this.spent ? urgent : this.lowestEver;
+  }
+
+  /** What artifacts of this priority may still cost. */
+  bytesLeftFor(priority: number): number {
+    return this.budget.leftKeeping(priority === urgent ? leaves.urgent : leaves.data);
+  }
+
+  /** What ledger entries that go without their artifacts may still cost. */
+  get bytesLeftForEntries(): number {
+    return Math.max(0, this.budget.leftKeeping(leaves.entries) - leastSpendBytes / 2);
+  }
+
+  /** Why an artifact of this priority cannot go now. If even an urgent one cannot, the link is closed. */
+  hold(priority = urgent): Hold | undefined {
+    const { name: link, policy, spent } = this;
+    const because = (reason: Hold["reason"], text: string): Hold => ({
+      reason,
+      link,
+      message: `Link ${link} ${text}.`,
+    });
+    if (!this.isInWindow()) return because("window", "is outside its time windows");
+    const empty = this.budget.spentKeeping(leaves.urgent);
+    if (empty) return because("budget", `has used its ${empty.period} budget`);
+    if (priority === urgent) return undefined;
+    if (priority > this.lowestEver) {
+      return because("priority", `carries nothing below ${policy.lowest_priority} priority`);
     }
+    if (spent) return because("budget", `has used its ${spent.period} budget, but for the reserve for urgent data`);
+    if (this.isGathering) return because("batch", `sends a batch every ${formatDuration(policy.batch ?? 0)}`);
     return undefined;
+  }
+
+  /** Whether there is room to tell the hub that the budget is spent. Tries that fail must not use up the reserve. */
+  canAffordNews(state: "connected" | "idle" | "failing"): boolean {
+    const left = this.budget.leftKeeping(state === "failing" ? leaves.heartbeats : leaves.urgent);
+    return this.isInWindow() && left >= contactBytes + (state === "connected" ? 0 : this.#connectionBytes);
+  }
+
+  /** The time between heartbeats that makes their part of the reserve last. It is infinite once that is used. */
+  get reserveHeartbeatMs(): number {
+    const now = this.node.system.clock.now();
+    const gaps = this.budget.allowances.map(({ left, reserve, endsAt }) => {
+      if (left - reserve >= leastSpendBytes) return 0;
+      const spare = left - leastSpendBytes - reserve * leaves.heartbeats;
+      const contacts = Math.floor(spare / (contactBytes + this.#connectionBytes));
+      return contacts > 0 ? (endsAt - now) / contacts : Number.POSITIVE_INFINITY;
+    });
+    return Math.max(0, ...gaps);
+  }
+
+  get #connectionBytes(): number {
+    return this.url.startsWith("https:") ? wireOverhead["https:"] : 0;
   }
 
   isInWindow(): boolean {

@@ -1,8 +1,12 @@
-import type { Vitals } from "../../../protocol/notices.js";
+import type { LinkBill, Vitals } from "../../../protocol/notices.js";
 import type { BaseNode } from "../../platform/module.js";
-import { Budget } from "./budget.js";
+import { billOf } from "./bill.js";
 import { Link } from "./link.js";
-import type { DeliverySettings, LinkSettings } from "./settings.js";
+import { Meter } from "./meter.js";
+import { type DeliverySettings, type LinkSettings, usualHeartbeatMs } from "./settings.js";
+
+/** A hub from 0.1.0 cannot be told of a batch, and calls a spoke silent after a day. */
+const longestBatchedHeartbeatMs = 6 * 3_600_000;
 
 /** `ppp*` matches `ppp0`. */
 function matchesInterface(pattern: string, name: string | undefined): boolean {
@@ -20,17 +24,24 @@ export class Links {
   ) {}
 
   static async open(node: BaseNode, hubUrl: string, { links, sync }: DeliverySettings): Promise<Links> {
-    const linkOf = (policy: LinkSettings, budget: Budget | undefined): Link =>
-      new Link(node, policy.url ?? hubUrl, { ...policy, heartbeat: policy.heartbeat ?? sync.heartbeat }, budget);
+    const linkOf = (policy: LinkSettings, meter: Meter): Link => {
+      const batchMs = Math.min(policy.batch ?? 0, longestBatchedHeartbeatMs);
+      const isUsual = policy.heartbeat === undefined && sync.heartbeat === usualHeartbeatMs;
+      const quietMs = isUsual && batchMs > usualHeartbeatMs ? batchMs : undefined;
+      const heartbeat = quietMs ?? policy.heartbeat ?? sync.heartbeat;
+      return new Link(node, policy.url ?? hubUrl, { ...policy, heartbeat, quietMs }, meter);
+    };
     const named: Link[] = [];
-    for (const policy of links.length > 0 ? links : [{ name: "default", lowest_priority: "low" as const }]) {
-      const metered = (policy.daily_budget ?? policy.monthly_budget) !== undefined;
-      named.push(linkOf(policy, metered ? await Budget.open(node, policy) : undefined));
+    for (const policy of links.length > 0 ? links : [{ name: "default", lowest_priority: "low" } as LinkSettings]) {
+      const isMetered = (policy.daily_budget ?? policy.monthly_budget) !== undefined;
+      named.push(linkOf(policy, await Meter.open(node, policy.name, isMetered)));
     }
     // An unknown route may be the dear one: it is charged to the last metered link, or carries only what is urgent.
-    const metered = named.findLast((link) => link.budget);
+    const metered = named.findLast((link) => link.isMetered);
     const cautious = metered?.policy ?? { lowest_priority: "urgent", heartbeat: 3_600_000 };
-    const unknown = linkOf({ ...cautious, name: "unknown route", url: hubUrl, interface: undefined }, metered?.budget);
+    const name = "unknown route";
+    const meter = metered?.meter ?? (await Meter.open(node, name, false));
+    const unknown = linkOf({ ...cautious, name, url: hubUrl, interface: undefined }, meter);
     return new Links(node, named, unknown);
   }
 
@@ -40,13 +51,23 @@ export class Links {
   }
 
   get tightestBudget(): Vitals["budget"] {
-    const all = this.named.flatMap(({ name, budget, policy }) => {
-      if (!budget) return [];
-      const { bytes, period } = budget.left;
-      const limit = policy[`${period}_budget`] ?? 0;
-      return { link: name, period, used: limit - bytes, limit };
-    });
-    return all.sort((a, b) => b.used * a.limit - a.used * b.limit)[0];
+    const all = this.named.flatMap(({ name: link, budget, spent }) =>
+      budget.allowances.map(({ period, limit, left }) => ({
+        ...{ link, period, used: limit - left, limit },
+        spent: period === spent?.period || undefined,
+      })),
+    );
+    return all.find(({ spent }) => spent) ?? all.sort((a, b) => b.used * a.limit - a.used * b.limit)[0];
+  }
+
+  get meters(): Meter[] {
+    return [...new Set([...this.named, this.unknown].map(({ meter }) => meter))];
+  }
+
+  get bills(): LinkBill[] {
+    const now = this.node.system.clock.now();
+    const hasOwnBill = !this.unknown.isMetered && this.unknown.meter.used.month_bytes > 0;
+    return [...this.named, ...(hasOwnBill ? [this.unknown] : [])].map((link) => billOf(link, now));
   }
 
   /** For each URL, the first link that describes the route to it. */

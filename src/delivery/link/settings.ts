@@ -24,7 +24,20 @@ function isTimeZone(timeZone: string): boolean {
 const positive = (schema: typeof duration): typeof duration =>
   schema.refine((value) => value > 0, "must be above zero");
 
-const link = z.strictObject({
+/** `10%` of each budget, or a size. */
+const reserve = z.union([z.string(), z.number()]).transform((value, context) => {
+  const percent = /^(\d+(?:\.\d+)?) ?%$/.exec(String(value).trim())?.[1];
+  const share = percent ? Number(percent) / 100 : /^0\.\d+$/.test(String(value)) ? Number(value) : undefined;
+  const bytes = size.safeParse(value).data;
+  if (share !== undefined && share < 1) return { share };
+  if (share === undefined && bytes !== undefined) return { bytes };
+  context.addIssue({ code: "custom", message: "must be a share below 100%, such as 10%, or a size, such as 50kB" });
+  return z.NEVER;
+});
+
+export const usualHeartbeatMs = 60_000;
+
+const linkKeys = z.strictObject({
   name: z.string().regex(/^[\w.-]{1,64}$/, "must be letters, digits and _ . -"),
   url: httpUrl.optional(),
   interface: z.string().min(1).optional(),
@@ -33,16 +46,23 @@ const link = z.strictObject({
   timezone: z.string().refine(isTimeZone, "must be a zone such as Europe/Oslo").optional(),
   daily_budget: size.optional(),
   monthly_budget: size.optional(),
+  reserve: reserve.optional(),
+  batch: duration.optional(),
   heartbeat: positive(duration).optional(),
   lowest_priority: priority.default("low"),
 });
+const link = linkKeys.refine(
+  ({ reserve, daily_budget = Infinity, monthly_budget = Infinity }) =>
+    !reserve?.bytes || reserve.bytes < Math.min(daily_budget, monthly_budget),
+  { path: ["reserve"], error: "must be smaller than the link's budgets" },
+);
 export type LinkSettings = z.infer<typeof link>;
 
 export const deliverySettings = {
   sync: z
     .strictObject({
       enabled: z.boolean().default(true),
-      heartbeat: positive(duration).prefault("1m"),
+      heartbeat: positive(duration).default(usualHeartbeatMs),
       stall_timeout: positive(duration).prefault("30s"),
       max_backoff: positive(duration).prefault("30s"),
     })

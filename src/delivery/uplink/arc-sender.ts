@@ -12,8 +12,8 @@ import { rangesOf } from "../../../protocol/ranges.js";
 import { headersOf, toHeader } from "../../../protocol/request.js";
 import type { Delivery } from "../delivery.js";
 import type { Part } from "../files.js";
+import { requestRoomBytes } from "../link/budget.js";
 import type { Channel, Reply } from "../link/channel.js";
-import { requestReserveBytes } from "../link/link.js";
 import type { OutboxRow } from "../schema.js";
 import type { Pass, Sender, Totals } from "./sender.js";
 
@@ -39,7 +39,10 @@ export class ArcSender implements Sender {
     const start = { at: node.system.clock.elapsed(), ...this.totals };
     try {
       while (!link.hold()) {
-        const page = await outbox.next(Math.min(this.#pageSize, Math.ceil(link.bytesLeft / 2048)), link.lowest);
+        const page = await outbox.next(
+          Math.min(this.#pageSize, Math.ceil(link.bytesLeftFor(link.lowest) / 2048)),
+          link.lowest,
+        );
         if (page.length === 0) break;
         await pass.checkRoute();
         const missing = await this.#reconcile(pass.channel, pass.signal, await this.#sendable(page));
@@ -107,7 +110,7 @@ export class ArcSender implements Sender {
         queue.length = 0;
       }
     };
-    const workers = Array.from({ length: pass.channel.link.budget ? 1 : filesAtOnce }, work);
+    const workers = Array.from({ length: pass.channel.link.isMetered ? 1 : filesAtOnce }, work);
     await Promise.allSettled(workers);
     await Promise.all(workers);
   }
@@ -120,13 +123,13 @@ export class ArcSender implements Sender {
     // An empty slice at the end asks how much the hub has. One at the start would erase it.
     let offset = row.bytes_sent !== null && row.size > slice.firstBytes ? row.size : 0;
     for (let setbacks = 0; setbacks < 3; ) {
-      if (link.hold() || (await outbox.next(1, row.priority - 1)).length > 0) {
+      if (link.hold(row.priority) || (await outbox.next(1, row.priority - 1)).length > 0) {
         await outbox.unclaim([row.seq]);
         return false;
       }
       await checkRoute();
       const bySpeed = Math.min(slice.mostBytes, gauge.rate ? gauge.rate * slice.seconds : slice.firstBytes);
-      const byBudget = (link.bytesLeft - requestReserveBytes) * 0.9;
+      const byBudget = (link.bytesLeftFor(row.priority) - requestRoomBytes) * 0.9;
       const length = Math.floor(Math.min(row.size - offset, bySpeed, byBudget, gauge.maxRequestBytes));
       const reply = await this.#sendSlice(channel, signal, { row, offset, length });
       if (!reply) return true;
@@ -165,7 +168,7 @@ export class ArcSender implements Sender {
   /** For a hub on object storage, which keeps no part of a file. */
   async #sendWhole(channel: Channel, signal: AbortSignal, row: OutboxRow): Promise<void> {
     const { outbox, node } = this.delivery;
-    if (row.size > channel.link.bytesLeft) {
+    if (row.size > channel.link.bytesLeftFor(row.priority)) {
       return outbox.fail(node.db, row.seq, "The hub cannot resume, and the file is larger than the link's budget.");
     }
     const reply = await this.#sendSlice(channel, signal, { row, offset: 0, length: row.size });
@@ -197,6 +200,7 @@ export class ArcSender implements Sender {
     };
     const reply = await this.#post(channel, signal, fileRoute, headers, body, length);
     this.totals.bytes_sent += length;
+    channel.link.meter.charge(length, [{ path: row.path, weight: 1 }]);
     return reply;
   }
 

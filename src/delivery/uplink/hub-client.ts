@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { mac } from "../../../protocol/crypto.js";
 import { Fault, messageOf } from "../../../protocol/fault.js";
-import { type Greeting, tagOf } from "../../../protocol/notices.js";
+import { type Greeting, newsIn, tagOf } from "../../../protocol/notices.js";
 import { digestOf, type Receipt, signedReceipt, signedTime } from "../../../protocol/receipt.js";
 import { type Contact, headersOf, packFields, packHeaders, packRoute, toHeader } from "../../../protocol/request.js";
 import type { Delivery } from "../delivery.js";
@@ -40,7 +40,7 @@ const vitalsEveryMs = 600_000;
 export class HubClient {
   /** The hub refused the secret, so the next request tries the one before it. */
   #tryFormer = false;
-  #vitalsTold?: { at: number; problems: string };
+  #vitalsTold?: { at: number; news: string };
 
   private constructor(
     private readonly delivery: Delivery,
@@ -101,7 +101,7 @@ export class HubClient {
     if (this.#tryFormer && secret !== identity.secret) await notices.renewals.useSecret(secret);
     this.#tryFormer = false;
     if (greeting.vitals)
-      this.#vitalsTold = { at: node.system.clock.elapsed(), problems: `${greeting.vitals.problems}` };
+      this.#vitalsTold = { at: node.system.clock.elapsed(), news: newsIn({ ...greeting.vitals, bill: undefined }) };
     await notices.take(receipt, hubKey);
     return receipt;
   }
@@ -109,7 +109,7 @@ export class HubClient {
   #sparing(greeting: Greeting): Greeting {
     const told = this.#vitalsTold;
     const isRecent = told && this.delivery.node.system.clock.elapsed() - told.at < vitalsEveryMs;
-    return isRecent && told.problems === `${greeting.vitals?.problems}` ? { ...greeting, vitals: undefined } : greeting;
+    return isRecent && told.news === newsIn(greeting.vitals) ? { ...greeting, vitals: undefined } : greeting;
   }
 
   /** Whether there is another secret to try, after the hub refused this one. */

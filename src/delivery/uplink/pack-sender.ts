@@ -5,8 +5,9 @@ import type { Receipt } from "../../../protocol/receipt.js";
 import { Wakeup } from "../../platform/system/clock.js";
 import { wireOverhead } from "../../platform/system/network.js";
 import type { Delivery } from "../delivery.js";
+import { requestRoomBytes } from "../link/budget.js";
 import type { Channel } from "../link/channel.js";
-import { requestReserveBytes } from "../link/link.js";
+import { urgent } from "../link/link.js";
 import { byRank } from "../outbox.js";
 import { compressed, inBlocks } from "./compress.js";
 import { type Exchange, type HubClient, retryCodes } from "./hub-client.js";
@@ -133,6 +134,8 @@ export class PackSender implements Sender {
             .catch((error: unknown) => void failures.push(error))
             .finally(() => {
               flights.delete(flight);
+              const artifacts = plan.parts.map(({ row, length }) => ({ path: row.path, weight: length }));
+              pass.channel.link.meter.charge(flight.wireBytes * wireOverhead.ratio, artifacts);
               wake();
             });
         } else if (flights.size > 0) await wakeup.wait(waitMs);
@@ -154,20 +157,25 @@ export class PackSender implements Sender {
       (sum, { plan, wireBytes, clearsAt }) => sum + (clearsAt ? 0 : plan.bytes - wireBytes),
       0,
     );
-    const budgetBytes = (link.bytesLeft - requestReserveBytes * (flights.length + 1)) / wireOverhead.ratio - promised;
+    const roomFor = (priority: number): number =>
+      (link.bytesLeftFor(priority) - requestRoomBytes * (flights.length + 1)) / wireOverhead.ratio - promised;
+    const hasRoom = (priority: number): boolean => roomFor(priority) >= requestRoomBytes * 0.9;
+    // What is under way may have been promised all but the reserve.
+    const affordable = hasRoom(link.lowest) ? link.lowest : urgent;
     const freeAt = Math.max(...flights.map(({ clearsAt = Number.POSITIVE_INFINITY }) => clearsAt - leadMs));
     const waitMs = freeAt > now ? freeAt - now : Number.POSITIVE_INFINITY;
-    if (link.hold() || budgetBytes < requestReserveBytes * 0.9 || flights.length >= mostFlights + 2) return { waitMs };
+    if (link.hold() || !hasRoom(affordable) || flights.length >= mostFlights + 2) return { waitMs };
     const limits = {
-      maxBytes: Math.floor(Math.min(gauge.maxRequestBytes, budgetBytes)),
-      lowest: link.lowest,
+      maxBytes: Math.floor(Math.min(gauge.maxRequestBytes, roomFor(affordable))),
+      entryBytes: link.bytesLeftForEntries - promised,
+      lowest: affordable,
       rate: gauge.rate,
     };
     if (freeAt <= now && flights.length < mostFlights) return { limits, waitMs };
     // The link is full. Something newer may still go beside what is under way, and something more urgent always.
     const ahead = flights.flatMap(({ plan }) => plan.parts[0]?.row ?? []).sort(byRank)[0];
     if (!ahead) return { waitMs };
-    const lowest = flights.length < mostFlights ? link.lowest : Math.min(link.lowest, ahead.priority - 1);
+    const lowest = flights.length < mostFlights ? affordable : Math.min(affordable, ahead.priority - 1);
     return { limits: { ...limits, ahead, lowest }, waitMs };
   }
 
@@ -196,7 +204,7 @@ export class PackSender implements Sender {
       ? counted()
       : compressed(counted(), plan.quality, plan.bytes)) {
       const isUrgent = (other: Flight): boolean => priorityOf(other) < priorityOf(flight);
-      for (let urgent = [...flights].find(isUrgent); urgent; urgent = [...flights].find(isUrgent)) await urgent.done;
+      for (let first = [...flights].find(isUrgent); first; first = [...flights].find(isUrgent)) await first.done;
       flight.ownMs += clock.elapsed() - resumedAt;
       yield chunk;
       flight.wireBytes += chunk.length;

@@ -29,6 +29,8 @@ export interface Plan {
 
 export interface Limits {
   maxBytes: number;
+  /** What the budget has left for entries that go without their artifacts. */
+  entryBytes: number;
   /** The least urgent priority to take. */
   lowest: number;
   /** Take only what comes before this in the queue. */
@@ -87,10 +89,10 @@ export class Planner {
     const isLast = parts.length === candidates.length && candidates.length < pack.artifacts;
     const wanted = limits.ahead ? 32 : isLast || large ? pack.otherEntries : 0;
     const others = union(highest(unsent, wanted), subtract(bridge(own, 16), own));
-    const room = Math.min(pack.otherEntryBytes, limits.maxBytes - bytes);
+    const room = Math.min(pack.otherEntryBytes, limits.maxBytes - bytes, limits.entryBytes);
     const extra = await ledger.read(others, room);
     // An entry too large for any request still has to go, alone.
-    if (parts.length + extra.length === 0) extra.push(...(await ledger.read(highest(unsent, 1))));
+    if (parts.length + extra.length === 0) extra.push(...(await ledger.read(highest(unsent, 1), limits.entryBytes)));
     const entries = [...(await ledger.read(own)), ...extra];
     if (parts.length + entries.length === 0) return undefined;
 
@@ -147,7 +149,7 @@ export class Planner {
 
   async #candidates({ lowest, ahead }: Limits): Promise<Upload[]> {
     const { outbox } = this.delivery;
-    const isWanted = (row: OutboxRow): boolean => !ahead || byRank(row, ahead) < 0;
+    const isWanted = (row: OutboxRow): boolean => row.priority <= lowest && (!ahead || byRank(row, ahead) < 0);
     // Most calls that look for something more urgent find nothing, and one row tells them so.
     const worthReading = !ahead || (await outbox.next(1, lowest)).some(isWanted);
     const queued = worthReading ? await outbox.next(pack.artifacts, lowest) : [];

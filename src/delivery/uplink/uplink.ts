@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { Fault, faultBody } from "../../../protocol/fault.js";
+import { priorities } from "../../../protocol/names.js";
 import { ticks, Wakeup } from "../../platform/system/clock.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import { jitter } from "../../platform/system/system.js";
@@ -7,32 +8,27 @@ import type { Delivery } from "../delivery.js";
 import { Fact } from "../fact.js";
 import { Channel, linkChanged } from "../link/channel.js";
 import { Gauge } from "../link/gauge.js";
+import type { Hold } from "../link/link.js";
 import { Links } from "../link/links.js";
 import type { DeliverySettings } from "../link/settings.js";
 import { ArcSender } from "./arc-sender.js";
+import { CostReport } from "./cost-report.js";
 import { HubClient, retryCodes } from "./hub-client.js";
+import { Pacer } from "./pacer.js";
 import { PackSender } from "./pack-sender.js";
+import { heartbeatAt, type Route } from "./route.js";
 import type { Sender } from "./sender.js";
 
 const health = z.object({ last_contact_at: z.number().optional(), fault: faultBody.optional() });
 const healthFact = new Fact("uplink_health", health);
-
-/** A link, and how it has been doing. Times are by the monotonic clock. */
-export interface Route {
-  channel: Channel;
-  /** Failures in a row with no progress in between. */
-  failures: number;
-  retryAt: number;
-  /** The end of a `Retry-After`, which even `sync` keeps to. */
-  notBefore: number;
-  heartbeatAt: number;
-}
 
 const routeCheckMs = 5000;
 /** Refused credentials rarely mend by themselves, and each try costs bytes. */
 const refusedBackoff = { firstMs: 5000, mostMs: 3_600_000 };
 const triesWithoutProgress = 3;
 const longestPoliteWaitMs = 60_000;
+const stillConnectedMs = 3000;
+const saveHealthEveryMs = 600_000;
 
 /** Keeps the outbox flowing over the best link there is. */
 export class Uplink {
@@ -40,7 +36,9 @@ export class Uplink {
   active?: Route;
   health: z.infer<typeof health> = {};
   readonly #mutex = new Mutex();
+  readonly pacer: Pacer;
   #advancesAtFailure = 0;
+  #healthSavedAt = Number.NEGATIVE_INFINITY;
 
   private constructor(
     private readonly delivery: Delivery,
@@ -48,7 +46,10 @@ export class Uplink {
     readonly links: Links,
     readonly routes: Route[],
     readonly sender: Sender,
-  ) {}
+    readonly costs: CostReport,
+  ) {
+    this.pacer = new Pacer(delivery);
+  }
 
   static async open(delivery: Delivery, settings: DeliverySettings): Promise<Uplink> {
     const { node, identity } = delivery;
@@ -56,13 +57,13 @@ export class Uplink {
     const routes: Route[] = [];
     for (const link of [...links.named, links.unknown]) {
       const channel = new Channel(delivery, link, await Gauge.open(node, link), settings.sync.stall_timeout);
-      routes.push({ channel, failures: 0, retryAt: 0, notBefore: 0, heartbeatAt: 0 });
+      routes.push({ channel, failures: 0, retryAt: 0, notBefore: 0 });
     }
     const sender =
       identity.hub.protocol === "arc"
         ? new ArcSender(delivery)
         : new PackSender(delivery, await HubClient.open(delivery));
-    const uplink = new Uplink(delivery, settings.sync, links, routes, sender);
+    const uplink = new Uplink(delivery, settings.sync, links, routes, sender, await CostReport.open(node, links));
     uplink.health = (await healthFact.read(node.db)) ?? {};
     return uplink;
   }
@@ -73,27 +74,70 @@ export class Uplink {
     return this.routes.filter(({ channel }) => links.includes(channel.link));
   }
 
-  /** The daemon's loop: at once when there is something new, with jittered backoff when the link fails. */
+  /** The link that data is expected to leave by: the best that is open and works, or else the best. */
+  async likeliest(): Promise<Route | undefined> {
+    const open = await this.#open();
+    return this.active ?? open.find(({ failures }) => failures === 0) ?? open[0] ?? (await this.routed())[0];
+  }
+
+  /** For each of `priorities`, why policy holds its artifacts back now, if it does. */
+  async holds(): Promise<(Hold | undefined)[]> {
+    const route = await this.likeliest();
+    return priorities.map((_, priority) => route?.channel.link.hold(priority));
+  }
+
+  /** The daemon's loop: at once when there is something to send, with jittered backoff when the link fails. */
   async run(signal: AbortSignal): Promise<void> {
     const { node, outbox } = this.delivery;
-    const { clock } = node.system;
-    const wakeup = new Wakeup(clock);
+    const wakeup = new Wakeup(node.system.clock);
     outbox.events.on("work", () => wakeup.wake());
+    await this.#mutex.run(() => this.pacer.start(this.routes));
     await node.loops.repeat({ job: "sync", everyMs: routeCheckMs, wakeup }, signal, () =>
-      this.#mutex.run(async () => {
-        const open = await this.#open();
-        const route = open.find(({ retryAt }) => retryAt <= clock.elapsed());
-        if (route) await this.#attempt(route, signal, route.heartbeatAt <= clock.elapsed());
-        if (route && route.retryAt > clock.elapsed() && open.at(-1) !== route) return 0;
-        // Only the links down to the first that works need watching.
-        const watched = open.slice(0, open.findIndex(({ failures }) => failures === 0) + 1 || undefined);
-        const dueAt = Math.min(
-          ...watched.map((one) => (one.failures > 0 ? one.retryAt : Math.max(one.retryAt, one.heartbeatAt))),
-        );
-        const policyMayChange = this.links.dependOnRoute || this.routes.some(({ channel }) => channel.link.hold());
-        return Math.min(dueAt - clock.elapsed(), policyMayChange ? routeCheckMs : Number.POSITIVE_INFINITY);
-      }),
+      this.#mutex.run(() => this.#turn(signal)),
     );
+  }
+
+  /** Returns the wait until the next. */
+  async #turn(signal: AbortSignal): Promise<number> {
+    const { clock } = this.delivery.node.system;
+    this.pacer.goBy(await this.likeliest());
+    const route = (await this.#open()).find(({ retryAt }) => retryAt <= clock.elapsed());
+    if (route) {
+      const { link } = route.channel;
+      await this.pacer.openBatch(route);
+      const heartbeat = heartbeatAt(route) <= clock.elapsed() || (route.failures > 0 && !link.spent);
+      const isDue = heartbeat || (await this.pacer.hasWork(link));
+      const fault = isDue ? await this.#attempt(route, signal, heartbeat) : undefined;
+      if (!fault) this.pacer.closeBatch(route);
+    }
+    await this.#tellCosts(signal);
+
+    const open = await this.#open();
+    const next = open.find(({ retryAt }) => retryAt <= clock.elapsed());
+    if (next && next !== route) return 0;
+    // Only the links down to the first that works need watching.
+    const watched = open.slice(0, open.findIndex(({ failures }) => failures === 0) + 1 || undefined);
+    const dueAt = (one: Route): number => {
+      if (one.retryAt > clock.elapsed() || (one.failures > 0 && !one.channel.link.spent)) return one.retryAt;
+      return one === next ? Math.min(heartbeatAt(one), one.batchAt ?? Infinity) : Infinity;
+    };
+    const isHeld = this.routes.some(({ channel: { link } }) => link.hold() || link.spent);
+    const checkMs = this.links.dependOnRoute || isHeld ? routeCheckMs : Infinity;
+    return Math.min(Math.min(...watched.map(dueAt)) - clock.elapsed(), checkMs);
+  }
+
+  /** Makes a contact for no other reason than that a budget has run out, or that the hub's bill is far out. */
+  async #tellCosts(signal: AbortSignal): Promise<void> {
+    const { costs, delivery } = this;
+    if (delivery.identity.hub.protocol === "arc" || !(costs.hasSpentNews || costs.isBillWorthContact)) return;
+    const now = delivery.node.system.clock.elapsed();
+    const route = (await this.routed()).find(({ channel: { link }, failures, retryAt, calledAt = -Infinity }) => {
+      if (!costs.hasSpentNews)
+        return failures === 0 && now - calledAt < stillConnectedMs && !link.hold() && !link.spent;
+      const state = failures > 0 ? "failing" : now - calledAt < stillConnectedMs ? "connected" : "idle";
+      return (failures === 0 || retryAt <= now) && link.canAffordNews(state);
+    });
+    if (route && !signal.aborted) await this.#attempt(route, signal, true);
   }
 
   /**
@@ -115,7 +159,10 @@ export class Uplink {
 
     const work = async (): Promise<void> => {
       const { contacts } = this.sender.totals;
-      for (const route of this.routes) route.failures = 0;
+      for (const route of this.routes) {
+        route.failures = 0;
+        route.channel.link.isGathering = false;
+      }
       const givenUp = new Map<Route, Fault>();
       for (;;) {
         signal.throwIfAborted();
@@ -131,27 +178,43 @@ export class Uplink {
         }
         if (politeMs > 0 || route.failures > 1) await clock.sleep(Math.max(politeMs, 500), signal);
         const last = fed;
-        const fault = await this.#attempt(route, signal, last && this.sender.totals.contacts === contacts);
+        const { link } = route.channel;
+        const heartbeat = last && this.sender.totals.contacts === contacts && Number.isFinite(link.reserveHeartbeatMs);
+        // While more is coming, entries wait to go with it.
+        const isDue = last || route.failures > 0 || (await outbox.next(1, link.lowest)).length > 0;
+        const wasSpent = link.spent;
+        const fault = isDue ? await this.#attempt(route, signal, heartbeat) : undefined;
         const tries = fault?.code === "link_stalled" ? triesWithoutProgress - 1 : triesWithoutProgress;
         if (fault && (!fault.retryable || route.failures >= tries)) givenUp.set(route, fault);
-        if (fault || route.channel.link.hold()) continue;
+        if (fault || link.hold() || (link.spent && !wasSpent)) continue;
         if (last) return;
         await wakeup.wait(Number.POSITIVE_INFINITY, signal);
       }
     };
-    return this.#mutex.run(work).finally(() => {
+    const workAndTell = async (): Promise<void> => {
+      try {
+        await work();
+        await this.#tellCosts(signal);
+      } finally {
+        for (const route of this.routes) if (route.failures === 0) this.pacer.closeBatch(route);
+      }
+    };
+    return this.#mutex.run(workAndTell).finally(() => {
       outbox.events.off("work", wake);
       // The daemon's loop has new times to go by.
       outbox.events.emit("work");
     });
   }
 
-  saveHealth(): Promise<void> {
-    return healthFact.write(this.delivery.node.db, this.health);
+  async save(): Promise<void> {
+    for (const meter of this.links.meters) await meter.save();
+    await healthFact.write(this.delivery.node.db, this.health);
   }
 
+  /** The links that may be used now, best first. One that has only its reserve left comes last. */
   async #open(): Promise<Route[]> {
-    return (await this.routed()).filter(({ channel }) => !channel.link.hold());
+    const open = (await this.routed()).filter(({ channel }) => !channel.link.hold());
+    return open.sort((a, b) => Number(!!a.channel.link.spent) - Number(!!b.channel.link.spent));
   }
 
   /** One pass over one link. Returns its failure, if it failed. */
@@ -171,7 +234,15 @@ export class Uplink {
     if (this.links.named.length > 1 || this.links.dependOnRoute) void this.#watchForBetter(route, pass.signal, stop);
     let fault: Fault | undefined;
     try {
-      await this.sender.pass({ channel, signal: pass.signal, heartbeat: heartbeat || route.failures > 0, checkRoute });
+      await this.costs.during(async () => {
+        await this.sender.pass({
+          channel,
+          signal: pass.signal,
+          heartbeat: heartbeat || route.failures > 0,
+          checkRoute,
+        });
+        return this.sender.totals.contacts > before.contacts;
+      });
     } catch (error) {
       fault = Fault.from(error);
     } finally {
@@ -181,25 +252,28 @@ export class Uplink {
     }
 
     const { contacts, advances } = this.sender.totals;
-    if (contacts > before.contacts) {
-      this.health.last_contact_at = node.system.clock.now();
-      route.heartbeatAt = node.system.clock.elapsed() + channel.link.policy.heartbeat;
-    }
+    const now = node.system.clock.elapsed();
+    if (contacts > before.contacts) this.health.last_contact_at = node.system.clock.now();
+    if (contacts > before.contacts || fault) route.calledAt = now;
     if (fault?.code === linkChanged) return fault;
     if (fault) this.#backOff(route, fault);
     else if (contacts > before.contacts) {
       route.failures = 0;
       this.health.fault = undefined;
     }
-    // A heartbeat that changes nothing is not written down, which spares an idle device's flash.
-    if (advances > before.advances || this.health.fault?.code !== before.code) {
+    const hasChanged = this.health.fault?.code !== before.code;
+    if (advances > before.advances || hasChanged) {
       if (fault)
         node.log.warn(
           { link: channel.link.name, code: fault.code, err: fault.kind === "internal" ? fault.cause : undefined },
           fault.message,
         );
       else node.log.info({ link: channel.link.name, artifacts: this.sender.totals.sent - before.sent }, "synced");
-      await this.saveHealth().catch((err: unknown) => node.log.error({ err }, "cannot save the link's health"));
+    }
+    // A contact that changes nothing is seldom written down, and a heartbeat never, which spares the flash.
+    if (hasChanged || (advances > before.advances && now - this.#healthSavedAt >= saveHealthEveryMs)) {
+      this.#healthSavedAt = now;
+      await this.save().catch((err: unknown) => node.log.error({ err }, "cannot save the link's health"));
     }
     return fault;
   }
@@ -214,8 +288,9 @@ export class Uplink {
     this.#advancesAtFailure = advances;
     this.health.fault = fault.toJSON();
     // On a metered link, tries that get nowhere come no faster in the end than its heartbeat.
-    const { budget, policy } = route.channel.link;
-    const mostMs = Math.max(this.settings.max_backoff, budget ? policy.heartbeat : 0);
+    const { isMetered, policy } = route.channel.link;
+    const heartbeatMs = policy.quietMs ? this.settings.heartbeat : policy.heartbeat;
+    const mostMs = Math.max(this.settings.max_backoff, isMetered ? heartbeatMs : 0);
     const backoffMs = fault.retryable
       ? Math.min(mostMs, route.failures === 1 ? 0 : 250 * 2 ** route.failures)
       : Math.min(refusedBackoff.mostMs, refusedBackoff.firstMs * 2 ** (route.failures - 1));
@@ -230,7 +305,7 @@ export class Uplink {
       const routed = await this.routed();
       if (!routed.includes(current)) return stop();
       for (const better of routed.slice(0, routed.indexOf(current))) {
-        if (better.channel.link.hold() || better.retryAt > clock.elapsed()) continue;
+        if (better.channel.link.hold() || better.channel.link.spent || better.retryAt > clock.elapsed()) continue;
         try {
           await this.sender.probe(better.channel, signal);
           better.failures = 0;
