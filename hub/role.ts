@@ -20,7 +20,7 @@ import { importing } from "./receive/drives/module.js";
 import { receiving } from "./receive/module.js";
 import type { HubNode } from "./receive/node.js";
 import { receiveLimits } from "./receive/parts.js";
-import { createArtifacts, createLedgers } from "./records/migrations.js";
+import { createArtifacts, createEntryPacks, createLedgers, slimArtifacts } from "./records/migrations.js";
 import { relaying } from "./relay/module.js";
 import { replicas } from "./replicas/module.js";
 import { checkReplicaId, openHubState } from "./replicas/open.js";
@@ -34,7 +34,7 @@ import { repairing } from "./tables/repair/module.js";
 export const hubRole: Role<HubNode, typeof placeSettings> = {
   name: "hub",
   settings: placeSettings,
-  migrations: [createRegistry, createArtifacts, createLedgers],
+  migrations: [createRegistry, createArtifacts, createLedgers, createEntryPacks, slimArtifacts],
   openState: openHubState,
   modules: [
     storing,

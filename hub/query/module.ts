@@ -1,8 +1,10 @@
+import { messageOf } from "../../protocol/fault.js";
 import { defineModule, type Finding } from "../../src/platform/module.js";
 import { Wakeup } from "../../src/platform/system/clock.js";
 import { querySettings } from "../../src/sql/settings.js";
 import type { HubNode } from "../receive/node.js";
 import { countFiles, fileName, hiddenArtifacts, selectFiles } from "../tables/catalog/files.js";
+import { createQueue } from "../tables/catalog/queue.js";
 import { catalogMigrations } from "../tables/catalog/schema.js";
 import { hasTables } from "../tables/catalog/tables.js";
 import { type Engine, enginePart, openEngine } from "../tables/engine.js";
@@ -18,7 +20,8 @@ async function recheckUnreadable({ db, catalog }: Engine): Promise<Finding[]> {
   const hidden = await hiddenArtifacts(db);
   const findings: Finding[] = [];
   for (const file of await selectFiles(db).where("problem", "is not", null).execute()) {
-    const problem = file.path !== null && hidden.has(file.id) ? undefined : await catalog.recheck(file);
+    const problem =
+      file.path !== null && hidden.has(file.id) ? undefined : await catalog.recheck(file).catch(messageOf);
     const remedy = "Put back a whole copy, or take it out of its table with `hubward retract`.";
     if (problem)
       findings.push({ subject: fileName(file), problem: `It cannot be read as Parquet: ${problem}.`, remedy });
@@ -40,15 +43,17 @@ async function keepIndexed(engine: Engine, signal: AbortSignal): Promise<void> {
     if (signal.aborted) return;
     await catalog.catchUp();
     if (await hasTables(db)) pool.warm();
-    if (clock.elapsed() - checkedAt < recheckMs) return;
-    checkedAt = clock.elapsed();
-    await recheckUnreadable(engine);
+    if (clock.elapsed() - checkedAt >= recheckMs) {
+      checkedAt = clock.elapsed();
+      await recheckUnreadable(engine);
+    }
+    return Math.min(recheckMs, catalog.retryMs());
   });
 }
 
 export const query = defineModule({
   name: "catalog",
-  migrations: catalogMigrations,
+  migrations: [...catalogMigrations, createQueue],
   settings: querySettings,
   provides: { engine: enginePart },
   async open(node: HubNode, settings) {

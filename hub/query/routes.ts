@@ -61,6 +61,7 @@ export function addQueryRoutes(engine: Engine, count: (outcome: "answered" | "fa
       format,
       spreadsheet,
       scope: caller.scope,
+      client: caller.name,
       require: body.require_complete || through !== undefined ? { through, labels } : undefined,
       signal: c.req.raw.signal,
     });

@@ -1,14 +1,19 @@
 import { Fault } from "../../protocol/fault.js";
 import { isLimited, type Scope } from "../../src/platform/auth/scope.js";
+import { untilAborted } from "../../src/platform/items.js";
+import { ticks } from "../../src/platform/system/clock.js";
 import { formatDuration } from "../../src/platform/text/format.js";
 import type { SqlProcess } from "../../src/sql/engine/pool.js";
 import type { Piece, Statement } from "../../src/sql/engine/session.js";
 import type { Format } from "../../src/sql/results/formats.js";
+import type { Reference } from "../../src/sql/statement/analyze.js";
 import type { StoredFile } from "../store/store.js";
-import { fileName } from "../tables/catalog/files.js";
 import type { Engine } from "../tables/engine.js";
+import { blame } from "./blame.js";
 import { assess, type Completeness, type Demand, demand } from "./provenance/completeness.js";
+import { copySystemTables, systemTableOf } from "./provenance/system-tables.js";
 import { Resolver, type Window } from "./resolver.js";
+import { wantedTables } from "./wanted-tables.js";
 
 export interface Query extends Statement {
   format: Format;
@@ -19,6 +24,8 @@ export interface Query extends Statement {
   require?: Demand;
   /** Shows only the rows of one table that are in these spans of time. */
   within?: Window;
+  /** The name of the token that asks. Unset for the hub's own pipelines, which may read at their own pace. */
+  client?: string;
   /** Aborts when the client leaves. */
   signal?: AbortSignal;
 }
@@ -32,22 +39,14 @@ export interface Answer {
 
 const cancelled = (): Fault => new Fault("usage", "cancelled", "The query was cancelled.", "Send it again.");
 
-/** If a file is why a query failed, says which, and leaves it out of later answers until it is whole again. */
-async function blame({ catalog }: Engine, child: SqlProcess, { files }: Resolver, error: Fault): Promise<Fault> {
-  const locals = [...files.keys()];
-  const message = error.message.replace(/\[([[*?])\]/g, "$1");
-  const local = locals.find((name) => message.includes(name)) ?? (await child.call("findDamaged", locals));
-  const file = files.get(local ?? "");
-  const problem = file && (await catalog.recheck(file));
-  if (!problem) return new Fault(error.kind, error.code, error.message, error.remedy);
-  const remedy = "Run `hubward verify`. Until it is whole again, queries answer from the other files and say so.";
-  return new Fault("integrity", "unreadable_file", `${fileName(file)} cannot be read: ${problem}`, remedy);
-}
+/** How long a client may leave its answer unread: while other queries wait for a slot, and while none does. */
+const stallMs = { contended: 10_000, free: 60_000 };
 
 /** What one query holds while it runs: a slot, a SQL process, the files that it reads, and its deadline. */
 class QueryResources {
   readonly #stop = new AbortController();
   readonly #held: (() => void)[] = [];
+  readonly #turn: (() => void)[] = [];
   readonly signal = this.#stop.signal;
 
   constructor(
@@ -68,19 +67,41 @@ class QueryResources {
     });
   }
 
-  async child(): Promise<SqlProcess> {
+  async child(owner: string): Promise<SqlProcess> {
     const { slots, garbage, pool } = this.engine;
-    const free = await slots.take(this.signal);
-    this.#held.push(free);
+    const free = await slots.take(owner, this.signal);
+    this.#turn.push(free);
     this.signal.throwIfAborted();
-    this.#held.push(garbage.hold());
+    this.#turn.push(garbage.hold());
     const child = pool.take();
-    this.#held.push(() => {
+    this.#turn.push(() => {
       if (this.signal.aborted) child.kill(this.signal.reason);
       pool.giveBack(child);
       if (this.engine.node.url) pool.warm();
     });
     return child;
+  }
+
+  /** Gives back the slot and the process. */
+  endTurn(): void {
+    for (const release of this.#turn.splice(0).reverse()) release();
+  }
+
+  /** Drops the query if its reader does not come back. Returns the function that says it has. */
+  awaitReader(): () => void {
+    const { clock } = this.engine.node.system;
+    const [since, back] = [clock.elapsed(), new AbortController()];
+    void (async () => {
+      for await (const _ of ticks(clock, 1000, back.signal)) {
+        const waitedMs = clock.elapsed() - since;
+        if (this.#turn.length === 0) return;
+        if (waitedMs < stallMs[this.engine.slots.isContended ? "contended" : "free"]) continue;
+        const message = `The query was dropped, as its answer was not read for ${formatDuration(waitedMs)}.`;
+        const remedy = "Read the answer as it comes, for example into a file.";
+        return this.abort(new Fault("usage", "reader_stalled", message, remedy));
+      }
+    })();
+    return () => back.abort();
   }
 
   async borrow(files: StoredFile[]): Promise<void> {
@@ -95,14 +116,13 @@ class QueryResources {
 
   release(): void {
     for (const release of this.#held.splice(0).reverse()) release();
+    this.endTurn();
   }
 }
 
 /** Starts a query. Whatever goes wrong before its first half megabyte is thrown from here. */
 export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
   const { sql, parameters, database, scope = {} } = query;
-  // Indexing first lets it use the warm SQL process that the query is about to take.
-  await engine.catalog.catchUp();
   const resources = new QueryResources(engine, query.signal);
   let child: SqlProcess | undefined;
   let resolver: Resolver | undefined;
@@ -117,23 +137,39 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
     } catch (error) {
       await finish();
       const fault = Fault.from(error);
-      throw child && resolver && fault.details.while_reading ? await blame(engine, child, resolver, fault) : fault;
+      throw child && resolver && fault.details.while_reading
+        ? await blame(engine, child, resolver.files, fault)
+        : fault;
     } finally {
       if (piece?.last ?? true) resources.release();
     }
   }
 
+  async function begin(): Promise<[SqlProcess, Reference[]]> {
+    child = await resources.child(query.client ?? "");
+    const limits = isLimited(scope) ? JSON.stringify(scope) : "";
+    return [child, await child.call("analyze", { sql, parameters, database }, limits)];
+  }
+
   let completeness: Completeness | undefined;
   const first = await step(async () => {
-    child = await resources.child();
-    const references = await child.call(
-      "analyze",
-      { sql, parameters, database },
-      isLimited(scope) ? JSON.stringify(scope) : "",
-    );
-    const names = new Resolver(engine, scope, child.limits.scratch, query.within);
+    const { catalog } = engine;
+    const { signal } = resources;
+    let [own, all] = await begin();
+    const wanted = wantedTables(all, database);
+    if (await untilAborted(signal, catalog.isBehind(wanted))) {
+      // It waits without a slot, and indexing gets the warm SQL process.
+      await own.call("finish");
+      child = undefined;
+      resources.endTurn();
+      await catalog.catchUp(wanted, signal);
+      [own, all] = await begin();
+    }
+    const systemViews = await copySystemTables(engine, all, { database, scope, scratch: own.limits.scratch, signal });
+    const references = all.filter((reference) => !systemTableOf(reference, database));
+    const names = new Resolver(engine, scope, own.limits.scratch, query.within);
     resolver = names;
-    completeness = await engine.catalog.current(async () => {
+    const resolve = async (): Promise<Completeness> => {
       const unresolved = await names.resolve(references, database).catch(Fault.from);
       if (unresolved && unresolved.code !== "unknown_table") throw unresolved;
       const found = await assess(engine, names.reads);
@@ -142,16 +178,21 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
       // A table may be declared before any of it has arrived.
       const message = [unresolved.message, ...(found.complete ? [] : found.notices)].join(" ");
       throw new Fault(unresolved.kind, unresolved.code, message, unresolved.remedy);
-    });
+    };
+    completeness = await catalog.current(resolve, wanted, signal);
     await resources.borrow([...names.files.values()]);
-    return child.call("execute", names.views, query.format, query.spreadsheet ?? false);
+    return own.call("execute", [...systemViews, ...names.views], query.format, query.spreadsheet ?? false);
   });
 
   let ahead = Promise.resolve(first);
+  let readerIsBack = (): void => {};
   return {
     completeness: completeness as Completeness,
     async next() {
+      readerIsBack();
+      resources.signal.throwIfAborted();
       const piece = await ahead;
+      if (!piece.last && query.client !== undefined) readerIsBack = resources.awaitReader();
       // The SQL process makes the next piece while this one is sent.
       if (!piece.last) ahead = step(() => (child as SqlProcess).call("more"));
       ahead.catch(() => {});

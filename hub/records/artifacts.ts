@@ -11,6 +11,7 @@ import type { StateOf } from "./ledger/record.js";
 import { reviewGaps } from "./ledger/record.js";
 import type { RecordTables } from "./schema.js";
 import { recordTables } from "./schema.js";
+import { isOnPaths, pathKey, storedForm } from "./stored-form.js";
 
 export type Artifact = Selectable<RecordTables["artifacts"]>;
 
@@ -45,11 +46,12 @@ export async function recordArtifacts(
       epoch,
       seq,
     }));
-  await insertRows<RecordTables, "artifacts">(recordTables(trx), "artifacts", rows);
+  const stored = rows.map((row) => storedForm(recordTables(trx), row));
+  await insertRows(recordTables(trx), "artifacts", stored);
   for (const { path, sha256, location } of files.filter(({ mends }) => mends)) {
     const damaged = recordTables(trx)
       .updateTable("artifacts")
-      .where((row) => row.and({ spoke_id: spoke, path, sha256 }));
+      .where((row) => row.and({ spoke_id: spoke, path, path_key: pathKey(path), sha256 }));
     await damaged.set({ location, damage: null }).execute();
   }
   await addHoldings(trx, spoke, files);
@@ -93,7 +95,7 @@ export async function* originalsUnder(db: Db, name: EpochName, seqs: Ranges): As
   const files = recordTables(db).selectFrom("artifacts").selectAll().where("spoke_id", "=", name.spoke);
   for await (const page of entryPages(db, name, ["artifact"], seqs)) {
     const paths = page.map(({ entry }) => entry.path);
-    const found = await files.where("path", "in", paths).execute();
+    const found = await files.where(isOnPaths(paths)).execute();
     const byKey = new Map(found.map((file) => [`${file.sha256}/${file.path}`, file]));
     for (const { seq, entry } of page) {
       const file = byKey.get(`${entry.sha256}/${entry.path}`);

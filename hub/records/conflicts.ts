@@ -7,6 +7,7 @@ import { isOfTable } from "./gaps.js";
 import { addHoldings } from "./holdings.js";
 import { reviewGaps } from "./ledger/record.js";
 import { recordTables } from "./schema.js";
+import { pathKey } from "./stored-form.js";
 import { notHeldIds } from "./views.js";
 
 /** The copies that do not own their path: those in conflict, and those that lost one. */
@@ -28,7 +29,7 @@ export function countConflicts(db: Db, table?: string): Promise<{ spoke_id: stri
 
 /** Gives a path to one of its copies. */
 export async function settleConflict(trx: Db, spoke: string, path: string, sha256: string): Promise<void> {
-  const key = { spoke_id: spoke, path };
+  const key = { spoke_id: spoke, path, path_key: pathKey(path) };
   const rows = await recordTables(trx)
     .selectFrom("artifacts")
     .selectAll()

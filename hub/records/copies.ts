@@ -3,6 +3,7 @@ import type { Artifact } from "./artifacts.js";
 import type { Db } from "./db.js";
 import type { ArtifactKey, StateOf } from "./ledger/record.js";
 import { recordTables } from "./schema.js";
+import { isOnPaths } from "./stored-form.js";
 
 export type Copy = Pick<Artifact, "path" | "sha256" | "state"> & Partial<Pick<Artifact, "damage" | "location">>;
 
@@ -17,7 +18,7 @@ export class Copies {
       .select(["path", "sha256", "state", "damage", "location"])
       .where("spoke_id", "=", spoke);
     for (const some of inChunks([...new Set(paths)])) {
-      for (const copy of await ofSpoke.where("path", "in", some).execute()) copies.add(copy);
+      for (const copy of await ofSpoke.where(isOnPaths(some)).execute()) copies.add(copy);
     }
     return copies;
   }

@@ -4,9 +4,11 @@ import type { Range } from "../../protocol/ranges.js";
 import type { Receipt } from "../../protocol/receipt.js";
 import { mostConflicts } from "../../protocol/receipt.js";
 import type { Db } from "./db.js";
+import { withEntries } from "./ledger/entries.js";
 import type { EpochName } from "./ledger/epochs.js";
 import type { RecordTables } from "./schema.js";
 import { recordTables } from "./schema.js";
+import { contestedIds } from "./views.js";
 
 export type Gap = RecordTables["gaps"];
 
@@ -61,25 +63,24 @@ export function gapSpans(
 }
 
 /** Every gap in these states, by spoke and path, with the text of its entry. A fork repeats a gap. */
-export async function* gapPages(db: Db, states: Gap["state"][]): AsyncGenerator<(Gap & { entry: string | null })[]> {
+export async function* gapPages(
+  db: Db,
+  states: Gap["state"][],
+  only: { spokes?: string[]; paths?: string[] } = {},
+): AsyncGenerator<(Gap & { entry: string | null })[]> {
   const gaps = recordTables(db)
     .selectFrom("gaps")
-    .leftJoin("entries", (join) =>
-      join
-        .onRef("entries.spoke_id", "=", "gaps.spoke_id")
-        .onRef("entries.epoch", "=", "gaps.epoch")
-        .onRef("entries.seq", "=", "gaps.seq"),
-    )
-    .selectAll("gaps")
-    .select("entries.text as entry")
+    .selectAll()
     .where("state", "in", states)
+    .$if(!!only.spokes, (some) => some.where("spoke_id", "in", only.spokes ?? []))
+    .$if(!!only.paths, (some) => some.where("path", "in", only.paths ?? []))
     .orderBy(sql`gaps.spoke_id, path, sha256`)
     .limit(2000);
   for (let after = ["", "", ""]; ; ) {
     const page = await gaps.where(sql<boolean>`(gaps.spoke_id, path, sha256) > (${sql.join(after)})`).execute();
     const last = page.at(-1);
     if (!last) return;
-    yield page;
+    yield await withEntries(db, page);
     after = [last.spoke_id, last.path, last.sha256];
   }
 }
@@ -121,7 +122,8 @@ export function conflictingEntries(db: Db, name: EpochName, [from, to]: Range): 
     .where("gaps.epoch", "=", name.epoch)
     .where((row) => row.between("gaps.seq", from, to))
     .where("gaps.state", "=", "conflict")
-    .where("artifacts.state", "=", "held")
+    .where("artifacts.id", "in", contestedIds)
+    .where(sql<string>`artifacts.state || ''`, "=", "held")
     .limit(mostConflicts)
     .execute();
 }

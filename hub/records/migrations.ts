@@ -1,7 +1,8 @@
 import type { ColumnDefinitionBuilder } from "kysely";
 import { sql } from "kysely";
-import { trackInserts } from "../../src/platform/state/dialect.js";
-import type { Migration } from "../../src/platform/state/state.js";
+import { isPostgres, trackInserts } from "../../src/platform/state/dialect.js";
+import { insertRows, type Migration, type State, since } from "../../src/platform/state/state.js";
+import { pathKey } from "./stored-form.js";
 
 const required = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.notNull();
 const key = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.primaryKey();
@@ -121,3 +122,71 @@ export const indexDeployReports: Migration = async ({ schema }) => {
 };
 
 export const trackArtifactInserts: Migration = (db) => trackInserts(db, "artifacts");
+
+export const createEntryPacks = since("0.2.0", async ({ schema }) => {
+  await schema
+    .createTable("entry_packs")
+    .addColumn("spoke_id", "text", required)
+    .addColumn("epoch", "text", required)
+    .addColumn("first", "bigint", required)
+    .addColumn("last", "bigint", required)
+    .addColumn("previous", "text", required)
+    .addColumn("kinds", "text", required)
+    .addColumn("runs", "text", required)
+    .addColumn("body", "blob", required)
+    .addPrimaryKeyConstraint("entry_packs_key", ["spoke_id", "epoch", "last"])
+    .execute();
+});
+
+/** Fills the table `path_keys`, since neither database can work the keys out. */
+async function listPathKeys(db: State): Promise<void> {
+  await sql`create temporary table path_keys (id bigint primary key, path_key bigint)`.execute(db);
+  for (let after: number | undefined = 0; after !== undefined; ) {
+    const page = sql<{
+      id: number;
+      path: string;
+    }>`select id, path from artifacts where id > ${after} order by id limit 5000`;
+    const rows: { id: number; path: string }[] = (await page.execute(db)).rows;
+    const keys = rows.map(({ id, path }) => ({ id, path_key: pathKey(path) }));
+    await insertRows(db.withTables<{ path_keys: { id: number; path_key: number } }>(), "path_keys", keys);
+    after = rows.at(-1)?.id;
+  }
+}
+
+const slimOnPostgres = [
+  "alter table artifacts drop constraint artifacts_identity, add column path_key bigint",
+  "drop index artifacts_path_owner",
+  "update artifacts set path_key = path_keys.path_key from path_keys where path_keys.id = artifacts.id",
+  "alter table artifacts alter column path_key set not null",
+];
+
+const slimOnSqlite = [
+  "alter table artifacts rename to wide_artifacts",
+  `create table artifacts (id integer primary key, spoke_id text not null, path text not null,
+    sha256 text as (lower(hex(digest))), size bigint not null,
+    table_name text as (replace(substr(path, 1, table_length), '/', '.')),
+    state text not null, location text, damage text, route text not null, received_at bigint not null,
+    epoch text, seq bigint, path_key bigint not null, digest blob not null, table_length integer)`,
+  `insert into artifacts select id, spoke_id, path, size, state, location, damage, route, received_at, epoch, seq,
+    path_key, unhex(sha256), length(table_name) from wide_artifacts join path_keys using (id) order by id`,
+  "drop table wide_artifacts",
+  "create index artifacts_damaged on artifacts (id) where damage is not null",
+  "create index artifacts_not_held on artifacts (id) where state != 'held'",
+];
+
+/**
+ * Two indexes held every path for ever. The commit looks for a path's copies under the spoke's lock, so the unique
+ * index is only a second fence, and is needed only while an artifact has its file.
+ */
+export const slimArtifacts = since("0.2.0", async (db) => {
+  await listPathKeys(db);
+  for (const statement of [
+    ...(isPostgres(db) ? slimOnPostgres : slimOnSqlite),
+    "drop table path_keys",
+    "create index artifacts_by_path on artifacts (path_key, spoke_id)",
+    "create index artifacts_of_rollups on artifacts (spoke_id, path) where path like '%/rollup=%'",
+    "create unique index artifacts_path_owner on artifacts (path, spoke_id) where state = 'held' and location is not null",
+  ]) {
+    await sql.raw(statement).execute(db);
+  }
+});

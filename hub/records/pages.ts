@@ -1,7 +1,9 @@
+import { setImmediate } from "node:timers/promises";
 import type { Entry } from "../../protocol/ledger.js";
 import type { Db } from "./db.js";
 import type { Gap } from "./gaps.js";
 import { isOfTable } from "./gaps.js";
+import { entriesBetween, type HashedRow, piecesBackwards } from "./ledger/entries.js";
 import { recordTables } from "./schema.js";
 
 export interface LedgerRow {
@@ -43,22 +45,27 @@ export async function ledgerPage(db: Db, spoke: string, request: LedgerRequest):
     current: !row.superseded && !row.abandoned,
   }));
   const { epoch = epochs[0]?.epoch, kind, before = Number.MAX_SAFE_INTEGER, limit } = request;
-  const rows = await recordTables(db)
-    .selectFrom("entries")
-    .leftJoin("gaps", (join) =>
-      join
-        .onRef("gaps.spoke_id", "=", "entries.spoke_id")
-        .onRef("gaps.epoch", "=", "entries.epoch")
-        .onRef("gaps.seq", "=", "entries.seq"),
+  const name = { spoke, epoch: epoch ?? "" };
+  const rows: HashedRow[] = [];
+  for await (const piece of piecesBackwards(db, name, [1, before - 1])) {
+    const found = await entriesBetween(db, name, piece, kind === undefined ? undefined : [kind]);
+    if (rows.push(...found.reverse()) >= limit) break;
+    await setImmediate();
+  }
+  rows.splice(limit);
+  const gaps = await recordTables(db)
+    .selectFrom("gaps")
+    .select(["seq", "state"])
+    .where((row) => row.and({ spoke_id: spoke, epoch: name.epoch }))
+    .where(
+      "seq",
+      "in",
+      rows.map(({ seq }) => seq),
     )
-    .select(["entries.seq", "kind", "text", "hash", "state"])
-    .where((row) => row.and({ "entries.spoke_id": spoke, "entries.epoch": epoch ?? "", kind }))
-    .where("entries.seq", "<", before)
-    .orderBy("entries.seq", "desc")
-    .limit(limit)
     .execute();
-  const entries = rows.map(({ seq, hash, text, kind, state }): LedgerRow => {
-    return { seq, hash, entry: JSON.parse(text), state: kind === "artifact" ? (state ?? "held") : undefined };
+  const states = new Map(gaps.map(({ seq, state }) => [seq, state]));
+  const entries = rows.map(({ seq, hash, text, kind }): LedgerRow => {
+    return { seq, hash, entry: JSON.parse(text), state: kind === "artifact" ? (states.get(seq) ?? "held") : undefined };
   });
   return { epochs, epoch, entries };
 }

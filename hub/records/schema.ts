@@ -9,6 +9,8 @@ export type RecordTables = {
     /** The hub's own ID for what its own pipelines wrote. */
     spoke_id: string;
     path: string;
+    /** Search by path with `isOnPaths`, which uses this. */
+    path_key: number;
     sha256: string;
     size: number;
     /** `database.table`, or null for an artifact outside any table. */
@@ -66,7 +68,21 @@ export type RecordTables = {
   };
   /** Signed heads as they came, kept for proofs and for forwarding. */
   segments: { spoke_id: string; epoch: string; first: number; last: number; previous: string; signature: string };
-  /** `text` is the signed JSON and `hash` the chain up to it. After a fork, entries repeat under the new epoch. */
+  /** Older entries, folded. `previous` is the chain's hash before `first`, and `kinds` and `runs` say what is inside. */
+  entry_packs: {
+    spoke_id: string;
+    epoch: string;
+    first: number;
+    last: number;
+    previous: string;
+    kinds: string;
+    runs: string;
+    body: Buffer;
+  };
+  /**
+   * The entries that are not folded yet: read them through ledger/entries.ts, which also opens the packs. `text` is
+   * the signed JSON and `hash` the chain up to it. After a fork, entries repeat under the new epoch.
+   */
   entries: { spoke_id: string; epoch: string; seq: number; kind: string; text: string; hash: string };
   /** Artifacts that a ledger declares and no table has. The same path and hash may stand under several epochs. */
   gaps: {

@@ -8,18 +8,9 @@ import type { RecordTables } from "./schema.js";
 const { selectFrom, exists } = expressionBuilder<RecordTables, never>();
 
 /** One row for each file ever received. */
-export const artifactView = selectFrom("artifacts").selectAll().as("artifact");
-
-/** The same, with the text of the ledger entry that declared it, if one did. */
-export const declaredView = selectFrom("artifacts")
-  .leftJoin("entries", (join) =>
-    join
-      .onRef("entries.spoke_id", "=", "artifacts.spoke_id")
-      .onRef("entries.epoch", "=", "artifacts.epoch")
-      .onRef("entries.seq", "=", "artifacts.seq"),
-  )
-  .selectAll("artifacts")
-  .select("entries.text as entry")
+export const artifactView = selectFrom("artifacts")
+  .select(["id", "spoke_id", "path", "path_key", "sha256", "size", "table_name", "state", "location", "damage"])
+  .select(["route", "received_at", "epoch", "seq"])
   .as("artifact");
 
 /** The copies that do not own their path. Only a literal lets the partial index serve. */
@@ -30,7 +21,10 @@ export const notHeldIds = selectFrom("artifacts")
 /** Every copy on a path that has had more than one content. */
 export const contestedIds = selectFrom("artifacts as loser")
   .innerJoin("artifacts as copy", (join) =>
-    join.onRef("copy.spoke_id", "=", "loser.spoke_id").onRef("copy.path", "=", "loser.path"),
+    join
+      .onRef("copy.path_key", "=", "loser.path_key")
+      .onRef("copy.spoke_id", "=", "loser.spoke_id")
+      .onRef("copy.path", "=", "loser.path"),
   )
   .select("copy.id")
   .where("loser.state", "!=", sql.lit("held" as const));

@@ -1,7 +1,7 @@
 import type { Lease } from "../../src/platform/state/coordination.js";
 import type { Engine } from "./engine.js";
 
-const sweepPatienceMs = 5000;
+export const sweepPatienceMs = 5000;
 
 /** Runs work that replaces or gives up files, one such job at a time across replicas, and then deletes what it freed. */
 export function withFilesLease<T>(engine: Engine, signal: AbortSignal, work: (lease: Lease) => Promise<T>): Promise<T> {

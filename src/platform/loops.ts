@@ -1,5 +1,6 @@
 import type { Logger } from "pino";
 import { Fault } from "../../protocol/fault.js";
+import { Items } from "./items.js";
 import type { Metric, Service } from "./service.js";
 import type { Wakeup } from "./system/clock.js";
 import { backoff, type System } from "./system/system.js";
@@ -32,11 +33,15 @@ const problemAfterFailures = 3;
 /** Runs a node's background work, tries it again when it fails, and reports what keeps failing. */
 export class Loops implements Service {
   readonly #failures = new Map<Loop, Failure>();
+  /** For a turn that has many items, of which one may fail by itself. */
+  readonly items: Items;
 
   constructor(
     private readonly system: System,
     private readonly log: Logger,
-  ) {}
+  ) {
+    this.items = new Items(system, log);
+  }
 
   /** Takes turns until `signal` aborts, and never rejects. A turn that returns a number sets the next wait. */
   async repeat(loop: Loop, signal: AbortSignal, turn: () => Promise<unknown>): Promise<void> {
@@ -63,20 +68,22 @@ export class Loops implements Service {
       ...{ job, failures: count, since: isoTime(since) },
       ...{ error: fault.message, remedy: fault.remedy },
     }));
-    return { fields: { failing_jobs }, lines: [] };
+    return { fields: { failing_jobs, ...(await this.items.status()).fields }, lines: [] };
   }
 
   async vitals(): Promise<{ problems: string[] }> {
     const lasting = [...this.#failures].filter(
       ([loop, { count }]) => !loop.isReported && count >= problemAfterFailures,
     );
-    return { problems: lasting.map(([{ job }, { fault }]) => `Cannot ${job}: ${fault.message}`) };
+    const own = lasting.map(([{ job }, { fault }]) => `Cannot ${job}: ${fault.message}`);
+    return { problems: [...own, ...(await this.items.vitals()).problems] };
   }
 
   async metrics(): Promise<Metric[]> {
     const help = "Background jobs whose last turn failed.";
     return [
       { name: "hubward_background_jobs_failing", help, type: "gauge", samples: [{ value: this.#failures.size }] },
+      ...(await this.items.metrics()),
     ];
   }
 

@@ -1,6 +1,7 @@
 // What a spoke's health needs of its past. One look at the hub's tables cannot tell that something grows or is stuck.
 
 import { type Ranges, subtract } from "../../../protocol/ranges.js";
+import { type Job, untilAborted } from "../../../src/platform/items.js";
 import type { BaseNode } from "../../../src/platform/module.js";
 import type { State } from "../../../src/platform/state/state.js";
 import type { Db } from "../../records/db.js";
@@ -90,12 +91,19 @@ async function ledgersOf(db: Db): Promise<Map<string, { held: Record<string, Ran
   return ledgers;
 }
 
+const checking: Job = {
+  does: "check the health of",
+  limitMs: 60_000,
+  retryMs: [60_000, 3_600_000],
+  remedy: "Its alerts about runs and backlog are late meanwhile. Run `hubward verify`.",
+};
+
 /** Brings each spoke's history up to now. It writes only those that have changed. */
 export async function updateHistories(node: BaseNode, spokes: SpokeView[], settings: AlertSettings): Promise<void> {
   const now = node.system.clock.now();
   const [histories, ledgers] = [await historiesOf(node.db), await ledgersOf(node.db)];
   const changed: { spoke_id: string; history: string }[] = [];
-  for (const spoke of spokes) {
+  const update = async (spoke: SpokeView): Promise<void> => {
     const before = histories.get(spoke.spoke_id) ?? {};
     const { held = {}, awaited: seq = Infinity } = ledgers.get(spoke.spoke_id) ?? {};
     const history = JSON.stringify({
@@ -105,9 +113,14 @@ export async function updateHistories(node: BaseNode, spokes: SpokeView[], setti
       searched: held,
     } satisfies History);
     if (history !== JSON.stringify(before)) changed.push({ spoke_id: spoke.spoke_id, history });
+  };
+  const round = node.loops.items.round(checking);
+  for (const spoke of spokes) {
+    await round.attempt({ name: spoke.spoke_id }, (signal) => untilAborted(signal, update(spoke)));
     // SQLite answers without yielding, and deliveries must not wait for a whole fleet's ledgers.
     if (changed.length % 50 === 49) await new Promise(setImmediate);
   }
+  await round.end();
   if (changed.length === 0) return;
   await node.db.transaction().execute(async (trx) => {
     for (const row of changed) {

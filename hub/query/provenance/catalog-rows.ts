@@ -1,24 +1,37 @@
+import { setImmediate } from "node:timers/promises";
+import { tableOf } from "../../../protocol/names.js";
 import { allowsArtifact, allowsDatabase, type Scope } from "../../../src/platform/auth/scope.js";
 import { fold } from "../../../src/sql/quote.js";
+import type { Bounds } from "../../../src/sql/statement/filter-of.js";
 import { listSpokes } from "../../identity/spokes.js";
 import { countGaps } from "../../records/gaps.js";
 import { absentEntries } from "../../records/ledger/absent.js";
+import { withEntries } from "../../records/ledger/entries.js";
 import { runOf } from "../../records/ledger/runs.js";
-import type { ArtifactRow } from "../../tables/catalog/contents.js";
+import { type Search, searchArtifacts } from "../../records/search.js";
 import { selectArtifacts, sharesOf } from "../../tables/catalog/contents.js";
 import { artifactName } from "../../tables/catalog/files.js";
+import { onlyTables, type Wanted } from "../../tables/catalog/queue.js";
 import type { CatalogDb } from "../../tables/catalog/schema.js";
 import { columnsOf, listTables, type Table, tableName } from "../../tables/catalog/tables.js";
-import { count, type SystemTable, text, time } from "./system-table.js";
+import { count, placesIn, type SystemTable, text, time } from "./system-table.js";
 
-const pageRows = 2000;
+const pageRows = 500;
 
-async function tablesIn(db: CatalogDb, scope: Scope): Promise<Table[]> {
-  return (await listTables(db)).filter(({ database }) => allowsDatabase(scope, database));
+function describes({ table_name }: Bounds): Wanted {
+  return table_name?.is ? onlyTables(...table_name.is) : () => true;
+}
+
+async function tablesIn(db: CatalogDb, scope: Scope, bounds: Bounds = {}): Promise<Table[]> {
+  const isWanted = describes(bounds);
+  return (await listTables(db)).filter(
+    (table) => allowsDatabase(scope, table.database) && isWanted(fold(tableName(table))),
+  );
 }
 
 const tables: SystemTable = {
   columns: { database: text, name: text, spokes: count, artifacts: count, rows: count, min_time: time, max_time: time },
+  describes: () => () => true,
   async *pages(db, scope) {
     for (const table of await tablesIn(db, scope)) {
       const shares = await sharesOf(db, table, scope);
@@ -35,8 +48,9 @@ const tables: SystemTable = {
 
 const columns: SystemTable = {
   columns: { table_name: text, id: count, name: text, type: text, clash_of: text },
-  async *pages(db, scope) {
-    for (const table of await tablesIn(db, scope)) {
+  describes,
+  async *pages(db, scope, bounds) {
+    for (const table of await tablesIn(db, scope, bounds)) {
       yield (await columnsOf(db, table.id)).map((column) => ({ ...column, table_name: tableName(table) }));
     }
   },
@@ -47,7 +61,8 @@ const coverage: SystemTable = {
     ...{ table_name: text, spoke: text, artifacts: count, rows: count, min_time: time, max_time: time },
     ...{ missing: count, lost: count, conflict: count, unreadable: count, unseen: count, heard_through: time },
   },
-  async *pages(db, scope) {
+  describes,
+  async *pages(db, scope, bounds) {
     const absent = await absentEntries(db);
     const spokes = await listSpokes(db);
     const heard = new Map(spokes.map(({ id, heard_through }) => [id, heard_through]));
@@ -58,8 +73,9 @@ const coverage: SystemTable = {
       const known = { unseen: absent.get(spoke)?.unseen ?? 0, heard_through: heard.get(spoke) };
       rows.set(key, { table_name, spoke, ...none, ...known, ...rows.get(key), ...fields });
     };
-    for (const table of await tablesIn(db, scope)) {
+    for (const table of await tablesIn(db, scope, bounds)) {
       for (const share of await sharesOf(db, table, scope)) add(tableName(table), share.spoke, share);
+      await setImmediate();
     }
     for (const gap of await countGaps(db))
       if (allowsArtifact(scope, gap)) add(gap.table, gap.spoke_id, { [gap.state]: gap.count });
@@ -67,20 +83,32 @@ const coverage: SystemTable = {
   },
 };
 
+function searchOf(bounds: Bounds): Search {
+  const { table_name, sha256, received_at, run, state } = bounds;
+  return {
+    ...placesIn(bounds),
+    ...{ tables: table_name?.is, hashes: sha256?.is, received: received_at, runs: run?.is },
+    isNotHeld: state?.is?.every((one) => one === "conflict" || one === "superseded"),
+  };
+}
+
 const artifacts: SystemTable = {
   columns: {
     ...{ artifact: text, spoke: text, path: text, table_name: text, sha256: text, size: count, state: text },
     ...{ rows: count, min_time: time, max_time: time, run: text, route: text, received_at: time },
     ...{ epoch: text, seq: count, location: text, merged_into: text, problem: text, retraction: text },
   },
-  async *pages(db, scope) {
-    for (let after: number | undefined = 0; after !== undefined; ) {
-      const page: ArtifactRow[] = await selectArtifacts(db)
-        .where("artifact.id", ">", after)
-        .orderBy("artifact.id")
-        .limit(pageRows)
-        .execute();
-      yield page
+  describes(bounds) {
+    const paths = searchOf(bounds).paths;
+    return paths ? onlyTables(...paths.flatMap((path) => tableOf(path) ?? [])) : describes(bounds);
+  },
+  async *pages(db, scope, bounds) {
+    for await (const ids of searchArtifacts(db, searchOf(bounds), pageRows)) {
+      const page =
+        ids.length > 0
+          ? await selectArtifacts(db).where("artifact.id", "in", ids).orderBy("artifact.id").execute()
+          : [];
+      yield (await withEntries(db, page))
         .filter((row) => allowsArtifact(scope, row))
         .map((row) => ({
           ...row,
@@ -90,7 +118,6 @@ const artifacts: SystemTable = {
           run: runOf(row),
           entry: undefined,
         }));
-      after = page.at(-1)?.id;
     }
   },
 };

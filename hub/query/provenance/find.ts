@@ -1,6 +1,6 @@
 import { Fault } from "../../../protocol/fault.js";
 import { allowsArtifact, type Scope } from "../../../src/platform/auth/scope.js";
-import { holderIds } from "../../records/views.js";
+import { isOnPaths } from "../../records/stored-form.js";
 import type { ArtifactRow } from "../../tables/catalog/contents.js";
 import { selectArtifacts } from "../../tables/catalog/contents.js";
 import { artifactName } from "../../tables/catalog/files.js";
@@ -11,7 +11,7 @@ export async function copiesNamed(db: CatalogDb, name: string): Promise<Artifact
   const [spoke = "", ...path] = name.split("/");
   const copies = await selectArtifacts(db)
     .where("artifact.spoke_id", "=", spoke)
-    .where("artifact.path", "=", path.join("/"))
+    .where(isOnPaths([path.join("/")], "artifact"))
     .orderBy("artifact.id")
     .execute();
   return copies.sort((a, b) => Number(b.state === "held") - Number(a.state === "held"));
@@ -27,8 +27,7 @@ export async function findArtifact(db: CatalogDb, name: string, scope: Scope = {
   const query = /^[0-9a-f]{8,64}$/i.test(name)
     ? selectArtifacts(db).where("artifact.sha256", "like", `${name.toLowerCase()}%`)
     : selectArtifacts(db)
-        .where("artifact.spoke_id", "in", holderIds)
-        .where("artifact.path", "=", name)
+        .where(isOnPaths([name], "artifact"))
         .where("artifact.state", "=", "held");
   const [found, ...others] = (await query.limit(1000).execute()).filter(isVisible);
   if (!found) {

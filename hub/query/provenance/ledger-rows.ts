@@ -1,4 +1,5 @@
 import { allowsArtifact, allowsSpoke, outOfScope, type Scope } from "../../../src/platform/auth/scope.js";
+import type { Bounds } from "../../../src/sql/statement/filter-of.js";
 import { listSpokes } from "../../identity/spokes.js";
 import type { Db } from "../../records/db.js";
 import { gapPages } from "../../records/gaps.js";
@@ -6,7 +7,7 @@ import { absentEntries } from "../../records/ledger/absent.js";
 import type { SpokeRun } from "../../records/ledger/runs.js";
 import { runPages } from "../../records/ledger/runs.js";
 import { artifactName } from "../../tables/catalog/files.js";
-import { count, type SystemTable, text, time } from "./system-table.js";
+import { count, placesIn, type SystemTable, text, time } from "./system-table.js";
 
 const spokes: SystemTable = {
   columns: {
@@ -27,9 +28,10 @@ const spokes: SystemTable = {
   },
 };
 
-async function* runsIn(db: Db, scope: Scope): AsyncGenerator<SpokeRun[]> {
+async function* runsIn(db: Db, scope: Scope, { spoke: spokes, run }: Bounds): AsyncGenerator<SpokeRun[]> {
   if (scope.databases) throw outOfScope("The record of runs, which spans databases,");
-  for await (const page of runPages(db)) yield page.filter(({ spoke }) => allowsSpoke(scope, spoke));
+  for await (const page of runPages(db, { spokes: spokes?.is, runs: run?.is }))
+    yield page.filter(({ spoke }) => allowsSpoke(scope, spoke));
 }
 
 const runs: SystemTable = {
@@ -39,8 +41,8 @@ const runs: SystemTable = {
     steps: "STRUCT(id VARCHAR, rows_in BIGINT, rows_out BIGINT, rejected BIGINT)[]",
     sources: 'STRUCT(source VARCHAR, "from" VARCHAR, "to" VARCHAR)[]',
   },
-  async *pages(db, scope) {
-    for await (const page of runsIn(db, scope)) yield page.map((run) => ({ ...run, run: run.id }));
+  async *pages(db, scope, bounds) {
+    for await (const page of runsIn(db, scope, bounds)) yield page.map((run) => ({ ...run, run: run.id }));
   },
 };
 
@@ -55,8 +57,8 @@ const checks: SystemTable = {
     action: text,
     failed: count,
   },
-  async *pages(db, scope) {
-    for await (const page of runsIn(db, scope)) {
+  async *pages(db, scope, bounds) {
+    for await (const page of runsIn(db, scope, bounds)) {
       yield page.flatMap(({ spoke, id, pipeline, finished_at, checks = [] }) =>
         checks.map((check) => ({ ...check, rule: check.check, spoke, run: id, pipeline, finished_at })),
       );
@@ -77,8 +79,8 @@ function gapTable(states: ("missing" | "conflict" | "lost")[], last: Record<stri
       declared_at: time,
       ...last,
     },
-    async *pages(db, scope) {
-      for await (const page of gapPages(db, states)) {
+    async *pages(db, scope, bounds) {
+      for await (const page of gapPages(db, states, placesIn(bounds))) {
         const distinct = new Map(page.map((gap) => [artifactName(gap) + gap.sha256, gap]));
         yield [...distinct.values()]
           .filter((gap) => allowsArtifact(scope, gap))

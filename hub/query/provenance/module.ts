@@ -3,6 +3,7 @@ import { plainText } from "../../../protocol/names.js";
 import { outOfScope } from "../../../src/platform/auth/scope.js";
 import { defineModule, type Service } from "../../../src/platform/module.js";
 import type { HubNode } from "../../receive/node.js";
+import { onlyTables } from "../../tables/catalog/queue.js";
 import { type Engine, enginePart } from "../../tables/engine.js";
 import { listConflicts, resolveConflict } from "./conflicts.js";
 import { findArtifact } from "./find.js";
@@ -17,7 +18,8 @@ function open(engine: Engine): Service {
   const reading = { access: "read", scoped: true, query: z.object({ artifact }) } as const;
 
   api.get("/api/v1/trace", { ...reading, summary: "Where an artifact came from." }, async ({ query, caller }) => {
-    await engine.catalog.catchUp();
+    const { table_name } = await findArtifact(engine.db, query.artifact, caller.scope);
+    await engine.catalog.catchUp(onlyTables(table_name ?? ""));
     // A run names its sources and steps, which may belong to other databases.
     return trace(engine, await findArtifact(engine.db, query.artifact, caller.scope), !caller.scope?.databases);
   });

@@ -5,6 +5,7 @@ import { signedReceipt } from "../../../protocol/receipt.js";
 import { isoTime } from "../../../src/platform/text/format.js";
 import { chainOf } from "../../identity/origins.js";
 import { receiptFor } from "../../receive/receipts.js";
+import { withEntries } from "../../records/ledger/entries.js";
 import type { Epoch } from "../../records/ledger/epochs.js";
 import { listEpochs } from "../../records/ledger/epochs.js";
 import type { LedgerRun } from "../../records/ledger/runs.js";
@@ -38,9 +39,10 @@ export interface Trace {
   receipt: { hub: string; key_fingerprint: string; signed: string } | null;
 }
 
+type Declared = ArtifactRow & { entry: string | null };
 type Place = Omit<LedgerRun, "run">;
 
-function placeOf({ spoke_id, epoch, seq, entry }: ArtifactRow): Place | undefined {
+function placeOf({ spoke_id, epoch, seq, entry }: Declared): Place | undefined {
   return epoch === null || seq === null || entry === null ? undefined : { spoke_id, epoch, seq };
 }
 
@@ -58,8 +60,9 @@ async function segmentFrom({ db, node }: Engine, { spoke_id: spoke, epoch, seq }
   return encodeSegment({ ...(await chainOf(node, name)), ...(await signedFrom(db, name, seq)) }).toString();
 }
 
-export async function trace(engine: Engine, row: ArtifactRow, withRun: boolean): Promise<Trace> {
+export async function trace(engine: Engine, found: ArtifactRow, withRun: boolean): Promise<Trace> {
   const { node, db } = engine;
+  const [row] = (await withEntries(db, [found])) as [Declared];
   const { path, sha256, size, rows, retraction, location, merged_into, route } = row;
   const place = placeOf(row);
   const id = runOf(row);
@@ -87,7 +90,8 @@ export async function trace(engine: Engine, row: ArtifactRow, withRun: boolean):
   };
 }
 
-export async function prove(engine: Engine, row: ArtifactRow): Promise<Proof> {
+export async function prove(engine: Engine, found: ArtifactRow): Promise<Proof> {
+  const [row] = (await withEntries(engine.db, [found])) as [Declared];
   const place = placeOf(row);
   if (!place || row.state === "conflict") {
     const [cause, remedy] = place

@@ -12,6 +12,7 @@ import { fold, identifier, literal } from "../../../src/sql/quote.js";
 import { footerOf, timeRangeOf } from "../../../src/table/writers/footer.js";
 import { changedSpans, lastChange } from "../../tables/catalog/changes.js";
 import { filesUnder, partitionMark } from "../../tables/catalog/partitions.js";
+import { onlyTables } from "../../tables/catalog/queue.js";
 import { findTable, type Table } from "../../tables/catalog/tables.js";
 import type { Engine } from "../../tables/engine.js";
 import { type Query, runQuery } from "../run.js";
@@ -79,7 +80,7 @@ async function rowsOf<Row>(engine: Engine, query: Omit<Query, "format">): Promis
 }
 
 export async function isRolledUp(engine: Engine, options: RollupOptions, state: unknown): Promise<boolean> {
-  await engine.catalog.catchUp();
+  await engine.catalog.catchUp(onlyTables(options.source));
   const source = await tableNamed(engine, options.source);
   const cursor = state as Cursor | undefined;
   return (
@@ -98,7 +99,7 @@ function few(ranges: Ranges): Ranges {
 async function findWork(engine: Engine, options: RollupOptions, old: Cursor | undefined): Promise<RollupWork> {
   const { db, node, catalog } = engine;
   const { every, table } = options;
-  await catalog.catchUp();
+  await catalog.catchUp(onlyTables(options.source, table));
   const source = await tableNamed(engine, options.source);
   const digest = digestOf(options);
   const isSame = old?.digest === digest;

@@ -1,6 +1,7 @@
 import type { TableFile } from "../../../src/pipeline/step.js";
 import { selectArtifacts } from "../../tables/catalog/contents.js";
 import { artifactName } from "../../tables/catalog/files.js";
+import { onlyTables } from "../../tables/catalog/queue.js";
 import { findTable } from "../../tables/catalog/tables.js";
 import type { Engine } from "../../tables/engine.js";
 
@@ -19,7 +20,7 @@ export async function tableFiles({ node, db, catalog }: Engine, name: string, af
       .orderBy("artifact.id")
       .limit(pageArtifacts)
       .execute();
-  });
+  }, onlyTables(name));
   const files = new Map<string, TableFile>();
   for (const row of page) {
     const artifact = artifactName(row);

@@ -118,6 +118,7 @@ export async function countTwins(db: Db): Promise<void> {
       .innerJoin("artifacts as twin", (join) =>
         join
           .on("twin.spoke_id", "=", former)
+          .onRef("twin.path_key", "=", "own.path_key")
           .onRef("twin.path", "=", "own.path")
           .onRef("twin.sha256", "=", "own.sha256"),
       )

@@ -1,6 +1,8 @@
 import type { RunRecord } from "../../../protocol/ledger.js";
+import type { Range } from "../../../protocol/ranges.js";
 import type { Db } from "../db.js";
 import { recordTables } from "../schema.js";
+import { entriesBetween, piecesBackwards } from "./entries.js";
 import type { EpochName } from "./epochs.js";
 
 /** A part of a source that a run read, and that a run on the other side of a fork had read too. */
@@ -45,23 +47,18 @@ async function ownRuns(
   shared: number,
   order: "asc" | "desc",
 ): Promise<RunRecord[]> {
-  const rows = await recordTables(db)
-    .selectFrom("entries as own")
-    .leftJoin("entries as other", (join) =>
-      join
-        .onRef("other.spoke_id", "=", "own.spoke_id")
-        .on("other.epoch", "=", other)
-        .onRef("other.seq", "=", "own.seq")
-        .onRef("other.text", "=", "own.text"),
-    )
-    .select("own.text")
-    .where((row) => row.and({ "own.spoke_id": own.spoke, "own.epoch": own.epoch, "own.kind": "run" }))
-    .where("own.seq", ">", shared)
-    .where("other.seq", "is", null)
-    .orderBy("own.seq", order)
-    .limit(limits.runs)
-    .execute();
-  return rows.map(({ text }) => JSON.parse(text).run);
+  const pieces: Range[] = [];
+  for await (const piece of piecesBackwards(db, own, [shared + 1, Number.MAX_SAFE_INTEGER])) pieces.push(piece);
+  const runs: RunRecord[] = [];
+  for (const piece of order === "asc" ? pieces.reverse() : pieces) {
+    const rows = await entriesBetween(db, own, piece, ["run"]);
+    const others = rows.length > 0 ? await entriesBetween(db, { ...own, epoch: other }, piece, ["run"]) : [];
+    const repeated = new Map(others.map(({ seq, text }) => [seq, text]));
+    for (const { seq, text } of order === "asc" ? rows : rows.reverse()) {
+      if (repeated.get(seq) !== text && runs.push(JSON.parse(text).run) === limits.runs) return runs;
+    }
+  }
+  return runs;
 }
 
 function rereadsAmong(later: RunRecord[], earlier: RunRecord[]): Reread[] {

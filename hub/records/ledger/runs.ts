@@ -1,15 +1,13 @@
-import type { RawBuilder } from "kysely";
-import { sql } from "kysely";
 import type { RunRecord } from "../../../protocol/ledger.js";
+import { everything, type Range, union } from "../../../protocol/ranges.js";
 import type { Db } from "../db.js";
 import { recordTables } from "../schema.js";
-import { declaredView } from "../views.js";
+import { isOnPaths } from "../stored-form.js";
+import { entryPages } from "./entries.js";
+import { type EpochName, listEpochs } from "./epochs.js";
+import { contains, runTag } from "./packs.js";
 
 export const runOf = ({ entry }: { entry: string | null }): string | undefined => JSON.parse(entry ?? "{}").run;
-
-/** A search for a JSON string that SQLite and PostgreSQL both have. */
-const mentions = (column: string, value: string): RawBuilder<boolean> =>
-  sql`replace(${sql.ref(column)}, ${JSON.stringify(value)}, '') != ${sql.ref(column)}`;
 
 export interface LedgerRun {
   spoke_id: string;
@@ -18,58 +16,93 @@ export interface LedgerRun {
   run: RunRecord;
 }
 
-/** A run's ledger entry. `near` is an artifact of the run: the entry is close by, and is wanted from that epoch. */
-export async function findRun(db: Db, id: string, near?: Omit<LedgerRun, "run">): Promise<LedgerRun | undefined> {
-  const entries = recordTables(db)
-    .selectFrom("entries")
-    .select(["spoke_id", "epoch", "seq", "text"])
-    .where("kind", "=", "run")
-    .where(mentions("text", id));
-  const inEpoch = near && entries.where("spoke_id", "=", near.spoke_id).where("epoch", "=", near.epoch);
-  const queries = near && inEpoch ? [inEpoch.where("seq", ">", near.seq).orderBy("seq").limit(1), inEpoch] : [entries];
-  for (const query of queries) {
-    for (const { text, ...place } of await query.execute()) {
-      const { run } = JSON.parse(text);
-      if (run.id === id) return { ...place, run };
-    }
-  }
-  return undefined;
-}
-
 export type SpokeRun = RunRecord & { spoke: string; finished_at: number };
 
-/** Each run once, although a fork repeats it under another epoch. */
-export async function* runPages(db: Db): AsyncGenerator<SpokeRun[]> {
-  let after = { spoke_id: "", epoch: "", seq: 0 };
-  let seen = new Set<string>();
-  for (;;) {
-    const page = await recordTables(db)
-      .selectFrom("entries")
-      .select(["spoke_id", "epoch", "seq", "text"])
-      .where(sql<boolean>`(spoke_id, epoch, seq) > (${after.spoke_id}, ${after.epoch}, ${after.seq})`)
-      .where("kind", "=", "run")
-      .orderBy(sql`spoke_id, epoch, seq`)
-      .limit(2000)
-      .execute();
-    if (page.length === 0) return;
-    const runs: SpokeRun[] = [];
-    for (const row of page) {
-      if (row.spoke_id !== after.spoke_id) seen = new Set();
-      after = row;
-      const { at, run }: { at: number; run: RunRecord } = JSON.parse(row.text);
-      if (!seen.has(run.id)) runs.push({ ...run, spoke: row.spoke_id, finished_at: at });
-      seen.add(run.id);
+/** The stretches of the ledgers, or of one, that may mention a run. */
+async function placesOf(db: Db, run: string, within?: EpochName): Promise<(EpochName & { seqs: Range[] })[]> {
+  const key = within ? { spoke_id: within.spoke, epoch: within.epoch } : {};
+  // In this order, an entry that is folded meanwhile is not missed.
+  const loose = await recordTables(db)
+    .selectFrom("entries")
+    .select(["spoke_id", "epoch", "seq as first", "seq as last"])
+    .where((row) => row.and(key))
+    .where(contains("text", JSON.stringify(run)))
+    .execute();
+  const packs = await recordTables(db)
+    .selectFrom("entry_packs")
+    .select(["spoke_id", "epoch", "first", "last"])
+    .where((row) => row.and(key))
+    .where(contains("runs", runTag(run)))
+    .execute();
+  const chains = new Map<string, EpochName & { seqs: Range[] }>();
+  for (const { spoke_id: spoke, epoch, first, last } of [...loose, ...packs]) {
+    const chain = chains.get(epoch + spoke) ?? { spoke, epoch, seqs: [] };
+    chains.set(epoch + spoke, chain);
+    chain.seqs.push([first, last]);
+  }
+  return [...chains.values()].map((chain) => ({ ...chain, seqs: union(chain.seqs) }));
+}
+
+/** A run's entries: one, or more after a fork. */
+async function* entriesOfRun(db: Db, id: string, within?: EpochName): AsyncGenerator<LedgerRun & { at: number }> {
+  for (const place of await placesOf(db, id, within)) {
+    for await (const page of entryPages(db, place, ["run"], place.seqs)) {
+      for (const { seq, entry } of page.filter(({ entry }) => entry.run.id === id)) {
+        yield { spoke_id: place.spoke, epoch: place.epoch, seq, run: entry.run, at: entry.at };
+      }
     }
-    yield runs;
+  }
+}
+
+/** A run's ledger entry. `near` is an artifact of the run, and the entry is wanted from that epoch. */
+export async function findRun(db: Db, id: string, near?: Omit<LedgerRun, "run">): Promise<LedgerRun | undefined> {
+  let found: LedgerRun | undefined;
+  for await (const entry of entriesOfRun(db, id, near && { spoke: near.spoke_id, epoch: near.epoch })) {
+    if (entry.seq > (near?.seq ?? 0)) return entry;
+    found ??= entry;
+  }
+  return found;
+}
+
+/** Each run once, although a fork repeats it under another epoch. */
+export async function* runPages(db: Db, only: { spokes?: string[]; runs?: string[] } = {}): AsyncGenerator<SpokeRun[]> {
+  if (only.runs) {
+    for (const id of only.runs) {
+      const bySpoke = new Map<string, SpokeRun>();
+      for await (const { run, spoke_id: spoke, at } of entriesOfRun(db, id)) {
+        bySpoke.set(spoke, { ...run, spoke, finished_at: at });
+      }
+      yield [...bySpoke.values()];
+    }
+    return;
+  }
+  const epochs = await listEpochs(db);
+  for (const spoke of only.spokes ?? [...new Set(epochs.map((chain) => chain.spoke))].sort()) {
+    const seen = new Set<string>();
+    for (const chain of epochs.filter((one) => one.spoke === spoke)) {
+      for await (const page of entryPages(db, chain, ["run"], everything)) {
+        const fresh = page.filter(({ entry }) => !seen.has(entry.run.id) && seen.add(entry.run.id));
+        yield fresh.map(({ entry }) => ({ ...entry.run, spoke, finished_at: entry.at }));
+      }
+    }
   }
 }
 
 /** The artifacts whose entries name a run. */
 export async function artifactsOfRun(db: Db, run: string): Promise<{ id: number; spoke_id: string }[]> {
-  const declared = recordTables(db)
-    .selectFrom(declaredView)
-    .select(["id", "spoke_id", "entry"])
-    .where("entry", "is not", null);
-  const rows = await declared.where(mentions("entry", run)).execute();
-  return rows.filter((row) => runOf(row) === run);
+  const found: { id: number; spoke_id: string }[] = [];
+  for (const place of await placesOf(db, run)) {
+    for await (const page of entryPages(db, place, ["artifact"], place.seqs)) {
+      const own = page.filter(({ entry }) => entry.run === run);
+      const seqs = new Set<number | null>(own.map(({ seq }) => seq));
+      const rows = await recordTables(db)
+        .selectFrom("artifacts")
+        .select(["id", "spoke_id", "seq"])
+        .where((row) => row.and({ spoke_id: place.spoke, epoch: place.epoch }))
+        .where(isOnPaths(own.map(({ entry }) => entry.path)))
+        .execute();
+      found.push(...rows.filter(({ seq }) => seqs.has(seq)));
+    }
+  }
+  return found;
 }

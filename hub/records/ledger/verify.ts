@@ -1,4 +1,5 @@
 import { setImmediate } from "node:timers/promises";
+import { codeOf } from "../../../protocol/fault.js";
 import type { Chain } from "../../../protocol/ledger.js";
 import { chainHash, isSignedHead } from "../../../protocol/ledger.js";
 import type { Finding } from "../../../src/platform/module.js";
@@ -25,7 +26,11 @@ export async function verifyLedgers(db: Db, chainOf: (name: EpochName) => Promis
     for (const { first, last, previous, signature } of await listHeads(db, name)) {
       let hash = previous;
       let intact = first !== reached.seq + 1 || first === 1 || previous === reached.hash;
-      for (const entry of await entriesBetween(db, name, [first, last])) {
+      // A pack that cannot be opened leaves the chain short of what was signed.
+      const entries = await entriesBetween(db, name, [first, last]).catch((error: unknown) =>
+        codeOf(error) === "damaged_state" ? [] : Promise.reject(error),
+      );
+      for (const entry of entries) {
         hash = chainHash(hash, entry.seq, entry.text);
         intact &&= hash === entry.hash;
         if (entry.seq > reached.seq) result.count++;

@@ -26,11 +26,15 @@ class Digest {
   }
 }
 
-async function* pagesOf(from: State, table: string): AsyncGenerator<Row[]> {
+/** Reads the columns that PostgreSQL has, in its order. SQLite may have more, to keep some in a shorter form. */
+async function* pagesOf(from: State, to: State, table: string): AsyncGenerator<Row[]> {
+  const listing = sql<{ name: string }>`select column_name as name from information_schema.columns
+    where table_schema = current_schema() and table_name = ${table} order by ordinal_position`;
+  const columns = sql.join((await listing.execute(to)).rows.map(({ name }) => sql.id(name)));
   for (let after = Number.MIN_SAFE_INTEGER; ; ) {
     const query = sql<
       Row & { place: number }
-    >`select rowid as place, * from ${sql.id(table)} where rowid > ${after} order by rowid limit ${pageRows}`;
+    >`select rowid as place, ${columns} from ${sql.id(table)} where rowid > ${after} order by rowid limit ${pageRows}`;
     const { rows } = await query.execute(from);
     if (rows.length === 0) return;
     yield rows.map(({ place, ...row }) => {
@@ -70,7 +74,7 @@ export async function copyState(from: State, to: State, store: string, report: R
   const digests = new Map<string, Digest>();
   for (const { name } of (await listing.execute(from)).rows) {
     const digest = new Digest();
-    for await (const page of pagesOf(from, name)) digest.add(page);
+    for await (const page of pagesOf(from, to, name)) digest.add(page);
     digests.set(name, digest);
   }
   const progress = {
@@ -92,7 +96,7 @@ export async function copyState(from: State, to: State, store: string, report: R
     }
     for (const [table, digest] of digests) {
       await sql`delete from ${sql.id(table)}`.execute(trx);
-      for await (const page of pagesOf(from, table)) {
+      for await (const page of pagesOf(from, trx, table)) {
         await insertRows(trx.withTables<Record<string, Row>>(), table, page);
         progress.done += page.length;
         report(progress);

@@ -1,15 +1,19 @@
 import { EventEmitter } from "node:events";
 import type { Insertable } from "kysely";
+import { Fault, messageOf } from "../../../protocol/fault.js";
+import { type Job, untilAborted } from "../../../src/platform/items.js";
+import { NamedMutexes } from "../../../src/platform/state/coordination.js";
+import { inChunks } from "../../../src/platform/state/state.js";
 import type { SqlPool } from "../../../src/sql/engine/pool.js";
 import { allTime } from "../../../src/sql/files/filter.js";
 import type { Inspection } from "../../../src/sql/files/inspect.js";
 import { lastArtifactId } from "../../records/artifacts.js";
-import { artifactView, contestedIds } from "../../records/views.js";
 import type { StoreNode } from "../../store/store.js";
 import { recordChanges } from "./changes.js";
-import { leaveDamagedFiles, selectMended } from "./damaged.js";
+import { leaveDamagedFiles } from "./damaged.js";
 import { type CatalogFile, fileName } from "./files.js";
 import { isPartition, replacedBy } from "./partitions.js";
+import { type Arrival, fillQueue, nextInQueue, queuedTables, takeFromQueue, type Wanted } from "./queue.js";
 import { dropFile } from "./removal.js";
 import { retractLateArrivals } from "./retractions.js";
 import { type CatalogDb, type CatalogTables, frozenTier, topTier } from "./schema.js";
@@ -17,14 +21,12 @@ import { SchemaWriter } from "./tables.js";
 
 const batchFiles = 500;
 
-interface Arrival {
-  id: number;
-  spoke_id: string;
-  path: string;
-  size: number;
-  sha256: string;
-  location: string | null;
-}
+const indexing: Job = {
+  does: "index",
+  limitMs: 600_000,
+  retryMs: [5000, 600_000],
+  remedy: "Its new files are stored, but queries of it fail meanwhile. Run `hubward doctor` and `hubward verify`.",
+};
 
 type Findings = Pick<CatalogTables["catalog_files"], "layout_id" | "rows" | "min_time" | "max_time" | "problem"> & {
   tier?: number;
@@ -43,8 +45,10 @@ export class Catalog {
   readonly db: CatalogDb;
   /** `changed`: `catalog_changes` is gaining rows. */
   readonly events = new EventEmitter<{ changed: [] }>().setMaxListeners(0);
-  /** False once everything that was committed has been indexed. */
+  /** False once everything that was committed has been queued, which is up to the ID `#last`. */
   #isBehind = true;
+  #last = 0;
+  readonly #indexing = new NamedMutexes();
 
   constructor(
     private readonly node: StoreNode,
@@ -54,21 +58,32 @@ export class Catalog {
     node.events.on("artifacts", () => this.fallBehind());
   }
 
-  /** Runs `task` alone, on a catalog that has every artifact which had a receipt when this was called. */
-  current<T>(task: () => Promise<T>): Promise<T> {
+  /**
+   * Runs `task` alone, on a catalog that has every artifact of the wanted tables which had a receipt when this was
+   * called. With no tables named, it takes in all that can be indexed.
+   */
+  async current<T>(task: () => Promise<T>, wanted?: Wanted, signal?: AbortSignal): Promise<T> {
+    if (!wanted) await this.catchUp();
+    // What arrives meanwhile is taken in too, but only once, or a steady writer could hold up a reader for ever.
+    for (let round = 0, last = 0; ; round++) {
+      const done = await this.#locked(async () => {
+        await this.#fillQueue();
+        if (round < 2) last = this.#last;
+        const behind = wanted ? (await queuedTables(this.db, last)).filter(wanted) : [];
+        return behind.length > 0 ? { behind } : { value: await task() };
+      });
+      if (!done.behind) return done.value;
+      const indexed = this.#indexTables(done.behind, last, true);
+      const [fault] = await (signal ? untilAborted(signal, indexed) : indexed);
+      if (fault) throw fault;
+    }
+  }
+
+  /** Whether a reader of these tables would have to wait for indexing. */
+  isBehind(wanted: Wanted): Promise<boolean> {
     return this.#locked(async () => {
-      try {
-        if (this.#isBehind || this.node.coordination.hasPeers) {
-          this.#isBehind = false;
-          await this.#indexUpTo(await lastArtifactId(this.node.coordination));
-          await this.#indexSettled();
-          await this.#indexMended();
-        }
-      } catch (error) {
-        this.#isBehind = true;
-        throw error;
-      }
-      return task();
+      await this.#fillQueue();
+      return (await queuedTables(this.db, this.#last)).some(wanted);
     });
   }
 
@@ -77,8 +92,18 @@ export class Catalog {
     this.#isBehind = true;
   }
 
-  catchUp(): Promise<void> {
-    return this.current(async () => {});
+  /** Indexes the wanted tables, or fails. With none named, it goes on past the tables that are set aside. */
+  async catchUp(wanted?: Wanted, signal?: AbortSignal): Promise<void> {
+    if (wanted) return this.current(async () => {}, wanted, signal);
+    await this.#locked(() => this.#fillQueue());
+    const tables = await queuedTables(this.db, this.#last);
+    await this.node.loops.items.forget(indexing, ({ item }) => !tables.includes(item));
+    await this.#indexTables(tables, this.#last, false);
+  }
+
+  /** How long until a table that could not be indexed is to be tried again. */
+  retryMs(): number {
+    return this.node.loops.items.waitMs(indexing);
   }
 
   /** Changes the catalog in one transaction, between two readers. */
@@ -95,7 +120,7 @@ export class Catalog {
   /** Reads all of a file again and records whether that worked. Returns what is wrong with it. */
   async recheck(file: CatalogFile): Promise<string | undefined> {
     const local = await this.node.store.localFile(file.location);
-    const seen = await this.pool.call("inspectFully", local, file.sha256);
+    const seen = await this.pool.inspectFully(local, file, this.node.system.clock);
     await this.change(async (trx) => {
       const row = await trx.selectFrom("catalog_files").selectAll().where("id", "=", file.id).executeTakeFirst();
       // What the scrub has found damaged, only its hash clears.
@@ -125,68 +150,86 @@ export class Catalog {
     return "problem" in seen ? seen.problem : undefined;
   }
 
+  /** Leaves files that are not there out of later answers, until `recheck` finds them. */
+  noteAbsent(files: CatalogFile[], problem: string): Promise<void> {
+    return this.change(async (trx) => {
+      for (const some of inChunks(files.map(({ id }) => id))) {
+        await trx.updateTable("catalog_files").set({ problem }).where("id", "in", some).execute();
+      }
+    });
+  }
+
   /** Held for each change and each look at the files, so that a reader sees all of a change or none of it. */
   #locked<T>(work: () => Promise<T>): Promise<T> {
     return this.node.coordination.exclusively("catalog", work);
   }
 
-  async #indexUpTo(last: number): Promise<void> {
-    let done = (await this.db.selectFrom("catalog_progress").selectAll().executeTakeFirstOrThrow()).artifact_id;
-    while (done < last) {
-      const end = Math.min(last, done + batchFiles);
-      const arrivals = await this.#unindexed().where("id", ">", done).where("id", "<=", end).execute();
-      await this.#index(arrivals, (trx) => trx.updateTable("catalog_progress").set({ artifact_id: end }).execute());
-      done = end;
+  async #fillQueue(): Promise<void> {
+    if (!this.#isBehind && !this.node.coordination.hasPeers) return;
+    this.#isBehind = false;
+    try {
+      const last = await lastArtifactId(this.node.coordination);
+      await fillQueue(this.db, last);
+      this.#last = last;
+    } catch (error) {
+      this.#isBehind = true;
+      throw error;
     }
   }
 
-  /** A copy that won its conflict was passed over when it arrived. */
-  async #indexSettled(): Promise<void> {
-    for (;;) {
-      const arrivals = await this.#unindexed().where("id", "in", contestedIds).limit(batchFiles).execute();
-      if (arrivals.length === 0) return;
-      await this.#index(arrivals);
+  /** Returns the faults of the tables that are set aside. */
+  async #indexTables(tables: string[], last: number, isAsked: boolean): Promise<Fault[]> {
+    const faults: Fault[] = [];
+    for (const table of tables) {
+      const indexBatch = async (): Promise<boolean | Fault> => {
+        const arrivals = await nextInQueue(this.db, table, last, batchFiles);
+        if (arrivals.length === 0) return false;
+        const work = (signal: AbortSignal): Promise<void> => this.#index(table, arrivals, signal);
+        return (await this.node.loops.items.attempt(indexing, { name: table, table }, work, { isAsked })) ?? true;
+      };
+      let outcome: boolean | Fault = true;
+      while (outcome === true) outcome = await this.#indexing.run(table, indexBatch);
+      if (outcome) faults.push(outcome);
     }
+    return faults;
   }
 
-  /** An artifact whose rows are in a damaged file is read from its own again, once that is whole. */
-  async #indexMended(): Promise<void> {
-    for (;;) {
-      const arrivals = await selectMended(this.db).limit(batchFiles).execute();
-      if (arrivals.length === 0) return;
-      await this.#index(arrivals, (trx) =>
-        leaveDamagedFiles(
-          trx,
-          arrivals.map(({ id }) => id),
-        ),
-      );
-    }
-  }
-
-  // The return type is Kysely's builder, so it is left to inference.
-  #unindexed() {
-    return this.db
-      .selectFrom(artifactView)
-      .leftJoin("catalog_artifacts", "artifact_id", "id")
-      .select(["id", "spoke_id", "path", "size", "sha256", "location"])
-      .where("artifact_id", "is", null)
-      .where("state", "=", "held")
-      .where("table_name", "is not", null)
-      .orderBy("id");
-  }
-
-  async #index(arrivals: Arrival[], before?: (trx: CatalogDb) => Promise<unknown>): Promise<void> {
-    const { store, system, log } = this.node;
+  /** Reads the files while the catalog is free for others. One that cannot be entered counts as unreadable. */
+  async #index(table: string, arrivals: Arrival[], signal: AbortSignal): Promise<void> {
+    const { store, system } = this.node;
     const stored = arrivals.map((arrival) => ({ ...arrival, location: arrival.location ?? "" }));
     const giveBack = await store.lend(stored);
-    const inspections = await this.pool.inspect(stored.map(({ location }) => store.pathOf(location))).finally(giveBack);
-    await this.db.transaction().execute(async (trx) => {
-      await before?.(trx);
+    const files = stored.map(({ location }) => store.pathOf(location));
+    const inspections = await this.pool.inspect(files, system.clock, signal).finally(giveBack);
+    const seen = arrivals.map((arrival, at) => ({ ...arrival, inspection: inspections[at] as Inspection }));
+    try {
+      await this.#enter(table, seen);
+    } catch {
+      for (const one of seen) {
+        await this.#enter(table, [one]).catch((error: unknown) => {
+          if (Fault.from(error).kind === "unavailable") throw error;
+          return this.#enter(table, [{ ...one, inspection: { problem: messageOf(error) } }]);
+        });
+      }
+    }
+  }
+
+  async #enter(table: string, seen: (Arrival & { inspection: Inspection })[]): Promise<void> {
+    const { system, log } = this.node;
+    await this.change(async (trx) => {
+      const { fresh, mended } = await takeFromQueue(
+        trx,
+        table,
+        seen.map(({ id }) => id),
+      );
+      if (mended.length > 0) await leaveDamagedFiles(trx, mended);
+      const due = new Set([...fresh, ...mended]);
+      const arrivals = seen.filter(({ id }) => due.has(id));
       const writer = new SchemaWriter(trx);
       const files: Insertable<CatalogTables["catalog_files"]>[] = [];
-      for (const [index, { id, spoke_id, path, size }] of arrivals.entries()) {
+      for (const { id, spoke_id, path, size, inspection } of arrivals) {
         const table_id = await writer.table(path);
-        const found = await findingsOf(writer, table_id, inspections[index] as Inspection);
+        const found = await findingsOf(writer, table_id, inspection);
         if (found.problem) log.warn({ artifact: fileName({ spoke_id, path, location: "" }) }, found.problem);
         const tier = spoke_id === this.node.id && isPartition(path) ? topTier : 0;
         files.push({ tier, ...found, table_id, spoke_id, artifact_id: id, size, added_at: system.clock.now() });

@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { type Range, type Ranges, union } from "../../../protocol/ranges.js";
 import { inChunks } from "../../../src/platform/state/state.js";
 import type { CatalogDb } from "./schema.js";
@@ -21,6 +22,43 @@ export async function recordChanges(trx: CatalogDb, artifacts: number[]): Promis
       }));
     });
     if (changes.length > 0) await trx.insertInto("catalog_changes").values(changes).execute();
+  }
+}
+
+/** Readers are seldom further behind than this many changes. */
+const exactChanges = 100;
+const dayMs = 86_400_000;
+
+/**
+ * Leaves one older change for each day of a table. A span only ever moves to a later change, so a reader that is far
+ * behind sees more than it must, and never less.
+ */
+export async function foldChanges(db: CatalogDb, table: number): Promise<void> {
+  const changes = db.selectFrom("catalog_changes").selectAll().where("table_id", "=", table);
+  const newest = await changes.orderBy("id", "desc").limit(1).offset(exactChanges).executeTakeFirst();
+  const older = changes.where("id", "<=", newest?.id ?? 0).orderBy("id");
+  for (let after = 0; after < (newest?.id ?? 0); await setImmediate()) {
+    const page = await older.where("id", ">", after).limit(5000).execute();
+    after = page.at(-1)?.id ?? Number.POSITIVE_INFINITY;
+    const days = new Map<string, (typeof page)[number]>();
+    const [gone, grown] = [[] as number[], new Set<string>()];
+    for (const { id, min_time, max_time } of page) {
+      const day = `${Math.floor(min_time / dayMs)} ${Math.floor(max_time / dayMs)}`;
+      const before = days.get(day);
+      if (before) {
+        gone.push(before.id);
+        grown.add(day);
+      }
+      const [min, max] = [before?.min_time ?? min_time, before?.max_time ?? max_time];
+      days.set(day, { id, table_id: table, min_time: Math.min(min, min_time), max_time: Math.max(max, max_time) });
+    }
+    if (gone.length === 0) continue;
+    await db.transaction().execute(async (trx) => {
+      for (const [day, { id, ...span }] of days) {
+        if (grown.has(day)) await trx.updateTable("catalog_changes").set(span).where("id", "=", id).execute();
+      }
+      for (const some of inChunks(gone)) await trx.deleteFrom("catalog_changes").where("id", "in", some).execute();
+    });
   }
 }
 

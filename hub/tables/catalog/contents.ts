@@ -4,7 +4,7 @@ import type { Scope } from "../../../src/platform/auth/scope.js";
 import { allowsSpoke } from "../../../src/platform/auth/scope.js";
 import { inChunks } from "../../../src/platform/state/state.js";
 import { allTime } from "../../../src/sql/files/filter.js";
-import { artifactView, declaredView } from "../../records/views.js";
+import { artifactView } from "../../records/views.js";
 import type { CatalogDb } from "./schema.js";
 import type { Table } from "./tables.js";
 
@@ -14,11 +14,11 @@ import type { Table } from "./tables.js";
 const earliest = sql<number | null>`nullif(part.min_time, ${allTime.min_time}) + 1`;
 const latest = sql<number | null>`nullif(part.max_time, ${allTime.max_time}) - 1`;
 
-/** Artifacts with what the catalog and the ledger know of them. */
+/** Artifacts with what the catalog knows of them. */
 // The return type is Kysely's builder, so it is left to inference.
 export function selectArtifacts(db: CatalogDb) {
   return db
-    .selectFrom(declaredView)
+    .selectFrom(artifactView)
     .leftJoin("catalog_artifacts as part", "part.artifact_id", "artifact.id")
     .leftJoin("catalog_files as file", "file.id", "part.file_id")
     .leftJoin("retractions", "retractions.artifact_id", "artifact.id")

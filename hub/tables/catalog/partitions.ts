@@ -1,4 +1,5 @@
 // A rollup's table is kept in partitions: folders of the hub's own artifacts in which only the newest file counts.
+import { isOfRollup } from "../../records/stored-form.js";
 import { artifactView } from "../../records/views.js";
 import type { CatalogDb } from "./schema.js";
 
@@ -6,7 +7,7 @@ export const partitionMark = "rollup=";
 
 export const isPartition = (path: string): boolean => path.split("/")[2]?.startsWith(partitionMark) ?? false;
 
-/** The artifacts under a prefix whose rows are in a table. */
+/** The partitions' artifacts under a prefix whose rows are in a table. */
 export function filesUnder(
   db: CatalogDb,
   spoke: string,
@@ -17,6 +18,7 @@ export function filesUnder(
     .innerJoin("catalog_artifacts", "artifact_id", "id")
     .select(["id", "path", "file_id"])
     .where("spoke_id", "=", spoke)
+    .where(isOfRollup)
     .where("path", ">", prefix)
     .where("path", "<", `${prefix}~`)
     .where("file_id", "is not", null)

@@ -1,6 +1,7 @@
 import { inChunks } from "../../../src/platform/state/state.js";
+import { withEntries } from "../../records/ledger/entries.js";
 import { runOf } from "../../records/ledger/runs.js";
-import { declaredView } from "../../records/views.js";
+import { artifactView } from "../../records/views.js";
 import type { CatalogDb, CatalogTables } from "./schema.js";
 
 export type Retraction = Omit<CatalogTables["retractions"], "artifact_id">;
@@ -24,8 +25,8 @@ export async function reinstate(trx: CatalogDb, artifacts: number[]): Promise<vo
 export async function retractLateArrivals(trx: CatalogDb, artifacts: number[]): Promise<void> {
   const runs = await trx.selectFrom("retracted_runs").selectAll().execute();
   if (runs.length === 0) return;
-  const declared = trx.selectFrom(declaredView).select(["id", "spoke_id", "entry"]).where("id", "in", artifacts);
-  for (const { id, spoke_id, entry } of await declared.execute()) {
+  const declared = trx.selectFrom(artifactView).select(["id", "spoke_id", "epoch", "seq"]).where("id", "in", artifacts);
+  for (const { id, spoke_id, entry } of await withEntries(trx, await declared.execute())) {
     const run = runOf({ entry });
     const why = runs.find((one) => one.run === run && one.spoke_id === spoke_id);
     if (why) await retract(trx, [id], { at: why.at, by: why.by, reason: why.reason });

@@ -20,6 +20,8 @@ async function expire(cli: Cli, { dryRun = false }: { dryRun?: boolean }): Promi
   const rows = result.tables.map((one) => [one.table, one.before, one.artifacts, one.rows]);
   const header = ["table", "older than", "artifacts", dryRun ? "rows that would go" : "rows deleted"];
   cli.print(result, table(header, rows, "No table has a retention period. Set retention.tables in hubward.yaml."));
+  const problems = result.tables.flatMap((one) => (one.problems ?? []).map((problem) => `${one.table}: ${problem}`));
+  if (problems.length > 0) cli.fail(new Fault("integrity", "not_merged", problems.join("\n"), "See `hubward status`."));
 }
 
 export function addCompactionCommands(program: Command): void {

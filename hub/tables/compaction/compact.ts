@@ -1,6 +1,7 @@
-import { messageOf } from "../../../protocol/fault.js";
+import { Fault } from "../../../protocol/fault.js";
 import type { Report } from "../../../src/platform/http/progress.js";
-import type { Lease } from "../../../src/platform/state/coordination.js";
+import type { Job, Round } from "../../../src/platform/items.js";
+import { type Lease, under } from "../../../src/platform/state/coordination.js";
 import { bytesOf } from "../../../src/platform/storage/storage.js";
 import { isCurrent } from "../../../src/sql/merge/stored.js";
 import { copiesNotHeld } from "../../records/conflicts.js";
@@ -10,12 +11,12 @@ import { isPartition } from "../catalog/partitions.js";
 import type { CatalogDb } from "../catalog/schema.js";
 import { frozenTier, topTier } from "../catalog/schema.js";
 import { storedColumns } from "../catalog/stored-columns.js";
-import type { Table } from "../catalog/tables.js";
+import { type Table, tableName } from "../catalog/tables.js";
 import type { Engine } from "../engine.js";
 import type { MergeOptions } from "./merge.js";
-import { type Input, merge, selectInputs, withLayouts } from "./merge.js";
+import { type Input, merge, mergeMs, selectInputs, withLayouts } from "./merge.js";
 import type { Publish } from "./parts.js";
-import { chooseMerges, smallBytes } from "./tiers.js";
+import { chooseMerges, monthOf, smallBytes } from "./tiers.js";
 
 export interface CompactOptions {
   /** Merges all that it can, not only the tiers that are full. */
@@ -40,6 +41,33 @@ export interface Compacted {
   problems: string[];
 }
 
+const retryMs: Job["retryMs"] = [1_800_000, 86_400_000];
+
+export const compactionJob: Job = {
+  does: "compact",
+  limitMs: 60_000,
+  retryMs,
+  remedy: "Queries still read these files. Run `hubward compact` to try again, or `hubward retract` the bad one.",
+};
+
+/** Each table's choice of merges. The merges have their own bounds. */
+export const planningJob: Job = {
+  does: "plan the compaction of",
+  limitMs: Number.POSITIVE_INFINITY,
+  retryMs,
+  remedy: "Queries still read the table. Run `hubward verify`, then `hubward compact`.",
+};
+
+export const icebergJob: Job = {
+  does: "publish to Iceberg",
+  limitMs: 600_000,
+  retryMs,
+  remedy: "Iceberg's readers see its last snapshot. Run `hubward doctor`, then `hubward compact`.",
+};
+
+/** After so many failures in one round, the rest of a spoke's files in a table wait for the next. */
+const mostFailures = 3;
+
 /** The paths that have had more than one content, by `artifactName`. */
 async function contestedPaths(db: CatalogDb): Promise<Set<string>> {
   return new Set((await copiesNotHeld(db)).map(artifactName));
@@ -47,12 +75,15 @@ async function contestedPaths(db: CatalogDb): Promise<Set<string>> {
 
 /** One table's compaction. The caller makes sure that only one compaction or expiry runs at a time. */
 class Compaction {
+  readonly #failures = new Map<string, number>();
+
   constructor(
     private readonly engine: Engine,
     private readonly table: Table,
     private readonly options: CompactOptions,
     private readonly result: Compacted,
     private readonly progress: { label: string; done: number; total: number },
+    private readonly round: Round,
   ) {}
 
   /** Merges each spoke's small files. Those with hidden rows, and both copies of a conflict, are left out. */
@@ -107,19 +138,36 @@ class Compaction {
       else if (!isCurrent(layout, columns)) more = {};
       if (!more) continue;
       this.progress.total += input.size;
-      await this.#merge([input], more).catch((error: unknown) => {
-        if (this.options.lease.signal.aborted) throw error;
-        this.result.problems.push(`${fileName(input)} stays as it is for now: ${messageOf(error)}`);
-      });
+      await this.#merge([input], more);
     }
   }
 
   async #merge(inputs: Input[], more?: Partial<MergeOptions>): Promise<boolean> {
     const { result, options, progress } = this;
     if (options.lease.signal.aborted) return true;
-    const merged = await merge(this.engine, this.table, inputs, { ...options, ...more });
+    const [first] = inputs as [Input];
+    const table = tableName(this.table);
+    const failures = this.#failures.get(first.spoke_id) ?? 0;
+    const name =
+      inputs.length === 1 ? fileName(first) : `${table} of ${first.spoke_id} for ${monthOf(first)}, tier ${first.tier}`;
+    if (failures >= mostFailures) {
+      this.round.postpone(name);
+      return true;
+    }
+    const merged = await this.round.attempt({ name, table, extraMs: mergeMs(inputs) }, (signal) =>
+      merge(this.engine, this.table, inputs, { ...options, ...more, lease: under(options.lease, signal) }).catch(
+        (error: unknown) => {
+          this.#failures.set(first.spoke_id, failures + 1);
+          throw error;
+        },
+      ),
+    );
     progress.done += bytesOf(inputs);
     options.report?.(progress);
+    if (merged instanceof Fault) {
+      result.problems.push(`${name} stays as it is for now: ${merged.message}`);
+      return true;
+    }
     if ("problems" in merged) result.problems.push(...merged.problems);
     else if (inputs.length === 1) result.rewritten++;
     else {
@@ -157,11 +205,47 @@ export async function compact(engine: Engine, tables: Table[], options: CompactO
     problems: [],
   };
   const progress = { label: "Compacting", done: 0, total: 0 };
+  const { items } = engine.node.loops;
+  const { lease, publish, eager: isAsked } = options;
+  const asked = { signal: lease.signal, isAsked };
   for (const table of tables) {
-    const compaction = new Compaction(engine, table, options, result, progress);
-    await compaction.mergeSmall();
-    if (options.publish) await compaction.rewriteUnfit();
-    if (!options.lease.signal.aborted) await options.publish?.(table, options.lease);
+    if (lease.signal.aborted) break;
+    const name = tableName(table);
+    const failure = await items.attempt(
+      planningJob,
+      { name, table: name },
+      async () => {
+        const round = items.round(compactionJob, asked);
+        const compaction = new Compaction(engine, table, options, result, progress, round);
+        await compaction.mergeSmall();
+        if (publish) await compaction.rewriteUnfit();
+        await round.end(name);
+      },
+      asked,
+    );
+    if (failure) result.problems.push(`${name} stays as it is for now: ${failure.message}`);
+    result.problems.push(...(await publishTables(engine, [table], { publish, lease, isAsked })));
   }
   return result;
+}
+
+/** Brings Iceberg up to date. Returns a sentence for each table that is set aside. */
+export async function publishTables(
+  { node }: Engine,
+  tables: Table[],
+  { publish, lease, isAsked }: { publish?: Publish; lease: Lease; isAsked: boolean },
+): Promise<string[]> {
+  if (!publish) await node.loops.items.forget(icebergJob);
+  const problems: string[] = [];
+  for (const table of tables) {
+    if (!publish || lease.signal.aborted) break;
+    const name = tableName(table);
+    const work = (signal: AbortSignal): Promise<void> => publish(table, under(lease, signal));
+    const failure = await node.loops.items.attempt(icebergJob, { name, table: name }, work, {
+      signal: lease.signal,
+      isAsked,
+    });
+    if (failure) problems.push(`${name} is not up to date in Iceberg: ${failure.message}`);
+  }
+  return problems;
 }

@@ -3,6 +3,8 @@ import { Fault } from "../../../protocol/fault.js";
 import type { Lease } from "../../../src/platform/state/coordination.js";
 import type { State } from "../../../src/platform/state/state.js";
 import { inChunks } from "../../../src/platform/state/state.js";
+import { bytesOf } from "../../../src/platform/storage/storage.js";
+import { slowestBytesPerMs } from "../../../src/sql/engine/pool.js";
 import type { Layout } from "../../../src/sql/files/columns.js";
 import type { MergeJob, MergeResult } from "../../../src/sql/merge/write-merged.js";
 import { artifactName, type CatalogFile, fileName, selectFiles } from "../catalog/files.js";
@@ -41,6 +43,9 @@ async function columnsIn(db: CatalogDb, table: Table, inputs: Input[]): Promise<
   return (await storedColumns(db, table.id)).filter(({ id }) => filled.has(id));
 }
 
+/** The time that merging these files may take, beyond what any merge gets. */
+export const mergeMs = (inputs: Input[]): number => bytesOf(inputs) / slowestBytesPerMs + inputs.length * 50;
+
 export interface MergedArtifact {
   id: number;
   spoke_id: string;
@@ -66,6 +71,7 @@ async function write(
   table: Table,
   inputs: Input[],
   columns: MergeJob["columns"],
+  { signal }: Lease,
   without?: MergedArtifact[],
 ): Promise<Written | { problems: string[] }> {
   const { store, system } = node;
@@ -80,7 +86,7 @@ async function write(
   const child = pool.take();
   const target = path.join(child.limits.scratch, name);
   try {
-    const made = await child.call("merge", { columns, files, target });
+    const made = await child.bounded(signal, () => child.call("merge", { columns, files, target }));
     if ("damaged" in made) {
       const problems: string[] = [];
       for (const input of made.damaged.map((at) => inputs[at] as Input)) {
@@ -117,9 +123,9 @@ export async function merge(
   { lease, keepOriginals, without, rest, alongside }: MergeOptions,
 ): Promise<{ size: number } | { problems: string[] }> {
   const columns = await columnsIn(engine.db, table, inputs);
-  const main = await write(engine, table, inputs, columns, without);
+  const main = await write(engine, table, inputs, columns, lease, without);
   if ("problems" in main) return main;
-  const other = rest && (await write(engine, table, inputs, columns, rest));
+  const other = rest && (await write(engine, table, inputs, columns, lease, rest));
   if (other && "problems" in other) return other;
 
   const fields = columns.map(({ id, name, sql }, at) => ({

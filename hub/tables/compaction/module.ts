@@ -3,12 +3,15 @@ import { withProgress } from "../../../src/platform/http/progress.js";
 import { defineModule, type Service, type SettingsOf, type ValuesOf } from "../../../src/platform/module.js";
 import { duration } from "../../../src/platform/settings/units.js";
 import type { Lease } from "../../../src/platform/state/coordination.js";
+import { shrink } from "../../../src/platform/state/state.js";
 import type { HubNode } from "../../receive/node.js";
+import { foldingJob, foldLedgers } from "../../records/ledger/fold.js";
+import { foldChanges } from "../catalog/changes.js";
 import { listTables, requireTable } from "../catalog/tables.js";
 import { type Engine, enginePart } from "../engine.js";
-import { withFilesLease } from "../files-lease.js";
-import { compact } from "./compact.js";
-import { expire } from "./expire.js";
+import { sweepPatienceMs, withFilesLease } from "../files-lease.js";
+import { compact, compactionJob, icebergJob, planningJob, publishTables } from "./compact.js";
+import { expire, expiryJob } from "./expire.js";
 import { freeThroughPart, publishPart } from "./parts.js";
 
 const period = z.union(
@@ -63,6 +66,12 @@ function open(
   const { clock } = node.system;
   const keepOriginals = compaction.keep_originals;
 
+  async function foldRecords({ signal }: Lease, isAsked: boolean): Promise<string[]> {
+    const problems = await foldLedgers(node, { signal, isAsked });
+    for (const { id } of await listTables(engine.db)) await foldChanges(engine.db, id);
+    return problems;
+  }
+
   const compactBody = z.strictObject({ table: z.string().optional() });
   node.api.post(
     "/api/v1/compact",
@@ -73,7 +82,7 @@ function open(
           const tables =
             body.table === undefined ? await listTables(engine.db) : [await requireTable(engine.db, body.table)];
           const arrivedBy = await freeThrough();
-          return compact(engine, tables, {
+          const result = await compact(engine, tables, {
             eager: true,
             arrivedBy,
             partitionsBy: arrivedBy,
@@ -82,6 +91,10 @@ function open(
             lease,
             report,
           });
+          result.problems.push(...(await foldRecords(lease, true)));
+          await engine.garbage.sweep(sweepPatienceMs);
+          await shrink(node.db, node.system.disk.space(node.dir).free);
+          return result;
         }),
       ),
   );
@@ -99,13 +112,14 @@ function open(
           eager: true,
         };
         const tables = await expire(engine, { ...options, dryRun: body.dry_run, lease });
-        for (const table of body.dry_run ? [] : await listTables(engine.db)) await publish?.(table, lease);
+        if (!body.dry_run) await publishTables(engine, await listTables(engine.db), { publish, lease, isAsked: true });
         return { ...body, tables };
       }),
   );
 
   async function onSchedule(passedMs: number, lease: Lease): Promise<void> {
     const now = await steadyTime(engine, passedMs);
+    await foldRecords(lease, false);
     const periods = retention.tables;
     for (const expired of await expire(engine, {
       periods,
@@ -115,10 +129,10 @@ function open(
       dryRun: false,
       lease,
     })) {
-      if (expired.artifacts > 0) node.log.info(expired, "expired rows");
+      if (expired.artifacts > 0 || expired.problems) node.log.info(expired, "expired rows");
     }
     if (compaction.every === 0) {
-      for (const table of await listTables(engine.db)) await publish?.(table, lease);
+      await publishTables(engine, await listTables(engine.db), { publish, lease, isAsked: false });
       return;
     }
     const partitionsBy = await freeThrough();
@@ -135,16 +149,20 @@ function open(
       node.log[result.problems.length > 0 ? "warn" : "info"](result, "compacted");
   }
 
-  function keepSchedule({ signal }: Lease): Promise<void> {
+  async function keepSchedule({ signal }: Lease): Promise<void> {
     let last = clock.elapsed();
     const everyMs = compaction.every || hourMs;
     // The first round comes early, or a hub that is restarted often would never have one.
     const loop = { job: "compact and expire", everyMs, firstMs: Math.min(everyMs, 300_000) };
-    return node.loops.repeat(loop, signal, () => {
+    await node.loops.repeat(loop, signal, () => {
       const passedMs = clock.elapsed() - last;
       last += passedMs;
       return withFilesLease(engine, signal, (lease) => onSchedule(passedMs, lease));
     });
+    // The replica that takes over reports what still fails.
+    if (!node.coordination.hasPeers) return;
+    for (const job of [compactionJob, planningJob, icebergJob, expiryJob, foldingJob])
+      await node.loops.items.forget(job);
   }
 
   return {

@@ -1,3 +1,5 @@
+import { allTime } from "../../../src/sql/files/filter.js";
+
 const fanIn = 16;
 const targetBytes = 256e6;
 /** A larger file gains nothing from merging. */
@@ -13,8 +15,9 @@ export interface Candidate {
   added_at: number;
 }
 
+/** Times beyond the calendar count to its first or last month. */
 export const monthOf = ({ max_time }: { max_time: number }): string =>
-  new Date(max_time - 1).toISOString().slice(0, -17);
+  new Date(Math.min(allTime.max_time, Math.max(allTime.min_time, max_time - 1))).toISOString().slice(0, -17);
 
 export function groupBy<T>(items: T[], keyOf: (item: T) => unknown): T[][] {
   const groups = new Map<unknown, T[]>();

@@ -47,7 +47,7 @@ class Publication {
     const previous = stored.at(-1);
     const usable = previous && (await isIntact(node, previous)) ? stored : [];
     const now = node.system.clock.now();
-    const next = await this.#next(previous, usable.length > 0);
+    const next = await this.#next(previous, usable.length > 0, lease.signal);
     // A snapshot stays for `keepMs` after the next has taken its place.
     const kept = usable
       .filter((_, at) => now - (usable[at + 1]?.created_at ?? now) < keepMs || (!next && at === usable.length - 1))
@@ -120,6 +120,7 @@ class Publication {
   async #next(
     previous: Snapshot | undefined,
     isWhole: boolean,
+    signal: AbortSignal,
   ): Promise<{ snapshot: Omit<Snapshot, "metadata">; locations: string[]; ended: string[] } | undefined> {
     const { db, node } = this.engine;
     const columns = await storedColumns(db, this.table.id);
@@ -145,6 +146,7 @@ class Publication {
     const pins = new Map(isWhole ? live.map((pin) => [pin.location, pin]) : []);
     const manifests: Snapshot["manifests"] = {};
     for (const group of groupsOf(files)) {
+      signal.throwIfAborted();
       const digest = sha256(group.map(({ location }) => location).join("\n"));
       const known = isWhole ? previous?.manifests[digest] : undefined;
       manifests[digest] =

@@ -1,8 +1,11 @@
 import { z } from "zod";
+import { Fault } from "../../../protocol/fault.js";
+import { type Item, type Job, type Round, untilAborted } from "../../../src/platform/items.js";
 import type { SettingsOf } from "../../../src/platform/module.js";
 import { duration, size } from "../../../src/platform/settings/units.js";
-import type { Lease } from "../../../src/platform/state/coordination.js";
+import { type Lease, under } from "../../../src/platform/state/coordination.js";
 import { plural } from "../../../src/platform/text/format.js";
+import { slowestBytesPerMs } from "../../../src/sql/engine/pool.js";
 import type { HubNode } from "../../receive/node.js";
 import { countTwins } from "../../records/ledger/forks.js";
 import { hubFact, setHubFact } from "../../store/facts.js";
@@ -25,8 +28,17 @@ type Progress = z.infer<typeof progress>;
 const bytesPerFile = 64 << 10;
 const firstWaitMs = 300_000;
 
+const scrubbing: Job = {
+  does: "scrub",
+  limitMs: 60_000,
+  retryMs: [firstWaitMs, 86_400_000],
+  remedy: "Check the disk or bucket that has it, then run `hubward verify --repair`.",
+};
+
+const itemOf = ({ location, size }: ListedFile): Item => ({ name: location, extraMs: size / slowestBytesPerMs });
+
 /** Acts on what hashing some files has shown, and returns a sentence for each change. */
-async function judge(engine: Engine, suspects: ListedFile[], lease: Lease): Promise<string[]> {
+async function judge(engine: Engine, suspects: ListedFile[], lease: Lease, round: Round): Promise<string[]> {
   const sentences: string[] = [];
   const damaged = new Map<string, Map<ListedFile, string>>();
   for (const file of suspects) {
@@ -34,8 +46,8 @@ async function judge(engine: Engine, suspects: ListedFile[], lease: Lease): Prom
     const problem = await problemOf(engine, file);
     if (problem) damaged.set(file.spoke_id, (damaged.get(file.spoke_id) ?? new Map()).set(file, problem));
     else if (file.damage !== null) {
-      await markWhole(engine, file, lease);
-      sentences.push(`${file.location} is whole again.`);
+      const failure = await round.attempt(itemOf(file), (signal) => markWhole(engine, file, under(lease, signal)));
+      if (!failure) sentences.push(`${file.location} is whole again.`);
     }
   }
   for (const [spoke, files] of damaged) {
@@ -56,6 +68,7 @@ export async function scrub(
 ): Promise<string[]> {
   const sentences: string[] = [];
   const reached = { artifacts: from.artifacts, merged_files: from.merged_files };
+  const round = engine.node.loops.items.round(scrubbing, { signal, isAsked: !hooks });
   for (const kind of listedKinds) {
     for (;;) {
       const page = await listedAfter(engine.db, kind, reached[kind]);
@@ -63,17 +76,24 @@ export async function scrub(
       const suspects: ListedFile[] = [];
       for (const file of page) {
         signal.throwIfAborted();
-        const isDamaged = (await problemOf(engine, file)) !== undefined;
-        // A merged file's `damage` may have been set by a query, which asks nobody for its artifacts.
-        if (file.damage === null ? isDamaged : !isDamaged || kind === "merged_files") suspects.push(file);
+        const problem = await round.attempt(itemOf(file), (bound) => untilAborted(bound, problemOf(engine, file)));
         reached[kind] = file.id;
         await hooks?.pace(file);
+        if (problem instanceof Fault) {
+          // A store that is away is no fault of each of its files.
+          for (const service of engine.node.services) await service.ready?.();
+          continue;
+        }
+        const isDamaged = problem !== undefined;
+        // A merged file's `damage` may have been set by a query, which asks nobody for its artifacts.
+        if (file.damage === null ? isDamaged : !isDamaged || kind === "merged_files") suspects.push(file);
       }
       if (suspects.length > 0)
-        sentences.push(...(await withFilesLease(engine, signal, (lease) => judge(engine, suspects, lease))));
+        sentences.push(...(await withFilesLease(engine, signal, (lease) => judge(engine, suspects, lease, round))));
       await hooks?.onPage(reached);
     }
   }
+  if (from.artifacts + from.merged_files === 0) await round.end();
   await countTwins(engine.node.db);
   return sentences;
 }

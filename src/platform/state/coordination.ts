@@ -9,6 +9,9 @@ export interface Lease {
   fence(trx: State): Promise<void>;
 }
 
+/** The same lease, for a part of its work that has a signal of its own. */
+export const under = (lease: Lease, signal: AbortSignal): Lease => ({ signal, fence: (trx) => lease.fence(trx) });
+
 /** Keeps the processes that use one state out of each other's way. Only a hub's replicas are more than one. */
 export interface Coordination {
   /** True when other processes may be using the state too. */

@@ -2,9 +2,15 @@ import path from "node:path";
 import { Fault } from "../../../protocol/fault.js";
 import { Child } from "../../platform/children/child.js";
 import { ChildPool } from "../../platform/children/pool.js";
+import { withinTime } from "../../platform/items.js";
+import type { Clock } from "../../platform/system/clock.js";
 import type { Inspection } from "../files/inspect.js";
 import type { Limits } from "./database.js";
 import type { Jobs } from "./jobs.js";
+
+const footersMs = 60_000;
+/** What a small, busy machine still reads or merges of a file. */
+export const slowestBytesPerMs = 200;
 
 function crashed(how: string): Fault {
   const remedy =
@@ -19,7 +25,12 @@ export class SqlProcess extends Child<Jobs> {
   constructor(readonly limits: Limits) {
     // Queries yield the processor to receiving.
     const program = { path: "src/sql/engine/main.js", nodeFlags: ["--max-semi-space-size=8"], niceness: 7 };
-    super({ ...program, args: [JSON.stringify(limits)], died: crashed });
+    super({ ...program, args: [JSON.stringify(limits)], died: crashed, memoryRemedy: "Raise query.memory." });
+  }
+
+  /** For background work. DuckDB does not count all that it takes against its own limit. */
+  bounded<T>(signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
+    return this.within(signal, 2 * this.limits.memory + 500e6, work);
   }
 }
 
@@ -37,18 +48,41 @@ export class SqlPool extends ChildPool<Jobs, SqlProcess> {
     super(start, { idleMs: 30_000, keepsOne: true });
   }
 
-  /** A file that crashes the engine is found by halving, and then counts as unreadable like any other. */
-  async inspect(files: string[]): Promise<Inspection[]> {
+  /** A file that crashes the engine, or takes too much time or memory, counts as unreadable like any other. */
+  async inspect(files: string[], clock: Clock, signal?: AbortSignal): Promise<Inspection[]> {
     if (files.length === 0) return [];
+    const seen = await this.#read(footersMs, clock, signal, (child) => child.call("inspect", files));
+    if (Array.isArray(seen)) return seen;
+    if (files.length === 1) return [seen];
+    const singly: Inspection[] = [];
+    for (const file of files) singly.push(...(await this.inspect([file], clock, signal)));
+    return singly;
+  }
+
+  inspectFully(local: string, { sha256, size }: { sha256: string; size: number }, clock: Clock): Promise<Inspection> {
+    const limitMs = footersMs + size / slowestBytesPerMs;
+    return this.#read(limitMs, clock, undefined, (child) => child.call("inspectFully", local, sha256));
+  }
+
+  async #read<T>(
+    limitMs: number,
+    clock: Clock,
+    signal: AbortSignal | undefined,
+    work: (child: SqlProcess) => Promise<T>,
+  ): Promise<T | { problem: string }> {
     try {
-      return await this.call("inspect", files);
+      return await this.use((child) =>
+        withinTime(clock, { limitMs, signal, remedy: "Write it as smaller files." }, (bound) =>
+          child.bounded(bound, () => work(child)),
+        ),
+      );
     } catch (error) {
-      if (!(error instanceof Fault) || !["engine_crashed", "out_of_memory"].includes(error.code)) throw error;
+      const isOfFile =
+        error instanceof Fault && ["engine_crashed", "out_of_memory", "item_timeout"].includes(error.code);
+      if (!isOfFile || signal?.aborted) throw error;
       // If the engine cannot run at all, no file is to blame.
       await this.call("inspect", []);
-      if (files.length === 1) return [{ problem: error.message }];
-      const half = files.length >>> 1;
-      return [...(await this.inspect(files.slice(0, half))), ...(await this.inspect(files.slice(half)))];
+      return { problem: error.message };
     }
   }
 }

@@ -2,7 +2,7 @@ import type { DuckDBConnection } from "@duckdb/node-api";
 import { badSql, notAllowed } from "../faults.js";
 import type { Filter } from "../files/filter.js";
 import { fold, literal } from "../quote.js";
-import { filterOf } from "./filter-of.js";
+import { type Bounds, boundsOf, filterOf } from "./filter-of.js";
 import { guard } from "./guard.js";
 import { type Parameters, parametersIn, parse, type Tree, unparse } from "./tree.js";
 
@@ -11,6 +11,7 @@ export interface Reference {
   database: string | undefined;
   name: string;
   filter: Filter;
+  bounds: Bounds;
 }
 
 /** DuckDB has catalogs of these names, and takes `system.cpu` for ambiguous unless it is given a third part. */
@@ -49,7 +50,8 @@ export async function analyze(
     const path = mention.table.qualified_name?.path ?? [];
     if (path.length > 2) throw notAllowed(`The name ${path.join(".")}, which has more than two parts,`);
     const [name = "", database] = path.toReversed();
-    references.push({ database, name, filter: await filterOf(connection, mention, parameters) });
+    const bounds = await boundsOf(connection, mention, parameters);
+    references.push({ database, name, bounds, filter: filterOf(bounds) });
   }
   if (!references.some(({ database = "" }) => catalogs.includes(fold(database)))) return { sql, references };
   for (const { table } of mentions) {

@@ -3,7 +3,7 @@ import type { Mention } from "./guard.js";
 import { childrenOf, type Tree } from "./tree.js";
 
 /** Something that every row a query uses from a table must meet. Each value is a constant expression. */
-export type Condition = { on: "from" | "to" | "spokes"; values: Tree[] };
+export type Condition = { column: string; on: "from" | "to" | "is"; values: Tree[] };
 
 /** Functions that give the same result each time within one transaction. */
 const stableFunctions =
@@ -29,7 +29,7 @@ function isFilteredBy(from: Tree | undefined, table: Tree): boolean {
 const conjuncts = (tree: Tree): Tree[] =>
   tree.type === "CONJUNCTION_AND" ? (tree.children ?? []).flatMap(conjuncts) : [tree];
 
-/** What the WHERE clause beside a table says of its `time` and `_spoke`. Leaving a condition out is always safe. */
+/** What the WHERE clause beside a table says of its columns. Leaving a condition out is always safe. */
 export function conditionsOf({ table, select }: Mention): Condition[] {
   if (!select?.where_clause || table.column_name_alias?.length || !isFilteredBy(select.from_table, table)) return [];
   const alias = fold(table.alias || (table.qualified_name?.path?.at(-1) ?? ""));
@@ -43,10 +43,9 @@ export function conditionsOf({ table, select }: Mention): Condition[] {
   function compare(column: Tree | undefined, relation: "=" | ">" | "<", ...values: (Tree | undefined)[]): Condition[] {
     const constants = values.filter((value): value is Tree => value !== undefined && isConstant(value));
     if (constants.length < values.length) return [];
-    if (columnOf(column) === "_spoke" && relation === "=") return [{ on: "spokes", values: constants }];
-    if (columnOf(column) !== "time") return [];
-    const ends = { "=": ["from", "to"], ">": ["from"], "<": ["to"] } as const;
-    return ends[relation].map((on) => ({ on, values: constants }));
+    const name = columnOf(column);
+    const kinds = { "=": ["is", "from", "to"], ">": ["from"], "<": ["to"] } as const;
+    return name === undefined ? [] : kinds[relation].map((on) => ({ column: name, on, values: constants }));
   }
 
   return conjuncts(select.where_clause).flatMap(({ type = "", left, right, children = [], input, lower, upper }) => {

@@ -36,26 +36,47 @@ async function evaluate(connection: DuckDBConnection, constants: Tree[], paramet
   return names.map((_, at) => row.slice(at * 3, at * 3 + 3) as Reading);
 }
 
-/** The spokes and the span of time that a query can use of one table. */
-export async function filterOf(
+/** The texts that a column may have, and its span as a time in Unix milliseconds. Both ends count. */
+export interface Bound {
+  is?: string[];
+  from?: number;
+  to?: number;
+}
+
+/** By column, what every row that a query can use of a table keeps within. */
+export type Bounds = Record<string, Bound | undefined>;
+
+/** The columns that are looked at: those that pick a table's files, and those that system tables take. */
+const textColumns = ["_spoke", "artifact", "spoke", "path", "table_name", "sha256", "run", "state"];
+const timeColumns = ["time", "received_at"];
+
+export async function boundsOf(
   connection: DuckDBConnection,
   mention: Mention,
   parameters: Parameters,
-): Promise<Filter> {
-  const conditions = conditionsOf(mention).filter(({ values }) => values.length <= mostConstants);
-  const unread = conditions.flatMap(({ on, values }) => values.filter((value) => !readText(value, on !== "spokes")));
+): Promise<Bounds> {
+  const conditions = conditionsOf(mention).filter(
+    ({ column, on, values }) =>
+      (on === "is" ? textColumns : timeColumns).includes(column) && values.length <= mostConstants,
+  );
+  const unread = conditions.flatMap(({ on, values }) => values.filter((value) => !readText(value, on !== "is")));
   const evaluated = await evaluate(connection, unread, parameters);
-  const filter: Filter = {};
-  for (const { on, values } of conditions) {
-    const readings = values.map((value) => readText(value, on !== "spokes") ?? (evaluated.shift() as Reading));
-    const spokes = readings.map(([value]) => value);
+  const bounds: Bounds = {};
+  for (const { column, on, values } of conditions) {
+    const readings = values.map((value) => readText(value, on !== "is") ?? (evaluated.shift() as Reading));
+    const bound = bounds[column] ?? {};
+    bounds[column] = bound;
+    const texts = readings.map(([value]) => value);
     const times = readings.flatMap((reading) => reading.slice(1));
-    if (on === "spokes" && spokes.every((spoke) => typeof spoke === "string")) {
-      filter.spokes = spokes.filter((spoke) => filter.spokes?.includes(spoke) ?? true);
+    if (on === "is" && texts.every((text) => typeof text === "string")) {
+      bound.is = texts.filter((text) => bound.is?.includes(text) ?? true);
     }
-    if (on === "spokes" || !times.every((time) => typeof time === "number")) continue;
-    if (on === "from") filter.from = Math.max(filter.from ?? -Infinity, Math.min(...times) - 1);
-    else filter.to = Math.min(filter.to ?? Infinity, Math.max(...times) + 1);
+    if (on === "is" || !times.every((time) => typeof time === "number")) continue;
+    if (on === "from") bound.from = Math.max(bound.from ?? -Infinity, Math.min(...times) - 1);
+    else bound.to = Math.min(bound.to ?? Infinity, Math.max(...times) + 1);
   }
-  return filter;
+  return bounds;
 }
+
+/** The spokes and the span of time that a query can use of one table. */
+export const filterOf = ({ _spoke, time }: Bounds): Filter => ({ ...(_spoke?.is && { spokes: _spoke.is }), ...time });
