@@ -1,3 +1,5 @@
+import fs from "node:fs";
+import path from "node:path";
 import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
 import { testSite } from "../harness/fixture.js";
@@ -34,4 +36,34 @@ test("doctor names a file that is not there", async () => {
   expect((await device.call("POST", "/api/v1/doctor")).checks).toContainEqual(
     expect.objectContaining({ ok: false, message: expect.stringContaining(device.path("missing.db")) }),
   );
+});
+
+test("a database in WAL mode is read whether its application is open, closed or killed, and nothing is left beside it", async () => {
+  const folder = testSite().path("app");
+  const file = path.join(folder, "app.db");
+  fs.mkdirSync(folder);
+  const application = new Sqlite(file);
+  application.exec("PRAGMA journal_mode = WAL; CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1)");
+  const device = await startDevice();
+  device.define("p", reading({ url: `sqlite:${file}`, table: "t", cursor: "id" }));
+  async function read() {
+    const before = fs.readdirSync(folder);
+    await runOrThrow(device);
+    expect(
+      (await device.call("POST", "/api/v1/doctor")).checks.filter(({ subject }) => subject.includes(file)),
+    ).toMatchObject([{ ok: true }]);
+    expect(fs.readdirSync(folder)).toEqual(before);
+    return device.column("t.out", "id");
+  }
+  expect(await read()).toEqual(["1"]);
+
+  application.exec("INSERT INTO t VALUES (2)").close();
+  expect(fs.readdirSync(folder)).toEqual(["app.db"]);
+  expect((await read()).sort()).toEqual(["1", "2"]);
+
+  const again = new Sqlite(file).exec("INSERT INTO t VALUES (3)");
+  const left = ["", "-wal"].map((end) => [file + end, fs.readFileSync(file + end)]);
+  again.close();
+  for (const [name, bytes] of left) fs.writeFileSync(name, bytes);
+  expect((await read()).sort()).toEqual(["1", "2", "3"]);
 });

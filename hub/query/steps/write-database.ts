@@ -1,7 +1,11 @@
 import type { Client } from "pg";
 import { Fault, messageOf } from "../../../protocol/fault.js";
 import type { Step, StepContext } from "../../../src/pipeline/step.js";
-import { connectPostgres, postgresFault } from "../../../src/pipeline/steps/sources/read-database/postgres/connect.js";
+import {
+  begin,
+  connectPostgres,
+  postgresFault,
+} from "../../../src/pipeline/steps/sources/read-database/postgres/connect.js";
 import { identifier } from "../../../src/sql/quote.js";
 import { type Batch, columnsOf } from "../../../src/table/batch.js";
 import { type Column, readerOf, typeOf } from "../../../src/table/column.js";
@@ -132,7 +136,7 @@ export function open(options: Options, context: StepContext): Step {
   async function write(batch: Batch): Promise<void> {
     client ??= await connectPostgres(options);
     target ??= new Target(client, options);
-    if (!isOpen) await client.query("BEGIN");
+    if (!isOpen) await client.query(begin("READ WRITE"));
     isOpen = true;
     await target.write(batch);
   }

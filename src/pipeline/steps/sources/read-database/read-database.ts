@@ -1,5 +1,7 @@
+import fs from "node:fs";
 import path from "node:path";
 import { Fault } from "../../../../../protocol/fault.js";
+import { workFolder } from "../../../../platform/folders.js";
 import type { Check } from "../../../../platform/module.js";
 import { formatBytes, plural } from "../../../../platform/text/format.js";
 import { type Batch, matchName, namesOf } from "../../../../table/batch.js";
@@ -16,9 +18,9 @@ import { Selection } from "./selection.js";
 import { openSqlite } from "./sqlite.js";
 import { addressOf, engineOf } from "./url.js";
 
-async function connect(options: ReadOptions, dir: string): Promise<Database> {
+async function connect(options: ReadOptions, dir: string, scratch: string): Promise<Database> {
   const engine = engineOf(options.url);
-  if (engine === "sqlite") return openSqlite(path.resolve(dir, addressOf(options.url).database));
+  if (engine === "sqlite") return openSqlite(path.resolve(dir, addressOf(options.url).database), scratch);
   return engine === "mysql" ? openMysql(options) : Postgres.open(options);
 }
 
@@ -46,7 +48,7 @@ export function open(options: ReadOptions, context: StepContext): Step {
 
   return {
     async read() {
-      db = await connect(options, context.run.dir);
+      db = await connect(options, context.run.dir, context.folder);
       if (options.changes && db instanceof Postgres) {
         capture = new Capture(db, options as CaptureOptions, context, sourceOf(options), emit);
         return capture.read();
@@ -67,7 +69,8 @@ export async function doctor(options: ReadOptions, dir: string): Promise<Check[]
   const problems: Fault[] = [];
   const findings: string[] = [];
   const note = (error: unknown): undefined => void problems.push(Fault.from(error));
-  const db = await connect(options, dir).catch(note);
+  const scratch = fs.mkdtempSync(path.join(workFolder(dir), "database-"));
+  const db = await connect(options, dir, scratch).catch(note);
   try {
     const selection = db && (await Selection.of(db, options).catch(note));
     if (selection) findings.push(`${plural(selection.columns.length, "column")} can be read.`);
@@ -88,6 +91,7 @@ export async function doctor(options: ReadOptions, dir: string): Promise<Check[]
     note(error);
   } finally {
     await db?.close();
+    fs.rmSync(scratch, { recursive: true });
   }
   if (problems.length === 0) return [{ subject, ok: true, message: findings.join(" ") }];
   const remedies = new Map(problems.map(({ message, remedy }) => [message, remedy]));

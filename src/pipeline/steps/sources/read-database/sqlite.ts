@@ -6,6 +6,7 @@ import { batchOfSparse } from "../../../../table/rows/batches.js";
 import { RowsBuilder } from "../../../../table/rows/rows.js";
 import type { Type } from "../../../../table/types.js";
 import { badStatement, type Cell, type Database, doubleQuoted, type Page, Pager } from "./database.js";
+import { fileToOpen } from "./sqlite-file.js";
 
 /** In SQLite a value has a type, and a column does not. */
 const types: Record<string, Type> = { bigint: "integer", number: "double", string: "text", object: "binary" };
@@ -26,16 +27,17 @@ function pageOf(names: string[], cells: Cell[][]): Page {
 }
 
 function faultOf(error: unknown, file: string): Fault {
+  if (error instanceof Fault || codeOf(error) === "ENOSPC") return Fault.from(error);
   const [code = "", message] = [codeOf(error), `${file}: ${messageOf(error)}.`];
   if (/BUSY|LOCKED/.test(code)) return new Fault("busy", "database_busy", message, "Try again, or put it in WAL mode.");
   if (/NOTADB|CORRUPT/.test(code))
     return new Fault("bad_data", "bad_database", message, "Check that it is a whole SQLite file.");
-  if (!/CANTOPEN|READONLY|PERM/.test(code) && !message.includes("Cannot open")) return badStatement(message);
+  if (!/CANTOPEN|READONLY|PERM|^E[A-Z]+$/.test(code) && !message.includes("Cannot open")) return badStatement(message);
   const remedy = "Check the path. This user must be able to read the file, and its -wal and -shm files if it has them.";
   return new Fault("unavailable", "database_unreachable", message, remedy);
 }
 
-export function openSqlite(file: string): Database {
+export async function openSqlite(file: string, scratch: string): Promise<Database> {
   function attempt<T>(work: () => T): T {
     try {
       return work();
@@ -43,7 +45,8 @@ export function openSqlite(file: string): Database {
       throw faultOf(error, file);
     }
   }
-  const db = attempt(() => new Sqlite(file, { readonly: true, fileMustExist: true }).defaultSafeIntegers());
+  const opened = await fileToOpen(file, scratch).catch((error: unknown) => Promise.reject(faultOf(error, file)));
+  const db = attempt(() => new Sqlite(opened, { readonly: true, fileMustExist: true }).defaultSafeIntegers());
   return {
     comparesRows: true,
     quote: doubleQuoted,

@@ -1,5 +1,7 @@
 // What change capture needs of a server, for a run and for `doctor` alike.
+
 import { Fault } from "../../../../../../protocol/fault.js";
+import { plural } from "../../../../../platform/text/format.js";
 import { doubleQuoted, findColumn } from "../database.js";
 import type { ReadOptions } from "../definition.js";
 import type { Postgres } from "./postgres.js";
@@ -38,6 +40,16 @@ interface Facts extends Pick<Setup, "table" | "relation" | "columns"> {
   user: string;
   replicates: boolean;
   may_publish: boolean;
+  has_primary_key: boolean;
+}
+
+/** A table that holds rows: the table itself, or one of its partitions. */
+interface Leaf {
+  table: string;
+  is_full: boolean;
+  identity_key: string[] | null;
+  /** Generated columns, where the server refuses writes while one is part of a published identity. */
+  generated: string[] | null;
 }
 
 interface Publication {
@@ -45,6 +57,19 @@ interface Publication {
   whole: boolean;
   entry: { rowfilter?: string | null; attnames?: string[] } | null;
 }
+
+/** The columns of the index by which the changes of table `c` name their rows. */
+const identityKey = `(SELECT json_agg(attname ORDER BY place)
+  FROM pg_index, unnest(indkey::int2[]) WITH ORDINALITY AS k(number, place), pg_attribute
+  WHERE indrelid = c.oid AND indimmediate AND indisvalid AND place <= indnkeyatts AND attrelid = c.oid AND attnum = number
+    AND CASE relreplident WHEN 'i' THEN indisreplident WHEN 'n' THEN false ELSE indisprimary END)`;
+
+const leavesQuery = `
+  SELECT format('%I.%I', n.nspname, c.relname) AS table, relreplident = 'f' AS is_full, ${identityKey} AS identity_key,
+    (SELECT json_agg(attname) FROM pg_attribute WHERE attrelid = c.oid AND NOT attisdropped AND attgenerated <> ''
+      AND current_setting('server_version_num')::int >= 180000) AS generated
+  FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+  WHERE relkind <> 'p' AND (c.oid = $1::oid OR c.oid IN (SELECT relid FROM pg_partition_tree($1::oid))) ORDER BY 1`;
 
 const factsQuery = `
   SELECT c.oid AS relation, format('%I.%I', n.nspname, c.relname) AS table, relkind = 'p' AS partitioned,
@@ -57,10 +82,8 @@ const factsQuery = `
     (SELECT json_agg(json_build_object('name', attname, 'number', attnum, 'defaulted', atthasdef OR atthasmissing
       OR attidentity <> '') ORDER BY attnum) FROM pg_attribute
       WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = '') AS columns,
-    (SELECT json_agg(attname ORDER BY place)
-      FROM pg_index, unnest(indkey::int2[]) WITH ORDINALITY AS k(number, place), pg_attribute
-      WHERE indrelid = c.oid AND indimmediate AND place <= indnkeyatts AND attrelid = c.oid AND attnum = number
-        AND CASE relreplident WHEN 'i' THEN indisreplident WHEN 'n' THEN false ELSE indisprimary END) AS identity_key
+    EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate) AS has_primary_key,
+    ${identityKey} AS identity_key
   FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = $1::regclass`;
 
 const publicationQuery = `
@@ -71,6 +94,39 @@ const publicationQuery = `
   FROM pg_publication p WHERE pubname = $1`;
 
 const notReady = (message: string, remedy: string): Fault => new Fault("usage", "capture_not_ready", message, remedy);
+
+/** A published table's updates and deletes fail unless each of its leaves has a replica identity that is published. */
+function harmsToWrites(
+  { table, partitioned, has_primary_key }: Facts,
+  leaves: Leaf[],
+  key: string[],
+  isNew: boolean,
+): Fault[] {
+  const harms: Fault[] = [];
+  const addKey = `As its owner: ALTER TABLE ${table} ADD PRIMARY KEY (…);`;
+  const unnamed = leaves.filter(
+    (leaf) => !leaf.is_full && !(leaf.identity_key && key.every((name) => leaf.identity_key?.includes(name))),
+  );
+  if (partitioned && unnamed.length > 0) {
+    const statements = unnamed.map((leaf) => `ALTER TABLE ${leaf.table} REPLICA IDENTITY FULL;`);
+    const message = `The changes of ${plural(unnamed.length, "partition")} of ${table} would not say which row they are for.`;
+    harms.push(notReady(message, `As its owner: ${statements.join(" ")}`));
+  }
+  // A new partition takes over its parent's primary key, and not its replica identity.
+  if (partitioned && isNew && !has_primary_key) {
+    const message = `${table} has no primary key, so a publication would make updates fail in partitions added later.`;
+    const byHand = "Or make the publication yourself, and set REPLICA IDENTITY FULL on every partition, now and later.";
+    harms.push(notReady(message, `${addKey} ${byHand}`));
+  }
+  for (const leaf of isNew ? leaves : []) {
+    const generated = leaf.generated?.find((name) => leaf.is_full || leaf.identity_key?.includes(name));
+    if (generated === undefined) continue;
+    const message = `The generated column ${generated} is in the replica identity of ${leaf.table}, so a publication would make its updates fail.`;
+    const remedy = `Give it a primary key of other columns, and as its owner: ALTER TABLE ${leaf.table} REPLICA IDENTITY DEFAULT;`;
+    harms.push(notReady(message, remedy));
+  }
+  return harms;
+}
 
 export async function findSetup(db: Postgres, options: CaptureOptions): Promise<Setup> {
   const given = options.table.split(".").map(doubleQuoted).join(".");
@@ -100,6 +156,7 @@ export async function findSetup(db: Postgres, options: CaptureOptions): Promise<
     const remedy = `Give it a primary key. Or set \`key\`, and as its owner: ALTER TABLE ${table} REPLICA IDENTITY FULL;`;
     problems.push(notReady(`The changes of ${table} would not say which row they are for.`, remedy));
   }
+  problems.push(...harmsToWrites(facts, await db.rows<Leaf>(leavesQuery, [relation]), key, !found));
   if (!found && !facts.may_publish) {
     const message = `There is no publication ${publication}, and ${user} may not make it.`;
     problems.push(notReady(message, `As the table's owner: ${create};`));

@@ -8,7 +8,7 @@ import { positionKey } from "../definition.js";
 import { TextPage } from "../text-page.js";
 import { type CaptureOptions, findSetup, findSlot, formatLsn, parseLsn, type Setup } from "./capture-setup.js";
 import { ChangeDecoder, logBatch, type Stamp } from "./change-log.js";
-import { connectPostgres, postgresFault } from "./connect.js";
+import { begin, connectPostgres, postgresFault } from "./connect.js";
 import { decodeMessage } from "./pgoutput.js";
 import { Postgres } from "./postgres.js";
 
@@ -34,6 +34,8 @@ export class Capture {
   /** The connection that made the slot, until the snapshot is stored. */
   #maker?: pg.Client;
   #snapshotRead = false;
+  /** The connection whose open transaction keeps other runs from the slot. */
+  #locker?: pg.Client;
 
   constructor(
     private readonly db: Postgres,
@@ -49,15 +51,11 @@ export class Capture {
     const { db, context } = this;
     let setup = await findSetup(db, this.options);
     if (setup.problems[0]) throw setup.problems[0];
-    if (context.run.preview) return this.#copy(setup, 0n);
+    if (context.run.preview) return db.transaction("READ ONLY", () => this.#copy(setup, 0n));
     if (context.run.trigger === "backfill") {
       throw new Fault("usage", "no_backfill", "Changes cannot be read by interval.", "Run the pipeline instead.");
     }
-    const lock = "SELECT pg_try_advisory_lock(hashtextextended('hubward slot ' || $1, 0)) AS held";
-    if (!(await db.rows<{ held: boolean }>(lock, [this.#slot]))[0]?.held) {
-      const message = `Another run is reading the replication slot ${this.#slot}.`;
-      throw new Fault("busy", "slot_in_use", message, "Give each pipeline on each node a slot of its own.");
-    }
+    await this.#lockSlot();
     const position = context.state.get<Position>(positionKey);
     if (position && position.slot !== this.#slot) throw this.#gap("the step read from somewhere else until now");
     if (position?.lsn) return this.#follow(setup, position);
@@ -67,8 +65,9 @@ export class Capture {
       if (previous?.slot !== this.#slot) throw this.#foreignSlot();
       await db.rows("SELECT pg_drop_replication_slot($1)", [this.#slot]);
     }
-    if (setup.createPublication) {
-      await db.rows(`BEGIN READ WRITE; ${setup.createPublication}; COMMIT`);
+    const { createPublication } = setup;
+    if (createPublication) {
+      await db.transaction("READ WRITE", () => db.rows(createPublication));
       setup = await findSetup(db, this.options);
     }
     await this.#snapshot(setup, BigInt(previous?.floor ?? 0));
@@ -87,10 +86,25 @@ export class Capture {
   async close(): Promise<void> {
     await this.#maker?.query(`DROP_REPLICATION_SLOT ${doubleQuoted(this.#slot)}`).catch(() => {});
     await this.#maker?.end();
+    await this.#locker?.end();
     await this.#lookup?.then(
       (db) => db.close(),
       () => {},
     );
+  }
+
+  /** A session's lock would stay on a pooler's connection. This transaction holds no snapshot, so it holds up nothing. */
+  async #lockSlot(): Promise<void> {
+    const locker = await connectPostgres(this.options);
+    this.#locker = locker;
+    const key = locker.escapeLiteral(`hubward slot ${this.#slot}`);
+    const results = await locker
+      .query(`${begin("ISOLATION LEVEL READ COMMITTED READ ONLY")}; SET LOCAL idle_in_transaction_session_timeout = 0;
+        SELECT pg_try_advisory_xact_lock(hashtextextended(${key}, 0)) AS held`)
+      .catch((error: unknown) => Promise.reject(postgresFault(error, this.options)));
+    if ([results].flat().at(-1)?.rows[0].held) return;
+    const message = `Another run is reading the replication slot ${this.#slot}.`;
+    throw new Fault("busy", "slot_in_use", message, "Give each pipeline on each node a slot of its own.");
   }
 
   async #snapshot(setup: Setup, floor: bigint): Promise<void> {
@@ -98,7 +112,7 @@ export class Capture {
     // Said first, so that after a crash this step knows the slot for its own.
     context.state.set(positionKey, { slot: this.#slot, shift: "0", floor: `${floor}` } satisfies Position);
     await context.checkpoint();
-    const maker = await connectPostgres(options, { replication: "database" });
+    const maker = await connectPostgres(options, { replication: "database", application_name: "hubward" });
     const made = await maker
       .query(`CREATE_REPLICATION_SLOT ${doubleQuoted(this.#slot)} LOGICAL pgoutput EXPORT_SNAPSHOT`)
       .catch(async (error: unknown) => {
@@ -108,11 +122,11 @@ export class Capture {
     this.#maker = maker;
     const lsn = parseLsn(made.rows[0].consistent_point);
     const shift = lsn > floor ? 0n : floor - lsn + 1n;
-    await db.rows(
-      `BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT ${maker.escapeLiteral(made.rows[0].snapshot_name)}`,
+    await db.transaction(
+      "ISOLATION LEVEL REPEATABLE READ READ ONLY",
+      () => this.#copy(setup, lsn + shift - 1n),
+      `SET TRANSACTION SNAPSHOT ${maker.escapeLiteral(made.rows[0].snapshot_name)}`,
     );
-    await this.#copy(setup, lsn + shift - 1n);
-    await db.rows("COMMIT");
     context.covered(this.source);
     context.state.delete("notice");
     const columns = setup.columns.map(({ number, name }) => `${number} ${name}`);
@@ -124,7 +138,7 @@ export class Capture {
   async #copy(setup: Setup, position: bigint): Promise<void> {
     const sql = `SELECT ${setup.columns.map(({ name }) => doubleQuoted(name)).join(", ")} FROM ${setup.from}`;
     // Row security would hide rows from the snapshot but not from the changes. With this it is an error.
-    await this.db.rows("SET row_security = off");
+    await this.db.rows("SET LOCAL row_security = off");
     const fields = await this.db.fields({ sql: `${sql} LIMIT 0`, values: [] });
     const marker = TextPage.of(fields, [fields.map(() => null)]);
     if (!this.context.run.preview)

@@ -9,9 +9,14 @@ export interface PostgresLogin {
   password?: string;
 }
 
-/** Values are then printed in one way, with every digit, whatever the server's defaults. */
-const sessionSettings = `SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET IntervalStyle = 'iso_8601';
-  SET bytea_output = 'hex'; SET extra_float_digits = 3; SET standard_conforming_strings = on`;
+/**
+ * Starts a transaction in which values are printed in one way, with every digit, whatever the server's defaults.
+ * Nothing is set for longer than that, since behind a pooler the connection goes on to someone else's application.
+ */
+export const begin = (mode: string, first = ""): string => `BEGIN ${mode}; ${first && `${first};`}
+  SET LOCAL application_name = 'hubward';
+  SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL IntervalStyle = 'iso_8601';
+  SET LOCAL bytea_output = 'hex'; SET LOCAL extra_float_digits = 3; SET LOCAL standard_conforming_strings = on`;
 
 /** Any failure of the driver or the server, with what to do about it. */
 export function postgresFault(error: unknown, { url }: PostgresLogin): Fault {
@@ -38,19 +43,18 @@ export function postgresFault(error: unknown, { url }: PostgresLogin): Fault {
 
 export async function connectPostgres(
   login: PostgresLogin,
-  more: { replication?: "database" } = {},
+  more: { replication?: "database"; application_name?: string } = {},
 ): Promise<pg.Client> {
   const { Client } = (await driver("pg", import("pg"))).default;
   const url = new URL(login.url);
   if (login.password !== undefined) url.searchParams.set("password", login.password);
   let client: pg.Client | undefined;
   try {
-    const config = { application_name: "hubward", connectionTimeoutMillis: 15_000, keepAlive: true, ...more };
+    const config = { connectionTimeoutMillis: 15_000, keepAlive: true, ...more };
     client = new Client({ connectionString: url.href, ...config });
     // A lost connection fails the query in progress, and every later one.
     client.on("error", () => {});
     await client.connect();
-    await client.query(sessionSettings);
     return client;
   } catch (error) {
     await client?.end();

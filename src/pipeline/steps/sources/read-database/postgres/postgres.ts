@@ -3,7 +3,7 @@ import type pg from "pg";
 import { maxDigits, type Type } from "../../../../../table/types.js";
 import { type Database, doubleQuoted, type Sortable, type Statement } from "../database.js";
 import { type Field, TextPage } from "../text-page.js";
-import { connectPostgres, type PostgresLogin, postgresFault } from "./connect.js";
+import { begin, connectPostgres, type PostgresLogin, postgresFault } from "./connect.js";
 import { type RawRows, RowTap } from "./row-tap.js";
 
 /** By OID. Every other type, such as uuid, json, interval or an enum, is kept as the text that the server prints. */
@@ -30,6 +30,7 @@ export class Postgres implements Database {
   readonly quote = doubleQuoted;
   readonly #tap: RowTap;
   #derived = new Map<number, Derived>();
+  #isInTransaction = false;
 
   private constructor(
     private readonly client: pg.Client,
@@ -41,7 +42,6 @@ export class Postgres implements Database {
   static async open(login: PostgresLogin): Promise<Postgres> {
     const db = new Postgres(await connectPostgres(login), login);
     try {
-      await db.rows("SET default_transaction_read_only = on");
       db.#derived = new Map((await db.rows<Derived>(derivedTypes)).map((type) => [type.oid, type]));
     } catch (error) {
       await db.close();
@@ -57,6 +57,23 @@ export class Postgres implements Database {
   /** A small result, as the driver's own objects. */
   async rows<Row>(sql: string, values?: unknown[]): Promise<Row[]> {
     return (await this.#query({ text: sql, values })).rows;
+  }
+
+  /** Outside one of these, each statement has a read-only transaction of its own. `first` is its first statement. */
+  async transaction<T>(mode: string, work: () => Promise<T>, first?: string): Promise<T> {
+    this.#isInTransaction = true;
+    try {
+      await this.#query({ text: begin(mode, first) });
+      const result = await work();
+      await this.#query({ text: "COMMIT" });
+      return result;
+    } catch (error) {
+      // Not waited for: it may be behind a result that nobody reads, and then `close` ends the transaction.
+      this.client.query("ROLLBACK").catch(() => {});
+      throw error;
+    } finally {
+      this.#isInTransaction = false;
+    }
   }
 
   fieldOf(name: string, oid: number, modifier: number): Field {
@@ -121,6 +138,7 @@ export class Postgres implements Database {
   }
 
   #query(query: pg.QueryConfig): Promise<pg.QueryResult> {
+    if (!this.#isInTransaction) return this.transaction("READ ONLY", () => this.#query(query));
     return this.client.query(query).catch((error: unknown) => {
       throw postgresFault(error, this.login);
     });
