@@ -1,5 +1,5 @@
 import { Field, makeData, RecordBatch, Schema, Struct } from "apache-arrow";
-import { type Column, columnOf, typeOf } from "./column.js";
+import { type Column, columnOf, typeOf, unitOf } from "./column.js";
 import { type Rows, takeColumn } from "./take.js";
 import type { Type, Value } from "./types.js";
 
@@ -10,7 +10,10 @@ export type Columns = Map<string, Column>;
 /** A later column replaces an earlier one of the same name, in its place. */
 export function batchOf(columns: Iterable<readonly [string, Column]>): Batch {
   const named = new Map(columns);
-  const fields = [...named].map(([name, column]) => new Field(name, column.type, true));
+  const fields = [...named].map(([name, column]) => {
+    const unit = unitOf(column);
+    return new Field(name, column.type, true, unit === undefined ? undefined : new Map([["unit", unit]]));
+  });
   const children = [...named.values()];
   const data = makeData({ type: new Struct(fields), length: children[0]?.length ?? 0, nullCount: 0, children });
   return new RecordBatch(new Schema(fields), data);

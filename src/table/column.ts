@@ -38,6 +38,15 @@ const plainTypes = {
   timestamp_ns: new arrow.TimestampNanosecond("UTC"),
 };
 
+/** A unit rides on a column's type, so that it stays through steps that keep the values and goes when they change. */
+export const unitOf = ({ type }: Column): string | undefined => (type as { unit_of_measure?: string }).unit_of_measure;
+
+export function withUnit(column: Column, unit: string | undefined): Column {
+  if (!unit) return column;
+  const type = Object.assign(Object.create(Object.getPrototypeOf(column.type)), column.type, { unit_of_measure: unit });
+  return column.clone(type);
+}
+
 export const asBuffer = (bytes: ArrayBufferView): Buffer =>
   Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 

@@ -1,9 +1,9 @@
-import { arrowType, type Column, columnOf, nullColumn, readerOf } from "./column.js";
+import { arrowType, type Column, columnOf, nullColumn, readerOf, valuesOf } from "./column.js";
 import { parserOf, type Reading, type Reasons } from "./convert.js";
 import { plainNumber } from "./numbers.js";
 import { type Scan, scanNumbers, toInt64 } from "./scan.js";
 import { isDecimal, isNumeric, type Type, type Value } from "./types.js";
-import { isBlank, isBoolean, isCode, isFault, numberType } from "./value-types.js";
+import { areHexCodes, isBareExponent, isBlank, isBoolean, isCode, isFault, numberType } from "./value-types.js";
 
 function widen(known: Type, scan: Scan & { places: number }, others: string[], reading: Reading): Type {
   if (known === "boolean") return known;
@@ -28,7 +28,7 @@ export function typeColumn(
   column: Column,
   known: Type,
   declared: boolean,
-  reading: Reading & { quotesAll?: boolean },
+  reading: Reading & { quotesAll?: boolean; mayBeCode?: boolean },
   reasons: Reasons,
 ): Column {
   if (known === "text") return column;
@@ -37,7 +37,10 @@ export function typeColumn(
   // Empty text is a value, and counts against a new column's being numeric.
   const counts = (text: string): boolean => !isBlank(text) || (text === "" && known === "null" && !reading.quotesAll);
   const others = scan.others.map((row) => textAt(row) ?? "").filter(counts);
-  const type = declared ? known : widen(known, scan, others, reading);
+  const mayBeHex = reading.mayBeCode && (known === "null" || known === "integer") && others.some(isBareExponent);
+  const texts = (): string[] =>
+    valuesOf(column).filter((text) => text !== null && !isBlank(text as string)) as string[];
+  const type = declared ? known : mayBeHex && areHexCodes(texts()) ? "text" : widen(known, scan, others, reading);
   if (type === "text") return column;
   // With only blanks to go by, they are kept as written and the type stays open.
   if (type === "null") return scan.others.length > 0 ? column : nullColumn(column.length);

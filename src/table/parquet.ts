@@ -3,8 +3,10 @@ import { DataType, tableFromIPC } from "apache-arrow";
 import * as parquet from "parquet-wasm/node";
 import { Fault, messageOf } from "../../protocol/fault.js";
 import { type Batch, batchOf, columnsOf } from "./batch.js";
-import { columnOf, typeOf, valuesOf } from "./column.js";
+import { columnOf, typeOf, valuesOf, withUnit } from "./column.js";
 import type { FileParser } from "./formats/format.js";
+import { unitsIn } from "./units.js";
+import { metadataKey } from "./writers/footer.js";
 
 // A row group is read whole, and wasm memory never shrinks.
 const maxRowGroupBytes = 512 * 2 ** 20;
@@ -15,11 +17,14 @@ function badParquet(problem: string): Fault {
 }
 
 /** Each batch would bring its own dictionary, which a file that joins them cannot have. */
-function withoutDictionaries(batch: Batch): Batch {
+function withoutDictionaries(batch: Batch, units: Map<string, string>): Batch {
   return batchOf(
     [...columnsOf(batch)].map(([name, column]) => [
       name,
-      DataType.isDictionary(column.type) ? columnOf(typeOf(column), valuesOf(column)) : column,
+      withUnit(
+        DataType.isDictionary(column.type) ? columnOf(typeOf(column), valuesOf(column)) : column,
+        units.get(name),
+      ),
     ]),
   );
 }
@@ -31,13 +36,15 @@ async function* decode(file: string): AsyncGenerator<Batch> {
     const groups = metadata.rowGroups();
     const declared = groups.reduce((sum, group) => sum + group.numRows(), 0);
     const tooLarge = groups.some((group) => group.compressedSize() > maxRowGroupBytes);
-    for (const handle of [metadata, ...groups]) handle.free();
+    const whole = metadata.fileMetadata();
+    const units = unitsIn(whole.keyValueMetadata().get(metadataKey));
+    for (const handle of [metadata, whole, ...groups]) handle.free();
     if (tooLarge) throw new Error("a row group is over the limit of 512 MiB");
     let rows = 0;
     for await (const encoded of await source.stream({ batchSize: 16_384, concurrency: 1 })) {
       for (const batch of tableFromIPC((encoded as parquet.RecordBatch).intoIPCStream()).batches) {
         rows += batch.numRows;
-        yield withoutDictionaries(batch);
+        yield withoutDictionaries(batch, units);
       }
     }
     if (rows !== declared) throw new Error(`${rows} of its ${declared} rows can be read`);

@@ -102,7 +102,7 @@ export function scanTimes(column: Column, zone: Zone | undefined): Scan {
     const last = offsets[row + 1] as number;
     const utc = last > at && bytes[last - 1] === letterZ;
     const length = last - at - (utc ? 1 : 0);
-    if ((zone && !utc) || !isLaidOut(bytes, at, length)) {
+    if ((zone && !utc && zone.fixed === undefined) || !isLaidOut(bytes, at, length)) {
       leave(scan, column, row);
       continue;
     }
@@ -117,7 +117,7 @@ export function scanTimes(column: Column, zone: Zone | undefined): Scan {
     const minute = pair(bytes, at + 14);
     const second = pair(bytes, at + 17);
     const micros = length === 19 ? 0 : fraction(bytes, at + 20, at + length);
-    const time = (midnight + hour * 3600 + minute * 60 + second) * 1e6 + micros;
+    const time = (midnight + hour * 3600 + minute * 60 + second - (utc ? 0 : (zone?.fixed ?? 0))) * 1e6 + micros;
     if ((hour | minute | second) < 0 || hour > 23 || minute > 59 || second > 59 || Number.isNaN(time))
       leave(scan, column, row);
     else values[row] = time;

@@ -2,6 +2,7 @@ import { type Timestamp, TimeUnit } from "apache-arrow";
 import { type Batch, type Columns, columnsOf } from "./batch.js";
 import { arrowType, type Column, columnOf, readerOf, typeOf, valuesOf } from "./column.js";
 import { convertColumn, Reasons } from "./convert.js";
+import { inOrderOfRows } from "./repeated-hour.js";
 import { scanTimes, toInt64 } from "./scan.js";
 import { TimeParser } from "./time.js";
 import { floorDivide, isTemporal, Misfit } from "./types.js";
@@ -18,7 +19,20 @@ export function timeColumnsOfNanos(times: readonly (bigint | null)[]): TimeColum
 }
 
 /** Makes `time` and `_nanos` from a column of text, numbers or timestamps in any unit. */
-export function timeColumns(name: string, column: Column, times: TimeParser, reasons: Reasons): TimeColumns {
+export function timeColumns(
+  name: string,
+  column: Column,
+  times: TimeParser,
+  reasons: Reasons,
+  warn = (_note: string): void => {},
+): TimeColumns {
+  const readAll = (at: (row: number) => bigint | null): TimeColumns => {
+    const attempt = (row: number): bigint | null => reasons.attempt(row, name, at);
+    const { length } = column;
+    return timeColumnsOfNanos(
+      times.zone ? inOrderOfRows(length, times.zone, attempt, warn) : Array.from({ length }, (_, row) => attempt(row)),
+    );
+  };
   const type = typeOf(column);
   if (isTemporal(type)) {
     const scale = type === "date" ? 86_400_000_000_000n : type === "timestamp" ? 1000n : 1n;
@@ -32,7 +46,7 @@ export function timeColumns(name: string, column: Column, times: TimeParser, rea
       const seconds = Number(floorDivide(value * scale, 1_000_000_000n));
       return value * scale + (naive ? BigInt(naive.toUtc(seconds) - seconds) * 1_000_000_000n : 0n);
     };
-    return timeColumnsOfNanos(values.map((_, row) => reasons.attempt(row, name, nanosAt)));
+    return readAll(nanosAt);
   }
   const text = type === "text" ? columnOrCopy(column) : convertColumn(name, column, "text", reasons);
   const read = readerOf(text) as (row: number) => string | null;
@@ -41,9 +55,9 @@ export function timeColumns(name: string, column: Column, times: TimeParser, rea
     if (value === null || isBlank(value)) throw new Misfit("the time is missing");
     return times.parse(value);
   };
-  const scan = times.format === undefined && text.nullCount === 0 ? scanTimes(text, times.zone) : undefined;
+  const scan = (times.format ?? "iso") === "iso" && text.nullCount === 0 ? scanTimes(text, times.zone) : undefined;
   if (scan?.others.length === 0) return [["time", scan.validity.column(arrowType("timestamp"), toInt64(scan.values))]];
-  return timeColumnsOfNanos(Array.from({ length: text.length }, (_, row) => reasons.attempt(row, name, parse)));
+  return readAll(parse);
 }
 
 /** The scanner needs plain UTF-8 with 32-bit offsets. */

@@ -15,6 +15,27 @@ export const isBoolean = (text: string): boolean => /^\s*(true|false)\s*$/i.test
 /** `007` and `+4912345678` are codes: as numbers they would not come back the same. */
 export const isCode = (text: string): boolean => /^\s*(-?0\d+|\+\d{7,})\s*$/.test(text);
 
+/**
+ * `3E8` among whole numbers is an ID in hexadecimal, not 300000000. Programs print an exponent with a sign or a point,
+ * and people write a small `e` in numbers of any length. `texts` are all of the column's values.
+ */
+export function areHexCodes(texts: string[]): boolean {
+  const words = texts.map((text) => text.trim());
+  if (!words.every((word) => /^[\da-f]+$/i.test(word))) return false;
+  const exponents = words.filter(isBareExponent);
+  const isOneWidth = exponents.length < words.length && words.every((word) => word.length === words[0]?.length);
+  return isOneWidth || words.some((word) => /[a-df]/i.test(word) || word.includes("E"));
+}
+
+export const isBareExponent = (text: string): boolean => /^\s*\d+e\d+\s*$/i.test(text);
+
+/** Some programs print a double with a last digit that is not the nearest one. No decimal type is wide enough. */
+function isPrintedDouble(text: string): boolean {
+  const digits = text.replace(/e.*|\D/gi, "").replace(/^0+/, "").length;
+  const size = Math.abs(Number(text));
+  return fitsDouble(text) || (/[.e]/i.test(text) && digits <= 17 && size > 1e-307 && size < Infinity);
+}
+
 const isInteger = (text: string): boolean =>
   /^-?\d{1,19}$/.test(text) && BigInt.asIntN(64, BigInt(text)) === BigInt(text);
 
@@ -30,7 +51,8 @@ export function numberType(known: Type, numbers: string[], short = { whole: () =
   let [whole, scale] = [short.whole(), Math.max(scaleOf(known), short.scale)];
   for (const extent of numbers.map(extentOf))
     [whole, scale] = [Math.max(whole, extent.whole), Math.max(scale, extent.scale)];
-  return whole + scale <= maxDigits ? decimalType(scale) : "text";
+  if (whole + scale <= maxDigits) return decimalType(scale);
+  return numbers.every(isPrintedDouble) ? "double" : "text";
 }
 
 /** A number as JSON spells it, in the narrowest type that keeps every digit. */

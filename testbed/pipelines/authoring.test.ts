@@ -50,6 +50,8 @@ test("what does nothing, or cannot work, is refused at load", async () => {
     [{ steps: copying({}, { notify: { url: "http://localhost/", secret: "plain" } }) }, "secret is a secret"],
     [{ steps: [{ command: "ls -l" }, { write: "t.out" }] }, "there is no shell"],
     ["steps:\n  - read_files: *.csv\n", "Put it in quotes"],
+    ["steps:\n  - read_files:\u00a0in/*\n  - write: t.out\n", "no-break space"],
+    ["steps:\r  - read_files: in/*\r  - write: out\r", "must be database.table"],
     ["", "holds no pipeline"],
   ];
   for (const [definition, expected] of cases) {

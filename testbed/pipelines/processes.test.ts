@@ -46,9 +46,9 @@ test("from a sample to a table by the command line, with a bad file's exit code"
   const { dir } = await site.initHub();
   const sample = putFile(site.path("logs (old)/pump_01.csv"), "Zeit;Druck\n04.03.2026 05:06;1,5\n");
   expect((await hubward(dir, ["new", sample])).stdout).toContain("time: Zeit");
-  const bad = putFile(site.path("logs (old)/pump_02.csv"), "Zeit;Druck\n03/04/2026;2\n");
+  const bad = putFile(site.path("logs (old)/pump_02.csv"), "Tag;Druck\n04.03.2026;2\n");
   const { code, stdout, stderr } = await hubward(dir, ["run", "pump"]);
   expect(code).toBe(4);
   expect(stdout).toMatch(/write +1 +1 +0/);
-  expect(stderr).toContain(`${bad}: 03/04/2026 could have its day or its month first`);
+  expect(stderr).toContain(`${bad}: There is no column Zeit`);
 });

@@ -96,17 +96,7 @@ export async function backfill(cli: Cli, pipeline: string, options: Options): Pr
   if (failed[0]?.error) cli.fail(Fault.fromJSON(failed[0].error));
 }
 
-export async function draft(cli: Cli, file: string, { name }: Options): Promise<void> {
-  const made = await cli.call<{ name: string; file: string; text: string }>("POST", "/api/v1/pipelines/draft", {
-    file: path.resolve(file),
-    name,
-  });
-  const text = made.text.split("\n").map(printable).join("\n");
-  cli.print(
-    made,
-    `Wrote ${made.file}:\n\n${text}\nTry it with \`hubward preview ${made.name}\`, then \`hubward run ${made.name}\`.`,
-  );
-}
+export { draft } from "./new-pipeline.js";
 
 export async function check(cli: Cli, given: string | undefined, { schema }: Options): Promise<void> {
   if (schema) return console.log(JSON.stringify(await cli.call("GET", "/api/v1/pipelines/schema"), null, 2));

@@ -9,6 +9,9 @@ const lazily = (name: keyof Actions): ReturnType<typeof action<unknown[]>> =>
     ((await import("./pipeline-actions.js"))[name] as (cli: Cli, ...args: unknown[]) => Promise<void>)(cli, ...args),
   );
 
+/** For a flag that takes a list with commas, and can repeat. */
+const list = (text: string, all: string[] = []): string[] => [...all, ...text.split(",").map((item) => item.trim())];
+
 const param = (): Option =>
   new Option("--param <name=value>", "a parameter's value; repeat for more").argParser(collectPairs);
 
@@ -26,6 +29,39 @@ export function addPipelineCommands(program: Command): void {
     .command("new <file>")
     .description("draft a pipeline from a sample file")
     .option("--name <name>", "the pipeline's name")
+    .optionsGroup("How to read it; what is left out is found from the sample:")
+    .option("--glob <glob>", "the files to read")
+    .option("--format <format>", "csv, tsv, toa5, json, ndjson, lines, nmea, syslog, xlsx or parquet")
+    .option("--encoding <name>", "such as windows-1252 or utf-16le")
+    .option("--members <glob>", "the files to read in a zip or tar archive")
+    .option("--sheet <name>", "the sheet of a workbook")
+    .option("--delimiter <character>", "one character, tab, or spaces for aligned columns")
+    .option("--comment <character>", "starts a line that is no row")
+    .option("--skip <lines>", "the lines above the header", Number)
+    .option("--header <names>", "the columns' names, for a file with no header", list)
+    .option("--header-rows <kinds>", "what each line of the header holds, such as names,units,other", list)
+    .option("--short-rows", "a row may leave out its last fields")
+    .option("--no-short-rows", "such a row is quarantined")
+    .option("--long-rows", "a row may have more fields than the header")
+    .option("--no-long-rows", "such a row is quarantined")
+    .option("--records <path>", "where a JSON document has its rows")
+    .option("--pattern <regex>", "named groups that split a line into columns")
+    .option("--record-start <regex>", "matches the first line of a record of several")
+    .option(
+      "--time <columns>",
+      "the column with the time, or several, such as Date,Time",
+      (name, all: string[] = []) => [...all, name],
+    )
+    .option("--time-format <format>", "such as '%d/%m/%Y %H:%M', iso or unix")
+    .option("--timezone <zone>", "such as Europe/Berlin or -05:00")
+    .option("--decimal <mark>", ". or ,")
+    .option("--null-values <markers>", "what stands for a missing value, such as MM,-9999", list)
+    .option("--bad-cells <action>", "keep the row of a cell that does not fit, or quarantine it")
+    .option("--columns <name=type>", "a column's type; repeat for more", collectPairs)
+    .option("--units <name=unit>", "a column's unit; repeat for more", collectPairs)
+    .option("--file-column <name>", "a column to add, with each row's file name")
+    .option("--settle <duration>", "how long a file must be unchanged before its unfinished last line counts")
+    .option("--reread", "read every file whole in every run")
     .action(lazily("draft"));
   program
     .command("check [pipeline]")

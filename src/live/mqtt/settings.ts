@@ -1,5 +1,11 @@
 import { z } from "zod";
-import { formatName, regularExpression, tableName, timeFormat, timezone } from "../../pipeline/definition/options.js";
+import {
+  formatName,
+  regularExpression,
+  sourceTimezone,
+  tableName,
+  timeFormat,
+} from "../../pipeline/definition/options.js";
 import type { FormatDefinition } from "../../table/formats/format.js";
 import { formatNamed } from "../../table/formats/registry.js";
 import { filtersOverlap, isFilter, wildcardCount } from "./topics.js";
@@ -27,7 +33,7 @@ const subscription = () =>
       precision: z.enum(["ns", "us", "ms", "s"]).optional(),
       time: z.string().min(1).optional(),
       time_format: timeFormat.optional(),
-      timezone: timezone.optional(),
+      timezone: sourceTimezone.optional(),
       pattern: regularExpression.optional(),
     })
     .superRefine((options, context) => {

@@ -2,8 +2,9 @@
 
 import { z } from "zod";
 import { type Carrier, formatsFor } from "../../table/formats/registry.js";
-import { isTimeFormat } from "../../table/time-format.js";
+import { timeFormatProblem } from "../../table/time-format.js";
 import { parseType, typeNames } from "../../table/types.js";
+import { isZone } from "../../table/zone-names.js";
 
 export const name = z
   .string()
@@ -60,9 +61,15 @@ export const timezone = z
     "must be a time zone such as Europe/Berlin",
   );
 
-export const timeFormat = z
-  .string()
-  .refine(isTimeFormat, "must be unix, unix_ms, unix_us, unix_ns, excel, or a pattern such as %d/%m/%Y %H:%M:%S");
+/** A source's clock may also be at a fixed offset. */
+export const sourceTimezone = z
+  .string('must be text, such as Europe/Berlin or "-05:00"')
+  .refine(isZone, 'must be a time zone such as Europe/Berlin, or an offset such as "-05:00"');
+
+export const timeFormat = z.string().superRefine((format, context) => {
+  const message = timeFormatProblem(format);
+  if (message) context.addIssue({ code: "custom", message });
+});
 
 export const regularExpression = z
   .string()

@@ -30,7 +30,24 @@ export class SourceText {
     private readonly file: string,
     text: string,
   ) {
-    this.#document = YAML.parseDocument(text, { lineCounter: this.#lines, prettyErrors: false });
+    // YAML counts a lone CR as a line break, and the library does not.
+    this.#document = YAML.parseDocument(text.replace(/\r(?!\n)/g, "\n"), {
+      lineCounter: this.#lines,
+      prettyErrors: false,
+    });
+    // Text that is copied from a web page or a chat has them.
+    const oddSpace = /^[ -]*(?:\w+:)?[\u00a0\u2000-\u200b\u202f\u3000]/m.exec(text);
+    const isText = (node: unknown): boolean => YAML.isScalar(node) && node.type !== "PLAIN";
+    let inText = false;
+    YAML.visit(this.#document, (_, node) => {
+      const [from = 0, to = 0] = (isText(node) && (node as YAML.Scalar).range) || [];
+      inText ||= oddSpace !== null && from <= oddSpace.index && oddSpace.index < to;
+    });
+    if (oddSpace && !inText) {
+      const message = "There is a no-break space here, which looks like a space but is none to YAML.";
+      this.#add(oddSpace.index + oddSpace[0].length - 1, message, "Replace it with a plain space.");
+      return;
+    }
     for (const { pos, message } of this.#document.errors) {
       this.#add(pos[0], `${message}.`, "Check the indentation, and quote text that starts with * or holds a colon.");
     }

@@ -4,7 +4,7 @@ import type { Executor, Host, Task } from "./task.js";
 
 export async function perform(task: Task, host: Host, system: System, signal?: AbortSignal): Promise<unknown> {
   if (task.kind === "run") return new (await import("./run.js")).Run(task, host, system, signal).execute();
-  if (task.kind === "draft") return (await import("../draft.js")).draft(task.file, task.name);
+  if (task.kind === "draft") return (await import("../draft/draft.js")).draft(task.file, task.name, task.options);
   if (task.kind === "doctor") {
     const checks = task.steps.map(
       async (step) => (await (await loadStep(step)).doctor?.(step.options, task.dir)) ?? [],

@@ -1,8 +1,10 @@
 // What crosses between the daemon and the process that does a run's work.
+
 import type { FaultBody } from "../../../protocol/fault.js";
 import type { RunRecord } from "../../../protocol/ledger.js";
 import type { Check, OutputFile } from "../../platform/module.js";
 import type { Plan, PlanStep } from "../definition/plan.js";
+import type { Draft } from "../draft/draft.js";
 import type { CheckResult, ItemResult, OptionProblem, RunFacts } from "../step.js";
 
 export interface RunTask {
@@ -55,7 +57,7 @@ export interface Tasks {
   run: { task: RunTask; result: StepPreview[] };
   check: { task: { kind: "check"; steps: PlanStep[] }; result: OptionProblem[][] };
   doctor: { task: { kind: "doctor"; steps: PlanStep[]; dir: string }; result: Check[] };
-  draft: { task: { kind: "draft"; file: string; name: string }; result: string };
+  draft: { task: { kind: "draft"; file: string; name: string; options?: object }; result: Draft };
 }
 export type Task = Tasks[keyof Tasks]["task"];
 

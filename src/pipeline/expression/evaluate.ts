@@ -16,11 +16,29 @@ export interface Scope {
   column(name: string): Column;
   /** What `now()` gives: one time for a whole step, whatever its batches. */
   now: number;
+  /** Called when a comparison meets NaN. */
+  metNaN?(column: string | undefined): void;
 }
 
+/** The steps that have said so in this run. */
+const toldOfNaN = new WeakSet<object>();
+
 /** In a scope, `time` has its `_nanos` in it, so that no step takes two times a nanosecond apart for one. */
-export function scopeOf(batch: Batch, context: Pick<StepContext, "column">, now = 0): Scope {
-  return { now, column: (name) => withNanos(batch, name, context.column(batch, name)) };
+export function scopeOf(
+  batch: Batch,
+  context: Pick<StepContext, "column"> & Partial<Pick<StepContext, "log">>,
+  now = 0,
+): Scope {
+  const metNaN = (column = "a value"): void => {
+    if (toldOfNaN.has(context)) return;
+    toldOfNaN.add(context);
+    const rule = "NaN counts as greater than every number, as in SQL";
+    context.log?.(
+      "warn",
+      `A comparison met NaN in ${column}. ${rule}. If it means "missing", add NaN to the source's null_values.`,
+    );
+  };
+  return { now, metNaN, column: (name) => withNanos(batch, name, context.column(batch, name)) };
 }
 
 export function bind(expression: Expression, scope: Scope): Operand {
@@ -39,7 +57,20 @@ export function bind(expression: Expression, scope: Scope): Operand {
   const [fewest, most] = signature.arity;
   if (args.length < fewest || args.length > most)
     throw badExpression(`${name} does not take ${args.length} arguments.`);
-  return signature.bind(args.map((arg) => bind(arg, scope)) as never, scope.now);
+  const operands = args.map((arg) => (/^([<>]=?|<>|=)$/.test(name) ? watched(arg, scope) : bind(arg, scope)));
+  return signature.bind(operands as never, scope.now);
+}
+
+/** A side of a comparison, which tells the scope of NaN: `kw > 5000` is true of it, to most people's surprise. */
+function watched(expression: Expression, scope: Scope): Operand {
+  const operand = bind(expression, scope);
+  if (operand.type !== "double" || operand.constant) return operand;
+  const at: Operand["at"] = (row) => {
+    const value = operand.at(row);
+    if (Number.isNaN(value)) scope.metNaN?.(expression.kind === "column" ? expression.name : undefined);
+    return value;
+  };
+  return { ...operand, at };
 }
 
 /** Works out a column. A row that fails gets null and a reason. */

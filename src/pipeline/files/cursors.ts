@@ -70,6 +70,18 @@ export class Cursors {
     return undefined;
   }
 
+  /** An archive's or a workbook's cursor only says that it is finished. Its members have their own. */
+  finish({ path, stamp }: Listed): void {
+    const earlier =
+      this.#byHead
+        .get(0)
+        ?.get("")
+        ?.find((cursor) => cursor.path === path) ?? this.#done.get(path);
+    const key = earlier?.key ?? this.newKey();
+    this.#claimed.add(key);
+    this.save({ key, path, done: stamp, offset: 0, line: 0, head: "", tail: "" });
+  }
+
   newKey(): string {
     this.#claimed.add(`${prefix}${++this.#last}`);
     return `${prefix}${this.#last}`;

@@ -26,9 +26,14 @@ const unfinished = /\.(part|tmp)$/;
 export const liveName = (file: string): string =>
   file.replace(/\.gz$/, "").replace(/(\.[a-z]\w*)[.-]\d[\d_-]*$/i, "$1");
 
+export const isArchive = (file: string): boolean => /\.(zip|tar|tgz|tar\.gz)$/i.test(file);
+
+export const extensionFormat = (file: string): FormatDefinition | undefined =>
+  formatOfExtension(path.extname(liveName(file)).slice(1));
+
 /** The format that was given, or else the one that the file's extension names. */
 export function formatOf(file: string, given?: string): FormatDefinition {
-  const format = given ? formatNamed(given) : formatOfExtension(path.extname(liveName(file)).slice(1));
+  const format = given ? formatNamed(given) : extensionFormat(file);
   if (format) return format;
   const names = formatsFor("file").map(({ name }) => name);
   throw badFile(

@@ -4,9 +4,12 @@ import { z } from "zod";
 import { Fault } from "../../../protocol/fault.js";
 import type { Check } from "../../platform/module.js";
 import { writeDurably } from "../../platform/system/disk.js";
+import { Mutex } from "../../platform/system/mutex.js";
 import { paramDeclarations, pipelineSettings, stepLinks } from "../definition/file-schema.js";
 import { name as nameSchema } from "../definition/options.js";
 import { describeProblem, type Problem, redact } from "../definition/plan.js";
+import type { Draft } from "../draft/draft.js";
+import { readFiles } from "../steps/sources/read-files/definition.js";
 import type { Library } from "./library.js";
 import type { Runs } from "./runs.js";
 
@@ -53,10 +56,22 @@ export async function jsonSchema(library: Pick<Library, "language">): Promise<ob
   return { ...schema, title: "Hubward pipeline" };
 }
 
+/** The options of `read_files` that came as flags. */
+function readingOptions(flags: Record<string, unknown>): object {
+  const { data, error } = readFiles.options.safeParse({ glob: "*", ...flags });
+  const [issue] = error?.issues ?? [];
+  if (data) return { ...data, glob: flags.glob, settle: flags.settle };
+  const message = `--${String(issue?.path[0] ?? "").replaceAll("_", "-")} ${issue?.message.replace(/^Invalid \w+: expected/, "must be")}.`;
+  throw new Fault("usage", "bad_usage", message, "See `hubward new --help`.");
+}
+
+/** Drafts share `.schema.json`, and two must not take one name. */
+const drafting = new Mutex();
+
 export async function draft(
   runs: Runs,
-  { file, name: given }: { file: string; name?: string },
-): Promise<{ name: string; file: string; text: string }> {
+  { file, name: given, options = {} }: { file: string; name?: string; options?: Record<string, unknown> },
+): Promise<Draft & { name: string; file: string }> {
   const { library, node, execute } = runs;
   const sample = path.resolve(node.dir, file);
   if (!fs.statSync(sample, { throwIfNoEntry: false })?.isFile()) {
@@ -79,16 +94,18 @@ export async function draft(
   const target = path.join(library.folder, `${name}.yaml`);
   if (!nameSchema.safeParse(name).success)
     throw new Fault("usage", "bad_name", `${name} cannot name a pipeline.`, "Use letters, digits, _ and -.");
-  if (fs.existsSync(target))
-    throw new Fault("usage", "pipeline_exists", `${target} exists already.`, "Choose another name with --name.");
-  const text = `# yaml-language-server: $schema=.schema.json\n${await execute({ kind: "draft", file: sample, name })}`;
-  await writeDurably(
-    node.system.disk,
-    path.join(library.folder, ".schema.json"),
-    JSON.stringify(await jsonSchema(library)),
-  );
-  await writeDurably(node.system.disk, target, text);
-  return { name, file: target, text };
+  return drafting.run(async () => {
+    if (fs.existsSync(target))
+      throw new Fault("usage", "pipeline_exists", `${target} exists already.`, "Choose another name with --name.");
+    // It loads the plugins, whose formats the flags may name.
+    const schema = JSON.stringify(await jsonSchema(library));
+    const settled = Object.entries(readingOptions(options)).filter(([, value]) => value !== undefined);
+    const made = await execute({ kind: "draft", file: sample, name, options: Object.fromEntries(settled) });
+    const text = `# yaml-language-server: $schema=.schema.json\n${made.text}`;
+    await writeDurably(node.system.disk, path.join(library.folder, ".schema.json"), schema);
+    await writeDurably(node.system.disk, target, text);
+    return { ...made, name, file: target, text };
+  });
 }
 
 const doctorTimeoutMs = 60_000;

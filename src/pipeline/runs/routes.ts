@@ -44,7 +44,13 @@ export function addPipelineRoutes(runs: Runs): void {
     async ({ body }) => (await authoring()).check(runs.library, body),
   );
 
-  const draftBody = z.lazy(() => z.strictObject({ file: z.string(), name: z.string().optional() }));
+  const draftBody = z.lazy(() =>
+    z.strictObject({
+      file: z.string(),
+      name: z.string().optional(),
+      options: z.record(z.string(), z.unknown()).optional(),
+    }),
+  );
   api.post(
     "/api/v1/pipelines/draft",
     { ...admin("Writes a new pipeline from a sample file."), body: draftBody },

@@ -1,12 +1,19 @@
 import { Fault } from "../../../protocol/fault.js";
 import type { TimedRows, Write } from "../rows/write.js";
+import type { Spelling } from "../spelling.js";
 import type { TimeParser } from "../time.js";
-import type { RawBatch, Spelling } from "../typing.js";
+import type { RawBatch, TypingOptions } from "../typing.js";
 
 export const maxColumns = 4096;
 export const maxRecordBytes = 16 * 2 ** 20;
 
+/** A batch has room for every cell, null or not. */
+const maxCells = 8_000_000;
+
+export type HeaderRow = "names" | "units" | "other";
+
 export interface FormatOptions {
+  /** One character, or `spaces` for columns that are aligned. */
   delimiter?: string;
   /** The time column, whose name shows which line is the header. */
   time?: string | string[];
@@ -14,6 +21,18 @@ export interface FormatOptions {
   header?: string[];
   /** Lines to pass over before the header. */
   skip?: number;
+  /** What each line of a header with several is. */
+  header_rows?: HeaderRow[];
+  /** The character that starts a line which is no row. */
+  comment?: string;
+  /** Whether a row may have fewer fields than the header, or more. */
+  short_rows?: boolean;
+  long_rows?: boolean;
+  /** A regular expression for the first line of a record that can have several. */
+  record_start?: string;
+  /** Globs that pick among an archive's files, and a workbook's sheets. */
+  members?: string;
+  sheet?: string;
   /** Where a JSON document keeps its rows, such as `data.items`. */
   records?: string;
   /** A regular expression whose named groups are a line's columns. */
@@ -25,6 +44,11 @@ export interface CsvLayout {
   names: string[];
   /** Set where the header has a space after each delimiter, which is then no part of a value. */
   padded?: boolean;
+  units?: string[];
+  /** Where each name starts and ends on its line, where columns are aligned. */
+  spans?: [number, number][];
+  /** The header's other lines, which come again with it. */
+  repeats?: string[];
 }
 
 /** All that is needed to go on reading from the middle of a stream. It is kept in a file's cursor. */
@@ -48,8 +72,10 @@ export interface Piece {
   lines?: ArrayLike<number>;
   /** Records that are not rows. */
   broken: { line?: number; text: string; reason: string }[];
-  /** Lines above a header that were taken for a title. */
+  /** Lines around a header that were taken for titles and notes. */
   passed?: string[];
+  /** Warnings for the run's log. */
+  notes?: string[];
   /** For a format whose records need no line break: whether the bytes left over only close the document. */
   closed?: boolean;
 }
@@ -64,6 +90,10 @@ export interface LineContext {
   options: FormatOptions;
   /** JSON values that a parser keeps from one line to the next, also across runs. */
   memory: Record<string, unknown>;
+  /** For a message: when it came, in Unix milliseconds. */
+  arrivedAt?: number;
+  /** For a file: the lines that are read together with this one, and when the file was last written. */
+  file?: { lines: string[]; writtenAt: number };
 }
 
 /** Gives a line's rows, or nothing for one that holds none. What it throws is the reason to quarantine the line. */
@@ -74,6 +104,19 @@ export type StreamParser = (bytes: Buffer, last: boolean, position: Position, op
 
 /** Reads a file that makes sense only as a whole. */
 export type FileParser = (file: string, options: FormatOptions) => AsyncIterable<Omit<Piece, "length">>;
+
+/** A file inside another. */
+export interface Member {
+  name: string;
+  /** When it was last written, in Unix milliseconds. */
+  writtenAt?: number;
+  /** Set where the container has turned it into this format, with these options. */
+  as?: FormatOptions & { format: string };
+  /** To be read, or left, before the next member is asked for. */
+  chunks(): Promise<AsyncIterable<Buffer> | Iterable<Buffer>>;
+}
+
+export type Unpacker = (file: string, options: FormatOptions) => AsyncIterable<Member>;
 
 /** Nanoseconds in each unit that `precision` can name. InfluxDB 1 spells some differently. */
 export const precisions = { ns: 1, n: 1, us: 1e3, u: 1e3, µ: 1e3, ms: 1e6, s: 1e9, m: 6e10, h: 3.6e12 };
@@ -106,6 +149,10 @@ export interface FormatDefinition {
   stream?(): Promise<StreamParser>;
   file?(): Promise<FileParser>;
   message?(): Promise<MessageParser>;
+  /** For a file that holds others, which are then read as files are. */
+  unpack?(): Promise<Unpacker>;
+  /** Values for the reading options that a pipeline leaves out. */
+  defaults?: FormatOptions & TypingOptions;
   /** Whether the strings that `line` gives are numbers where they look like numbers, as in CSV. */
   infersTypes?(options: FormatOptions): boolean;
   /** Set where a message says which table each row is for. */
@@ -119,7 +166,10 @@ export interface FormatDefinition {
  * defineFormat({ name: "scale", line: async () => (text) => ({ kg: Number(text.replace("kg", "")) }) });
  */
 export function defineFormat(format: FormatDefinition): FormatDefinition {
-  if (/^[a-z][a-z\d_]*$/.test(format.name) && (format.line ?? format.stream ?? format.file ?? format.message))
+  if (
+    /^[a-z][a-z\d_]*$/.test(format.name) &&
+    (format.line ?? format.stream ?? format.file ?? format.message ?? format.unpack)
+  )
     return format;
   const remedy = "Give it a name of lower-case letters, digits and _, and a parser such as `line`.";
   throw new Fault("usage", "bad_plugin", `The format ${format.name} is not well defined.`, remedy);
@@ -131,4 +181,11 @@ export const textStart = (bytes: Buffer): number =>
 
 export function badFile(code: string, message: string, remedy: string): Fault {
   return new Fault("bad_data", code, message, remedy);
+}
+
+/** The reader tries again with fewer rows. */
+export function checkCells(rows: number, columns: number): void {
+  if (rows * columns <= maxCells) return;
+  const message = `${rows} rows of ${columns} columns are over the limit of ${maxCells} cells for one document.`;
+  throw badFile("too_many_cells", message, "Keep names that vary in values, not in keys, or split the file.");
 }

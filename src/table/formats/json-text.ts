@@ -39,6 +39,8 @@ export const jsonLine: LineParser = (text) => {
   try {
     value = parseExact(text);
   } catch (error) {
+    if (/^\s*([[\]{]|\[\s*\{.*,|[{"}].*,|\})\s*$/.test(text.length > 2000 ? text.slice(0, 9) + text.slice(-9) : text))
+      throw new Misfit("it is part of a JSON list or document of several lines, which needs `format: json`");
     throw new Misfit(`it is not JSON (${messageOf(error).slice(0, 100)})`);
   }
   if (isObject(value) || (Array.isArray(value) && value.every(isObject))) return value;

@@ -242,3 +242,28 @@ test("whatever damaged input is accepted can be stored", () => {
   };
   fc.assert(fc.property(fc.constantFrom(...samples), edits, check), { seed: 8, numRuns: 3000 });
 });
+
+describe("formats of lines, a message at a time", async () => {
+  const [nmea, syslog] = [await messageParser("nmea"), await messageParser("syslog")];
+  const message = (parse, text, memory = {}) =>
+    stored((write) => parse(Buffer.from(text), write, { table: "t", times: new TimeParser(), memory })).rows;
+
+  test("an NMEA fix takes its date from an earlier message, and a reading with no time the time of arrival", () => {
+    const memory = {};
+    message(nmea, "$GPZDA,235959.00,17,02,2026,00,00\r\n", memory);
+    expect(message(nmea, "$GPGLL,4916.45,N,12311.12,W,000001,A", memory)).toMatchObject([
+      { time: "2026-02-18T00:00:01Z", latitude: "49.2741666667", longitude: "-123.1853333333" },
+    ]);
+    expect(message(nmea, "$HEHDT,12.0,T", memory)).toMatchObject([{ time: epoch, heading_true: "12" }]);
+  });
+
+  test("a syslog datagram of several lines is one row, in the year of its arrival", () => {
+    expect(message(syslog, "<11>Dec 31 23:59:58 pumpd[4]: stuck\n  at valve 3\0")).toMatchObject([
+      { time: "1969-12-31T23:59:58Z", app: "pumpd", severity: "err", message: "stuck\n  at valve 3" },
+    ]);
+  });
+});
+
+test("twelve digits are a date on the NDJSON route too", () => {
+  expect(json('{"time":202602170900}').rows[0].time).toBe("2026-02-17T09:00:00Z");
+});

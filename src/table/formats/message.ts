@@ -1,9 +1,11 @@
 // Reads whole messages, as a request, a broker or a socket brings them. It needs no Arrow, so the daemon can.
+
 import { isUtf8 } from "node:buffer";
 import { messageOf } from "../../../protocol/fault.js";
 import { addObjects } from "../rows/objects.js";
 import { Misfit } from "../types.js";
 import { type FormatDefinition, type LineContext, type LineParser, type MessageParser, textStart } from "./format.js";
+import { lineEndOf, recordStartOf } from "./line-records.js";
 import { formatNamed } from "./registry.js";
 
 export const maxDocumentBytes = 2 ** 20;
@@ -23,17 +25,26 @@ function messageOfLines(format: FormatDefinition, parse: LineParser): MessagePar
     }
   };
   return (bytes, write, options) => {
-    const context = { options, memory: options.memory ?? {} };
+    const context = { options, memory: options.memory ?? {}, arrivedAt: write.now };
+    const [lineEnd, recordStart] = [lineEndOf(bytes), recordStartOf(format, options)];
+    const endOf = (start: number): number => (bytes.indexOf(lineEnd, start) + 1 || bytes.length + 1) - 1;
     for (let start = 0, line = 1; start < bytes.length; line++) {
-      const found = bytes.indexOf(10, start);
-      const end = found < 0 ? bytes.length : found;
+      let [end, more] = [endOf(start), 0];
+      for (; recordStart && end + 1 < bytes.length; end = endOf(end + 1), more++) {
+        if (recordStart.test(bytes.toString("utf8", end + 1, endOf(end + 1)))) break;
+      }
+      // A power cut leaves NULs before a line, and some senders end a message with one.
+      let [from, to] = [start, end];
+      while (from < to && bytes[from] === 0) from++;
+      while (from < to && (bytes[to - 1] === 13 || bytes[to - 1] === 0)) to--;
       try {
-        const text = end > start ? textOf(bytes.subarray(start, bytes[end - 1] === 13 ? end - 1 : end)) : "";
-        if (/\S/.test(text)) addObjects(rowsOf(text, context), write, options, format.infersTypes?.(options));
+        const text = to > from ? textOf(bytes.subarray(from, to)) : "";
+        const record = more > 0 ? text.replace(/\r\n?/g, "\n").trimEnd() : text;
+        if (/\S/.test(text)) addObjects(rowsOf(record, context), write, options, format.infersTypes?.(options));
       } catch (error) {
         write.reject(line, error);
       }
-      start = end + 1;
+      [start, line] = [end + 1, line + more];
     }
   };
 }

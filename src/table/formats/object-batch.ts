@@ -2,12 +2,21 @@ import { isLosslessNumber, stringify } from "lossless-json";
 import { batchOf } from "../batch.js";
 import { columnOf } from "../column.js";
 import type { RawBatch } from "../typing.js";
-import { badFile, maxColumns, type Row } from "./format.js";
+import { badFile, checkCells, maxColumns, type Row } from "./format.js";
 
-const maxCells = 8_000_000;
+function checkSize(objects: Row[]): void {
+  const keys = new Set<string>();
+  for (const object of objects) for (const key in object) keys.add(key);
+  if (keys.size > maxColumns) {
+    const message = `It has ${keys.size} different keys; the limit is ${maxColumns}.`;
+    throw badFile("too_wide", message, "Keep names that vary in values, not in keys.");
+  }
+  checkCells(objects.length, keys.size);
+}
 
 /** Objects as text columns. Strings stay text, and lists and nested objects become JSON text. */
 export function rawBatchOf(objects: Row[]): RawBatch {
+  checkSize(objects);
   const columns = new Map<string, (string | null)[]>();
   const spelled = new Map<string, string>();
   const untyped = new Set<string>();
@@ -19,10 +28,6 @@ export function rawBatchOf(objects: Row[]): RawBatch {
       if (name !== key && Object.hasOwn(object, name)) name = `${key}_2`;
       let values = columns.get(name);
       if (!values) {
-        if (columns.size >= maxColumns || columns.size * objects.length > maxCells) {
-          const message = `The JSON has more than ${columns.size} different keys.`;
-          throw badFile("too_wide", message, "Keep names that vary in values, not in keys.");
-        }
         values = Array(objects.length).fill(null);
         columns.set(name, values);
         spelled.set(name.toLowerCase(), name);

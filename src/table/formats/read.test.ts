@@ -156,3 +156,15 @@ test("stray bytes in a log cost only their line", async () => {
     rejected: [expect.stringMatching(/^2: it is not UTF-8/)],
   });
 });
+
+test("sparse JSON is read up to the limit of columns, and refused past it", async () => {
+  const pieces = async (keys) => {
+    const text = Array.from({ length: keys }, (_, key) => `{"k${key}":1}\n`).join("");
+    let rows = 0;
+    for await (const piece of readText([Buffer.from(text)], "ndjson", {}, { offset: 0, line: 0 }, () => true))
+      rows += piece.rows.batch.numRows;
+    return rows;
+  };
+  expect(await pieces(4096)).toBe(4096);
+  await expect(pieces(4097)).rejects.toThrow("the limit is 4096");
+});

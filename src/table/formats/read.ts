@@ -1,7 +1,9 @@
 import { isUtf8 } from "node:buffer";
+import { codeOf } from "../../../protocol/fault.js";
 import { badFile, type FormatOptions, maxRecordBytes, type Piece, type Position, textStart } from "./format.js";
 import { streamOfLines } from "./lines.js";
-import { formatNamed } from "./registry.js";
+import { aroundNulRuns } from "./nul-runs.js";
+import { formatNamed, withDefaults } from "./registry.js";
 
 /** A pipe gives small chunks, and types are inferred from a batch. */
 const leastBytes = 128 * 1024;
@@ -12,7 +14,8 @@ export interface Progress extends Piece {
   position: Position;
 }
 
-const isUtf16 = (bytes: Buffer): boolean => /^(fffe|feff)/.test(bytes.toString("hex", 0, 2));
+const isUtf16 = (bytes: Buffer): boolean =>
+  /^(fffe|feff|([2-7].00){2}|(00[2-7].){2})/.test(bytes.toString("hex", 0, 4));
 
 function notUtf8(bytes: Buffer, line: number): Error {
   const at = bytes.toString().split("\ufffd", 1)[0]?.split("\n").length ?? 1;
@@ -27,11 +30,12 @@ function notUtf8(bytes: Buffer, line: number): Error {
 export async function* readText(
   chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
   name: string,
-  options: FormatOptions,
+  given: FormatOptions,
   from: Position,
   isComplete: () => boolean,
 ): AsyncGenerator<Progress, boolean> {
   const format = formatNamed(name);
+  const options = withDefaults(name, given);
   const parse = format.line ? streamOfLines(format, await format.line()) : await format.stream?.();
   let position = { ...from };
   let rest: Buffer = Buffer.alloc(0);
@@ -41,7 +45,7 @@ export async function* readText(
 
   function cut(last: boolean): Progress | undefined {
     if (!parse) throw badFile("unknown_format", `${name} is not a format of text.`, "Correct `format`.");
-    const next = { ...position };
+    let next = { ...position };
     const mark = position.offset === 0 ? textStart(rest) : 0;
     let piece: Piece;
     if (position.unterminated && !isBreak(rest[0])) {
@@ -51,14 +55,26 @@ export async function* readText(
     } else {
       if (position.offset === 0 && (isUtf16(rest) || !isText(rest.subarray(0, rest.lastIndexOf(0x0a) + 1))))
         throw notUtf8(rest, 0);
-      piece = parse(rest.subarray(mark), last, next, options);
+      const read = (bytes: Buffer, isLast = last): Piece => {
+        next = { ...position };
+        try {
+          return parse(bytes, isLast, next, options);
+        } catch (error) {
+          // Rows with few of their many columns make a batch far larger than their text.
+          const fewer = codeOf(error) === "too_many_cells" && read(bytes.subarray(0, bytes.length >> 1), false);
+          if (fewer && fewer.length > 0) return fewer;
+          throw error;
+        }
+      };
+      // To JSON a NUL between values is white space.
+      piece = name === "json" ? read(rest.subarray(mark)) : aroundNulRuns(rest.subarray(mark), last, position, read);
     }
     closed = piece.closed ?? false;
     if (piece.length === 0) return undefined;
     const taken = rest.subarray(0, mark + piece.length);
     if (!isText(taken)) throw notUtf8(taken, position.line);
     next.offset += taken.length;
-    next.unterminated = (piece.closed === undefined && !isBreak(taken.at(-1))) || undefined;
+    next.unterminated = (piece.closed === undefined && !isBreak(taken.at(-1)) && taken.at(-1) !== 0) || undefined;
     rest = rest.subarray(taken.length);
     position = next;
     return { ...piece, position };

@@ -3,7 +3,7 @@
 import { Fault } from "../../../protocol/fault.js";
 import { defineFormat, type FormatDefinition } from "./format.js";
 
-const csvOptions = ["delimiter", "header", "skip", "decimal"];
+const csvOptions = ["delimiter", "header", "skip", "header_rows", "comment", "short_rows", "long_rows", "decimal"];
 
 const builtIn = [
   defineFormat({
@@ -17,6 +17,12 @@ const builtIn = [
     extensions: ["tsv", "tab"],
     options: csvOptions,
     stream: async () => (await import("./csv/csv.js")).tsv,
+  }),
+  defineFormat({
+    name: "toa5",
+    options: csvOptions,
+    defaults: { delimiter: ",", time: "TIMESTAMP", null_values: ["NAN"] },
+    stream: async () => (await import("./csv/csv.js")).csv,
   }),
   defineFormat({
     name: "ndjson",
@@ -38,9 +44,27 @@ const builtIn = [
   defineFormat({
     name: "lines",
     extensions: ["log"],
-    options: ["pattern", "decimal"],
+    options: ["pattern", "record_start", "skip", "decimal"],
     infersTypes: ({ pattern }) => pattern !== undefined,
     line: async () => (await import("./single.js")).patternLine,
+  }),
+  defineFormat({
+    name: "nmea",
+    extensions: ["nmea"],
+    options: ["skip"],
+    line: async () => (await import("./nmea.js")).nmeaLine,
+  }),
+  defineFormat({
+    name: "syslog",
+    options: ["record_start"],
+    defaults: { time: "time", record_start: String.raw`^(<\d{1,3}>|[A-Z][a-z]{2} +\d\d? \d|\d{4}-\d\d-\d\d[T ]\d)` },
+    line: async () => (await import("./syslog.js")).syslogLine,
+  }),
+  defineFormat({
+    name: "xlsx",
+    extensions: ["xlsx", "xlsm"],
+    options: ["sheet", ...csvOptions.filter((option) => option !== "delimiter")],
+    unpack: async () => (await import("./xlsx.js")).sheetsOf,
   }),
   defineFormat({ name: "value", message: async () => (await import("./single.js")).valueMessage }),
   defineFormat({
@@ -72,7 +96,7 @@ export type Carrier = "file" | "stream" | "message";
 
 export function formatsFor(carrier: Carrier): FormatDefinition[] {
   return [...formats.values()].filter(
-    (format) => format.line ?? format[carrier] ?? (carrier === "file" && format.stream),
+    (format) => format.line ?? format[carrier] ?? (carrier === "file" && (format.stream ?? format.unpack)),
   );
 }
 
@@ -85,3 +109,9 @@ export function formatNamed(name: string): FormatDefinition {
 /** A built-in format comes before a plugin's. */
 export const formatOfExtension = (extension: string): FormatDefinition | undefined =>
   [...formats.values()].find(({ extensions }) => extensions?.includes(extension.toLowerCase()));
+
+/** The options, with the format's own values for those that are left out. */
+export function withDefaults<Options extends object>(name: string | undefined, options: Options): Options {
+  const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  return { ...(name && formatNamed(name).defaults), ...Object.fromEntries(given) } as Options;
+}

@@ -6,8 +6,9 @@ import { jsonLine } from "./json-text.js";
 import { textOf } from "./message.js";
 
 /** One column, `line`, or the named groups of `pattern`. */
-export const patternLine: LineParser = (line, { options: { pattern } }) => {
-  const groups = pattern === undefined ? { line } : new RegExp(pattern).exec(line)?.groups;
+export const patternLine: LineParser = (line, { options: { pattern, record_start } }) => {
+  const groups =
+    pattern === undefined ? { line } : new RegExp(pattern, record_start === undefined ? "" : "s").exec(line)?.groups;
   if (groups) return groups;
   throw new Error("it does not match the pattern");
 };

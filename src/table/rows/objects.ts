@@ -27,7 +27,7 @@ function nanosOf(value: unknown, times: TimeParser): bigint {
   try {
     return times.parse(String(value));
   } catch (error) {
-    throw error instanceof Fault ? new Misfit(`${error.message.replace(/\.$/, "")}; set time_format`) : error;
+    throw error instanceof Fault ? new Misfit(`${error.message} ${error.remedy}`.replace(/\.$/, "")) : error;
   }
 }
 
@@ -65,6 +65,7 @@ export function addObjects(
 ): void {
   const rows = write.table(options.table);
   const before = rows.count;
+  options.times.writtenAt = write.now;
   try {
     for (const object of [objects ?? []].flat()) addObject(object, rows, write, options, infers);
   } catch (error) {

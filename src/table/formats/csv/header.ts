@@ -1,69 +1,36 @@
-import { plainNumber } from "../../numbers.js";
+import { Fault } from "../../../../protocol/fault.js";
 import { looksLikeDate } from "../../time.js";
-import { badFile, type CsvLayout, type FormatOptions, maxColumns } from "../format.js";
+import { bareUnit } from "../../units.js";
+import { badFile, type CsvLayout, type FormatOptions, type HeaderRow, maxColumns } from "../format.js";
+import { alignedFields, headingsOf } from "./aligned.js";
+import { HeaderFinder, isValue, type Sample } from "./find-header.js";
 import { CsvRecords } from "./split.js";
 
 const delimiters = [",", ";", "\t", "|"];
 const sampleRecords = 60;
+/** Some instruments write hundreds of lines of settings first. */
+const longSampleRecords = 1000;
 
-interface Sample {
-  delimiter: string;
-  records: CsvRecords;
-  /** The records that hold something. */
-  filled: number[];
-  /** The number of fields that most of them have, and how many have it. */
-  width: number;
-  votes: number;
-}
+type Split = Sample & { delimiter: string };
 
-const isValue = (cell: string): boolean =>
-  (plainNumber(cell) ?? plainNumber(cell, ",")) !== undefined || looksLikeDate(cell);
-
-function sample(bytes: Buffer, last: boolean, delimiter: string, skip: number): Sample {
-  const records = new CsvRecords(bytes, delimiter, last, skip + sampleRecords);
+function sample(bytes: Buffer, last: boolean, delimiter: string, skip: number, limit: number): Split {
+  const records = new CsvRecords(bytes, { delimiter }, last, skip + limit);
   const all = Array.from({ length: records.count }, (_, record) => record);
   const filled = all.filter((record) => (records.lines[record] as number) >= skip && !records.isBlank(record));
   const tally = new Map<number, number>();
   for (const record of filled) {
     const width = records.width(record);
-    if (width > 1 && !records.misquoted.has(record)) tally.set(width, (tally.get(width) ?? 0) + 1);
+    const isComment = bytes[records.offsets[record] as number] === 0x23;
+    if (width > 1 && !records.misquoted.has(record) && !isComment) tally.set(width, (tally.get(width) ?? 0) + 1);
   }
   const [width, votes] = [...tally].sort((a, b) => b[1] - a[1])[0] ?? [1, 0];
   return { delimiter, records, filled, width, votes };
 }
 
 /** The one that splits more lines evenly. Commas are common inside values, so on a tie they give way. */
-function likelier(a: Sample, b: Sample): Sample {
+function likelier(a: Split, b: Split): Split {
   if (a.votes !== b.votes || b.votes === 0) return b.votes > a.votes ? b : a;
   return b.width > a.width || (a.delimiter === "," && b.delimiter !== "|") ? b : a;
-}
-
-/** Passes over titles, comments and notes: lines that are narrower than the table, or mostly empty. */
-function findHeader({ records, filled, width, votes }: Sample, timeName: string | undefined): number | undefined {
-  const cells = (record: number): string[] => records.cells(record).map((cell) => cell.trim());
-  const used = (record: number): number => cells(record).filter(Boolean).length;
-  const isNames = (record: number): boolean => !cells(record).some(isValue);
-  const hasTime = (record: number): boolean =>
-    cells(record).some((cell) => cell.toLowerCase() === timeName?.toLowerCase());
-  const named = filled.find((record) => hasTime(record) && isNames(record) && records.width(record) >= width - 1);
-  if (named !== undefined) return named;
-  const widest = Math.min(width, Math.max(...filled.map(used)));
-  const isFull = (record: number): boolean => used(record) * 2 > widest && used(record) >= Math.min(2, widest);
-  const wide = filled.filter((record) => records.width(record) >= widest && isFull(record));
-  const [first] = wide;
-  if (first === undefined || (votes < 2 && votes * 2 <= filled.length)) return filled[0];
-  // A header with a name too few, or an unnamed first column as pandas writes, still comes before the values.
-  const before = filled.findLast((record) => record < first);
-  if (!isNames(first) && before !== undefined && isNames(before) && (used(before) > 1 || cells(before)[0] === ""))
-    return before;
-  // A note such as `Exported,2026-03-04` can be as wide as the table. The names then follow it, above rows of values.
-  const isComment = (record: number): boolean => records.text(record).startsWith("#");
-  const at = wide.findIndex((record) => isNames(record) && used(record) >= widest && !isComment(record));
-  const below = wide.slice(at + 1);
-  if (at <= 0 || below.length === 0 || below.some(isNames)) return first;
-  const followsGap = (wide[at] as number) - (wide[at - 1] as number) > 1;
-  const hasValuesAbove = isNames(first) && !isComment(first) && wide.slice(0, at).some((record) => !isNames(record));
-  return !hasValuesAbove && (followsGap || !isNames(first) || isComment(first)) ? wide[at] : first;
 }
 
 /** Trimmed, and told apart as SQL needs: a repeated name gets a number, and an empty one stays empty. */
@@ -77,21 +44,58 @@ export function distinctNames(cells: string[]): string[] {
   });
 }
 
+/** Names from several lines. A heading that spans columns stands only above the first of them. */
+function joinNames(rows: string[][]): string[] {
+  const spread = rows.map((cells, at) =>
+    at === rows.length - 1
+      ? cells
+      : (rows.at(-1) ?? []).map((_, index) => cells.slice(0, index + 1).findLast(Boolean) ?? ""),
+  );
+  const width = Math.max(...spread.map((cells) => cells.length));
+  return Array.from({ length: width }, (_, index) => spread.flatMap((cells) => cells[index] || []).join(" "));
+}
+
 export interface Header {
   layout: CsvLayout;
   /** Where the rows start, in bytes and in lines. */
   length: number;
   lines: number;
-  /** What stood above it. */
+  /** The lines that were passed over without being asked. */
   passed: string[];
+  /** The options that find the same header. */
+  skip: number;
+  rows: HeaderRow[];
+}
+
+function split(bytes: Buffer, last: boolean, given: string | undefined, skip: number): Split {
+  const best = (limit: number): Split =>
+    (given ? [given] : delimiters).map((delimiter) => sample(bytes, last, delimiter, skip, limit)).reduce(likelier);
+  const short = best(sampleRecords);
+  const { records, filled } = short;
+  // A header with a run of spaces has columns that are aligned, not columns with no name.
+  if (given === " " && filled.slice(0, 1).some((top) => /^ |\S {2,}\S/.test(records.text(top))))
+    return split(bytes, last, "spaces", skip);
+  if (records.count < skip + sampleRecords) return short;
+  const finder = new HeaderFinder(short);
+  const hasTable = short.votes * 2 > filled.length && filled.slice(-2).every((record) => finder.isRow(record));
+  const long = hasTable ? short : best(longSampleRecords);
+  return hasTable || new HeaderFinder(long).firstRow() ? long : short;
+}
+
+function refuseValues({ records }: Split, finder: HeaderFinder, header: number): void {
+  const named = finder.cells(header).filter(Boolean);
+  const isMostlyValues = finder.isRow(header) && finder.firstRow()?.record === header && named.some(looksLikeDate);
+  if (!named.every(isValue) && !looksLikeDate(named[0] ?? "") && !isMostlyValues) return;
+  const skip = records.lines[header] as number;
+  const message = `Line ${skip + 1} holds values where the header should be: ${records.text(header).slice(0, 80)}`;
+  const remedy = "List the columns' names in `header`, or set `skip` to the lines above the header.";
+  throw new Fault("bad_data", "no_header", message, remedy, { details: { skip, columns: records.width(header) } });
 }
 
 /** Finds a file's delimiter and header. Nothing until there is a row below the header to confirm them. */
 export function readHeader(bytes: Buffer, last: boolean, options: FormatOptions): Header | undefined {
   const hint = /^"?sep=(.)"?\r?\n/i.exec(bytes.toString("latin1", 0, 10))?.[1];
-  const skip = options.skip ?? (hint ? 1 : 0);
-  const given = options.delimiter ?? hint;
-  const best = (given ? [given] : delimiters).map((delimiter) => sample(bytes, last, delimiter, skip)).reduce(likelier);
+  const best = split(bytes, last, options.delimiter ?? hint, options.skip ?? (hint ? 1 : 0));
   const { delimiter, records, filled } = best;
   const [top] = filled;
   if (top === undefined) return undefined;
@@ -101,20 +105,65 @@ export function readHeader(bytes: Buffer, last: boolean, options: FormatOptions)
     length: records.offsets[record] as number,
     lines: records.lines[record] as number,
   });
-  if (options.header) return { layout: { delimiter, names: options.header }, ...at(top), passed: [] };
-  const header = (options.skip === undefined ? findHeader(best, [options.time].flat()[0]) : undefined) ?? top;
-  const cells = records.cells(header);
-  const named = cells.filter((cell) => cell.trim() !== "");
-  if (options.skip === undefined && (named.every(isValue) || looksLikeDate(named[0] ?? ""))) {
-    const message = `Line ${at(header).lines + 1} holds values where the header should be: ${records.text(header).slice(0, 80)}`;
-    throw badFile(
-      "no_header",
-      message,
-      "List the columns' names in `header`, or set `skip` to the lines above the header.",
+  if (options.header)
+    return { layout: { delimiter, names: options.header }, ...at(top), passed: [], skip: at(top).lines, rows: [] };
+
+  const finder = new HeaderFinder(best);
+  const timeName = [options.time].flat()[0];
+  const namesAt = Math.max(0, options.header_rows?.lastIndexOf("names") ?? 0);
+  const named = finder.named(timeName);
+  // With `skip`, the time column's name still finds a header that a longer title has moved down.
+  const found = options.skip === undefined ? (named ?? finder.find()) : named;
+  const header = Math.max(top, (found ?? top) - namesAt);
+  if (options.skip === undefined) refuseValues(best, finder, header);
+  const roles = options.header_rows ?? finder.rowsFrom(header);
+  // A file that lacks some of the lines must not lose rows for it.
+  const rowAt = roles.findIndex(
+    (role, index) =>
+      role !== "names" &&
+      header + index < records.count &&
+      finder.isRow(header + index) &&
+      finder.cells(header + index).some(looksLikeDate),
+  );
+  const rows = rowAt > 0 ? roles.slice(0, rowAt) : roles;
+  const end = header + rows.length;
+  const below = filled.filter((record) => record >= end);
+  if (below.length === 0 || (named !== undefined && below.every((record) => finder.isUnits(record)))) return undefined;
+
+  const { comment } = options;
+  // A header in a comment may have a label, as in `#Fields: date time`.
+  const bare = (text = ""): string =>
+    comment && text.startsWith(comment)
+      ? text.replace(/^.(\w+: (?=\S+ ))?/, (label) => " ".repeat(label.length))
+      : text;
+  const firstRow =
+    (delimiter === "spaces" ? below.find((record) => finder.isRow(record)) : undefined) ?? (below[0] as number);
+  const spans =
+    delimiter === "spaces"
+      ? headingsOf(bare(records.text(header + namesAt).replaceAll("\u00a0", " ")), records.text(firstRow))
+      : undefined;
+  const cellsOf = (record: number): string[] => {
+    if (!spans) return finder.cells(record).map((cell, index) => (index === 0 ? bare(cell).trim() : cell));
+    const line = bare(records.text(record).replaceAll("\u00a0", " "));
+    const fields = record === header + namesAt ? spans : headingsOf(line, records.text(firstRow));
+    return (fields.length === spans.length ? fields : alignedFields(line, spans)).map((span) =>
+      line.slice(...span).replace(/^"(.*)"$/, "$1"),
     );
-  }
-  if (header === filled.at(-1)) return undefined;
-  const padded = (cells.length > 1 && cells.slice(1).every((cell) => cell.startsWith(" "))) || undefined;
-  const passed = filled.filter((record) => record < header).map((record) => records.text(record));
-  return { layout: { delimiter, names: distinctNames(cells), padded }, ...at(header + 1), passed };
+  };
+  const having = (role: HeaderRow): number[] => rows.flatMap((other, index) => (other === role ? header + index : []));
+  const cells = records.cells(header + namesAt);
+  const names = distinctNames(joinNames(having("names").map(cellsOf)));
+  const others = filled.filter((record) => record < end && record !== header + namesAt);
+  const layout: CsvLayout = {
+    delimiter,
+    names,
+    padded: (cells.length > 1 && cells.slice(1).every((cell) => cell.startsWith(" "))) || undefined,
+    units: having("units").map((record) => cellsOf(record).map((unit) => bareUnit(unit).replace(/^(-|TS|RN)$/, "")))[0],
+    spans,
+    repeats: rows.length > 1 ? others.slice(-12).map((record) => records.text(record)) : undefined,
+  };
+  const passed = others
+    .filter((record) => record < header || !options.header_rows)
+    .map((record) => records.text(record));
+  return { layout, ...at(end), passed, skip: at(header).lines, rows };
 }

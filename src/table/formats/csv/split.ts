@@ -1,6 +1,9 @@
 // The CSV libraries that are fast enough give neither byte offsets, which a growing file is resumed by, nor the
 // difference between an empty field and `""`.
+
 import { arrowType, type Column, Validity } from "../../column.js";
+import type { CsvLayout } from "../format.js";
+import { alignedFields } from "./aligned.js";
 
 const quote = 0x22;
 const lineFeed = 0x0a;
@@ -22,13 +25,15 @@ export class CsvRecords {
 
   constructor(
     readonly bytes: Buffer,
-    delimiter: string,
+    private readonly layout: Pick<CsvLayout, "delimiter" | "padded" | "spans">,
     last: boolean,
     limit = Infinity,
-    private readonly padded = false,
+    /** A line that starts with this is an empty record. */
+    private readonly comment?: string,
   ) {
     this.#bounds = new Int32Array(Math.min(bytes.length >> 1, limit * 64) + 64);
-    this.#split(delimiter.charCodeAt(0), last, limit);
+    if (layout.delimiter === "spaces") this.#splitAligned(last, limit);
+    else this.#split(layout.delimiter.charCodeAt(0), last, limit);
   }
 
   get count(): number {
@@ -66,6 +71,10 @@ export class CsvRecords {
     return ((this.#bounds[field + 1] as number) - start) * 256 + (this.bytes[start] as number);
   }
 
+  size(record: number): number {
+    return (this.offsets[record + 1] as number) - (this.offsets[record] as number);
+  }
+
   text(record: number): string {
     return this.bytes.toString("utf8", this.offsets[record], this.offsets[record + 1]).replace(/[\r\n]+$/, "");
   }
@@ -79,23 +88,65 @@ export class CsvRecords {
     });
   }
 
-  /** Each field of the given records, as text. An empty field is null unless it is quoted. */
+  /** Each field of the given records, as text. An empty field is null unless it is quoted, and so is one that a record lacks. */
   columns(records: readonly number[], width: number): Column[] {
     const firsts = new Int32Array(records.length);
     for (let row = 0; row < firsts.length; row++) firsts[row] = (this.firsts[records[row] as number] as number) * 2;
+    const bounds = this.#padded(records, firsts, width);
     const source = new DataView(this.bytes.buffer, this.bytes.byteOffset, this.bytes.length);
     // Words are copied whole, so a few bytes past a field are written too.
     const scratch = new Uint8Array(this.bytes.length + 4);
     return Array.from({ length: width }, (_, index) => {
       const offsets = new Int32Array(firsts.length + 1);
       const validity = new Validity(firsts.length);
-      const size = gather(source, this.#bounds, firsts, index * 2, new DataView(scratch.buffer), offsets, validity);
+      const size = gather(source, bounds, firsts, index * 2, new DataView(scratch.buffer), offsets, validity);
       return validity.column(arrowType("text"), scratch.slice(0, size), offsets);
     });
   }
 
+  /** The bounds, with empty fields after those of short records. It moves `firsts` to match. */
+  #padded(records: readonly number[], firsts: Int32Array, width: number): Int32Array {
+    if (records.every((record) => this.width(record) >= width)) return this.#bounds;
+    const bounds = new Int32Array(records.length * width * 2);
+    for (const [row, record] of records.entries()) {
+      const first = firsts[row] as number;
+      firsts[row] = row * width * 2;
+      bounds.set(this.#bounds.subarray(first, first + Math.min(width, this.width(record)) * 2), row * width * 2);
+    }
+    return bounds;
+  }
+
+  #grow(): Int32Array {
+    const bounds = new Int32Array(this.#bounds.length * 2);
+    bounds.set(this.#bounds);
+    this.#bounds = bounds;
+    return bounds;
+  }
+
+  #splitAligned(last: boolean, limit: number): void {
+    // A no-break space takes two bytes.
+    const text = this.bytes.toString("latin1").replaceAll("\xc2\xa0", "  ");
+    let filled = 0;
+    for (const { 0: whole, 1: line = "", 2: ending, index } of text.matchAll(/([^\r\n]*)(\r\n?|\n|$)/g)) {
+      const isOpen = ending === "" || (ending === "\r" && index + whole.length === text.length);
+      if (whole === "" || (isOpen && !last)) return;
+      const isComment = this.comment !== undefined && line.startsWith(this.comment);
+      for (const [start, end] of isComment ? [] : alignedFields(line, this.layout.spans)) {
+        if (filled + 2 > this.#bounds.length) this.#grow();
+        const isQuoted = end - start > 1 && line[start] === '"' && line[end - 1] === '"';
+        this.#bounds[filled++] = isQuoted ? -(index + start + 1) : index + start;
+        this.#bounds[filled++] = index + end - (isQuoted ? 1 : 0);
+      }
+      this.offsets.push(index + whole.length);
+      this.lines.push(this.lines.length);
+      if (this.firsts.push(filled >> 1) > limit) return;
+    }
+  }
+
   #split(delimiter: number, last: boolean, limit: number): void {
-    const { bytes, firsts, offsets, lines, padded } = this;
+    const { bytes, firsts, offsets, lines } = this;
+    const { padded } = this.layout;
+    const comment = this.comment?.charCodeAt(0) ?? -1;
     const { length } = bytes;
     const words = new DataView(bytes.buffer, bytes.byteOffset, length);
     const delimiters = Math.imul(delimiter, 0x01010101);
@@ -104,6 +155,9 @@ export class CsvRecords {
     let line = 0;
     let inRecord = false;
     for (let at = 0; at < length || inRecord; ) {
+      // A comment may hold anything, even half a pair of quotes.
+      if (!inRecord && bytes[at] === comment)
+        while (at < length && bytes[at] !== lineFeed && bytes[at] !== carriageReturn) at++;
       let start = at;
       let end = -1;
       if (at < length && (bytes[at] as number) <= quote) {
@@ -139,11 +193,7 @@ export class CsvRecords {
       }
       if (end >= 0 && at > from) this.misquoted.add(firsts.length - 1);
       if (at >= length && !last) return;
-      if (filled + 2 > bounds.length) {
-        bounds = new Int32Array(bounds.length * 2);
-        bounds.set(this.#bounds);
-        this.#bounds = bounds;
-      }
+      if (filled + 2 > bounds.length) bounds = this.#grow();
       bounds[filled++] = start;
       bounds[filled++] = end < 0 ? at : end;
       inRecord = at < length && byte === delimiter;

@@ -16,6 +16,7 @@ export function open(options: CommandOptions, context: StepContext): Step {
   const ended = new AbortController();
   return {
     push: (batch) => feed.replay(batch),
+    save: () => feed.save(),
     close: async () => ended.abort(),
     async read() {
       const env = {

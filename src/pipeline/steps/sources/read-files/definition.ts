@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { duration } from "../../../../platform/settings/units.js";
 import { formatOfExtension } from "../../../../table/formats/registry.js";
-import { formatName } from "../../../definition/options.js";
+import { formatName, scalarText } from "../../../definition/options.js";
 import type { StepDefinition } from "../../../step.js";
 import { nothingNew } from "../../nothing-new.js";
 import { onlyWhatApplies, reading } from "../reading-options.js";
@@ -27,6 +27,8 @@ const options = z.lazy(() =>
         .describe("How long a file must be unchanged before an unfinished last line counts"),
       reread: z.boolean().optional().describe("Read every file whole in every run, as for a list of items"),
       file_column: z.string().min(1).optional().describe("A column to add, with each row's file name"),
+      members: z.string().min(1).optional().describe("A glob for the files to read in a zip or tar archive"),
+      sheet: scalarText.optional().describe("The name of a workbook's sheet, or a glob"),
       ...reading(),
     })
     .superRefine((options, context) => {

@@ -3,7 +3,7 @@ import { isAbsent } from "../../../../platform/system/disk.js";
 import { plural } from "../../../../platform/text/format.js";
 import { type Batch, batchOf, columnsOf, take } from "../../../../table/batch.js";
 import { columnOf } from "../../../../table/column.js";
-import type { FileParser } from "../../../../table/formats/format.js";
+import type { FileParser, FormatOptions } from "../../../../table/formats/format.js";
 import { readText } from "../../../../table/formats/read.js";
 import { TrackedState } from "../../../engine/step-state.js";
 import { Content } from "../../../files/content.js";
@@ -19,6 +19,7 @@ import {
   matcher,
   stampOf,
 } from "../../../files/list.js";
+import { holdsFiles, inMember, type PlainFile, plainFilesOf } from "../../../files/unpack.js";
 import type { Step, StepContext } from "../../../step.js";
 import { inInterval, RecordFeed } from "../record-feed.js";
 import type { ReadFilesOptions } from "./definition.js";
@@ -45,6 +46,10 @@ class FileReader implements Step {
 
   push(batch: Batch): Promise<void> {
     return this.#feed.replay(batch);
+  }
+
+  save(): Promise<void> {
+    return this.#feed.save();
   }
 
   async read(): Promise<void> {
@@ -119,8 +124,39 @@ class FileReader implements Step {
   }
 
   async *#batches(file: Listed, cursors: Cursors, restart: boolean): AsyncGenerator<Batch | "checkpoint"> {
-    const format = formatOf(file.path, this.options.format);
-    const content = await Content.open(file.path, format.file ? undefined : this.options.encoding);
+    const whole = { local: file.path, inside: [], options: this.options };
+    if (!holdsFiles(file.path, this.options.format)) return yield* this.#plainBatches(file, whole, cursors, restart);
+    const passed: string[] = [];
+    let fault: Fault | undefined;
+    for await (const plain of plainFilesOf(whole, this.context.folder, passed)) {
+      try {
+        if (plain instanceof Fault) throw plain;
+        const [path, relative] = [file.path, file.relative].map((name) => [name, ...plain.inside].join("/")) as [
+          string,
+          string,
+        ];
+        yield* this.#plainBatches({ ...file, path, relative }, plain, cursors, restart);
+      } catch (error) {
+        // A bad member does not keep the others from being read.
+        fault ??= inMember(error, plain instanceof Fault ? [] : plain.inside);
+        if (Fault.from(error).code === "disk_full") throw error;
+      }
+    }
+    if (passed.length > 0 && this.options.members === undefined)
+      this.context.log("info", `${file.path}: passed over ${plural(passed.length, "member")}, such as ${passed[0]}.`);
+    if (fault) throw fault;
+    cursors.finish(file);
+  }
+
+  async *#plainBatches(
+    file: Listed,
+    plain: PlainFile,
+    cursors: Cursors,
+    restart: boolean,
+  ): AsyncGenerator<Batch | "checkpoint"> {
+    const format = formatOf(plain.local, plain.options.format);
+    const content = await Content.open(plain.local, format.file ? undefined : plain.options.encoding);
+    const isFinal = content.zipped || plain.inside.length > 0;
     let cursor: Cursor | undefined;
     let covered = 0;
     const reached = (): number => (format.file ? cursor?.rows : cursor?.offset) ?? 0;
@@ -131,7 +167,7 @@ class FileReader implements Step {
     try {
       const found = cursors.finished(file) ?? (await cursors.find(file, content));
       // While a log is being copied, the copy and the original both hold rows that were read.
-      if (!found && !content.zipped && file.path !== liveName(file.path) && !this.#settled(content.stat)) {
+      if (!found && !isFinal && file.path !== liveName(file.path) && !this.#settled(content.stat)) {
         this.#waiting.add(file.path);
         return;
       }
@@ -140,8 +176,8 @@ class FileReader implements Step {
       cursor = { ...(found && !restart ? found : fresh), path: file.path, done: undefined, unread: undefined };
       covered = reached();
       const steps = format.file
-        ? this.#whole(content, cursor, await format.file())
-        : this.#text(content, cursor, format.name);
+        ? this.#whole(content, cursor, plain, await format.file())
+        : this.#text(content, cursor, format.name, plain.options, isFinal);
       for await (const step of steps) {
         this.#sinceCommit.bytes += step.batch?.data.byteLength ?? 0;
         cursor = step.cursor;
@@ -166,11 +202,18 @@ class FileReader implements Step {
       : batch;
   }
 
-  async *#text(content: Content, start: Cursor, format: string): AsyncGenerator<{ batch?: Batch; cursor: Cursor }> {
+  async *#text(
+    content: Content,
+    start: Cursor,
+    format: string,
+    options: FormatOptions,
+    isFinal: boolean,
+  ): AsyncGenerator<{ batch?: Batch; cursor: Cursor }> {
     let cursor = start;
-    const complete = content.zipped || !this.context.keepsState || this.#settled(content.stat);
-    const pieces = readText(content.from(start.offset), format, this.options, start, () => complete);
-    const spelling = { mark: start.mark, order: start.order, reached: start.reached };
+    const writtenAt = Math.floor(content.stat.mtimeMs);
+    const complete = isFinal || !this.context.keepsState || this.#settled(content.stat);
+    const pieces = readText(content.from(start.offset), format, options, { ...start, writtenAt }, () => complete);
+    const spelling = { mark: start.mark, order: start.order, counts: start.counts, reached: start.reached, writtenAt };
     for (let next = await pieces.next(); ; next = await pieces.next()) {
       if (next.done) {
         if (next.value) {
@@ -187,10 +230,15 @@ class FileReader implements Step {
     }
   }
 
-  async *#whole(content: Content, start: Cursor, parse: FileParser): AsyncGenerator<{ batch?: Batch; cursor: Cursor }> {
+  async *#whole(
+    content: Content,
+    start: Cursor,
+    plain: PlainFile,
+    parse: FileParser,
+  ): AsyncGenerator<{ batch?: Batch; cursor: Cursor }> {
     let cursor = { ...start, ...(await content.fingerprint(content.stat.size)), rows: start.rows ?? 0 };
     let seen = 0;
-    for await (const { rows, broken } of parse(start.path, this.options)) {
+    for await (const { rows, broken } of parse(plain.local, plain.options)) {
       if (!rows) continue;
       const whole = rows.batch;
       const skip = Math.max(0, cursor.rows - seen);

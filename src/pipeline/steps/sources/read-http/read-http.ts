@@ -28,7 +28,8 @@ interface Place {
 }
 
 const checkpointPages = 20;
-const batchRows = 8192;
+/** So many rows fit a batch even if they have all the columns that are allowed. */
+const batchRows = 1950;
 
 function isHigher(a: string, b: string | undefined): boolean {
   if (b === undefined) return true;
@@ -48,6 +49,7 @@ class HttpReader implements Step {
   }
 
   push: Step["push"] = (batch) => this.#feed.replay(batch);
+  save: Step["save"] = () => this.#feed.save();
 
   async read(): Promise<void> {
     const { options, context } = this;

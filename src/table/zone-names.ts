@@ -1,0 +1,65 @@
+// How people and loggers name a time zone. The daemon checks settings with this, so it loads no parser.
+
+/** Hours east of UTC. Where regions use one abbreviation for different zones, each is listed. */
+const abbreviations: Record<string, number[]> = {
+  ...{ Z: [0], UT: [0], UTC: [0], GMT: [0], WET: [0], WEST: [1], BST: [1], IST: [5.5, 1, 2] },
+  ...{ CET: [1], CEST: [2], MEZ: [1], MESZ: [2], EET: [2], EEST: [3], MSK: [3], WAT: [1], SAST: [2], EAT: [3] },
+  ...{ NST: [-3.5], NDT: [-2.5], AST: [-4, 3], ADT: [-3], EST: [-5], EDT: [-4], CST: [-6, 8], CDT: [-5], BRT: [-3] },
+  ...{ MST: [-7], MDT: [-6], PST: [-8], PDT: [-7], AKST: [-9], AKDT: [-8], HST: [-10] },
+  ...{ PKT: [5], WIB: [7], SGT: [8], HKT: [8], JST: [9], KST: [9] },
+  ...{ AWST: [8], ACST: [9.5], ACDT: [10.5], AEST: [10], AEDT: [11], NZST: [12], NZDT: [13] },
+};
+
+const offset = String.raw`(?:(?:UTC|GMT) ?)?[+-]\d\d?(?::?\d\d)?`;
+export const zonePattern = `${offset}|${Object.keys(abbreviations).join("|")}`;
+
+/** The seconds east of UTC that `-05:00`, `GMT+1` or `CEST` can mean. None for any other text. */
+export function offsetsOf(name: string): number[] {
+  const [, sign, hours, minutes = 0] = /^(?:(?:UTC|GMT) ?)?([+-])(\d\d?):?([0-5]\d)?$/i.exec(name) ?? [];
+  if (!sign) return (abbreviations[name.toUpperCase()] ?? []).map((east) => east * 3600);
+  return Number(hours) > 23 ? [] : [(sign === "-" ? -1 : 1) * (Number(hours) * 3600 + Number(minutes) * 60)];
+}
+
+/** Whether it is a place with its rules, such as `Europe/Berlin`. The system's own `BST` is in Bangladesh. */
+export function isRegion(name: string): boolean {
+  try {
+    return !/^([+-]|BST$)/i.test(name) && Boolean(new Intl.DateTimeFormat("en", { timeZone: name }));
+  } catch {
+    return false;
+  }
+}
+
+export const isZone = (name: string): boolean => offsetsOf(name).length === 1 || isRegion(name);
+
+function offsetName(seconds: number): string {
+  const clock = new Date(Math.abs(seconds) * 1000).toISOString().slice(11, 16);
+  return seconds === 0 ? "UTC" : `${seconds < 0 ? "-" : "+"}${clock}`;
+}
+
+const mentions = [
+  // Windows' Performance Monitor gives minutes west.
+  /(?<=^\(PDH-[CT]SV [\d.]+\) )\(.*\)\((?<west>-?\d+)\)/,
+  /(?<![a-z])(?<name>(?:UTC|GMT) ?[+-] ?\d\d?(?::?\d\d)?)(?![\d.])/i,
+  /(?<![\w:])(?<name>[+-]\d\d:\d\d)\b/,
+  /\b(?<region>(?:Africa|America|Antarctica|Asia|Atlantic|Australia|Europe|Indian|Pacific)(?:\/[\w-]+)+)/,
+  /\b(?<region>[CEW]ET) ?\/ ?[CEW]EST\b/,
+  new RegExp(
+    `(?<![A-Za-z])(?<name>${Object.keys(abbreviations)
+      .filter((name) => name.length > 2)
+      .join("|")})(?![A-Za-z])`,
+  ),
+  /(?<![a-z])(?<name>utc|gmt)(?![a-z])/i,
+];
+
+/** The zone that a heading such as `Date Time, GMT-05:00` names, as `timezone` takes it, and the rest of the heading. */
+export function zoneInText(text: string): { zones: string[]; rest: string } | undefined {
+  for (const mention of mentions) {
+    const found = mention.exec(text);
+    if (!found) continue;
+    const { west, name = "", region } = found.groups ?? {};
+    const offsets = west ? [Number(west) * -60] : offsetsOf(name.replaceAll(" ", ""));
+    const zones = region && isRegion(region) ? [region] : offsets.map(offsetName);
+    if (zones.length > 0) return { zones, rest: text.replace(found[0], "") };
+  }
+  return undefined;
+}

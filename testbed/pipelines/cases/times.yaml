@@ -1,0 +1,128 @@
+# Each case is a file and the rows that it must give. With `options` it is read by a pipeline with just those;
+# otherwise by the draft of `new`, with its `flags`. `rows` lists some of the columns, and `~` is null.
+- title: a date and a time as twelve digits
+  options: { time: at }
+  text: "at,v\n202602170900,1\n202602311000,2\n202602171030,3\n"
+  rows: [time|v, 2026-02-17T09:00:00Z|1, 2026-02-17T10:30:00Z|3]
+  quarantined: 1
+- title: a date and an hour as ten digits
+  options: { time: at }
+  text: "at,v\n2026021709,1\n"
+  rows: [time, 2026-02-17T09:00:00Z]
+- title: ten digits are drafted as a date
+  text: "MESS_DATUM;v\n2026021709;1\n2026021710;2\n"
+  rows: [time, 2026-02-17T09:00:00Z, 2026-02-17T10:00:00Z]
+- title: Unix times stay so, though one looks like a date
+  options: { time: at }
+  text: "at,v\n1701011200,1\n1701011260,2\n1701019999,3\n"
+  rows: [time, 2023-11-26T15:06:40Z, 2023-11-26T15:07:40Z, 2023-11-26T17:33:19Z]
+- title: digits that are a date or a Unix time are refused
+  options: { time: at }
+  text: "at,v\n260217090000,1\n"
+  error: could be a date or a Unix time
+- title: and new asks about them
+  text: "time,v\n260217090000,1\n"
+  asks: --time-format '%y%m%d%H%M%S'
+- title: a zone in the heading
+  options: { time: "Date Time, GMT-05:00" }
+  text: "#,\"Date Time, GMT-05:00\",v\n1,2026-02-17 08:00,1\n"
+  rows: [time, 2026-02-17T13:00:00Z]
+- title: a heading with the summer's zone knows better than the draft of a winter file
+  options: { time: "Date Time, GMT-05:00", timezone: "-05:00" }
+  text: "\"Date Time, GMT-04:00\",v\n2026-07-17 08:00,1\n"
+  rows: [time, 2026-07-17T12:00:00Z]
+- title: Performance Monitor's minutes west
+  text: |
+    "(PDH-CSV 4.0) (W. Europe Standard Time)(-60)","\\PC\Memory\Available MBytes"
+    "02/17/2026 09:00:00.123"," "
+    "02/17/2026 09:00:15.123","812"
+  rows: [time, 2026-02-17T08:00:00.123Z, 2026-02-17T08:00:15.123Z]
+- title: a zone in a note above the header
+  text: "Time zone: UTC+05:30\n\ntime,v\n2026-02-17 09:00,1\n"
+  rows: [time, 2026-02-17T03:30:00Z]
+- title: a fixed offset
+  options: { timezone: "+05:45" }
+  text: "time,v\n2026-02-17 09:00:00,1\n2026-02-17 09:00:00Z,1\n"
+  rows: [time, 2026-02-17T03:15:00Z, 2026-02-17T09:00:00Z]
+- title: zone abbreviations after each time
+  text: "when,v\n25.10.26 02:30:00 CEST,1\n25.10.26 02:30:00 CET,2\n"
+  rows: [time, 2026-10-25T00:30:00Z, 2026-10-25T01:30:00Z]
+- title: a column of zones
+  text: "datetime\ttz_cd\tv\n2026-02-17 08:00\tEST\t1\n2026-07-17 08:00\tEDT\t2\n"
+  rows: [time, 2026-02-17T13:00:00Z, 2026-07-17T12:00:00Z]
+- title: an abbreviation with several meanings
+  text: "time,v\n2026-02-17 08:00 CST,1\n"
+  asks: --timezone '-06:00'
+- title: which the place settles
+  flags: { timezone: Asia/Shanghai }
+  text: "time,v\n2026-02-17 08:00 CST,1\n"
+  rows: [time, 2026-02-17T00:00:00Z]
+- title: a date and a time of day under foreign names
+  text: "Päivä;Klo;kWh\n17.2.2026;0:15;0,5\n17.2.2026;13:30;1\n"
+  rows: [time|kWh, 2026-02-17T00:15:00Z|0.5, 2026-02-17T13:30:00Z|1]
+- title: a time of day before its date, and a month in German
+  text: "Uhrzeit;Datum;v\n13:30:00;17. Mär 2026;1\n"
+  rows: [time, 2026-03-17T13:30:00Z]
+- title: a date alone beside a time of day is noted
+  options: { time: day }
+  text: "day,clock,v\n2026-02-17,13:30,1\n"
+  log: "time: [day, clock]"
+- title: a year, a day of the year, and hours with minutes as one number
+  text: "Year,DOY,HHMM,v\n2026,48,5,1\n2026,48,130,2\n2026,48,2400,3\n"
+  rows: [time, 2026-02-17T00:05:00Z, 2026-02-17T01:30:00Z, 2026-02-18T00:00:00Z]
+- title: a date and an hour
+  text: "Date,Hour,v\n20260217,0,1\n20260217,13,2\n"
+  rows: [time, 2026-02-17T00:00:00Z, 2026-02-17T13:00:00Z]
+- title: a two-digit year after a day and a month
+  text: "at,v\n17/02/26 13:00,1\n"
+  rows: [time, 2026-02-17T13:00:00Z]
+- title: a day or a month first
+  text: "at,v\n03/04/2026 13:00,1\n"
+  asks: --time-format '%d/%m/%Y %H:%M' for 2026-04-03T13:00:00Z, or --time-format '%m/%d/%Y %H:%M' for 2026-03-04
+- title: which the flag settles
+  flags: { time_format: "%d/%m/%Y %H:%M" }
+  text: "at,v\n03/04/2026 13:00,1\n"
+  rows: [time, 2026-04-03T13:00:00Z]
+- title: times with no year, across New Year
+  written: 2026-01-02
+  text: "at,v\nDec 31 23:59:00,1\nJan  1 00:01:00,2\n"
+  rows: [time, 2025-12-31T23:59:00Z, 2026-01-01T00:01:00Z]
+- title: a spreadsheet's day numbers
+  text: "Date,v\n46070.375,1\n"
+  rows: [time, 2026-02-17T09:00:00Z]
+- title: a time_format that does not fit says where
+  flags: { time_format: "%d.%m.%Y %H:%M" }
+  text: "at,v\n17.02.2026T09:00,1\n"
+  error: it has "T09:00" where " " should be
+- title: a time_format with minutes for the month
+  flags: { time_format: "%Y-%M-%d %H:%M" }
+  text: "at,v\n2026-02-17 09:00,1\n"
+  error: --time-format has the minute twice; %m is the month
+- title: the passes of the autumn hour alternate
+  options: { timezone: Europe/Berlin }
+  text: "time\n2026-10-25 01:00\n2026-10-25 02:00\n2026-10-25 02:00\n2026-10-25 03:00\n"
+  rows: [time, 2026-10-24T23:00:00Z, 2026-10-25T00:00:00Z, 2026-10-25T01:00:00Z, 2026-10-25T02:00:00Z]
+- title: the autumn hour with the newest row first
+  options: { timezone: Europe/Berlin }
+  text: "time\n2026-10-25 03:00\n2026-10-25 02:30\n2026-10-25 02:00\n2026-10-25 02:30\n2026-10-25 02:00\n2026-10-25 01:30\n"
+  rows:
+    [
+      time,
+      2026-10-25T02:00:00Z,
+      2026-10-25T01:30:00Z,
+      2026-10-25T01:00:00Z,
+      2026-10-25T00:30:00Z,
+      2026-10-25T00:00:00Z,
+      2026-10-24T23:30:00Z,
+    ]
+- title: two sensors that share each time are not taken for two passes
+  options: { timezone: Europe/Berlin }
+  text: "time\n2026-10-25 01:30\n2026-10-25 01:30\n2026-10-25 02:00\n2026-10-25 02:00\n"
+  rows: [time, 2026-10-24T23:30:00Z, 2026-10-24T23:30:00Z, 2026-10-25T00:00:00Z, 2026-10-25T00:00:00Z]
+- title: an autumn hour that comes only once is unclear
+  options: { timezone: Europe/Berlin }
+  text: "time\n2026-10-25 01:30\n2026-10-25 02:30\n2026-10-25 03:30\n"
+  log: is unclear
+- title: midnight with no time of day
+  text: "at,v\n17/02/2026 23:50,1\n18/02/2026,2\n"
+  rows: [time, 2026-02-17T23:50:00Z, 2026-02-18T00:00:00Z]
