@@ -61,7 +61,10 @@ export class Resolver {
       const { database, name } = all[0] as Reference;
       const filters = all.map(({ filter }) => filter);
       const select = await this.#select(database ?? defaultDatabase, name, filters);
-      this.views.push({ database: database ?? "main", name, select });
+      const table = await findTable(this.engine.db, database ?? defaultDatabase ?? "", name);
+      const columns = table ? await columnsOf(this.engine.db, table.id) : [];
+      const units = columns.flatMap(({ name, unit }): [string, string][] => (unit ? [[name, unit]] : []));
+      this.views.push({ database: database ?? "main", name, select, units });
     }
   }
 

@@ -1,5 +1,5 @@
 import { type ColumnDefinitionBuilder, type Generated, type Kysely, sql } from "kysely";
-import type { Migration } from "../../../src/platform/state/state.js";
+import { type Migration, since } from "../../../src/platform/state/state.js";
 import type { Typed } from "../../../src/sql/files/types.js";
 import { indexForTables } from "../../records/migrations.js";
 
@@ -16,6 +16,7 @@ export type CatalogTables = {
     values: Typed["values"];
     whole: number | null;
     clash_of: string | null;
+    unit: string | null;
   };
   /** `layout` is a `Layout` in JSON, and `digest` the hash of the file shape that led to it. */
   catalog_layouts: { id: Generated<number>; table_id: number; digest: string; layout: string };
@@ -215,4 +216,8 @@ const createChanges: Migration = async ({ schema }) => {
     .execute();
 };
 
-export const catalogMigrations: Migration[] = [createTables, createFiles, createChanges];
+const addUnits = since("0.2.0", ({ schema }) =>
+  schema.alterTable("catalog_columns").addColumn("unit", "text").execute(),
+);
+
+export const catalogMigrations: Migration[] = [createTables, createFiles, createChanges, addUnits];

@@ -37,7 +37,7 @@ export async function requireTable(db: CatalogDb, name: string): Promise<Table> 
 export function columnsOf(db: CatalogDb, table: number): Promise<Column[]> {
   return db
     .selectFrom("catalog_columns")
-    .select(["id", "name", "type", "values", "whole", "clash_of"])
+    .select(["id", "name", "type", "values", "whole", "clash_of", "unit"])
     .where("table_id", "=", table)
     .orderBy("id")
     .execute();

@@ -5,6 +5,7 @@ import type { Encoded, Format } from "../results/formats.js";
 import { parquetBytes } from "../results/parquet.js";
 import { textBytes } from "../results/text.js";
 import { analyze, type Reference } from "../statement/analyze.js";
+import { withUnits } from "../statement/describe.js";
 import { type Parameters, parse } from "../statement/tree.js";
 
 export interface Statement {
@@ -68,6 +69,7 @@ export class Session {
         `CREATE SCHEMA IF NOT EXISTS ${schema}; CREATE VIEW ${schema}.${identifier(name)} AS ${select}`,
       );
     }
+    this.#sql = await withUnits(connection, this.#sql, views);
     if (format === "parquet") {
       this.#encoded = parquetBytes(connection, await parse(connection, this.#sql), this.#parameters, this.scratch);
       return this.more();

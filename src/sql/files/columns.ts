@@ -1,5 +1,6 @@
 import { fold } from "../quote.js";
 import { type Typed, widen } from "./types.js";
+import { joinUnits } from "./units.js";
 
 /** A column of one file. */
 export interface Field extends Typed {
@@ -10,6 +11,7 @@ export interface Field extends Typed {
   part?: "micros" | "nanos";
   /** It has decimals of over 38 digits, which DuckDB reads as doubles. */
   rounded?: true;
+  unit?: string | null;
 }
 
 /** A column of a table. Its ID never changes. */
@@ -18,6 +20,7 @@ export interface Column extends Typed {
   name: string;
   /** The column whose name these values had, with a type that clashes. */
   clash_of: string | null;
+  unit?: string | null;
 }
 
 /** How the files of one shape fill their table. */
@@ -47,7 +50,7 @@ export function absorb(columns: Column[], fields: Field[]): Layout["fields"] {
       return place(field, `${name}__${kind}`, clash_of ?? column.name);
     }
     taken.add(column);
-    return Object.assign(column, wider);
+    return Object.assign(column, wider, { unit: joinUnits(column.unit, field.unit ?? undefined) });
   }
 
   return fields.map((field) => {

@@ -5,6 +5,7 @@ import { fileList, fold, readParquet } from "../quote.js";
 import type { Field } from "./columns.js";
 import { allTime } from "./filter.js";
 import { isTimestamp } from "./types.js";
+import { readUnits } from "./units.js";
 
 /** What a file's footer says. */
 export interface Shape {
@@ -134,6 +135,7 @@ function shapeOf({ schema, chunks }: Footer, described: string[][]): Shape {
 async function readShapes(connection: DuckDBConnection, files: string[]): Promise<Shape[]> {
   const schemas = await byFile(connection, `parquet_schema(${fileList(files)})`, schemaRow, "ORDER BY column_id");
   const chunks = await byFile(connection, `parquet_metadata(${fileList(files)})`, chunkRow);
+  const units = await readUnits(connection, files);
   const described = new Map<string, string[][]>();
   const shapes: Shape[] = [];
   for (const file of files) {
@@ -144,7 +146,9 @@ async function readShapes(connection: DuckDBConnection, files: string[]): Promis
       described.get(signature) ??
       ((await connection.runAndReadAll(`DESCRIBE FROM ${readParquet([file])}`)).getRows() as string[][]);
     described.set(signature, columns);
-    shapes.push(shapeOf(footer, columns));
+    const shape = shapeOf(footer, columns);
+    for (const field of units.has(file) ? shape.fields : []) field.unit = units.get(file)?.get(field.name);
+    shapes.push(shape);
   }
   return shapes;
 }

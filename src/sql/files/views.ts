@@ -6,6 +6,7 @@ export interface View {
   database: string;
   name: string;
   select: string;
+  units?: [column: string, unit: string][];
 }
 
 export interface ScannedFile {

@@ -99,7 +99,7 @@ export function storedAs(type: string, nextId: () => number = () => 0): Stored {
   return { sql, iceberg, field, ids: String(field) };
 }
 
-export type StoredColumn = Pick<Column, "id" | "name" | "type"> & Stored;
+export type StoredColumn = Pick<Column, "id" | "name" | "type" | "unit"> & Stored;
 
 /** Whether a merged file has its columns as they are stored now. */
 export function isCurrent({ fields }: Layout, columns: StoredColumn[]): boolean {

@@ -1,6 +1,7 @@
 import type { DuckDBConnection } from "@duckdb/node-api";
 import { messageOf } from "../../../protocol/fault.js";
 import { hashFile } from "../../platform/system/hash-file.js";
+import { unitsOption } from "../files/units.js";
 import { type ScannedFile, selectRows } from "../files/views.js";
 import { fold, identifier, literal, readParquet } from "../quote.js";
 import { statisticsOf } from "./statistics.js";
@@ -54,7 +55,7 @@ export async function writeMerged(
     // Version 1, since Trino and Spark cannot read all of version 2's encodings.
     const { rowsChanged: rows } = await connection.run(`
       COPY (${select} ${order.length > 0 ? `ORDER BY ${order}, _artifact` : ""}) TO ${literal(target)}
-      (FORMAT parquet, PARQUET_VERSION v1, COMPRESSION zstd, FIELD_IDS {${ids}})`);
+      (FORMAT parquet, PARQUET_VERSION v1, COMPRESSION zstd, FIELD_IDS {${ids}}${unitsOption(columns)})`);
     const [before, after] = [
       await summary(connection, select),
       await summary(connection, `FROM ${readParquet([target])}`),
