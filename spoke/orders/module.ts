@@ -18,7 +18,7 @@ export const deployed: Module<SpokeNode, typeof deploySettings> = {
     const library = libraryOf(node);
     const orders = await Orders.open(node, deploy.enabled);
     const { permit, vet } = new Fence(node, deploy, (name) => library.hasFile(name));
-    library.guests = { texts: orders.texts, permit, vet };
+    library.deployed = { texts: orders.texts, permit, vet };
 
     notices.on(deployTopics.orders, z.array(order), async (all) => {
       for (const one of all) await orders.take(one);

@@ -7,9 +7,9 @@ import { Loops } from "../../platform/loops.js";
 import { asSoleProcess } from "../../platform/state/coordination.js";
 import { openState } from "../../platform/state/state.js";
 import { realSystem } from "../../platform/system/system.js";
+import { JobRunner } from "./job-runner.js";
 import { createJobs, JobQueue, leaseMs } from "./queue.js";
 import { everyTimetable, lastTick } from "./timetable.js";
-import { Worker } from "./worker.js";
 
 /** Queues on one database, each with its own connection. */
 async function queues(count, clock = realSystem.clock) {
@@ -76,7 +76,7 @@ test("a worker takes the most urgent first, within its concurrency", async () =>
     await queue.finish(claimed, "succeeded", "");
     active--;
   };
-  await new Worker(
+  await new JobRunner(
     queue,
     { system: realSystem, loops: new Loops(realSystem, console), ...asSoleProcess() },
     {

@@ -33,10 +33,10 @@ const problemOf = (name: string, message: string, remedy: string): Problem => ({
 });
 
 /** Pipelines that come from elsewhere than the folder, and so are trusted less. */
-export interface Guests extends Pick<Surroundings, "permit"> {
+export interface DeployedPipelines extends Pick<Surroundings, "permit"> {
   /** Each one's text, by name. A file of the same name takes its place. */
   texts: Map<string, string>;
-  /** Reports what a guest may not do. */
+  /** Reports what a deployed pipeline may not do. */
   vet(plan: Plan, parts: PlacedReach[], source: SourceText): void;
 }
 
@@ -67,7 +67,7 @@ export function libraryOf(node: Node): Library {
 
 /** The pipelines in a node's folder, kept in step with the files. */
 export class Library {
-  guests?: Guests;
+  deployed?: DeployedPipelines;
   readonly #entries = new Map<string, Entry & { stamp: string }>();
   readonly #refreshing = new Mutex();
   readonly folder: string;
@@ -136,7 +136,7 @@ export class Library {
   async plan(given: string, inputs: RunInputs, byHand: boolean): Promise<Plan> {
     const { name, good, problems } = await this.entry(given, byHand);
     if (!good || (byHand && problems.length > 0)) throw badPipeline(problems);
-    const isGuest = this.#isGuest(name);
+    const isGuest = this.#isDeployed(name);
     const { plan, source } = await this.#compile(name, good.text, isGuest, inputs);
     if (!plan) throw badPipeline(source.problems);
     return { ...plan, isGuest };
@@ -147,11 +147,11 @@ export class Library {
     name: string,
     text: string,
     trusted = false,
-    asGuest = this.#isGuest(name),
+    asDeployed = this.#isDeployed(name),
   ): Promise<{ plan?: Plan; problems: Problem[] }> {
-    const { plan, source, steps, hidden } = await this.#compile(name, text, asGuest);
-    // A guest that is refused already gets no process, in which its steps might touch what it was refused.
-    const isSkipped = trusted || steps.length === 0 || (asGuest && !plan);
+    const { plan, source, steps, hidden } = await this.#compile(name, text, asDeployed);
+    // A deployed pipeline that is refused already gets no process, in which its steps might touch what it was refused.
+    const isSkipped = trusted || steps.length === 0 || (asDeployed && !plan);
     const found = isSkipped ? [] : await this.execute({ kind: "check", steps });
     for (const [at, step] of steps.entries()) {
       const place = ["steps", step.index, step.kind];
@@ -164,7 +164,7 @@ export class Library {
       on_failure: [on_failure?.run],
       on_recovery: [on_recovery?.run],
     })) {
-      for (const other of others.filter((it) => it && !this.hasFile(it) && !this.guests?.texts.has(it))) {
+      for (const other of others.filter((it) => it && !this.hasFile(it) && !this.deployed?.texts.has(it))) {
         source.report([key], `There is no pipeline ${other}.`, "Correct the name, or add that pipeline first.");
       }
     }
@@ -215,24 +215,24 @@ export class Library {
     );
   }
 
-  #isGuest(name: string): boolean {
-    return this.guests?.texts.has(name) === true && !this.hasFile(name);
+  #isDeployed(name: string): boolean {
+    return this.deployed?.texts.has(name) === true && !this.hasFile(name);
   }
 
   async #compile(
     name: string,
     text: string,
-    asGuest: boolean,
+    asDeployed: boolean,
     inputs?: RunInputs,
   ): Promise<ReturnType<typeof compile>> {
     const language = await this.language();
     const { system, secrets } = this.node;
-    const guests = asGuest ? this.guests : undefined;
-    const surroundings = { env: system.env, secret: (key: string) => secrets.find(key), permit: guests?.permit };
+    const deployed = asDeployed ? this.deployed : undefined;
+    const surroundings = { env: system.env, secret: (key: string) => secrets.find(key), permit: deployed?.permit };
     const compiled = language.compile(name, text, language, surroundings, inputs);
-    if (compiled.plan && guests) {
+    if (compiled.plan && deployed) {
       const { reachOfPlan } = await import("../definition/reach.js");
-      guests.vet(compiled.plan, reachOfPlan(compiled.plan, language), compiled.source);
+      deployed.vet(compiled.plan, reachOfPlan(compiled.plan, language), compiled.source);
     }
     return compiled.source.problems.length > 0 ? { ...compiled, plan: undefined } : compiled;
   }
@@ -240,11 +240,11 @@ export class Library {
   /** Pipelines that have been loaded before come first, so that a newcomer never takes what they claim. */
   async #origins(): Promise<Map<string, Origin>> {
     const names = (await unlessAbsent(fs.promises.readdir(this.folder))) ?? [];
-    const guests = [...(this.guests?.texts ?? [])].map(([name, text]): [string, Origin] => [
+    const deployed = [...(this.deployed?.texts ?? [])].map(([name, text]): [string, Origin] => [
       name,
       { stamp: text, read: async () => text },
     ]);
-    const files = guests.concat(
+    const files = deployed.concat(
       names.sort().flatMap((file): [string, Origin][] => {
         const name = /^([^.].*)\.ya?ml$/.exec(file)?.[1];
         return name === undefined ? [] : [[name, fileOrigin(path.join(this.folder, file))]];

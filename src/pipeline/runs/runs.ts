@@ -7,8 +7,8 @@ import type { State } from "../../platform/state/state.js";
 import { isoTime } from "../../platform/text/format.js";
 import type { Plan } from "../definition/plan.js";
 import type { Executor } from "../engine/task.js";
+import { JobRunner } from "../queue/job-runner.js";
 import { type Job, JobQueue } from "../queue/queue.js";
-import { Worker } from "../queue/worker.js";
 import type { PipelineOptions } from "../role-options.js";
 import type { Interval } from "../step.js";
 import { Library } from "./library.js";
@@ -31,7 +31,7 @@ export class Runs {
   readonly execute: Executor;
   readonly library: Library;
   readonly queue: JobQueue;
-  readonly worker: Worker;
+  readonly worker: JobRunner;
   readonly states: StepStates;
   readonly quarantine: Quarantine;
   readonly webhooks: Webhooks;
@@ -55,7 +55,7 @@ export class Runs {
     this.quarantine = new Quarantine(node);
     this.webhooks = pipelineWebhooks(node, this.library);
     this.scratch = path.join(node.dir, "work", "pipelines", "runs");
-    this.worker = new Worker(this.queue, node, {
+    this.worker = new JobRunner(this.queue, node, {
       concurrency: settings.concurrency,
       drainMs: settings.drain,
       paused: async () => (await this.standing()).filter((row) => row.paused).map((row) => row.name),

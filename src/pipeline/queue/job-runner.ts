@@ -6,7 +6,7 @@ import { type Job, type JobQueue, leaseMs } from "./queue.js";
 /** Why an attempt's signal aborts. */
 export type StopReason = "cancelled" | "shutdown" | "lease_lost";
 
-export interface WorkerOptions {
+export interface JobRunnerOptions {
   concurrency: number;
   drainMs: number;
   paused(): Promise<string[]>;
@@ -22,7 +22,7 @@ interface Active {
 }
 
 /** Runs a queue's jobs: all of them in a daemon, and otherwise only those that someone waits for. */
-export class Worker {
+export class JobRunner {
   readonly #active = new Map<string, Active>();
   readonly #awaited = new Map<string, (() => void)[]>();
   readonly #claiming = new Mutex();
@@ -33,7 +33,7 @@ export class Worker {
   constructor(
     private readonly queue: JobQueue,
     private readonly node: Pick<BaseNode, "system" | "coordination" | "loops">,
-    private readonly options: WorkerOptions,
+    private readonly options: JobRunnerOptions,
   ) {
     this.#wakeup = new Wakeup(node.system.clock);
   }
