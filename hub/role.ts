@@ -10,7 +10,7 @@ import { registration } from "./fleet/registry/module.js";
 import { HubKeys } from "./identity/keys.js";
 import { Notices } from "./identity/notices.js";
 import { Registry } from "./identity/registry.js";
-import { createRegistry } from "./identity/schema.js";
+import { createHolds, createRegistry } from "./identity/schema.js";
 import { operations } from "./operations/module.js";
 import { query } from "./query/module.js";
 import { provenance } from "./query/provenance/module.js";
@@ -20,7 +20,13 @@ import { importing } from "./receive/drives/module.js";
 import { receiving } from "./receive/module.js";
 import type { HubNode } from "./receive/node.js";
 import { receiveLimits } from "./receive/parts.js";
-import { createArtifacts, createEntryPacks, createLedgers, slimArtifacts } from "./records/migrations.js";
+import {
+  addTimesToGaps,
+  createArtifacts,
+  createEntryPacks,
+  createLedgers,
+  slimArtifacts,
+} from "./records/migrations.js";
 import { relaying } from "./relay/module.js";
 import { replicas } from "./replicas/module.js";
 import { checkReplicaId, openHubState } from "./replicas/open.js";
@@ -34,7 +40,15 @@ import { repairing } from "./tables/repair/module.js";
 export const hubRole: Role<HubNode, typeof placeSettings> = {
   name: "hub",
   settings: placeSettings,
-  migrations: [createRegistry, createArtifacts, createLedgers, createEntryPacks, slimArtifacts],
+  migrations: [
+    createRegistry,
+    createArtifacts,
+    createLedgers,
+    createEntryPacks,
+    slimArtifacts,
+    addTimesToGaps,
+    createHolds,
+  ],
   openState: openHubState,
   modules: [
     storing,

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { sha256 } from "./crypto.js";
 import { wallTime } from "./ledger.js";
 
 /** A declaration travels in a header, which proxies limit. */
@@ -47,7 +48,20 @@ export type Hold = z.infer<typeof hold>;
 export const declaration = z.object({
   through: wallTime,
   holds: z.array(hold).max(declarationLimits.holds).optional(),
-  /** In place of `holds`: the tag of their JSON, when a receipt has answered the same ones before. */
+  /** In place of `holds`: their `holdsTag`, when a receipt has answered the same ones before. */
   same: z.string().max(16).optional(),
 });
 export type Declaration = z.infer<typeof declaration>;
+
+/** Stands for a list of holds in `same`, however its JSON was spelled. */
+export function holdsTag(holds: Hold[]): string {
+  const fields = holds.map(({ reason, name, tables, since, rows, detail }) => [
+    reason,
+    name,
+    tables,
+    since,
+    rows,
+    detail,
+  ]);
+  return sha256(JSON.stringify(fields)).slice(0, 16);
+}

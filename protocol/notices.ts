@@ -77,7 +77,7 @@ export const news = z.object({
   new_secret: z.object({ replaces: tag, boxed: z.base64url() }).optional(),
   /** Take the place of the key that signed this. */
   new_keys: z.object({ public_key: keyText, seal_key: keyText }).optional(),
-  /** The hub does not have the holds that `declared.same` names, and took no declaration. */
+  /** The hub took no declaration: it lacks the holds that `declared.same` names, or the digests differ. */
   repeat_holds: z.boolean().optional(),
 });
 export type News = z.infer<typeof news>;

@@ -1,6 +1,6 @@
 import { fingerprint } from "../../protocol/crypto.js";
 import type { Metric, Module } from "../../src/platform/module.js";
-import { type Cell, formatBytes, formatDuration, printable, table } from "../../src/platform/text/format.js";
+import { type Cell, formatBytes, formatDuration, plural, printable, table } from "../../src/platform/text/format.js";
 import { chainOf } from "../identity/origins.js";
 import type { HubNode } from "../receive/node.js";
 import { listHolders } from "../records/holdings.js";
@@ -21,6 +21,7 @@ function rowOf(spoke: SpokeView, now: number): Cell[] {
     spoke.rereads > 0 && "some source rows were read twice",
     spoke.conflicts > 0 && `${spoke.conflicts} in conflict`,
     spoke.lost > 0 && `${spoke.lost} lost`,
+    spoke.lost_at_source > 0 && `${plural(spoke.lost_at_source, "gap")} at its sources`,
     spoke.lost_entries > 0 && `${spoke.lost_entries} ledger entries lost`,
     spoke.unseen_entries > 0 && `${spoke.unseen_entries} ledger entries still to come`,
     Math.abs(skew) > noticeableSkewMs && `clock ${formatDuration(Math.abs(skew))} ${skew > 0 ? "ahead" : "behind"}`,
@@ -28,7 +29,11 @@ function rowOf(spoke: SpokeView, now: number): Cell[] {
   ];
   return [
     spoke.spoke_id,
-    seen ? `${formatDuration(now - Date.parse(seen))} ago, by ${routeName(spoke.last_route)}` : "never",
+    seen && spoke.last_route
+      ? `${formatDuration(now - Date.parse(seen))} ago, by ${routeName(spoke.last_route)}`
+      : seen
+        ? "waiting for its new device"
+        : "never",
     spoke.declared,
     spoke.held,
     spoke.missing,

@@ -1,5 +1,6 @@
 import type { Chain } from "../../protocol/ledger.js";
 import type { BaseNode } from "../../src/platform/module.js";
+import type { Db } from "../records/db.js";
 import type { EpochName } from "../records/ledger/epochs.js";
 import type { IdentityTables } from "./schema.js";
 import { identityTables } from "./schema.js";
@@ -58,4 +59,20 @@ export async function relayingBySpoke({ db }: BaseNode): Promise<Map<string, Rel
     all.set(spoke_id, { ...all.get(spoke_id), relay: true });
   }
   return all;
+}
+
+/**
+ * Finds the spoke that a relay calls `origin`, and all below it if that is a relay too. One that the hub does not know
+ * yet goes by the relay's name for it.
+ */
+export async function originFinder(db: Db): Promise<(relay: string, origin: string) => string[]> {
+  const all = await identityTables(db).selectFrom("relayed").selectAll().execute();
+  const ids = new Map(all.map((row) => [`${row.via}/${row.origin_spoke}`, row.spoke_id]));
+  const relays = new Set(all.map(({ via }) => via));
+  const withBelow = (id: string): string[] =>
+    relays.has(id) ? [id, ...all.filter(({ via }) => via === id).flatMap(({ spoke_id }) => withBelow(spoke_id))] : [id];
+  return (relay, origin) => {
+    const id = ids.get(`${relay}/${origin}`);
+    return id === undefined ? [origin] : withBelow(id);
+  };
 }

@@ -1,10 +1,13 @@
-import type { Kysely, Selectable } from "kysely";
+import { type Kysely, type Selectable, sql } from "kysely";
 import { z } from "zod";
+import { type Hold, holdsTag } from "../../protocol/declaration.js";
 import { Fault } from "../../protocol/fault.js";
 import { plainText } from "../../protocol/names.js";
 import type { Greeting, Vitals } from "../../protocol/notices.js";
 import type { BaseNode } from "../../src/platform/module.js";
 import type { Db } from "../records/db.js";
+import { recordSourceGap } from "../records/source-gaps.js";
+import { clockToleranceMs, replaceHolds } from "./holds.js";
 import type { Vault } from "./keys.js";
 import type { IdentityTables } from "./schema.js";
 import { identityTables } from "./schema.js";
@@ -39,8 +42,11 @@ export interface Credentials {
   publicKey: string | null;
 }
 
-export interface Spoke extends Omit<Selectable<IdentityTables["spokes"]>, "labels" | "sealed_secret" | "vitals"> {
+export interface Spoke
+  extends Omit<Selectable<IdentityTables["spokes"]>, "labels" | "sealed_secret" | "vitals" | "holds"> {
   labels: Labels;
+  /** Unset for a spoke that makes no declarations. */
+  holds?: Hold[];
   vitals?: Vitals;
 }
 
@@ -56,8 +62,8 @@ export interface NewSpoke {
 
 export interface Sighting {
   route: string;
-  /** The time up to which this contact tells how long the spoke's ledger is. */
-  heardThrough: number;
+  /** The latest that the contact can have been made. Unset if the hub cannot vouch for the ledger's head in it. */
+  heardThrough: number | undefined;
   skewMs?: number;
   greeting?: Greeting;
 }
@@ -67,7 +73,8 @@ function unknownSpoke(id: string): Fault {
 }
 
 function toSpoke({ sealed_secret: _, ...row }: Selectable<IdentityTables["spokes"]>): Spoke {
-  return { ...row, labels: JSON.parse(row.labels), vitals: row.vitals ? JSON.parse(row.vitals) : undefined };
+  const [vitals, holds] = [row.vitals, row.holds].map((text) => (text ? JSON.parse(text) : undefined));
+  return { ...row, labels: JSON.parse(row.labels), vitals, holds };
 }
 
 /** The spokes that may deliver. */
@@ -176,12 +183,13 @@ export class Registry {
 
   /** Makes way for another device under the same ID. The old one's key, secrets and token end at once. */
   async replace(id: string, alongside: (trx: Db) => Promise<void>): Promise<SpokeAccess> {
-    await this.get(id);
+    const old = await this.get(id);
     return this.node.db.transaction().execute(async (state) => {
       const trx = identityTables(state);
+      await this.#writeOffUndeclared(state, old);
       await this.node.tokens.revokeSpoke(state, id);
       const granted = { secret: this.#freshSecret(), token: await this.node.tokens.issueToSpoke(state, id) };
-      const blank = { public_key: null, hub_key: null, vitals: null, clock_skew_ms: null };
+      const blank = { public_key: null, hub_key: null, vitals: null, clock_skew_ms: null, last_route: null };
       await trx
         .updateTable("spokes")
         .set({ ...this.#sealed(granted), ...blank })
@@ -197,6 +205,7 @@ export class Registry {
     await this.get(id);
     await this.node.db.transaction().execute(async (trx) => {
       await identityTables(trx).deleteFrom("spokes").where("id", "=", id).execute();
+      await replaceHolds(trx, id, []);
       await identityTables(trx).deleteFrom("relays").where("spoke_id", "=", id).execute();
       await this.node.tokens.revokeSpoke(trx, id);
     });
@@ -231,25 +240,54 @@ export class Registry {
     await this.#db.updateTable("spokes").set({ public_key: publicKey }).where("id", "=", id).execute();
   }
 
-  async seen(id: string, { route, heardThrough, skewMs, greeting }: Sighting): Promise<void> {
-    await this.#db
-      .updateTable("spokes")
-      .set((row) => ({
-        last_seen_at: this.node.system.clock.now(),
-        last_route: route,
-        clock_skew_ms: skewMs,
-        hub_key: greeting?.hub_key,
-        vitals: greeting?.vitals && JSON.stringify(greeting.vitals),
-        // Drives arrive out of order.
-        heard_through: row
-          .case()
-          .when("heard_through", ">", heardThrough)
-          .then(row.ref("heard_through"))
-          .else(heardThrough)
-          .end(),
-      }))
-      .where("id", "=", id)
-      .execute();
+  /** Notes a contact. False if its declaration was not taken, so that the spoke should make it again in full. */
+  async seen(id: string, { route, heardThrough, skewMs, greeting }: Sighting): Promise<boolean> {
+    const now = this.node.system.clock.now();
+    const { declared, hub_key, vitals } = greeting ?? {};
+    const known =
+      (await this.#db.selectFrom("spokes").select("holds").where("id", "=", id).executeTakeFirst())?.holds ?? null;
+    const isKnown = declared?.same === undefined || (known !== null && declared.same === holdsTag(JSON.parse(known)));
+    const isTaken = heardThrough !== undefined && isKnown;
+    const through = Math.min(heardThrough ?? 0, declared?.through ?? now);
+    const holds = !declared ? null : declared.same ? known : JSON.stringify(declared.holds ?? []);
+    const contact = {
+      last_seen_at: now,
+      last_route: route,
+      clock_skew_ms: skewMs,
+      hub_key,
+      vitals: vitals && JSON.stringify(vitals),
+    };
+    // Drives and requests arrive out of order. A first declaration replaces a time of contact, which promised less.
+    const isLater = sql<boolean>`(coalesce(heard_through, 0) not between ${through + 1} and ${now + clockToleranceMs}
+      ${declared ? sql`or holds is null` : sql``})`;
+    const update = (db: Db) => identityTables(db).updateTable("spokes").where("id", "=", id);
+    if (isTaken && through > 0 && holds !== known) {
+      await this.node.db.transaction().execute(async (trx) => {
+        await update(trx).set(contact).execute();
+        const moved = await update(trx).set({ heard_through: through, holds }).where(isLater).executeTakeFirst();
+        if (moved.numUpdatedRows > 0) await replaceHolds(trx, id, declared?.holds ?? []);
+      });
+    } else {
+      // The usual contact is one statement, which on PostgreSQL waits for no other writer.
+      const moves = sql`${isLater} and coalesce(holds, '') = ${known ?? ""}`;
+      const heard_through = sql<number>`case when ${moves} then ${through} else heard_through end`;
+      await update(this.#db)
+        .set({ ...contact, ...(isTaken && through > 0 && { heard_through }) })
+        .execute();
+    }
+    return isTaken;
+  }
+
+  /** What a device had taken in and not declared goes with it. The next device's declarations must not cover that up. */
+  async #writeOffUndeclared(trx: Db, { id, heard_through, holds }: Spoke): Promise<void> {
+    if (!holds) return;
+    const span = { source: "its device", until: this.node.system.clock.now() };
+    for (const { tables, since } of holds.filter(({ reason }) => reason === "buffered")) {
+      const reason = "it was replaced with rows in its write buffer";
+      await recordSourceGap(trx, id, { ...span, tables, from: since || undefined, reason });
+    }
+    const from = Math.min(heard_through ?? 0, ...holds.flatMap(({ since }) => since ?? [])) || undefined;
+    await recordSourceGap(trx, id, { ...span, source: "its former device", from, reason: "it was replaced" }, false);
   }
 
   #row(id: string): Promise<Selectable<IdentityTables["spokes"]> | undefined> {

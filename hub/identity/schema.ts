@@ -1,5 +1,6 @@
 import type { ColumnDefinitionBuilder, Kysely } from "kysely";
-import type { Migration } from "../../src/platform/state/state.js";
+import { sql } from "kysely";
+import { type Migration, since } from "../../src/platform/state/state.js";
 import type { Db } from "../records/db.js";
 
 /** Times are Unix milliseconds by the hub's clock. */
@@ -19,8 +20,10 @@ export type IdentityTables = {
     labels: string;
     registered_at: number;
     last_seen_at: number | null;
-    /** The time up to which the spoke has told the hub how long its ledger is. A drive lags behind its arrival. */
+    /** The moment of its latest declaration, which its holds set back. For a spoke that makes none, its last contact. */
     heard_through: number | null;
+    /** JSON: the holds of that declaration. Null for a spoke that makes none. */
+    holds: string | null;
     last_route: string | null;
     /** How far the spoke's clock is ahead. */
     clock_skew_ms: number | null;
@@ -28,6 +31,17 @@ export type IdentityTables = {
     hub_key: string | null;
     /** JSON: how it last said it was doing. */
     vitals: string | null;
+  };
+  /** The same holds, with a row for each table. */
+  holds: {
+    spoke_id: string;
+    /** `database.table` in lower case. Empty if it may be any. */
+    table_key: string;
+    reason: string;
+    name: string | null;
+    since: number | null;
+    rows: number | null;
+    detail: string | null;
   };
   /** The spokes that are hubs, whose parcels are opened. */
   relays: { spoke_id: string };
@@ -78,3 +92,26 @@ export const createOrigins: Migration = async ({ schema }) => {
     .addUniqueConstraint("relayed_origin", ["via", "origin_spoke"])
     .execute();
 };
+
+export const createHolds = since("0.2.0", async (db) => {
+  await db.schema.alterTable("spokes").addColumn("holds", "text").execute();
+  await db.schema
+    .createTable("holds")
+    .addColumn("spoke_id", "text", required)
+    .addColumn("table_key", "text", required)
+    .addColumn("reason", "text", required)
+    .addColumn("name", "text")
+    .addColumn("since", "bigint")
+    .addColumn("rows", "bigint")
+    .addColumn("detail", "text")
+    .execute();
+  for (const index of [
+    "holds_by_spoke on holds (spoke_id)",
+    "holds_by_moment on holds (table_key, since)",
+    "holds_by_reason on holds (table_key, reason)",
+    "spokes_by_moment on spokes (enabled, (coalesce(heard_through, 0)))",
+    "spokes_by_contact on spokes (enabled, holds, heard_through) where holds is null",
+  ]) {
+    await sql`create index ${sql.raw(index)}`.execute(db);
+  }
+});

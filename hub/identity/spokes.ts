@@ -1,26 +1,31 @@
-import { sql } from "kysely";
+import type { Hold } from "../../protocol/declaration.js";
+import { fold } from "../../src/sql/quote.js";
 import type { Db } from "../records/db.js";
+import { believed } from "./holds.js";
 import type { Spoke } from "./registry.js";
 import { identityTables } from "./schema.js";
 
 export type ListedSpoke = Omit<Spoke, "secret_pending" | "public_key" | "hub_key" | "vitals">;
 
-/** Every registered spoke by ID, with nothing of its keys. */
-export async function listSpokes(db: Db): Promise<ListedSpoke[]> {
+/** Every registered spoke by ID, with nothing of its keys. `heard_through` is that of these tables, or of all. */
+export async function listSpokes(db: Db, now = Number.POSITIVE_INFINITY, tables?: string[]): Promise<ListedSpoke[]> {
   const rows = await identityTables(db)
     .selectFrom("spokes")
-    .select(["id", "name", "labels", "enabled", "registered_at", "last_seen_at", "heard_through"])
+    .select(["id", "name", "labels", "enabled", "registered_at", "last_seen_at", "heard_through", "holds"])
     .select(["last_route", "clock_skew_ms"])
     .orderBy("id")
     .execute();
-  return rows.map((row) => ({ ...row, labels: JSON.parse(row.labels) }));
+  return rows.map((row) => {
+    const holds: Hold[] | undefined = JSON.parse(row.holds ?? "null")?.filter((hold: Hold) => bearsOn(hold, tables));
+    const heard_through = heardThrough({ heard_through: believed(row.heard_through, now), holds });
+    return { ...row, labels: JSON.parse(row.labels), holds, heard_through };
+  });
 }
 
-/** The time up to which all enabled spokes, or those among `spokes`, have told what they had. Null if one never has. */
-export async function heardThrough(db: Db, spokes?: string[]): Promise<number | null> {
-  let query = identityTables(db)
-    .selectFrom("spokes")
-    .select(sql<number | null>`min(coalesce(heard_through, 0))`.as("at"));
-  if (spokes) query = query.where("id", "in", ["", ...spokes]);
-  return (await query.where("enabled", "=", 1).executeTakeFirstOrThrow()).at || null;
+/** A spoke's moment, set back by its holds. Null if it has declared nothing yet. */
+export function heardThrough({ heard_through, holds = [] }: Pick<Spoke, "heard_through" | "holds">): number | null {
+  return Math.min(heard_through ?? 0, ...holds.flatMap(({ since }) => since ?? [])) || null;
 }
+
+export const bearsOn = (hold: Hold, tables: string[] | undefined): boolean =>
+  !tables || !hold.tables || hold.tables.some((own) => tables.some((table) => fold(table) === fold(own)));

@@ -6,15 +6,15 @@ import type { ApiContext } from "../../src/platform/http/context.js";
 import type { Clock } from "../../src/platform/system/clock.js";
 import type { Piece } from "../../src/sql/engine/session.js";
 import { type Format, mediaTypes } from "../../src/sql/results/formats.js";
-import type { Completeness } from "./provenance/completeness.js";
+import type { Completeness } from "./completeness/shape.js";
 import type { Answer } from "./run.js";
 
 /** JSON that can stand in a header. */
 const asciiJson = (value: unknown): string =>
   JSON.stringify(value).replace(/[\u007f-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
-/** Without the list of gaps, and with only as many notices as a proxy lets through. */
-function completenessHeader({ gaps: _, tables: __, notices, ...counts }: Completeness): string {
+/** Without the lists of gaps and holds, and with only as many notices as a proxy lets through. */
+function completenessHeader({ gaps: _, tables: __, holds: ___, notices, ...counts }: Completeness): string {
   const kept = notices.map((notice) => (notice.length > 400 ? `${notice.slice(0, 399)}…` : notice));
   while (asciiJson(kept).length > 3000) kept.pop();
   if (kept.length < notices.length) kept.push("There is more: see the answer in JSON.");

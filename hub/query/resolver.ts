@@ -20,7 +20,7 @@ import {
 } from "../tables/catalog/tables.js";
 import type { Engine } from "../tables/engine.js";
 import { currentSuffix, isChangeLog, selectCurrent } from "./change-log.js";
-import type { TableRead } from "./provenance/completeness.js";
+import type { TableRead } from "./completeness/shape.js";
 import { systemDatabase, systemTable } from "./provenance/system-tables.js";
 import { typeWarnings } from "./warnings.js";
 
@@ -84,18 +84,23 @@ export class Resolver {
     const scan = table ? await this.#scan(table, filters) : await this.#scanSpoke(database, name, filters);
     if (scan) return selectRows(scan.columns, scan.files);
     if (!allowed) throw outOfScope(`${database}.${name}`);
-    this.reads.push({ table: `${database}.${name}`, spokes: scope.spokes, unreadable: [], warnings: [] });
+    this.reads.push({ table: `${database}.${name}`, filters: this.#inScope(filters), unreadable: [], warnings: [] });
     throw await this.#unknown(`${database}.${name}`, name);
+  }
+
+  #inScope(filters: Filter[]): Filter[] {
+    const { scope } = this;
+    return filters.map((filter) => ({
+      ...filter,
+      spokes: filter.spokes?.filter((spoke) => allowsSpoke(scope, spoke)) ?? scope.spokes,
+    }));
   }
 
   async #scan(table: Table, wanted: Filter[]): Promise<Scan> {
     const { db, node } = this.engine;
     const columns = await columnsOf(db, table.id);
     const isTimed = columns.some(({ name, type }) => fold(name) === "time" && isTimestamp(type));
-    const filters = wanted.map((filter) => ({
-      ...(isTimed && filter),
-      spokes: filter.spokes?.filter((spoke) => allowsSpoke(this.scope, spoke)) ?? this.scope.spokes,
-    }));
+    const filters = this.#inScope(isTimed ? wanted : wanted.map(({ spokes }) => ({ spokes })));
     const hidden = await hiddenArtifacts(db);
     const shown = (await filesOf(db, table.id, filters)).filter((file) => file.path === null || !hidden.has(file.id));
     const readable = shown.filter((file) => file.problem === null);
@@ -113,7 +118,7 @@ export class Resolver {
     }
     this.reads.push({
       table: tableName(table),
-      spokes: filters.every(({ spokes }) => spokes) ? filters.flatMap(({ spokes }) => spokes ?? []) : undefined,
+      filters,
       unreadable: shown.filter((file) => file.problem !== null),
       warnings: typeWarnings(tableName(table), columns, layouts, readable),
     });

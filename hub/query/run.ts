@@ -10,7 +10,8 @@ import type { Reference } from "../../src/sql/statement/analyze.js";
 import type { StoredFile } from "../store/store.js";
 import type { Engine } from "../tables/engine.js";
 import { blame } from "./blame.js";
-import { assess, type Completeness, type Demand, demand } from "./provenance/completeness.js";
+import { judge } from "./completeness/demand.js";
+import type { Completeness, Demand } from "./completeness/shape.js";
 import { copySystemTables, systemTableOf } from "./provenance/system-tables.js";
 import { Resolver, type Window } from "./resolver.js";
 import { wantedTables } from "./wanted-tables.js";
@@ -172,8 +173,7 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
     const resolve = async (): Promise<Completeness> => {
       const unresolved = await names.resolve(references, database).catch(Fault.from);
       if (unresolved && unresolved.code !== "unknown_table") throw unresolved;
-      const found = await assess(engine, names.reads);
-      if (query.require) await demand(engine, found, names.reads, scope, query.require);
+      const found = await judge(engine, names.reads, scope, query.require);
       if (!unresolved) return found;
       // A table may be declared before any of it has arrived.
       const message = [unresolved.message, ...(found.complete ? [] : found.notices)].join(" ");

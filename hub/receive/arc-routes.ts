@@ -17,6 +17,7 @@ import { arcPath, sha256Hex } from "../../protocol/names.js";
 import { badRequest } from "../../src/platform/http/api.js";
 import { bodyOf, readBody, tooLarge } from "../../src/platform/http/body.js";
 import type { ApiContext } from "../../src/platform/http/context.js";
+import { recordToldConflicts, type ToldConflict } from "../records/conflicts.js";
 import { Copies } from "../records/copies.js";
 import type { Content, Upload } from "../store/store.js";
 import { type Claim, header, wholeNumber } from "./gate.js";
@@ -59,12 +60,17 @@ async function reconcile(node: HubNode, spoke: string, body: Buffer): Promise<Re
   if (paths.size < entries.length) throw badRequest("a path is listed twice");
   const copies = await Copies.of(node.db, spoke, paths);
   const reply: ReconcileReply = { missing: [], present: [], conflicts: [] };
+  const told: ToldConflict[] = [];
   for (const entry of entries) {
     const owner = copies.ownerOf(entry.path);
     if (owner === undefined || copies.find(entry)?.damage) reply.missing.push(entry.path);
     else if (owner === entry.sha256 || copies.stateOf(entry) === "superseded") reply.present.push(entry.path);
-    else reply.conflicts.push({ Path: entry.path, TheirSHA256: owner });
+    else {
+      reply.conflicts.push({ Path: entry.path, TheirSHA256: owner });
+      told.push({ spoke_id: spoke, path: entry.path, sha256: entry.sha256, told_at: node.system.clock.now() });
+    }
   }
+  await recordToldConflicts(node.db, told);
   return reply;
 }
 
@@ -98,6 +104,11 @@ async function receiveFile(
   const state = copies.stateOf(upload);
   const owner = copies.find(upload)?.damage ? undefined : copies.ownerOf(path);
   if (state === "held" || state === "superseded") return c.json({ outcome: "already_present", bytes_accepted: size });
+  if (owner && !state) {
+    await recordToldConflicts(node.db, [
+      { spoke_id: spoke, path, sha256: upload.sha256, told_at: node.system.clock.now() },
+    ]);
+  }
   if (owner && (state || offset > 0)) throw conflict(path, owner);
 
   await node.storage.admit(size - offset);

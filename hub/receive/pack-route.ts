@@ -76,9 +76,8 @@ export function addPackRoute({ node, gate, admission, maxArtifactBytes, openParc
     const isContact = c.req.header("content-length") === "0";
     // A spoke asks what the hub has only when it has given up on all its other requests.
     if (isContact && digest) await admission.abortUploads(spoke);
-    const differs =
-      digest !== undefined &&
-      (digest !== digestOf(await holdingsOf(node.db, { spoke, epoch })) || (await lacksConflictCopy(node.db, spoke)));
+    const disagrees = digest !== undefined && digest !== digestOf(await holdingsOf(node.db, { spoke, epoch }));
+    const differs = disagrees || (digest !== undefined && (await lacksConflictCopy(node.db, spoke)));
     let current = newReception();
     const onWork = (): void => void current.activity++;
     const receiver = new PackReceiver(
@@ -92,17 +91,21 @@ export function addPackRoute({ node, gate, admission, maxArtifactBytes, openParc
       if (receiver.counts.committed > 0) await openParcels(spoke, onWork);
     };
     let fork: true | undefined;
+    let [isWhole, isNoted] = [false, false];
     try {
       // An empty request costs next to nothing, and a spoke needs it answered to learn that the hub is only busy.
       if (isContact) await take(current);
       else await admission.during(spoke, nonce, (one) => node.coordination.showActivity(spoke, nonce, one, take(one)));
+      isWhole = true;
     } catch (error) {
       if (codeOf(error) !== forkCode) throw error;
       fork = true;
     } finally {
-      await node.registry.seen(spoke, {
+      // A spoke that was rolled back may mean other entries by `head` than the hub has, until the two have compared.
+      const isSure = !greeting.declared || (isWhole && !disagrees);
+      isNoted = await node.registry.seen(spoke, {
         route: "link",
-        heardThrough: claim.arrivedAt,
+        heardThrough: isSure ? claim.arrivedAt : undefined,
         skewMs: clock - claim.arrivedAt,
         greeting,
       });
@@ -114,6 +117,7 @@ export function addPackRoute({ node, gate, admission, maxArtifactBytes, openParc
     const extras = {
       refused: receiver.refused,
       fork,
+      repeat_holds: !isNoted || undefined,
       receiving: elsewhere ? { ...elsewhere, ...here } : here,
       busy_ms: Math.round(receiver.busyMs),
     };

@@ -1,14 +1,16 @@
 import { sql } from "kysely";
 import { Fault } from "../../protocol/fault.js";
+import { tableOf } from "../../protocol/names.js";
+import { inChunks } from "../../src/platform/state/state.js";
+import { allTime, type Filter } from "../../src/sql/files/filter.js";
 import type { Artifact } from "./artifacts.js";
 import { Copies } from "./copies.js";
 import type { Db } from "./db.js";
 import { isOfTable } from "./gaps.js";
 import { addHoldings } from "./holdings.js";
 import { reviewGaps } from "./ledger/record.js";
-import { recordTables } from "./schema.js";
+import { type RecordTables, recordTables } from "./schema.js";
 import { pathKey } from "./stored-form.js";
-import { notHeldIds } from "./views.js";
 
 /** The copies that do not own their path: those in conflict, and those that lost one. */
 export function copiesNotHeld(db: Db): Promise<Pick<Artifact, "spoke_id" | "path" | "state">[]> {
@@ -16,15 +18,72 @@ export function copiesNotHeld(db: Db): Promise<Pick<Artifact, "spoke_id" | "path
   return copies.where("state", "!=", sql.lit("held" as const)).execute();
 }
 
-/** Open conflicts by spoke, with the first path. A spoke with no ledger has them too, so the gaps cannot tell. */
-export function countConflicts(db: Db, table?: string): Promise<{ spoke_id: string; count: number; path: string }[]> {
-  let query = recordTables(db)
-    .selectFrom("artifacts")
-    .select(({ fn }) => ["spoke_id", fn.countAll<number>().as("count"), fn.min("path").as("path")])
-    .where("id", "in", notHeldIds)
-    .where("state", "=", "conflict");
-  if (table !== undefined) query = query.where(isOfTable(table));
-  return query.groupBy("spoke_id").execute();
+export interface ConflictTotal {
+  spoke_id: string;
+  count: number;
+  /** The first of their paths. */
+  path: string;
+  min_time: number;
+  max_time: number;
+}
+
+/**
+ * Open conflicts by spoke, in one table or in all, that may have a row which passes a filter. A spoke with no ledger
+ * has them too, so the gaps give only their times.
+ */
+export async function conflictTotals(db: Db, table?: string, filters: Filter[] = [{}]): Promise<ConflictTotal[]> {
+  const inTable = table === undefined ? sql`` : sql`and ${isOfTable(table)}`;
+  const timeOf = (column: "min_time" | "max_time"): unknown => sql`coalesce((select min(${sql.ref(column)}) from gaps
+    where gaps.spoke_id = copy.spoke_id and gaps.path = copy.path and gaps.sha256 = copy.sha256), ${sql.lit(allTime[column])})`;
+  const passes = filters.map(
+    ({ spokes, from = allTime.min_time, to = allTime.max_time }) =>
+      sql`(max_time >= ${from} and min_time <= ${to} ${spokes ? sql`and spoke_id in (${sql.join(["", ...spokes])})` : sql``})`,
+  );
+  const { rows } = await sql<ConflictTotal>`
+    select spoke_id, count(*) as count, min(path) as path, min(min_time) as min_time, max(max_time) as max_time from (
+      select spoke_id, path, ${timeOf("min_time")} as min_time, ${timeOf("max_time")} as max_time from artifacts as copy
+      where id in (select id from artifacts where state != 'held') and state = 'conflict' ${inTable}
+      union all
+      select spoke_id, path, ${sql.lit(allTime.min_time)}, ${sql.lit(allTime.max_time)} from told_conflicts as told
+      where ${isOnlyTold} ${inTable}
+    ) as open where ${sql.join(passes, sql` or `)} group by spoke_id`.execute(recordTables(db));
+  return rows;
+}
+
+const isOnlyTold = sql<boolean>`settled = 0 and not exists (select 1 from artifacts
+  where id in (select id from artifacts where state != 'held')
+  and artifacts.spoke_id || '' = told.spoke_id and artifacts.path || '' = told.path and artifacts.sha256 = told.sha256)`;
+
+export type ToldConflict = Pick<RecordTables["told_conflicts"], "spoke_id" | "path" | "sha256" | "told_at">;
+
+/** Notes other content for paths, which an Arc spoke has and will not send. */
+export async function recordToldConflicts(db: Db, told: ToldConflict[]): Promise<void> {
+  for (const some of inChunks(told)) {
+    await recordTables(db)
+      .insertInto("told_conflicts")
+      .values(some.map((one) => ({ ...one, table_name: tableOf(one.path), settled: 0 as const })))
+      .onConflict((conflict) => conflict.doNothing())
+      .execute();
+  }
+}
+
+/** Those that are open, and whose content has not arrived since. */
+export function toldConflicts(db: Db, on?: Pick<ToldConflict, "spoke_id" | "path">): Promise<ToldConflict[]> {
+  const open = recordTables(db)
+    .selectFrom("told_conflicts as told")
+    .select(["spoke_id", "path", "sha256", "told_at"])
+    .where(isOnlyTold);
+  return (on ? open.where("spoke_id", "=", on.spoke_id).where("path", "=", on.path) : open).execute();
+}
+
+/** Settles them for the hub's own copy. */
+export async function settleToldConflicts(db: Db, spoke: string, path: string): Promise<void> {
+  await recordTables(db)
+    .updateTable("told_conflicts")
+    .set({ settled: 1 })
+    .where("spoke_id", "=", spoke)
+    .where("path", "=", path)
+    .execute();
 }
 
 /** Gives a path to one of its copies. */

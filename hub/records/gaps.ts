@@ -1,8 +1,10 @@
 import type { RawBuilder } from "kysely";
 import { sql } from "kysely";
+import type { ArtifactEntry } from "../../protocol/ledger.js";
 import type { Range } from "../../protocol/ranges.js";
 import type { Receipt } from "../../protocol/receipt.js";
 import { mostConflicts } from "../../protocol/receipt.js";
+import { allTime, type Filter } from "../../src/sql/files/filter.js";
 import type { Db } from "./db.js";
 import { withEntries } from "./ledger/entries.js";
 import type { EpochName } from "./ledger/epochs.js";
@@ -14,6 +16,64 @@ export type Gap = RecordTables["gaps"];
 
 /** Matches the index on gaps by table. */
 export const isOfTable = (table: string): RawBuilder<boolean> => sql`lower(table_name) = lower(${table})`;
+
+const longGapMs = 3_600_000;
+
+/** What an artifact's entry says of its rows. */
+export function extentOf({
+  rows,
+  time,
+}: Pick<ArtifactEntry, "rows" | "time">): Pick<Gap, "min_time" | "max_time" | "is_long" | "rows"> {
+  const { min = allTime.min_time, max = allTime.max_time } = time ?? {};
+  return { min_time: min, max_time: max, is_long: max - min > longGapMs ? 1 : 0, rows: rows ?? null };
+}
+
+/** The artifacts of one spoke, in one state, that a table lacks. */
+export interface GapTotal
+  extends Pick<Gap, "spoke_id" | "state" | "path" | "reason" | "min_time" | "max_time" | "rows"> {
+  count: number;
+  bytes: number;
+  /** The length of their ranges together. */
+  covered_ms: number;
+}
+
+/** Selects a table's gaps that may have a row which passes a filter. Both halves are ranges of `gaps_by_time`. */
+function touching(
+  table: string,
+  { spokes, from = allTime.min_time, to = allTime.max_time }: Filter,
+): RawBuilder<unknown> {
+  const half = (isLong: number, end: number): unknown => sql`
+    select spoke_id, path, sha256, state, reason, size, rows, min_time, max_time from gaps
+    where ${isOfTable(table)} and is_long = ${sql.lit(isLong)} and max_time between ${from} and ${end} and min_time <= ${to}
+    ${spokes ? sql`and spoke_id || '' in (${sql.join(["", ...spokes])})` : sql``}`;
+  return sql`${half(0, to + longGapMs)} union all ${half(1, allTime.max_time)}`;
+}
+
+/** What a table lacks of the rows that pass any of the filters. An artifact that several epochs declare counts once. */
+export async function gapTotals(db: Db, table: string, filters: Filter[]): Promise<GapTotal[]> {
+  const found = sql.join(
+    filters.map((filter) => touching(table, filter)),
+    sql` union all `,
+  );
+  const { rows } = await sql<GapTotal>`
+    select spoke_id, state, count(*) as count, min(path) as path, min(reason) as reason, sum(size) as bytes,
+      case when count(rows) = count(*) then sum(rows) end as rows, min(min_time) as min_time, max(max_time) as max_time,
+      sum(cast(max_time - min_time as double precision)) as covered_ms
+    from (
+      select spoke_id, path, state, min(reason) as reason, min(size) as size, max(rows) as rows,
+        max(min_time) as min_time, min(max_time) as max_time
+      from (${found}) as found group by spoke_id, path, sha256, state
+    ) as once group by spoke_id, state order by spoke_id, state`.execute(recordTables(db));
+  return rows;
+}
+
+/** A relay's parcel that may hold ledger entries which no other parcel has. It matches the index `gaps_in_parcels`. */
+export const isLedgerParcel = sql<boolean>`path like 'relay/%.parcel' and path not like '%.bytes.parcel'`;
+
+/** Such parcels that relays have declared, and the hub lacks. */
+export function lackingParcels(db: Db): Promise<Pick<Gap, "spoke_id" | "path" | "state">[]> {
+  return recordTables(db).selectFrom("gaps").select(["spoke_id", "path", "state"]).where(isLedgerParcel).execute();
+}
 
 export interface GapCount extends Pick<Gap, "spoke_id" | "state"> {
   table: string;

@@ -1,7 +1,13 @@
 import type { ColumnDefinitionBuilder } from "kysely";
 import { sql } from "kysely";
+import { entry } from "../../protocol/ledger.js";
 import { isPostgres, trackInserts } from "../../src/platform/state/dialect.js";
 import { insertRows, type Migration, type State, since } from "../../src/platform/state/state.js";
+import { allTime } from "../../src/sql/files/filter.js";
+import { extentOf, isLedgerParcel } from "./gaps.js";
+import { hasHoles } from "./ledger/absent.js";
+import { recordTables } from "./schema.js";
+import { recordSourceGap } from "./source-gaps.js";
 import { pathKey } from "./stored-form.js";
 
 const required = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.notNull();
@@ -188,5 +194,76 @@ export const slimArtifacts = since("0.2.0", async (db) => {
     "create unique index artifacts_path_owner on artifacts (path, spoke_id) where state = 'held' and location is not null",
   ]) {
     await sql.raw(statement).execute(db);
+  }
+});
+
+/** Entries that a 0.1.0 hub took from newer spokes are read again: it stored their source gaps, and did not act. */
+export const addTimesToGaps = since("0.2.0", async (db) => {
+  const { schema } = db;
+  for (const [name, value] of Object.entries({ ...allTime, is_long: 1 })) {
+    await schema
+      .alterTable("gaps")
+      .addColumn(name, "bigint", (column) => column.notNull().defaultTo(value))
+      .execute();
+  }
+  await schema.alterTable("gaps").addColumn("rows", "bigint").execute();
+  await sql`create index gaps_by_time on gaps (lower(table_name), is_long, max_time, min_time)`.execute(db);
+  await sql`create index gaps_in_parcels on gaps (spoke_id) where ${isLedgerParcel}`.execute(db);
+  await sql`create index epochs_with_holes on epochs (spoke_id) where ${hasHoles}`.execute(db);
+  await schema
+    .createTable("source_gaps")
+    .addColumn("table_key", "text", required)
+    .addColumn("max_time", "bigint", required)
+    .addColumn("min_time", "bigint", required)
+    .addColumn("spoke_id", "text", required)
+    .addColumn("source", "text", required)
+    .addColumn("rows", "bigint")
+    .addColumn("reason", "text", required)
+    .addColumn("certain", "integer", required)
+    .addPrimaryKeyConstraint("source_gaps_key", ["table_key", "max_time", "min_time", "spoke_id", "source"])
+    .execute();
+  await schema
+    .createTable("told_conflicts")
+    .addColumn("spoke_id", "text", required)
+    .addColumn("path", "text", required)
+    .addColumn("sha256", "text", required)
+    .addColumn("table_name", "text")
+    .addColumn("told_at", "bigint", required)
+    .addColumn("settled", "integer", required)
+    .addPrimaryKeyConstraint("told_conflicts_key", ["spoke_id", "path", "sha256"])
+    .execute();
+
+  const records = recordTables(db);
+  const unknown = records.selectFrom("entries").select(["spoke_id", "text"]).where("kind", "=", "unknown");
+  for (const { spoke_id, text } of await unknown.execute()) {
+    const read = entry.safeParse(JSON.parse(text)).data;
+    if (read?.kind === "source_gap") await recordSourceGap(db, spoke_id, read);
+  }
+  const declared = records
+    .selectFrom("gaps")
+    .innerJoin("entries", (join) =>
+      join
+        .onRef("entries.spoke_id", "=", "gaps.spoke_id")
+        .onRef("entries.epoch", "=", "gaps.epoch")
+        .onRef("entries.seq", "=", "gaps.seq"),
+    )
+    .select(["gaps.spoke_id", "gaps.epoch", "gaps.seq", "text"])
+    .orderBy(sql`gaps.spoke_id, gaps.epoch, gaps.seq`)
+    .limit(2000);
+  for (let after: unknown[] | undefined = ["", "", 0]; after; ) {
+    const page = await declared
+      .where(sql<boolean>`(gaps.spoke_id, gaps.epoch, gaps.seq) > (${sql.join(after)})`)
+      .execute();
+    after = undefined;
+    for (const { text, ...key } of page) {
+      const read = entry.safeParse(JSON.parse(text)).data;
+      if (read?.kind === "artifact")
+        await records
+          .updateTable("gaps")
+          .set(extentOf(read))
+          .where((row) => row.and(key))
+          .execute();
+      after = [key.spoke_id, key.epoch, key.seq];
+    }
   }
 });

@@ -98,6 +98,34 @@ export type RecordTables = {
     state: "missing" | "conflict" | "lost";
     /** Why it was lost. */
     reason: string | null;
+    /** The range of its rows' `time`. All of time if its entry gives none. */
+    min_time: number;
+    max_time: number;
+    /** 1 if that range is over `longGapMs`. The others can be found by their end alone. */
+    is_long: 0 | 1;
+    rows: number | null;
+  };
+  /** Stretches of time in which a source lost rows. */
+  source_gaps: {
+    spoke_id: string;
+    source: string;
+    /** `database.table` in lower case. Empty if it may be any. */
+    table_key: string;
+    min_time: number;
+    max_time: number;
+    rows: number | null;
+    reason: string;
+    /** 0 where rows may have been lost, and nobody can tell. Such a stretch is named, and is no gap. */
+    certain: number;
+  };
+  /** Other content for a path that a spoke with no ledger has told of, and not sent. */
+  told_conflicts: {
+    spoke_id: string;
+    path: string;
+    sha256: string;
+    table_name: string | null;
+    told_at: number;
+    settled: 0 | 1;
   };
 };
 

@@ -12,6 +12,7 @@ import { workFolder } from "../../src/platform/folders.js";
 import { inChunks } from "../../src/platform/state/state.js";
 import { readBlocks } from "../../src/platform/system/hash-file.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
+import { believed } from "../identity/holds.js";
 import { heartbeatMs, hubsBelow, isRelay, relayingBySpoke } from "../identity/origins.js";
 import type { HubNode } from "../receive/node.js";
 import type { Epoch } from "../records/ledger/epochs.js";
@@ -103,15 +104,20 @@ export class Forwarder {
     }
   }
 
-  async #labelOf(chain: Epoch, through: string[]): Promise<ParcelLabel> {
-    const { spoke: id, epoch, publicKey: key, head, abandoned } = chain;
+  async #labelOf(chain: Epoch, hubs: string[]): Promise<ParcelLabel> {
+    const { spoke: id, epoch, publicKey: key, abandoned } = chain;
     // A removed spoke's ledger still goes up.
     const spoke = await this.node.registry.find(id);
+    // A moment is good only with the head that the hub had by then, and the chain may have been read before it.
+    const [{ head } = chain] = await listEpochs(this.#db, { spoke: id, epoch });
+    const through =
+      (isCurrentEpoch(chain) && believed(spoke?.heard_through ?? null, this.node.system.clock.now())) || undefined;
 
     return {
-      ...{ version: 1, through, spoke: id, hub: this.node.id, epoch, key, head, abandoned },
+      ...{ version: 1, through: hubs, spoke: id, hub: this.node.id, epoch, key, head, abandoned },
       ...{ relay: await isRelay(this.node, id), name: spoke?.name ?? id, labels: spoke?.labels ?? {} },
-      heard_through: (isCurrentEpoch(chain) && spoke?.heard_through) || undefined,
+      heard_through: through,
+      declared: through && spoke?.holds ? { through, holds: spoke.holds } : undefined,
       clock_skew_ms: spoke?.clock_skew_ms ?? undefined,
       vitals: spoke?.vitals,
     };
@@ -123,7 +129,11 @@ export class Forwarder {
     // A parcel that was refused here goes no further, which is also what ends a loop.
     if (label.relay) held.settled = intersect(held.settled, (await progressOf(this.#db, "open", label)).settled);
     let progress = await progressOf(this.#db, "forward", label);
-    const note = JSON.stringify([label.head, label.abandoned, label.vitals?.problems]);
+    // A hold's moment moves with every run, which is no more news than a later contact is.
+    const holds = label.declared?.holds?.map(({ since, rows, ...hold }) =>
+      since === undefined ? { ...hold, rows } : hold,
+    );
+    const note = JSON.stringify([label.head, label.abandoned, label.vitals?.problems, holds]);
     const unheardMs = Math.abs((heard_through ?? 0) - (progress.heard_through ?? 0));
     let isNews = note !== progress.note || unheardMs >= (eager ? 1 : heartbeatMs);
 

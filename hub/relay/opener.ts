@@ -6,6 +6,7 @@ import { isParcelPath, maxParcelLabelBytes, type ParcelLabel, parcelLabel } from
 import { rangesOf, subtract } from "../../protocol/ranges.js";
 import { readBlocks } from "../../src/platform/system/hash-file.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
+import { believed } from "../identity/holds.js";
 import { addOrigin, broughtBy, isRelay, originOf } from "../identity/origins.js";
 import { labels } from "../identity/registry.js";
 import type { HubNode } from "../receive/node.js";
@@ -131,11 +132,14 @@ export class Opener {
     if (label.abandoned) return abandonLedgers(this.#db, spoke, epoch);
     // Parcels arrive in any order.
     const { heard_through } = await node.registry.get(spoke);
-    if (label.heard_through === undefined || label.heard_through < (heard_through ?? 0)) return;
+    const now = node.system.clock.now();
+    if (label.heard_through === undefined || label.heard_through < (believed(heard_through, now) ?? 0)) return;
     await node.registry.setKey(spoke, label.key);
     await node.registry.seen(spoke, {
       route: `relay:${relay}`,
-      heardThrough: Math.min(label.heard_through, node.system.clock.now()),
+      // A relay whose clock is ahead cannot say when its spoke declared.
+      heardThrough:
+        label.declared && !believed(label.declared.through, now) ? undefined : Math.min(label.heard_through, now),
       skewMs: label.clock_skew_ms,
       greeting: label,
     });

@@ -90,7 +90,7 @@ export const conflictsTab: Tab = async (c, { spoke_id }) => {
             <td title={sha256}>
               <code>{sha256.slice(0, 16)}</code>
             </td>
-            <td class="number">{formatBytes(size)}</td>
+            <td class="number">{size === null ? "only on the spoke" : formatBytes(size)}</td>
             <td>
               <Ago time={received_at} now={c.var.now} />
             </td>

@@ -22,6 +22,8 @@ export interface Condition {
 /** What had happened when an admin last acknowledged a spoke's lasting conditions. */
 export interface Acknowledgement {
   losses: number;
+  /** Unset if it was acknowledged by 0.1.0. */
+  source_gaps?: number;
   forks: number;
   runs: string[];
 }
@@ -39,7 +41,12 @@ const fullShare = 0.9;
 
 export function acknowledgementOf(spoke: SpokeView, { runs = [] }: History): Acknowledgement {
   const failed = runs.flatMap(({ failure }) => failure?.run ?? []);
-  return { losses: spoke.lost + spoke.lost_entries, forks: spoke.forks, runs: failed };
+  return {
+    losses: spoke.lost + spoke.lost_entries,
+    source_gaps: spoke.lost_at_source,
+    forks: spoke.forks,
+    runs: failed,
+  };
 }
 
 /** The first label that matches wins. */
@@ -74,12 +81,15 @@ const rules: Record<Kind, (facts: Facts) => Finding | Finding[] | false | undefi
     const overdue =
       isOverdue &&
       `${counted(spoke.missing, spoke.unseen_entries)} missing, the oldest for ${formatDuration(now - awaited.since)}`;
+    const isLostAtSource = spoke.lost_at_source > (acknowledged?.source_gaps ?? 0);
+    const atSource =
+      isLostAtSource && `A source lost rows ${spoke.lost_at_source > 1 ? `${spoke.lost_at_source} times` : "once"}`;
     const remedies = [
-      lost && "What is lost will not arrive; its gaps give the reason.",
+      (lost || atSource) && "What is lost will not arrive; its gaps give the reason.",
       overdue && "`hubward status` on the device says why its data waits.",
     ];
-    const message = [lost, overdue].filter(Boolean).join("; ");
-    return message !== "" && { message, remedy: remedies.filter(Boolean).join(" "), lasting: isLost };
+    const message = [lost, atSource, overdue].filter(Boolean).join("; ");
+    return message !== "" && { message, remedy: remedies.filter(Boolean).join(" "), lasting: isLost || isLostAtSource };
   },
 
   silent({ spoke, settings, now }) {
@@ -145,5 +155,5 @@ export function assessSpoke(facts: Facts): { health: Health; conditions: Conditi
   if (!facts.spoke.enabled) return { health: "disabled", conditions: [] };
   const conditions = kinds.flatMap((kind) => [rules[kind](facts) || []].flat().map((found) => ({ kind, ...found })));
   const [worst] = conditions;
-  return { health: worst ? severities[worst.kind] : facts.spoke.last_seen_at ? "healthy" : "waiting", conditions };
+  return { health: worst ? severities[worst.kind] : facts.spoke.last_route ? "healthy" : "waiting", conditions };
 }

@@ -1,5 +1,4 @@
 import type { IdentityNode } from "../../identity/node.js";
-import { countConflicts } from "../../records/conflicts.js";
 import { fleetOf, type SpokeView } from "../registry/module.js";
 import {
   type Acknowledgement,
@@ -37,13 +36,12 @@ export async function survey(
 ): Promise<SpokeHealth[]> {
   const now = node.system.clock.now();
   const histories = await historiesOf(node.db);
-  const conflicts = new Map((await countConflicts(node.db)).map(({ spoke_id, count }) => [spoke_id, count]));
   const rows = await alertTables(node.db).selectFrom("acknowledgements").selectAll().execute();
   const seen = new Map<string, Acknowledgement>(rows.map((row) => [row.spoke_id, JSON.parse(row.seen)]));
   return (spokes ?? (await fleetOf(node)))
     .map((view) => {
       const id = view.spoke_id;
-      const spoke = { ...view, conflicts: conflicts.get(id) ?? 0 };
+      const spoke = { ...view };
       const facts = { spoke, history: histories.get(id) ?? {}, acknowledged: seen.get(id), settings, now };
       return Object.assign(spoke, assessSpoke(facts));
     })

@@ -3,6 +3,7 @@ import { Webhooks } from "../../../src/platform/http/webhooks.js";
 import type { State } from "../../../src/platform/state/state.js";
 import { Mutex } from "../../../src/platform/system/mutex.js";
 import { isoTime } from "../../../src/platform/text/format.js";
+import { forgetFuture } from "../../identity/holds.js";
 import type { HubNode } from "../../receive/node.js";
 import { fleetOf } from "../registry/module.js";
 import { type Condition, silenceAllowed } from "./health.js";
@@ -43,6 +44,7 @@ export class Watch {
 
   look(): Promise<void> {
     return this.#looking.run(async () => {
+      await forgetFuture(this.node.db, this.node.system.clock.now());
       const spokes = await fleetOf(this.node);
       await updateHistories(this.node, spokes, this.settings);
       if (this.settings.url) await this.#compare(await survey(this.node, this.settings, spokes));

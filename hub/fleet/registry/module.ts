@@ -1,14 +1,17 @@
 import { z } from "zod";
 import { fingerprint } from "../../../protocol/crypto.js";
+import type { Hold } from "../../../protocol/declaration.js";
 import { Fault } from "../../../protocol/fault.js";
 import { plainText, spokeId } from "../../../protocol/names.js";
 import type { Vitals } from "../../../protocol/notices.js";
 import type { Module } from "../../../src/platform/module.js";
 import { httpUrl } from "../../../src/platform/settings/node.js";
 import { isoTime } from "../../../src/platform/text/format.js";
+import { believed } from "../../identity/holds.js";
 import type { IdentityNode } from "../../identity/node.js";
 import { type Relaying, relayingBySpoke } from "../../identity/origins.js";
 import { type Labels, labelKey, labels, type Spoke, type SpokeAccess } from "../../identity/registry.js";
+import { heardThrough } from "../../identity/spokes.js";
 import { type Coverage, coverageBySpoke, noCoverage } from "../../records/ledger/coverage.js";
 import { abandonLedgers } from "../../records/ledger/losses.js";
 import { inviter, inviteSettings } from "./invite.js";
@@ -47,6 +50,10 @@ export interface SpokeView extends Coverage, Relaying {
   key_fingerprint?: string;
   registered_at?: string;
   last_seen_at?: string;
+  /** It has declared all its tables up to this time. */
+  heard_through?: string;
+  /** What it last said that it holds back. Unset for a spoke that makes no declarations. */
+  holds?: (Omit<Hold, "since"> & { since?: string })[];
   last_route?: string;
   clock_skew_ms?: number;
   /** It has been given a new secret, and has not used it yet. */
@@ -65,7 +72,7 @@ export interface Enrolled {
   join?: string;
 }
 
-function viewOf(spoke: Spoke, relaying: Relaying | undefined, coverage = noCoverage): SpokeView {
+function viewOf(spoke: Spoke, now: number, relaying: Relaying | undefined, coverage = noCoverage): SpokeView {
   return {
     spoke_id: spoke.id,
     name: spoke.name,
@@ -74,6 +81,8 @@ function viewOf(spoke: Spoke, relaying: Relaying | undefined, coverage = noCover
     key_fingerprint: spoke.public_key ? fingerprint(spoke.public_key) : undefined,
     registered_at: isoTime(spoke.registered_at),
     last_seen_at: isoTime(spoke.last_seen_at),
+    heard_through: isoTime(heardThrough({ ...spoke, heard_through: believed(spoke.heard_through, now) })),
+    holds: spoke.holds?.map((hold) => ({ ...hold, since: isoTime(hold.since || undefined) })),
     last_route: spoke.last_route ?? undefined,
     clock_skew_ms: spoke.clock_skew_ms ?? undefined,
     secret_pending: spoke.secret_pending === 1,
@@ -87,7 +96,9 @@ function viewOf(spoke: Spoke, relaying: Relaying | undefined, coverage = noCover
 
 export async function fleetOf(node: IdentityNode): Promise<SpokeView[]> {
   const [coverage, relaying] = [await coverageBySpoke(node.db), await relayingBySpoke(node)];
-  return (await node.registry.list()).map((spoke) => viewOf(spoke, relaying.get(spoke.id), coverage.get(spoke.id)));
+  return (await node.registry.list()).map((spoke) =>
+    viewOf(spoke, node.system.clock.now(), relaying.get(spoke.id), coverage.get(spoke.id)),
+  );
 }
 
 export const registration: Module<IdentityNode, typeof inviteSettings> = {
@@ -98,7 +109,12 @@ export const registration: Module<IdentityNode, typeof inviteSettings> = {
     const access = "admin";
     const one = `${spokesRoute}/:id`;
     const view = async (id: string): Promise<SpokeView> =>
-      viewOf(await registry.get(id), (await relayingBySpoke(node)).get(id), (await coverageBySpoke(node.db)).get(id));
+      viewOf(
+        await registry.get(id),
+        node.system.clock.now(),
+        (await relayingBySpoke(node)).get(id),
+        (await coverageBySpoke(node.db)).get(id),
+      );
 
     async function addNew(spokes: z.infer<typeof newSpoke>[], url = settings.url): Promise<Enrolled[]> {
       const invite = await inviter(node, url);

@@ -1,7 +1,7 @@
 import { Fault } from "../../../protocol/fault.js";
 import type { State } from "../../../src/platform/state/state.js";
 import { isoTime } from "../../../src/platform/text/format.js";
-import { copiesNotHeld } from "../../records/conflicts.js";
+import { copiesNotHeld, settleToldConflicts, toldConflicts } from "../../records/conflicts.js";
 import { artifactName } from "../../tables/catalog/files.js";
 import type { CatalogDb } from "../../tables/catalog/schema.js";
 import type { Engine } from "../../tables/engine.js";
@@ -14,7 +14,8 @@ export interface Conflict {
   path: string;
   copies: {
     sha256: string;
-    size: number;
+    /** Null for a copy that is only on its spoke. */
+    size: number | null;
     state: string;
     route: string;
     received_at?: string;
@@ -25,19 +26,28 @@ export interface Conflict {
 async function conflictAt({ db }: Engine, artifact: string): Promise<Conflict | undefined> {
   const copies = await copiesNamed(db, artifact);
   const [first] = copies;
-  if (!first || copies.length < 2) return undefined;
+  if (!first) return undefined;
+  const told = await toldConflicts(db, first);
+  if (copies.length + told.length < 2) return undefined;
   return {
     ...{ artifact, spoke: first.spoke_id, path: first.path },
-    copies: copies.map(({ sha256, size, state, route, received_at, location }) => {
-      return { sha256, size, state, route, received_at: isoTime(received_at), location };
-    }),
+    copies: [
+      ...copies.map(({ sha256, size, state, route, received_at, location }) => {
+        return { sha256, size, state, route, received_at: isoTime(received_at), location };
+      }),
+      ...told.map(({ sha256 }) => ({ sha256, size: null, state: "on_spoke", route: "arc", location: null })),
+    ],
   };
 }
 
 export async function listConflicts(engine: Engine, withSettled: boolean): Promise<Conflict[]> {
   const copies = await copiesNotHeld(engine.db);
   const conflicts: Conflict[] = [];
-  for (const name of new Set(copies.filter(({ state }) => withSettled || state === "conflict").map(artifactName))) {
+  const open = [
+    ...copies.filter(({ state }) => withSettled || state === "conflict"),
+    ...(await toldConflicts(engine.db)),
+  ];
+  for (const name of new Set(open.map(artifactName))) {
     const conflict = await conflictAt(engine, name);
     if (conflict) conflicts.push(conflict);
   }
@@ -50,12 +60,19 @@ export async function resolveConflict(engine: Engine, artifact: string, keep: st
   const remedy = "`hubward conflicts list` shows each conflict and its copies.";
   if (!conflict) throw new Fault("not_found", "unknown_conflict", `${artifact} has no conflict.`, remedy);
   const copies = (await copiesNamed(engine.db, artifact)).sort((a, b) => a.id - b.id);
+  const absent = conflict.copies.filter(({ state }) => state === "on_spoke");
+  if (absent.some(({ sha256 }) => keep === "latest" || sha256.startsWith(keep.toLowerCase()))) {
+    const message = `That copy of ${artifact} is only on its spoke, which does not send a file that is in conflict.`;
+    throw new Fault("usage", "unknown_copy", message, "Send it under another path, then keep `held` here.");
+  }
   const [chosen, ...others] = copies.filter(({ sha256, state }, at) =>
     keep === "latest" ? at === copies.length - 1 : state === keep || sha256.startsWith(keep.toLowerCase()),
   );
   if (!chosen || others.length > 0) {
     throw new Fault("usage", "unknown_copy", `${keep} does not name exactly one copy of ${artifact}.`, remedy);
   }
+  await settleToldConflicts(engine.db, conflict.spoke, conflict.path);
+  if (copies.length === 1) return { ...conflict, copies: conflict.copies.filter((copy) => !absent.includes(copy)) };
   // No query is planned between the old copy leaving the tables and the new one joining them.
   const { catalog, node } = engine;
   const noteChanges = (trx: State): Promise<void> =>

@@ -7,6 +7,7 @@ import { HashingReader } from "../../../src/delivery/drives/hashing-reader.js";
 import type { Meter } from "../../../src/delivery/drives/meter.js";
 import { workFolder } from "../../../src/platform/folders.js";
 import { Mutex } from "../../../src/platform/system/mutex.js";
+import { clockToleranceMs } from "../../identity/holds.js";
 import { forkCode } from "../commit.js";
 import type { HubNode } from "../node.js";
 import type { OpenParcels } from "../parts.js";
@@ -110,9 +111,12 @@ export class Importer {
     const { registered_at } = await registry.get(spoke);
     const plausible = Math.min(system.clock.now(), Math.max(registered_at, createdAt));
     const isOff = Math.abs(createdAt - plausible) > clockSlackMs;
-    const sighting = isOff
-      ? { heardThrough: registered_at, skewMs: createdAt - plausible }
-      : { heardThrough: plausible };
-    await registry.seen(spoke, { route: `bundle:${id}`, greeting, ...sighting });
+    // A declaration goes by the hub's time if the spoke has learnt that, so it can be right when `createdAt` is not.
+    const through = greeting?.declared?.through;
+    const declared =
+      through !== undefined && through <= system.clock.now() + clockToleranceMs ? system.clock.now() : undefined;
+    const heardThrough = through === undefined ? (isOff ? registered_at : plausible) : declared;
+    const skewMs = isOff ? createdAt - plausible : undefined;
+    await registry.seen(spoke, { route: `bundle:${id}`, greeting, heardThrough, skewMs });
   }
 }

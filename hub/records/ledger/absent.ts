@@ -11,15 +11,14 @@ export interface Absent {
   lost: number;
 }
 
+/** Matches the index `epochs_with_holes`. */
+export const hasHoles = sql<boolean>`head_seq > 0 and entries != '[[1,' || cast(head_seq as text) || ']]'`;
+
 const upTo = (last: number): Ranges => (last > 0 ? [[1, last]] : []);
 
 /** Only spokes that lack some are in it. */
 export async function absentEntries(db: Db): Promise<Map<string, Absent>> {
-  const holed = recordTables(db)
-    .selectFrom("epochs")
-    .select("spoke_id")
-    .where("head_seq", ">", 0)
-    .where("entries", "!=", sql<string>`'[[1,' || head_seq || ']]'`);
+  const holed = recordTables(db).selectFrom("epochs").select("spoke_id").where(hasHoles);
   const epochs = await recordTables(db).selectFrom("epochs").selectAll().where("spoke_id", "in", holed).execute();
   const forks =
     epochs.length > 0

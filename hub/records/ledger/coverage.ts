@@ -1,5 +1,7 @@
+import { conflictTotals } from "../conflicts.js";
 import type { Db } from "../db.js";
 import { recordTables } from "../schema.js";
+import { countSourceGaps } from "../source-gaps.js";
 import { absentEntries } from "./absent.js";
 import { listForks } from "./forks.js";
 
@@ -17,6 +19,8 @@ export interface Coverage {
   unseen_entries: number;
   /** Ledger entries that the hub lacks and that will not come. */
   lost_entries: number;
+  /** Stretches of time in which one of its sources lost rows. */
+  lost_at_source: number;
   /** Forks that nobody has dismissed. `listForks` has the details. */
   forks: number;
   /** Two devices are writing under this ID. */
@@ -35,6 +39,7 @@ export const noCoverage: Coverage = {
   lost: 0,
   unseen_entries: 0,
   lost_entries: 0,
+  lost_at_source: 0,
   forks: 0,
   cloned: false,
   rereads: 0,
@@ -63,11 +68,13 @@ export async function coverageBySpoke(db: Db): Promise<Map<string, Coverage>> {
   for (const { spoke_id, state, count, bytes } of gaps) {
     if (state === "missing") of(spoke_id).missing_bytes = bytes;
     of(spoke_id).declared += count;
-    of(spoke_id)[state === "conflict" ? "conflicts" : state] += count;
+    if (state !== "conflict") of(spoke_id)[state] += count;
   }
   for (const [spoke, { unseen, lost }] of await absentEntries(db)) {
     Object.assign(of(spoke), { unseen_entries: unseen, lost_entries: lost });
   }
+  for (const { spoke_id, count } of await conflictTotals(db)) of(spoke_id).conflicts = count;
+  for (const { spoke_id, count } of await countSourceGaps(db)) of(spoke_id).lost_at_source = count;
   for (const { spoke_id, kind, rereads } of await listForks(db)) {
     of(spoke_id).forks++;
     of(spoke_id).cloned ||= kind === "clone";

@@ -1,13 +1,14 @@
-import type { Selectable } from "kysely";
-import type { VerifiedSegment } from "../../../protocol/ledger.js";
+import { type RawBuilder, type Selectable, sql } from "kysely";
+import type { ArtifactEntry, VerifiedSegment } from "../../../protocol/ledger.js";
 import { tableOf } from "../../../protocol/names.js";
 import { everything, includes, intersect, type Range, type Ranges, rangesOf, union } from "../../../protocol/ranges.js";
 import { partitionTime } from "../../../src/delivery/outbox.js";
 import { inChunks, insertRows } from "../../../src/platform/state/state.js";
 import type { Db } from "../db.js";
-import type { Gap } from "../gaps.js";
+import { extentOf, type Gap } from "../gaps.js";
 import type { RecordTables } from "../schema.js";
 import { recordTables } from "../schema.js";
+import { recordSourceGap } from "../source-gaps.js";
 import { type EpochName, holdingsOf, parseHoldings } from "./epochs.js";
 import { recordFork } from "./forks.js";
 import { alignTwins, prunedReason, writeOff } from "./losses.js";
@@ -31,7 +32,7 @@ export interface ArtifactKey {
 export type StateOf = (artifact: ArtifactKey) => RecordTables["artifacts"]["state"] | undefined;
 
 type EpochRow = Selectable<RecordTables["epochs"]>;
-type Declared = ArtifactKey & { size: number; at: number };
+type Declared = ArtifactKey & Pick<ArtifactEntry, "size" | "at" | "rows" | "time">;
 
 async function extend(db: Db, name: EpochName, entries: Range[], settled: Ranges): Promise<void> {
   const before = await holdingsOf(db, name);
@@ -92,17 +93,26 @@ async function recordCheckpoint(trx: Db, { spoke, epoch }: EpochName, seqs: Rang
   await writeOff(trx, spoke, names, seqs, prunedReason);
 }
 
-export function gapOf({ spoke, epoch }: EpochName, { path, sha256, size, at }: Declared): Omit<Gap, "seq" | "state"> {
+export function gapOf({ spoke, epoch }: EpochName, declared: Declared): Omit<Gap, "seq" | "state"> {
+  const { path, sha256, size, at, time } = declared;
   return {
     spoke_id: spoke,
     epoch,
     path,
     sha256,
     size,
-    at: partitionTime(path) ?? at,
+    at: time?.min ?? partitionTime(path) ?? at,
+    ...extentOf(declared),
     table_name: tableOf(path),
     reason: null,
   };
+}
+
+/** For an upsert of gaps: takes these columns from the new row if it meets a condition. */
+function fromNewRow(condition: RawBuilder<unknown>, columns: (keyof Gap)[]): object {
+  const choose = (column: string): unknown =>
+    sql`case when ${condition} then ${sql.ref(`excluded.${column}`)} else ${sql.ref(`gaps.${column}`)} end`;
+  return Object.fromEntries(columns.map((column) => [column, choose(column)]));
 }
 
 /** Stores new entries, and a gap for each artifact that they declare and no table has. */
@@ -151,6 +161,7 @@ export async function recordLedger(
       continue;
     }
     settled.push(seq);
+    if (entry?.kind === "source_gap") await recordSourceGap(trx, spoke, entry);
     if (entry?.kind === "loss" && !stateOf(entry)) {
       const gap = gaps.get(entry.of) ?? gapOf(name, entry);
       gaps.set(entry.of, { ...gap, seq: entry.of, state: "lost", reason: entry.reason });
@@ -160,12 +171,12 @@ export async function recordLedger(
     await recordTables(trx)
       .insertInto("gaps")
       .values(rows)
-      // A loss may arrive before or after the entry that it is about.
+      // A loss may arrive before or after the entry that it is about, and only that entry knows its rows.
       .onConflict((conflict) =>
-        conflict
-          .columns(["spoke_id", "epoch", "seq"])
-          .doUpdateSet((row) => ({ state: "lost", reason: row.ref("excluded.reason") }))
-          .where("excluded.state", "=", "lost"),
+        conflict.columns(["spoke_id", "epoch", "seq"]).doUpdateSet({
+          ...fromNewRow(sql`excluded.state = 'lost'`, ["state", "reason"]),
+          ...fromNewRow(sql`excluded.rows is not null`, ["at", "min_time", "max_time", "is_long", "rows"]),
+        }),
       )
       .execute();
   }
