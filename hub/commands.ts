@@ -7,6 +7,7 @@ import { addDeployCommands } from "./fleet/orders/commands.js";
 import { addSpokesCommands } from "./fleet/registry/commands.js";
 import { addKeyCommands } from "./fleet/registry/key-commands.js";
 import { addOperationCommands } from "./operations/commands.js";
+import { addColumnCommands } from "./query/columns/commands.js";
 import { addQueryCommand } from "./query/command.js";
 import { addProvenanceCommands } from "./query/provenance/commands.js";
 import { addImportCommands } from "./receive/drives/commands.js";
@@ -40,6 +41,7 @@ export function addHubCommands(program: Command, init: Command): void {
   addImportCommands(program);
   addQueryCommand(program);
   addProvenanceCommands(program);
+  addColumnCommands(program);
   addCompactionCommands(program);
   addOperationCommands(program);
   addDeployCommands(program);

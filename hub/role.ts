@@ -12,6 +12,7 @@ import { Notices } from "./identity/notices.js";
 import { Registry } from "./identity/registry.js";
 import { createHolds, createRegistry } from "./identity/schema.js";
 import { operations } from "./operations/module.js";
+import { columnTypes } from "./query/columns/module.js";
 import { query } from "./query/module.js";
 import { provenance } from "./query/provenance/module.js";
 import { pipelinesOnHub } from "./query/steps/module.js";
@@ -63,6 +64,7 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
     replicas,
     query,
     provenance,
+    columnTypes,
     compacting,
     iceberg,
     operations,

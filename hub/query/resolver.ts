@@ -1,27 +1,22 @@
 import { Fault } from "../../protocol/fault.js";
 import { allowsDatabase, allowsSpoke, outOfScope, type Scope } from "../../src/platform/auth/scope.js";
 import { badSql } from "../../src/sql/faults.js";
-import { absorb, type Column, type Layout } from "../../src/sql/files/columns.js";
+import { Columns } from "../../src/sql/files/columns.js";
+import { keepApart } from "../../src/sql/files/fields.js";
 import type { Filter } from "../../src/sql/files/filter.js";
+import type { ScannedFile, Values } from "../../src/sql/files/scan.js";
 import { isTimestamp } from "../../src/sql/files/types.js";
-import { inSpans, type ScannedFile, type Span, selectRows, type View } from "../../src/sql/files/views.js";
-import { fold } from "../../src/sql/quote.js";
+import { asColumns, inSpans, type Span, selectRows, type View } from "../../src/sql/files/views.js";
+import { fold, identifier } from "../../src/sql/quote.js";
 import type { Reference } from "../../src/sql/statement/analyze.js";
 import { isHolder } from "../records/holdings.js";
-import { type CatalogFile, fileName, filesOf, hasFiles, hiddenArtifacts } from "../tables/catalog/files.js";
-import {
-  columnsOf,
-  findTable,
-  layoutsOf,
-  listTables,
-  type Table,
-  tableKey,
-  tableName,
-} from "../tables/catalog/tables.js";
+import { type CatalogFile, hasFiles } from "../tables/catalog/files.js";
+import { columnsOf, findTable, listTables, type Table, tableKey, tableName } from "../tables/catalog/tables.js";
 import type { Engine } from "../tables/engine.js";
 import { currentSuffix, isChangeLog, selectCurrent } from "./change-log.js";
 import type { TableRead } from "./completeness/shape.js";
 import { systemDatabase, systemTable } from "./provenance/system-tables.js";
+import { readableFiles } from "./table-scan.js";
 import { typeWarnings } from "./warnings.js";
 
 export interface Window {
@@ -30,7 +25,7 @@ export interface Window {
 }
 
 interface Scan {
-  columns: Column[];
+  columns: Columns;
   files: ScannedFile[];
 }
 
@@ -81,8 +76,9 @@ export class Resolver {
     }
     const current = allowed && !table && (await this.#selectCurrent(database, name, filters));
     if (current) return current;
-    const scan = table ? await this.#scan(table, filters) : await this.#scanSpoke(database, name, filters);
-    if (scan) return selectRows(scan.columns, scan.files);
+    const scan = table && (await this.#scan(table, filters));
+    const select = scan ? selectRows(scan.columns, scan.files) : await this.#selectSpoke(database, name, filters);
+    if (select) return select;
     if (!allowed) throw outOfScope(`${database}.${name}`);
     this.reads.push({ table: `${database}.${name}`, filters: this.#inScope(filters), unreadable: [], warnings: [] });
     throw await this.#unknown(`${database}.${name}`, name);
@@ -97,30 +93,18 @@ export class Resolver {
   }
 
   async #scan(table: Table, wanted: Filter[]): Promise<Scan> {
-    const { db, node } = this.engine;
-    const columns = await columnsOf(db, table.id);
-    const isTimed = columns.some(({ name, type }) => fold(name) === "time" && isTimestamp(type));
+    const { db } = this.engine;
+    const columns = new Columns(await columnsOf(db, table.id));
+    const isTimed = isTimestamp(columns.named("time")?.type ?? "");
     const filters = this.#inScope(isTimed ? wanted : wanted.map(({ spokes }) => ({ spokes })));
-    const hidden = await hiddenArtifacts(db);
-    const shown = (await filesOf(db, table.id, filters)).filter((file) => file.path === null || !hidden.has(file.id));
-    const readable = shown.filter((file) => file.problem === null);
-    const layouts = await layoutsOf(
-      db,
-      readable.map((file) => file.layout_id as number),
-    );
-    const files: ScannedFile[] = [];
-    for (const file of readable) {
-      const local = node.store.pathOf(file.location);
-      const artifact = file.path === null ? undefined : fileName(file);
-      const layout = layouts.get(file.layout_id as number) as Layout;
-      files.push({ local, spoke: file.spoke_id, artifact, hidden: hidden.get(file.id), layout });
-      this.files.set(local, file);
-    }
+    const found = await readableFiles(this.engine, table, filters);
+    const { shown, readable, files } = found;
+    for (const [at, { local }] of files.entries()) this.files.set(local, readable[at] as CatalogFile);
     this.reads.push({
       table: tableName(table),
       filters,
       unreadable: shown.filter((file) => file.problem !== null),
-      warnings: typeWarnings(tableName(table), columns, layouts, readable),
+      warnings: await typeWarnings(db, tableName(table), columns, found),
     });
     return { columns, files };
   }
@@ -135,38 +119,35 @@ export class Resolver {
       log,
       filters.map(({ spokes }) => ({ spokes })),
     );
-    return selectCurrent(columns, selectRows(columns, files));
+    return selectCurrent(columns.all, selectRows(columns, files));
   }
 
   /** Arc's `"spoke".database`: every table of that database, for one spoke, united by column name. */
-  async #scanSpoke(spoke: string, database: string, filters: Filter[]): Promise<Scan | undefined> {
+  async #selectSpoke(spoke: string, database: string, filters: Filter[]): Promise<string | undefined> {
     const { db } = this.engine;
     if (!allowsDatabase(this.scope, database)) return undefined;
     const holder = await isHolder(db, spoke);
     const tables = (await listTables(db)).filter((table) => fold(table.database) === fold(database));
     if (!holder || tables.length === 0) return undefined;
     if (!allowsSpoke(this.scope, spoke)) throw outOfScope(`The spoke ${spoke}`);
-    const united: Scan = { columns: [], files: [] };
+    const united = new Columns();
+    const sources: { rows: string; values: Values[] }[] = [];
     for (const table of tables) {
       const { columns, files } = await this.#scan(
         table,
         filters.map((filter) => ({ ...filter, spokes: [spoke] })),
       );
       if (!(await hasFiles(db, table.id, spoke))) continue;
-      const placed = absorb(
-        united.columns,
-        columns.map((column) => ({ ...column, source: column.id })),
-      );
-      const moved = new Map<Layout, Layout>();
-      for (const file of files) {
-        const fields = (): Layout["fields"] =>
-          file.layout.fields.map((field) => ({ ...field, column: placed[field.column - 1]?.column ?? 0 }));
-        const layout = moved.get(file.layout) ?? { width: file.layout.width, fields: fields() };
-        moved.set(file.layout, layout);
-        united.files.push({ ...file, layout });
-      }
+      const fields = keepApart(columns.all.map((column) => ({ ...column, source: column.id })));
+      for (const field of fields) united.absorb(field);
+      const filled = fields.filter(({ values }) => values !== "none");
+      const values = filled.map((field) => ({ field, sql: `own.${identifier(field.name)}` }));
+      sources.push({ rows: selectRows(columns, files), values });
     }
-    return united;
+    const selects = sources.map(
+      ({ rows, values }) => `SELECT ${[...asColumns(united, values), "_spoke", "_artifact"]} FROM (${rows}) own`,
+    );
+    return selects.join(" UNION ALL ") || selectRows(united, []);
   }
 
   async #unknown(spelled: string, name: string): Promise<Fault> {

@@ -7,6 +7,7 @@ import { Slots } from "../../src/sql/engine/slots.js";
 import type { QuerySettings } from "../../src/sql/settings.js";
 import type { HubNode } from "../receive/node.js";
 import { Catalog } from "./catalog/catalog.js";
+import { retypeInherited } from "./catalog/columns.js";
 import { Garbage } from "./catalog/garbage.js";
 import type { CatalogDb } from "./catalog/schema.js";
 
@@ -37,6 +38,7 @@ export async function openEngine(node: HubNode, settings: QuerySettings): Promis
   const pool = new SqlPool({ memory: settings.memory, spill: settings.spill, readable, scratch }, disk.remove);
   const catalog = new Catalog(node, pool);
   const { db } = catalog;
+  await catalog.change(retypeInherited);
   const slots = new Slots(settings.concurrency);
   return {
     node,

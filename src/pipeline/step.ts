@@ -132,4 +132,6 @@ export interface TableFile {
   columns?: Record<string, string>;
   /** For a merged file: read only the rows whose `column` has one of these values. */
   only?: { column: string; values: string[] };
+  /** Columns of the file that are not the table's. */
+  without?: string[];
 }

@@ -252,8 +252,8 @@ describe("schemas", () => {
       "mixed/long/1.parquet": "SELECT 9007199254740993 AS v, -1::BIGINT AS w",
       "mixed/long/2.parquet": "SELECT 0.5::DOUBLE AS v, 18446744073709551615::UBIGINT AS w",
     });
-    expect(String(await hub.bytes("SELECT v, w FROM mixed.long ORDER BY w", "csv"))).toBe(
-      "v,w\n9007199254740993,-1\n0.5,18446744073709551615\n",
+    expect(String(await hub.bytes("SELECT v, v__double, w FROM mixed.long ORDER BY w", "csv"))).toBe(
+      "v,v__double,w\n9007199254740993,,-1\n,0.5,18446744073709551615\n",
     );
   });
 });

@@ -2,6 +2,7 @@ import { Fault } from "../../../protocol/fault.js";
 import type { State } from "../../../src/platform/state/state.js";
 import { isoTime } from "../../../src/platform/text/format.js";
 import { copiesNotHeld, settleToldConflicts, toldConflicts } from "../../records/conflicts.js";
+import { retypeTablesOf } from "../../tables/catalog/columns.js";
 import { artifactName } from "../../tables/catalog/files.js";
 import type { CatalogDb } from "../../tables/catalog/schema.js";
 import type { Engine } from "../../tables/engine.js";
@@ -75,11 +76,11 @@ export async function resolveConflict(engine: Engine, artifact: string, keep: st
   if (copies.length === 1) return { ...conflict, copies: conflict.copies.filter((copy) => !absent.includes(copy)) };
   // No query is planned between the old copy leaving the tables and the new one joining them.
   const { catalog, node } = engine;
-  const noteChanges = (trx: State): Promise<void> =>
-    catalog.noteChanges(
-      trx as CatalogDb,
-      copies.map(({ id }) => id),
-    );
+  const ids = copies.map(({ id }) => id);
+  async function noteChanges(trx: State): Promise<void> {
+    await retypeTablesOf(trx as CatalogDb, ids);
+    await catalog.noteChanges(trx as CatalogDb, ids);
+  }
   await catalog.current(() =>
     node.committer.resolveConflict(conflict.spoke, conflict.path, chosen.sha256, noteChanges),
   );

@@ -1,5 +1,6 @@
 import { Fault } from "../../../protocol/fault.js";
 import { artifactsOfRun, findRun } from "../../records/ledger/runs.js";
+import { retypeTablesOf } from "../../tables/catalog/columns.js";
 import { countRows } from "../../tables/catalog/contents.js";
 import { type Retraction, reinstate, retract, setRunRetracted } from "../../tables/catalog/retractions.js";
 import type { Engine } from "../../tables/engine.js";
@@ -29,6 +30,7 @@ export async function setRetracted({ db, catalog }: Engine, target: string, why?
     let rows = 0;
     await db.transaction().execute(async (trx) => {
       await (why ? retract(trx, ids, why) : reinstate(trx, ids));
+      await retypeTablesOf(trx, ids);
       await catalog.noteChanges(trx, ids);
       if (isRun) await setRunRetracted(trx, { spoke_id, run: target }, why);
       rows = await countRows(trx, ids);

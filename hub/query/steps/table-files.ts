@@ -1,8 +1,10 @@
 import type { TableFile } from "../../../src/pipeline/step.js";
+import type { Layout } from "../../../src/sql/files/fields.js";
+import { ownColumnsIn } from "../../../src/sql/merge/plan.js";
 import { selectArtifacts } from "../../tables/catalog/contents.js";
 import { artifactName } from "../../tables/catalog/files.js";
 import { onlyTables } from "../../tables/catalog/queue.js";
-import { findTable } from "../../tables/catalog/tables.js";
+import { findTable, layoutsOf } from "../../tables/catalog/tables.js";
 import type { Engine } from "../../tables/engine.js";
 
 const pageArtifacts = 2000;
@@ -13,6 +15,7 @@ export async function tableFiles({ node, db, catalog }: Engine, name: string, af
     const table = await findTable(db, ...(name.split(".") as [string, string]));
     if (!table) return [];
     return selectArtifacts(db)
+      .select("file.layout_id")
       .where("artifact.id", ">", Number(after))
       .where("file.table_id", "=", table.id)
       .where("artifact.state", "=", "held")
@@ -21,6 +24,8 @@ export async function tableFiles({ node, db, catalog }: Engine, name: string, af
       .limit(pageArtifacts)
       .execute();
   }, onlyTables(name));
+  const merged = page.flatMap((row) => (row.merged_into === null ? [] : (row.layout_id as number)));
+  const layouts = await layoutsOf(db, merged);
   const files = new Map<string, TableFile>();
   for (const row of page) {
     const artifact = artifactName(row);
@@ -30,7 +35,11 @@ export async function tableFiles({ node, db, catalog }: Engine, name: string, af
       cursor: after,
       ...(row.merged_into === null
         ? { artifact, columns: { _spoke: row.spoke_id, _artifact: artifact } }
-        : { artifact: location, only: { column: "_artifact", values: [] } }),
+        : {
+            artifact: location,
+            only: { column: "_artifact", values: [] },
+            without: ownColumnsIn(layouts.get(row.layout_id as number) as Layout),
+          }),
     };
     file.only?.values.push(artifact);
     files.set(location, file);

@@ -10,6 +10,7 @@ import type { Inspection } from "../../../src/sql/files/inspect.js";
 import { lastArtifactId } from "../../records/artifacts.js";
 import type { StoreNode } from "../../store/store.js";
 import { recordChanges } from "./changes.js";
+import { absorbArtifacts } from "./columns.js";
 import { leaveDamagedFiles } from "./damaged.js";
 import { type CatalogFile, fileName } from "./files.js";
 import { isPartition, replacedBy } from "./partitions.js";
@@ -139,13 +140,14 @@ export class Catalog {
         return;
       }
       const found = await findingsOf(new SchemaWriter(trx), row.table_id, seen);
-      const { rows, min_time, max_time } = found;
+      const { rows, min_time, max_time, layout_id } = found;
       await update.set(found).execute();
       await trx
         .updateTable("catalog_artifacts")
-        .set({ rows, min_time, max_time })
+        .set({ rows, min_time, max_time, layout_id })
         .where("file_id", "=", file.id)
         .execute();
+      await absorbArtifacts(trx, [{ id: row.artifact_id as number, inspection: seen }]);
     });
     return "problem" in seen ? seen.problem : undefined;
   }
@@ -238,12 +240,13 @@ export class Catalog {
         const added = await trx
           .insertInto("catalog_files")
           .values(files)
-          .returning(["id as file_id", "artifact_id", "rows", "min_time", "max_time"])
+          .returning(["id as file_id", "artifact_id", "rows", "min_time", "max_time", "layout_id"])
           .$narrowType<{ artifact_id: number }>()
           .execute();
         await trx.insertInto("catalog_artifacts").values(added).execute();
         const ids = arrivals.map(({ id }) => id);
         await retractLateArrivals(trx, ids);
+        await absorbArtifacts(trx, arrivals);
         await this.noteChanges(trx, ids);
         for (const arrival of arrivals.filter(({ spoke_id, path }) => spoke_id === this.node.id && isPartition(path))) {
           for (const { id, file_id } of await replacedBy(trx, arrival)) {

@@ -48,14 +48,17 @@ export async function filesOf(db: CatalogDb, table: number, filters: Filter[]): 
   return [...found.values()];
 }
 
-/** By file, the artifacts whose rows no query may see: those retracted, and those that lost their path. */
+/** The artifacts whose rows no query may see: those retracted, and those that lost their path. */
+// The return type is Kysely's builder, so it is left to inference.
+export const hiddenIds = (db: CatalogDb) => db.selectFrom("retractions").select("artifact_id as id").union(notHeldIds);
+
+/** Their names, by file. */
 export async function hiddenArtifacts(db: CatalogDb): Promise<Map<number, string[]>> {
-  const hidden = db.selectFrom("retractions").select("artifact_id as id").union(notHeldIds);
   const rows = await db
     .selectFrom("catalog_artifacts")
     .innerJoin(artifactView, "artifact.id", "artifact_id")
     .select(["file_id", "spoke_id", "path"])
-    .where("artifact_id", "in", hidden)
+    .where("artifact_id", "in", hiddenIds(db))
     .execute();
   const byFile = new Map<number, string[]>();
   for (const row of rows) {
@@ -64,6 +67,26 @@ export async function hiddenArtifacts(db: CatalogDb): Promise<Map<number, string
     byFile.get(row.file_id)?.push(artifactName(row));
   }
   return byFile;
+}
+
+/** The artifacts whose rows a merged file shows, by the layout that they came in: how many, and the first one's name. */
+export async function originsOf(
+  db: CatalogDb,
+  file: number,
+): Promise<{ layout_id: number | null; first: string; count: number }[]> {
+  const groups = db
+    .selectFrom("catalog_artifacts")
+    .select(({ fn }) => ["layout_id", fn.min("artifact_id").as("first"), fn.countAll<number>().as("count")])
+    .where("file_id", "=", file)
+    .where("artifact_id", "not in", hiddenIds(db))
+    .groupBy("layout_id");
+  const rows = await db
+    .selectFrom(groups.as("origin"))
+    .innerJoin(artifactView, "artifact.id", "origin.first")
+    .select(["layout_id", "count", "spoke_id", "path"])
+    .orderBy("artifact.id")
+    .execute();
+  return rows.map((row) => ({ layout_id: row.layout_id, first: artifactName(row), count: row.count }));
 }
 
 export async function hasFiles(db: CatalogDb, table_id: number, spoke_id: string): Promise<boolean> {

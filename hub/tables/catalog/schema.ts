@@ -2,12 +2,16 @@ import { type ColumnDefinitionBuilder, type Generated, type Kysely, sql } from "
 import { type Migration, since } from "../../../src/platform/state/state.js";
 import type { Typed } from "../../../src/sql/files/types.js";
 import { indexForTables } from "../../records/migrations.js";
+import { keepOwnTypes } from "./own-types-migration.js";
 
 export type CatalogTables = {
   /** One row: every artifact up to this ID has been looked at, and expiry has come as far as this time. */
   catalog_progress: { artifact_id: number; steady_time: number | null };
-  /** Folders that differ only in the case of their letters are one table, which `key` names. */
-  catalog_tables: { id: Generated<number>; key: string; database: string; name: string };
+  /**
+   * Folders that differ only in the case of their letters are one table, which `key` names. `untyped` is 1 from an
+   * upgrade until its columns have been worked out.
+   */
+  catalog_tables: { id: Generated<number>; key: string; database: string; name: string; untyped: Generated<number> };
   catalog_columns: {
     table_id: number;
     id: number;
@@ -15,10 +19,17 @@ export type CatalogTables = {
     type: string;
     values: Typed["values"];
     whole: number | null;
+    pinned: 0 | 1;
+    /** It held misfits that are no longer in the table. The row keeps its ID for it. */
+    unused: 0 | 1;
+    /** The `Typed` that 0.1.0 gave it, in JSON. */
+    inherited: string | null;
+    numbers: number | null;
+    texts: number | null;
     clash_of: string | null;
     unit: string | null;
   };
-  /** `layout` is a `Layout` in JSON, and `digest` the hash of the file shape that led to it. */
+  /** `layout` is a `Layout` in JSON, and `digest` its hash. That starts with `inherited` for a layout from 0.1.0. */
   catalog_layouts: { id: Generated<number>; table_id: number; digest: string; layout: string };
   /** The files that a table is read from: each is an original, or merged from several of one spoke. */
   catalog_files: {
@@ -50,7 +61,17 @@ export type CatalogTables = {
   /** Files that Iceberg snapshots name, from sequence number `since` until before `until`. Garbage spares them. */
   catalog_pins: { location: string; table_id: number; snapshot: number; since: number; until: number | null };
   /** Where each artifact's rows are. `file_id` is null once they have expired. */
-  catalog_artifacts: { artifact_id: number; file_id: number | null; rows: number; min_time: number; max_time: number };
+  catalog_artifacts: {
+    artifact_id: number;
+    file_id: number | null;
+    rows: number;
+    min_time: number;
+    max_time: number;
+    /** The layout of its own file, which outlives that file. Null if 0.1.0 indexed it. */
+    layout_id: number | null;
+    /** In JSON, those counts of `Shape.filled` that bore on a column's type. */
+    filled: string | null;
+  };
   /** Each span of time in which a table gained or lost rows, other than by expiry. Both ends count. */
   catalog_changes: { id: Generated<number>; table_id: number; min_time: number; max_time: number };
   /** For each list of tables in an `on_arrival`, the last change that started a run. */
@@ -220,4 +241,4 @@ const addUnits = since("0.2.0", ({ schema }) =>
   schema.alterTable("catalog_columns").addColumn("unit", "text").execute(),
 );
 
-export const catalogMigrations: Migration[] = [createTables, createFiles, createChanges, addUnits];
+export const catalogMigrations: Migration[] = [createTables, createFiles, createChanges, addUnits, keepOwnTypes];

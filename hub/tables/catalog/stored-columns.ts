@@ -11,11 +11,12 @@ export async function storedColumns(db: CatalogDb, table_id: number): Promise<St
   const firsts = new Map(known.map(({ column_id, type, first }) => [`${column_id} ${type}`, first]));
   let last = known.reduce((most, row) => Math.max(most, row.last), provenanceFields._artifact);
   const columns: StoredColumn[] = [];
-  for (const { id, name, type, unit } of await columnsOf(db, table_id)) {
+  for (const column of await columnsOf(db, table_id)) {
+    const { id, type } = column;
     const first = firsts.get(`${id} ${storedAs(type).sql}`);
     let next = first ?? last + 1;
     const stored = storedAs(type, () => next++);
-    columns.push({ id, name, type, unit, ...stored });
+    columns.push({ ...column, ...stored });
     if (first !== undefined) continue;
     last = next - 1;
     await db

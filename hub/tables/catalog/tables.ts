@@ -1,8 +1,8 @@
 import { sha256 } from "../../../protocol/crypto.js";
 import { Fault } from "../../../protocol/fault.js";
 import { inChunks } from "../../../src/platform/state/state.js";
-import { absorb, type Column, type Layout } from "../../../src/sql/files/columns.js";
-import type { Shape } from "../../../src/sql/files/inspect.js";
+import type { Column } from "../../../src/sql/files/columns.js";
+import type { Layout } from "../../../src/sql/files/fields.js";
 import { fold } from "../../../src/sql/quote.js";
 import type { CatalogDb } from "./schema.js";
 
@@ -37,8 +37,10 @@ export async function requireTable(db: CatalogDb, name: string): Promise<Table> 
 export function columnsOf(db: CatalogDb, table: number): Promise<Column[]> {
   return db
     .selectFrom("catalog_columns")
-    .select(["id", "name", "type", "values", "whole", "clash_of", "unit"])
+    .select(["id", "name", "type", "values", "whole", "clash_of"])
+    .select(["unit", "pinned", "numbers", "texts"])
     .where("table_id", "=", table)
+    .where("unused", "=", 0)
     .orderBy("id")
     .execute();
 }
@@ -52,7 +54,7 @@ export async function layoutsOf(db: CatalogDb, ids: number[]): Promise<Map<numbe
   return layouts;
 }
 
-/** Adds tables, columns and layouts within one transaction, asking the database once for each. */
+/** Adds tables and layouts within one transaction, asking the database once for each. */
 export class SchemaWriter {
   readonly #ids = new Map<string, number>();
 
@@ -68,27 +70,9 @@ export class SchemaWriter {
     });
   }
 
-  /** The layout of an original, whose fields may widen the table or add to it. */
-  layout(table_id: number, { width, fields }: Pick<Shape, "width" | "fields">): Promise<number> {
-    const { trx } = this;
-    return this.#layout(table_id, [width, fields], async () => {
-      const columns = await columnsOf(trx, table_id);
-      const layout = { width, fields: absorb(columns, fields) };
-      await trx.deleteFrom("catalog_columns").where("table_id", "=", table_id).execute();
-      for (const some of inChunks(columns.map((column) => ({ ...column, table_id })))) {
-        await trx.insertInto("catalog_columns").values(some).execute();
-      }
-      return layout;
-    });
-  }
-
-  /** The layout of a merged file, which was written from the table's own columns. */
-  mergedLayout(table_id: number, layout: Layout): Promise<number> {
-    return this.#layout(table_id, layout, async () => layout);
-  }
-
-  #layout(table_id: number, shape: object, make: () => Promise<Layout>): Promise<number> {
-    const digest = sha256(JSON.stringify(shape));
+  layout(table_id: number, { width, fields }: Layout): Promise<number> {
+    const layout = JSON.stringify({ width, fields });
+    const digest = sha256(layout);
     return this.#once(`${table_id} ${digest}`, async () => {
       const query = this.trx
         .selectFrom("catalog_layouts")
@@ -96,7 +80,6 @@ export class SchemaWriter {
         .where((where) => where.and({ table_id, digest }));
       const known = await query.executeTakeFirst();
       if (known) return known;
-      const layout = JSON.stringify(await make());
       return this.trx
         .insertInto("catalog_layouts")
         .values({ table_id, digest, layout })

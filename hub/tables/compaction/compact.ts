@@ -3,7 +3,8 @@ import type { Report } from "../../../src/platform/http/progress.js";
 import type { Job, Round } from "../../../src/platform/items.js";
 import { type Lease, under } from "../../../src/platform/state/coordination.js";
 import { bytesOf } from "../../../src/platform/storage/storage.js";
-import { isCurrent } from "../../../src/sql/merge/stored.js";
+import { Columns } from "../../../src/sql/files/columns.js";
+import { isCurrent } from "../../../src/sql/merge/plan.js";
 import { copiesNotHeld } from "../../records/conflicts.js";
 import { artifactView } from "../../records/views.js";
 import { artifactName, fileName, hiddenArtifacts } from "../catalog/files.js";
@@ -120,7 +121,7 @@ class Compaction {
   async rewriteUnfit(): Promise<void> {
     const { db, node } = this.engine;
     const { arrivedBy, partitionsBy } = this.options;
-    const [columns, contested] = [await storedColumns(db, this.table.id), await contestedPaths(db)];
+    const [columns, contested] = [new Columns(await storedColumns(db, this.table.id)), await contestedPaths(db)];
     const rows = await selectInputs(db)
       .where("file.table_id", "=", this.table.id)
       .where("file.tier", "<", frozenTier)

@@ -5,7 +5,9 @@ import type { State } from "../../../src/platform/state/state.js";
 import { inChunks } from "../../../src/platform/state/state.js";
 import { bytesOf } from "../../../src/platform/storage/storage.js";
 import { slowestBytesPerMs } from "../../../src/sql/engine/pool.js";
-import type { Layout } from "../../../src/sql/files/columns.js";
+import { Columns } from "../../../src/sql/files/columns.js";
+import type { Layout } from "../../../src/sql/files/fields.js";
+import { planMerge } from "../../../src/sql/merge/plan.js";
 import type { MergeJob, MergeResult } from "../../../src/sql/merge/write-merged.js";
 import { artifactName, type CatalogFile, fileName, selectFiles } from "../catalog/files.js";
 import { discard, discardOriginals } from "../catalog/removal.js";
@@ -36,13 +38,6 @@ export async function withLayouts(db: CatalogDb, rows: Omit<Input, "layout">[]):
   return rows.map((row) => ({ ...row, layout: layouts.get(row.layout_id as number) as Layout }));
 }
 
-/** The table's columns that the inputs fill. */
-async function columnsIn(db: CatalogDb, table: Table, inputs: Input[]): Promise<MergeJob["columns"]> {
-  const fields = [...new Set(inputs.map(({ layout }) => layout))].flatMap((layout) => layout.fields);
-  const filled = new Set(fields.filter(({ values }) => values !== "none").map(({ column }) => column));
-  return (await storedColumns(db, table.id)).filter(({ id }) => filled.has(id));
-}
-
 /** The time that merging these files may take, beyond what any merge gets. */
 export const mergeMs = (inputs: Input[]): number => bytesOf(inputs) / slowestBytesPerMs + inputs.length * 50;
 
@@ -70,7 +65,7 @@ async function write(
   { db, node, pool, catalog }: Engine,
   table: Table,
   inputs: Input[],
-  columns: MergeJob["columns"],
+  columns: Omit<MergeJob, "files" | "target">,
   { signal }: Lease,
   without?: MergedArtifact[],
 ): Promise<Written | { problems: string[] }> {
@@ -86,7 +81,7 @@ async function write(
   const child = pool.take();
   const target = path.join(child.limits.scratch, name);
   try {
-    const made = await child.bounded(signal, () => child.call("merge", { columns, files, target }));
+    const made = await child.bounded(signal, () => child.call("merge", { ...columns, files, target }));
     if ("damaged" in made) {
       const problems: string[] = [];
       for (const input of made.damaged.map((at) => inputs[at] as Input)) {
@@ -122,25 +117,20 @@ export async function merge(
   inputs: Input[],
   { lease, keepOriginals, without, rest, alongside }: MergeOptions,
 ): Promise<{ size: number } | { problems: string[] }> {
-  const columns = await columnsIn(engine.db, table, inputs);
+  const stored = await storedColumns(engine.db, table.id);
+  const { layout, ...plan } = planMerge(new Columns(stored), stored, [...new Set(inputs.map((one) => one.layout))]);
+  const columns = { ...plan, table: stored };
   const main = await write(engine, table, inputs, columns, lease, without);
   if ("problems" in main) return main;
   const other = rest && (await write(engine, table, inputs, columns, lease, rest));
   if (other && "problems" in other) return other;
 
-  const fields = columns.map(({ id, name, sql }, at) => ({
-    column: id,
-    name,
-    type: sql,
-    source: at + 2,
-    values: "any" as const,
-  }));
   const most = (key: "max_time" | "tier" | "added_at"): number => Math.max(...inputs.map((input) => input[key]));
   async function add(trx: CatalogDb, written: Written): Promise<number> {
     await trx.deleteFrom("catalog_garbage").where("location", "=", written.location).execute();
     const file = {
       ...{ table_id: table.id, spoke_id: (inputs[0] as Input).spoke_id, ...written },
-      layout_id: await new SchemaWriter(trx).mergedLayout(table.id, { width: fields.length + 2, fields }),
+      layout_id: await new SchemaWriter(trx).layout(table.id, layout),
       min_time: Math.min(...inputs.map((input) => input.min_time)),
       max_time: most("max_time"),
       tier: Math.max(1, most("tier") + (inputs.length > 1 ? 1 : 0)),

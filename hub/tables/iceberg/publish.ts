@@ -3,8 +3,9 @@ import type { Lease } from "../../../src/platform/state/coordination.js";
 import type { State } from "../../../src/platform/state/state.js";
 import { inChunks } from "../../../src/platform/state/state.js";
 import { bytesOf } from "../../../src/platform/storage/storage.js";
-import type { StoredColumn } from "../../../src/sql/merge/stored.js";
-import { isCurrent, provenanceFields } from "../../../src/sql/merge/stored.js";
+import { Columns } from "../../../src/sql/files/columns.js";
+import { isCurrent } from "../../../src/sql/merge/plan.js";
+import { icebergFields, provenanceFields } from "../../../src/sql/merge/stored.js";
 import type { Content } from "../../store/store.js";
 import type { CatalogFile } from "../catalog/files.js";
 import { hiddenArtifacts } from "../catalog/files.js";
@@ -103,7 +104,7 @@ class Publication {
   }
 
   /** The merged files whose rows count, or nothing while some of those must first be written again. */
-  async #files(columns: StoredColumn[]): Promise<File[] | undefined> {
+  async #files(columns: Columns): Promise<File[] | undefined> {
     const { db } = this.engine;
     const hidden = await hiddenArtifacts(db);
     const merged = selectInputs(db)
@@ -124,11 +125,9 @@ class Publication {
   ): Promise<{ snapshot: Omit<Snapshot, "metadata">; locations: string[]; ended: string[] } | undefined> {
     const { db, node } = this.engine;
     const columns = await storedColumns(db, this.table.id);
-    const files = await this.#files(columns);
+    const files = await this.#files(new Columns(columns));
     if (!files) return undefined;
-    const own = columns.flatMap(({ field, name, iceberg }) => (iceberg ? { id: field, name, type: iceberg } : []));
-    const provenance = Object.entries(provenanceFields).map(([name, id]) => ({ id, name, type: "string" }));
-    const fields = [...own, ...provenance].map((field) => ({ ...field, required: false as const }));
+    const fields = icebergFields(columns);
     const isSameSchema = JSON.stringify(fields) === JSON.stringify(previous?.schema.fields);
     const schema: Schema = {
       type: "struct",

@@ -84,7 +84,8 @@ export function metadataOf(
     "last-partition-id": 1000,
     "default-sort-order-id": 0,
     "sort-orders": [{ "order-id": 0, fields: [] }],
-    properties: { "gc.enabled": "false" },
+    // Spark's vectorized reader lacks the delta encodings in older versions of Iceberg.
+    properties: { "gc.enabled": "false", "read.parquet.vectorization.enabled": "false" },
     "current-snapshot-id": current.id,
     refs: { main: { "snapshot-id": current.id, type: "branch" } },
     snapshots: snapshots.map(({ id, parent, sequence, created_at, list, summary, schema }) => ({

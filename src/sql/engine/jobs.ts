@@ -16,8 +16,8 @@ export class Jobs {
     return this.database.use((connection) => inspect(connection, files));
   }
 
-  inspectFully(file: string, sha256: string): Promise<Inspection> {
-    return this.database.use((connection) => inspectFully(connection, file, sha256));
+  inspectFully(file: string, sha256: string, isNew: boolean): Promise<Inspection> {
+    return this.database.use((connection) => inspectFully(connection, file, sha256, isNew));
   }
 
   findDamaged(files: string[]): Promise<string | undefined> {
@@ -26,6 +26,11 @@ export class Jobs {
 
   merge(job: MergeJob): Promise<MergeResult> {
     return this.database.use((connection) => writeMerged(connection, job));
+  }
+
+  /** For the hub's own queries over files, which need no guard. */
+  firstRow(sql: string): Promise<unknown[]> {
+    return this.database.use(async (connection) => (await connection.runAndReadAll(sql)).getRowsJson()[0] ?? []);
   }
 
   async analyze(statement: Statement, scope: string): Promise<Reference[]> {

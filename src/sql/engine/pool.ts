@@ -59,9 +59,15 @@ export class SqlPool extends ChildPool<Jobs, SqlProcess> {
     return singly;
   }
 
-  inspectFully(local: string, { sha256, size }: { sha256: string; size: number }, clock: Clock): Promise<Inspection> {
+  inspectFully(
+    local: string,
+    { sha256, size, layout_id }: { sha256: string; size: number; layout_id: number | null },
+    clock: Clock,
+  ): Promise<Inspection> {
     const limitMs = footersMs + size / slowestBytesPerMs;
-    return this.#read(limitMs, clock, undefined, (child) => child.call("inspectFully", local, sha256));
+    return this.#read(limitMs, clock, undefined, (child) =>
+      child.call("inspectFully", local, sha256, layout_id === null),
+    );
   }
 
   async #read<T>(

@@ -2,8 +2,9 @@ import type { DuckDBConnection } from "@duckdb/node-api";
 import { messageOf } from "../../../protocol/fault.js";
 import { hashFile } from "../../platform/system/hash-file.js";
 import { fileList, fold, readParquet } from "../quote.js";
-import type { Field } from "./columns.js";
+import { type Field, keepApart } from "./fields.js";
 import { allTime } from "./filter.js";
+import { pastLimit } from "./limits.js";
 import { isTimestamp } from "./types.js";
 import { readUnits } from "./units.js";
 
@@ -12,6 +13,10 @@ export interface Shape {
   width: number;
   fields: Field[];
   rows: number;
+  /** By position, how many values each column with nulls has. */
+  filled: Record<number, number>;
+  /** It has a `time` beyond the calendar, which no span can hold. */
+  isFar: boolean;
   min_time: number;
   max_time: number;
 }
@@ -21,7 +26,7 @@ export type Inspection = Shape | { problem: string };
 type Chunk = [
   leaf: number,
   rows: number,
-  empty: boolean,
+  values: number | null,
   min: string | null,
   max: string | null,
   from: number | null,
@@ -49,7 +54,7 @@ async function byFile(
 }
 
 const schemaRow = "num_children, name, type, repetition_type, converted_type, logical_type, duckdb_type";
-const chunkRow = `column_id, row_group_num_rows, stats_null_count = num_values,
+const chunkRow = `column_id, row_group_num_rows, num_values - stats_null_count,
   ${["stats_min_value", "stats_max_value"].map(number)}, ${["stats_min_value", "stats_max_value"].map(time)}`;
 
 /** For each top-level column its leaf's number, or `undefined` when it is nested. */
@@ -80,6 +85,8 @@ function splitNanoseconds(fields: Field[]): Field[] {
 
 /** How large a column's numbers are, coarsely, so that files which are alike share a layout. */
 function magnitudeOf(type: string, chunks: Chunk[] | undefined): Pick<Field, "values" | "whole"> {
+  const isNear = ([, , , min, max]: Chunk): boolean => [min, max].every((day) => /^(\d{4,5}-|-?inf)/.test(day ?? ""));
+  if (type === "DATE" && !chunks?.every(isNear)) return { values: "any", whole: 7 };
   if (!/^(U?BIGINT|DECIMAL\(\d+,\d+\))$/.test(type) || !chunks) return { values: "any" };
   let largest = 0n;
   for (const bound of chunks.flatMap(([, , , min, max]) => [min, max])) {
@@ -108,12 +115,17 @@ function shapeOf({ schema, chunks }: Footer, described: string[][]): Shape {
   const leaves = leavesOf(schema);
   const rounded = roundedLeaves(schema);
   let span = allTime;
+  let isFar = false;
+  const counts: Shape["filled"] = {};
   const fields = described.map(([name = "", type = ""], source): Field => {
     const leaf = leaves[source];
-    const filled = byLeaf[leaf ?? -1]?.filter(([, count, empty]) => count > 0 && !empty);
+    const filled = byLeaf[leaf ?? -1]?.filter(([, count, values]) => count > 0 && values !== 0);
+    const count = filled?.reduce((sum, [, all, values]) => sum + (values ?? all), 0) ?? rows;
+    if (count < rows) counts[source] = count;
     if (type === '"NULL"') return { name, source, type: "VARCHAR", values: "none" };
     if (rows === 0 || (filled?.length === 0 && !type.endsWith("]"))) return { name, source, type, values: "none" };
     if (isTimestamp(type) && fold(name) === "time" && filled) {
+      isFar = filled.some((chunk) => [chunk[5], chunk[6]].some((ms) => Math.abs(ms ?? 0) >= allTime.max_time));
       span = {
         min_time: filled.reduce((min, chunk) => Math.min(min, (chunk[5] ?? allTime.min_time) - 1), allTime.max_time),
         max_time: filled.reduce((max, chunk) => Math.max(max, (chunk[6] ?? allTime.max_time) + 1), allTime.min_time),
@@ -125,27 +137,60 @@ function shapeOf({ schema, chunks }: Footer, described: string[][]): Shape {
   });
   return {
     width: fields.length,
-    fields: splitNanoseconds(fields),
+    fields: keepApart(splitNanoseconds(fields)),
     rows,
+    filled: counts,
+    isFar,
     min_time: Math.max(span.min_time, allTime.min_time),
     max_time: Math.min(span.max_time, allTime.max_time),
   };
+}
+
+/** Finds the names and types that DuckDB gives files' columns, asking it only about those that it has not met. */
+class Describer {
+  readonly #schemas = new Map<string, string[][]>();
+  /** By a leaf's row of the schema, without its name. */
+  readonly #types = new Map<string, string>();
+
+  constructor(private readonly connection: DuckDBConnection) {}
+
+  async describe(file: string, signature: string, [root, ...elements]: Footer["schema"]): Promise<string[][]> {
+    const known = this.#schemas.get(signature);
+    if (known) return known;
+    const names = elements.map(([, name]) => String(name));
+    const kinds = elements.map(([, , ...kind]) => String(kind));
+    // DuckDB renames a column that has no name, or another's.
+    const isPlain = root?.[0] === elements.length && new Set(["", ...names.map(fold)]).size > names.length;
+    const isKnown = isPlain && kinds.every((kind) => this.#types.has(kind));
+    const columns = isKnown
+      ? names.map((name, at) => [name, this.#types.get(kinds[at] as string) as string])
+      : await this.#ask(file);
+    if (isPlain) for (const [at, kind] of kinds.entries()) this.#types.set(kind, columns[at]?.[1] as string);
+    this.#schemas.set(signature, columns);
+    return columns;
+  }
+
+  async #ask(file: string): Promise<string[][]> {
+    const described = await this.connection.runAndReadAll(`DESCRIBE FROM ${readParquet([file])}`);
+    const columns = described.getRows() as string[][];
+    // A type that SQL cannot spell would fail every query of the table.
+    const types = new Set(columns.map(([, type = ""]) => type.replaceAll('"NULL"', "VARCHAR")));
+    await this.connection.run(`DESCRIBE SELECT ${[...types].map((type) => `CAST(NULL AS ${type})`)}`);
+    return columns;
+  }
 }
 
 async function readShapes(connection: DuckDBConnection, files: string[]): Promise<Shape[]> {
   const schemas = await byFile(connection, `parquet_schema(${fileList(files)})`, schemaRow, "ORDER BY column_id");
   const chunks = await byFile(connection, `parquet_metadata(${fileList(files)})`, chunkRow);
   const units = await readUnits(connection, files);
-  const described = new Map<string, string[][]>();
+  const describer = new Describer(connection);
   const shapes: Shape[] = [];
   for (const file of files) {
     const signature = schemas.get(file);
     if (!signature) throw new Error("it has no footer");
     const footer = { schema: JSON.parse(signature), chunks: JSON.parse(chunks.get(file) ?? "[]") };
-    const columns =
-      described.get(signature) ??
-      ((await connection.runAndReadAll(`DESCRIBE FROM ${readParquet([file])}`)).getRows() as string[][]);
-    described.set(signature, columns);
+    const columns = await describer.describe(file, signature, footer.schema);
     const shape = shapeOf(footer, columns);
     for (const field of units.has(file) ? shape.fields : []) field.unit = units.get(file)?.get(field.name);
     shapes.push(shape);
@@ -158,15 +203,30 @@ const problemOf = (error: unknown, file: string): { problem: string } => ({
 });
 
 /** Reads the footers of many files at once, halving the list to find those that cannot be read. */
-export async function inspect(connection: DuckDBConnection, files: string[]): Promise<Inspection[]> {
+async function readOrHalve(connection: DuckDBConnection, files: string[]): Promise<Inspection[]> {
   if (files.length === 0) return [];
   try {
     return await readShapes(connection, files);
   } catch (error) {
     if (files.length <= 1) return files.map((file) => problemOf(error, file));
     const half = files.length >>> 1;
-    return [...(await inspect(connection, files.slice(0, half))), ...(await inspect(connection, files.slice(half)))];
+    return [
+      ...(await readOrHalve(connection, files.slice(0, half))),
+      ...(await readOrHalve(connection, files.slice(half))),
+    ];
   }
+}
+
+/** Vets files, and reads the footers of those that are within the limits. */
+export async function inspect(connection: DuckDBConnection, files: string[]): Promise<Inspection[]> {
+  const problems: (string | undefined)[] = [];
+  for (const file of files) problems.push(await pastLimit(file));
+  const within = files.filter((_, at) => !problems[at]);
+  const shapes = (await readOrHalve(connection, within)).values();
+  return problems.map((problem) => {
+    const seen = problem ? { problem } : (shapes.next().value as Inspection);
+    return "isFar" in seen && seen.isFar ? { problem: "it has a `time` that is over 273,000 years from 1970" } : seen;
+  });
 }
 
 /** Decodes every value, which finds damage that a footer does not show. */
@@ -186,10 +246,17 @@ export async function findDamaged(connection: DuckDBConnection, files: string[])
   return undefined;
 }
 
-/** Like `inspect`, but also checks every value and the file's hash. */
-export async function inspectFully(connection: DuckDBConnection, file: string, sha256: string): Promise<Inspection> {
+/** Like `inspect`, but also checks every value and the file's hash. One that was let in before is not vetted again. */
+export async function inspectFully(
+  connection: DuckDBConnection,
+  file: string,
+  sha256: string,
+  isNew: boolean,
+): Promise<Inspection> {
+  const [seen] = (await (isNew ? inspect : readOrHalve)(connection, [file])) as [Inspection];
+  if ("problem" in seen) return seen;
   const undecodable = await decodeProblem(connection, file);
   if (undecodable) return undecodable;
   if ((await hashFile(file)).sha256 !== sha256) return { problem: "its content no longer matches its hash" };
-  return (await inspect(connection, [file]))[0] as Inspection;
+  return seen;
 }

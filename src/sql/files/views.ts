@@ -1,5 +1,8 @@
-import { identifier, literal, readParquet, textList } from "../quote.js";
-import type { Column, Field, Layout } from "./columns.js";
+import { fold, identifier } from "../quote.js";
+import { type Column, Columns } from "./columns.js";
+import { split } from "./convert.js";
+import { type ScannedFile, scanFiles, type Values } from "./scan.js";
+import { holds } from "./types.js";
 
 /** A name that a query may use, and the SELECT behind it. */
 export interface View {
@@ -7,16 +10,6 @@ export interface View {
   name: string;
   select: string;
   units?: [column: string, unit: string][];
-}
-
-export interface ScannedFile {
-  local: string;
-  spoke: string;
-  /** The `_artifact` of an original. A merged file has that as its second column. */
-  artifact?: string;
-  /** The artifacts in a merged file whose rows are left out. */
-  hidden?: string[];
-  layout: Layout;
 }
 
 /** Half-open, in Unix milliseconds. */
@@ -30,48 +23,49 @@ export function inSpans(spans: Span[]): string {
   return `(${spans.map(({ from, to }) => `time >= ${at(from)} AND time < ${at(to)}`).join(" OR ") || "false"})`;
 }
 
-type Output = Pick<Column, "id" | "name" | "type">;
-
-function read({ source, part }: Field): string {
-  const nanos = `(epoch_ns(c${source}::TIMESTAMP_NS) % 1000 + 1000) % 1000`;
-  if (part === "micros") return `make_timestamptz((epoch_ns(c${source}::TIMESTAMP_NS) - ${nanos}) // 1000)`;
-  return part === "nanos" ? nanos : `c${source}`;
-}
-
-/** Each file's own value, chosen by its place in the list. */
-function perFile(values: string[]): string {
-  if (values.every((value) => value === values[0])) return literal(values[0] ?? "");
-  return `${textList(values)}[file_index::BIGINT + 1]`;
-}
-
-function scan(columns: Output[], files: ScannedFile[]): string {
-  const { layout, artifact, hidden } = files[0] as ScannedFile;
-  const fields = new Map(layout.fields.filter(({ values }) => values !== "none").map((field) => [field.column, field]));
-  const values = columns.map(({ id, name, type }) => {
-    const field = fields.get(id);
-    return `CAST(${field ? read(field) : "NULL"} AS ${type}) AS ${identifier(name)}`;
-  });
-  const spokes = perFile(files.map(({ spoke }) => spoke));
-  const artifacts = artifact === undefined ? "c1" : perFile(files.map((file) => file.artifact ?? ""));
-  // Naming columns by position keeps a file's own names from hiding `file_index`.
-  const names = Array.from({ length: layout.width }, (_, at) => `c${at}`);
-  return `SELECT ${[...values, `${spokes} AS _spoke`, `${artifacts} AS _artifact`]}
-    FROM ${readParquet(files.map(({ local }) => local))} file(${names})
-    ${hidden ? `WHERE c1 NOT IN (SELECT unnest(${textList(hidden)}))` : ""}`;
-}
-
-/**
- * The files' rows as the given columns. Files of one layout are read together and cast from their own types,
- * because DuckDB's `union_by_name` would round a BIGINT that meets a DOUBLE.
- */
-export function selectRows(columns: Output[], files: ScannedFile[]): string {
-  const groups = new Map<unknown, ScannedFile[]>();
-  for (const file of files) {
-    const key = file.hidden ? file : file.layout;
-    if (!groups.has(key)) groups.set(key, []);
-    groups.get(key)?.push(file);
+/** By column ID, what each of the values adds to it. No row has two. */
+export function contributions(columns: Columns, values: Values[]): Map<number, string[]> {
+  const parts = new Map<number, string[]>();
+  const add = ({ id, type }: Column, sql: string): unknown =>
+    parts.set(id, [...(parts.get(id) ?? []), `CAST(${sql} AS ${type})`]);
+  for (const { field, sql, stored } of values) {
+    const { main, beside } = columns.place(field);
+    if (main && !holds(main.type, field)) {
+      const { fitting, misfit } = split(sql, field.type, main.type);
+      add(main, fitting);
+      if (beside) add(beside, misfit);
+      continue;
+    }
+    const column = main ?? beside;
+    // Read as it is stored, a column lets DuckDB skip row groups.
+    if (column) add(column, stored && field.stored === column.type ? stored : sql);
   }
-  if (groups.size > 0) return [...groups.values()].map((group) => scan(columns, group)).join(" UNION ALL ");
-  const nulls = columns.map(({ name, type }) => `NULL::${type} AS ${identifier(name)}`);
-  return `SELECT ${[...nulls, "NULL::VARCHAR AS _spoke", "NULL::VARCHAR AS _artifact"]} WHERE false`;
+  return parts;
+}
+
+export const firstOf = (parts: string[] = [], type: string): string =>
+  parts.length > 1 ? `coalesce(${parts})` : (parts[0] ?? `CAST(NULL AS ${type})`);
+
+/** The values as a table's columns, for the list of a SELECT. */
+export function asColumns(columns: Columns, values: Values[]): string[] {
+  const parts = contributions(columns, values);
+  return columns.all.map(({ id, name, type }) => `${firstOf(parts.get(id), type)} AS ${identifier(name)}`);
+}
+
+/** The files' rows as the given columns. */
+export function selectRows(columns: Columns, files: ScannedFile[]): string {
+  return scanFiles(files, (values) => asColumns(columns, values));
+}
+
+/** A query for how many values the files have under a column's name, how many do not fit it, and two of those. */
+export function countMisfits(column: Column, files: ScannedFile[]): string {
+  const alone = new Columns([column]);
+  const rows = scanFiles(files, (values) => {
+    const own = values.filter(({ field }) => fold(field.name) === fold(column.name));
+    const texts = own.map(({ sql }) => `left(CAST(${sql} AS VARCHAR), 60)`);
+    const fitting = firstOf(contributions(alone, own).get(column.id), column.type);
+    return [`${firstOf(texts, "VARCHAR")} AS own`, `${fitting} IS NULL AS is_misfit`];
+  });
+  const ofMisfits = ["count", "min", "max"].map((aggregate) => `${aggregate}(own) FILTER (is_misfit)`);
+  return `SELECT count(own), ${ofMisfits} FROM (${rows})`;
 }

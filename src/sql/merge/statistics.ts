@@ -6,6 +6,8 @@ import type { StoredColumn } from "./stored.js";
 export type Statistics = Record<number, { nulls: number; nans?: number; lower?: string; upper?: string }>;
 
 const longestBoundBytes = 128;
+/** DuckDB's planning grows with the square of the number of aggregates. */
+const columnsAtOnce = 64;
 
 function littleEndian(bytes: 4 | 8, write: (buffer: Buffer) => unknown): Buffer {
   const buffer = Buffer.alloc(bytes);
@@ -62,7 +64,11 @@ export async function statisticsOf(
     const known = isFloat(type) ? `if(isnan(${value}), NULL, ${value})` : value;
     return `count(*) - count(${value}), count(${value}) - count(${known}), min(${known}), max(${known})`;
   });
-  const [row = []] = (await connection.runAndReadAll(`SELECT ${aggregates} FROM ${source}`)).getRows();
+  const row: DuckDBValue[] = [];
+  for (let at = 0; at < aggregates.length; at += columnsAtOnce) {
+    const some = aggregates.slice(at, at + columnsAtOnce);
+    row.push(...((await connection.runAndReadAll(`SELECT ${some} FROM ${source}`)).getRows()[0] ?? []));
+  }
   return Object.fromEntries(
     plain.map(({ field, type }, at) => {
       const [nulls, nans, min = null, max = null] = row.slice(at * 4, at * 4 + 4);

@@ -1,4 +1,4 @@
-import type { Column, Layout } from "../files/columns.js";
+import type { Column } from "../files/columns.js";
 import { identifier } from "../quote.js";
 
 // A merged file is also an Iceberg data file, so each column is stored in a type that Iceberg has, under a field ID.
@@ -99,9 +99,30 @@ export function storedAs(type: string, nextId: () => number = () => 0): Stored {
   return { sql, iceberg, field, ids: String(field) };
 }
 
-export type StoredColumn = Pick<Column, "id" | "name" | "type" | "unit"> & Stored;
+export type StoredColumn = Column & Stored;
 
-/** Whether a merged file has its columns as they are stored now. */
-export function isCurrent({ fields }: Layout, columns: StoredColumn[]): boolean {
-  return fields.every(({ column, type }) => columns[column - 1]?.sql === type);
+/** The names by which Iceberg's readers know a field and all that it nests. */
+function pathsOf(name: string, type: IcebergType): string[] {
+  if (typeof type === "string") return [name.toLowerCase()];
+  const parts: [string, IcebergType][] =
+    type.type === "struct"
+      ? type.fields.map((field) => [field.name, field.type])
+      : Object.entries(type.type === "list" ? { element: type.element } : { key: type.key, value: type.value });
+  return [name.toLowerCase(), ...parts.flatMap(([part, own]) => pathsOf(`${name}.${part}`, own))];
+}
+
+/**
+ * A table's schema in Iceberg. Readers refuse a whole table in which two fields have one name, such as a column `a.b`
+ * and the member `b` of `a`, so the later column is left out.
+ */
+export function icebergFields(columns: StoredColumn[]): IcebergField[] {
+  const taken = new Set<string>();
+  const own = columns.flatMap(({ field, name, iceberg }) => {
+    const paths = iceberg ? pathsOf(name, iceberg) : [];
+    if (!iceberg || new Set(paths).size < paths.length || paths.some((path) => taken.has(path))) return [];
+    for (const path of paths) taken.add(path);
+    return { id: field, name, type: iceberg };
+  });
+  const provenance = Object.entries(provenanceFields).map(([name, id]) => ({ id, name, type: "string" }));
+  return [...own, ...provenance].map((field) => ({ ...field, required: false }));
 }

@@ -1,16 +1,18 @@
 import type { DuckDBConnection } from "@duckdb/node-api";
 import { messageOf } from "../../../protocol/fault.js";
 import { hashFile } from "../../platform/system/hash-file.js";
+import { type Column, Columns } from "../files/columns.js";
+import { type ScannedFile, scanFiles, type Values } from "../files/scan.js";
 import { unitsOption } from "../files/units.js";
-import { type ScannedFile, selectRows } from "../files/views.js";
+import { contributions, firstOf } from "../files/views.js";
 import { fold, identifier, literal, readParquet } from "../quote.js";
+import { keyOf, type MergePlan } from "./plan.js";
 import { statisticsOf } from "./statistics.js";
-import type { StoredColumn } from "./stored.js";
 import { provenanceFields } from "./stored.js";
 
-export interface MergeJob {
-  /** Each with the table's own type, which its values pass through on the way to the stored one. */
-  columns: StoredColumn[];
+export interface MergeJob extends Pick<MergePlan, "shown" | "own"> {
+  /** All the table's columns, since any may bear on where a value goes. */
+  table: Column[];
   files: (ScannedFile & { sha256: string })[];
   target: string;
 }
@@ -22,6 +24,10 @@ export type MergeResult =
   /** Why these rows cannot be written again exactly. */
   | { inexact: string };
 
+/** A row group is held in memory while it is written, so a wide table gets shorter ones. */
+const mostGroupCells = 8_000_000;
+const mostGroupRows = 122_880;
+
 /** The types of the rows, how many there are, and a sum of their hashes. */
 async function summary(connection: DuckDBConnection, select: string): Promise<string> {
   const described = (await connection.runAndReadAll(`DESCRIBE ${select}`)).getRows();
@@ -29,11 +35,25 @@ async function summary(connection: DuckDBConnection, select: string): Promise<st
   return `${described.map(([, type]) => type)} ${totals.getRows()}`;
 }
 
+/** Each value passes through its column's type, or its own, on the way to the stored one. */
+function selectStored({ table, shown, own, files }: MergeJob): string {
+  const columns = new Columns(table);
+  function asStored(values: Values[]): string[] {
+    const byColumn = contributions(columns, values);
+    const byKey = new Map<string, string[]>();
+    for (const { field, sql } of values) byKey.set(keyOf(field), [...(byKey.get(keyOf(field)) ?? []), sql]);
+    return [...shown, ...own].map((column) => {
+      const parts = "key" in column ? byKey.get(column.key) : byColumn.get(column.id);
+      return `CAST(${firstOf(parts, column.type)} AS ${column.sql}) AS ${identifier(column.name)}`;
+    });
+  }
+  const names = [...shown, ...own].map(({ name }) => identifier(name));
+  return `SELECT ${["_spoke", "_artifact", ...names]} FROM (${scanFiles(files, asStored)})`;
+}
+
 /** Writes the files' rows to one file, sorted by time, and proves that it holds the same rows. Runs in a SQL process. */
-export async function writeMerged(
-  connection: DuckDBConnection,
-  { columns, files, target }: MergeJob,
-): Promise<MergeResult> {
+export async function writeMerged(connection: DuckDBConnection, job: MergeJob): Promise<MergeResult> {
+  const { shown: columns, own, files, target } = job;
   // Merging a rotten file would give its wrong values a fresh hash.
   const damaged: number[] = [];
   for (const [at, { local, sha256 }] of files.entries()) {
@@ -41,8 +61,7 @@ export async function writeMerged(
   }
   if (damaged.length > 0) return { damaged };
 
-  const names = columns.map(({ name, sql }) => `CAST(${identifier(name)} AS ${sql}) AS ${identifier(name)}`);
-  const select = `SELECT ${["_spoke", "_artifact", ...names]} FROM (${selectRows(columns, files)})`;
+  const select = selectStored(job);
   const order = ["time", "_nanos"].filter((key) => columns.some(({ name }) => fold(name) === key));
   const provenance = Object.entries(provenanceFields).map(([name, field]) => ({
     name,
@@ -50,12 +69,14 @@ export async function writeMerged(
     ids: field,
     iceberg: "string",
   }));
-  const ids = [...provenance, ...columns].map(({ name, ids }) => `${identifier(name)}: ${ids}`);
+  const ids = [...provenance, ...columns, ...own].map(({ name, ids }) => `${identifier(name)}: ${ids}`);
+  const groupRows = Math.min(mostGroupRows, Math.max(2048, Math.floor(mostGroupCells / ids.length)));
   try {
-    // Version 1, since Trino and Spark cannot read all of version 2's encodings.
+    // Version 2 has the delta encoding, in which evenly spaced times take almost no room.
     const { rowsChanged: rows } = await connection.run(`
       COPY (${select} ${order.length > 0 ? `ORDER BY ${order}, _artifact` : ""}) TO ${literal(target)}
-      (FORMAT parquet, PARQUET_VERSION v1, COMPRESSION zstd, FIELD_IDS {${ids}}${unitsOption(columns)})`);
+      (FORMAT parquet, PARQUET_VERSION v2, ROW_GROUP_SIZE ${groupRows}, COMPRESSION zstd,
+       FIELD_IDS {${ids}}${unitsOption(columns)})`);
     const [before, after] = [
       await summary(connection, select),
       await summary(connection, `FROM ${readParquet([target])}`),

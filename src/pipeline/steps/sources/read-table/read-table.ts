@@ -6,14 +6,14 @@ import { readParquet } from "../../../../table/parquet.js";
 import type { Step, StepContext, TableFile } from "../../../step.js";
 import { inInterval } from "../record-feed.js";
 
-function shaped(batch: Batch, { only, columns = {} }: TableFile): Batch {
+function shaped(batch: Batch, { only, without = [], columns = {} }: TableFile): Batch {
   const wanted = new Set<unknown>(only?.values);
   const read = readerOf(columnsOf(batch).get(only?.column ?? "") ?? nullColumn(batch.numRows));
   const rows = only ? keep(batch, (row) => wanted.has(read(row))) : batch;
   const added = Object.entries(columns).map(
     ([name, value]) => [name, columnOf("text", Array(rows.numRows).fill(value))] as const,
   );
-  return batchOf([...columnsOf(rows), ...added]);
+  return batchOf([...[...columnsOf(rows)].filter(([name]) => !without.includes(name)), ...added]);
 }
 
 /** Reads a file through once before it gives any row, so that a damaged one gives none. */
