@@ -6,6 +6,7 @@ import { convertColumn, Reasons, textReader } from "./convert.js";
 import { typeColumn } from "./infer.js";
 import { type NullValues, withoutMarkers, withoutRows } from "./null-values.js";
 import { type DecimalMark, plainNumber } from "./numbers.js";
+import { setOddAside } from "./odd-numbers.js";
 import { findMark, hasComma, type Spelling, studyDates, textsOf } from "./spelling.js";
 import { couldBeDate, isTimeOfDay, looksLikeDate, type TimeOptions, TimeParser } from "./time.js";
 import { timeColumns } from "./time-column.js";
@@ -47,6 +48,9 @@ export interface Typed {
 
 /** One batch while it is typed. */
 interface Work extends Omit<Typed, "batch"> {
+  /** Columns for odd numbers, and all names in use, in lower case. */
+  beside: [string, Column][];
+  taken: Set<string>;
   raw: RawBatch;
   source: Columns;
   spelling: Spelling;
@@ -110,7 +114,18 @@ export class Typing {
     const source = columnsOf(raw.batch);
     let commas: Column[] | undefined;
     const withCommas = (): Column[] => (commas ??= [...source.values()].some(hasComma) ? [...source.values()] : []);
-    const work: Work = { raw, source, spelling, withCommas, reasons: new Reasons(), notes: [], badCells: new Map() };
+    const taken = new Set([...source.keys()].map((name) => name.toLowerCase()));
+    const work: Work = {
+      raw,
+      source,
+      spelling,
+      withCommas,
+      reasons: new Reasons(),
+      notes: [],
+      badCells: new Map(),
+      taken,
+      beside: [],
+    };
     const [time, ...moreTime] = this.#timeNames(source);
     const times = time === undefined ? [] : this.#time(work, time, moreTime);
     work.timeless = new Set(work.reasons.keys());
@@ -135,6 +150,7 @@ export class Typing {
         [time !== undefined && name.toLowerCase() === "time" ? `${name}_original` : name, withUnit(result, unit)],
       ];
     });
+    typed.push(...work.beside);
     if (keeps) {
       const texts: (string | null)[] = Array(raw.batch.numRows).fill(null);
       for (const [row, cells] of badTexts) texts[row] = JSON.stringify(Object.fromEntries(cells));
@@ -204,6 +220,14 @@ export class Typing {
       if (raw.localized && known === "null" && typeOf(result) === "text" && timeless?.size) {
         const others = infer(withoutRows(column, (row) => timeless.has(row)));
         if (isNumeric(typeOf(others))) result = others;
+      }
+      if (!wanted && known !== "text" && typeOf(result) === "text") {
+        const apart = setOddAside([name, column], { known, mark, taken: work.taken }, infer);
+        if (apart) {
+          result = apart.numbers;
+          work.beside.push(apart.beside);
+          work.notes.push(`${name} has values that do not fit among its numbers. They are in ${apart.beside[0]}.`);
+        }
       }
       if (wanted || (known === "null" && typeOf(result) === "text" && textsOf(result).length === 0)) return result;
       this.types.set(name, typeOf(result));

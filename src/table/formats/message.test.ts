@@ -99,6 +99,10 @@ describe("line protocol", () => {
       { v: "2.5" },
       { v: "7", v__varchar: "tag" },
     ]);
+    expect(lines("m v=9223372036854775807i\nm v=1e-30").rows).toMatchObject([
+      { v__bigint: "9223372036854775807" },
+      { v: "1e-30" },
+    ]);
     expect(lines("m v=9007199254740993i\nm v=0.5").rows.map(({ v }) => v)).toEqual(["9007199254740993.0", "0.5"]);
   });
 

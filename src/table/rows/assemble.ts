@@ -8,6 +8,15 @@ const maxCells = 500_000;
 /** As the hub names the column for values whose type clashes. */
 const suffixes: Record<string, string> = { text: "varchar", integer: "bigint", binary: "blob" };
 
+/** A free name for a column of misfits. `taken` has the names in use, in lower case, and gains this one. */
+export function besideName(name: string, type: Type, taken: Set<string>): string {
+  const stem = `${name}__${suffixes[type] ?? /[a-z]+/.exec(type)}`;
+  let free = stem;
+  for (let copy = 2; taken.has(free.toLowerCase()); copy++) free = `${stem}_${copy}`;
+  taken.add(free.toLowerCase());
+  return free;
+}
+
 /** Rows by column. A column has several parts where its numbers differ in type, and each row is in at most one. */
 export interface Assembled {
   length: number;
@@ -165,10 +174,7 @@ function assemble(pieces: Piece[], length: number): Assembled {
     // Text gives way, so that one `ERR` does not take a column of readings out of arithmetic.
     groups.sort((a, b) => Number(a.type === "text") - Number(b.type === "text"));
     for (const [index, group] of groups.entries()) {
-      const stem = index === 0 ? group.name : `${group.name}__${suffixes[group.type] ?? /[a-z]+/.exec(group.type)}`;
-      let name = stem;
-      for (let copy = 2; index > 0 && taken.has(name.toLowerCase()); copy++) name = `${stem}_${copy}`;
-      taken.add(name.toLowerCase());
+      const name = index === 0 ? group.name : besideName(group.name, group.type, taken);
       if (name === "_nanos" && group.type === "integer") group.filled.fill(1);
       columns.push({ name, parts: partsOf(group) });
     }
