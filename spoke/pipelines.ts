@@ -3,6 +3,7 @@ import type { PipelineOptions } from "../src/pipeline/role-options.js";
 import type { TableFile } from "../src/pipeline/step.js";
 import type { Module } from "../src/platform/module.js";
 import type { SpokeNode } from "./node.js";
+import { deployedPart } from "./orders/deployed.js";
 
 /** A table's artifacts that are still on this disk, in the ledger's order. */
 async function tableFiles(node: SpokeNode, table: string, after: string | undefined): Promise<TableFile[]> {
@@ -23,7 +24,7 @@ async function tableFiles(node: SpokeNode, table: string, after: string | undefi
 }
 
 export function pipelinesOnSpoke(options: Partial<PipelineOptions<SpokeNode>> = {}): Module<SpokeNode> {
-  return pipelines({}, () => ({ tableFiles, ...options }));
+  return pipelines({ deployed: deployedPart }, ({ deployed }) => ({ tableFiles, deployed, ...options }));
 }
 
 export const spokePipelines: Module<SpokeNode>[] = [pipelinesOnSpoke()];

@@ -18,7 +18,8 @@ import { Discovery, discoverySettings } from "./discovery/discovery.js";
 import { hubSettings, identityOf } from "./identity.js";
 import { SpokeLedger } from "./ledger.js";
 import type { SpokeNode } from "./node.js";
-import { deployed } from "./orders/module.js";
+import { fencing } from "./orders/deployed.js";
+import { takingOrders } from "./orders/module.js";
 import { statusPage } from "./page/module.js";
 import { spokePipelines } from "./pipelines.js";
 import { Publisher } from "./publish.js";
@@ -43,7 +44,18 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
   migrations: [createDeliveryTables, createSpokeTables],
   openState: openSpokeState,
   beforeRepair: (dir, system) => setAsideIfDamaged(spokeRole, dir, system),
-  modules: [shipping, recovery, exporting, ...spokePipelines, liveWrites, subscribing, retention, deployed, statusPage],
+  modules: [
+    shipping,
+    recovery,
+    exporting,
+    ...spokePipelines,
+    liveWrites,
+    subscribing,
+    retention,
+    fencing,
+    takingOrders,
+    statusPage,
+  ],
 
   async open(node, config) {
     const identity = identityOf(node, config.hub);

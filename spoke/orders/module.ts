@@ -1,29 +1,26 @@
 import { z } from "zod";
 import { deployTopics, fetchNotice, order } from "../../protocol/deploy.js";
-import { libraryOf } from "../../src/pipeline/runs/library.js";
-import type { Module } from "../../src/platform/module.js";
+import { libraryPart } from "../../src/pipeline/module.js";
+import { defineModule } from "../../src/platform/module.js";
 import { printable } from "../../src/platform/text/format.js";
 import type { SpokeNode } from "../node.js";
-import { deploySettings, Fence } from "./fence.js";
+import { deployedPart } from "./deployed.js";
 import { Orders } from "./orders.js";
 
 const reviewEveryMs = 600_000;
 
 /** Pipelines and sync rules from the hub, and its requests for artifacts. */
-export const deployed: Module<SpokeNode, typeof deploySettings> = {
+export const takingOrders = defineModule({
   name: "deploy",
-  settings: deploySettings,
-  async open(node, { deploy }) {
+  needs: { deployed: deployedPart, library: libraryPart },
+  async open(node: SpokeNode, _settings, { deployed, library }) {
     const { notices } = node.delivery;
-    const library = libraryOf(node);
-    const orders = await Orders.open(node, deploy.enabled);
-    const { permit, vet } = new Fence(node, deploy, (name) => library.hasFile(name));
-    library.deployed = { texts: orders.texts, permit, vet };
+    const orders = await Orders.open(node, library, deployed);
 
     notices.on(deployTopics.orders, z.array(order), async (all) => {
       for (const one of all) await orders.take(one);
     });
-    if (deploy.enabled) notices.on(deployTopics.fetch, fetchNotice, ({ paths }) => node.outbox.hurry(paths));
+    if (deployed.enabled) notices.on(deployTopics.fetch, fetchNotice, ({ paths }) => node.outbox.hurry(paths));
 
     const warn = (err: unknown): void => node.log.warn({ err }, "cannot reconsider a deploy");
     const review = (): Promise<void> => orders.review().catch(warn);
@@ -31,11 +28,8 @@ export const deployed: Module<SpokeNode, typeof deploySettings> = {
     return {
       async run(signal) {
         await retry();
-        for (;;) {
-          await node.system.clock.sleep(reviewEveryMs, signal);
-          if (signal.aborted) return;
-          await review();
-        }
+        const loop = { job: "review deployed pipelines", everyMs: reviewEveryMs, firstMs: reviewEveryMs };
+        await node.loops.repeat(loop, signal, () => orders.review());
       },
       // A spoke that runs no daemon gets its retries here.
       flush: () => (node.url ? review() : retry()),
@@ -54,4 +48,4 @@ export const deployed: Module<SpokeNode, typeof deploySettings> = {
       },
     };
   },
-};
+});

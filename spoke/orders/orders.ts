@@ -7,9 +7,10 @@ import { Fact } from "../../src/delivery/fact.js";
 import type { PriorityRules } from "../../src/delivery/priorities.js";
 import { parseRules } from "../../src/delivery/priorities.js";
 import { badPipeline } from "../../src/pipeline/definition/plan.js";
-import { libraryOf } from "../../src/pipeline/runs/library.js";
+import type { Library } from "../../src/pipeline/runs/library.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
 import type { SpokeNode } from "../node.js";
+import type { deployedPart } from "./deployed.js";
 
 /** The last order taken under a name, and the one in force, which differ after a refusal. */
 const standing = z.object({
@@ -30,16 +31,21 @@ export class Orders {
 
   private constructor(
     private readonly node: SpokeNode,
+    private readonly library: Library,
     private readonly enabled: boolean,
     public all: Standing[],
     /** The pipelines in force, which the library reads. */
-    readonly texts = new Map<string, string>(),
+    private readonly texts: Map<string, string>,
   ) {
     this.#publish();
   }
 
-  static async open(node: SpokeNode, enabled: boolean): Promise<Orders> {
-    const orders = new Orders(node, enabled, (await standingFact.read(node.db)) ?? []);
+  static async open(
+    node: SpokeNode,
+    library: Library,
+    { enabled, texts }: (typeof deployedPart)["value"],
+  ): Promise<Orders> {
+    const orders = new Orders(node, library, enabled, (await standingFact.read(node.db)) ?? [], texts);
     await node.db.transaction().execute((trx) => node.prioritize(trx, orders.#rules(orders.all)));
     return orders;
   }
@@ -97,14 +103,14 @@ export class Orders {
   /** Why the device has no place for it, whatever it says. */
   #objectionTo({ name, kind }: Order): string | undefined {
     if (!this.enabled) return "The device takes no deploys: deploy.enabled is false.";
-    const isTaken = kind === "pipeline" && libraryOf(this.node).hasFile(name);
+    const isTaken = kind === "pipeline" && this.library.hasFile(name);
     return isTaken ? `The device has a pipeline of its own called ${name}.` : undefined;
   }
 
   async #whyStopped(running: Order): Promise<string | undefined> {
     const objection = this.#objectionTo(running);
     if (objection || running.kind === "rules") return objection;
-    const { good, problems } = await libraryOf(this.node).entry(running.name);
+    const { good, problems } = await this.library.entry(running.name);
     return good ? undefined : badPipeline(problems).message.slice(0, longestError);
   }
 
@@ -114,7 +120,7 @@ export class Orders {
     const objection = this.#objectionTo(given);
     if (objection) throw new Fault("forbidden", "not_allowed", objection, "");
     if (kind === "rules") return sha256(JSON.stringify(parseRules(name, text)));
-    const library = libraryOf(this.node);
+    const { library } = this;
     await library.all();
     const { plan, problems } = await library.examine(name, text, false, true);
     if (!plan) throw badPipeline(problems);

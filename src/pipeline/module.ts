@@ -1,8 +1,9 @@
 import { z } from "zod";
-import { defineModule, type Module, type Node, type Parts, type ValuesOf } from "../platform/module.js";
+import { defineModule, type Module, type Node, Part, type Parts, type ValuesOf } from "../platform/module.js";
 import { duration } from "../platform/settings/units.js";
 import { usePlugins } from "./plugins/plugins.js";
 import type { PipelineOptions } from "./role-options.js";
+import type { Library } from "./runs/library.js";
 import { addPipelineRoutes } from "./runs/routes.js";
 import { Runs } from "./runs/runs.js";
 import { migrations } from "./runs/schema.js";
@@ -19,6 +20,8 @@ const settings = {
     .prefault({}),
 };
 
+export const libraryPart = new Part<Library>("the node's pipelines");
+
 /** The pipeline engine. A role passes in the steps and triggers that only it has. */
 export function pipelines<N extends Node, Needs extends Parts>(
   needs: Needs,
@@ -29,12 +32,14 @@ export function pipelines<N extends Node, Needs extends Parts>(
     migrations,
     settings,
     needs,
+    provides: { library: libraryPart },
     async open(node: N, { pipelines: own }, needed) {
       const { steps = [], ...options } = optionsOf(needed) as PipelineOptions;
       const added = await usePlugins(node.dir, node.settings.plugins, steps);
       const runs = new Runs(node, { ...options, steps: [...steps, ...added] }, own);
       addPipelineRoutes(runs);
       return {
+        provided: { library: runs.library },
         async run(signal) {
           const triggering = node.coordination.onOneReplica("schedules", signal, async (lease) => {
             await Promise.all([new Triggers(runs, lease).run(), runs.webhooks.run(lease.signal)]);

@@ -1,4 +1,5 @@
 import type { Node } from "../platform/module.js";
+import type { DeployedPipelines } from "./definition/deployed.js";
 import type { Executor } from "./engine/task.js";
 import type { StepDefinition, TableFile } from "./step.js";
 import type { TriggerDefinition } from "./trigger.js";
@@ -7,6 +8,7 @@ import type { TriggerDefinition } from "./trigger.js";
 export interface PipelineOptions<N extends Node = Node> {
   /** Where runs do their work: in a child process, unless a simulation says otherwise. */
   execute?: Executor;
+  deployed?: DeployedPipelines;
   steps?: StepDefinition<unknown, N>[];
   triggers?: TriggerDefinition<unknown, N>[];
   /** Where the role keeps its tables: see `StepScope.tableFiles`. */

@@ -6,9 +6,6 @@ import { unlessAbsent } from "../../platform/system/disk.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import type { compile, RunInputs, Vocabulary } from "../definition/compile.js";
 import { badPipeline, type Plan, type Problem, redact } from "../definition/plan.js";
-import type { PlacedReach } from "../definition/reach.js";
-import type { Surroundings } from "../definition/references.js";
-import type { SourceText } from "../definition/source-text.js";
 import type { Executor } from "../engine/task.js";
 import type { PipelineOptions } from "../role-options.js";
 import type { StepDefinition } from "../step.js";
@@ -32,14 +29,6 @@ const problemOf = (name: string, message: string, remedy: string): Problem => ({
   remedy,
 });
 
-/** Pipelines that come from elsewhere than the folder, and so are trusted less. */
-export interface DeployedPipelines extends Pick<Surroundings, "permit"> {
-  /** Each one's text, by name. A file of the same name takes its place. */
-  texts: Map<string, string>;
-  /** Reports what a deployed pipeline may not do. */
-  vet(plan: Plan, parts: PlacedReach[], source: SourceText): void;
-}
-
 /** Where a pipeline's text is. `stamp` changes whenever that does. */
 interface Origin {
   stamp: string;
@@ -56,18 +45,11 @@ function fileOrigin(file: string): Origin {
   return { stamp: `${file}:${stat?.size}:${stat?.ctimeMs}`, read };
 }
 
-const libraries = new WeakMap<Node, Library>();
-
-/** For a module that opens after the pipelines. */
-export function libraryOf(node: Node): Library {
-  const library = libraries.get(node);
-  if (!library) throw new Error("The pipelines module is not open.");
-  return library;
-}
+export const hasPipelineFile = (dir: string, name: string): boolean =>
+  [".yaml", ".yml"].some((end) => fs.existsSync(path.join(dir, "pipelines", name + end)));
 
 /** The pipelines in a node's folder, kept in step with the files. */
 export class Library {
-  deployed?: DeployedPipelines;
   readonly #entries = new Map<string, Entry & { stamp: string }>();
   readonly #refreshing = new Mutex();
   readonly folder: string;
@@ -79,11 +61,10 @@ export class Library {
     private readonly execute: Executor,
   ) {
     this.folder = path.join(node.dir, "pipelines");
-    libraries.set(node, this);
   }
 
   hasFile(name: string): boolean {
-    return [".yaml", ".yml"].some((end) => fs.existsSync(path.join(this.folder, name + end)));
+    return hasPipelineFile(this.node.dir, name);
   }
 
   /** Loaded on first use: a node with no pipelines spends no memory on them. */
@@ -164,7 +145,7 @@ export class Library {
       on_failure: [on_failure?.run],
       on_recovery: [on_recovery?.run],
     })) {
-      for (const other of others.filter((it) => it && !this.hasFile(it) && !this.deployed?.texts.has(it))) {
+      for (const other of others.filter((it) => it && !this.hasFile(it) && !this.options.deployed?.texts.has(it))) {
         source.report([key], `There is no pipeline ${other}.`, "Correct the name, or add that pipeline first.");
       }
     }
@@ -216,7 +197,7 @@ export class Library {
   }
 
   #isDeployed(name: string): boolean {
-    return this.deployed?.texts.has(name) === true && !this.hasFile(name);
+    return this.options.deployed?.texts.has(name) === true && !this.hasFile(name);
   }
 
   async #compile(
@@ -227,7 +208,7 @@ export class Library {
   ): Promise<ReturnType<typeof compile>> {
     const language = await this.language();
     const { system, secrets } = this.node;
-    const deployed = asDeployed ? this.deployed : undefined;
+    const deployed = asDeployed ? this.options.deployed : undefined;
     const surroundings = { env: system.env, secret: (key: string) => secrets.find(key), permit: deployed?.permit };
     const compiled = language.compile(name, text, language, surroundings, inputs);
     if (compiled.plan && deployed) {
@@ -240,7 +221,7 @@ export class Library {
   /** Pipelines that have been loaded before come first, so that a newcomer never takes what they claim. */
   async #origins(): Promise<Map<string, Origin>> {
     const names = (await unlessAbsent(fs.promises.readdir(this.folder))) ?? [];
-    const deployed = [...(this.deployed?.texts ?? [])].map(([name, text]): [string, Origin] => [
+    const deployed = [...(this.options.deployed?.texts ?? [])].map(([name, text]): [string, Origin] => [
       name,
       { stamp: text, read: async () => text },
     ]);
