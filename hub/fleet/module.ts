@@ -25,6 +25,7 @@ function rowOf(spoke: SpokeView, now: number): Cell[] {
     spoke.lost_entries > 0 && `${spoke.lost_entries} ledger entries lost`,
     spoke.unseen_entries > 0 && `${spoke.unseen_entries} ledger entries still to come`,
     Math.abs(skew) > noticeableSkewMs && `clock ${formatDuration(Math.abs(skew))} ${skew > 0 ? "ahead" : "behind"}`,
+    spoke.vitals?.budget?.spent && `${spoke.vitals.budget.period} budget of ${spoke.vitals.budget.link} spent`,
     ...(spoke.vitals?.problems ?? []),
   ];
   return [

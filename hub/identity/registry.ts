@@ -244,8 +244,9 @@ export class Registry {
   async seen(id: string, { route, heardThrough, skewMs, greeting }: Sighting): Promise<boolean> {
     const now = this.node.system.clock.now();
     const { declared, hub_key, vitals } = greeting ?? {};
-    const known =
-      (await this.#db.selectFrom("spokes").select("holds").where("id", "=", id).executeTakeFirst())?.holds ?? null;
+    const row = this.#db.selectFrom("spokes").select(["holds", "vitals"]).where("id", "=", id);
+    const before = await row.executeTakeFirst();
+    const known = before?.holds ?? null;
     const isKnown = declared?.same === undefined || (known !== null && declared.same === holdsTag(JSON.parse(known)));
     const isTaken = heardThrough !== undefined && isKnown;
     const through = Math.min(heardThrough ?? 0, declared?.through ?? now);
@@ -255,7 +256,8 @@ export class Registry {
       last_route: route,
       clock_skew_ms: skewMs,
       hub_key,
-      vitals: vitals && JSON.stringify(vitals),
+      // A bill comes only now and then.
+      vitals: vitals && JSON.stringify({ ...vitals, bill: vitals.bill ?? JSON.parse(before?.vitals ?? "{}").bill }),
     };
     // Drives and requests arrive out of order. A first declaration replaces a time of contact, which promised less.
     const isLater = sql<boolean>`(coalesce(heard_through, 0) not between ${through + 1} and ${now + clockToleranceMs}

@@ -255,12 +255,12 @@ test("bytes damaged on the way are refused and sent again, until the attempts ru
 
 test("small files are compressed across each other in one request, and noise is not compressed", async () => {
   const sizes = [];
-  const { spoke } = await behindProxy(({ body }) => void sizes.push(body.length));
+  const { spoke } = await behindProxy(({ body }) => void (body.length > 0 && sizes.push(body.length)));
   const small = [...minuteFiles(200)];
   for (const { path, bytes, time } of small) spoke.put(path, bytes, time);
   await spoke.node.gather(new AbortController().signal);
   await spoke.sync();
-  expect(sizes.filter(Boolean)).toHaveLength(1);
+  expect(sizes).toHaveLength(1);
   expect(sizes[0]).toBeLessThan(0.42 * small.reduce((sum, { bytes }) => sum + bytes.length, 0));
   spoke.put("noise", noise(1 << 20));
   await (await spoke.start()).sync();

@@ -2,6 +2,7 @@ import type { Method } from "../../../src/platform/http/api.js";
 import type { SpokeHealth } from "../../fleet/health/survey.js";
 import { spokesRoute } from "../../fleet/registry/module.js";
 import { bundlesRoute, bundlesTab, conflictsTab, gapsTab } from "../detail/arrivals.js";
+import { billTab } from "../detail/bill.js";
 import type { Tab } from "../detail/frame.js";
 import { SpokeFrame, spokeRoute } from "../detail/frame.js";
 import { ledgerTab, runsTab } from "../detail/ledger.js";
@@ -14,6 +15,7 @@ const tabs: { name: string; label: string; show: Tab; needs?: [Method, string] }
   { name: "", label: "Runs", show: runsTab },
   { name: "ledger", label: "Ledger", show: ledgerTab },
   { name: "gaps", label: "Gaps", show: gapsTab },
+  { name: "bill", label: "Bill", show: billTab },
   { name: "conflicts", label: "Conflicts", show: conflictsTab, needs: ["GET", "/api/v1/conflicts"] },
   { name: "bundles", label: "Bundles", show: bundlesTab, needs: ["GET", bundlesRoute] },
   { name: "manage", label: "Manage", show: manageTab, needs: ["POST", spokesRoute] },

@@ -37,6 +37,7 @@ export interface Facts {
 }
 
 const tolerableSkewMs = 60_000;
+const longestBatchBelievedMs = 6 * 3_600_000;
 const fullShare = 0.9;
 
 export function acknowledgementOf(spoke: SpokeView, { runs = [] }: History): Acknowledgement {
@@ -50,10 +51,11 @@ export function acknowledgementOf(spoke: SpokeView, { runs = [] }: History): Ack
 }
 
 /** The first label that matches wins. */
-export function silenceAllowed({ labels, via }: SpokeView, settings: AlertSettings): number {
+export function silenceAllowed({ labels, via, vitals }: SpokeView, settings: AlertSettings): number {
   const own = Object.entries(labels).map((pair) => pair.join("="));
   const rule = Object.entries(settings.silent_after_by_label).find(([label]) => own.includes(label));
-  return (rule?.[1] ?? settings.silent_after) + (via ? heartbeatMs : 0);
+  const batchMs = Math.min(vitals?.quiet_ms ?? 0, longestBatchBelievedMs);
+  return (rule?.[1] ?? settings.silent_after) + batchMs + (via ? heartbeatMs : 0);
 }
 
 function counted(artifacts: number, entries: number): string {
@@ -138,9 +140,11 @@ const rules: Record<Kind, (facts: Facts) => Finding | Finding[] | false | undefi
 
   budget: ({ spoke: { vitals: { budget } = {} } }) =>
     budget &&
-    budget.used >= budget.limit * fullShare && {
-      message: `Link ${budget.link} has used ${formatBytes(budget.used)} of its ${budget.period} ${formatBytes(budget.limit)}`,
-      remedy: "At the limit, data waits for the next period, another link or a drive.",
+    (budget.spent || budget.used >= budget.limit * fullShare) && {
+      message:
+        `Link ${budget.link} has used ${formatBytes(budget.used)} of its ${budget.period} ${formatBytes(budget.limit)}` +
+        (budget.spent ? ", and holds data back" : ""),
+      remedy: "At the limit, data waits for the next period, another link or a drive. Urgent data may use the reserve.",
     },
 
   clock: ({ spoke: { clock_skew_ms: skew = 0 } }) =>

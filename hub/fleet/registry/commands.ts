@@ -2,7 +2,8 @@ import type { Command } from "commander";
 import { Fault } from "../../../protocol/fault.js";
 import { decodeJoinCode } from "../../../protocol/join-code.js";
 import { actionOn, type Cli, collectPairs } from "../../../src/cli/cli.js";
-import { plural, table } from "../../../src/platform/text/format.js";
+import { billLines } from "../../../src/delivery/link/bill.js";
+import { formatTime, plural, printable, table } from "../../../src/platform/text/format.js";
 import type { Labels } from "../../identity/registry.js";
 import type { Enrolled, SpokeView } from "./module.js";
 
@@ -95,6 +96,23 @@ async function list(cli: Cli): Promise<void> {
   cli.print(result, table(["spoke", "name", "state", "last contact", "labels"], rows, "No spokes."));
 }
 
+async function show(cli: Cli, id: string): Promise<void> {
+  const spoke = await cli.call<SpokeView>("GET", routeOf(id));
+  const { version, budget, bill } = spoke.vitals ?? {};
+  const lines = [
+    `spoke    ${spoke.spoke_id}, ${spoke.enabled ? "enabled" : "disabled"}${version ? `, version ${version}` : ""}`,
+    `contact  ${spoke.last_seen_at ? `${formatTime(spoke.last_seen_at)} UTC` : "never"}`,
+    `held     ${plural(spoke.held, "artifact")} of ${spoke.declared}, with ${spoke.missing} missing`,
+    ...(budget?.spent
+      ? [`budget   Link ${budget.link} has used its ${budget.period} budget, and holds data back.`]
+      : []),
+    ...(bill
+      ? [...billLines(bill.links), `         as the spoke counted at ${formatTime(bill.as_of)} UTC`]
+      : ["bill     The spoke has sent none yet."]),
+  ];
+  cli.print(spoke, lines.map(printable).join("\n"));
+}
+
 export function addSpokesCommands(program: Command): void {
   const spokes = program.command("spokes").description("register and manage spokes");
   const urlHelp = "where the spoke will reach the hub (default: the `url` setting, else the listening address)";
@@ -110,6 +128,8 @@ export function addSpokesCommands(program: Command): void {
     .action(actionOn("hub", add));
 
   spokes.command("list").description("list spokes").action(actionOn("hub", list));
+
+  spokes.command("show <id>").description("show a spoke, and what its links have cost").action(actionOn("hub", show));
 
   spokes
     .command("set <id>")

@@ -15,12 +15,9 @@ import { Keys } from "./keys.js";
 import { Log } from "./log.js";
 import { Names } from "./names.js";
 import { encodeEntry, type Segment, type WriteKey } from "./segment.js";
+import { FlushTiming } from "./timing.js";
 
-/** A hub's rows must answer queries within a second. A spoke's link prefers fewer, larger files. */
-const timing = {
-  hub: { ageMs: 250, lingerMs: 600_000 },
-  spoke: { ageMs: 30_000, lingerMs: 2000 },
-};
+const workerLingerMs = { hub: 600_000, spoke: 2000 };
 const longestRetryMs = 30_000;
 
 /** Rows between their acknowledgement and their artifact. */
@@ -30,7 +27,12 @@ export class WriteBuffer {
   readonly totals = { accepted: 0, flushed: 0 };
   readonly #db: IngestDb;
   readonly #folder: string;
-  readonly #log: Log;
+  readonly #sealed: Segment[];
+  /** Urgent writes have a log of their own, so that flushing them does not cut the others into small files. */
+  readonly #logs: { usual: Log; urgent: Log };
+  /** The tables in the usual log, since one of them may become urgent. */
+  readonly #usualTables = new Set<string>();
+  readonly #timing: FlushTiming;
   readonly #keys: Keys;
   readonly #worker: Worker;
   readonly #wakeup: Wakeup;
@@ -48,11 +50,18 @@ export class WriteBuffer {
   ) {
     this.#db = node.db.withTables<IngestTables>();
     this.#folder = bufferFolder(node.dir);
-    this.#log = new Log(this.#folder, segmentsIn(node.dir), settings.flush_size, node.system);
-    this.#inherited = this.#log.sealed.at(-1);
+    this.#sealed = segmentsIn(node.dir);
+    this.#inherited = this.#sealed.at(-1);
+    const segments = { sealed: this.#sealed, lastNumber: Number.parseInt(this.#inherited?.name ?? "0", 10) };
+    const newLog = (): Log => new Log(this.#folder, segments, settings.flush_size, node.system);
+    this.#logs = { usual: newLog(), urgent: newLog() };
+    this.#timing = new FlushTiming(node, settings.flush_age);
     this.#keys = new Keys(this.#db, node.coordination);
-    this.#worker = new Worker(timing[node.role].lingerMs);
+    this.#worker = new Worker(workerLingerMs[node.role]);
     this.#wakeup = new Wakeup(node.system.clock);
+    // A failure is kept in `trouble`, and the loop tries again.
+    const beforeBatch = (): Promise<void> => this.flush().catch(() => this.#wakeup.wake());
+    this.#timing.pace?.follow({ changed: () => this.#wakeup.wake(), beforeBatch });
     this.#running = this.#run(this.#stop.signal);
   }
 
@@ -60,9 +69,14 @@ export class WriteBuffer {
     return new WriteBuffer(node, settings, await Names.open(node.db.withTables<IngestTables>(), settings));
   }
 
+  get #bytes(): number {
+    const { usual, urgent } = this.#logs;
+    return this.#sealed.reduce((sum, { size }) => sum + size, usual.unsealedBytes + urgent.unsealedBytes);
+  }
+
   /** Refuses a write for which there is no room, before it is read. */
   checkRoom(): void {
-    if (this.#log.bytes < this.settings.max_buffer) return;
+    if (this.#bytes < this.settings.max_buffer) return;
     const { trouble } = this;
     const message = `The write buffer is full${trouble ? `, and cannot be flushed: ${trouble.message}` : "."}`;
     const remedy = trouble?.remedy ?? "Send it again in a moment, or raise ingest.max_buffer.";
@@ -75,22 +89,24 @@ export class WriteBuffer {
     const store = async (): Promise<void> => {
       this.checkRoom();
       const entry = encodeEntry({ tables, key });
-      await this.node.storage.admit(entry.reduce((sum, { length }) => sum + length, this.#log.bytes));
-      if (this.node.role === "hub" && this.#log.bytes > maxSmallWeight) this.#worker.warm();
-      const before = this.#log.openedAt;
-      await this.#log.append(entry).finally(() => {
-        if (before === undefined || before !== this.#log.openedAt) this.#wakeup.wake();
+      await this.node.storage.admit(entry.reduce((sum, { length }) => sum + length, this.#bytes));
+      if (this.node.role === "hub" && this.#bytes > maxSmallWeight) this.#worker.warm();
+      const log = this.#timing.isUrgent(tables) ? this.#logs.urgent : this.#logs.usual;
+      const before = log.openedAt;
+      await log.append(entry).finally(() => {
+        if (log === this.#logs.usual) for (const { table } of tables) this.#usualTables.add(table);
+        if (before === undefined || before !== log.openedAt) this.#wakeup.wake();
       });
       for (const { count } of tables) this.totals.accepted += count;
     };
     if (!key) return store();
-    if (this.#inherited && this.#log.sealed.includes(this.#inherited)) await this.#flushSealed();
+    if (this.#inherited && this.#sealed.includes(this.#inherited)) await this.#flushSealed();
     return this.#keys.once(key, store);
   }
 
   /** Makes artifacts of every write that has been acknowledged. */
   async flush(): Promise<void> {
-    await this.#log.seal();
+    await this.#seal();
     await this.#flushSealed();
   }
 
@@ -99,27 +115,42 @@ export class WriteBuffer {
     this.#stop.abort();
     await this.#worker.close();
     await this.#running;
-    await this.#flushing.run(() => this.#log.seal());
+    await this.#flushing.run(() => this.#seal());
+  }
+
+  async #seal(): Promise<void> {
+    await this.#logs.urgent.seal();
+    await this.#sealUsual();
+  }
+
+  #sealUsual(): Promise<void> {
+    this.#usualTables.clear();
+    return this.#logs.usual.seal();
   }
 
   #run(signal: AbortSignal): Promise<void> {
     const { loops, system } = this.node;
-    const ageMs = this.settings.flush_age ?? timing[this.node.role].ageMs;
     const retryMs: [number, number] = [500, longestRetryMs];
     const loop = { job: "flush buffered writes", everyMs: 0, wakeup: this.#wakeup, retryMs, isReported: true };
-    const dueMs = (): number =>
-      this.#log.sealed.length > 0 ? 0 : (this.#log.openedAt ?? Infinity) + ageMs - system.clock.elapsed();
+    const dueMs = (lane: "usual" | "urgent"): number =>
+      this.#timing.dueAt(this.#logs[lane].openedAt, lane) - system.clock.elapsed();
     return loops.repeat(loop, signal, async () => {
-      if (dueMs() > 0) return dueMs();
-      if (this.#log.sealed.length === 0) await this.#log.seal();
+      // While a flush fails, new writes gather in one segment.
+      if (this.#sealed.length === 0 && dueMs("urgent") <= 0) {
+        this.#timing.noteUrgentFlush();
+        await this.#logs.urgent.seal();
+      }
+      const hasUrgent = this.#timing.isUrgent([...this.#usualTables].map((table) => ({ table })));
+      if (this.#sealed.length === 0 && (hasUrgent || dueMs("usual") <= 0)) await this.#sealUsual();
+      if (this.#sealed.length === 0) return Math.min(dueMs("usual"), dueMs("urgent"));
       await this.#flushSealed();
-      return dueMs();
+      return 0;
     });
   }
 
   /** Flushes the segments that are sealed now. Later ones wait, or a steady writer could hold up a `sync` for ever. */
   async #flushSealed(): Promise<void> {
-    const { sealed } = this.#log;
+    const sealed = this.#sealed;
     for (const segment of [...sealed]) {
       await this.#flushing.run(async () => {
         if (sealed[0] !== segment) return;
@@ -151,9 +182,14 @@ export class WriteBuffer {
         admitted: true,
         alongside: async (state) => {
           const trx = state.withTables<IngestTables>();
-          // Segments go in order, and the one before this is durably gone. Other replicas' marks must stay.
-          const marks = trx.deleteFrom("ingest_flushed");
-          await (this.node.coordination.hasPeers ? marks.where("segment", "=", this.#lastFlushed) : marks).execute();
+          // A mark must outlast its segment's file. Other replicas' marks must stay.
+          const marks = this.node.coordination.hasPeers
+            ? [{ segment: this.#lastFlushed }]
+            : await trx.selectFrom("ingest_flushed").selectAll().execute();
+          for (const { segment } of marks) {
+            if (this.#sealed.some((one) => one.name === segment)) continue;
+            await trx.deleteFrom("ingest_flushed").where("segment", "=", segment).execute();
+          }
           await trx.insertInto("ingest_flushed").values({ segment: name }).execute();
           await this.#keys.save(trx, keys);
         },

@@ -10,26 +10,29 @@ interface OpenSegment extends Segment {
   openedAt: number;
 }
 
-/** The write-ahead log. Writes that arrive during one fsync share the next. */
+/** What the logs in one folder share. */
+export interface Segments {
+  /** Those that take no more writes, oldest first. Whoever flushes one removes it. */
+  sealed: Segment[];
+  lastNumber: number;
+}
+
+/** A write-ahead log. Writes that arrive during one fsync share the next. */
 export class Log {
   readonly #mutex = new Mutex();
   #open?: OpenSegment;
   #group?: { entries: Uint8Array[][]; durable: Promise<void> };
   #waitingBytes = 0;
-  #number: number;
 
-  /** `sealed` holds the segments that take no more writes, oldest first. Whoever flushes one removes it. */
   constructor(
     private readonly folder: string,
-    readonly sealed: Segment[],
+    private readonly segments: Segments,
     private readonly segmentBytes: number,
     private readonly system: System,
-  ) {
-    this.#number = Number.parseInt(sealed.at(-1)?.name ?? "0", 10);
-  }
+  ) {}
 
-  get bytes(): number {
-    return this.sealed.reduce((sum, { size }) => sum + size, this.#waitingBytes + (this.#open?.size ?? 0));
+  get unsealedBytes(): number {
+    return this.#waitingBytes + (this.#open?.size ?? 0);
   }
 
   /** When the oldest write outside `sealed` came, by `clock.elapsed`. */
@@ -79,7 +82,7 @@ export class Log {
 
   async #create(): Promise<OpenSegment> {
     const { clock, disk, random } = this.system;
-    const name = `${String(++this.#number).padStart(12, "0")}-${newSegmentTag(clock.now(), random(4))}.wal`;
+    const name = `${String(++this.segments.lastNumber).padStart(12, "0")}-${newSegmentTag(clock.now(), random(4))}.wal`;
     const openedAt = clock.elapsed();
     disk.makeFolder(this.folder, 0o700);
     const file = await disk.open(path.join(this.folder, name), "wx", 0o600);
@@ -100,7 +103,7 @@ export class Log {
     }
     await file.close().catch(() => {});
     this.#open = undefined;
-    if (size > 0) this.sealed.push({ name, size });
+    if (size > 0) this.segments.sealed.push({ name, size });
     else await this.system.disk.remove(path.join(this.folder, name)).catch(() => {});
   }
 }
