@@ -112,7 +112,7 @@ export class Publisher {
     await syncFoldersOf(disk, dataFolder(node.dir), folders);
     for (const row of rows) {
       const from = path.join(node.dir, row.file);
-      if (fs.existsSync(from)) await disk.rename(from, files.fileOf(row.path));
+      if (fs.existsSync(from)) await files.touch(row.path, (file) => disk.rename(from, file));
     }
     for (const folder of folders) await disk.sync(files.fileOf(folder));
     await node.db.transaction().execute(async (state) => {

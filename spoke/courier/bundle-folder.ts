@@ -8,6 +8,7 @@ import { Fault } from "../../protocol/fault.js";
 import { BlockWriter } from "../../src/delivery/drives/block-writer.js";
 import { HashingReader } from "../../src/delivery/drives/hashing-reader.js";
 import type { Meter } from "../../src/delivery/drives/meter.js";
+import { onDrive } from "../../src/delivery/drives/modes.js";
 import { writeDurably } from "../../src/platform/system/disk.js";
 import type { System } from "../../src/platform/system/system.js";
 
@@ -27,7 +28,7 @@ export class BundleFolder {
     private readonly meter: Meter,
     private readonly seal?: Seal,
   ) {
-    this.#writer = new BlockWriter(system.disk);
+    this.#writer = new BlockWriter(onDrive(system.disk));
   }
 
   /** SHA-256 is what an export waits for, so it is taken once, on reading back. A CRC ties that to what was written. */
@@ -69,7 +70,7 @@ export class BundleFolder {
 
   /** A small file that appears whole or not at all, and is not encrypted here. */
   async put(name: string, bytes: Buffer): Promise<void> {
-    await writeDurably(this.system.disk, path.join(this.folder, name), bytes);
+    await writeDurably(onDrive(this.system.disk), path.join(this.folder, name), bytes);
     await this.readBack({ name, size: bytes.length, crc: crc32(bytes) }).catch(async (error: unknown) => {
       await this.remove(name);
       throw error;

@@ -6,6 +6,7 @@ import { codeOf, Fault, messageOf } from "../../protocol/fault.js";
 import { subtract, union } from "../../protocol/ranges.js";
 import { type Found, findBundles } from "../../src/delivery/drives/drive.js";
 import type { Meter } from "../../src/delivery/drives/meter.js";
+import { onDrive } from "../../src/delivery/drives/modes.js";
 import { formatBytes } from "../../src/platform/text/format.js";
 import { type AckResult, applyAcks } from "./acks.js";
 import { BundleFolder } from "./bundle-folder.js";
@@ -183,7 +184,7 @@ export class Export {
     const Writer = bundle.format === "arc" ? ArcWriter : PackWriter;
     const discard = (): Promise<void> => folder.erase().then(() => bundles.forget(bundle));
     try {
-      for (const changed of disk.makeFolder(at)) await disk.sync(changed);
+      for (const changed of onDrive(disk).makeFolder(at)) await disk.sync(changed);
       if (unfinished) meter.begin("Checking what is there", bundle.bytes / 2);
       await Writer.salvage({ bundle, folder });
       bundle.created_at = clock.now();

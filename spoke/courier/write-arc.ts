@@ -7,6 +7,7 @@ import { codeOf } from "../../protocol/fault.js";
 import { arcPathProblem } from "../../protocol/names.js";
 import { rangesOf } from "../../protocol/ranges.js";
 import { listFiles } from "../../src/delivery/drives/drive.js";
+import { onDrive } from "../../src/delivery/drives/modes.js";
 import type { OutboxRow } from "../../src/delivery/schema.js";
 import type { ExportJob } from "./job.js";
 import { listingBytes, queued } from "./queue.js";
@@ -86,7 +87,7 @@ export class ArcWriter {
     const name = nameOf(row);
     if (isThere && (await folder.holds({ ...row, name }))) return true;
     try {
-      delivery.node.system.disk.makeFolder(path.dirname(path.join(folder.folder, name)));
+      onDrive(delivery.node.system.disk).makeFolder(path.dirname(path.join(folder.folder, name)));
       const body = await this.#sources.open({ row, offset: 0, length: row.size });
       if (body) await folder.readBack(await folder.write(name, body));
       if (!this.#sources.dropped.has(row.seq)) return true;

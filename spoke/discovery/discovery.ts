@@ -8,7 +8,6 @@ import { isClutter, pathProblem } from "../../protocol/names.js";
 import type { Delivery } from "../../src/delivery/delivery.js";
 import { fingerprintOf, readSmallFile, smallReadBytes } from "../../src/delivery/files.js";
 import type { NewArtifact } from "../../src/delivery/outbox.js";
-import { dataFolder } from "../../src/platform/folders.js";
 import { duration } from "../../src/platform/settings/units.js";
 import { isAbsent } from "../../src/platform/system/disk.js";
 import { hashFile } from "../../src/platform/system/hash-file.js";
@@ -26,8 +25,6 @@ type Settling = Map<string, { fingerprint: string; readyAt: number }>;
 const batch = { files: 500, ms: 400 };
 /** A rewrite in place leaves its folder unchanged, so each scan also looks at this many known files, in turn. */
 const revisits = { background: 100, asked: 10_000 };
-/** A folder's change time is coarse: a second change this soon after might not move it. */
-const racyMs = 2000;
 /** Sending shares the thread, and needs many short turns. */
 const turnMs = 2;
 const mostProblems = 100;
@@ -55,7 +52,8 @@ export class Discovery {
   }
 
   static async open(delivery: Delivery, settings: z.infer<typeof discoverySettings>): Promise<Discovery> {
-    return new Discovery(delivery, settings, await FolderIndex.open(delivery.node.db, dataFolder(delivery.node.dir)));
+    const { node, files } = delivery;
+    return new Discovery(delivery, settings, await FolderIndex.open(node.db, files, node.system.clock));
   }
 
   get settling(): number {
@@ -99,7 +97,7 @@ export class Discovery {
       try {
         await this.#revisit(revisitCount);
         // Taken from the end, which in a layout by date is the newest.
-        const todo = await this.folders.changed();
+        const todo = await this.folders.changed(revisitCount !== revisits.background);
         for (let folder = todo.pop(); folder !== undefined && !signal.aborted; folder = todo.pop()) {
           for (const added of (await this.#list(folder, before, signal)).sort()) todo.push(added);
         }
@@ -153,9 +151,11 @@ export class Discovery {
       this.folders.set(folder, isAbsent(error) && folder !== "" ? undefined : null);
       return added;
     }
-    const isRacy = Math.abs(node.system.clock.now() - changedAt) < racyMs;
+    const startedAt = node.system.clock.now();
+    let count = 0;
     try {
       for (let entry = directory.readSync(); entry && !signal.aborted; entry = directory.readSync()) {
+        count++;
         if (isClutter(entry.name) || isUnfinished(entry.name)) continue;
         const child = path.posix.join(folder, entry.name);
         const problem = pathProblem(child);
@@ -175,7 +175,8 @@ export class Discovery {
       directory.closeSync();
     }
     complete = (await this.#look(names, before)) && complete;
-    this.folders.set(folder, complete && !isRacy && !signal.aborted ? changedAt : null);
+    if (complete && !signal.aborted) this.folders.listed(folder, { changedAt, startedAt, files: count });
+    else this.folders.set(folder, null);
     return added;
   }
 

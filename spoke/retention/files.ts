@@ -11,7 +11,7 @@ export function deleteFiles(
     let deleted = 0;
     for (const row of rows) {
       if (!files.isUnchanged(row)) continue;
-      disk.unlink(files.fileOf(row.path));
+      await files.touch(row.path, (file) => disk.unlink(file));
       deleted++;
       // Only empty folders such as `2026/03/01`. Other programs may count on the folders that they write to.
       let folder = path.dirname(row.path);

@@ -40,8 +40,14 @@ export function fingerprintOf({ size, mtimeMs, ctimeMs }: fs.Stats): string {
 
 /** The files behind the outbox's rows. */
 export class ArtifactFiles {
-  /** `replaced`: a path has new content, which is an artifact of its own. */
-  readonly events = new EventEmitter<{ replaced: [path: string] }>();
+  /**
+   * `replaced`: a path has new content, which is an artifact of its own.
+   * `touched`: this node has itself added or removed a file, which moved its folder's change time.
+   */
+  readonly events = new EventEmitter<{
+    replaced: [path: string];
+    touched: [folder: string, from: number, to: number];
+  }>();
   /** Held between a commit and the move of its files into `data/`, when they would seem to have vanished. */
   readonly publishing = new Mutex();
   readonly #root: string;
@@ -55,6 +61,23 @@ export class ArtifactFiles {
 
   fileOf(artifactPath: string): string {
     return `${this.#root}${path.sep}${artifactPath}`;
+  }
+
+  changeTimeOf(folder: string): number | undefined {
+    try {
+      return fs.statSync(this.fileOf(folder)).ctimeMs;
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** Adds or removes one of the node's own files, so that discovery need not list its folder. Hold `publishing`. */
+  async touch(artifactPath: string, change: (file: string) => void | Promise<void>): Promise<void> {
+    const folder = artifactPath.slice(0, Math.max(0, artifactPath.lastIndexOf("/")));
+    const from = this.changeTimeOf(folder);
+    await change(this.fileOf(artifactPath));
+    const to = this.changeTimeOf(folder);
+    if (from !== undefined && to !== undefined) this.events.emit("touched", folder, from, to);
   }
 
   /** Whether the file still looks as it did when it was hashed. Any doubt is settled by `recheck`. */

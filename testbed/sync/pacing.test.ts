@@ -6,7 +6,7 @@ import { command } from "../harness/commands.js";
 import { noise, testSite } from "../harness/fixture.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
 import { eventually } from "../harness/processes.js";
-import { writerTo } from "../live/fixture.js";
+import { textRows, writerTo } from "../live/fixture.js";
 
 const priorities = [
   { table: "plant.alarms", priority: "urgent" },
@@ -53,8 +53,8 @@ async function fleet(settings, hubSettings = {}) {
     write: async (lines) => expect((await post("/api/v2/write?bucket=plant", lines)).status).toBe(204),
     view: () => hub.call("GET", "/api/v1/fleet/ship"),
     async arrived(table) {
-      const rows = await recordTables(hub.node.db).selectFrom("artifacts").select(["path", "rows"]).execute();
-      return rows.filter(({ path }) => path.includes(`/${table}/`)).map((row) => row.rows);
+      const rows = await recordTables(hub.node.db).selectFrom("artifacts").select("path").execute();
+      return rows.filter(({ path }) => path.includes(`/${table}/`));
     },
     async skip(ms) {
       await settled();
@@ -67,7 +67,7 @@ async function fleet(settings, hubSettings = {}) {
 const kindsOf = ({ conditions }) => conditions.map(({ kind }) => kind);
 
 test("a batch gathers writes into one file, while an urgent table's rows leave at once and alone", async () => {
-  const { spoke, write, arrived, skip, contacts, view } = await fleet(
+  const { hub, spoke, write, arrived, skip, contacts, view } = await fleet(
     { links: [{ name: "sat", batch: "10m" }] },
     { "alerts.silent_after": "2m" },
   );
@@ -86,7 +86,8 @@ test("a batch gathers writes into one file, while an urgent table's rows leave a
   expect(await spoke.status()).toMatchObject({ synced: 1, waiting: { reason: "batch" }, held_back: { artifacts: 1 } });
   await skip(61_000);
   await eventually("the batch", async () => (await spoke.status()).synced === 3);
-  expect(await arrived("pump")).toEqual([3]);
+  expect(await arrived("pump")).toHaveLength(1);
+  expect(await textRows(hub, "SELECT count(*) FROM plant.pump")).toEqual([["3"]]);
 });
 
 test("heartbeats and restarts carry no batch, and sync sends it now", async () => {

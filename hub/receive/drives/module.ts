@@ -4,6 +4,7 @@ import { formatHaving, refusalName } from "../../../protocol/bundle/layout.js";
 import { maxOfferBytes, uploadOffer, uploadRoute } from "../../../protocol/bundle/upload.js";
 import { AllowedPaths } from "../../../src/delivery/drives/allowed.js";
 import { Meter } from "../../../src/delivery/drives/meter.js";
+import { onDrive } from "../../../src/delivery/drives/modes.js";
 import { absolutePath, driveSettings } from "../../../src/delivery/drives/settings.js";
 import { type DriveHandler, watchDrives } from "../../../src/delivery/drives/watch.js";
 import { bodyOf } from "../../../src/platform/http/body.js";
@@ -81,7 +82,7 @@ function driveHandlerOf(importer: Importer, allowed: AllowedPaths): DriveHandler
     async handle(drive, signal) {
       const { bundles } = await importDrive(importer, allowed, { path: drive }, new Meter(undefined, signal));
       for (const { dir } of bundles.filter(({ fault }) => fault?.code === "bad_bundle")) {
-        await writeDurably(importer.node.system.disk, path.join(dir, refusalName), "").catch(() => {});
+        await writeDurably(onDrive(importer.node.system.disk), path.join(dir, refusalName), "").catch(() => {});
       }
       const lines = bundles.flatMap((bundle) => bundleLines(bundle, true));
       const ok = bundles.every(({ ack, outcome }) => ack !== undefined && outcome !== "forked");

@@ -4,6 +4,7 @@ import { Fault } from "../../../protocol/fault.js";
 import type { BaseNode } from "../../platform/module.js";
 import { isWithin, unlessAbsent } from "../../platform/system/disk.js";
 import { usualMountPoints } from "./defaults.js";
+import { onDrive } from "./modes.js";
 
 /** The real path of the longest part that exists, and of the whole. */
 async function resolve(target: string): Promise<{ existing: string; real: string }> {
@@ -42,7 +43,7 @@ export class AllowedPaths {
     const ownDisks = ["/", "/run"].map((folder) => fs.statSync(folder, { throwIfNoEntry: false })?.dev);
     if (isMountPoint && ownDisks.includes(stat.dev)) throw noDrive(target);
     const { disk } = this.node.system;
-    for (const changed of disk.makeFolder(real)) await disk.sync(changed);
+    for (const changed of onDrive(disk).makeFolder(real)) await disk.sync(changed);
     return real;
   }
 

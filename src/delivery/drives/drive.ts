@@ -4,6 +4,7 @@ import { type BundleFormat, badBundle, formatHaving, idInName, layouts } from ".
 import { codeOf, Fault, messageOf } from "../../../protocol/fault.js";
 import { isClutter } from "../../../protocol/names.js";
 import { type Disk, writeDurably } from "../../platform/system/disk.js";
+import { onDrive } from "./modes.js";
 
 /** A bundle's folder, as far as the names in it tell. */
 export interface Found {
@@ -112,9 +113,9 @@ export async function writeAck(
   if (fs.lstatSync(target, { throwIfNoEntry: false })?.isSymbolicLink()) {
     throw new Fault("usage", "path_not_allowed", `${target} is a link.`, "Remove it, or name another folder.");
   }
-  for (const changed of disk.makeFolder(target)) await disk.sync(changed);
+  for (const changed of onDrive(disk).makeFolder(target)) await disk.sync(changed);
   const file = path.join(target, layouts[format].ack);
-  await writeDurably(disk, file, ack);
+  await writeDurably(onDrive(disk), file, ack);
   return file;
 }
 

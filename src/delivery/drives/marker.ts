@@ -6,6 +6,7 @@ import { parseJsonOr } from "../../../protocol/fault.js";
 import { writeDurably } from "../../platform/system/disk.js";
 import type { System } from "../../platform/system/system.js";
 import { readSmall } from "./drive.js";
+import { onDrive, openToAll } from "./modes.js";
 
 /** Daemons touch only a drive that has this file. */
 export const markerName = "hubward-drive.json";
@@ -35,7 +36,8 @@ export async function readMarker(folder: string): Promise<Marker | undefined> {
 export async function prepareDrive({ disk, random }: System, folder: string, label?: string): Promise<Marker> {
   const old = await readMarker(folder).catch(() => undefined);
   const written = { drive_id: old?.drive_id ?? random(8).toString("hex"), label: label ?? old?.label };
-  await writeDurably(disk, path.join(folder, "hubward-readme.txt"), instructions);
-  await writeDurably(disk, path.join(folder, markerName), `${JSON.stringify(written, null, 2)}\n`);
+  openToAll(folder);
+  await writeDurably(onDrive(disk), path.join(folder, "hubward-readme.txt"), instructions);
+  await writeDurably(onDrive(disk), path.join(folder, markerName), `${JSON.stringify(written, null, 2)}\n`);
   return written;
 }

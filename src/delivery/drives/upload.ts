@@ -14,6 +14,7 @@ import { writeDurably } from "../../platform/system/disk.js";
 import { readBlocks } from "../../platform/system/hash-file.js";
 import type { System } from "../../platform/system/system.js";
 import { type Found, findBundles, inFolder, listFiles, readSmall, unfinished, writeAck } from "./drive.js";
+import { onDrive } from "./modes.js";
 import { type Destination, tooLargeCode, UploadClient } from "./upload-client.js";
 
 export interface Uploaded {
@@ -58,7 +59,7 @@ export class DriveUpload {
         const fault = inFolder(found.folder, error);
         if (fault.kind !== "integrity") throw fault;
         if (fault.code === "bad_bundle")
-          await writeDurably(this.system.disk, path.join(found.folder, refusalName), "").catch(() => {});
+          await writeDurably(onDrive(this.system.disk), path.join(found.folder, refusalName), "").catch(() => {});
         return {
           dir: found.folder,
           bundle_id: found.id,

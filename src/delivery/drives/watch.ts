@@ -10,6 +10,7 @@ import { writeDurably } from "../../platform/system/disk.js";
 import { isoTime, printable } from "../../platform/text/format.js";
 import { AllowedPaths } from "./allowed.js";
 import { markerName } from "./marker.js";
+import { onDrive } from "./modes.js";
 import type { DriveSettings } from "./settings.js";
 
 /** A role's side of a visit. */
@@ -73,7 +74,7 @@ async function visit(node: BaseNode, drive: string, handler: DriveHandler, signa
   const { system, log } = node;
   const report = (lines: string[]): Promise<void> => {
     const text = [handler.title, isoTime(system.clock.now()) ?? "", "", ...lines].map(printable).join("\n");
-    return writeDurably(system.disk, path.join(drive, handler.reportName), `${text}\n`);
+    return writeDurably(onDrive(system.disk), path.join(drive, handler.reportName), `${text}\n`);
   };
   const { ok, lines } = await handler.handle(drive, signal).catch((error: unknown) => {
     const { code, message, remedy } = Fault.from(error);
