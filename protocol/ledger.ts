@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { isSignedBy, lengthPrefixed, type SigningKey, sha256, signatureText } from "./crypto.js";
 import { Fault, parseJsonOr } from "./fault.js";
-import { artifactPath, hubId, sha256Hex, spokeId } from "./names.js";
+import { artifactPath, hubId, priority, sha256Hex, spokeId } from "./names.js";
 import { ranges } from "./ranges.js";
 
 export const sequenceNumber = z.int().min(1);
@@ -43,6 +43,8 @@ export const entry = z.discriminatedUnion("kind", [
     run: z.string().optional(),
     /** One that makes no sense counts as unknown, so that it cannot block the ledger. */
     time: timeRange.optional().catch(undefined),
+    /** As it was when it was declared, for a relay to go by. Unset means `normal`. */
+    priority: priority.optional().catch(undefined),
   }),
   z.object({ kind: z.literal("run"), at: wallTime, run: runRecord }),
   /** The artifact that entry number `of` declared will not be delivered. */

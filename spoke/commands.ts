@@ -46,7 +46,7 @@ async function sync(cli: Cli): Promise<void> {
   const result = await cli.task<SyncResult>(`${base}/run`);
   const { sent, already_present, skipped, failed, held_back, conflicts, unshippable } = result;
   const lines = [
-    sent > 0 || result.partial > 0
+    sent > 0 || result.bytes_sent > 0
       ? `Sent ${plural(sent, "artifact")} (${formatBytes(result.bytes_sent)}) in ${formatDuration(result.duration_ms)}.`
       : failed === 0 && (held_back.artifacts > 0 ? "Nothing was sent." : "Nothing to send."),
     already_present > 0 && `The hub already had ${already_present}.`,

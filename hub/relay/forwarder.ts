@@ -2,9 +2,10 @@ import { createHash } from "node:crypto";
 import path from "node:path";
 import { z } from "zod";
 import { Fault } from "../../protocol/fault.js";
+import { type Priority, priorities } from "../../protocol/names.js";
 import { type OutgoingMember, writePack } from "../../protocol/pack.js";
 import { type ParcelLabel, parcelPath } from "../../protocol/parcel.js";
-import { intersect, subtract, union } from "../../protocol/ranges.js";
+import { intersect, type Ranges, subtract, union } from "../../protocol/ranges.js";
 import type { Holdings } from "../../protocol/receipt.js";
 import { Fact } from "../../src/delivery/fact.js";
 import { inBlocks } from "../../src/delivery/uplink/compress.js";
@@ -18,11 +19,13 @@ import type { HubNode } from "../receive/node.js";
 import type { Epoch } from "../records/ledger/epochs.js";
 import { isCurrentEpoch, listEpochs, parseHoldings } from "../records/ledger/epochs.js";
 import { fillParcel, type ParcelContents } from "./parcel-contents.js";
+import { artifactsByPriority } from "./priorities.js";
 import { discardParcels, progressOf, saveProgress } from "./progress.js";
 import { type RelayDb, relayDb } from "./schema.js";
 import type { Upstream, UpstreamNode } from "./upstream.js";
 
 const begunFact = new Fact("relay_begun", z.boolean());
+const heldNewsEveryMs = 60_000;
 
 const without = (from: Holdings, taken: Holdings): Holdings => ({
   entries: subtract(from.entries, taken.entries),
@@ -33,6 +36,8 @@ const without = (from: Holdings, taken: Holdings): Holdings => ({
 export class Forwarder {
   readonly #mutex = new Mutex();
   readonly #db: RelayDb;
+  /** When each spoke last had a parcel with no artifacts in it. */
+  readonly #newsAt = new Map<string, number>();
 
   constructor(
     private readonly node: HubNode,
@@ -133,36 +138,83 @@ export class Forwarder {
     const holds = label.declared?.holds?.map(({ since, rows, ...hold }) =>
       since === undefined ? { ...hold, rows } : hold,
     );
-    const note = JSON.stringify([label.head, label.abandoned, label.vitals?.problems, holds]);
+    const note = JSON.stringify([
+      label.head,
+      label.abandoned,
+      label.vitals?.problems,
+      holds,
+      label.vitals?.budget?.spent,
+    ]);
     const unheardMs = Math.abs((heard_through ?? 0) - (progress.heard_through ?? 0));
     let isNews = note !== progress.note || unheardMs >= (eager ? 1 : heartbeatMs);
 
-    for (let due = without(held, progress); isNews || due.entries.length + due.settled.length > 0; isNews = false) {
-      const contents = await fillParcel(this.node, { spoke, hub, epoch }, due);
-      due = without(due, { ...contents.covers, settled: union(contents.covers.settled, contents.damaged) });
+    const waiting = without(held, progress);
+    const artifacts = await artifactsByPriority(this.#db, label, waiting.settled, up.delivery.outbox);
+    const linkHolds = await up.uplink.holds();
+    const isHeld = (rank: number): boolean => ["priority", "budget"].includes(linkHolds[rank]?.reason ?? "");
+
+    const wrap = async (contents: ParcelContents, priority: Priority, tellsNews: boolean): Promise<void> => {
       const { entries, settled } = contents.covers;
-      if (!isNews && entries.length + settled.length === 0) continue;
       progress = {
+        ...progress,
         entries: union(progress.entries, entries),
         settled: union(progress.settled, settled),
-        note,
-        heard_through,
+        ...(tellsNews && { note, heard_through }),
       };
+      isNews &&= !tellsNews;
       const row = {
         ...{ spoke_id: spoke, epoch, entries: JSON.stringify(entries), settled: JSON.stringify(settled) },
         oldest: contents.files.length > 0 ? Math.min(...contents.files.map(({ received_at }) => received_at)) : null,
         // A crash after this only makes the parcel again, which the hub above takes as a repeat.
-        path: await this.#queue(up, label, contents),
+        path: await this.#queue(up, label, contents, priority),
       };
       await this.node.db.transaction().execute(async (trx) => {
         await relayDb(trx).insertInto("parcels").values(row).execute();
         await saveProgress(relayDb(trx), "forward", label, progress);
       });
+    };
+
+    for (const [rank, priority] of priorities.entries()) {
+      for (let settled = artifacts[rank] ?? []; settled.length > 0; ) {
+        const contents = await fillParcel(this.node, { spoke, hub, epoch }, { entries: [], settled });
+        settled = subtract(settled, union(contents.covers.settled, contents.damaged));
+        if (contents.covers.settled.length === 0) continue;
+        // What a parcel that is held back says must go up without it as well.
+        if (!isHeld(rank)) {
+          const carried = union(
+            ...contents.segments.map(({ first, texts }): Ranges => [[first, first + texts.length - 1]]),
+          );
+          const others = intersect(subtract(waiting.settled, union(...artifacts)), carried);
+          contents.covers = {
+            entries: intersect(waiting.entries, carried),
+            settled: union(contents.covers.settled, others),
+          };
+        }
+        await wrap(contents, priority, !isHeld(rank));
+      }
+    }
+
+    // Data that is held back must not cause a contact each time that more of it comes.
+    const now = this.node.system.clock.elapsed();
+    const hasHeld = artifacts.some((seqs, rank) => seqs.length > 0 && isHeld(rank));
+    if (hasHeld && !eager && now - (this.#newsAt.get(spoke) ?? Number.NEGATIVE_INFINITY) < heldNewsEveryMs) return;
+    let due = without(held, { ...progress, settled: union(progress.settled, ...artifacts) });
+    while (isNews || due.entries.length + due.settled.length > 0) {
+      const contents = await fillParcel(this.node, { spoke, hub, epoch }, due);
+      due = without(due, contents.covers);
+      // News of what is declared goes ahead of a backlog, so that the hub above knows what it is missing.
+      await wrap(contents, "high", true);
+      this.#newsAt.set(spoke, now);
     }
   }
 
   /** Returns the parcel's path. */
-  async #queue(up: UpstreamNode, label: ParcelLabel, { segments, files }: ParcelContents): Promise<string> {
+  async #queue(
+    up: UpstreamNode,
+    label: ParcelLabel,
+    { segments, files }: ParcelContents,
+    priority: Priority,
+  ): Promise<string> {
     const { store, system } = this.node;
     async function* members(): AsyncGenerator<OutgoingMember> {
       for (const segment of segments) yield { segment };
@@ -191,8 +243,7 @@ export class Forwarder {
       sha256: hash.digest("hex"),
       size,
     };
-    // News of what is declared goes ahead of a backlog, so that the hub above knows what it is missing.
-    await up.commit({ files: [{ ...parcel, priority: files.length === 0 ? "high" : undefined }] });
+    await up.commit({ files: [{ ...parcel, priority }] });
     return parcel.path;
   }
 }

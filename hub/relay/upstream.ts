@@ -1,13 +1,14 @@
 import fs from "node:fs";
 import { Fault } from "../../protocol/fault.js";
 import type { Delivery } from "../../src/delivery/delivery.js";
+import type { Uplink } from "../../src/delivery/uplink/uplink.js";
 import { type Host, host } from "../../src/node/host.js";
 import { loadRole, upstreamFolder } from "../../src/node/roles.js";
 import type { BaseNode, Node } from "../../src/platform/module.js";
 import { settingsFile } from "../../src/platform/settings/settings.js";
 
 /** The spoke through which this hub delivers to the hub above. */
-export type UpstreamNode = Node & { delivery: Delivery };
+export type UpstreamNode = Node & { delivery: Delivery; uplink: Uplink };
 
 export const hasUpstream = ({ dir }: Pick<BaseNode, "dir">): boolean =>
   fs.existsSync(settingsFile(upstreamFolder(dir)));

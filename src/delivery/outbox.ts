@@ -62,9 +62,20 @@ export class Outbox {
   /** Declares artifacts in the ledger and queues them. Call `announce` once the transaction has committed. */
   async add(trx: State, artifacts: NewArtifact[]): Promise<void> {
     const at = this.node.system.clock.now();
-    const entries = artifacts.map(
-      ({ path, sha256, size, rows, run }): Entry => ({ kind: "artifact", at, path, sha256, size, rows, run }),
-    );
+    const ranks = artifacts.map(({ path, own_priority = null }) => this.rank(path, own_priority));
+    const entries = artifacts.map(({ path, sha256, size, rows, run }, index): Entry => {
+      const priority = priorities[ranks[index] as number];
+      return {
+        kind: "artifact",
+        at,
+        path,
+        sha256,
+        size,
+        rows,
+        run,
+        priority: priority === "normal" ? undefined : priority,
+      };
+    });
     const first = await this.ledger.append(trx, entries);
     const queued = artifacts.map(
       ({ path, sha256, size, created_at, generated, fingerprint, own_priority = null }, index) => ({
@@ -77,7 +88,7 @@ export class Outbox {
         seq: first + index,
         state: "pending" as const,
         own_priority,
-        priority: this.rank(path, own_priority),
+        priority: ranks[index] as number,
         partition_time: partitionTime(path) ?? created_at,
         attempts: 0,
       }),
@@ -232,6 +243,10 @@ export class Outbox {
     this.rank = rank;
     this.events.emit("rules");
     this.events.emit("work");
+  }
+
+  rankOf(path: string, own: number | null): number {
+    return this.rank(path, own);
   }
 
   /** Whether the rules make a table's new files urgent. */

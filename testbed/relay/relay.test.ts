@@ -224,3 +224,22 @@ test("a relay's state is not moved to PostgreSQL, and a password stays out of it
   expect(set.stderr).toContain("the secret state_password");
   expect(fs.readFileSync(path.join(ship.dir, "hubward.yaml"), "utf8")).not.toContain("s3cret");
 });
+
+test("priority travels with the data through two relays, whose own rules come first", async () => {
+  const site = testSite();
+  const shore = await startHub(site, { id: "shore" });
+  const port = await relayUnder(site, shore, "port");
+  const ship = await relayUnder(site, port, "ship");
+  const upstreamSettings = (relay, more) => fs.appendFileSync(path.join(relay.dir, "upstream/hubward.yaml"), more);
+  upstreamSettings(port, "links: [{ name: sat, lowest_priority: high }]\n");
+  upstreamSettings(ship, "priorities: [{ path: logs/**, priority: high }]\n");
+  const priorities = [{ table: "plant.alarms", priority: "urgent" }];
+  const engine = await startSpoke(site, ship, "engine", { settings: { priorities } });
+  engine.put("plant/pumps/a.parquet", await readings(0, 100));
+  engine.put("plant/alarms/a.parquet", await readings(0, 1));
+  engine.put("logs/today", "started");
+  await engine.sync();
+  for (const relay of [ship, port]) await syncUp(relay);
+  expect(filesUnder(shore.data("engine"))).toEqual(["logs/today", "plant/alarms/a.parquet"]);
+  await eventually("the relays to agree", async () => (await spokeOn(shore, "engine")).held === 2);
+});

@@ -1,11 +1,11 @@
 import { setTimeout } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { recordTables } from "../../hub/records/schema.js";
-import { realClock } from "../../src/platform/system/clock.js";
 import { command } from "../harness/commands.js";
 import { noise, testSite } from "../harness/fixture.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
 import { eventually } from "../harness/processes.js";
+import { SkippingClock } from "../harness/skipping-clock.js";
 import { textRows, writerTo } from "../live/fixture.js";
 
 const priorities = [
@@ -15,25 +15,7 @@ const priorities = [
 
 /** A hub and a spoke's daemon, on a clock that `skip` moves forward. */
 async function fleet(settings, hubSettings = {}) {
-  let skipped = 0;
-  const sleepers = new Set();
-  const clock = {
-    now: () => Date.parse("2027-01-05T12:00:00Z") + Math.floor(clock.elapsed() - started),
-    elapsed: () => performance.now() + skipped,
-    async sleep(ms, signal) {
-      const until = clock.elapsed() + ms;
-      do {
-        const early = new AbortController();
-        const wake = () => early.abort();
-        sleepers.add(wake);
-        signal?.addEventListener("abort", wake);
-        if (!signal?.aborted) await realClock.sleep(until - clock.elapsed(), early.signal);
-        signal?.removeEventListener("abort", wake);
-        sleepers.delete(wake);
-      } while (clock.elapsed() < until && !signal?.aborted);
-    },
-  };
-  const started = clock.elapsed();
+  const clock = new SkippingClock(Date.parse("2027-01-05T12:00:00Z"));
   const site = testSite();
   const hub = await startHub(site, { settings: hubSettings, system: { clock } });
   const link = await site.link(hub.url);
@@ -58,8 +40,7 @@ async function fleet(settings, hubSettings = {}) {
     },
     async skip(ms) {
       await settled();
-      skipped += ms;
-      for (const wake of sleepers) wake();
+      clock.skip(ms);
       await settled();
     },
   };

@@ -34,10 +34,11 @@ export const stateFile = (dir: string): string => path.join(stateFolder(dir), "h
 
 export const isCorruption = (error: unknown): boolean => /^SQLITE_(CORRUPT|NOTADB)/.test(codeOf(error) ?? "");
 
-export async function openState(dir: string, modules: Migrated[]): Promise<State> {
+export async function openState(dir: string, modules: Migrated[], pageBytes?: number): Promise<State> {
   const file = stateFile(dir);
   const database = new Database(file);
   try {
+    if (pageBytes) usePages(database, pageBytes);
     database.pragma("journal_mode = WAL");
     // NORMAL, the default with WAL, lets a power cut undo a commit.
     database.pragma("synchronous = FULL");
@@ -51,6 +52,21 @@ export async function openState(dir: string, modules: Migrated[]): Promise<State
     if (!isCorruption(cause)) throw cause;
     const message = `${file} is damaged: ${messageOf(cause)}.`;
     throw new Fault("integrity", "damaged_state", message, "Put back a copy of it from a backup.", { cause });
+  }
+}
+
+/** Rewrites a file that has pages of another size. If there is no room or time for that now, it stays as it is. */
+function usePages(database: Database.Database, pageBytes: number): void {
+  // The log is folded back at the same size as with the usual pages.
+  database.pragma(`wal_autocheckpoint = ${Math.round(4e6 / pageBytes)}`);
+  database.pragma(`page_size = ${pageBytes}`);
+  if (database.pragma("page_size", { simple: true }) === pageBytes) return;
+  try {
+    database.pragma("journal_mode = DELETE");
+    database.pragma(`page_size = ${pageBytes}`);
+    database.exec("vacuum");
+  } catch {
+    database.pragma("wal_autocheckpoint = 1000");
   }
 }
 
