@@ -29,8 +29,8 @@ export function areHexCodes(texts: string[]): boolean {
 
 export const isBareExponent = (text: string): boolean => /^\s*\d+e\d+\s*$/i.test(text);
 
-/** Some programs print a double with a last digit that is not the nearest one. No decimal type is wide enough. */
-function isPrintedDouble(text: string): boolean {
+/** Some programs print a double with a last digit that is not the nearest one. */
+export function isPrintedDouble(text: string): boolean {
   const digits = text.replace(/e.*|\D/gi, "").replace(/^0+/, "").length;
   const size = Math.abs(Number(text));
   return fitsDouble(text) || (/[.e]/i.test(text) && digits <= 17 && size > 1e-307 && size < Infinity);

@@ -19,6 +19,7 @@ import { decodeValues, encodeValues } from "../../protocol/values/values.js";
 import { parseExpression } from "../../src/pipeline/expression/parse.js";
 import { badRequest } from "../../src/platform/http/api.js";
 import type { ApiContext } from "../../src/platform/http/context.js";
+import type { FormatOptions } from "../../src/table/formats/format.js";
 import { readLineProtocol } from "../../src/table/formats/line-protocol.js";
 import { readMsgpack } from "../../src/table/formats/msgpack.js";
 import { readText } from "../../src/table/formats/read.js";
@@ -87,6 +88,20 @@ function written(sample: Buffer | string, items: number, reader: (bytes: Buffer,
       reader(bytes, write);
       const batches = write.finish().flatMap((rows) => [...batchesOfSparse([rows])]);
       return batches.reduce((rows, batch) => rows + batch.numRows, 0);
+    },
+  };
+}
+
+/** A text format's sample of two rows. */
+function streamed(format: string, sample: string, options: FormatOptions = {}): Target {
+  return {
+    sample: Buffer.from(sample),
+    items: 2,
+    async read(bytes) {
+      let found = 0;
+      for await (const { rows } of readText([bytes], format, options, { offset: 0, line: 0 }, () => true))
+        found += rows?.batch.numRows ?? 0;
+      return found;
     },
   };
 }
@@ -180,18 +195,26 @@ export async function targets(): Promise<Record<string, Target>> {
       2,
       readMsgpack,
     ),
-    csv: {
-      sample: Buffer.from(
-        'Title\n\ntime;value;note\r\n2026-01-01 00:00:00;1,5;"a\n""b"""\r\n2026-01-02 00:00:00;2;\r\n',
-      ),
-      items: 2,
-      async read(bytes) {
-        let found = 0;
-        for await (const { lines } of readText([bytes], "csv", {}, { offset: 0, line: 0 }, () => true))
-          found += lines?.length ?? 0;
-        return found;
-      },
-    },
+    csv: streamed(
+      "csv",
+      'Title\n\ntime;value;note\r\n2026-01-01 00:00:00;1,5;"a\n""b"""\r\n2026-01-02 00:00:00;2;\r\n',
+    ),
+    aligned: streamed("csv", "#YY  MM  wind gust\n#yr  mo   m/s  m/s\n2026 02   7.0     \n\0\x002026 03  12.5 14.0\n", {
+      ...{ delimiter: "spaces", comment: "#" },
+      ...{ short_rows: true, long_rows: true },
+    }),
+    toa5: streamed(
+      "toa5",
+      '"TOA5","a"\n"TIMESTAMP","v"\n"TS","m"\n"",""\n"2026-01-01 00:00:00",1\n"2026-01-01 00:01:00","NAN"\n',
+    ),
+    nmea: streamed(
+      "nmea",
+      "$GPGGA,235959.5,4807.038,N,01131.000,W,1,08,0.9,545.4,M,46.9,M,,\n$GPZDA,000000,18,02,2026,,\n",
+    ),
+    syslog: streamed(
+      "syslog",
+      '<165>1 2026-02-17T09:00:00Z plc app - ID [a b="c\\]"] high\nFeb 17 09:00:05 plc app[4]: a\n  b\n',
+    ),
     recipes: recipe(),
     expressions: {
       sample: Buffer.from(

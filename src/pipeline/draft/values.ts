@@ -3,10 +3,10 @@ import { columnsOf, matchName, typesOf } from "../../table/batch.js";
 import { unitOf } from "../../table/column.js";
 import { formatNamed, withDefaults } from "../../table/formats/registry.js";
 import { type DecimalMark, markOf, plainNumber } from "../../table/numbers.js";
-import { commonType, isExact, type Type } from "../../table/types.js";
+import { commonType, isDecimal, isExact, type Type } from "../../table/types.js";
 import { Typing } from "../../table/typing.js";
 import { unitInName } from "../../table/units.js";
-import { isBlank, isCode } from "../../table/value-types.js";
+import { isBlank, isCode, isPrintedDouble } from "../../table/value-types.js";
 import { type Choices, question, some } from "./choices.js";
 import { present, type Sample, share } from "./sample.js";
 
@@ -144,6 +144,8 @@ function chooseTypes(sample: Sample, columns: Columns, choices: Choices): void {
     const isHex =
       words.length > 0 && texts.every((text) => /^[\da-f]+$/i.test(text)) && words.some((word) => /\d/.test(word));
     if (type === "text" && isReading) chosen.set(name, "double");
+    else if (isDecimal(type) && numbers.some((text) => /e/i.test(text)) && numbers.every(isPrintedDouble))
+      chosen.set(name, "double");
     else if (isHex) chosen.set(name, "text");
     else if (isExact(type)) open.push(`${name} (${type})`);
     else if (type !== "null" && texts.length > 0) chosen.set(name, type);

@@ -168,3 +168,38 @@ test("sparse JSON is read up to the limit of columns, and refused past it", asyn
   expect(await pieces(4096)).toBe(4096);
   await expect(pieces(4097)).rejects.toThrow("the limit is 4096");
 });
+
+test.each([
+  [
+    "toa5",
+    '"TOA5","a","1"\r\n"TIMESTAMP","v"\r\n"TS","m"\r\n"","Avg"\r\n"2026-01-01 00:00:00",1\r\n"2026-01-01 00:01:00",2\r\n',
+    {},
+  ],
+  ["csv", "Log\nat,v\n,kW\n2026-01-01 00:00,1\n\0\0\x002026-01-01 00:01,2\n", { time: "at" }],
+  [
+    "csv",
+    "#n   v\r\n#-   m\r\n1   10\r\n2   20\r\n",
+    { delimiter: "spaces", comment: "#", header_rows: ["names", "units"] },
+  ],
+  ["syslog", "Feb 17 09:00:05 plc app: a\n  b\n  c\nFeb 17 09:00:06 plc app: d\n  e\n", {}],
+  ["nmea", "$GPZDA,235959,17,02,2026,,\r\n$GPGLL,4916.45,N,12311.12,W,000001,A\r\n", {}],
+])("%s gives the same rows when it grows a byte at a time (%#)", async (format, text, options) => {
+  const bytes = Buffer.from(text);
+  const rowsAt = async (sizes) => {
+    const found = [];
+    let position = { offset: 0, line: 0 };
+    for (const [at, size] of sizes.entries()) {
+      const rest = [bytes.subarray(position.offset, size)];
+      for await (const piece of readText(rest, format, options, position, () => at === sizes.length - 1)) {
+        position = JSON.parse(JSON.stringify(piece.position));
+        expect(piece.broken).toEqual([]);
+        for (const row of piece.rows?.batch ?? [])
+          found.push(Object.entries(row.toJSON()).filter(([, value]) => value !== null));
+      }
+    }
+    return found;
+  };
+  const whole = await rowsAt([bytes.length]);
+  expect(whole).toHaveLength(2);
+  expect(await rowsAt([...bytes.keys(), bytes.length, bytes.length])).toEqual(whole);
+});

@@ -53,3 +53,6 @@
   text: "kw\n1.5\nNaN\n"
   rows: [kw, NaN]
   log: A comparison met NaN in kw
+- title: floats of 17 digits are drafted as doubles, though a decimal could hold them
+  text: "v\n3.1000000000000002e-015\n1.2345678901234569e-05\n9.50\n"
+  types: { v: double }

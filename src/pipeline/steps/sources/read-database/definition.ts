@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { columnNames, scalarText, timeFormat, timezone } from "../../../definition/options.js";
+import { columnNames, scalarText, sourceTimezone, timeFormat } from "../../../definition/options.js";
 import type { StepDefinition } from "../../../step.js";
 import { addressOf, engineOf, reachOfDatabase } from "./url.js";
 
@@ -22,7 +22,7 @@ const options = z.lazy(() => {
       chunk: z.int().min(1).max(10_000_000).default(100_000).describe("Rows for each statement and commit"),
       time: scalarText.optional().describe("The column that becomes `time`"),
       time_format: timeFormat.optional(),
-      timezone: timezone.optional().describe("The zone of a `time` that has none; UTC by default"),
+      timezone: sourceTimezone.optional().describe("The zone of a `time` that has none; UTC by default"),
     })
     .superRefine(({ url, password, table, query, bind, cursor, changes }, context) => {
       const refuse = (key: string, message: string): void => context.addIssue({ code: "custom", path: [key], message });
