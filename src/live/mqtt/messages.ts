@@ -1,6 +1,7 @@
 import { messageOf } from "../../../protocol/fault.js";
 import type { MessageParser } from "../../table/formats/format.js";
-import { maxDocumentBytes, messageParser } from "../../table/formats/message.js";
+import { messageParser } from "../../table/formats/message.js";
+import { maxDocumentBytes } from "../../table/formats/message-text.js";
 import { quarantined } from "../../table/rows/quarantine.js";
 import type { Rows } from "../../table/rows/rows.js";
 import { type Limits, type TimedRows, Write } from "../../table/rows/write.js";

@@ -1,20 +1,12 @@
 // Reads whole messages, as a request, a broker or a socket brings them. It needs no Arrow, so the daemon can.
 
-import { isUtf8 } from "node:buffer";
 import { messageOf } from "../../../protocol/fault.js";
 import { addObjects } from "../rows/objects.js";
 import { Misfit } from "../types.js";
-import { type FormatDefinition, type LineContext, type LineParser, type MessageParser, textStart } from "./format.js";
+import type { FormatDefinition, LineContext, LineParser, MessageParser } from "./format.js";
 import { lineEndOf, recordStartOf } from "./line-records.js";
+import { textOf } from "./message-text.js";
 import { formatNamed } from "./registry.js";
-
-export const maxDocumentBytes = 2 ** 20;
-
-export function textOf(bytes: Buffer): string {
-  if (bytes.length > maxDocumentBytes) throw new Misfit(`it is over the limit of ${maxDocumentBytes} bytes`);
-  if (!isUtf8(bytes)) throw new Misfit("it is not UTF-8 text");
-  return bytes.toString("utf8", textStart(bytes));
-}
 
 function messageOfLines(format: FormatDefinition, parse: LineParser): MessageParser {
   const rowsOf = (text: string, context: LineContext): ReturnType<LineParser> => {

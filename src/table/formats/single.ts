@@ -3,7 +3,7 @@ import { addObjects } from "../rows/objects.js";
 import { bareValue } from "../value-types.js";
 import type { LineParser, MessageParser } from "./format.js";
 import { jsonLine } from "./json-text.js";
-import { textOf } from "./message.js";
+import { textOf } from "./message-text.js";
 
 /** One column, `line`, or the named groups of `pattern`. */
 export const patternLine: LineParser = (line, { options: { pattern, record_start } }) => {
