@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { Loops } from "./loops.js";
+import { Wakeup } from "./system/clock.js";
 import { realSystem } from "./system/system.js";
 
 /** Runs a turn for each outcome on a clock that only notes its waits. `seen` is the report before each turn. */
@@ -30,4 +31,11 @@ test("a failing loop backs off, logs its error once, and is a problem until a tu
   expect(waits).toEqual([10, 20, 40, 50, 100, 100]);
   expect(logged).toEqual([expect.stringMatching(/^cannot sweep: .*no room/)]);
   expect(seen.map((problems) => problems.length)).toEqual([0, 0, 0, 1, 1, 0]);
+});
+
+test("a loop that is woken without pause still waits after a failure", async () => {
+  const wakeup = Object.assign(new Wakeup(realSystem.clock), { wait: async () => true });
+  const failures = Array(4).fill(new Error("no room"));
+  const { waits } = await play({ everyMs: 0, wakeup, retryMs: [500, 30_000] }, failures);
+  expect(waits).toEqual([500, 1000, 1000]);
 });

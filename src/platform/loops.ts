@@ -29,6 +29,8 @@ interface Failure {
 
 /** One failure may be a moment's trouble, and is only logged. */
 const problemAfterFailures = 3;
+/** No wake-up ends this much of the wait after a failure. The failed turn, or each refused write, may have raised one. */
+const leastRetryMs = 1000;
 
 /** Runs a node's background work, tries it again when it fails, and reports what keeps failing. */
 export class Loops implements Service {
@@ -57,6 +59,9 @@ export class Loops implements Service {
       } catch (error) {
         if (signal.aborted) break;
         waitMs = backoff(this.system, this.#noteFailure(loop, Fault.from(error)), ...retryMs);
+        const firmMs = wakeup ? Math.min(waitMs, leastRetryMs) : 0;
+        if (firmMs > 0) await this.system.clock.sleep(firmMs, signal);
+        waitMs -= firmMs;
       }
       await wait(waitMs);
     }

@@ -54,9 +54,12 @@ export class Child<Jobs> {
     child.stderr?.on("data", (chunk: Buffer) => {
       output = (output + chunk.toString()).slice(-keptOutput);
     });
-    child.on("message", (message: Message) =>
-      "fatal" in message ? this.kill(Fault.fromJSON(message.fatal)) : this.#channel.receive(message),
-    );
+    child.on("message", (message: Message) => {
+      // A user's code shares the channel, and some libraries send "ready" to whatever started them.
+      if (typeof message !== "object" || message === null) return;
+      if ("fatal" in message) this.kill(Fault.fromJSON(message.fatal));
+      else this.#channel.receive(message);
+    });
     // What it started would keep its standard error open.
     child.on("exit", () => this.#signal());
     this.exited = new Promise<string>((resolve) => {

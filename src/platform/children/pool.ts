@@ -28,7 +28,7 @@ export class ChildPool<Jobs, Kind extends Child<Jobs> = Child<Jobs>> {
 
   giveBack(child: Kind): void {
     if (child.ended) return;
-    this.#idle.push(child);
+    this.#idle = [...this.#idle.filter(({ ended }) => !ended), child];
     clearTimeout(this.#trim);
     this.#trim = setTimeout(() => {
       for (const spare of this.options.keepsOne ? this.#idle.slice(0, -1) : this.#idle) spare.kill(stopping());
