@@ -46,8 +46,11 @@ const lineOf = (row: Row): string =>
   `{${Object.entries(row).map(([name, value]) => `${JSON.stringify(name)}:${jsonOf(name, value)}`)}}\n`;
 
 async function encode(rows: Row[] | Table): Promise<[format: string, body: Buffer]> {
-  if (Array.isArray(rows)) return ["ndjson", Buffer.from(rows.map(lineOf).join(""))];
-  return ["arrow", Buffer.from((await import("apache-arrow")).tableToIPC(rows))];
+  if (Array.isArray(rows)) {
+    if (rows.every((row) => typeof row === "object" && row !== null))
+      return ["ndjson", Buffer.from(rows.map(lineOf).join(""))];
+  } else if (rows?.batches) return ["arrow", Buffer.from((await import("apache-arrow")).tableToIPC(rows))];
+  throw new Fault("usage", "bad_write", "Rows are a list of objects, or an Arrow table.", "Put one row in a list too.");
 }
 
 export function nodeCalls(send: Send): NodeCalls {

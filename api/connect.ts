@@ -5,6 +5,12 @@ import { realNetwork } from "../src/platform/system/network.js";
 import { call, nodeCalls, notHubward, type Send } from "./calls.js";
 import type { Client, ConnectOptions } from "./types.js";
 
+/** JSON has no bigint, and would turn NaN and the infinities into null. */
+function refuseLossy(_key: string, value: unknown): unknown {
+  if (typeof value !== "bigint" && (typeof value !== "number" || Number.isFinite(value))) return value;
+  throw new Fault("usage", "bad_usage", `A parameter cannot be ${value}.`, "Pass it as text, and cast it: $1::BIGINT.");
+}
+
 export function clientOf({ url, token, ca }: ConnectOptions): Client {
   const refuse = (problem: string): Fault =>
     new Fault("usage", "bad_usage", `url: ${problem}`, "Call connect({ url, token }).");
@@ -26,7 +32,9 @@ export function clientOf({ url, token, ca }: ConnectOptions): Client {
   return {
     ...nodeCalls(send),
     async query(sql, { params, requireComplete, through, signal } = {}) {
-      const body = Buffer.from(JSON.stringify({ sql, params, require_complete: requireComplete, through }));
+      const body = Buffer.from(
+        JSON.stringify({ sql, params, require_complete: requireComplete, through }, refuseLossy),
+      );
       const headers = { "content-type": "application/json" };
       const reply = await call(send, { method: "POST", route: "/api/v1/query/arrow", headers, body, signal });
       const completeness = reply.headers["hubward-completeness"];

@@ -1,8 +1,10 @@
 import { Fault, messageOf } from "../../../protocol/fault.js";
+import { type Batch, batchOf, type Columns, columnsOf, take } from "../../table/batch.js";
 import { rawBatchOf } from "../../table/formats/object-batch.js";
-import type { Implementation, Step } from "../step.js";
+import type { Type } from "../../table/types.js";
+import type { Implementation, Step, StepState } from "../step.js";
 import { inInterval, RecordFeed } from "../steps/sources/record-feed.js";
-import { objectsOf } from "../steps/transforms/objects.js";
+import { batchOfObjects, objectsOf, type Row } from "../steps/transforms/objects.js";
 import type { PluginStep } from "./plugin-step.js";
 
 /** Runs a plugin's step, which works with objects, as the engine runs any other. */
@@ -22,17 +24,37 @@ export function implementationOf(plugin: PluginStep): Implementation {
     async open(options, context) {
       const { run, state, checkpoint, log } = context;
       const feed = new RecordFeed({}, context);
-      async function emit(rows: Record<string, unknown>[]): Promise<void> {
+      // The input's columns with no rows, so that what passes through keeps its type.
+      const given: Columns = new Map();
+      const types = new Map(state.get<[string, Type][]>("types"));
+      async function emit(rows: Row[]): Promise<void> {
+        if (!Array.isArray(rows) || !rows.every((row) => typeof row === "object" && row !== null))
+          throw misuse("emit takes a list of objects.", "Call it as emit([{ time, value }]).");
         if (rows.length === 0) return;
-        const batch = feed.admit({ rows: rawBatchOf(rows.map(withoutDates)), broken: [] }, plugin.name);
-        if (batch) await context.emit(plugin.inputs === 0 ? inInterval(batch, context) : batch);
+        if (plugin.inputs !== 0) {
+          const made = batchOfObjects(rows, batchOf(given), types);
+          if (types.size > 0) state.set("types", [...types]);
+          return context.emit(made);
+        }
+        const batch = feed.admit({ rows: rawBatchOf(rows.map(asRecord)), broken: [] }, plugin.name);
+        if (batch) await context.emit(inInterval(batch, context));
       }
-      const step = await guard(() => plugin.open(options, { run, state, checkpoint, log, emit, rowsOf: objectsOf }));
+      const step = await guard(() =>
+        plugin.open(options, { run, state: apart(state), checkpoint, log, emit, rowsOf: objectsOf }),
+      );
+      // Without it, a run would succeed and its rows would be gone.
+      const needed = plugin.inputs === 0 ? "read" : "push";
+      if (typeof step?.[needed] !== "function")
+        throw misuse(`Its open must return an object with ${needed}().`, "Correct the plugin.");
+      async function push(batch: Batch, input: number): Promise<void> {
+        for (const [name, column] of columnsOf(take(batch, []))) given.set(name, column);
+        await guard(() => step.push?.(batch, input));
+      }
       return {
         holdsRows: step.holdsRows,
         begin: () => guard(() => step.begin?.()),
         read: () => guard(() => step.read?.()),
-        push: (batch, input) => (plugin.inputs === 0 ? feed.replay(batch) : guard(() => step.push?.(batch, input))),
+        push: plugin.inputs === 0 ? (batch) => feed.replay(batch) : push,
         end: (input) => guard(() => step.end?.(input)),
         save: () => guard(() => step.save?.()),
         committed: step.committed && (() => guard(() => step.committed?.())),
@@ -42,7 +64,23 @@ export function implementationOf(plugin: PluginStep): Implementation {
   };
 }
 
-const withoutDates = (row: Record<string, unknown>): Record<string, unknown> =>
-  Object.fromEntries(
-    Object.entries(row).map(([name, value]) => [name, value instanceof Date ? value.toJSON() : value]),
-  );
+const prefix = "plugin:";
+
+/** Keeps a plugin's keys apart from the engine's, such as `types`. */
+const apart = (state: StepState): StepState => ({
+  get: (key) => state.get(prefix + key),
+  set: (key, value) => state.set(prefix + key, value),
+  delete: (key) => state.delete(prefix + key),
+  keys: () => state.keys().flatMap((key) => (key.startsWith(prefix) ? key.slice(prefix.length) : [])),
+});
+
+const misuse = (message: string, remedy: string): Fault => new Fault("usage", "bad_plugin", message, remedy);
+
+function recordValue(name: string, value: unknown): unknown {
+  if (ArrayBuffer.isView(value)) throw misuse(`The column ${name} holds bytes.`, "Emit them as text, such as base64.");
+  // An invalid Date would become null, and nobody would know.
+  return value instanceof Date ? (value.toJSON() ?? String(value)) : value;
+}
+
+const asRecord = (row: Row): Row =>
+  Object.fromEntries(Object.entries(row).map(([name, value]) => [name, recordValue(name, value)]));

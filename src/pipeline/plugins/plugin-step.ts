@@ -33,7 +33,7 @@ export interface PluginContext {
     preview: boolean;
   };
   state: StepState;
-  /** Passes rows on. They get their types as JSON records do, and those that do not fit are quarantined. */
+  /** Passes rows on. A source's number is a double and its bigint an integer. Other steps' rows are typed as a script's. */
   emit(rows: Row[]): Promise<void>;
   /** A batch as objects, as a `script` step gets them. */
   rowsOf(batch: Batch): Row[];
