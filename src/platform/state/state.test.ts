@@ -55,3 +55,8 @@ test("migrations run in release order, whichever module is listed first", async 
   await db.destroy();
   expect(ran).toEqual(["a1", "b1", "a2", "b2", "a3"]);
 });
+
+test("a migration that lacks its release, after one that has it, is refused", async () => {
+  const migrations = [since("0.2.0", async () => {}), async () => {}];
+  await expect(openState(directory(), [{ name: "a", migrations }])).rejects.toThrow("Migration 2 of a needs since()");
+});

@@ -23,6 +23,9 @@ export interface Migrated {
 export const since = (release: string, step: (db: State) => Promise<void>): Migration =>
   Object.assign((db: State) => step(db), { release });
 
+const byRelease = ({ release: one = "0.1.0" }: Migration, { release: other = "0.1.0" }: Migration): number =>
+  one === other ? 0 : one.localeCompare(other, "en", { numeric: true });
+
 type Tables = {
   schema_versions: { module: string; version: number };
 };
@@ -133,6 +136,12 @@ export async function migrate(
       throw new Fault("usage", "newer_state", message, remedy);
     }
   }
+  for (const { name, migrations = [] } of modules) {
+    // Sorting would run it too early, and leave the module's version behind, so that it would run again.
+    const at = migrations.findIndex((step, index) => byRelease(migrations[index - 1] ?? step, step) > 0);
+    if (at >= 0)
+      throw new Error(`Migration ${at + 1} of ${name} needs since(), with a release no older than the last.`);
+  }
   const due = modules.flatMap(({ name, migrations = [] }) =>
     migrations
       .map((step, index) => ({ module: name, version: index + 1, step }))
@@ -140,8 +149,7 @@ export async function migrate(
   );
   if (due.length === 0) return;
   // So a new state is built as an old one was upgraded, and each step meets the tables that it was written for.
-  const releaseOf = ({ step }: { step: Migration }): string => step.release ?? "0.1.0";
-  due.sort((one, other) => releaseOf(one).localeCompare(releaseOf(other), "en", { numeric: true }));
+  due.sort((one, other) => byRelease(one.step, other.step));
   if (rows.length > 0 && place.copy) {
     fs.rmSync(place.copy, { force: true });
     await sql`vacuum into ${place.copy}`.execute(db);
