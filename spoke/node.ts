@@ -6,6 +6,7 @@ import type { Node } from "../src/platform/module.js";
 import type { State } from "../src/platform/state/state.js";
 import type { Discovery } from "./discovery/discovery.js";
 import type { SpokeLedger } from "./ledger.js";
+import type { Publisher } from "./publish.js";
 
 /** What the spoke's modules share. */
 export interface SpokeNode extends Node {
@@ -14,6 +15,7 @@ export interface SpokeNode extends Node {
   outbox: Outbox;
   discovery: Discovery;
   uplink: Uplink;
+  publisher: Publisher;
   /** Sets the priority rules that the hub has deployed, and ranks the outbox anew. The device's own rules come first. */
   prioritize(trx: State, deployed: PriorityRules): Promise<void>;
   /** Turns all that is ready into artifacts: buffered writes, and files in `data/`, waiting for fresh ones to settle. */

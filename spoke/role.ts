@@ -22,7 +22,7 @@ import { fencing } from "./orders/deployed.js";
 import { takingOrders } from "./orders/module.js";
 import { statusPage } from "./page/module.js";
 import { spokePipelines } from "./pipelines.js";
-import { Publisher } from "./publish.js";
+import { Publisher, publishing } from "./publish.js";
 import { takeOverBacklog } from "./recovery/backlog.js";
 import { recovery } from "./recovery/module.js";
 import { openSpokeState, setAsideIfDamaged } from "./recovery/state.js";
@@ -46,6 +46,7 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
   beforeRepair: (dir, system) => setAsideIfDamaged(spokeRole, dir, system),
   modules: [
     shipping,
+    publishing,
     recovery,
     exporting,
     ...spokePipelines,
@@ -81,7 +82,7 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
     const uplink = await Uplink.open(delivery, config);
     return Object.assign(node, {
       ...{ protocol: identity.hub.protocol, delivery, ledger, outbox, discovery, prioritize },
-      ...{ uplink, pace: uplink.pacer },
+      ...{ uplink, publisher, pace: uplink.pacer },
       commit: (output: Output) => publisher.commit(output),
       async gather(signal: AbortSignal) {
         for (const service of node.services) await service.flush?.();

@@ -4,7 +4,6 @@ import { Wakeup } from "../../src/platform/system/clock.js";
 import { querySettings } from "../../src/sql/settings.js";
 import type { HubNode } from "../receive/node.js";
 import { countFiles, fileName, hiddenArtifacts, selectFiles } from "../tables/catalog/files.js";
-import { createQueue } from "../tables/catalog/queue.js";
 import { catalogMigrations } from "../tables/catalog/schema.js";
 import { hasTables } from "../tables/catalog/tables.js";
 import { type Engine, enginePart, openEngine } from "../tables/engine.js";
@@ -53,7 +52,7 @@ async function keepIndexed(engine: Engine, signal: AbortSignal): Promise<void> {
 
 export const query = defineModule({
   name: "catalog",
-  migrations: [...catalogMigrations, createQueue],
+  migrations: catalogMigrations,
   settings: querySettings,
   provides: { engine: enginePart },
   async open(node: HubNode, settings) {

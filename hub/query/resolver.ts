@@ -15,7 +15,7 @@ import { columnsOf, findTable, listTables, type Table, tableKey, tableName } fro
 import type { Engine } from "../tables/engine.js";
 import { currentSuffix, isChangeLog, selectCurrent } from "./change-log.js";
 import type { TableRead } from "./completeness/shape.js";
-import { systemDatabase, systemTable } from "./provenance/system-tables.js";
+import { systemDatabase } from "./provenance/system-tables.js";
 import { readableFiles } from "./table-scan.js";
 import { typeWarnings } from "./warnings.js";
 
@@ -39,7 +39,6 @@ export class Resolver {
   constructor(
     private readonly engine: Engine,
     private readonly scope: Scope,
-    private readonly scratch: string,
     private readonly window?: Window,
   ) {}
 
@@ -66,8 +65,6 @@ export class Resolver {
   async #select(database: string | undefined, name: string, filters: Filter[]): Promise<string> {
     const { engine, scope } = this;
     if (database === undefined) throw await this.#unknown(name, name);
-    const system = fold(database) === systemDatabase && (await systemTable(engine, fold(name), scope, this.scratch));
-    if (system) return system;
     const allowed = allowsDatabase(scope, database);
     const table = allowed && (await findTable(engine.db, database, name));
     if (table && table.id === this.window?.table) {

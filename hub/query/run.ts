@@ -168,7 +168,7 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
     }
     const systemViews = await copySystemTables(engine, all, { database, scope, scratch: own.limits.scratch, signal });
     const references = all.filter((reference) => !systemTableOf(reference, database));
-    const names = new Resolver(engine, scope, own.limits.scratch, query.within);
+    const names = new Resolver(engine, scope, query.within);
     resolver = names;
     const resolve = async (): Promise<Completeness> => {
       const unresolved = await names.resolve(references, database).catch(Fault.from);

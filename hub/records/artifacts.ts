@@ -11,7 +11,7 @@ import type { StateOf } from "./ledger/record.js";
 import { reviewGaps } from "./ledger/record.js";
 import type { RecordTables } from "./schema.js";
 import { recordTables } from "./schema.js";
-import { isOnPaths, pathKey, storedForm } from "./stored-form.js";
+import { isOnPaths, pathKey, storedForm, storedLocation } from "./stored-form.js";
 
 export type Artifact = Selectable<RecordTables["artifacts"]>;
 
@@ -52,7 +52,7 @@ export async function recordArtifacts(
     const damaged = recordTables(trx)
       .updateTable("artifacts")
       .where((row) => row.and({ spoke_id: spoke, path, path_key: pathKey(path), sha256 }));
-    await damaged.set({ location, damage: null }).execute();
+    await damaged.set({ ...storedLocation(recordTables(trx), location), damage: null }).execute();
   }
   await addHoldings(trx, spoke, files);
   await reviewGaps(
@@ -83,7 +83,11 @@ export async function releaseOriginals(trx: Db, ids: number[]): Promise<string[]
   for (const some of inChunks(ids)) {
     const rows = await recordTables(trx).selectFrom("artifacts").select("location").where("id", "in", some).execute();
     locations.push(...rows.flatMap(({ location }) => location ?? []));
-    await recordTables(trx).updateTable("artifacts").set({ location: null }).where("id", "in", some).execute();
+    await recordTables(trx)
+      .updateTable("artifacts")
+      .set(storedLocation(recordTables(trx), null))
+      .where("id", "in", some)
+      .execute();
   }
   return locations;
 }

@@ -51,6 +51,7 @@ function touching(
 
 /** What a table lacks of the rows that pass any of the filters. An artifact that several epochs declare counts once. */
 export async function gapTotals(db: Db, table: string, filters: Filter[]): Promise<GapTotal[]> {
+  if (filters.length === 0) return [];
   const found = sql.join(
     filters.map((filter) => touching(table, filter)),
     sql` union all `,

@@ -22,13 +22,27 @@ export function isOnPaths(paths: string[], table = "artifacts"): RawBuilder<bool
   return sql`${key} in (${sql.join(paths.map(pathKey))}) and ${path} || '' in (${sql.join(paths)})`;
 }
 
-/** SQLite keeps the hash as bytes and the table's name as a length, and works out the text of both when it is read. */
+/** What to set, to give an artifact a location or none. */
+export function storedLocation(db: Kysely<RecordTables>, location: string | null, usual?: string): Partial<NewRow> {
+  return isPostgres(db) ? { location } : ({ place: location === usual ? "" : location } as Partial<NewRow>);
+}
+
+/**
+ * SQLite keeps the hash as bytes, the table's name as a length and the usual location as nothing, and works out
+ * their texts when they are read.
+ */
 export function storedForm(db: Kysely<RecordTables>, row: Omit<NewRow, "path_key">): NewRow {
   const path_key = pathKey(row.path);
   if (isPostgres(db)) return { ...row, path_key };
-  const { sha256, table_name, ...rest } = row;
+  const { sha256, table_name, location = null, ...rest } = row;
   const table_length = table_name ? [...table_name].length : null;
-  return { ...rest, path_key, digest: Buffer.from(sha256, "hex"), table_length } as unknown as NewRow;
+  return {
+    ...rest,
+    ...storedLocation(db, location, `data/${row.spoke_id}/${row.path}`),
+    path_key,
+    digest: Buffer.from(sha256, "hex"),
+    table_length,
+  } as unknown as NewRow;
 }
 
 /** Rollups look for their partitions by folder. With this condition, a range of their paths is indexed. */

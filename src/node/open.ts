@@ -51,6 +51,7 @@ export async function openNode<N extends Node>(role: Role<N>, dir: string, syste
     process.stderr,
   );
   const loops = new Loops(system, log);
+  loops.items.rememberIn(stateFolder(dir));
   const services: Service[] = [loops];
   const storage = await Storage.open({ dir, role: role.name, system, log, loops, services }, settings.storage);
   services.push(storage);

@@ -19,6 +19,8 @@ export interface Job {
   retryMs: [first: number, longest: number];
   /** What to do about a failure that has no remedy of its own. */
   remedy: string;
+  /** While an item is set aside, its table lacks rows that were acknowledged. */
+  holdsRows?: boolean;
 }
 
 export interface Item {
@@ -50,7 +52,7 @@ export interface Round {
 }
 
 const stored = z.object({
-  ...{ job: z.string(), item: z.string(), table: z.string().optional() },
+  ...{ job: z.string(), item: z.string(), table: z.string().optional(), holdsRows: z.boolean().optional() },
   ...{ fault: faultBody, failures: z.number(), since: z.number() },
 });
 
@@ -217,7 +219,15 @@ export class Items implements Service {
     const fault = code === "internal" ? new Fault(kind, code, message, job.remedy, { cause }) : cause;
     const failures = (before?.failures ?? 0) + 1;
     this.#aside.set(keyOf(job.does, name), {
-      ...{ job: job.does, item: name, table, fault: fault.toJSON(), failures, since: before?.since ?? clock.now() },
+      ...{
+        job: job.does,
+        item: name,
+        table,
+        holdsRows: job.holdsRows,
+        fault: fault.toJSON(),
+        failures,
+        since: before?.since ?? clock.now(),
+      },
       dueAt: clock.elapsed() + backoff(this.system, failures, ...job.retryMs),
     });
     if (message !== before?.fault.message) {

@@ -145,10 +145,9 @@ export class Typing {
         if (rows.length > 0) work.badCells.set(name, rows.length);
       }
       const unit = unitOf(column) ?? this.#unit(name);
-      // Another column called `time` gives way, and is kept.
-      return [
-        [time !== undefined && name.toLowerCase() === "time" ? `${name}_original` : name, withUnit(result, unit)],
-      ];
+      // Another column called `time` gives way, and is kept. So does a `_nanos`, if the time needs that name.
+      const isTaken = times.some(([own]) => own === name.toLowerCase());
+      return [[isTaken ? `${name}_original` : name, withUnit(result, unit)]];
     });
     typed.push(...work.beside);
     if (keeps) {

@@ -67,7 +67,7 @@ test("a rollup follows late data and retractions, and computes only the interval
   expect(await totals(hub)).toHaveLength(expected.length - 2);
 
   define("totals", rollup("7d"));
-  await run("totals");
+  expect((await run("totals")).error).toBeUndefined();
   expect(await totals(hub)).toEqual(await fromScratch(hub, "7d"));
   define("totals", rollup("1h", "7d"));
   expect(await run("totals")).toMatchObject({

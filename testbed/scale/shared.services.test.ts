@@ -3,6 +3,7 @@ import http from "node:http";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Bucket } from "../../hub/store/s3/bucket.js";
 import { hasShared, noise, testSite } from "../harness/fixture.js";
+import { History } from "../harness/history.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
 import { eventually, hubward, hubwardJson } from "../harness/processes.js";
 import { Site } from "../harness/site.js";
@@ -173,6 +174,31 @@ test.for(["PostgreSQL", "S3"])(
     expect(await (await spoke.start()).sync()).toMatchObject({ sent: 1 });
   },
 );
+
+test("a folded ledger moves to PostgreSQL, and goes on folding there", async () => {
+  const hub = await startHub(testSite());
+  await hub.invite("ship-012");
+  const history = new History(hub, { withRuns: true, suffix: ".bin", bytesAt: (time) => Buffer.from(String(time)) });
+  await history.deliver(260);
+  await hub.call("POST", "/api/v1/compact");
+  await hub.stop();
+  const env = await place();
+  await hubwardJson(hub.dir, ["migrate"], { env });
+  Object.assign(hub.system.env, env);
+  await hub.start();
+  await history.deliver(130);
+  expect(await hub.call("POST", "/api/v1/compact")).toMatchObject({ problems: [] });
+  expect(await hub.node.db.selectFrom("entry_packs").select("last").orderBy("last").execute()).toEqual([
+    { last: 256 },
+    { last: 512 },
+  ]);
+  for (const at of [3, 200]) {
+    const { data } = await askHub(hub, `SELECT path FROM hubward.artifacts WHERE run = '${history.runs[at]}'`);
+    expect(data).toEqual([[history.paths[at]]]);
+    expect(await hub.call("GET", `/api/v1/proof?artifact=${history.paths[at]}`)).toHaveProperty("run");
+  }
+  expect(await hub.call("POST", "/api/v1/verify")).toMatchObject({ ok: true, checked: { ledger_entries: 780 } });
+});
 
 test.skipIf(!hasShared)("`migrate` moves a hub, can be repeated, and spokes and pyiceberg notice nothing", async () => {
   const site = testSite();

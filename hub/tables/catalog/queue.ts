@@ -1,25 +1,8 @@
-import type { Kysely } from "kysely";
-import { inChunks, since } from "../../../src/platform/state/state.js";
+import { inChunks } from "../../../src/platform/state/state.js";
 import { fold } from "../../../src/sql/quote.js";
 import { artifactView, contestedIds } from "../../records/views.js";
 import { selectMended } from "./damaged.js";
-import type { CatalogDb, CatalogTables } from "./schema.js";
-
-type QueueTables = CatalogTables & {
-  /** Artifacts that wait to be indexed. Each table has its own line, so that none waits for another. */
-  catalog_queue: { table_key: string; artifact_id: number };
-};
-
-const queueTables = (db: CatalogDb): Kysely<QueueTables> => db as unknown as Kysely<QueueTables>;
-
-export const createQueue = since("0.2.0", async ({ schema }) => {
-  await schema
-    .createTable("catalog_queue")
-    .addColumn("table_key", "text", (column) => column.notNull())
-    .addColumn("artifact_id", "bigint", (column) => column.notNull())
-    .addPrimaryKeyConstraint("catalog_queue_key", ["table_key", "artifact_id"])
-    .execute();
-});
+import type { CatalogDb } from "./schema.js";
 
 export interface Arrival {
   id: number;
@@ -52,7 +35,7 @@ function selectUnindexed(db: CatalogDb) {
 
 async function add(db: CatalogDb, artifacts: { id: number; table_name: string | null }[]): Promise<void> {
   for (const some of inChunks(artifacts)) {
-    await queueTables(db)
+    await db
       .insertInto("catalog_queue")
       .values(some.map(({ id, table_name }) => ({ table_key: fold(table_name ?? ""), artifact_id: id })))
       .onConflict((conflict) => conflict.doNothing())
@@ -78,12 +61,12 @@ export async function fillQueue(db: CatalogDb, last: number): Promise<void> {
 
 /** The tables that have artifacts in the queue, up to the ID `last`. */
 export async function queuedTables(db: CatalogDb, last: number): Promise<string[]> {
-  const queued = queueTables(db).selectFrom("catalog_queue").select("table_key").distinct();
+  const queued = db.selectFrom("catalog_queue").select("table_key").distinct();
   return (await queued.where("artifact_id", "<=", last).execute()).map(({ table_key }) => table_key);
 }
 
 export async function nextInQueue(db: CatalogDb, table: string, last: number, limit: number): Promise<Arrival[]> {
-  return queueTables(db)
+  return db
     .selectFrom("catalog_queue")
     .innerJoin(artifactView, "id", "artifact_id")
     .select(["id", "spoke_id", "path", "size", "sha256", "location"])
@@ -100,7 +83,7 @@ export async function takeFromQueue(
   table: string,
   ids: number[],
 ): Promise<{ fresh: number[]; mended: number[] }> {
-  const line = queueTables(trx).deleteFrom("catalog_queue").where("table_key", "=", table);
+  const line = trx.deleteFrom("catalog_queue").where("table_key", "=", table);
   await line.where("artifact_id", "in", ids).execute();
   const fresh = await selectUnindexed(trx).select("id").where("id", "in", ids).execute();
   const mended = await selectMended(trx).where("id", "in", ids).execute();

@@ -5,8 +5,10 @@ import { indexForTables } from "../../records/migrations.js";
 import { keepOwnTypes } from "./own-types-migration.js";
 
 export type CatalogTables = {
-  /** One row: every artifact up to this ID has been looked at, and expiry has come as far as this time. */
+  /** One row: every artifact up to this ID has been queued, and expiry has come as far as this time. */
   catalog_progress: { artifact_id: number; steady_time: number | null };
+  /** Artifacts that wait to be indexed. Each table has its own line, so that none waits for another. */
+  catalog_queue: { table_key: string; artifact_id: number };
   /**
    * Folders that differ only in the case of their letters are one table, which `key` names. `untyped` is 1 from an
    * upgrade until its columns have been worked out.
@@ -241,4 +243,20 @@ const addUnits = since("0.2.0", ({ schema }) =>
   schema.alterTable("catalog_columns").addColumn("unit", "text").execute(),
 );
 
-export const catalogMigrations: Migration[] = [createTables, createFiles, createChanges, addUnits, keepOwnTypes];
+const createQueue = since("0.2.0", async ({ schema }) => {
+  await schema
+    .createTable("catalog_queue")
+    .addColumn("table_key", "text", (column) => column.notNull())
+    .addColumn("artifact_id", "bigint", (column) => column.notNull())
+    .addPrimaryKeyConstraint("catalog_queue_key", ["table_key", "artifact_id"])
+    .execute();
+});
+
+export const catalogMigrations: Migration[] = [
+  createTables,
+  createFiles,
+  createChanges,
+  addUnits,
+  keepOwnTypes,
+  createQueue,
+];

@@ -81,7 +81,7 @@ async function write(
   const child = pool.take();
   const target = path.join(child.limits.scratch, name);
   try {
-    const made = await child.bounded(signal, () => child.call("merge", { ...columns, files, target }));
+    const made = await child.within(signal, () => child.call("merge", { ...columns, files, target }));
     if ("damaged" in made) {
       const problems: string[] = [];
       for (const input of made.damaged.map((at) => inputs[at] as Input)) {

@@ -2,6 +2,7 @@ import { Fault } from "../../../protocol/fault.js";
 import { allowsDatabase, outOfScope } from "../../../src/platform/auth/scope.js";
 import type { Call } from "../../../src/platform/http/api.js";
 import { fold } from "../../../src/sql/quote.js";
+import { onlyTables } from "../catalog/queue.js";
 import type { Table } from "../catalog/tables.js";
 import { listTables, tableName } from "../catalog/tables.js";
 import type { Publish } from "../compaction/parts.js";
@@ -36,8 +37,9 @@ export function addCatalogRoutes(engine: Engine, publish: Publish): void {
     node.api.get(base + path, { ...spec, summary }, async (call) => {
       const scope = call.caller.scope ?? {};
       if (scope.spokes) throw outOfScope("The Iceberg catalog, whose tables hold every spoke's rows,");
-      await catalog.catchUp();
       const namespace = call.param("namespace");
+      const wanted = call.param("table") === "" ? undefined : onlyTables(`${namespace}.${call.param("table")}`);
+      await catalog.catchUp(wanted);
       const tables = (await listTables(db)).filter(({ database }) => {
         return allowsDatabase(scope, database) && (namespace === "" || fold(database) === fold(namespace));
       });

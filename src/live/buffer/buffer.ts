@@ -1,3 +1,4 @@
+import fs from "node:fs/promises";
 import path from "node:path";
 import { Fault } from "../../../protocol/fault.js";
 import { workFolder } from "../../platform/folders.js";
@@ -9,13 +10,15 @@ import { maxSmallWeight } from "../../table/writers/small.js";
 import type { IngestDb, IngestTables } from "../schema.js";
 import type { IngestSettings } from "../settings.js";
 import { Worker } from "../worker/worker.js";
-import { flushSmall } from "./flush.js";
-import { bufferFolder, segmentsIn } from "./folder.js";
+import { contentOf, type Flushed, flushSmall } from "./flush.js";
+import { bufferFolder, originOf, segmentsIn } from "./folder.js";
 import { Keys } from "./keys.js";
 import { Log } from "./log.js";
 import { Names } from "./names.js";
 import { encodeEntry, type Segment, type WriteKey } from "./segment.js";
+import { dropParts, finishParts, writeParts } from "./split.js";
 import { FlushTiming } from "./timing.js";
+import { Waiting } from "./waiting.js";
 
 const workerLingerMs = { hub: 600_000, spoke: 2000 };
 const longestRetryMs = 30_000;
@@ -33,6 +36,7 @@ export class WriteBuffer {
   /** The tables in the usual log, since one of them may become urgent. */
   readonly #usualTables = new Set<string>();
   readonly #timing: FlushTiming;
+  readonly #waiting: Waiting;
   readonly #keys: Keys;
   readonly #worker: Worker;
   readonly #wakeup: Wakeup;
@@ -56,6 +60,7 @@ export class WriteBuffer {
     const newLog = (): Log => new Log(this.#folder, segments, settings.flush_size, node.system);
     this.#logs = { usual: newLog(), urgent: newLog() };
     this.#timing = new FlushTiming(node, settings.flush_age);
+    this.#waiting = new Waiting(node.loops.items, settings.max_buffer);
     this.#keys = new Keys(this.#db, node.coordination);
     this.#worker = new Worker(workerLingerMs[node.role]);
     this.#wakeup = new Wakeup(node.system.clock);
@@ -88,6 +93,7 @@ export class WriteBuffer {
   async append(tables: Rows[], key?: WriteKey): Promise<void> {
     const store = async (): Promise<void> => {
       this.checkRoom();
+      for (const { table } of tables) this.#waiting.checkRoom(table);
       const entry = encodeEntry({ tables, key });
       await this.node.storage.admit(entry.reduce((sum, { length }) => sum + length, this.#bytes));
       if (this.node.role === "hub" && this.#bytes > maxSmallWeight) this.#worker.warm();
@@ -104,10 +110,16 @@ export class WriteBuffer {
     return this.#keys.once(key, store);
   }
 
-  /** Makes artifacts of every write that has been acknowledged. */
+  /** Makes artifacts of every write that has been acknowledged, but for the tables that are set aside. */
   async flush(): Promise<void> {
     await this.#seal();
+    await this.#retryWaiting(true);
     await this.#flushSealed();
+  }
+
+  /** Why a table is set aside, if one is. */
+  get setAside(): Fault | undefined {
+    return this.#waiting.fault;
   }
 
   /** What is left stays in the log for the next start. */
@@ -142,7 +154,8 @@ export class WriteBuffer {
       }
       const hasUrgent = this.#timing.isUrgent([...this.#usualTables].map((table) => ({ table })));
       if (this.#sealed.length === 0 && (hasUrgent || dueMs("usual") <= 0)) await this.#sealUsual();
-      if (this.#sealed.length === 0) return Math.min(dueMs("usual"), dueMs("urgent"));
+      if (this.#waiting.retryMs === 0) await this.#retryWaiting(false);
+      if (this.#sealed.length === 0) return Math.min(dueMs("usual"), dueMs("urgent"), this.#waiting.retryMs);
       await this.#flushSealed();
       return 0;
     });
@@ -151,11 +164,13 @@ export class WriteBuffer {
   /** Flushes the segments that are sealed now. Later ones wait, or a steady writer could hold up a `sync` for ever. */
   async #flushSealed(): Promise<void> {
     const sealed = this.#sealed;
-    for (const segment of [...sealed]) {
+    const due = new Set(sealed.map(({ name }) => originOf(name)));
+    while (sealed[0] && due.has(originOf(sealed[0].name))) {
+      const segment = sealed[0];
       await this.#flushing.run(async () => {
         if (sealed[0] !== segment) return;
         try {
-          await this.#flushSegment(segment);
+          await this.#flushSegment(segment).catch((error: unknown) => this.#setAside(segment, Fault.from(error)));
         } catch (error) {
           this.trouble = Fault.from(error);
           throw this.trouble;
@@ -166,17 +181,51 @@ export class WriteBuffer {
     }
   }
 
-  async #flushSegment({ name, size }: Segment): Promise<void> {
-    const { disk } = this.node.system;
+  #retryWaiting(isAsked: boolean): Promise<void> {
+    return this.#flushing.run(() => this.#waiting.retry((segment) => this.#flushSegment(segment), isAsked));
+  }
+
+  /** Lets a segment of one table wait, and splits any other. A trouble of the whole node is thrown again. */
+  async #setAside(segment: Segment, fault: Fault): Promise<void> {
+    if (fault.kind === "unavailable" || (await this.#isMarked(segment))) throw fault;
+    const { name, size } = segment;
     const file = path.join(this.#folder, name);
-    const flushed = this.#db.selectFrom("ingest_flushed").selectAll().where("segment", "=", name);
-    if (!(await flushed.executeTakeFirst())) {
-      const folder = path.join(workFolder(this.node.dir), "ingest");
-      await disk.remove(folder);
-      disk.makeFolder(folder);
-      const partition = this.node.protocol === "arc" ? "hour" : "none";
-      const job = { file, size, folder, partition } as const;
-      const { files, keys, damaged } = (await flushSmall(job, disk)) ?? (await this.#worker.call("flush", job));
+    const { tables, keys, damaged } = contentOf(file, (await fs.readFile(file)).subarray(0, size));
+    const [table] = tables.keys();
+    if (table === undefined) throw fault;
+    if (name !== originOf(name) || (tables.size === 1 && keys.length === 0 && !damaged)) {
+      await this.#waiting.add(table, segment, fault);
+      return this.#wakeup.wake();
+    }
+    await this.#flushSegment(segment, async () => {
+      await writeParts(this.node.system.disk, this.#folder, name, tables);
+      return { files: [], keys, damaged };
+    });
+  }
+
+  async #isMarked({ name }: Segment): Promise<boolean> {
+    return !!(await this.#db.selectFrom("ingest_flushed").selectAll().where("segment", "=", name).executeTakeFirst());
+  }
+
+  async #encode({ name, size }: Segment): Promise<Flushed> {
+    const { disk } = this.node.system;
+    const folder = path.join(workFolder(this.node.dir), "ingest");
+    await disk.remove(folder);
+    disk.makeFolder(folder);
+    const partition = this.node.protocol === "arc" ? "hour" : "none";
+    const job = { file: path.join(this.#folder, name), size, folder, partition } as const;
+    return (await flushSmall(job, disk)) ?? (await this.#worker.call("flush", job));
+  }
+
+  async #flushSegment(segment: Segment, convert = (): Promise<Flushed> => this.#encode(segment)): Promise<void> {
+    const { disk } = this.node.system;
+    const { name } = segment;
+    const file = path.join(this.#folder, name);
+    // Its parts come next, before any later writes.
+    const found = (part: Segment): unknown => this.#sealed.splice(1, 0, part);
+    if (!(await this.#isMarked(segment))) {
+      await dropParts(disk, this.#folder, name);
+      const { files, keys, damaged } = await convert();
       await this.node.commit({
         files,
         admitted: true,
@@ -187,7 +236,7 @@ export class WriteBuffer {
             ? [{ segment: this.#lastFlushed }]
             : await trx.selectFrom("ingest_flushed").selectAll().execute();
           for (const { segment } of marks) {
-            if (this.#sealed.some((one) => one.name === segment)) continue;
+            if ([...this.#sealed, ...this.#waiting.segments].some((one) => one.name === segment)) continue;
             await trx.deleteFrom("ingest_flushed").where("segment", "=", segment).execute();
           }
           await trx.insertInto("ingest_flushed").values({ segment: name }).execute();
@@ -197,10 +246,12 @@ export class WriteBuffer {
       this.#keys.forget(keys);
       for (const { rows = 0 } of files) this.totals.flushed += rows;
       if (damaged) {
+        await finishParts(disk, this.#folder, name, found);
         this.node.log.error({ file }, "part of the write-ahead log was damaged, and its rows are lost");
         await disk.rename(file, file.replace(/wal$/, "damaged"));
       }
     }
+    await finishParts(disk, this.#folder, name, found);
     await disk.remove(file);
     await disk.sync(this.#folder);
     this.#lastFlushed = name;

@@ -10,7 +10,7 @@ import type { Rows } from "../../table/rows/rows.js";
 import { floorDivide } from "../../table/types.js";
 import { type Encoded, periodFolder, periods, saveFile, type WriterSystem } from "../../table/writers/output.js";
 import { maxSmallWeight, smallWriter } from "../../table/writers/small.js";
-import { segmentTime } from "./folder.js";
+import { originOf, segmentTime } from "./folder.js";
 import { readSegment, type WriteKey } from "./segment.js";
 
 export interface Flush {
@@ -48,7 +48,7 @@ export function contentOf(file: string, bytes: Buffer): Omit<Flushed, "files"> &
  * artifacts, or ones in conflict, and never the same rows under new names.
  */
 export function namingSystem(file: string, table: string, disk: WriterSystem["disk"]): WriterSystem {
-  const segment = path.basename(file);
+  const segment = originOf(path.basename(file));
   let count = 0;
   const random = (bytes: number): Buffer =>
     Buffer.from(sha256(`${segment} ${table} ${count++}`), "hex").subarray(0, bytes);

@@ -14,7 +14,7 @@ const program: ChildProgram = {
 
 /** A child process for the work that needs Arrow, one job at a time. It ends after `idleMs` without one. */
 export class Worker extends SerialChild<Jobs> {
-  constructor(idleMs: number, timeoutMs = 3_600_000) {
+  constructor(idleMs: number, timeoutMs = 600_000) {
     super(program, { idleMs, timeoutMs });
   }
 }

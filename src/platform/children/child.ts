@@ -1,10 +1,8 @@
 import { type ChildProcess, fork } from "node:child_process";
-import fs from "node:fs";
 import os from "node:os";
 import { fileURLToPath } from "node:url";
 import { Fault } from "../../../protocol/fault.js";
 import { built } from "../package.js";
-import { formatBytes } from "../text/format.js";
 import { type Args, Channel, type Message, type Result } from "./channel.js";
 
 export interface ChildProgram {
@@ -16,8 +14,6 @@ export interface ChildProgram {
   niceness?: number;
   /** It gets the daemon's environment, its standard error is kept for `died`, and what it starts ends with it. */
   runsUserCode?: boolean;
-  /** What to do when a job passes its bound on memory. */
-  memoryRemedy?: string;
   /** The failure of its jobs when it ends by itself. `how` is a signal's name, an exit code or an error. */
   died(how: string, output: string): Fault;
 }
@@ -75,20 +71,14 @@ export class Child<Jobs> {
     return this.ended ? Promise.reject(this.ended) : this.#channel.call(job, ...args);
   }
 
-  /** Ends the process if `signal` aborts during `work`, or if it comes to hold more memory than `mostBytes`. */
-  async within<T>(signal: AbortSignal | undefined, mostBytes: number, work: () => Promise<T>): Promise<T> {
+  /** Ends the process if `signal` aborts during `work`. */
+  async within<T>(signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
     signal?.throwIfAborted();
     const stop = (): void => this.kill(Fault.from(signal?.reason));
     signal?.addEventListener("abort", stop);
-    const watch = setInterval(() => {
-      if (this.#residentBytes() <= mostBytes) return;
-      const message = `It needed more than ${formatBytes(mostBytes)} of memory.`;
-      this.kill(new Fault("too_large", "out_of_memory", message, this.program.memoryRemedy ?? "Give it less at once."));
-    }, 200).unref();
     try {
       return await work();
     } finally {
-      clearInterval(watch);
       signal?.removeEventListener("abort", stop);
     }
   }
@@ -97,17 +87,6 @@ export class Child<Jobs> {
   kill(reason: Fault): void {
     if (!this.ended) this.#signal();
     this.#end(reason);
-  }
-
-  /** Zero where the system does not say. */
-  #residentBytes(): number {
-    try {
-      return (
-        Number(/VmRSS:\s*(\d+)/.exec(fs.readFileSync(`/proc/${this.#process.pid}/status`, "utf8"))?.[1] ?? 0) * 1024
-      );
-    } catch {
-      return 0;
-    }
   }
 
   #end(reason: Fault): void {

@@ -25,12 +25,7 @@ export class SqlProcess extends Child<Jobs> {
   constructor(readonly limits: Limits) {
     // Queries yield the processor to receiving.
     const program = { path: "src/sql/engine/main.js", nodeFlags: ["--max-semi-space-size=8"], niceness: 7 };
-    super({ ...program, args: [JSON.stringify(limits)], died: crashed, memoryRemedy: "Raise query.memory." });
-  }
-
-  /** For background work. DuckDB does not count all that it takes against its own limit. */
-  bounded<T>(signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
-    return this.within(signal, 2 * this.limits.memory + 500e6, work);
+    super({ ...program, args: [JSON.stringify(limits)], died: crashed });
   }
 }
 
@@ -79,7 +74,7 @@ export class SqlPool extends ChildPool<Jobs, SqlProcess> {
     try {
       return await this.use((child) =>
         withinTime(clock, { limitMs, signal, remedy: "Write it as smaller files." }, (bound) =>
-          child.bounded(bound, () => work(child)),
+          child.within(bound, () => work(child)),
         ),
       );
     } catch (error) {

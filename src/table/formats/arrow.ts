@@ -2,7 +2,7 @@
 import { DataType, RecordBatchReader } from "apache-arrow";
 import { Fault, messageOf } from "../../../protocol/fault.js";
 import { type Batch, columnsOf, matchName, namesOf } from "../batch.js";
-import { type Column, readerOf, typeOf } from "../column.js";
+import { type Column, readerOf, typeOf, valuesOf } from "../column.js";
 import { Reasons, rangeOf } from "../convert.js";
 import { overLimit, quote, type TimedRows, type Write } from "../rows/write.js";
 import type { TimeParser } from "../time.js";
@@ -24,7 +24,7 @@ function addTimes(name: string, column: Column, rows: TimedRows, times: TimePars
 }
 
 /** Returns the bytes of text that it added. */
-function addValues(name: string, column: Column, rows: TimedRows, room: number): number {
+function addValues(name: string, column: Column, rows: TimedRows, room: number, isNanos: boolean): number {
   const type = typeOf(column);
   if (type === "null") return 0;
   if (isDecimal(type) && !parseType(type)) throw new Misfit(`${quote(name)} is ${type}, over the limit of 38 digits`);
@@ -34,7 +34,11 @@ function addValues(name: string, column: Column, rows: TimedRows, room: number):
     const needed = offsets ? Number(offsets[column.length]) : column.length * column.stride;
     if (!(column.values.length >= needed)) throw new Misfit(`the values of ${quote(name)} are cut short`);
   }
-  const [builder, read, inRange] = [rows.beside(name, type), readerOf(column), rangeOf(type)];
+  const [builder, read, inRange] = [
+    isNanos ? rows.column(name, type, "nanos") : rows.beside(name, type),
+    readerOf(column),
+    rangeOf(type),
+  ];
   let size = 0;
   for (let row = 0; row < column.length; row++) {
     const value: Value = read(row);
@@ -44,6 +48,13 @@ function addValues(name: string, column: Column, rows: TimedRows, room: number):
     builder.add(rows.count + row, typeof value === "bigint" ? inRange(value) : value);
   }
   return size;
+}
+
+/** As in Hubward's own answers: 0 to 999, beside a time in microseconds. */
+function areLastDigits(nanos: Column, time: Column): boolean {
+  if (typeOf(time) !== "timestamp" || !DataType.isInt(nanos.type) || !(nanos.values.length >= nanos.length))
+    return false;
+  return valuesOf(nanos).every((value) => Number(value) >= 0 && Number(value) < 1000);
 }
 
 function addBatch(batch: Batch, write: Write, options: MessageOptions, room: number): number {
@@ -57,8 +68,9 @@ function addBatch(batch: Batch, write: Write, options: MessageOptions, room: num
   let size = 0;
   for (const [name, column] of columns) {
     if (column.length !== batch.numRows) throw new Misfit(`${quote(name)} is not as long as its batch`);
+    const isNanos = name === "_nanos" && time !== undefined && areLastDigits(column, columns.get(time) as Column);
     if (name === time) addTimes(name, column, rows, options.times);
-    else size += addValues(name, column, rows, room - size);
+    else size += addValues(name, column, rows, room - size, isNanos);
   }
   if (time === undefined)
     for (let row = 0; row < batch.numRows; row++) rows.setMicros(rows.count + row, write.now * 1000);

@@ -47,6 +47,12 @@ export class TimedRows extends RowsBuilder {
   readonly #time: ColumnBuilder = this.column("time", "timestamp");
   #nanos?: ColumnBuilder;
 
+  /** `_nanos` has the time's last digits, so any other column of that name gives way and is kept. */
+  override column(name: string, type: Type, kind: string = type): ColumnBuilder {
+    const isTaken = kind !== "nanos" && name.length === 6 && name.toLowerCase() === "_nanos";
+    return isTaken ? super.column(`${name}_original`, type, `${kind} nanos`) : super.column(name, type, kind);
+  }
+
   /** A column other than the time. If it is called `time` too, it gives way and is kept. */
   beside(name: string, type: Type): ColumnBuilder {
     return /^time$/i.test(name) ? this.column(`${name}_original`, type, `${type} time`) : this.column(name, type);

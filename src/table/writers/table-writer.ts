@@ -9,15 +9,21 @@ import { smallWriter } from "./small.js";
 
 interface Pending {
   within: string;
-  batches: Batch[];
+  /** Each batch with those of its rows that belong here, unless all do. They are copied out only to be written. */
+  parts: [batch: Batch, rows?: number[]][];
+  bytes: number;
 }
 
 /** Encoding holds about five copies of a file's rows, so this bounds the writer's memory. */
-const maxPendingBytes = 8 * 2 ** 20;
+const maxFileBytes = 8 * 2 ** 20;
+/** Rows that are spread over many files may wait longer, since the files are encoded one by one. */
+const maxPendingBytes = 4 * maxFileBytes;
 /** What a batch costs beyond its buffers, for each column. */
 const columnOverheadBytes = 1024;
+const partOverheadBytes = 200;
 
-function encode({ batches, within }: Pending): Encoded {
+function encode({ parts, within }: Pending): Encoded {
+  const batches = parts.map(([batch, rows]) => (rows ? take(batch, rows) : batch));
   const sheet = sheetOf(batches);
   return { bytes: sheet ? (smallWriter.write(sheet) ?? largeWriter.write(sheet)) : encodeParquet(batches), within };
 }
@@ -39,16 +45,20 @@ export class TableWriter {
     const schema = JSON.stringify(
       batch.schema.fields.map(({ name, type, metadata }) => [name, String(type), ...metadata]),
     );
-    for (const [within, part] of this.#partitions(batch)) {
-      const pending = this.#pending.get(within + schema) ?? { within, batches: [] };
+    // A sheet gives each cell 8 bytes, however narrow its type.
+    const bytes =
+      Math.max(batch.data.byteLength, batch.numRows * batch.numCols * 8) + batch.numCols * columnOverheadBytes;
+    let isFull = false;
+    for (const [within, rows] of this.#partitions(batch)) {
+      const pending = this.#pending.get(within + schema) ?? { within, parts: [], bytes: 0 };
       this.#pending.set(within + schema, pending);
-      // A sheet gives each cell 8 bytes, however narrow its type.
-      const bytes =
-        Math.max(part.data.byteLength, part.numRows * part.numCols * 8) + part.numCols * columnOverheadBytes;
-      pending.batches.push(part);
-      this.#bytes += bytes;
-      if (this.#bytes >= maxPendingBytes) this.#write();
+      pending.parts.push([batch, rows]);
+      pending.bytes += rows ? (bytes * rows.length) / batch.numRows + batch.numCols * columnOverheadBytes : bytes;
+      isFull ||= pending.bytes >= maxFileBytes;
+      this.#bytes += rows ? rows.length * 8 + partOverheadBytes : 0;
     }
+    this.#bytes += bytes;
+    if (isFull || this.#bytes >= maxPendingBytes) this.#write();
   }
 
   /** Writes what is pending, and returns the files made since the last call. */
@@ -57,16 +67,15 @@ export class TableWriter {
     return this.#files.splice(0);
   }
 
-  *#partitions(batch: Batch): Generator<[within: string, Batch]> {
+  *#partitions(batch: Batch): Generator<[within: string, rows?: number[]]> {
     const { partition = "none" } = this.options;
-    if (partition === "none") return yield ["", batch];
+    if (partition === "none") return yield [""];
     const { micros } = periods[partition];
     const time = columnsOf(batch).get("time");
     const read = time && typeOf(time) === "timestamp" ? readerOf(time) : () => null;
     const now = BigInt(Math.floor(this.system.clock.now())) * 1000n;
     const groups = groupRows(batch.numRows, (row) => floorDivide((read(row) as bigint | null) ?? now, micros));
-    for (const [period, rows] of groups)
-      yield [periodFolder(partition, period), groups.size === 1 ? batch : take(batch, rows)];
+    for (const [period, rows] of groups) yield [periodFolder(partition, period), groups.size === 1 ? undefined : rows];
   }
 
   #write(): void {

@@ -3,6 +3,7 @@ import { readerOf } from "../../../table/column.js";
 import { textReader } from "../../../table/convert.js";
 import { scopeOf } from "../../expression/evaluate.js";
 import type { Step, StepContext } from "../../step.js";
+import { seriesPrefix, surplusSeries } from "./idle-series.js";
 import { keyReader } from "./keys.js";
 
 interface Options {
@@ -12,8 +13,11 @@ interface Options {
   heartbeat?: number;
 }
 
-/** A series' last kept row: its readings as text, and its time in milliseconds. */
-type Kept = { readings: (string | null)[]; at: number | null };
+/** A series' last kept row: its readings as text, and its time and when it was kept, in milliseconds. */
+type Kept = { readings: (string | null)[]; at: number | null; kept?: number };
+
+/** A series that is forgotten only has its next row kept. */
+const mostIdle = 50_000;
 
 function hasMoved(now: string | null, before: string | null | undefined, threshold: number): boolean {
   if (now === before) return false;
@@ -25,13 +29,14 @@ function hasMoved(now: string | null, before: string | null | undefined, thresho
 
 export function open({ column: names, threshold, by = [], heartbeat }: Options, context: StepContext): Step {
   const last = new Map<string, Kept>();
+  const now = context.system.clock.now();
   return {
     push(batch) {
       const keyOf = keyReader(scopeOf(batch, context), by);
       const readers = names.map((name) => textReader(context.column(batch, name)));
       const timeAt = heartbeat === undefined ? () => null : readerOf(context.column(batch, "time"));
       const isNews = (row: number): boolean => {
-        const key = `series ${keyOf(row)}`;
+        const key = seriesPrefix + keyOf(row);
         const before = last.get(key) ?? context.state.get<Kept>(key);
         const readings = readers.map((read) => read(row));
         const time = timeAt(row);
@@ -40,10 +45,19 @@ export function open({ column: names, threshold, by = [], heartbeat }: Options, 
         const isKept =
           !before || isDue || readings.some((reading, index) => hasMoved(reading, before.readings[index], threshold));
         if (!last.has(key)) context.hold(300);
-        last.set(key, isKept ? { readings, at } : before);
+        last.set(key, isKept ? { readings, at, kept: now } : before);
         return isKept;
       };
       return context.emit(keep(batch, isNews));
+    },
+    async end() {
+      const surplus = surplusSeries<Kept>(
+        context.state,
+        (key) => last.has(key),
+        mostIdle,
+        ({ kept = 0 }) => kept,
+      );
+      for (const key of surplus) context.state.delete(key);
     },
     async save() {
       for (const [key, kept] of last) context.state.set(key, kept);

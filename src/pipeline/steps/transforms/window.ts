@@ -9,6 +9,7 @@ import { bucketStart } from "../../expression/functions.js";
 import type { Step, StepContext } from "../../step.js";
 import { type Group, Grouping, type GroupOptions } from "./groups.js";
 import { batchRows } from "./held.js";
+import { seriesPrefix as prefix, surplusSeries } from "./idle-series.js";
 
 export { check } from "./groups.js";
 
@@ -40,7 +41,9 @@ function restore({ type, value, seen, count = 0, spread }: Stored): Total {
   return { type, value: value === null ? null : parse(value), count, spread, seen: seen && new Set(seen) };
 }
 
-const prefix = "series ";
+/** How many series are remembered beside those of the current run: with no open window, and with one. */
+const mostIdle = { closed: 10_000, open: 50_000 };
+const seriesBytes = 300;
 
 /** Tumbling windows. Each series closes its own, by its rows' times alone, so neither batches nor clocks change the result. */
 class Window implements Step {
@@ -112,11 +115,12 @@ class Window implements Step {
   async end(): Promise<void> {
     const { state, keepsState } = this.context;
     if (this.options.close_after_run || !keepsState) {
-      for (const key of state.keys()) if (key.startsWith(prefix)) this.#seriesOf(key.slice(prefix.length));
-      for (const series of this.#series.values()) {
-        for (const start of [...series.open.keys()]) this.#close(series, start + this.#width);
+      for (const key of state.keys().filter((other) => other.startsWith(prefix))) {
+        if (state.get<StoredSeries>(key)?.open.length) this.#seriesOf(key.slice(prefix.length));
       }
+      for (const series of this.#series.values()) this.#closeAll(series);
     }
+    await this.#letGo();
     this.#closed = this.#closed.concat([...this.#extra.values()]);
     await this.#emit();
     if (this.#dropped > 0) this.context.log("warn", `Dropped ${plural(this.#dropped, "late row")}.`);
@@ -132,6 +136,34 @@ class Window implements Step {
     }
   }
 
+  /** Forgets the oldest idle series. One that still has a window gives its row first. */
+  async #letGo(): Promise<void> {
+    const { state } = this.context;
+    const surplus = (kind: keyof typeof mostIdle): string[] =>
+      surplusSeries<StoredSeries>(
+        state,
+        (key) => this.#series.has(key.slice(prefix.length)),
+        mostIdle[kind],
+        ({ openFrom, open }) => (open.length > 0 === (kind === "open") ? Number(openFrom ?? 0) : undefined),
+      );
+    for (const key of surplus("closed")) state.delete(key);
+    const open = surplus("open").map((key) => key.slice(prefix.length));
+    for (let from = 0; from < open.length; from += batchRows) {
+      for (const key of open.slice(from, from + batchRows)) {
+        this.#closeAll(this.#seriesOf(key));
+        state.set(prefix + key, { openFrom: this.#series.get(key)?.openFrom?.toString(), open: [] });
+        this.#series.delete(key);
+        this.context.hold(-seriesBytes);
+      }
+      await this.#emit();
+    }
+    if (open.length > 0) this.context.log("warn", `Closed the windows of ${open.length} series that get no more rows.`);
+  }
+
+  #closeAll(series: Series): void {
+    for (const start of [...series.open.keys()]) this.#close(series, start + this.#width);
+  }
+
   #seriesOf(key: string): Series {
     let series = this.#series.get(key);
     if (!series) {
@@ -141,7 +173,7 @@ class Window implements Step {
           [BigInt(start), { keys: keys.map(restore), totals: totals.map(restore) }] as const,
       );
       series = { openFrom: openFrom === undefined ? undefined : BigInt(openFrom), open: new Map(windows) };
-      this.context.hold(300 + open.length * this.grouping.groupBytes);
+      this.context.hold(seriesBytes + open.length * this.grouping.groupBytes);
       this.#series.set(key, series);
     }
     return series;
