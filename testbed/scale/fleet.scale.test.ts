@@ -114,5 +114,21 @@ test.skipIf(!hasShared)(
     const everything = await trino("EXPLAIN ANALYZE VERBOSE SELECT sum(value) FROM hubward.nab.readings");
     expect([filesRead(everything.rows[0][0]), filesRead(rows[0][0])]).toEqual([5, 1]);
     expect((await trino("SHOW TABLES FROM hubward.nab")).rows).toEqual([["readings"]]);
+
+    // Delta and byte-stream encodings, nulls among them, and a file that also keeps values in their own type.
+    const lab = await startSpoke(site, hub, "lab");
+    const noisy = `SELECT make_timestamptz(range * 1000000) AS time, nullif(sqrt(range), 2) AS v, sqrt(range)::FLOAT AS f,
+      nullif(range, 5) AS n, 'text ' || nullif(range, 7) AS s, DATE '2000-01-01' + range::INTEGER AS day,
+      (range / 100)::DECIMAL(9,2) AS small, (range / 100)::DECIMAL(18,2) AS large, [sqrt(range)] AS l FROM range(20000)`;
+    lab.put("lab/noisy/1.parquet", await parquet(noisy));
+    lab.put("lab/noisy/2.parquet", await parquet("SELECT unnest([7, 9223372036854775807]) AS v"));
+    await lab.sync();
+    await hub.call("POST", "/api/v1/columns", { table: "lab.noisy", column: "v", type: "double" });
+    await hub.call("POST", "/api/v1/compact");
+    const sums = `count(DISTINCT time), round(sum(v)), round(max(f)), sum(n), max(s), count(s), count(DISTINCT day),
+      CAST(sum(small + large) AS VARCHAR), round(sum(l[1])), CAST(max(v__bigint) AS VARCHAR)`;
+    expect((await trino(`SELECT ${sums} FROM hubward.lab.noisy`)).rows).toEqual(
+      (await askHub(hub, `SELECT ${sums} FROM lab.noisy`)).data,
+    );
   },
 );

@@ -1,6 +1,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { fleet } from "../courier/fixture.js";
 import { hasShared, shared } from "../harness/fixture.js";
 import { eventually } from "../harness/processes.js";
 import { duckdb, parquet, SqlHub } from "../harness/sql.js";
@@ -39,6 +40,19 @@ test("merging keeps every row and its _artifact, sorts by time, and still knows 
   expect(await hub.deliver("ship", files)).toEqual(Array(4).fill("already_present"));
   expect(await hub.call("POST", "verify")).toMatchObject({ ok: true, checked: { merged_files: 1 } });
   expect(await hub.call("POST", "compact")).toMatchObject({ files_before: 0 });
+});
+
+test("readings a second apart take no more room once they are merged", async () => {
+  const { hub, spoke } = await fleet();
+  for (const half of [0, 10_000]) {
+    const lines = Array.from({ length: 10_000 }, (_, at) => `m v=${(at * 7) % 50}.5 ${1_767_225_600 + half + at}`);
+    const body = lines.join("\n");
+    await spoke.node.api.app.request("/write?db=a&precision=s", { method: "POST", body }, { local: true });
+    await spoke.sync();
+  }
+  const { files_before, bytes_before, bytes_after } = await hub.call("POST", "/api/v1/compact");
+  expect(files_before).toBe(2);
+  expect(bytes_after).toBeLessThanOrEqual(bytes_before);
 });
 
 test("keep_originals leaves the received files in place", async () => {

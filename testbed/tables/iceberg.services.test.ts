@@ -76,8 +76,25 @@ show(str(table.schema().find_type("u")), sorted(([str(value) for value in row.va
   for (const undo of [false, true]) {
     await hub.call("POST", "/api/v1/retract", { target: "ship/lab/values/b.parquet", undo });
     await compact(hub);
-    expect((await pyiceberg(hub, script))[1]).toEqual(undo ? both[1] : [first]);
+    // Without the double, `n` is an integer again.
+    expect((await pyiceberg(hub, script))[1]).toEqual(undo ? both[1] : [first.with(0, "2")]);
   }
+});
+
+test("pyiceberg reads delta and byte-stream encodings, and does not see the values that are kept in their own type", async () => {
+  const { hub, spoke } = await fleet();
+  const noisy =
+    "SELECT make_timestamptz(range * 1000000) AS time, sqrt(range) AS v, 't' || range AS s FROM range(20000)";
+  spoke.put("lab/noisy/1.parquet", await parquet(noisy));
+  spoke.put("lab/noisy/2.parquet", await parquet("SELECT unnest([700, 9223372036854775807]) AS v"));
+  await spoke.sync();
+  await compact(hub);
+  const script = `rows = catalog.load_table("lab.noisy").scan().to_arrow()
+show(rows.column_names, [str(max(rows[name].drop_null().to_pylist())) for name in rows.column_names[:4]])`;
+  expect(await pyiceberg(hub, script)).toEqual([
+    ["time", "v", "s", "v__bigint", "_spoke", "_artifact"],
+    ["1970-01-01 05:33:19+00:00", "700.0", "t9999", "9223372036854775807"],
+  ]);
 });
 
 test("pyiceberg reads a table whose name has marks that end a URI", async () => {
