@@ -69,6 +69,18 @@ export function boxKeysOf(seed: string): { publicKey: Buffer; secretKey: Buffer 
   return { secretKey, publicKey: Buffer.from(String(key.export({ format: "jwk" }).x), "base64url") };
 }
 
+/** The X25519 secret that two sides share, in hex. Each computes it from its own secret key and the other's public key. */
+export function sharedSecret(secretKey: Uint8Array, publicKey: string): string {
+  const privateKey =
+    privateKeys.get(secretKey) ??
+    crypto.createPrivateKey({ key: Buffer.concat([x25519Prefix, secretKey]), format: "der", type: "pkcs8" });
+  privateKeys.set(secretKey, privateKey);
+  const theirs = crypto.createPublicKey({ key: { kty: "OKP", crv: "X25519", x: publicKey }, format: "jwk" });
+  return crypto.diffieHellman({ privateKey, publicKey: theirs }).toString("hex");
+}
+/** Reading a private key takes far longer than using it. */
+const privateKeys = new WeakMap<Uint8Array, KeyObject>();
+
 /** What people compare to know a key: the SHA-256 of its 32 bytes. */
 export function fingerprint(publicKey: string): string {
   return sha256(Buffer.from(publicKey, "base64url"));

@@ -11,12 +11,25 @@ export interface Slice {
   length: number;
 }
 
-export type OutgoingMember = { segment: LedgerSegment } | (Slice & { body: Iterable<Buffer> | AsyncIterable<Buffer> });
+export type OutgoingSlice = Slice & { body: Iterable<Buffer> | AsyncIterable<Buffer> };
+export type OutgoingMember = { segment: LedgerSegment } | OutgoingSlice;
+
+/** A recipe for the artifacts of these entries. Only the compact wire has one. Its body is the values from `offset` on. */
+export interface RecipeHeader {
+  writer: number;
+  seqs: number[];
+  schema: Buffer;
+  /** The length of all the values, and their SHA-256 if they can be resumed. */
+  size: number;
+  hash: string | undefined;
+  offset: number;
+}
 
 /** `body` must be used before the next member is asked for. */
 export type Member = { name: string; body: AsyncIterable<Buffer> } & (
   | { kind: "segment" }
   | ({ kind: "slice" } & Slice)
+  | ({ kind: "recipe" } & RecipeHeader)
 );
 
 /** The two empty blocks that end a tar. */
@@ -47,14 +60,16 @@ export async function* writePack(members: AsyncIterable<OutgoingMember>): AsyncG
         length += chunk.length;
         yield chunk;
       }
-      if (length !== member.length) {
-        const message = `The file of entry ${member.seq} changed its length while it was being read.`;
-        throw new Fault("unavailable", "file_changed", message, "Nothing is needed: the next try finds out why.");
-      }
+      if (length !== member.length) throw lengthChanged(member.seq);
     }
     if (paddingOf(length) > 0) yield zeros.subarray(0, paddingOf(length));
   }
   yield zeros;
+}
+
+export function lengthChanged(seq: number): Fault {
+  const message = `The file of entry ${seq} changed its length while it was being read.`;
+  return new Fault("unavailable", "file_changed", message, "Nothing is needed: the next try finds out why.");
 }
 
 export function badPack(problem: string): Fault {
@@ -62,7 +77,7 @@ export function badPack(problem: string): Fault {
 }
 
 /** Hands out a stream's bytes on demand, so that all that came before a cut is seen before its error is. */
-class Reader {
+export class Reader {
   #rest: Buffer = Buffer.alloc(0);
 
   constructor(private readonly chunks: AsyncIterator<Buffer>) {}
@@ -90,6 +105,14 @@ class Reader {
     }
     return bytes.subarray(0, filled);
   }
+
+  async *rest(): AsyncGenerator<Buffer> {
+    for (let bytes = await this.some(Infinity); bytes.length > 0; bytes = await this.some(Infinity)) yield bytes;
+  }
+
+  async close(): Promise<void> {
+    await this.chunks.return?.();
+  }
 }
 
 function parseHeader(block: Buffer): { name: string; size: number } {
@@ -100,9 +123,8 @@ function parseHeader(block: Buffer): { name: string; size: number } {
 }
 
 /** Reads a pack strictly: plain files under our own names, each once, and nothing after the end. No bytes is no members. */
-export async function* readPack(chunks: AsyncIterable<Buffer>): AsyncGenerator<Member> {
-  const source = chunks[Symbol.asyncIterator]();
-  const reader = new Reader(source);
+export async function* readPack(chunks: AsyncIterable<Buffer>): AsyncGenerator<Exclude<Member, RecipeHeader>> {
+  const reader = new Reader(chunks[Symbol.asyncIterator]());
   const names = new Set<string>();
   let ledgerBytes = 0;
   let slices = 0;
@@ -143,6 +165,6 @@ export async function* readPack(chunks: AsyncIterable<Buffer>): AsyncGenerator<M
     const tail = await reader.exactly(21 * blockBytes);
     if (tail.length > 20 * blockBytes || tail.some(Boolean)) throw badPack("it goes on after its end");
   } finally {
-    await source.return?.();
+    await reader.close();
   }
 }

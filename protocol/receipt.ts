@@ -11,6 +11,9 @@ export const maxReceiptBytes = 32 << 20;
 /** A receipt that names this many conflicts may have left others out. */
 export const mostConflicts = 10_000;
 
+/** The code in `refused` for an artifact that the hub could not make from its recipe. */
+export const recipeRefused = "recipe_refused";
+
 export const receipt = news.extend({
   hub: hubId,
   spoke: spokeId,
@@ -36,6 +39,8 @@ export const receipt = news.extend({
   receiving: z.record(z.string(), z.number()).optional(),
   /** Time that the request spent on the hub's disk, which says nothing about the link's speed. */
   busy_ms: z.number().optional(),
+  /** The hub takes the compact wire from this spoke, and recipes of these writers. */
+  compact: z.array(z.int()).max(256).optional(),
 });
 export type Receipt = z.infer<typeof receipt>;
 

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { type Field, keyText } from "./crypto.js";
 import { epochId, wallTime } from "./ledger.js";
-import { sha256Hex } from "./names.js";
 import { greeting } from "./notices.js";
 
 export const packRoute = "/api/v1/sync/pack";
@@ -36,7 +35,12 @@ export const contact = greeting.extend({
   /** Its own clock, uncorrected. */
   clock: wallTime,
   /** The digest of what it believes the hub holds. If the hub's differs, the receipt lists everything. */
-  digest: sha256Hex.optional(),
+  digest: z
+    .string()
+    .regex(/^[0-9a-f]{16}([0-9a-f]{48})?$/, "must be a SHA-256, or its first 16 digits")
+    .optional(),
+  /** It can use the compact wire. These are the writers that it believes the hub to have. */
+  compact: z.array(z.int()).max(256).optional(),
 });
 export type Contact = z.infer<typeof contact>;
 

@@ -22,7 +22,7 @@ import { Copies } from "../records/copies.js";
 import type { Content, Upload } from "../store/store.js";
 import { type Claim, header, wholeNumber } from "./gate.js";
 import type { HubNode } from "./node.js";
-import type { Receiving } from "./pack-route.js";
+import type { Receiving } from "./receiving.js";
 
 const maxReconcileBytes = 256 * maxReconcileEntries;
 const byteCount = wholeNumber.refine((count) => count >= 0, "must not be negative");

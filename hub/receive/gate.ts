@@ -42,10 +42,16 @@ export class Gate {
 
   constructor(private readonly node: IdentityNode) {}
 
-  async claimOf(c: ApiContext, caller: Caller): Promise<Claim> {
+  /** Waits for a request's turn, and returns when it came. */
+  async arrival(): Promise<number> {
     const arrivedAt = this.node.system.clock.now();
     // One request to each turn of the event loop. A thousand in one turn would keep all else waiting for seconds.
     await this.#turnstile.run(() => setImmediate());
+    return arrivedAt;
+  }
+
+  async claimOf(c: ApiContext, caller: Caller): Promise<Claim> {
+    const arrivedAt = await this.arrival();
     const text = (name: string): string => header(c, name, z.string().min(1));
     const stamp = {
       spoke: text(stampHeaders.spoke),

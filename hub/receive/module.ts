@@ -5,9 +5,11 @@ import { defineModule } from "../../src/platform/module.js";
 import { Admission } from "./admission.js";
 import { addArcRoutes } from "./arc-routes.js";
 import { Gate } from "./gate.js";
+import { createMemos, Memos } from "./memos.js";
 import type { HubNode } from "./node.js";
 import { addPackRoute } from "./pack-route.js";
 import { limitsPart, parcelsPart } from "./parts.js";
+import { Rebuilder } from "./rebuilder.js";
 
 const sweepEveryMs = 3_600_000;
 
@@ -20,11 +22,19 @@ function refuseNetworkSync(): never {
 
 export const receiving = defineModule({
   name: "receiving",
+  migrations: [createMemos],
   needs: { receive: limitsPart, openParcels: parcelsPart },
   open(node: HubNode, _settings, { receive, openParcels }) {
     const { system, store, log } = node;
     const admission = new Admission(system, receive.max_uploads);
-    const context = { node, admission, gate: new Gate(node), maxArtifactBytes: receive.max_artifact, openParcels };
+    const rebuilder = new Rebuilder(node);
+    const context = {
+      ...{ node, admission, openParcels, rebuilder },
+      gate: new Gate(node),
+      memos: new Memos(node),
+      maxArtifactBytes: receive.max_artifact,
+      writers: receive.compact ? rebuilder.writers : undefined,
+    };
     if (receive.network) {
       addPackRoute(context);
       addArcRoutes(context);
@@ -40,6 +50,7 @@ export const receiving = defineModule({
           if (uploads > 0) log.info({ uploads }, "swept stale uploads");
         });
       },
+      close: () => rebuilder.close(),
       metrics: async () => [
         {
           name: "hubward_uploads_open",

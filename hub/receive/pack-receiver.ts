@@ -1,9 +1,9 @@
 import { sha256 } from "../../protocol/crypto.js";
 import { Fault } from "../../protocol/fault.js";
 import { type ArtifactEntry, entry, readSegment, type VerifiedSegment } from "../../protocol/ledger.js";
-import { badPack, type Member, packLimits, type Slice } from "../../protocol/pack.js";
+import { badPack, type Member, type OutgoingSlice, packLimits, type RecipeHeader } from "../../protocol/pack.js";
 import { type Range, type Ranges, union } from "../../protocol/ranges.js";
-import type { Receipt } from "../../protocol/receipt.js";
+import { type Receipt, recipeRefused } from "../../protocol/receipt.js";
 import { collect } from "../../src/platform/http/body.js";
 import { bytesOf } from "../../src/platform/storage/storage.js";
 import { Copies } from "../records/copies.js";
@@ -11,6 +11,7 @@ import { entryAt } from "../records/ledger/entries.js";
 import type { Content } from "../store/store.js";
 import type { Arrival, Outcome } from "./commit.js";
 import type { HubNode } from "./node.js";
+import type { Rebuilder } from "./rebuilder.js";
 
 /** An authenticated spoke, and where its ledger stands. */
 export interface Signer {
@@ -27,6 +28,8 @@ export interface ReceiverOptions {
   maxArtifactBytes: number;
   /** Hears of work that reads nothing from the pack, such as hashing an upload again. */
   onWork?(): void;
+  /** Needed only for a pack that can hold recipes. */
+  rebuilder?: Rebuilder;
 }
 
 /** A whole artifact up to this size waits in memory to be committed with others. A larger one is staged. */
@@ -53,6 +56,8 @@ export class PackReceiver {
   readonly counts: Record<Outcome["outcome"], number> = { committed: 0, already_present: 0, conflict: 0, refused: 0 };
   /** Time spent committing. */
   busyMs = 0;
+  /** The first and last entry of each segment that was read, and the hash at its end. */
+  readonly segments: Receipt["entries"] = [];
   readonly #named: Range[] = [];
   readonly #declared = new Map<number, ArtifactEntry>();
   #lastSegment?: VerifiedSegment;
@@ -76,7 +81,7 @@ export class PackReceiver {
     try {
       for await (const member of members) {
         if (member.kind === "segment") this.#takeSegment(await collect(member.body, packLimits.segmentBytes));
-        else if (!(await this.#takeSlice(member))) break;
+        else if (!(await (member.kind === "slice" ? this.#takeSlice(member) : this.#takeRecipe(member)))) break;
         if (this.#waitingBytes >= groupBytes) await this.#commit();
       }
     } finally {
@@ -89,18 +94,47 @@ export class PackReceiver {
     this.#lastSegment = segment;
     this.#segments.push(segment);
     this.#named.push([segment.first, segment.last]);
+    this.segments.push([segment.first, segment.last, segment.entries.at(-1)?.hash ?? ""]);
     for (const { seq, entry } of segment.entries) if (entry?.kind === "artifact") this.#declared.set(seq, entry);
   }
 
-  /** False when the rest of the pack is not worth reading. */
-  async #takeSlice(slice: Member & Slice): Promise<boolean> {
-    const { seq, offset, length } = slice;
+  /** Refuses an artifact that no entry declares. */
+  async #declaration(seq: number): Promise<ArtifactEntry | undefined> {
     this.#named.push([seq, seq]);
     const artifact = this.#declared.get(seq) ?? (await this.#storedEntry(seq));
-    if (!artifact) {
-      this.#refuse(seq, "undeclared", `The hub has no ledger entry ${seq} that declares an artifact.`);
-      return false;
+    if (!artifact) this.#refuse(seq, "undeclared", `The hub has no ledger entry ${seq} that declares an artifact.`);
+    return artifact;
+  }
+
+  /** The files that a recipe gives are taken in like any others, and so checked against their entries' hashes. */
+  async #takeRecipe(recipe: Member & RecipeHeader): Promise<boolean> {
+    const { rebuilder, onWork } = this.options;
+    if (!rebuilder) throw badPack("it holds a recipe");
+    const sizes: number[] = [];
+    for (const seq of recipe.seqs) {
+      const artifact = await this.#declaration(seq);
+      if (!artifact) return false;
+      sizes.push(artifact.size);
     }
+    const take = async (files: Uint8Array[] | Fault): Promise<void> => {
+      for (const [index, seq] of recipe.seqs.entries()) {
+        if (files instanceof Fault) this.#refuse(seq, recipeRefused, files.message);
+        else
+          await this.#takeSlice(
+            { name: recipe.name, seq, offset: 0, length: sizes[index] ?? 0, body: [Buffer.from(files[index] ?? [])] },
+            recipeRefused,
+          );
+      }
+    };
+    await rebuilder.rebuild(this.signer.spoke, recipe, sizes, take, onWork);
+    return true;
+  }
+
+  /** False when the rest of the pack is not worth reading. */
+  async #takeSlice(slice: OutgoingSlice & { name: string }, mismatchCode = "checksum_mismatch"): Promise<boolean> {
+    const { seq, offset, length } = slice;
+    const artifact = await this.#declaration(seq);
+    if (!artifact) return false;
     const { path, size } = artifact;
     if (offset + length > size) throw badPack(`${slice.name} holds more than the ${size} bytes declared for ${path}`);
     if (size > this.options.maxArtifactBytes) {
@@ -110,8 +144,7 @@ export class PackReceiver {
     }
     const small = length === size && size <= smallArtifactBytes;
     const content = await (small ? this.#readSmall(artifact, slice) : this.#stage(artifact, slice));
-    if (content === "mismatch")
-      this.#refuse(seq, "checksum_mismatch", `The bytes of ${path} do not match its SHA-256.`);
+    if (content === "mismatch") this.#refuse(seq, mismatchCode, `The bytes of ${path} do not match its SHA-256.`);
     else if (content) {
       this.#arrivals.push({ path, sha256: artifact.sha256, size, seq, content });
       this.#waitingBytes += small ? size + 1024 : groupBytes;
@@ -119,7 +152,7 @@ export class PackReceiver {
     return true;
   }
 
-  async #readSmall(artifact: ArtifactEntry, { body }: Member): Promise<Content | "mismatch"> {
+  async #readSmall(artifact: ArtifactEntry, { body }: OutgoingSlice): Promise<Content | "mismatch"> {
     const bytes = Buffer.allocUnsafe(artifact.size);
     let filled = 0;
     try {
@@ -132,7 +165,7 @@ export class PackReceiver {
     return sha256(bytes) === artifact.sha256 ? { bytes } : "mismatch";
   }
 
-  async #stage(artifact: ArtifactEntry, slice: Member & Slice): Promise<Content | "mismatch" | undefined> {
+  async #stage(artifact: ArtifactEntry, slice: OutgoingSlice): Promise<Content | "mismatch" | undefined> {
     // A long upload should hold back neither the small files before it nor the news that it is missing.
     if (this.#segments.length > 0 || slice.length > groupBytes) await this.#commit();
     const { spoke } = this.signer;

@@ -6,6 +6,7 @@ const settings = {
   receive: z
     .strictObject({
       network: z.boolean().default(true),
+      compact: z.boolean().default(true),
       max_uploads: z.int().min(1).default(64),
       max_artifact: size.prefault("1TiB"),
       // Long enough for a file that spans monthly drives.

@@ -39,7 +39,7 @@ export async function examineUplink(delivery: Delivery, uplink: Uplink): Promise
     }
   }
   // An Arc hub does not tell its time.
-  const offsetMs = answered && hub.protocol !== "arc" ? (await HubClient.open(delivery)).clockOffsetMs : 0;
+  const offsetMs = answered && hub.protocol !== "arc" ? (await HubClient.open(delivery, false)).clockOffsetMs : 0;
   if (Math.abs(offsetMs) <= toleratedSkewMs) return checks;
   const message = `It is ${formatDuration(Math.abs(offsetMs))} ${offsetMs > 0 ? "behind" : "ahead of"} the hub's.`;
   const remedy = "Delivery works, but schedules and readings go by this clock. Run `timedatectl set-ntp true`.";

@@ -6,6 +6,7 @@ import type { Delivery } from "./delivery.js";
 import { billLines } from "./link/bill.js";
 import type { Hold } from "./link/link.js";
 import { type OutboxState, outboxStates } from "./schema.js";
+import type { WireStatus } from "./uplink/sender.js";
 import type { Uplink } from "./uplink/uplink.js";
 
 interface LinkStatus {
@@ -26,7 +27,7 @@ export interface HeldBack extends Hold {
   bytes: number;
 }
 
-export interface DeliveryStatus extends Record<OutboxState, number> {
+export interface DeliveryStatus extends Record<OutboxState, number>, Partial<WireStatus> {
   spoke_id: string;
   hub_id: string;
   /** Whether `synced` stands on signed receipts. An Arc hub gives none. */
@@ -124,6 +125,7 @@ export async function deliveryStatus(delivery: Delivery, uplink: Uplink): Promis
     last_synced_at: isoTime(lastSynced),
     seconds_since_last_sync: lastSynced === undefined ? undefined : Math.max(0, Math.round((now - lastSynced) / 1000)),
     last_error: uplink.health.fault,
+    ...(await uplink.sender.wireStatus?.()),
     links: uplink.routes
       .filter((route) => route.channel.link !== uplink.links.unknown || routed.includes(route))
       .map((route) => {
@@ -195,6 +197,11 @@ export function statusLines(status: DeliveryStatus, now: number): string[] {
       ({ artifacts, bytes, message }) =>
         `policy   holds back ${plural(artifacts, "artifact")} (${formatBytes(bytes)}). ${message}`,
     ),
+    status.wire === "plain" &&
+      "wire     plain, so readings cost several times as much. The hub is older than 0.2.0, or the compact wire is off.",
+    status.sent_as_bytes &&
+      `wire     ${plural(status.sent_as_bytes.artifacts, "artifact")} (${formatBytes(status.sent_as_bytes.bytes)}) went as bytes, ` +
+        `not as values. The last reason: ${status.sent_as_bytes.reason}`,
     last_error && last_error.code !== waiting?.reason && `error    ${last_error.message} ${last_error.remedy}`,
     status.failed > 0 && "failed   `hubward outbox --state failed` says why; `requeue` or `dismiss` them.",
     ...billLines(status.bill.links),

@@ -23,7 +23,7 @@ export interface Host<N extends Node = Node> {
 
 const drainMs = 3000;
 // An upload on a slow link may take days. Each handler bounds the silence in its body instead.
-const serverOptions = { requestTimeout: 0, headersTimeout: 60_000, keepAliveTimeout: 15_000 };
+const serverOptions = { requestTimeout: 0, headersTimeout: 60_000, keepAliveTimeout: 75_000 };
 
 function listenerFor(node: Node, local: boolean, isEmbedded: boolean): http.RequestListener {
   // The server's own Request and Response are faster, but it makes them global.

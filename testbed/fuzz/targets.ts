@@ -27,6 +27,7 @@ import { batchesOfSparse } from "../../src/table/rows/batches.js";
 import { Write } from "../../src/table/rows/write.js";
 import { smallWriter } from "../../src/table/writers/small.js";
 import { sheetOfRows } from "../values/sheets.js";
+import { compactTargets } from "./compact.js";
 import type { Target } from "./fuzz.js";
 
 const key = new SigningKey("A".repeat(43));
@@ -216,6 +217,7 @@ export async function targets(): Promise<Record<string, Target>> {
       '<165>1 2026-02-17T09:00:00Z plc app - ID [a b="c\\]"] high\nFeb 17 09:00:05 plc app[4]: a\n  b\n',
     ),
     recipes: recipe(),
+    ...(await compactTargets()),
     expressions: {
       sample: Buffer.from(
         "CASE WHEN a BETWEEN 1 AND 2.5 OR b IN ('x', NULL) THEN -round(c / 3, 1)::text ELSE d || 'y' END LIKE 'z%' AND t > now() - INTERVAL '1 hour'",

@@ -1,6 +1,10 @@
 import { Readable } from "node:stream";
+import { deflateRawSync } from "node:zlib";
+import { sized } from "../../protocol/compact/bytes.js";
+import { readHead } from "../../protocol/compact/envelope.js";
 import { everything } from "../../protocol/ranges.js";
 import type { Incoming, Network, Outgoing } from "../../src/platform/system/network.js";
+import { readerOf } from "../wire/samples.js";
 import type { Life } from "./life.js";
 import type { Machine } from "./machine.js";
 import type { World } from "./world.js";
@@ -14,6 +18,8 @@ export const mishaps = [
   "repeated reply",
   "late request",
   "flipped bit",
+  "flipped bit in the reply",
+  "forged refusal",
   "portal",
   "forged receipt",
   "body limit",
@@ -79,17 +85,20 @@ export class SimLink {
     const mishap = dice.chance(0.5) ? dice.pick(this.weather) : undefined;
     if (mishap) this.world.note(`${this.name}'s link: ${mishap}`, mishap);
     if (mishap === "portal") return page(200, dice.pick(["<html>Sign in</html>", "{}", '{"outcome":"committed"}']));
+    if (mishap === "forged refusal") return page(dice.pick([400, 401, 404]), "{}");
 
     const isBuffered = mishap === "late request" || mishap === "repeated request" || mishap === "body limit";
     const breaks = mishap === "cut" || mishap === "silence" || mishap === "forged receipt";
-    const at = dice.between(0, dice.pick([4000, 20_000, 400_000]));
+    const at = dice.between(0, dice.pick([100, 600, 4000, 20_000, 400_000]));
     const direct = isBuffered ? undefined : this.#connect(outgoing);
     const chunks: Buffer[] = [];
+    let whole: Buffer | undefined;
     let sent = 0;
     let isWhole = false;
     try {
       const { body = [] } = outgoing;
       for await (const reused of body instanceof Uint8Array ? [body] : body) {
+        whole ??= Buffer.from(reused);
         const chunk = Buffer.from(reused.subarray(0, breaks ? at - sent : undefined));
         const flipAt = mishap === "flipped bit" ? at - sent : -1;
         if (flipAt >= 0 && flipAt < chunk.length) chunk.writeUInt8(chunk.readUInt8(flipAt) ^ 1, flipAt);
@@ -106,7 +115,7 @@ export class SimLink {
         // An impostor passes on part of the request, and then vouches for all of it.
         direct?.incoming.destroy();
         await direct?.reply;
-        return this.#impersonate(outgoing);
+        return this.#impersonate(outgoing, whole);
       }
       isWhole = true;
     } finally {
@@ -130,18 +139,29 @@ export class SimLink {
     if (!reply || mishap === "lost reply") throw broken("ECONNRESET");
     if (mishap === "repeated reply" && this.#lastReply) return this.#lastReply;
     if (reply.status === 200) this.#lastReply = reply;
+    if (mishap === "flipped bit in the reply") {
+      const [bytes, place] = [Buffer.from(reply.bytes), dice.between(0, reply.bytes.length - 1)];
+      bytes.writeUInt8(bytes.readUInt8(place) ^ 1, place);
+      return { ...reply, bytes };
+    }
     return reply;
   }
 
   /** What someone on the way can make of the hub's last receipt and of the request, without the hub's key. */
-  #impersonate({ headers }: Outgoing): Reply {
+  async #impersonate({ url, headers }: Outgoing, start: Buffer): Promise<Reply> {
     const device = this.world.devices.find(({ machine }) => machine.name === this.name);
     const [head] = device?.machine.read<{ seq: number; hash: string }>("select max(seq) seq, hash from ledger") ?? [];
     if (!this.#lastReply || !head?.seq) throw broken("ECONNRESET");
-    const [json = "", ...signature] = this.#lastReply.bytes.toString().split("\n");
-    const claims = { answers: headers["x-arc-sync-nonce"], entries: [[1, head.seq, head.hash]], settled: everything };
-    const text = [JSON.stringify({ ...JSON.parse(json), ...claims }), ...signature].join("\n");
-    return { ...this.#lastReply, bytes: Buffer.from(text) };
+    const { spoke, hub, epoch } = device?.machine.node?.ledger.chain ?? { spoke: "", hub: "", epoch: "" };
+    const compact = url.search ? await readHead(readerOf(start)) : undefined;
+    const answers = compact?.nonce ?? headers["x-arc-sync-nonce"];
+    const claims = { scope: everything, entries: [[1, head.seq, head.hash]], settled: everything };
+    const receipt = { hub, spoke, epoch, answers, time: 0, ...claims, conflicts: [], refused: [], staged: {} };
+    const signed = Buffer.from(`${JSON.stringify(receipt)}\n${this.#lastReply.bytes.toString("base64url", 0, 64)}\n`);
+    if (!compact) return { ...this.#lastReply, bytes: signed };
+    // It refers to nothing that only the two ends know, so it reads the same whatever the request's segments were.
+    const outline = deflateRawSync(JSON.stringify(receipt));
+    return { ...this.#lastReply, bytes: Buffer.concat([this.#lastReply.bytes.subarray(0, 64), sized(outline)]) };
   }
 
   #connect({ url, method, headers }: Outgoing): Connection {

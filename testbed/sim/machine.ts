@@ -82,6 +82,9 @@ export class Machine<N extends Node = Node> implements Owner {
 
   /** It may crash on the way. Only a full disk is a reason not to start. */
   async start(): Promise<void> {
+    // As if it were upgraded or downgraded: one start in six keeps to the plain wire.
+    this.env[this.name === "hub" || this.name === "upstream" ? "HUBWARD_RECEIVE_COMPACT" : "HUBWARD_SYNC_COMPACT"] =
+      String(this.world.dice.chance(5 / 6));
     const system = this.newSystem();
     const { life, world } = this;
     const node = await this.#finished("starting", openNode(this.roleOf(system), this.disk.root, system)).catch(

@@ -130,6 +130,7 @@ test("a real receipt, played back for another request, is not believed", async (
     recorded ||= await (await forward()).text();
     return response.end(recorded);
   });
+  await spoke.start({ "sync.compact": false });
   await spoke.sync();
   await expect(spoke.sync()).rejects.toThrow("answers another request");
 });
@@ -255,7 +256,8 @@ test("bytes damaged on the way are refused and sent again, until the attempts ru
 
 test("small files are compressed across each other in one request, and noise is not compressed", async () => {
   const sizes = [];
-  const { spoke } = await behindProxy(({ body }) => void (body.length > 0 && sizes.push(body.length)));
+  const { spoke } = await behindProxy(({ body }) => void (body.length > 1000 && sizes.push(body.length)));
+  await spoke.sync();
   const small = [...minuteFiles(200)];
   for (const { path, bytes, time } of small) spoke.put(path, bytes, time);
   await spoke.node.gather(new AbortController().signal);
@@ -263,6 +265,6 @@ test("small files are compressed across each other in one request, and noise is 
   expect(sizes).toHaveLength(1);
   expect(sizes[0]).toBeLessThan(0.42 * small.reduce((sum, { bytes }) => sum + bytes.length, 0));
   spoke.put("noise", noise(1 << 20));
-  await (await spoke.start()).sync();
+  await (await spoke.start({ "sync.compact": false })).sync();
   expect(sizes[1] % 512).toBe(0);
 });

@@ -11,6 +11,7 @@ export interface Post {
   route: string;
   headers: Record<string, string>;
   body?: Iterable<Buffer> | AsyncIterable<Buffer>;
+  withoutToken?: boolean;
   signal: AbortSignal;
   /** Asked during a silence: is the request known to be getting on all the same? */
   isAlive?(): Promise<boolean>;
@@ -25,6 +26,8 @@ export interface Reply {
 }
 
 const mostErrorBytes = 64 << 10;
+/** A connection lasts from one minute's contact to the next, and ends before nginx's usual 75 s. */
+const idleMs = 70_000;
 
 /** HTTP over one link: paced, counted against its budget, and given up when nothing moves. */
 export class Channel {
@@ -35,13 +38,18 @@ export class Channel {
     private readonly stallMs: number,
   ) {}
 
-  stamp(clockOffsetMs = 0): Stamp {
+  stamp(clockOffsetMs = 0, nonceBytes = 16): Stamp {
     const { identity, node } = this.delivery;
     const timestamp = Math.floor((node.system.clock.now() + clockOffsetMs) / 1000);
-    return { spoke: identity.spoke, hub: identity.hub.id, nonce: node.system.random(16).toString("hex"), timestamp };
+    return {
+      spoke: identity.spoke,
+      hub: identity.hub.id,
+      nonce: node.system.random(nonceBytes).toString("hex"),
+      timestamp,
+    };
   }
 
-  async post({ route, headers, body, signal, isAlive }: Post): Promise<Reply> {
+  async post({ route, headers, body, withoutToken, signal, isAlive }: Post): Promise<Reply> {
     const { identity, node } = this.delivery;
     const { clock, network } = node.system;
     const { link, gauge } = this;
@@ -82,9 +90,10 @@ export class Channel {
       const response = await network.request({
         url: new URL(link.url.replace(/\/+$/, "") + route),
         method: "POST",
-        headers: { ...headers, ...(identity.token && { authorization: `Bearer ${identity.token}` }) },
+        headers: { ...headers, ...(identity.token && !withoutToken && { authorization: `Bearer ${identity.token}` }) },
         body: body && paced(body),
         ca: identity.hub.ca,
+        idleMs,
         signal: request.signal,
         onBytes: (count) => link.meter.count(count),
       });

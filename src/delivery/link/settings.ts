@@ -62,6 +62,7 @@ export const deliverySettings = {
   sync: z
     .strictObject({
       enabled: z.boolean().default(true),
+      compact: z.boolean().default(true),
       heartbeat: positive(duration).default(usualHeartbeatMs),
       stall_timeout: positive(duration).prefault("30s"),
       max_backoff: positive(duration).prefault("30s"),

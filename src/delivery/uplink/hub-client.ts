@@ -1,19 +1,24 @@
 import { z } from "zod";
-import { mac } from "../../../protocol/crypto.js";
-import { Fault, messageOf } from "../../../protocol/fault.js";
+import { nonceBytes } from "../../../protocol/compact/envelope.js";
+import { codeOf, Fault, messageOf } from "../../../protocol/fault.js";
 import { type Greeting, newsIn, tagOf } from "../../../protocol/notices.js";
 import { digestOf, type Receipt, signedReceipt, signedTime } from "../../../protocol/receipt.js";
-import { type Contact, headersOf, packFields, packHeaders, packRoute, toHeader } from "../../../protocol/request.js";
+import type { Contact } from "../../../protocol/request.js";
 import type { Delivery } from "../delivery.js";
 import { Fact } from "../fact.js";
 import type { Channel, Reply } from "../link/channel.js";
+import { CompactWire } from "./compact-wire.js";
+import { HubMemory } from "./hub-memory.js";
+import { plainRequest } from "./plain-wire.js";
+import { ValueSender } from "./value-sender.js";
+import type { OutgoingPack } from "./wire.js";
 
 export interface Exchange {
   channel: Channel;
   signal: AbortSignal;
   /** Has the hub list all that it holds, if that is not what this node believes. */
   compare?: boolean;
-  pack?: { body: AsyncIterable<Buffer>; compressed: boolean };
+  pack?: OutgoingPack;
 }
 
 /** What a request went out with. A rotation may have changed it by the time of the reply. */
@@ -21,6 +26,7 @@ interface Sent {
   nonce: string;
   secret: string;
   hubKey: string;
+  isCompact: boolean;
 }
 
 const offsetFact = new Fact("clock_offset_ms", z.number());
@@ -32,24 +38,45 @@ export const retryCodes = {
   size: "request_too_large",
   fork: "ledger_forked",
   secret: "secret_changed",
+  wire: "compact_refused",
 };
 /** Vitals that show no new problem go no more often than this, since a link may be metered. */
 const vitalsEveryMs = 600_000;
+
+const refusedAsCompact = ({ status }: Reply): boolean =>
+  status >= 400 && status < 500 && ![407, 408, 429].includes(status);
 
 /** Signed requests to a Hubward hub, and its verified receipts. */
 export class HubClient {
   /** The hub refused the secret, so the next request tries the one before it. */
   #tryFormer = false;
   #vitalsTold?: { at: number; news: string };
+  /** Compact requests refused in a row. */
+  #refusals = 0;
+  readonly #compact: CompactWire;
+  readonly values: ValueSender;
 
   private constructor(
     private readonly delivery: Delivery,
+    private readonly memory: HubMemory,
+    private readonly mayBeCompact: boolean,
     /** What to add to this clock to get the hub's. It adjusts request timestamps and nothing else. */
     public clockOffsetMs: number,
-  ) {}
+  ) {
+    this.values = new ValueSender(delivery);
+    this.#compact = new CompactWire(delivery, memory, this.values);
+  }
 
-  static async open(delivery: Delivery): Promise<HubClient> {
-    return new HubClient(delivery, (await offsetFact.read(delivery.node.db)) ?? 0);
+  static async open(delivery: Delivery, mayBeCompact: boolean): Promise<HubClient> {
+    const { node, identity } = delivery;
+    const memory = await HubMemory.open(node, identity.key.publicKey);
+    return new HubClient(delivery, memory, mayBeCompact, (await offsetFact.read(node.db)) ?? 0);
+  }
+
+  /** Which wire the next request takes. `unknown` is the plain one, whose receipt will say. */
+  get wire(): "compact" | "plain" | "unknown" {
+    const { writers } = this.memory;
+    return !this.mayBeCompact || writers === null ? "plain" : writers ? "compact" : "unknown";
   }
 
   /** Returns a receipt that the hub signed for this very request, or throws. */
@@ -57,7 +84,9 @@ export class HubClient {
     const { identity, ledger, receipts, notices, node } = this.delivery;
     const greeting = compare ? this.#sparing(await notices.greeting()) : {};
     const head = await ledger.head();
-    const hubKey = identity.hub.publicKey;
+    const hub = { ...identity.hub };
+    const hubKey = hub.publicKey;
+    const isCompact = this.wire === "compact";
     const secret = (this.#tryFormer && notices.renewals.formerSecret) || identity.secret;
     const contact: Contact = {
       ...greeting,
@@ -67,17 +96,11 @@ export class HubClient {
       epoch: ledger.epoch,
       clock: node.system.clock.now(),
       digest: compare ? digestOf(receipts.known) : undefined,
+      compact: compare && this.mayBeCompact ? (this.memory.writers ?? []) : undefined,
     };
-    const contactText = JSON.stringify(contact);
-    const stamp = channel.stamp(this.clockOffsetMs);
-    const fields = packFields(stamp, contactText);
-    const headers = {
-      ...headersOf(stamp, mac(secret, ...fields)),
-      [packHeaders.contact]: toHeader(contactText),
-      [packHeaders.signature]: identity.key.sign(...fields),
-      ...(pack ? { "content-type": "application/x-tar" } : { "content-length": "0" }),
-      ...(pack?.compressed && { "content-encoding": "br" }),
-    };
+    const stamp = channel.stamp(this.clockOffsetMs, isCompact ? nonceBytes : undefined);
+    const draft = { stamp, contact, secret, hub, pack };
+    const request = isCompact ? this.#compact.request(draft) : plainRequest(this.delivery.files, identity.key, draft);
 
     // Buffers on the way can swallow minutes of a slow upload, so only the hub can say whether it is moving.
     let activity: number | undefined;
@@ -87,19 +110,26 @@ export class HubClient {
       return activity !== undefined && activity !== before;
     };
 
-    const reply = await channel.post({ route: packRoute, headers, signal, body: pack?.body, isAlive: pack && isAlive });
-    if (reply.status !== 200) throw await this.#refusal(channel, reply, { nonce: stamp.nonce, secret, hubKey });
+    const reply = await channel.post({ ...request, signal, isAlive: pack && isAlive });
+    if (reply.status !== 200)
+      throw await this.#refusal(channel, reply, { nonce: stamp.nonce, secret, hubKey, isCompact });
     let receipt: Receipt;
     try {
-      receipt = signedReceipt.read(hubKey, reply.body, "its receipt");
+      receipt = signedReceipt.read(hubKey, request.receiptIn(reply.body), "its receipt");
     } catch (error) {
-      throw channel.notTheHub(`it answered 200, but ${messageOf(error).replace(/\.$/, "")}`);
+      throw channel.notTheHub(
+        `it answered 200, but ${codeOf(error) === "bad_pack" ? "not with a receipt" : messageOf(error).replace(/\.$/, "")}`,
+      );
     }
     if (receipt.answers !== stamp.nonce || receipt.spoke !== stamp.spoke || receipt.hub !== stamp.hub) {
       throw channel.notTheHub("its receipt answers another request");
     }
     if (this.#tryFormer && secret !== identity.secret) await notices.renewals.useSecret(secret);
     this.#tryFormer = false;
+    await request.answered?.(receipt);
+    // Only a receipt changes the wire, so nobody on the link can make it dearer by saying that the hub is old.
+    if (receipt.compact || (contact.compact && !isCompact)) await this.memory.setWriters(receipt.compact ?? null);
+    if (this.wire === "plain" || (isCompact && (pack || compare))) this.#refusals = 0;
     if (greeting.vitals)
       this.#vitalsTold = { at: node.system.clock.elapsed(), news: newsIn({ ...greeting.vitals, bill: undefined }) };
     await notices.take(receipt, hubKey);
@@ -121,7 +151,15 @@ export class HubClient {
     return this.#tryFormer;
   }
 
-  async #refusal(channel: Channel, reply: Reply, { nonce, secret, hubKey }: Sent): Promise<Fault> {
+  /** The hub may be older, restored or another one. A contact on the plain wire comes next, and its answer says. */
+  async #startOver(fault: Fault): Promise<Fault> {
+    await this.memory.forget();
+    this.#compact.doubtsLedger = true;
+    const remedy = "If this lasts, something in front of the hub refuses the compact wire: set sync.compact to false.";
+    return new Fault("unavailable", this.#refusals++ === 0 ? retryCodes.wire : "hub_refused", fault.message, remedy);
+  }
+
+  async #refusal(channel: Channel, reply: Reply, { nonce, secret, hubKey, isCompact }: Sent): Promise<Fault> {
     const { node } = this.delivery;
     if (reply.status === 413) {
       const message = `${channel.link.url} refused a request as too large.`;
@@ -133,6 +171,7 @@ export class HubClient {
       );
     }
     const stale = staleTimestamp.safeParse(reply.json).data;
+    if (!stale && isCompact && refusedAsCompact(reply)) return this.#startOver(channel.refusal(reply));
     if (!stale) {
       const fault = channel.refusal(reply);
       const tryAgain = fault.code === "bad_mac" && this.#hasOtherSecret(secret);

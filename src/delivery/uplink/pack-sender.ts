@@ -1,5 +1,4 @@
 import { codeOf, Fault } from "../../../protocol/fault.js";
-import { writePack } from "../../../protocol/pack.js";
 import { countOf, subtract } from "../../../protocol/ranges.js";
 import type { Receipt } from "../../../protocol/receipt.js";
 import { Wakeup } from "../../platform/system/clock.js";
@@ -9,10 +8,10 @@ import { requestRoomBytes } from "../link/budget.js";
 import type { Channel } from "../link/channel.js";
 import { urgent } from "../link/link.js";
 import { byRank } from "../outbox.js";
-import { compressed, inBlocks } from "./compress.js";
 import { type Exchange, type HubClient, retryCodes } from "./hub-client.js";
 import { type Limits, type Plan, Planner } from "./planner.js";
-import type { Pass, Sender, Totals } from "./sender.js";
+import type { Pass, Sender, Totals, WireStatus } from "./sender.js";
+import type { OutgoingPack } from "./wire.js";
 
 /** A request under way. */
 interface Flight {
@@ -29,6 +28,9 @@ interface Flight {
 const mostFlights = 4;
 /** The next request starts this long before the link should run dry, which covers a satellite's round trips. */
 const leadMs = 1500;
+/** A link with no budget that is faster than this carries many files sooner as bytes than they can be coded. */
+const codingRate = 4e6;
+const quicklyCodedBytes = 1 << 20;
 const priorityOf = ({ plan }: Flight): number => plan.parts[0]?.row.priority ?? Number.POSITIVE_INFINITY;
 
 /** Delivers to a Hubward hub: packs back to back, with no question asked first unless a request's fate is unknown. */
@@ -44,6 +46,10 @@ export class PackSender implements Sender {
     private readonly delivery: Delivery,
     private readonly client: HubClient,
   ) {}
+
+  async wireStatus(): Promise<WireStatus> {
+    return { wire: this.client.wire, sent_as_bytes: await this.client.values.fallbacks() };
+  }
 
   async probe(channel: Channel, signal: AbortSignal): Promise<void> {
     await this.client.exchange({ channel, signal });
@@ -72,6 +78,9 @@ export class PackSender implements Sender {
     const rows = this.delivery.outbox.db.selectFrom("outbox").select("seq").limit(1);
     const offered = rows.where("state", "=", "pending").where("bytes_sent", "is not", null);
     this.#inDoubt ??= (await offered.executeTakeFirst()) !== undefined;
+    // Readings are worth one small question, whose answer may make them several times cheaper.
+    const readings = rows.where("state", "=", "pending").where("generated", "=", 1);
+    if (this.client.wire === "unknown" && (await readings.executeTakeFirst())) return true;
     return this.#inDoubt || (await rows.where("state", "=", "exported").executeTakeFirst()) !== undefined;
   }
 
@@ -103,7 +112,10 @@ export class PackSender implements Sender {
 
     const fly = async (flight: Flight): Promise<void> => {
       const { channel, signal } = pass;
-      const pack = { body: this.#body(flight, flights, pass, wake), compressed: flight.plan.quality !== undefined };
+      const pack: OutgoingPack = {
+        ...this.#packOf(flight, channel),
+        watch: (chunks) => this.#watched(chunks, flight, flights, channel.gauge.rate, wake),
+      };
       const receipt = await this.#exchange({ channel, signal, pack, compare: compare && launched++ === 0 });
       // Requests overlap, so this one had the link only from when the one before was answered.
       const linkMs = clock.elapsed() - Math.max(flight.startedAt, pace.lastAnswerAt);
@@ -144,6 +156,7 @@ export class PackSender implements Sender {
     } finally {
       outbox.events.off("work", wake);
       await Promise.all([...flights].map(({ done }) => done));
+      await this.client.values.rest();
       await outbox.unclaim();
     }
     if (failures.length > 0) throw failures[0];
@@ -179,30 +192,31 @@ export class PackSender implements Sender {
     return { limits: { ...limits, ahead, lowest }, waitMs };
   }
 
-  async *#body(flight: Flight, flights: Set<Flight>, { channel }: Pass, onWritten: () => void): AsyncGenerator<Buffer> {
-    const { files, node } = this.delivery;
-    const { clock } = node.system;
+  #packOf(flight: Flight, { link, gauge }: Channel): Omit<OutgoingPack, "watch"> {
     const { plan } = flight;
-    const { rate } = channel.gauge;
-    const content = plan.parts.reduce((sum, { length }) => sum + length, 0);
-    const { totals } = this;
-    // About a second of the link, which is then the most that a cut can waste.
-    const blockBytes = Math.min(plan.bytes, Math.max(16 << 10, Math.min(512 << 10, Math.ceil(rate ?? 128 << 10))));
-    async function* counted(): AsyncGenerator<Buffer> {
-      let [read, told] = [0, 0];
-      for await (const block of inBlocks(writePack(files.members(plan.segments, plan.parts)), blockBytes)) {
-        yield block;
-        read += block.length;
-        const share = Math.min(content, Math.round((read / plan.bytes) * content));
-        totals.bytes_sent += share - told;
-        told = share;
-      }
-      totals.bytes_sent += content - told;
-    }
+    const { rate } = gauge;
+    return {
+      ...plan,
+      blockBytes: Math.min(plan.bytes, Math.max(16 << 10, Math.min(512 << 10, Math.ceil(rate ?? 128 << 10)))),
+      asValues: link.budget !== undefined || (rate ?? 0) <= codingRate || plan.bytes <= quicklyCodedBytes,
+      staged: this.#staged,
+      onSent: (count) => {
+        this.totals.bytes_sent += count;
+      },
+    };
+  }
+
+  /** Counts a request's body, and holds it while a more urgent one is under way. */
+  async *#watched(
+    chunks: AsyncIterable<Buffer>,
+    flight: Flight,
+    flights: Set<Flight>,
+    rate: number | undefined,
+    onWritten: () => void,
+  ): AsyncGenerator<Buffer> {
+    const { clock } = this.delivery.node.system;
     let resumedAt = clock.elapsed();
-    for await (const chunk of plan.quality === undefined
-      ? counted()
-      : compressed(counted(), plan.quality, plan.bytes)) {
+    for await (const chunk of chunks) {
       const isUrgent = (other: Flight): boolean => priorityOf(other) < priorityOf(flight);
       for (let first = [...flights].find(isUrgent); first; first = [...flights].find(isUrgent)) await first.done;
       flight.ownMs += clock.elapsed() - resumedAt;

@@ -10,12 +10,13 @@ import {
   subtract,
   union,
 } from "../../../protocol/ranges.js";
-import { type Receipt, uploadId } from "../../../protocol/receipt.js";
+import { type Receipt, recipeRefused, uploadId } from "../../../protocol/receipt.js";
 import type { Delivery } from "../delivery.js";
 import type { Part } from "../files.js";
 import { byRank, type Rank } from "../outbox.js";
 import type { OutboxRow } from "../schema.js";
 import { qualityFor } from "./compress.js";
+import { ValueSender } from "./value-sender.js";
 
 /** What one request carries. */
 export interface Plan {
@@ -53,6 +54,9 @@ const compressedSliceBytes = 8 << 20;
 const entryBytesBesidePath = 260;
 const permanentRefusals = new Set(["artifact_too_large", "path_unusable"]);
 
+/** These are no fault of the artifact, and use up none of its attempts. */
+const sendAgain = new Set<string | undefined>(["undeclared", recipeRefused]);
+
 const unoffered = ({ row, offered }: Upload): Ranges => (row.size === 0 ? [] : subtract([[0, row.size - 1]], offered));
 
 /** Decides what goes into each request of a pass, and what its receipt means for the artifacts in it. */
@@ -79,7 +83,9 @@ export class Planner {
     const { parts, bytes } = this.#fill(candidates, limits.maxBytes);
     const quality = qualityFor(files, parts, bytes, limits.rate);
     const large = parts.find(({ length }) => length > pack.bytes);
-    const excess = large && quality !== undefined ? Math.max(0, large.length - compressedSliceBytes) : 0;
+    // Only a whole file can go as values.
+    const isSliced = large && !(ValueSender.mayHaveRecipe(large.row) && large.length <= 2 * compressedSliceBytes);
+    const excess = isSliced && quality !== undefined ? Math.max(0, large.length - compressedSliceBytes) : 0;
     if (large) large.length -= excess;
 
     // An artifact's entry rides with it. Other entries go with the last pack, or ahead of a long upload.
@@ -134,7 +140,7 @@ export class Planner {
       else if (refusal && permanentRefusals.has(refusal.code)) await outbox.fail(node.db, row.seq, refusal.message);
       else if (refusal?.code === "checksum_mismatch") {
         if (await files.recheck(row)) await outbox.retry(row.seq, refusal.message);
-      } else if (refusal?.code === "undeclared" || !includes(receipt.scope, row.seq) || !files.isUnchanged(row)) {
+      } else if (sendAgain.has(refusal?.code) || !includes(receipt.scope, row.seq) || !files.isUnchanged(row)) {
         unread.push(row.seq);
       } else if (upload.openRequests > 0 || unoffered(upload).length > 0) {
         await outbox.noteProgress(row.seq, countOf(receipt.staged[uploadId(row)] ?? []));

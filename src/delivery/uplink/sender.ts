@@ -1,4 +1,5 @@
 import type { Channel } from "../link/channel.js";
+import type { Fallbacks } from "./value-sender.js";
 
 export interface Pass {
   channel: Channel;
@@ -21,11 +22,17 @@ export interface Totals {
   bytes_sent: number;
 }
 
+export interface WireStatus {
+  wire: "compact" | "plain" | "unknown";
+  sent_as_bytes: Fallbacks | undefined;
+}
+
 /** One protocol's way of emptying the outbox. */
 export interface Sender {
   readonly totals: Totals;
   /** Sends until nothing is left that the link may carry. It throws when the link or the hub fails. */
   pass(pass: Pass): Promise<void>;
+  wireStatus?(): Promise<WireStatus>;
   /** Asks the hub for nothing but a sign of life. */
   probe(channel: Channel, signal: AbortSignal): Promise<void>;
 }

@@ -62,7 +62,7 @@ export class Uplink {
     const sender =
       identity.hub.protocol === "arc"
         ? new ArcSender(delivery)
-        : new PackSender(delivery, await HubClient.open(delivery));
+        : new PackSender(delivery, await HubClient.open(delivery, settings.sync.compact));
     const uplink = new Uplink(delivery, settings.sync, links, routes, sender, await CostReport.open(node, links));
     uplink.health = (await healthFact.read(node.db)) ?? {};
     return uplink;

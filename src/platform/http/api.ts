@@ -11,6 +11,8 @@ import type { ApiContext, ApiEnv } from "./context.js";
 export interface RouteSpec<Body = unknown, Query = unknown> {
   summary: string;
   access: Access;
+  /** Says that a request needs no token, because the handler authenticates it in another way. */
+  provesItself?(c: ApiContext): boolean;
   /** The handler keeps to `caller.scope`. Without this, a token that has a scope is refused. */
   scoped?: boolean;
   /** A JSON body; an empty one reads as `{}`. Leave it out to read the body as a stream. */
@@ -83,9 +85,10 @@ export class Api {
     this.app.on(method, path, async (c) => {
       const outcome: Outcome = { c, route };
       try {
-        const caller = await identify(c, this.tokens, spec.access);
+        const access = spec.provesItself?.(c) ? "public" : spec.access;
+        const caller = await identify(c, this.tokens, access);
         outcome.caller = caller;
-        admit(caller, spec);
+        admit(caller, { ...spec, access });
         const query = spec.query && parseOr(spec.query, c.req.query(), badRequest);
         const bytes = spec.body && (await readBody(c, spec.maxBodyBytes ?? defaultMaxBodyBytes));
         const text = bytes?.toString() || "{}";

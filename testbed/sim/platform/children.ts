@@ -7,6 +7,8 @@ import type { Message } from "../../../src/platform/children/channel.js";
 import { Database, type Limits } from "../../../src/sql/engine/database.js";
 import { Jobs } from "../../../src/sql/engine/jobs.js";
 import { faultOf } from "../../../src/sql/faults.js";
+import { largeWriter } from "../../../src/table/writers/large.js";
+import { followRecipe, makeRecipe } from "../../../src/table/writers/recipe-work.js";
 import { real } from "./real-files.js";
 import { diskOf, later } from "./stage.js";
 
@@ -57,9 +59,17 @@ export function simulateChildren(root: string): void {
     );
   }
 
+  function recipeWorker(): EventEmitter {
+    const fileOf = ({ method, args }: Call): string => (method === "make" ? `${(args[0] as string[])[0]}` : "");
+    const work = ({ method, args }: Call): unknown =>
+      Reflect.apply(method === "make" ? makeRecipe : followRecipe, undefined, [largeWriter, ...args]);
+    return inProcess(fileOf, work, Fault.from);
+  }
+
   Reflect.set(childProcess, "fork", (program: string, args: string[]) => {
     if (program.endsWith("src/sql/engine/main.js")) return sqlWorker(JSON.parse(args[0] ?? ""));
     if (program.endsWith("src/live/worker/main.js")) return flushWorker();
+    if (program.endsWith("src/table/writers/recipe-main.js")) return recipeWorker();
     throw new Error(`The simulator cannot start ${program}.`);
   });
 }

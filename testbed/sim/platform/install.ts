@@ -11,7 +11,7 @@ import { realSystem } from "../../../src/platform/system/system.js";
 import { simulateChildren } from "./children.js";
 import { simulateFiles } from "./files.js";
 import { real } from "./real-files.js";
-import { stage } from "./stage.js";
+import { nextTurn, stage } from "./stage.js";
 import { simulateState } from "./state.js";
 
 class Timer {
@@ -50,7 +50,8 @@ class UnreachableServer extends EventEmitter {
 
 /** A module's first import takes longer than its next, so a seed would run otherwise alone than after others. */
 async function loadEverything(): Promise<void> {
-  const unused = /(^|\/)(main\b|child\.|start-small|mqtt|database\/|browser|migrate|commands\/)|commands?\.js$/;
+  const unused =
+    /(^|\/)(main\b|recipe-main|child\.|start-small|mqtt|database\/|browser|migrate|commands\/)|commands?\.js$/;
   for (const folder of ["protocol", "src", "spoke", "hub"]) {
     const base = new URL(`../../../${folder}/`, import.meta.url);
     for (const name of real.readdirSync(base, { recursive: true, encoding: "utf8" })) {
@@ -72,10 +73,15 @@ export async function installPlatform(root: string): Promise<void> {
   Reflect.set(http, "createServer", () => new UnreachableServer());
   Reflect.set(globalThis, "setTimeout", (run: () => void, ms: number) => new Timer(run, ms));
   Reflect.set(globalThis, "clearTimeout", (timer?: Timer) => timer?.cancel());
-  Reflect.set(timers, "setImmediate", () => stage().timeline.sleep(0));
+  Reflect.set(timers, "setImmediate", nextTurn);
   // Compression runs in the thread pool, so packs cross the simulated link as they are.
   for (const name of ["createBrotliCompress", "createBrotliDecompress"]) {
     Object.defineProperty(zlib, name, { value: () => new PassThrough() });
+  }
+  for (const name of ["brotliCompress", "brotliDecompress"] as const) {
+    const atOnce = (bytes: Buffer, options: object, done: (error: null, result: Buffer) => void): void =>
+      done(null, zlib[`${name}Sync`](bytes, options));
+    Object.defineProperty(zlib, name, { value: atOnce });
   }
   realSystem.random = (count) => stage().delays.bytes(count);
   Reflect.set(process.stderr, "write", (line: unknown) => stage().log(String(line).trimEnd()));

@@ -31,6 +31,8 @@ export function diskOf(file: unknown): SimDisk | undefined {
 /** The world stands still during a job, so what that job waits for cannot wait its turn. */
 let isInJob = false;
 
+export const nextTurn = (): Promise<void> => (isInJob ? Promise.resolve() : stage().timeline.sleep(0));
+
 /** Does what the thread pool or a child process would, after a seeded delay, unless its machine stops first. */
 export function later<T>(disk: SimDisk | undefined, work: () => T | Promise<T>): Promise<T> {
   if (isInJob) return Promise.resolve().then(work);
