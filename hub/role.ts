@@ -1,6 +1,7 @@
 import { liveWrites } from "../src/live/module.js";
 import { subscribing } from "../src/live/mqtt/module.js";
 import type { Output, Role } from "../src/platform/module.js";
+import type { State } from "../src/platform/state/state.js";
 import { bytesOf } from "../src/platform/storage/storage.js";
 import { webConsole } from "./console/module.js";
 import { alerts } from "./fleet/health/module.js";
@@ -28,6 +29,7 @@ import {
   createLedgers,
   slimArtifacts,
 } from "./records/migrations.js";
+import { recordSourceGap } from "./records/source-gaps.js";
 import { relaying } from "./relay/module.js";
 import { replicas } from "./replicas/module.js";
 import { checkReplicaId, openHubState } from "./replicas/open.js";
@@ -81,10 +83,14 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
     const store = await openStore(base, places);
     const committer = new Committer(base, store);
 
-    async function commit({ files, alongside, admitted }: Output): Promise<void> {
+    async function commit({ files, gaps = [], admitted, ...output }: Output): Promise<void> {
       if (files.length > 0 && !admitted) await base.storage.admit(bytesOf(files), "written");
       for (const { file } of files) await base.system.disk.sync(file);
       const arrivals = files.map(({ file, path, sha256, size }) => ({ path, sha256, size, content: { file } }));
+      const alongside = async (trx: State): Promise<void> => {
+        await output.alongside?.(trx);
+        for (const gap of gaps) await recordSourceGap(trx, base.id, gap);
+      };
       await committer.commit({ spoke: base.id, route: "local", arrivals, alongside, allOrNothing: true });
     }
 

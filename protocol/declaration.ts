@@ -24,6 +24,8 @@ export const holdReasons = [
   "budget",
   "link_window",
   "undeliverable",
+  // A source's files that a pipeline has passed over. Only named.
+  "unreadable",
 ] as const;
 export type HoldReason = (typeof holdReasons)[number];
 

@@ -91,7 +91,7 @@ export const entry = z.discriminatedUnion("kind", [
 ]);
 export type Entry = z.infer<typeof entry>;
 export type ArtifactEntry = Extract<Entry, { kind: "artifact" }>;
-export type SourceGapEntry = Extract<Entry, { kind: "source_gap" }>;
+export type SourceGap = Omit<Extract<Entry, { kind: "source_gap" }>, "kind" | "at">;
 export type LossEntry = Extract<Entry, { kind: "loss" }>;
 
 const knownKinds = new Set<string>(entry.options.map((option) => option.shape.kind.value));

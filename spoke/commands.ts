@@ -12,6 +12,11 @@ import { addExportCommands } from "./courier/commands.js";
 import type { OutboxView } from "./routes.js";
 import type { SyncResult } from "./sync.js";
 
+const conflictRemedies = {
+  signed: "The hub keeps both copies. Settle it there with `hubward conflicts resolve`, or `dismiss` it here.",
+  none: "An Arc hub keeps only the first content, so this is the only copy. Move it to another path in data/ to send it.",
+};
+
 const base = "/api/v1/spoke-sync";
 // Written out, since importing the outbox would slow every command's start.
 const listedStates = ["pending", "in_flight", "exported", "synced", "failed", "skipped", "all"];
@@ -62,7 +67,7 @@ async function sync(cli: Cli): Promise<void> {
   if (failed > 0) {
     const remedy =
       conflicts.length > 0
-        ? "The hub keeps both copies. Settle it there with `hubward conflicts resolve`, or `dismiss` it here."
+        ? conflictRemedies[result.receipts]
         : "`hubward outbox --state failed` says why. Then `requeue` or `dismiss` them.";
     const code = conflicts.length > 0 ? "conflict" : "artifacts_failed";
     cli.fail(new Fault("conflict", code, `${plural(failed, "artifact")} could not be delivered.`, remedy));

@@ -78,7 +78,7 @@ export class Publisher {
     if (output.files.length > 0) await storage.tidy();
   }
 
-  #commit({ files: given, run, alongside, admitted }: Output): Promise<void> {
+  #commit({ files: given, run, gaps = [], alongside, admitted }: Output): Promise<void> {
     const { node, outbox, ledger } = this.delivery;
     const { disk, clock, random } = node.system;
     return this.delivery.files.publishing.run(async () => {
@@ -94,8 +94,8 @@ export class Publisher {
         via: path.join(this.#folder, random(12).toString("hex")),
       }));
       const artifacts = files.map(
-        ({ path, sha256, size, rows, priority }): NewArtifact => ({
-          ...{ path, sha256, size, rows, run: run?.id, created_at: clock.now(), generated: 1, fingerprint: "" },
+        ({ path, sha256, size, rows, time, priority }): NewArtifact => ({
+          ...{ path, sha256, size, rows, time, run: run?.id, created_at: clock.now(), generated: 1, fingerprint: "" },
           own_priority: priority && priorities.indexOf(priority),
         }),
       );
@@ -111,6 +111,10 @@ export class Publisher {
         await node.db.transaction().execute(async (trx) => {
           await alongside?.(trx);
           await outbox.add(trx, artifacts);
+          await ledger.append(
+            trx,
+            gaps.map((gap) => ({ kind: "source_gap", at: clock.now(), ...gap })),
+          );
           if (run) await ledger.append(trx, [{ kind: "run", at: clock.now(), run }]);
           const rows = moves.map(({ to, via }) => ({ path: to, file: path.relative(node.dir, via) }));
           for (const some of inChunks(rows))

@@ -1,5 +1,7 @@
 import { outboxStates } from "../src/delivery/schema.js";
 import { deliveryStatus, statusLines } from "../src/delivery/status.js";
+import { waitingTables } from "../src/delivery/waits.js";
+import { SparingLook } from "../src/platform/holds.js";
 import type { Metric, Module } from "../src/platform/module.js";
 import { plural, printable } from "../src/platform/text/format.js";
 import type { SpokeNode } from "./node.js";
@@ -10,6 +12,7 @@ export const shipping: Module<SpokeNode> = {
   name: "shipping",
   open(node) {
     const { delivery, discovery, uplink } = node;
+    const waits = new SparingLook(node.system.clock, () => waitingTables(node.outbox, uplink));
     addSyncRoutes(node);
     return {
       async run(signal) {
@@ -17,10 +20,14 @@ export const shipping: Module<SpokeNode> = {
       },
       close: () => uplink.save(),
       doctor: async () => (await import("../src/delivery/doctor.js")).examineUplink(delivery, uplink),
+      holds: async (tables) => [...(await discovery.holds()), ...(tables ? [] : await waits.get())],
       async vitals() {
         const rows = node.outbox.db.selectFrom("outbox").select(({ fn }) => fn.countAll<number>().as("failed"));
         const { failed } = await rows.where("state", "=", "failed").executeTakeFirstOrThrow();
         const problems = failed > 0 ? [`${plural(failed, "artifact")} cannot be delivered.`] : [];
+        const [first] = discovery.problems;
+        const more = discovery.problems.size > 1 ? ` and ${discovery.problems.size - 1} more` : "";
+        if (first) problems.push(`data/${first[0]}${more} cannot be shipped: ${first[1]}`);
         return { ...uplink.costs.vitals, problems };
       },
 

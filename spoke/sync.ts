@@ -20,6 +20,7 @@ export interface SyncResult {
   held_back: DeliveryStatus["held_back"];
   /** Files in `data/` that cannot be shipped. */
   unshippable: { path: string; problem: string }[];
+  receipts: DeliveryStatus["receipts"];
   warning?: string;
 }
 
@@ -47,9 +48,18 @@ export async function syncNow(node: SpokeNode, report: Report, signal: AbortSign
     }
   };
   void showProgress();
-  const gathering = node.gather(signal);
+  let gatheredAt = startedAt;
+  const gathering = node.gather(signal).then(() => {
+    gatheredAt = system.clock.elapsed();
+  });
+  async function deliver(): Promise<void> {
+    await uplink.drain(gathering, signal);
+    // The hub should end up knowing that all this is declared, which a request from before the end could not say.
+    const isTold = (): boolean => node.protocol === "arc" || delivery.notices.declarer.takenAt >= gatheredAt;
+    for (let tries = 0; tries < 2 && !isTold(); tries++) await uplink.drain(Promise.resolve(), signal);
+  }
   // With no link, all that was found must still reach the outbox before the failure is told.
-  const outcomes = await Promise.allSettled([gathering, uplink.drain(gathering, signal)]);
+  const outcomes = await Promise.allSettled([gathering, deliver()]);
   finished.abort();
   // Only now, so that nothing is dropped which could be sent.
   await node.storage.tidy();
@@ -81,6 +91,7 @@ export async function syncNow(node: SpokeNode, report: Report, signal: AbortSign
     conflicts: await conflicts.limit(1000).execute(),
     held_back: status.held_back,
     unshippable: [...node.discovery.problems].map(([path, problem]) => ({ path, problem })),
+    receipts: status.receipts,
     warning: status.receipts === "none" ? "An Arc hub gives no signed receipts." : undefined,
   };
 }

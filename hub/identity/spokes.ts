@@ -1,5 +1,5 @@
 import type { Hold } from "../../protocol/declaration.js";
-import { fold } from "../../src/sql/quote.js";
+import { bearsOn } from "../../src/platform/holds.js";
 import type { Db } from "../records/db.js";
 import { believed } from "./holds.js";
 import type { Spoke } from "./registry.js";
@@ -26,6 +26,3 @@ export async function listSpokes(db: Db, now = Number.POSITIVE_INFINITY, tables?
 export function heardThrough({ heard_through, holds = [] }: Pick<Spoke, "heard_through" | "holds">): number | null {
   return Math.min(heard_through ?? 0, ...holds.flatMap(({ since }) => since ?? [])) || null;
 }
-
-export const bearsOn = (hold: Hold, tables: string[] | undefined): boolean =>
-  !tables || !hold.tables || hold.tables.some((own) => tables.some((table) => fold(table) === fold(own)));

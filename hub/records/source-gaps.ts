@@ -1,5 +1,6 @@
 // Stretches of time in which a source lost rows before any ledger could declare them.
-import type { SourceGapEntry } from "../../protocol/ledger.js";
+import { sql } from "kysely";
+import type { SourceGap as ToldGap } from "../../protocol/ledger.js";
 import { inChunks } from "../../src/platform/state/state.js";
 import { allTime } from "../../src/sql/files/filter.js";
 import { fold } from "../../src/sql/quote.js";
@@ -8,11 +9,11 @@ import { type RecordTables, recordTables } from "./schema.js";
 
 export type SourceGap = RecordTables["source_gaps"];
 
-/** A fork repeats an entry, which then changes nothing. */
+/** A loss that goes on is told again with a later end, and stays one gap. A fork repeats it, which changes nothing. */
 export async function recordSourceGap(
   trx: Db,
   spoke_id: string,
-  { source, tables, from = allTime.min_time, until, rows, reason }: Omit<SourceGapEntry, "kind" | "at">,
+  { source, tables, from = allTime.min_time, until, rows, reason }: ToldGap,
   isCertain = true,
 ): Promise<void> {
   const gap = {
@@ -27,6 +28,11 @@ export async function recordSourceGap(
       .onConflict((conflict) => conflict.doNothing())
       .execute();
   }
+  if (from === allTime.min_time) return;
+  await sql`delete from source_gaps where spoke_id = ${spoke_id} and source = ${gap.source} and min_time = ${gap.min_time}
+    and exists (select 1 from source_gaps as later where later.table_key = source_gaps.table_key
+      and later.max_time > source_gaps.max_time and later.min_time = source_gaps.min_time
+      and later.spoke_id = source_gaps.spoke_id and later.source = source_gaps.source)`.execute(recordTables(trx));
 }
 
 /** Those that bear on a table, or all, which end at `from` or later. */

@@ -77,11 +77,12 @@ export class PackWriter {
     await folder.put(sumsName, Buffer.from(sumsOf({ entries, packs })));
     const address = { bundle_id: bundle.id, spoke_id: identity.spoke, hub_id: identity.hub.id };
     const key = identity.key.publicKey;
+    const declared = await notices.declarer.declare();
     const manifest = {
       ...{ version: 1 as const, ...address, created_at: bundle.created_at },
       ...{ key, mac: keyMac(identity.secret, { ...address, key }), epoch: bundle.epoch, head: await ledger.head() },
       ...{ artifacts: bundle.artifacts, bytes: bundle.bytes, entries, packs },
-      ...{ ...(await notices.greeting()), hub_key: tagOf(bundle.hub_key) },
+      ...{ ...(await notices.greeting()), hub_key: tagOf(bundle.hub_key), declared },
     };
     const signed = signedManifest.write(identity.key, manifest, 2);
     await folder.put(names.manifest, seal?.closeManifest(signed, identity.hub.sealKey, node.system.random) ?? signed);

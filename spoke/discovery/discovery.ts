@@ -3,8 +3,9 @@ import path from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { z } from "zod";
 import { sha256 } from "../../protocol/crypto.js";
+import type { Hold } from "../../protocol/declaration.js";
 import { messageOf } from "../../protocol/fault.js";
-import { isClutter, pathProblem } from "../../protocol/names.js";
+import { isClutter, pathProblem, tableOf } from "../../protocol/names.js";
 import type { Delivery } from "../../src/delivery/delivery.js";
 import { fingerprintOf, readSmallFile, smallReadBytes } from "../../src/delivery/files.js";
 import type { NewArtifact } from "../../src/delivery/outbox.js";
@@ -20,7 +21,7 @@ export const discoverySettings = z
   .prefault({});
 
 /** Files that are too fresh to trust, with when each will have been still for long enough. */
-type Settling = Map<string, { fingerprint: string; readyAt: number }>;
+type Settling = Map<string, { fingerprint: string; readyAt: number; since: number }>;
 
 const batch = { files: 500, ms: 400 };
 /** A rewrite in place leaves its folder unchanged, so each scan also looks at this many known files, in turn. */
@@ -28,6 +29,8 @@ const revisits = { background: 100, asked: 10_000 };
 /** Sending shares the thread, and needs many short turns. */
 const turnMs = 2;
 const mostProblems = 100;
+/** A declaration waits this long for a scan, and then goes by the one before. */
+const promptScanMs = 250;
 
 const isUnfinished = (name: string): boolean => /\.(part|tmp)$/i.test(name);
 const folderOf = (file: string): string => file.slice(0, Math.max(0, file.lastIndexOf("/")));
@@ -41,6 +44,9 @@ export class Discovery {
   #foundAt = 0;
   #yieldedAt = 0;
   #revisitBelow = Number.MAX_SAFE_INTEGER;
+  /** When the last whole scan began, by the monotonic clock, and the files that it left to settle. */
+  #scanned?: { at: number; tookMs: number; settling: Settling };
+  #scans = 0;
   readonly #mutex = new Mutex();
 
   private constructor(
@@ -84,13 +90,44 @@ export class Discovery {
     await this.#scan(signal, 0);
   }
 
+  /** What is in `data/` and not in the ledger. Files that came since the last scan began may be of any table. */
+  async holds(): Promise<Hold[]> {
+    const { clock } = this.delivery.node.system;
+    const askedAt = clock.elapsed();
+    if (this.#scans === 0 && (this.#scanned?.tookMs ?? 0) < promptScanMs / 5) {
+      const done = new AbortController();
+      void this.#scan(new AbortController().signal, 0)
+        .catch(() => {})
+        .finally(() => done.abort());
+      await clock.sleep(promptScanMs, done.signal);
+    }
+    const { at = Number.NEGATIVE_INFINITY, settling = [] } = this.#scanned ?? {};
+    const holds: Hold[] =
+      at >= askedAt ? [] : [{ reason: "scanning", since: Math.max(0, clock.now() - (clock.elapsed() - at)) }];
+    const earliest = new Map<string, Hold>();
+    for (const [name, { since }] of settling) {
+      const table = tableOf(name);
+      if (table && since < (earliest.get(table)?.since ?? Infinity))
+        earliest.set(table, { reason: "settling", name, tables: [table], since });
+    }
+    for (const [name, detail] of this.problems) {
+      // A folder may hold any table's files, or one table's.
+      const table = tableOf(name) ?? tableOf(`${name}/_.parquet`);
+      holds.push({ reason: "unshippable", name: `data/${name}`, tables: table ? [table] : undefined, detail });
+    }
+    return [...holds, ...earliest.values()];
+  }
+
   /** Has the next scan list every folder. */
   distrustFolders(): void {
     this.folders.distrustAll();
   }
 
   #scan(signal: AbortSignal, revisitCount: number): Promise<void> {
+    const { clock } = this.delivery.node.system;
+    this.#scans++;
     return this.#mutex.run(async () => {
+      const at = clock.elapsed();
       const before = this.#settling;
       this.#settling = new Map();
       this.#foundAt = this.delivery.node.system.clock.elapsed();
@@ -102,10 +139,13 @@ export class Discovery {
           for (const added of (await this.#list(folder, before, signal)).sort()) todo.push(added);
         }
         await this.#commit();
+        if (!signal.aborted) this.#scanned = { at, tookMs: clock.elapsed() - at, settling: this.#settling };
       } catch (error) {
         this.#found = [];
         this.folders.distrustUnsaved();
         throw error;
+      } finally {
+        this.#scans--;
       }
     });
   }
@@ -202,6 +242,7 @@ export class Discovery {
             stat.size > smallReadBytes ? (await hashFile(file)).sha256 : sha256(readSmallFile(file, stat.size));
           const created_at = Math.floor(Math.min(stat.mtimeMs, clock.now()));
           found = { path: artifactPath, sha256: hash, size: stat.size, fingerprint, created_at, generated: 0 };
+          if (tableOf(artifactPath)) Object.assign(found, await extentOf(file, stat.size));
         }
       } catch (error) {
         if (!isSystemError(error)) throw error;
@@ -210,7 +251,10 @@ export class Discovery {
       }
       // A file that changed while it was hashed is not complete after all.
       if (found && files.isUnchanged(found)) this.#found.push(found);
-      else complete = false;
+      else {
+        complete = false;
+        if (found) this.#settling.set(artifactPath, { fingerprint: "", readyAt: 0, since: found.created_at });
+      }
       if (clock.elapsed() - this.#yieldedAt > turnMs) {
         await setImmediate();
         this.#yieldedAt = clock.elapsed();
@@ -227,7 +271,8 @@ export class Discovery {
     const seen = before.get(file);
     const byAge = clock.elapsed() + this.settings.settle - Math.max(0, clock.now() - stat.mtimeMs);
     const readyAt = Math.min(byAge, seen?.fingerprint === fingerprint ? seen.readyAt : byAge);
-    if (readyAt > clock.elapsed()) this.#settling.set(file, { fingerprint, readyAt });
+    const since = seen?.since ?? Math.floor(Math.min(stat.birthtimeMs || 0, stat.mtimeMs, clock.now()));
+    if (readyAt > clock.elapsed()) this.#settling.set(file, { fingerprint, readyAt, since });
     return !this.#settling.has(file);
   }
 
@@ -249,6 +294,13 @@ export class Discovery {
   #note(file: string, problem: string): void {
     if (this.problems.size < mostProblems) this.problems.set(file, problem);
   }
+}
+
+/** What a Parquet file's footer says of its rows. */
+async function extentOf(file: string, size: number): Promise<Pick<NewArtifact, "rows" | "time">> {
+  const { footerOf, timeRangeOf } = await import("../../src/table/writers/footer.js");
+  const footer = await footerOf({ file, size });
+  return footer ? { rows: footer.rows, time: timeRangeOf(footer) } : {};
 }
 
 function isSystemError(error: unknown): boolean {

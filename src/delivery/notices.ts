@@ -3,6 +3,7 @@ import { type Greeting, type News, tagOf, type Vitals, vitalsLimits } from "../.
 import type { BaseNode } from "../platform/module.js";
 import { version } from "../platform/package.js";
 import { Mutex } from "../platform/system/mutex.js";
+import { Declarer } from "./declarer.js";
 import { Fact } from "./fact.js";
 import type { Identity } from "./identity.js";
 import { Renewals } from "./renewals.js";
@@ -18,11 +19,18 @@ export class Notices {
     private readonly node: BaseNode,
     private readonly identity: Identity,
     readonly renewals: Renewals,
+    readonly declarer: Declarer,
     private heard: Record<string, string>,
   ) {}
 
   static async open(node: BaseNode, identity: Identity): Promise<Notices> {
-    return new Notices(node, identity, await Renewals.open(node, identity), (await heardFact.read(node.db)) ?? {});
+    return new Notices(
+      node,
+      identity,
+      await Renewals.open(node, identity),
+      await Declarer.open(node),
+      (await heardFact.read(node.db)) ?? {},
+    );
   }
 
   /**

@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
 import { sql, type UpdateQueryBuilder, type UpdateResult } from "kysely";
 import { z } from "zod";
-import type { Entry } from "../../protocol/ledger.js";
+import { type Entry, type TimeRange, timeRange } from "../../protocol/ledger.js";
 import { priorities } from "../../protocol/names.js";
 import type { Ranges } from "../../protocol/ranges.js";
 import type { BaseNode } from "../platform/module.js";
@@ -14,6 +14,7 @@ import { awaitingDelivery, type DeliveryDb, type DeliveryTables, type OutboxRow,
 export type NewArtifact = Pick<OutboxRow, "path" | "sha256" | "size" | "created_at" | "generated" | "fingerprint"> & {
   own_priority?: number;
   rows?: number;
+  time?: TimeRange;
   run?: string;
 };
 
@@ -63,7 +64,7 @@ export class Outbox {
   async add(trx: State, artifacts: NewArtifact[]): Promise<void> {
     const at = this.node.system.clock.now();
     const ranks = artifacts.map(({ path, own_priority = null }) => this.rank(path, own_priority));
-    const entries = artifacts.map(({ path, sha256, size, rows, run }, index): Entry => {
+    const entries = artifacts.map(({ path, sha256, size, rows, run, time }, index): Entry => {
       const priority = priorities[ranks[index] as number];
       return {
         kind: "artifact",
@@ -73,6 +74,7 @@ export class Outbox {
         size,
         rows,
         run,
+        time: timeRange.safeParse(time).data,
         priority: priority === "normal" ? undefined : priority,
       };
     });

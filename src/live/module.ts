@@ -1,4 +1,5 @@
 // A node that has had no write loads nothing but this, the routes and the settings.
+
 import path from "node:path";
 import { type Check, defineModule, type Metric, type Node, Part, type SettingsOf } from "../platform/module.js";
 import { formatBytes } from "../platform/text/format.js";
@@ -6,7 +7,8 @@ import { addWriteRoutes } from "./api/routes.js";
 import type { Writer } from "./api/writer.js";
 import type { WriteBuffer } from "./buffer/buffer.js";
 import { bufferFolder, segmentsIn } from "./buffer/folder.js";
-import { createIngestTables } from "./schema.js";
+import type { BufferHolds } from "./buffer/holds.js";
+import { createIngestTables, createMqttSessions, type IngestTables } from "./schema.js";
 import { ingestSettings } from "./settings.js";
 
 const settings = { ingest: ingestSettings };
@@ -43,7 +45,7 @@ const metric = (name: string, type: Metric["type"], help: string, value = 0): Me
 export const liveWrites = defineModule({
   name: "ingest",
   settings,
-  migrations: [createIngestTables],
+  migrations: [createIngestTables, createMqttSessions],
   provides: { buffer: bufferPart },
 
   async open(node: Node, { ingest }) {
@@ -52,6 +54,9 @@ export const liveWrites = defineModule({
     );
     const writer = new Lazy<Writer>(
       async () => new (await import("./api/writer.js")).Writer(node, ingest, await buffer.get()),
+    );
+    const held = new Lazy<BufferHolds>(
+      async () => new (await import("./buffer/holds.js")).BufferHolds(node.dir, node.db.withTables<IngestTables>()),
     );
     const bufferedBytes = (): number => segmentsIn(node.dir).reduce((sum, { size }) => sum + size, 0);
 
@@ -88,6 +93,7 @@ export const liveWrites = defineModule({
         };
       },
       vitals: async () => ({ problems: problems().map(({ message }) => `Write buffer: ${message}`) }),
+      holds: async () => (segmentsIn(node.dir).length > 0 ? (await held.get()).list() : []),
       doctor: async () => problems(),
       metrics: async () => [
         metric("buffered_bytes", "gauge", "Acknowledged writes that are not artifacts yet.", bufferedBytes()),

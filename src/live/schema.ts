@@ -1,5 +1,5 @@
 import type { Kysely } from "kysely";
-import type { State } from "../platform/state/state.js";
+import { type State, since } from "../platform/state/state.js";
 
 export type IngestTables = {
   /** Segments whose rows are artifacts, and whose files may not be gone yet. */
@@ -10,6 +10,8 @@ export type IngestTables = {
   ingest_columns: { table_name: string; name: string };
   /** What each broker's session is subscribed to, so that a topic which leaves the settings can be dropped. */
   mqtt_topics: { session: string; topic: string };
+  /** When each session was last known to be connected, and how many of its messages are in quarantine. */
+  mqtt_sessions: { session: string; connected_at: number; quarantined: number };
 };
 export type IngestDb = Kysely<IngestTables>;
 
@@ -36,3 +38,12 @@ export async function createIngestTables({ schema }: State): Promise<void> {
       .execute();
   }
 }
+
+export const createMqttSessions = since("0.2.0", async ({ schema }) => {
+  await schema
+    .createTable("mqtt_sessions")
+    .addColumn("session", "text", (column) => column.primaryKey())
+    .addColumn("connected_at", "bigint", (column) => column.notNull())
+    .addColumn("quarantined", "bigint", (column) => column.notNull())
+    .execute();
+});

@@ -56,6 +56,7 @@ export function pipelines<N extends Node, Needs extends Parts>(
           const failing = (await runs.standing()).filter((row) => row.failing && !row.paused && names.has(row.name));
           return { problems: failing.map(({ name }) => `Pipeline ${name} is failing.`) };
         },
+        holds: runs.holds.hook,
         metrics: async () => pipelineMetrics(await pipelineStatuses(runs)),
         doctor: async () => (await import("./runs/authoring.js")).doctor(runs),
         close: () => runs.worker.close(),

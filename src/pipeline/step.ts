@@ -1,5 +1,7 @@
 // What a step is. Its definition lives in the daemon and stays light; its implementation runs in a child process.
+
 import type { z } from "zod";
+import type { Hold } from "../../protocol/declaration.js";
 import type { Fault } from "../../protocol/fault.js";
 import type { RunRecord } from "../../protocol/ledger.js";
 import type { Check, Node, OutputFile } from "../platform/module.js";
@@ -36,6 +38,10 @@ export interface StepDefinition<Options = unknown, N extends Node = Node> extend
   sql?: string[] | true;
   /** A module that is an `Implementation`: `new URL("./x.js", import.meta.url)`. */
   implementation: URL;
+  /** The node's own table that it writes or reads, so that answers can say what the pipeline holds back. */
+  tables?(options: Options, pipeline: string): { writes?: string; reads?: string };
+  /** Rows that a good run has left out of the tables, such as those in open windows. Answers name them. */
+  holds?(options: Options, scope: StepScope<N>): Promise<Hold[] | undefined>;
   /** True when a source surely has nothing new, so that a trigger starts no run. */
   idle?(options: Options, scope: StepScope<N>): Promise<boolean>;
   /** Answers `context.ask`, for what only the daemon knows. */

@@ -1,7 +1,7 @@
 import type { EventEmitter } from "node:events";
 import type { Logger } from "pino";
 import type { z } from "zod";
-import type { RunRecord } from "../../protocol/ledger.js";
+import type { RunRecord, SourceGap } from "../../protocol/ledger.js";
 import type { Priority } from "../../protocol/names.js";
 import type { Tokens } from "./auth/tokens.js";
 import type { Api } from "./http/api.js";
@@ -60,6 +60,8 @@ export interface Output {
   files: OutputFile[];
   /** The run that made the files, for the ledger. */
   run?: RunRecord;
+  /** What a source has lost. It is recorded with the rest, and reaches every answer that it touches. */
+  gaps?: SourceGap[];
   /** Its rows passed `storage.admit` and were acknowledged, so it is not refused for want of room. */
   admitted?: boolean;
   /** Writes that commit with the files or not at all, such as a cursor. Throwing cancels the commit. */

@@ -1,3 +1,4 @@
+import type { Hold } from "../../protocol/declaration.js";
 import type { Vitals } from "../../protocol/notices.js";
 import type { Report } from "./http/progress.js";
 
@@ -42,6 +43,11 @@ export interface Service {
   metrics?(): Promise<Metric[]>;
   /** Why the node is not healthy, for `status` and for the hub. It is asked at each contact, so it must be cheap. */
   vitals?(): Promise<Pick<Vitals, "budget" | "bill" | "quiet_ms" | "problems">>;
+  /**
+   * What the module has taken in and not committed, or keeps from the hub. Moments are by this node's clock. It is
+   * asked with each request, so it must be cheap. It may leave out what is not about `tables`.
+   */
+  holds?(tables?: string[]): Promise<Hold[]>;
   /** This module's part of `verify`: how many things of each kind it checked, and what was wrong. */
   verify?(report: Report): Promise<{ checked: Record<string, number>; problems: Finding[] }>;
   /** Runs before `verify --repair` checks anything. Returns a sentence for each thing that it put right. */

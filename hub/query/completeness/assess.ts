@@ -7,7 +7,7 @@ import { gapSentence, holdText, spanText } from "./sentences.js";
 import { type AnswerHold, type Completeness, type Gap, gapKinds, spokesOf, type TableRead } from "./shape.js";
 
 /** The holds that need a person. Every answer on their table names them. */
-export const troubles = ["failing", "paused", "quarantined", "unshippable"];
+export const troubles = ["failing", "paused", "quarantined", "unreadable", "unshippable"];
 const [listed, told] = [100, 5];
 
 /** All that is known of some tables, before it is put in words. */

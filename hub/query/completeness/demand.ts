@@ -63,7 +63,9 @@ function silentAmong(asked: Asked[], through: number): Silent[] {
 
 /** With a time to be complete through, an answer also names the rows that hold no moment back. */
 function withCaveats(completeness: Completeness, asked: Asked[]): Completeness {
-  const open = asked.flatMap(holdsOf).filter(({ reason }) => reason === "open_window");
+  const open = asked
+    .flatMap(holdsOf)
+    .filter(({ reason, since }) => reason === "open_window" || (reason === "settling" && !since));
   const unsure = asked.filter(({ holds, heard_through }) => !holds && heard_through).map(({ id }) => id);
   const caveat = `Not guaranteed for ${named(unsure)}: a 0.1.0 or Arc spoke, or one behind a 0.1.0 relay, is judged by its last contact, and may have rows that it has not declared.`;
   return {

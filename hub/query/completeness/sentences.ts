@@ -81,6 +81,7 @@ const holdTexts: Record<string, (name: string, rows: string) => string> = {
   settling: (name) => `${name || "a file"} is still being written`,
   relayed: () => "it has data of its spokes still to pass on",
   quarantined: (name, rows) => `${name} has ${rows} in quarantine`,
+  unreadable: (name) => `pipeline ${name} has passed over part of its source`,
   unshippable: (name) => `${name} cannot be shipped`,
   replaced: () => "its device was replaced, and may have had rows that it never declared",
 };

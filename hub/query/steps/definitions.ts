@@ -37,6 +37,7 @@ const rollup = (engine: Engine): StepDefinition<RollupOptions, HubNode> => ({
   implementation: new URL("./rollup.js", import.meta.url),
   reaches: () => [],
   claims: ({ table }) => [`the rollup table ${table.toLowerCase()}`],
+  tables: ({ source, table }) => ({ reads: source, writes: table }),
   idle: async (options, { state }) => isRolledUp(engine, options, await state("cursor")),
   answer: (question, options) => answerRollup(engine, options, question as RollupQuestion),
 });

@@ -83,6 +83,7 @@ export class HubClient {
   async exchange({ channel, signal, compare, pack }: Exchange): Promise<Receipt> {
     const { identity, ledger, receipts, notices, node } = this.delivery;
     const greeting = compare ? this.#sparing(await notices.greeting()) : {};
+    const declaring = await notices.declarer.forRequest(!compare && !pack);
     const head = await ledger.head();
     const hub = { ...identity.hub };
     const hubKey = hub.publicKey;
@@ -90,6 +91,7 @@ export class HubClient {
     const secret = (this.#tryFormer && notices.renewals.formerSecret) || identity.secret;
     const contact: Contact = {
       ...greeting,
+      declared: declaring.declared,
       hub_key: tagOf(hubKey),
       key: identity.key.publicKey,
       head,
@@ -132,6 +134,7 @@ export class HubClient {
     if (this.wire === "plain" || (isCompact && (pack || compare))) this.#refusals = 0;
     if (greeting.vitals)
       this.#vitalsTold = { at: node.system.clock.elapsed(), news: newsIn({ ...greeting.vitals, bill: undefined }) };
+    await notices.declarer.answered(declaring, receipt);
     await notices.take(receipt, hubKey);
     return receipt;
   }
@@ -185,6 +188,7 @@ export class HubClient {
     }
     if (time.answers !== nonce) return channel.notTheHub("its time answers another request");
     this.clockOffsetMs = time.time - node.system.clock.now();
+    await this.delivery.notices.declarer.hubTime.learn(time.time, node.system.clock.elapsed());
     await offsetFact.write(node.db, this.clockOffsetMs);
     node.log.warn({ offset_ms: this.clockOffsetMs }, "this clock differs from the hub's; requests now go by the hub's");
     return new Fault("unavailable", retryCodes.clock, "This clock differs from the hub's.", "Set the device's clock.");

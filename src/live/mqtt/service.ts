@@ -50,6 +50,7 @@ export function mqttService(
       }));
       return { fields: { mqtt }, lines: all.map(statusLine) };
     },
+    holds: async () => (await Promise.all(all.map((one) => one.holds()))).flat(),
     doctor: async () => (await Promise.all(all.map((one) => one.doctor()))).flat(),
     metrics: async () => [
       metric("disconnected", "gauge", "Brokers with no connection.", ({ connected }) => Number(!connected && !standby)),

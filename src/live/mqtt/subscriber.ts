@@ -1,7 +1,9 @@
 import type { IPublishPacket, MqttClient } from "mqtt";
+import type { Hold } from "../../../protocol/declaration.js";
 import { Fault } from "../../../protocol/fault.js";
 import type { Check, Node } from "../../platform/module.js";
 import { Wakeup } from "../../platform/system/clock.js";
+import { Mutex } from "../../platform/system/mutex.js";
 import { backoff } from "../../platform/system/system.js";
 import type { Rows } from "../../table/rows/rows.js";
 import type { Limits } from "../../table/rows/write.js";
@@ -9,13 +11,15 @@ import type { WriteBuffer } from "../buffer/buffer.js";
 import type { IngestTables } from "../schema.js";
 import { brokerFault, connect, subscribe } from "./connect.js";
 import { type Message, MessageReader } from "./messages.js";
-import { SessionTopics } from "./session-topics.js";
+import { SessionRecord } from "./session-record.js";
 import type { BrokerSettings } from "./settings.js";
 import { matchTopic } from "./topics.js";
 
 /** Past this much that is not yet durable, the socket is left unread. Each message counts a little for itself. */
 const maxWaitingBytes = 8 * 2 ** 20;
 const messageOverheadBytes = 8192;
+/** After a crash, a lost session is reported from up to this long before it. */
+const noteConnectedEveryMs = 600_000;
 /** The library sends no PUBACK for a message whose handler fails. That lets many messages share one fsync. */
 const acknowledgeLater = new Error("acknowledged once durable");
 
@@ -26,8 +30,13 @@ export class Subscriber {
   problems: Fault[] = [];
   readonly totals = { messages: 0, quarantined: 0 };
   readonly #reader: MessageReader;
+  /** How many of `totals.quarantined` the session's record counts, and when that was written. */
+  #noted = { quarantined: 0, at: 0 };
+  /** When the broker last showed that the session was alive. */
+  #lastPacketAt = 0;
+  readonly #noting = new Mutex();
   readonly #clientId: string;
-  readonly #topics: SessionTopics;
+  readonly #record: SessionRecord;
 
   constructor(
     readonly name: string,
@@ -37,7 +46,7 @@ export class Subscriber {
   ) {
     this.#reader = new MessageReader(`mqtt.${name}`, limits);
     this.#clientId = settings.client_id ?? `hubward-${node.id}-${name}`;
-    this.#topics = new SessionTopics(node.db.withTables<IngestTables>(), `${settings.url} ${this.#clientId}`);
+    this.#record = new SessionRecord(node.db.withTables<IngestTables>(), `${settings.url} ${this.#clientId}`);
   }
 
   async run(buffer: WriteBuffer, signal: AbortSignal): Promise<void> {
@@ -63,6 +72,43 @@ export class Subscriber {
     return problems.map(({ message, remedy }) => ({ subject, ok: false, message, remedy }));
   }
 
+  async holds(): Promise<Hold[]> {
+    const isStale = this.connected && this.node.system.clock.elapsed() - this.#noted.at > noteConnectedEveryMs;
+    if (isStale || this.totals.quarantined > this.#noted.quarantined) await this.#note(this.connected);
+    const { quarantined: rows } = await this.#record.standing();
+    return rows > 0 ? [{ reason: "quarantined", name: `MQTT ${this.name}`, tables: this.#tables, rows }] : [];
+  }
+
+  /** Unset where messages name their own tables. */
+  get #tables(): string[] | undefined {
+    const tables = this.settings.subscribe.flatMap(({ table }) => table ?? []);
+    return tables.length === this.settings.subscribe.length ? [...new Set(tables)] : undefined;
+  }
+
+  #note(isConnected: boolean): Promise<void> {
+    const { clock } = this.node.system;
+    return this.#noting.run(async () => {
+      const [before, { quarantined }] = [await this.#record.standing(), this.totals];
+      await this.#record.saveStanding({
+        connected_at: isConnected ? this.#lastPacketAt : before.connected_at,
+        quarantined: before.quarantined + quarantined - this.#noted.quarantined,
+      });
+      this.#noted = { quarantined, at: clock.elapsed() };
+    });
+  }
+
+  /** The broker has forgotten the session, and with it whatever was published while this node was away. */
+  async #reportLostSession(): Promise<void> {
+    const { connected_at } = await this.#record.standing();
+    const [from, until] = [connected_at || undefined, Math.ceil(this.node.system.clock.now())];
+    const reason = "the broker had forgotten the session";
+    this.node.log.warn({ broker: this.name }, `${reason}, so what was published meanwhile is lost`);
+    await this.node.commit({
+      files: [],
+      gaps: [{ source: `MQTT ${this.name}`, tables: this.#tables, from, until, reason }],
+    });
+  }
+
   async #probe(): Promise<Fault[]> {
     try {
       const connection = await connect(this.node, this.settings, {
@@ -79,7 +125,7 @@ export class Subscriber {
   /** One connection. Returns why it ended, unless `signal` ended it. */
   async #session(buffer: WriteBuffer, signal: AbortSignal): Promise<Fault | undefined> {
     const { clock } = this.node.system;
-    const oldTopics = await this.#topics.load();
+    const oldTopics = await this.#record.load();
     const over = new AbortController();
     const room = new Wakeup(clock);
     let [resumed, waitingBytes, acknowledged] = [false, 0, Promise.resolve()];
@@ -106,6 +152,7 @@ export class Subscriber {
     const connection = await connect(this.node, this.settings, { clientId: this.#clientId, clean: false }, (client) => {
       client.on("packetreceive", (packet) => {
         if (packet.cmd === "connack") resumed = packet.sessionPresent;
+        this.#lastPacketAt = Math.floor(clock.now());
       });
       client.handleMessage = (packet, next) => {
         if (over.signal.aborted) next(acknowledgeLater);
@@ -117,8 +164,13 @@ export class Subscriber {
       const topics = this.settings.subscribe.map(({ topic }) => topic);
       // The broker remembers subscriptions that the settings no longer have.
       for (const topic of oldTopics.filter((old) => !topics.includes(old))) await client.unsubscribeAsync(topic);
+      // Before subscribing too: the broker has a session again, and would not show the loss a second time.
+      const isLost = !resumed && oldTopics.length > 0;
+      if (isLost) await this.#reportLostSession();
       this.problems = await subscribe(connection, this.settings);
-      if (JSON.stringify(topics.toSorted()) !== JSON.stringify(oldTopics.toSorted())) await this.#topics.save(topics);
+      if (isLost) await this.#reportLostSession();
+      await this.#note(true);
+      if (JSON.stringify(topics.toSorted()) !== JSON.stringify(oldTopics.toSorted())) await this.#record.save(topics);
       this.connected = !over.signal.aborted;
       for (const { message, remedy } of this.problems) this.node.log.warn({ broker: this.name, remedy }, message);
       return closed;
@@ -131,9 +183,12 @@ export class Subscriber {
       return await Promise.race([setUp, closed, stopped]);
     } finally {
       over.abort();
+      const wasConnected = this.connected;
       this.connected = false;
       // What is durable is acknowledged before leaving, so that an orderly stop repeats nothing.
       await acknowledged;
+      if (wasConnected)
+        await this.#note(true).catch((err: unknown) => this.node.log.warn({ err }, "cannot note an MQTT session"));
       const left = new AbortController();
       if (client.connected) client.end(false, () => left.abort());
       else left.abort();

@@ -1,6 +1,6 @@
 import path from "node:path";
 import { Fault, type FaultBody } from "../../../protocol/fault.js";
-import type { RunRecord } from "../../../protocol/ledger.js";
+import type { RunRecord, SourceGap } from "../../../protocol/ledger.js";
 import type { Webhooks } from "../../platform/http/webhooks.js";
 import type { Node } from "../../platform/module.js";
 import type { State } from "../../platform/state/state.js";
@@ -11,6 +11,7 @@ import type { StopReason } from "../queue/job-runner.js";
 import type { Job, JobQueue } from "../queue/queue.js";
 import { retryDelay } from "../queue/retry.js";
 import type { CheckResult } from "../step.js";
+import { isRegular, type PipelineHolds } from "./holds.js";
 import type { Library } from "./library.js";
 import type { Quarantine } from "./quarantine.js";
 import { fitted, type Outcome, outcomeOf, type RunRequest, requestOf, withTally } from "./run-record.js";
@@ -48,6 +49,7 @@ export interface AttemptServices {
   readonly states: StepStates;
   readonly quarantine: Quarantine;
   readonly webhooks: Webhooks;
+  readonly holds: PipelineHolds;
   readonly scratch: string;
   standingOf(name: string): Promise<{ failing: string | null } | undefined>;
   answer(plan: Plan, step: string, question: unknown): Promise<unknown>;
@@ -60,6 +62,8 @@ export class Attempt {
   readonly #stop = new AbortController();
   #outcome: Outcome;
   #plan?: Plan;
+  /** The moment up to which this run gets all that its sources have. */
+  #reach = 0;
   #commits = 0;
   #finished = false;
 
@@ -104,6 +108,7 @@ export class Attempt {
     const { interval, reprocess, reset, rejects } = this.#request;
     const plan = await library.plan(name, this.#request, false);
     this.#plan = plan;
+    this.#reach = Math.min(await this.runs.holds.reachOf(plan), plan.usesInterval ? interval.to : Infinity);
     this.#outcome.digest = plan.digest;
     // Once a part has committed, the state is this run's own.
     const fresh = reset && this.#outcome.steps.length === 0;
@@ -188,13 +193,16 @@ export class Attempt {
       await states.apply(trx, name, state);
       dropped = await quarantine.record(trx, name, copies, (last && this.#request.rejects) || []);
       for (const { step, body } of messages) await webhooks.enqueue(trx, name, `step:${step}`, body);
+      if (status === "succeeded" && isRegular(this.job)) await this.runs.holds.noteGoodRun(trx, name, this.#reach);
       if (status) await this.runs.ended(trx, this.job, this.#plan, status, error);
     };
     // The hub learns of a recovery from the ledger.
     const isAwaited = last && (trigger === "manual" || (await this.runs.standingOf(name))?.failing);
-    const worthRecording = files.length > 0 || error || didWork(last ? outcome.steps : tally.steps) || isAwaited;
+    const gaps = last ? await this.#gaps(last.problems, false) : [];
+    const worthRecording =
+      files.length + gaps.length > 0 || error || didWork(last ? outcome.steps : tally.steps) || isAwaited;
     try {
-      if (worthRecording) await node.commit({ files, run: this.#record(tally, status, error), alongside });
+      if (worthRecording) await node.commit({ files, run: this.#record(tally, status, error), gaps, alongside });
       else await node.db.transaction().execute(alongside);
     } catch (cause) {
       await quarantine.remove(copies.map((copy) => copy.id));
@@ -210,6 +218,26 @@ export class Attempt {
     webhooks.wake();
     await quarantine.remove(dropped);
     await states.mark(name);
+  }
+
+  /**
+   * What a source says that it has lost since the last good run. A loss that stops runs lasts until one starts the
+   * source again, so it is told when it is first seen, and again then.
+   */
+  async #gaps(problems: FaultBody[], isStopped: boolean): Promise<SourceGap[]> {
+    const { name } = this.job;
+    const isGap = ({ code }: FaultBody): boolean => code === "source_gap";
+    const failing = (await this.runs.standingOf(name))?.failing;
+    const known: FaultBody[] = failing ? [JSON.parse(failing)].filter(isGap) : [];
+    const loss =
+      isStopped && known.length > 0 ? undefined : [...problems, ...(this.#request.reset ? known : [])].find(isGap);
+    if (!loss || !this.#plan) return [];
+    const { writes } = await this.runs.holds.tablesOf(this.#plan);
+    const [from, until] = [
+      (await this.runs.holds.caughtUpAt(name)) || undefined,
+      Math.ceil(this.runs.node.system.clock.now()),
+    ];
+    return [{ source: `pipeline ${name}`, tables: writes, from, until, reason: loss.message.slice(0, 500) }];
   }
 
   /** Decides what becomes of a job whose attempt did not reach its last commit. */
@@ -233,9 +261,10 @@ export class Attempt {
       if (!(await queue.within(trx).finish(job, status, outcome))) throw superseded();
       await this.runs.ended(trx, job, this.#plan, status, error);
     };
+    const gaps = error ? await this.#gaps([error.toJSON()], true) : [];
     // Where the ledger takes nothing, as under a full quota, the run must still end.
     await node
-      .commit({ files: [], run: this.#record({ ...noTally, checks }, status, error), alongside })
+      .commit({ files: [], run: this.#record({ ...noTally, checks }, status, error), gaps, alongside })
       .catch(() => node.db.transaction().execute(alongside));
     webhooks.wake();
   }

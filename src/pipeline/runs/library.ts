@@ -45,6 +45,8 @@ function fileOrigin(file: string): Origin {
   return { stamp: `${file}:${stat?.size}:${stat?.ctimeMs}`, read };
 }
 
+const recentMs = 3000;
+
 export const hasPipelineFile = (dir: string, name: string): boolean =>
   [".yaml", ".yml"].some((end) => fs.existsSync(path.join(dir, "pipelines", name + end)));
 
@@ -53,6 +55,7 @@ export class Library {
   readonly #entries = new Map<string, Entry & { stamp: string }>();
   readonly #refreshing = new Mutex();
   readonly folder: string;
+  #refreshedAt = Number.NEGATIVE_INFINITY;
   #language?: Promise<Language>;
 
   constructor(
@@ -94,6 +97,7 @@ export class Library {
         if (known?.stamp === stamp && !(again && known.problems.length > 0)) continue;
         this.#entries.set(name, { ...(await this.#load(name, origin)), stamp });
       }
+      this.#refreshedAt = this.node.system.clock.elapsed();
       return [...this.#entries.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
     });
   }
@@ -101,6 +105,12 @@ export class Library {
   /** The good versions as last loaded. It waits for nothing, so it can be used inside a transaction. */
   loaded(): Plan[] {
     return [...this.#entries.values()].flatMap(({ good }) => good?.plan ?? []);
+  }
+
+  /** The good versions, for those who ask often. A daemon's triggers keep them fresh. */
+  async recent(): Promise<Plan[]> {
+    if (this.node.system.clock.elapsed() - this.#refreshedAt > recentMs) await this.all();
+    return this.loaded();
   }
 
   async entry(given: string, retry = false): Promise<Entry> {

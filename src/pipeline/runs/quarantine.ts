@@ -29,6 +29,14 @@ export class Quarantine {
     return (pipeline === undefined ? all : all.where("pipeline", "=", pipeline)).execute();
   }
 
+  /** The rows that have been quarantined and not replayed. */
+  async count(pipeline: string): Promise<number> {
+    const { rows } = await sql<{ count: number }>`select dropped_rejects +
+      (select coalesce(sum(rows), 0) from pipeline_rejects where pipeline = ${pipeline}) as count
+      from pipelines where name = ${pipeline}`.execute(this.node.db);
+    return rows[0]?.count ?? 0;
+  }
+
   /** Makes durable copies, before the commit that records them. */
   async copy(pipeline: string, run: string, files: Quarantined[]): Promise<Rejects[]> {
     const { disk, random } = this.node.system;
@@ -69,17 +77,15 @@ export class Quarantine {
         .execute();
     const all = await db
       .selectFrom("pipeline_rejects")
-      .select("id")
+      .select(["id", "rows"])
       .where("pipeline", "=", pipeline)
       .orderBy("seq", "desc")
       .execute();
-    const dropped = [
-      ...replayed,
-      ...all
-        .map(({ id }) => id)
-        .filter((id) => !replayed.includes(id))
-        .slice(keptFiles),
-    ];
+    const surplus = all.filter(({ id }) => !replayed.includes(id)).slice(keptFiles);
+    const rows = surplus.reduce((sum, file) => sum + file.rows, 0);
+    const counted = db.updateTable("pipelines").set((row) => ({ dropped_rejects: row("dropped_rejects", "+", rows) }));
+    if (rows > 0) await counted.where("name", "=", pipeline).execute();
+    const dropped = [...replayed, ...surplus.map(({ id }) => id)];
     for (const ids of inChunks(dropped)) await db.deleteFrom("pipeline_rejects").where("id", "in", ids).execute();
     return dropped;
   }

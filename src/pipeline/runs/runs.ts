@@ -11,6 +11,7 @@ import { JobRunner } from "../queue/job-runner.js";
 import { type Job, JobQueue } from "../queue/queue.js";
 import type { PipelineOptions } from "../role-options.js";
 import type { Interval } from "../step.js";
+import { PipelineHolds } from "./holds.js";
 import { Library } from "./library.js";
 import { Quarantine } from "./quarantine.js";
 import type { RunRequest } from "./run-record.js";
@@ -24,7 +25,13 @@ export interface RunSettings {
   drain: number;
 }
 
-type Standing = { name: string; paused: number; scheduled_through: number; failing: string | null };
+type Standing = {
+  name: string;
+  paused: number;
+  scheduled_through: number;
+  failing: string | null;
+  caught_up_at: number;
+};
 
 /** A node's runs: what queues them, works them and follows them. */
 export class Runs {
@@ -35,6 +42,7 @@ export class Runs {
   readonly states: StepStates;
   readonly quarantine: Quarantine;
   readonly webhooks: Webhooks;
+  readonly holds: PipelineHolds = new PipelineHolds(this);
   readonly scratch: string;
   /** Runs that other runs have started, for a command to finish when there is no daemon. */
   readonly #followers: string[] = [];
@@ -71,7 +79,7 @@ export class Runs {
   standing(): Promise<Standing[]> {
     return tablesOf(this.node.db)
       .selectFrom("pipelines")
-      .select(["name", "paused", "scheduled_through", "failing"])
+      .select(["name", "paused", "scheduled_through", "failing", "caught_up_at"])
       .execute();
   }
 
@@ -116,12 +124,19 @@ export class Runs {
     return waiting.some(({ trigger }) => !["manual", "backfill", "replay"].includes(trigger));
   }
 
-  /** True when no source has anything new. It starts no process and writes nothing. */
-  async isIdle(plan: Plan): Promise<boolean> {
+  /** Whether every source says that it has nothing new. `otherwise` answers for one that cannot tell. */
+  async hasNothingNew(plan: Plan, otherwise: boolean): Promise<boolean> {
     for (const step of plan.steps.filter(({ from, lookup }) => from.length === 0 && !lookup)) {
-      const definition = await this.library.definition(step.kind);
-      if (!(await definition.idle?.(step.options, this.states.scope(plan, step)).catch(() => false))) return false;
+      const { idle } = await this.library.definition(step.kind);
+      if (!(idle ? await idle(step.options, this.states.scope(plan, step)).catch(() => false) : otherwise))
+        return false;
     }
+    return true;
+  }
+
+  /** True when a run would do nothing. It starts no process and writes nothing. */
+  async isIdle(plan: Plan): Promise<boolean> {
+    if (!(await this.hasNothingNew(plan, false))) return false;
     // A check that rows keep coming must run when they do not.
     return !plan.steps.some(
       ({ kind, options }) => kind === "check" && (options as object[]).some((rule) => "freshness" in rule),

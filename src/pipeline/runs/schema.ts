@@ -1,6 +1,6 @@
-import type { Kysely } from "kysely";
+import { type Generated, type Kysely, sql } from "kysely";
 import { createWebhookQueue } from "../../platform/http/webhooks.js";
-import type { Migration, State } from "../../platform/state/state.js";
+import { type Migration, type State, since } from "../../platform/state/state.js";
 import { createJobs } from "../queue/queue.js";
 
 type Tables = {
@@ -13,6 +13,10 @@ type Tables = {
     scheduled_through: number;
     /** The last run's error as JSON, while the pipeline is failing. */
     failing: string | null;
+    /** It has dealt with all that its sources had before this moment. */
+    caught_up_at: Generated<number>;
+    /** Quarantined rows whose files are too old to replay. */
+    dropped_rejects: Generated<number>;
   };
   pipeline_state: { pipeline: string; step: string; key: string; value: string };
   /** One file of quarantined rows that has not been replayed. */
@@ -70,4 +74,14 @@ export const migrations: Migration[] = [
     });
     await createWebhookQueue(db, "pipeline_messages");
   },
+  since("0.2.0", async (db) => {
+    for (const name of ["caught_up_at", "dropped_rejects"]) {
+      await db.schema
+        .alterTable("pipelines")
+        .addColumn(name, "bigint", (column) => column.notNull().defaultTo(0))
+        .execute();
+    }
+    await sql`update pipelines set caught_up_at = coalesce((select max(started_at) from jobs where jobs.name = pipelines.name
+      and status = 'succeeded' and "trigger" not in ('backfill', 'replay')), 0)`.execute(db);
+  }),
 ];

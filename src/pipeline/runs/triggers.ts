@@ -101,7 +101,11 @@ export class Triggers {
       const running = (await runs.queue.list({ name: plan.name, status: ["running"] })).length > 0;
       // A watcher's run may wait in the queue; a tick waits here, so that its interval can grow.
       if ((interval && (paused || running)) || (await runs.hasWaiting(db, plan.name))) return "later";
-      if (await runs.isIdle(plan)) return "idle";
+      const reach = await runs.holds.reachOf(plan);
+      if (await runs.isIdle(plan)) {
+        if (!running) await runs.holds.noteIdle(plan.name, reach);
+        return "idle";
+      }
       await db.transaction().execute(async (trx) => {
         await this.lease.fence(trx);
         await runs.add(trx, plan, trigger, { params: {}, interval: interval ?? runs.present() });

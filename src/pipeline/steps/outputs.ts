@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { artifactPath, priority } from "../../../protocol/names.js";
+import { artifactPath, priority, tableOf } from "../../../protocol/names.js";
 import { duration } from "../../platform/settings/units.js";
 import { tableName, type Webhook, webhook } from "../definition/options.js";
 import type { StepDefinition } from "../step.js";
@@ -31,6 +31,7 @@ export const outputs: StepDefinition[] = [
       }),
     ),
     implementation: new URL("./outputs/write.js", import.meta.url),
+    tables: ({ table }: { table: string }) => ({ writes: table }),
     reaches: () => [],
   },
   {
@@ -41,6 +42,9 @@ export const outputs: StepDefinition[] = [
     shorthand: "glob",
     options: ship,
     implementation: new URL("./outputs/ship.js", import.meta.url),
+    tables: ({ to }: ShipOptions, pipeline) => ({
+      writes: tableOf(`${to ?? `files/${pipeline}`}/_.parquet`) ?? undefined,
+    }),
     reaches: ({ glob, after }: ShipOptions) => (after === "delete" ? [{ needs: "delete" }, { glob }] : [{ glob }]),
     claims: ({ glob, to, after }: ShipOptions) => [
       ...(to ? [`The folder ${to}`] : []),

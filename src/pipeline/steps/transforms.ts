@@ -142,7 +142,12 @@ export const transforms: StepDefinition[] = [
     z.lazy(() => z.strictObject({ by: columnNames.optional(), values: someOf(scalarText) })),
     { sql: ["values"] },
   ),
-  transform("window", "Reduces rows to one for each stretch of time, across runs.", window, { sql: ["values"] }),
+  transform("window", "Reduces rows to one for each stretch of time, across runs.", window, {
+    sql: ["values"],
+    // A series' last window stays open until a later row closes it.
+    holds: async ({ close_after_run }: { close_after_run?: boolean }, { state }) =>
+      !close_after_run && (await state("shape")) ? [{ reason: "open_window" }] : [],
+  }),
   transform("deadband", "Keeps a reading only when it has moved.", deadband, { shorthand: "column" }),
   transform(
     "script",

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Hold } from "../../../../../protocol/declaration.js";
 import { duration } from "../../../../platform/settings/units.js";
 import { formatOfExtension } from "../../../../table/formats/registry.js";
 import { formatName, scalarText } from "../../../definition/options.js";
@@ -47,5 +48,6 @@ export const readFiles: StepDefinition<ReadFilesOptions> = {
   options,
   implementation: new URL("./read-files.js", import.meta.url),
   reaches: ({ glob }) => [{ glob }],
+  holds: async (_, { state }) => (await state("holds")) as Hold[] | undefined,
   idle: async ({ glob, reread }, scope) => !reread && nothingNew(glob, true, scope),
 };

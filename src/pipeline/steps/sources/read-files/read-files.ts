@@ -99,6 +99,12 @@ class FileReader implements Step {
     const set = (key: string, value: unknown): void => (value ? state.set(key, value) : state.delete(key));
     set("bad files", messages.length > 0 && bad);
     set("notice", messages.length > 0 && `${plural(messages.length, "file")} cannot be read. ${messages[0]}`);
+    const [unsettled] = [...this.#waiting].filter((path) => !bad[path]);
+    const holds = [
+      ...(unsettled ? [{ reason: "settling", name: this.context.redact(unsettled) }] : []),
+      ...(messages[0] ? [{ reason: "unreadable", detail: state.get("notice") }] : []),
+    ];
+    set("holds", holds.length > 0 && holds);
     set("listing", this.#waiting.size === 0 && digestOfListing(files, this.context.run.digest));
   }
 

@@ -10,6 +10,7 @@ export const readTable: StepDefinition<{ table: string }> = {
   options: z.lazy(() => z.strictObject({ table: tableName })),
   implementation: new URL("./read-table.js", import.meta.url),
   reaches: () => [],
+  tables: ({ table }) => ({ reads: table }),
   answer: (question, { table }, { tableFiles }) => tableFiles(table, (question as { after?: string }).after),
   async idle({ table }, { tableFiles, state }) {
     return (await tableFiles(table, (await state(`cursor ${table}`)) as string | undefined)).length === 0;

@@ -1,0 +1,43 @@
+import type { IngestDb, IngestTables } from "../schema.js";
+
+export type Standing = Omit<IngestTables["mqtt_sessions"], "session">;
+
+/** What a broker cannot be asked about a session: what it was last subscribed to, and when it was last connected. */
+export class SessionRecord {
+  constructor(
+    private readonly db: IngestDb,
+    private readonly session: string,
+  ) {}
+
+  async load(): Promise<string[]> {
+    const rows = await this.db.selectFrom("mqtt_topics").select("topic").where("session", "=", this.session).execute();
+    return rows.map(({ topic }) => topic);
+  }
+
+  /** Zero if the session was never connected, or only by 0.1.0. */
+  async standing(): Promise<Standing> {
+    const sessions = this.db.selectFrom("mqtt_sessions").select(["connected_at", "quarantined"]);
+    return (
+      (await sessions.where("session", "=", this.session).executeTakeFirst()) ?? { connected_at: 0, quarantined: 0 }
+    );
+  }
+
+  async saveStanding(standing: Standing): Promise<void> {
+    await this.db
+      .insertInto("mqtt_sessions")
+      .values({ session: this.session, ...standing })
+      .onConflict((conflict) => conflict.column("session").doUpdateSet(standing))
+      .execute();
+  }
+
+  async save(topics: string[]): Promise<void> {
+    const { session } = this;
+    await this.db.transaction().execute(async (trx) => {
+      await trx.deleteFrom("mqtt_topics").where("session", "=", session).execute();
+      await trx
+        .insertInto("mqtt_topics")
+        .values(topics.map((topic) => ({ session, topic })))
+        .execute();
+    });
+  }
+}
