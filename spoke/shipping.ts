@@ -1,9 +1,10 @@
+import { holdText } from "../src/delivery/hold-text.js";
 import { outboxStates } from "../src/delivery/schema.js";
 import { deliveryStatus, statusLines } from "../src/delivery/status.js";
 import { waitingTables } from "../src/delivery/waits.js";
-import { SparingLook } from "../src/platform/holds.js";
+import { holdsOf, SparingLook } from "../src/platform/holds.js";
 import type { Metric, Module } from "../src/platform/module.js";
-import { plural, printable } from "../src/platform/text/format.js";
+import { isoTime, plural, printable } from "../src/platform/text/format.js";
 import type { SpokeNode } from "./node.js";
 import { addSyncRoutes } from "./routes.js";
 
@@ -34,10 +35,19 @@ export const shipping: Module<SpokeNode> = {
       async status() {
         const status = await deliveryStatus(delivery, uplink);
         const unshippable = [...discovery.problems].map(([path, problem]) => ({ path, problem }));
+        // The same that the hub is told, less what the lines on the outbox and on pipelines say already.
+        const holds = (await holdsOf(node.services)).filter(({ reason }) => reason !== "scanning");
+        const undeclared = holds.filter(({ reason }) => reason === "buffered" || reason === "settling");
         return {
-          fields: { ...status, settling: discovery.settling, unshippable },
+          fields: {
+            ...status,
+            holds: holds.map((hold) => ({ ...hold, since: isoTime(hold.since || undefined) })),
+            settling: discovery.settling,
+            unshippable,
+          },
           lines: [
             ...statusLines(status, node.system.clock.now()),
+            ...undeclared.map((hold) => printable(`waiting  ${holdText(hold)}`)),
             ...unshippable.map(({ path, problem }) => printable(`ignored  data/${path}: ${problem}`)),
           ],
         };

@@ -1,12 +1,14 @@
 import { Hono } from "hono";
 import type { FC, PropsWithChildren } from "hono/jsx";
+import type { Hold } from "../../protocol/declaration.js";
 import { Fault } from "../../protocol/fault.js";
+import { holdText } from "../../src/delivery/hold-text.js";
 import type { DeliveryStatus } from "../../src/delivery/status.js";
 import type { PipelineStatus } from "../../src/pipeline/runs/status.js";
 import { presentedToken } from "../../src/platform/auth/access.js";
 import { Client } from "../../src/platform/http/client.js";
 import type { ApiContext, ApiEnv } from "../../src/platform/http/context.js";
-import { formatBytes, formatCount, formatTime } from "../../src/platform/text/format.js";
+import { formatBytes, formatCount, formatTime, plural } from "../../src/platform/text/format.js";
 import { Assets, pageHeaders } from "../../src/platform/web/assets.js";
 import { Ago, Badge, Card, Document, Empty, LiveMark, Notice, Stat, Table } from "../../src/platform/web/parts.js";
 import type { SpokeNode } from "../node.js";
@@ -14,12 +16,16 @@ import type { SpokeNode } from "../node.js";
 type Status = DeliveryStatus & {
   healthy: boolean;
   problems: string[];
+  holds: Omit<Hold, "since">[];
   pipelines: PipelineStatus[];
   storage: { used_bytes: number; free_bytes: number };
 };
 
 const assets = new Assets("/assets", ["page.css", "page.js", "icon.svg"]);
 const pipelineTones = { ok: "good", paused: "off", failing: "bad", broken: "bad" } as const;
+
+/** The holds that mean rows are on this device and not on the hub. Problems and the outbox have their own notices. */
+const keptReasons = ["buffered", "running", "settling", "open_window", "quarantined", "unreadable"];
 
 const Frame: FC<PropsWithChildren<{ id: string }>> = ({ id, children }) => (
   <Document title={id} style={assets.url("page.css")} script={assets.url("page.js")} icon={assets.url("icon.svg")}>
@@ -40,17 +46,30 @@ const Frame: FC<PropsWithChildren<{ id: string }>> = ({ id, children }) => (
 const Overview: FC<{ status: Status; now: number }> = ({ status, now }) => {
   const { waiting, last_error, pipelines, storage } = status;
   const unsent = status.pending + status.in_flight + status.exported;
+  const kept = status.holds.filter(({ reason }) => keptReasons.includes(reason));
   return (
     <>
       <h1>
         {!status.healthy
           ? "This device needs attention"
-          : unsent > 0
+          : unsent + kept.length > 0
             ? "Data is waiting to be delivered"
-            : "Everything is delivered"}
+            : status.skipped > 0
+              ? "Everything else is delivered"
+              : "Everything is delivered"}
       </h1>
       {status.problems.map((problem) => (
         <Notice tone="bad" message={problem} remedy="`hubward doctor` says more." />
+      ))}
+      {status.skipped > 0 && (
+        <Notice
+          tone="warn"
+          message={`${plural(status.skipped, "artifact was", "artifacts were")} lost, and will not reach the hub.`}
+          remedy="`hubward outbox --state skipped` says why."
+        />
+      )}
+      {kept.map((hold) => (
+        <Notice tone="info" message={`Not delivered yet: ${holdText(hold)}.`} />
       ))}
       {waiting && <Notice tone="info" message={waiting.message} remedy={waiting.remedy} />}
       {last_error && last_error.code !== waiting?.reason && (

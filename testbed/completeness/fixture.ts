@@ -1,7 +1,14 @@
 import fs from "node:fs";
 import path from "node:path";
 import { onTestFinished } from "vitest";
-import { type NodeOptions, startHub, startSpoke, type TestHub, type TestSpoke, withClockOff } from "../harness/nodes.js";
+import {
+  type NodeOptions,
+  startHub,
+  startSpoke,
+  type TestHub,
+  type TestSpoke,
+  withClockOff,
+} from "../harness/nodes.js";
 import { putFile, Site } from "../harness/site.js";
 import { askHub, parquet } from "../harness/sql.js";
 
@@ -48,7 +55,9 @@ export const input = (spoke: TestSpoke, name: string, text: string, modified?: D
   putFile(path.join(spoke.dir, "in", name), text, modified);
 
 export const run = (spoke: TestSpoke, name: string) =>
-  spoke.fetch("POST", `/api/v1/pipelines/${name}/runs`, { wait: true }).then((response) => response.text());
+  spoke
+    .call<{ id: string }>("POST", `/api/v1/pipelines/${name}/runs`, {})
+    .then(({ id }) => spoke.call("POST", `/api/v1/runs/${id}/wait`, {}));
 
 export const health = (hub: TestHub) =>
   hub.call<{ health: string; conditions: { message: string }[] }>("GET", "/api/v1/fleet/ship-2");

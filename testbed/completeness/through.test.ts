@@ -125,21 +125,24 @@ test("a moment from when the hub's clock was a year ahead does not vouch for a s
   expect((await through(hub, at)).complete).toBe(true);
 });
 
-test.each([-200_000, 200_000, 86_400_000])("a spoke whose clock is off by %d ms declares by the hub's", async (offMs) => {
-  const { hub, spoke, ahead } = await pair();
-  ahead.spoke = offMs;
-  await write(spoke, "pumps", 1);
-  await spoke.sync();
-  const early = new Date().toISOString();
-  ahead.hub += 5000;
-  ahead.spoke += 5000;
-  await spoke.sync();
-  expect((await through(hub, early)).complete).toBe(true);
-  await write(spoke, "pumps", 1);
-  const at = new Date(Date.parse(await moment()) + ahead.hub).toISOString();
-  await contact(spoke);
-  expect((await through(hub, at)).code).toBe("incomplete");
-});
+test.each([-200_000, 200_000, 86_400_000])(
+  "a spoke whose clock is off by %d ms declares by the hub's",
+  async (offMs) => {
+    const { hub, spoke, ahead } = await pair();
+    ahead.spoke = offMs;
+    await write(spoke, "pumps", 1);
+    await spoke.sync();
+    const early = new Date().toISOString();
+    ahead.hub += 5000;
+    ahead.spoke += 5000;
+    await spoke.sync();
+    expect((await through(hub, early)).complete).toBe(true);
+    await write(spoke, "pumps", 1);
+    const at = new Date(Date.parse(await moment()) + ahead.hub).toISOString();
+    await contact(spoke);
+    expect((await through(hub, at)).code).toBe("incomplete");
+  },
+);
 
 test("a linked folder and buffered rows are named on the spoke's page and on the hub", async () => {
   const { site, hub, spoke } = await pair({ mode: "daemon" });
@@ -160,7 +163,10 @@ test("a linked folder and buffered rows are named on the spoke's page and on the
 });
 
 test("a lost file is named on the spoke's page", async () => {
-  const { hub, spoke } = await pair({ mode: "daemon", settings: { links: [{ name: "satellite", lowest_priority: "high" }] } });
+  const { hub, spoke } = await pair({
+    mode: "daemon",
+    settings: { links: [{ name: "satellite", lowest_priority: "high" }] },
+  });
   const file = spoke.put("plant/pumps/a.parquet", await readings("2025-12-24 06:00", 1));
   await spoke.sync();
   fs.rmSync(file);

@@ -1,9 +1,10 @@
+import { holdText } from "../../../src/delivery/hold-text.js";
 import { allowsSpoke } from "../../../src/platform/auth/scope.js";
 import { isoTime, plural } from "../../../src/platform/text/format.js";
 import { fleetMoment, type HoldRow, listHolds } from "../../identity/holds.js";
 import type { Engine } from "../../tables/engine.js";
 import { ledgerGaps, lossesAtSource, spanOf, tableGaps } from "./gaps.js";
-import { gapSentence, holdText, spanText } from "./sentences.js";
+import { gapSentence, spanText } from "./sentences.js";
 import { type AnswerHold, type Completeness, type Gap, gapKinds, spokesOf, type TableRead } from "./shape.js";
 
 /** The holds that need a person. Every answer on their table names them. */

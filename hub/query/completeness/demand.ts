@@ -1,11 +1,11 @@
 import { Fault } from "../../../protocol/fault.js";
+import { holdText } from "../../../src/delivery/hold-text.js";
 import { allowsSpoke, type Scope } from "../../../src/platform/auth/scope.js";
 import { isoTime } from "../../../src/platform/text/format.js";
 import { holdRows } from "../../identity/holds.js";
 import { type ListedSpoke, listSpokes } from "../../identity/spokes.js";
 import type { Engine } from "../../tables/engine.js";
 import { answerHold, describe, type Findings, findingsOf, holdNotices } from "./assess.js";
-import { holdText } from "./sentences.js";
 import { type AnswerHold, type Completeness, type Demand, spokesOf, type TableRead } from "./shape.js";
 
 type Asked = Pick<ListedSpoke, "id" | "heard_through" | "holds">;

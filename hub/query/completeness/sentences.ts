@@ -1,9 +1,11 @@
 // Gaps and holds as a person would say them.
+
 import type { HoldReason } from "../../../protocol/declaration.js";
-import { formatCount, plural } from "../../../src/platform/text/format.js";
+import { rowsText } from "../../../src/delivery/hold-text.js";
+import { plural } from "../../../src/platform/text/format.js";
 import { fold } from "../../../src/sql/quote.js";
 import type { HoldRow } from "../../identity/holds.js";
-import type { AnswerHold, Gap, GapKind } from "./shape.js";
+import type { Gap, GapKind } from "./shape.js";
 
 const minuteMs = 60_000;
 const months = "January February March April May June July August September October November December".split(" ");
@@ -17,8 +19,6 @@ const states: Record<GapKind, string> = {
   lost_at_source: "lost at the source",
   behind: "not computed yet",
 };
-
-const rowsText = (rows: number): string => `${formatCount(rows)} ${rows === 1 ? "row" : "rows"}`;
 
 /** `06:00–16:00 on 24 December`, in UTC and rounded outwards to minutes. The year is told unless it is that of `now`. */
 export function spanText({ from, until }: Pick<Gap, "from" | "until">, now: number): string {
@@ -69,25 +69,4 @@ export function gapSentence(gap: Gap, now: number): string {
   const named = `${states[kind]}${count > 1 ? ", such as" : ":"} ${example}`;
   if (gap.from !== undefined) return `${lacks}${because} (UTC; ${what} ${named}).`;
   return `${place} has ${what} of ${spoke} ${named}${kind === "missing" ? because : ""}.`;
-}
-
-const holdTexts: Record<string, (name: string, rows: string) => string> = {
-  buffered: (_, rows) => `${rows} in its write buffer`,
-  scheduled: (name) => `pipeline ${name} waits for its next run`,
-  running: (name) => `pipeline ${name} has work to do`,
-  failing: (name) => `pipeline ${name} is failing`,
-  paused: (name) => `pipeline ${name} is paused`,
-  open_window: (name, rows) => `pipeline ${name} has ${rows} in open windows`,
-  settling: (name) => `${name || "a file"} is still being written`,
-  relayed: () => "it has data of its spokes still to pass on",
-  quarantined: (name, rows) => `${name} has ${rows} in quarantine`,
-  unreadable: (name) => `pipeline ${name} has passed over part of its source`,
-  unshippable: (name) => `${name} cannot be shipped`,
-  replaced: () => "its device was replaced, and may have had rows that it never declared",
-};
-
-/** To follow a spoke's name. */
-export function holdText({ reason, name = "", rows, detail }: AnswerHold): string {
-  const text = holdTexts[reason]?.(name, rows === undefined ? "rows" : rowsText(rows)) ?? `${reason} ${name}`.trim();
-  return detail ? `${text} (${detail.replace(/\.$/, "")})` : text;
 }

@@ -1,12 +1,23 @@
-import { allowsArtifact, allowsSpoke, outOfScope, type Scope } from "../../../src/platform/auth/scope.js";
+import { tableOf } from "../../../protocol/names.js";
+import {
+  allowsArtifact,
+  allowsDatabase,
+  allowsSpoke,
+  outOfScope,
+  type Scope,
+} from "../../../src/platform/auth/scope.js";
 import type { Bounds } from "../../../src/sql/statement/filter-of.js";
+import { listHolds } from "../../identity/holds.js";
 import { listSpokes } from "../../identity/spokes.js";
+import { toldConflicts } from "../../records/conflicts.js";
 import type { Db } from "../../records/db.js";
 import { gapPages } from "../../records/gaps.js";
 import { absentEntries } from "../../records/ledger/absent.js";
 import type { SpokeRun } from "../../records/ledger/runs.js";
 import { runPages } from "../../records/ledger/runs.js";
+import { sourceGaps } from "../../records/source-gaps.js";
 import { artifactName } from "../../tables/catalog/files.js";
+import { spanOf, waitReader } from "../completeness/gaps.js";
 import { count, placesIn, type SystemTable, text, time } from "./system-table.js";
 
 const spokes: SystemTable = {
@@ -14,9 +25,9 @@ const spokes: SystemTable = {
     ...{ spoke: text, name: text, labels: "MAP(VARCHAR, VARCHAR)", enabled: "BOOLEAN", registered_at: time },
     ...{ last_seen_at: time, heard_through: time, last_route: text, clock_skew_ms: count, unseen: count },
   },
-  async *pages(db, scope) {
+  async *pages(db, scope, _, now) {
     const absent = await absentEntries(db);
-    const rows = await listSpokes(db);
+    const rows = await listSpokes(db, now);
     yield rows
       .filter(({ id }) => allowsSpoke(scope, id))
       .map(({ id, ...row }) => ({
@@ -66,7 +77,11 @@ const checks: SystemTable = {
   },
 };
 
-function gapTable(states: ("missing" | "conflict" | "lost")[], last: Record<string, string>): SystemTable {
+function gapTable(
+  states: ("missing" | "conflict" | "lost")[],
+  last: Record<string, string>,
+  others: (db: Db, scope: Scope) => Promise<object[]>,
+): SystemTable {
   return {
     columns: {
       artifact: text,
@@ -78,25 +93,72 @@ function gapTable(states: ("missing" | "conflict" | "lost")[], last: Record<stri
       rows: count,
       declared_at: time,
       ...last,
+      min_time: time,
+      max_time: time,
     },
     async *pages(db, scope, bounds) {
+      const why = await waitReader(db);
       for await (const page of gapPages(db, states, placesIn(bounds))) {
         const distinct = new Map(page.map((gap) => [artifactName(gap) + gap.sha256, gap]));
         yield [...distinct.values()]
           .filter((gap) => allowsArtifact(scope, gap))
           .map(({ entry, ...gap }) => {
-            const { at, rows } = JSON.parse(entry ?? "{}");
-            return { ...gap, artifact: artifactName(gap), spoke: gap.spoke_id, rows, declared_at: at };
+            const { from, until } = spanOf(gap);
+            const reason =
+              gap.reason ?? (gap.state === "missing" ? why(gap.spoke_id, gap.table_name ?? "") : undefined);
+            const told = { declared_at: JSON.parse(entry ?? "{}").at, min_time: from, max_time: until, reason };
+            return { ...gap, artifact: artifactName(gap), spoke: gap.spoke_id, ...told };
           });
       }
+      yield await others(db, scope);
     },
   };
 }
+
+/** Whether a scope covers a spoke's table. One that may be any table is told to all who may read the spoke. */
+const allowsTable = (scope: Scope, { spoke_id, table_key }: { spoke_id: string; table_key: string }): boolean =>
+  allowsSpoke(scope, spoke_id) && (table_key === "" || allowsDatabase(scope, table_key.split(".")[0] ?? ""));
+
+async function onlyOnSpokes(db: Db, scope: Scope): Promise<object[]> {
+  return (await toldConflicts(db))
+    .filter((told) => allowsArtifact(scope, told))
+    .map((told) => ({
+      ...{ ...told, artifact: artifactName(told), spoke: told.spoke_id, table_name: tableOf(told.path) },
+      ...{ declared_at: told.told_at, state: "conflict", reason: "this copy is only on its spoke" },
+    }));
+}
+
+async function lostAtSources(db: Db, scope: Scope): Promise<object[]> {
+  return (await sourceGaps(db))
+    .filter((gap) => gap.certain && allowsTable(scope, gap))
+    .map((gap) => ({
+      ...{ spoke: gap.spoke_id, table_name: gap.table_key || null, rows: gap.rows, state: "lost_at_source" },
+      ...{ min_time: spanOf(gap).from, max_time: gap.max_time, reason: `${gap.source}: ${gap.reason}` },
+    }));
+}
+
+const holds: SystemTable = {
+  columns: { spoke: text, table_name: text, reason: text, name: text, since: time, rows: count, detail: text },
+  async *pages(db, scope) {
+    yield (await listHolds(db, {}))
+      .filter((hold) => allowsTable(scope, hold))
+      .map((hold) => ({
+        ...hold,
+        spoke: hold.spoke_id,
+        table_name: hold.table_key || null,
+        since: hold.since || null,
+      }));
+  },
+};
 
 export const ledgerTables = {
   spokes,
   runs,
   checks,
-  gaps: gapTable(["missing", "conflict"], { state: text }),
-  losses: gapTable(["lost"], { reason: text }),
+  gaps: gapTable(["missing", "conflict"], { state: text, reason: text }, async (db, scope) => [
+    ...(await onlyOnSpokes(db, scope)),
+    ...(await lostAtSources(db, scope)),
+  ]),
+  losses: gapTable(["lost"], { reason: text }, lostAtSources),
+  holds,
 };

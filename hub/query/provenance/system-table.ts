@@ -7,7 +7,7 @@ export interface SystemTable {
   /** DuckDB types. A TIMESTAMPTZ is given in Unix milliseconds. */
   columns: Record<string, string>;
   /** The rows that `scope` may see, a page at a time. It may leave out those that are not within `bounds`. */
-  pages(db: CatalogDb, scope: Scope, bounds: Bounds): AsyncIterable<object[]>;
+  pages(db: CatalogDb, scope: Scope, bounds: Bounds, now: number): AsyncIterable<object[]>;
   /** The tables whose files its rows tell of, and which must therefore be indexed first. */
   describes?(bounds: Bounds): Wanted;
 }

@@ -68,7 +68,7 @@ export async function systemTable(
   if (!table) return undefined;
   const file = path.join(scratch, `${name}.ndjson`);
   await pipeline(async function* () {
-    for await (const rows of table.pages(engine.db, scope, bounds)) {
+    for await (const rows of table.pages(engine.db, scope, bounds, engine.node.system.clock.now())) {
       yield rows.map((row) => `${JSON.stringify(row)}\n`).join("");
       await setImmediate();
       signal?.throwIfAborted();

@@ -3,7 +3,7 @@ import type { Mention } from "./guard.js";
 import { childrenOf, type Tree } from "./tree.js";
 
 /** Something that every row a query uses from a table must meet. Each value is a constant expression. */
-export type Condition = { column: string; on: "from" | "to" | "is"; values: Tree[] };
+export type Condition = { column: string; on: "from" | "to" | "is"; values: Tree[]; isStrict?: boolean };
 
 /** Functions that give the same result each time within one transaction. */
 const stableFunctions =
@@ -50,8 +50,13 @@ export function conditionsOf({ table, select }: Mention): Condition[] {
 
   return conjuncts(select.where_clause).flatMap(({ type = "", left, right, children = [], input, lower, upper }) => {
     if (type === "COMPARE_EQUAL") return [...compare(left, "=", right), ...compare(right, "=", left)];
-    if (type.startsWith("COMPARE_GREATERTHAN")) return [...compare(left, ">", right), ...compare(right, "<", left)];
-    if (type.startsWith("COMPARE_LESSTHAN")) return [...compare(left, "<", right), ...compare(right, ">", left)];
+    const ordered = (less?: Tree, greater?: Tree): Condition[] =>
+      [...compare(less, "<", greater), ...compare(greater, ">", less)].map((one) => ({
+        ...one,
+        isStrict: type.endsWith("THAN"),
+      }));
+    if (type.startsWith("COMPARE_GREATERTHAN")) return ordered(right, left);
+    if (type.startsWith("COMPARE_LESSTHAN")) return ordered(left, right);
     if (type === "COMPARE_BETWEEN") return [...compare(input, ">", lower), ...compare(input, "<", upper)];
     return type === "COMPARE_IN" ? compare(children[0], "=", ...children.slice(1)) : [];
   });

@@ -17,7 +17,9 @@ function readText({ literal }: Tree, isTime: boolean): Reading | undefined {
   if (literal?.kind !== "STRING") return undefined;
   if (!isTime) return [literal.text];
   const time = literal.text.replace(" ", "T");
-  return utcTime.safeParse(time).success ? [time, Date.parse(/T.*\d$/.test(time) ? `${time}Z` : time)] : undefined;
+  return utcTime.safeParse(time).success && !/\.\d{4}/.test(time)
+    ? [time, Date.parse(/T.*\d$/.test(time) ? `${time}Z` : time)]
+    : undefined;
 }
 
 /** Has DuckDB work out constants, so that they mean just what they will mean in the query. */
@@ -29,7 +31,7 @@ async function evaluate(connection: DuckDBConnection, constants: Tree[], paramet
   // Text is read with its offset beside a zoned column, and without it beside another; either may be meant.
   const outputs = names.flatMap((name) => [
     name,
-    ...["TIMESTAMPTZ", "TIMESTAMP"].map((type) => `epoch_ms(try_cast(${name} AS ${type}))::DOUBLE`),
+    ...["TIMESTAMPTZ", "TIMESTAMP"].map((type) => `epoch_us(try_cast(${name} AS ${type})) / 1000`),
   ]);
   const used = Object.fromEntries(constants.flatMap(parametersIn).map((name) => [name, parameters[name] ?? null]));
   const [row = []] = (await connection.runAndReadAll(`SELECT ${outputs} FROM (${select}) t(${names})`, used)).getRows();
@@ -62,7 +64,7 @@ export async function boundsOf(
   const unread = conditions.flatMap(({ on, values }) => values.filter((value) => !readText(value, on !== "is")));
   const evaluated = await evaluate(connection, unread, parameters);
   const bounds: Bounds = {};
-  for (const { column, on, values } of conditions) {
+  for (const { column, on, values, isStrict } of conditions) {
     const readings = values.map((value) => readText(value, on !== "is") ?? (evaluated.shift() as Reading));
     const bound = bounds[column] ?? {};
     bounds[column] = bound;
@@ -72,8 +74,11 @@ export async function boundsOf(
       bound.is = texts.filter((text) => bound.is?.includes(text) ?? true);
     }
     if (on === "is" || !times.every((time) => typeof time === "number")) continue;
-    if (on === "from") bound.from = Math.max(bound.from ?? -Infinity, Math.min(...times) - 1);
-    else bound.to = Math.min(bound.to ?? Infinity, Math.max(...times) + 1);
+    // A time between two milliseconds may be rounded either way, and nanoseconds are not seen here.
+    const isExact = times.every(Number.isInteger) && !values.some((value) => /\.\d{7}/.test(JSON.stringify(value)));
+    const inwards = isExact ? Number(isStrict ?? false) : -1;
+    if (on === "from") bound.from = Math.max(bound.from ?? -Infinity, Math.floor(Math.min(...times)) + inwards);
+    else bound.to = Math.min(bound.to ?? Infinity, Math.ceil(Math.max(...times)) - inwards);
   }
   return bounds;
 }
