@@ -36,4 +36,6 @@ export const parcelLabel = z.object({
 export type ParcelLabel = z.infer<typeof parcelLabel>;
 
 export const parcelPath = (spoke: string, name: string): string => `relay/${spoke}/${name}.parcel`;
+/** Ends the name of a parcel whose ledger entries also go up in another, so that its own absence hides nothing. */
+export const bytesOnlyMark = ".bytes";
 export const isParcelPath = (path: string): boolean => /^relay\/.*\.parcel$/.test(path);

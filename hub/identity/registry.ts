@@ -237,6 +237,9 @@ export class Registry {
 
   /** A relay vouches for the key of a spoke that it brought, which changes when that device is replaced. */
   async setKey(id: string, publicKey: string): Promise<void> {
+    const old = await this.get(id);
+    if (old.public_key === publicKey) return;
+    if (old.public_key) await this.#writeOffUndeclared(this.node.db, old);
     await this.#db.updateTable("spokes").set({ public_key: publicKey }).where("id", "=", id).execute();
   }
 

@@ -1,10 +1,11 @@
 import { createHash } from "node:crypto";
 import path from "node:path";
 import { z } from "zod";
+import { declarationLimits } from "../../protocol/declaration.js";
 import { Fault } from "../../protocol/fault.js";
 import { type Priority, priorities } from "../../protocol/names.js";
 import { type OutgoingMember, writePack } from "../../protocol/pack.js";
-import { type ParcelLabel, parcelPath } from "../../protocol/parcel.js";
+import { bytesOnlyMark, type ParcelLabel, parcelPath } from "../../protocol/parcel.js";
 import { intersect, type Ranges, subtract, union } from "../../protocol/ranges.js";
 import type { Holdings } from "../../protocol/receipt.js";
 import { Fact } from "../../src/delivery/fact.js";
@@ -47,7 +48,7 @@ export class Forwarder {
   }
 
   /** `eager` also reports each spoke that has been heard from at all since its last parcel. */
-  forward(eager: boolean): Promise<void> {
+  forward(eager: boolean, wrapsAll = eager): Promise<void> {
     return this.#mutex.run(async () => {
       const up = await this.upstream.node();
       const through = await hubsBelow(this.node);
@@ -58,6 +59,7 @@ export class Forwarder {
       }
       await this.#startOverIfNew(up);
       await this.#review(up);
+      if (wrapsAll) this.#newsAt.clear();
       const relaying = await relayingBySpoke(this.node);
       for (const epoch of await listEpochs(this.#db)) {
         if (relaying.get(epoch.spoke)?.via !== undefined) continue;
@@ -69,7 +71,7 @@ export class Forwarder {
   /** Artifacts that were received before this time have a receipt from above, or are not forwarded. */
   async receiptedBefore(): Promise<number> {
     const now = this.node.system.clock.now();
-    await this.forward(false);
+    await this.forward(false, true);
     const open = this.#db.selectFrom("parcels").select(({ fn }) => fn.min("oldest").as("oldest"));
     return Math.min(now, (await open.executeTakeFirst())?.oldest ?? now);
   }
@@ -153,6 +155,19 @@ export class Forwarder {
     const linkHolds = await up.uplink.holds();
     const isHeld = (rank: number): boolean => ["priority", "budget"].includes(linkHolds[rank]?.reason ?? "");
 
+    // Data that is held back must not cause a contact each time that more of it comes.
+    const now = this.node.system.clock.elapsed();
+    const hasHeld = artifacts.some((seqs, rank) => seqs.length > 0 && isHeld(rank));
+    const isQuiet = hasHeld && now - (this.#newsAt.get(spoke) ?? Number.NEGATIVE_INFINITY) < heldNewsEveryMs;
+    const wait = linkHolds.findLast((_, rank) => isHeld(rank));
+    if (wait && label.declared && (hasHeld || (await this.#hasHeldParcels(spoke)))) {
+      const name = `${this.node.id} relay's ${wait.link}`.slice(0, declarationLimits.name);
+      label.declared.holds = [...(label.declared.holds ?? []), { reason: wait.reason, name }].slice(
+        0,
+        declarationLimits.holds,
+      );
+    }
+
     const wrap = async (contents: ParcelContents, priority: Priority, tellsNews: boolean): Promise<void> => {
       const { entries, settled } = contents.covers;
       progress = {
@@ -166,7 +181,7 @@ export class Forwarder {
         ...{ spoke_id: spoke, epoch, entries: JSON.stringify(entries), settled: JSON.stringify(settled) },
         oldest: contents.files.length > 0 ? Math.min(...contents.files.map(({ received_at }) => received_at)) : null,
         // A crash after this only makes the parcel again, which the hub above takes as a repeat.
-        path: await this.#queue(up, label, contents, priority),
+        path: await this.#queue(up, label, contents, priority, tellsNews ? "" : bytesOnlyMark),
       };
       await this.node.db.transaction().execute(async (trx) => {
         await relayDb(trx).insertInto("parcels").values(row).execute();
@@ -175,6 +190,7 @@ export class Forwarder {
     };
 
     for (const [rank, priority] of priorities.entries()) {
+      if (isQuiet && isHeld(rank)) continue;
       for (let settled = artifacts[rank] ?? []; settled.length > 0; ) {
         const contents = await fillParcel(this.node, { spoke, hub, epoch }, { entries: [], settled });
         settled = subtract(settled, union(contents.covers.settled, contents.damaged));
@@ -194,10 +210,7 @@ export class Forwarder {
       }
     }
 
-    // Data that is held back must not cause a contact each time that more of it comes.
-    const now = this.node.system.clock.elapsed();
-    const hasHeld = artifacts.some((seqs, rank) => seqs.length > 0 && isHeld(rank));
-    if (hasHeld && !eager && now - (this.#newsAt.get(spoke) ?? Number.NEGATIVE_INFINITY) < heldNewsEveryMs) return;
+    if (isQuiet) return;
     let due = without(held, { ...progress, settled: union(progress.settled, ...artifacts) });
     while (isNews || due.entries.length + due.settled.length > 0) {
       const contents = await fillParcel(this.node, { spoke, hub, epoch }, due);
@@ -208,12 +221,18 @@ export class Forwarder {
     }
   }
 
+  async #hasHeldParcels(spoke: string): Promise<boolean> {
+    const parcels = this.#db.selectFrom("parcels").select("path").where("spoke_id", "=", spoke);
+    return (await parcels.where("path", "like", `%${bytesOnlyMark}.parcel`).limit(1).executeTakeFirst()) !== undefined;
+  }
+
   /** Returns the parcel's path. */
   async #queue(
     up: UpstreamNode,
     label: ParcelLabel,
     { segments, files }: ParcelContents,
     priority: Priority,
+    mark: string,
   ): Promise<string> {
     const { store, system } = this.node;
     async function* members(): AsyncGenerator<OutgoingMember> {
@@ -239,7 +258,7 @@ export class Forwarder {
     }
     const parcel = {
       file,
-      path: parcelPath(label.spoke, system.random(12).toString("hex")),
+      path: parcelPath(label.spoke, system.random(12).toString("hex") + mark),
       sha256: hash.digest("hex"),
       size,
     };
