@@ -6,7 +6,7 @@ import { allTime, type Filter } from "../../src/sql/files/filter.js";
 import type { Artifact } from "./artifacts.js";
 import { Copies } from "./copies.js";
 import type { Db } from "./db.js";
-import { isOfTable } from "./gaps.js";
+import { few, isOfTable } from "./gaps.js";
 import { addHoldings } from "./holdings.js";
 import { reviewGaps } from "./ledger/record.js";
 import { type RecordTables, recordTables } from "./schema.js";
@@ -32,10 +32,11 @@ export interface ConflictTotal {
  * has them too, so the gaps give only their times.
  */
 export async function conflictTotals(db: Db, table?: string, filters: Filter[] = [{}]): Promise<ConflictTotal[]> {
+  if (filters.length === 0) return [];
   const inTable = table === undefined ? sql`` : sql`and ${isOfTable(table)}`;
   const timeOf = (column: "min_time" | "max_time"): unknown => sql`coalesce((select min(${sql.ref(column)}) from gaps
     where gaps.spoke_id = copy.spoke_id and gaps.path = copy.path and gaps.sha256 = copy.sha256), ${sql.lit(allTime[column])})`;
-  const passes = filters.map(
+  const passes = few(filters).map(
     ({ spokes, from = allTime.min_time, to = allTime.max_time }) =>
       sql`(max_time >= ${from} and min_time <= ${to} ${spokes ? sql`and spoke_id in (${sql.join(["", ...spokes])})` : sql``})`,
   );

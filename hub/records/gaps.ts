@@ -49,11 +49,21 @@ function touching(
   return sql`${half(0, to + longGapMs)} union all ${half(1, allTime.max_time)}`;
 }
 
+/** A statement takes only so many parts. Past that, one filter that passes all that any of them does stands in. */
+export function few(filters: Filter[]): Filter[] {
+  const distinct = [...new Map(filters.map((filter) => [JSON.stringify(filter), filter])).values()];
+  if (distinct.length <= 100) return distinct;
+  const from = Math.min(...distinct.map((one) => one.from ?? allTime.min_time));
+  const to = Math.max(...distinct.map((one) => one.to ?? allTime.max_time));
+  const isLimited = distinct.every(({ spokes }) => spokes);
+  return [{ from, to, spokes: isLimited ? [...new Set(distinct.flatMap(({ spokes }) => spokes ?? []))] : undefined }];
+}
+
 /** What a table lacks of the rows that pass any of the filters. An artifact that several epochs declare counts once. */
 export async function gapTotals(db: Db, table: string, filters: Filter[]): Promise<GapTotal[]> {
   if (filters.length === 0) return [];
   const found = sql.join(
-    filters.map((filter) => touching(table, filter)),
+    few(filters).map((filter) => touching(table, filter)),
     sql` union all `,
   );
   const { rows } = await sql<GapTotal>`

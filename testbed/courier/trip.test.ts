@@ -320,7 +320,8 @@ test.each([1970, 2099])("a clock that says %d still delivers, and the hub shows 
   expect(await ackFrom(spoke, drive())).toMatchObject({ synced: 1 });
   const { clock_skew_ms, heard_through } = await hub.node.registry.get("ship");
   expect((clock_skew_ms ?? 0) / off).toBeCloseTo(1);
-  expect(heard_through).toBeLessThanOrEqual(Date.now());
+  // Such a clock cannot say when the drive was written, so the drive vouches for no recent time.
+  expect(heard_through ?? 0).toBeLessThan(Date.UTC(1971, 0));
 });
 
 test("a clone learns of its fork from the ack, and both copies' data arrives", async () => {

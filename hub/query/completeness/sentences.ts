@@ -67,6 +67,6 @@ export function gapSentence(gap: Gap, now: number): string {
   if (kind === "lost_at_source") return `${lacks}, ${states[kind]} (${reason?.replace(/\.$/, "")}).`;
   const what = plural(count, kind === "unreadable" ? "file" : "artifact");
   const named = `${states[kind]}${count > 1 ? ", such as" : ":"} ${example}`;
-  if (gap.from !== undefined) return `${lacks}${because} (UTC; ${what} ${named}).`;
+  if (gap.from !== undefined) return `${lacks}${because} (UTC; ${what} of ${spoke} ${named}).`;
   return `${place} has ${what} of ${spoke} ${named}${kind === "missing" ? because : ""}.`;
 }
