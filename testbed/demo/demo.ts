@@ -126,11 +126,15 @@ async function play(site: Site, cli: Cli, files: string[]): Promise<void> {
   );
 
   const sql = names ? await filesQuery(hub.dir, names) : readingsQuery;
-  const [status, answer] = [await run(hub.dir, "status"), await run(hub.dir, "query", sql)];
+  if (cli.json) {
+    const [status, answer] = await Promise.all([run(hub.dir, "status"), run(hub.dir, "query", sql)]);
+    return cli.print({ status, sql, answer, link_cuts: link.cuts }, "");
+  }
   const [statusText, answerText] = await Promise.all([hubward(hub.dir, ["status"]), hubward(hub.dir, ["query", sql])]);
   const text = `\n$ hubward status\n${statusText.stdout}\n$ hubward query, with:\n${sql}\n\n${answerText.stdout}${answerText.stderr}`;
-  cli.print({ status, sql, answer, link_cuts: link.cuts }, text.trimEnd());
-  if (cli.json || !process.stdout.isTTY) return;
+  cli.print({}, text.trimEnd());
+  if (statusText.code !== 0 || answerText.code !== 0) process.exitCode = statusText.code || answerText.code;
+  if (!process.stdout.isTTY) return;
 
   say(`\nThe console is at ${url}/console. Sign in with ${hub.token}\nPress Ctrl-C to stop, which deletes it all.`);
   // The daemons keep this process alive until its signal handler ends it.
