@@ -38,4 +38,6 @@ test("a loop that is woken without pause still waits after a failure", async () 
   const failures = Array(4).fill(new Error("no room"));
   const { waits } = await play({ everyMs: 0, wakeup, retryMs: [500, 30_000] }, failures);
   expect(waits).toEqual([500, 1000, 1000]);
+  const patient = { everyMs: 0, wakeup, retryMs: [500, 30_000], waitsOutRetries: true };
+  expect((await play(patient, Array(4).fill(new Error("no room")))).waits).toEqual([500, 1000, 2000]);
 });

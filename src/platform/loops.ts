@@ -17,6 +17,8 @@ export interface Loop {
   wakeup?: Wakeup;
   /** The waits after failures double from the first of these to the second. */
   retryMs?: [first: number, longest: number];
+  /** Set where a wake-up is no reason to try again sooner after a failure. */
+  waitsOutRetries?: boolean;
   /** Set where the loop's owner reports its failures in its own words. */
   isReported?: boolean;
 }
@@ -59,7 +61,7 @@ export class Loops implements Service {
       } catch (error) {
         if (signal.aborted) break;
         waitMs = backoff(this.system, this.#noteFailure(loop, Fault.from(error)), ...retryMs);
-        const firmMs = wakeup ? Math.min(waitMs, leastRetryMs) : 0;
+        const firmMs = wakeup ? Math.min(waitMs, loop.waitsOutRetries ? Infinity : leastRetryMs) : 0;
         if (firmMs > 0) await this.system.clock.sleep(firmMs, signal);
         waitMs -= firmMs;
       }

@@ -143,7 +143,14 @@ export class WriteBuffer {
   #run(signal: AbortSignal): Promise<void> {
     const { loops, system } = this.node;
     const retryMs: [number, number] = [500, longestRetryMs];
-    const loop = { job: "flush buffered writes", everyMs: 0, wakeup: this.#wakeup, retryMs, isReported: true };
+    const loop = {
+      job: "flush buffered writes",
+      everyMs: 0,
+      wakeup: this.#wakeup,
+      retryMs,
+      waitsOutRetries: true,
+      isReported: true,
+    };
     const dueMs = (lane: "usual" | "urgent"): number =>
       this.#timing.dueAt(this.#logs[lane].openedAt, lane) - system.clock.elapsed();
     return loops.repeat(loop, signal, async () => {
