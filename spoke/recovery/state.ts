@@ -11,9 +11,6 @@ import { moveDurably } from "../../src/platform/system/disk.js";
 import type { System } from "../../src/platform/system/system.js";
 import type { SpokeNode } from "../node.js";
 
-/** A commit writes each page that it changes, and a spoke changes a few bytes in each of many. Small pages spare its flash. */
-const pageBytes = 1024;
-
 /** Keeps a damaged state for whoever wants to look into it. The next one is rebuilt from the files and the hub. */
 async function setAside(dir: string, { disk, random }: System): Promise<string> {
   const folder = path.join(stateFolder(dir), `damaged-${random(4).toString("hex")}`);
@@ -31,11 +28,11 @@ export async function openSpokeState(
   modules: Migrated[],
 ): Promise<Pick<BaseNode, "db" | "coordination">> {
   try {
-    return asSoleProcess(await openState(dir, modules, pageBytes));
+    return asSoleProcess(await openState(dir, modules, "flash"));
   } catch (error) {
     if (codeOf(error) !== "damaged_state") throw error;
     log.error({ kept_in: await setAside(dir, system) }, `${messageOf(error)} It will be rebuilt.`);
-    return asSoleProcess(await openState(dir, modules, pageBytes));
+    return asSoleProcess(await openState(dir, modules, "flash"));
   }
 }
 

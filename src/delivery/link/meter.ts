@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { tableOf } from "../../../protocol/names.js";
 import type { BaseNode } from "../../platform/module.js";
+import { withoutSync } from "../../platform/state/state.js";
 import { Fact } from "../fact.js";
 
 const usage = z.object({
@@ -86,16 +87,18 @@ export class Meter {
   /** A budget must hold across kills. Without one, the count is not worth a write to the flash for each request. */
   async afterRequest(): Promise<void> {
     const isOld = this.node.system.clock.elapsed() - this.#savedAt >= saveEveryMs;
-    if (this.isMetered || isOld || this.#unsaved >= saveEveryBytes.free) await this.save();
+    if (this.isMetered || isOld || this.#unsaved >= saveEveryBytes.free) await this.save("with the receipt");
   }
 
   /** A full disk must not stop the sync that would free it, so a failure is only logged. */
-  async save(): Promise<void> {
+  async save(durable: "now" | "with the receipt" = "now"): Promise<void> {
     if (this.#unsaved === 0 && !this.#hasCharges) return;
     this.#unsaved = 0;
     this.#hasCharges = false;
     this.#savedAt = this.node.system.clock.elapsed();
-    await this.fact.write(this.node.db, this.usage).catch((err: unknown) => {
+    const { db } = this.node;
+    const saving = durable === "now" ? this.fact.write(db, this.usage) : withoutSync(db, (trx) => this.fact.write(trx, this.usage));
+    await saving.catch((err: unknown) => {
       this.node.log.error({ err, link: this.link }, "cannot save a link's byte count");
     });
   }

@@ -5,7 +5,7 @@ import Database from "better-sqlite3";
 import { sql } from "kysely";
 import { expect, onTestFinished, test } from "vitest";
 import { tryLock } from "./lock.js";
-import { openState, since, stateFile, stateFolder } from "./state.js";
+import { openState, since, stateFile, stateFolder, withoutSync } from "./state.js";
 
 function directory() {
   const dir = fs.mkdtempSync(path.join(os.tmpdir(), "hubward-"));
@@ -59,4 +59,21 @@ test("migrations run in release order, whichever module is listed first", async 
 test("a migration that lacks its release, after one that has it, is refused", async () => {
   const migrations = [since("0.2.0", async () => {}), async () => {}];
   await expect(openState(directory(), [{ name: "a", migrations }])).rejects.toThrow("Migration 2 of a needs since()");
+});
+
+test("a state on flash gets small pages and keeps its rows, and only a commit that asks for it skips the sync", async () => {
+  const dir = directory();
+  const modules = [{ name: "m", migrations: [(db) => sql`create table t as select 1 as a`.execute(db)] }];
+  await (await openState(dir, modules)).destroy();
+  const db = await openState(dir, modules, "flash");
+  const settings = async (on) =>
+    (await sql`select * from pragma_page_size, pragma_synchronous, pragma_journal_mode, t`.execute(on)).rows[0];
+  const usual = { page_size: 1024, synchronous: 2, journal_mode: "wal", a: 1 };
+  for (let round = 0; round < 2; round++) {
+    expect(await withoutSync(db, settings)).toEqual({ ...usual, synchronous: 1 });
+    await expect(withoutSync(db, () => Promise.reject(new Error("no")))).rejects.toThrow("no");
+    expect(await settings(db)).toEqual(usual);
+  }
+  expect(fs.existsSync(`${stateFile(dir)}-shm`)).toBe(false);
+  await db.destroy();
 });

@@ -37,11 +37,11 @@ export const stateFile = (dir: string): string => path.join(stateFolder(dir), "h
 
 export const isCorruption = (error: unknown): boolean => /^SQLITE_(CORRUPT|NOTADB)/.test(codeOf(error) ?? "");
 
-export async function openState(dir: string, modules: Migrated[], pageBytes?: number): Promise<State> {
+export async function openState(dir: string, modules: Migrated[], medium?: "flash"): Promise<State> {
   const file = stateFile(dir);
   const database = new Database(file);
   try {
-    if (pageBytes) usePages(database, pageBytes);
+    if (medium === "flash") spareFlash(database);
     database.pragma("journal_mode = WAL");
     // NORMAL, the default with WAL, lets a power cut undo a commit.
     database.pragma("synchronous = FULL");
@@ -58,8 +58,12 @@ export async function openState(dir: string, modules: Migrated[], pageBytes?: nu
   }
 }
 
-/** Rewrites a file that has pages of another size. If there is no room or time for that now, it stays as it is. */
-function usePages(database: Database.Database, pageBytes: number): void {
+/** Makes a small commit write little. No other connection can then open the file, until this one closes. */
+function spareFlash(database: Database.Database): void {
+  // The log's index is then kept in memory. As a file, 20 kB of it would be written back after each flush.
+  database.pragma("locking_mode = EXCLUSIVE");
+  // A commit writes each page that it changes, and most change a few bytes in each of many.
+  const pageBytes = 1024;
   // The log is folded back at the same size as with the usual pages.
   database.pragma(`wal_autocheckpoint = ${Math.round(4e6 / pageBytes)}`);
   database.pragma(`page_size = ${pageBytes}`);
@@ -69,6 +73,7 @@ function usePages(database: Database.Database, pageBytes: number): void {
     database.pragma(`page_size = ${pageBytes}`);
     database.exec("vacuum");
   } catch {
+    // There is no room to rewrite it now. The next start tries again.
     database.pragma("wal_autocheckpoint = 1000");
   }
 }
@@ -104,6 +109,8 @@ function withStatementCache(database: Database.Database): SqliteDatabase {
     prepare(text) {
       // On a full disk SQLite rolls back by itself, and the error of a second rollback would hide the cause.
       if (text === "rollback" && !database.inTransaction) return database.prepare("select 1");
+      // A pragma takes effect as it is prepared.
+      if (text.startsWith("pragma ")) return database.prepare(text);
       const cached = statements.get(text);
       const statement = cached && !cached.busy ? cached : database.prepare(text);
       statements.delete(text);
@@ -170,6 +177,21 @@ export async function migrate(
 /** Runs `work` in a transaction: `db` itself, if it is one. */
 export function atomically<T>(db: State, work: (trx: State) => Promise<T>): Promise<T> {
   return db.isTransaction ? work(db) : db.transaction().execute(work);
+}
+
+/**
+ * A transaction on SQLite that does not wait for the disk, and so shares its blocks with the next. It survives a kill.
+ * A power cut can undo it until the next usual commit, so it is only for what is found out again at the next start.
+ */
+export function withoutSync<T>(db: State, work: (trx: State) => Promise<T>): Promise<T> {
+  return db.connection().execute(async (connection) => {
+    await sql`pragma synchronous = NORMAL`.execute(connection);
+    try {
+      return await connection.transaction().execute(work);
+    } finally {
+      await sql`pragma synchronous = FULL`.execute(connection);
+    }
+  });
 }
 
 /** Splits rows so that one statement stays under the database's limit on parameters. */
