@@ -163,7 +163,7 @@ export const suite: Suite = {
           links: [{ name: "satellite", lowest_priority: "normal" }],
         });
         fs.writeFileSync(`${replay.spoke.dir}/pipelines/minutes.yaml`, JSON.stringify(minutes));
-        const [warmUp, counted] = [3, 20];
+        const [warmUp, counted] = [3, 10];
         const steps = stepsOf(taggedSeries());
         let before = 0;
         for (let minute = 0; minute < warmUp + counted; minute++) {

@@ -97,7 +97,8 @@ export class Meter {
     this.#hasCharges = false;
     this.#savedAt = this.node.system.clock.elapsed();
     const { db } = this.node;
-    const saving = durable === "now" ? this.fact.write(db, this.usage) : withoutSync(db, (trx) => this.fact.write(trx, this.usage));
+    const saving =
+      durable === "now" ? this.fact.write(db, this.usage) : withoutSync(db, (trx) => this.fact.write(trx, this.usage));
     await saving.catch((err: unknown) => {
       this.node.log.error({ err, link: this.link }, "cannot save a link's byte count");
     });

@@ -217,8 +217,9 @@ export class WriteBuffer {
   async #encode({ name, size }: Segment): Promise<Flushed> {
     const { disk } = this.node.system;
     const folder = path.join(workFolder(this.node.dir), "ingest");
-    await disk.remove(folder);
+    // The folder itself stays, since making it anew for each flush would wear the flash.
     disk.makeFolder(folder);
+    for (const left of await fs.readdir(folder)) await disk.remove(path.join(folder, left));
     const partition = this.node.protocol === "arc" ? "hour" : "none";
     const job = { file: path.join(this.#folder, name), size, folder, partition } as const;
     return (await flushSmall(job, disk)) ?? (await this.#worker.call("flush", job));

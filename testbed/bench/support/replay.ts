@@ -1,5 +1,6 @@
 import { setTimeout } from "node:timers/promises";
 import { Loops } from "../../../src/platform/loops.js";
+import { realClock } from "../../../src/platform/system/clock.js";
 import { type Network, realNetwork } from "../../../src/platform/system/network.js";
 import type { Link } from "../../harness/link.js";
 import { startHub, startSpoke, type TestHub, type TestSpoke } from "../../harness/nodes.js";
@@ -51,7 +52,8 @@ export class Replay {
 
   static async start(site: Site, isSecure: boolean, settings: Record<string, unknown> = {}): Promise<Replay> {
     const clock = new SkippingClock();
-    const hub = await startHub(site, { system: { clock } });
+    // The hub only tells the same time. Its own time limits must not run out in a skip.
+    const hub = await startHub(site, { system: { clock: { ...realClock, now: clock.now } } });
     const network = watchedNetwork();
     const { link, url, ca } = await countingLink(site, hub.url, isSecure);
     const options = { url, mode: "daemon", system: { clock, network } } as const;
@@ -89,7 +91,10 @@ export class Replay {
 
   /** Waits until no flush, run or request is under way. */
   async rest(): Promise<void> {
+    const deadline = performance.now() + 60_000;
     for (let calm = 0; calm < 4; await setTimeout(4)) {
+      if (performance.now() > deadline)
+        throw new Error(`The spoke does not come to rest: ${JSON.stringify(await this.spoke.status())}`);
       const isBusy = this.link.bytes !== this.#lastBytes;
       if (isBusy) [this.#lastBytes, this.#lastBusyAt] = [this.link.bytes, this.clock.elapsed()];
       calm = isBusy || (await this.#isWorking()) ? 0 : calm + 1;
