@@ -27,7 +27,7 @@ import { takeOverBacklog } from "./recovery/backlog.js";
 import { recovery } from "./recovery/module.js";
 import { openSpokeState, setAsideIfDamaged } from "./recovery/state.js";
 import { retention } from "./retention/module.js";
-import { createSpokeTables } from "./schema.js";
+import { createSpokeTables, keyUnpublishedByPath } from "./schema.js";
 import { shipping } from "./shipping.js";
 
 const settings = {
@@ -41,7 +41,7 @@ const rulesFact = new Fact("priority_rules", z.string());
 export const spokeRole: Role<SpokeNode, typeof settings> = {
   name: "spoke",
   settings,
-  migrations: [createDeliveryTables, createSpokeTables],
+  migrations: [createDeliveryTables, createSpokeTables, keyUnpublishedByPath],
   openState: openSpokeState,
   beforeRepair: (dir, system) => setAsideIfDamaged(spokeRole, dir, system),
   modules: [

@@ -1,4 +1,5 @@
-import type { Migration } from "../src/platform/state/state.js";
+import { sql } from "kysely";
+import { type Migration, since } from "../src/platform/state/state.js";
 
 export type SpokeTables = {
   /** `text` is the entry's JSON as it is signed, and `hash` the chain up to it. */
@@ -27,3 +28,11 @@ export const createSpokeTables: Migration = async ({ schema }) => {
     .addColumn("changed_at", "double precision")
     .execute();
 };
+
+/** With no index beside it, each change of the table writes one page to the flash and not two. */
+export const keyUnpublishedByPath = since("0.2.0", async (db) => {
+  await sql`alter table unpublished rename to unpublished_before`.execute(db);
+  await sql`create table unpublished (path text primary key, file text not null) without rowid`.execute(db);
+  await sql`insert into unpublished select path, file from unpublished_before`.execute(db);
+  await sql`drop table unpublished_before`.execute(db);
+});
