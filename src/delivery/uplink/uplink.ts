@@ -254,7 +254,10 @@ export class Uplink {
     const { contacts, advances } = this.sender.totals;
     const now = node.system.clock.elapsed();
     if (contacts > before.contacts) this.health.last_contact_at = node.system.clock.now();
-    if (contacts > before.contacts || fault) route.calledAt = now;
+    if (contacts > before.contacts || fault) {
+      route.calledAt = now;
+      route.hasDelivered = this.sender.totals.sent > before.sent;
+    }
     if (fault?.code === linkChanged) return fault;
     if (fault) this.#backOff(route, fault);
     else if (contacts > before.contacts) {
