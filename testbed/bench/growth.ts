@@ -4,6 +4,7 @@ import { childrenOf, residentBytes } from "../harness/processes.js";
 import type { Site } from "../harness/site.js";
 import { duckdb, parquet, SqlHub } from "../harness/sql.js";
 import { seeded } from "../live/fixture.js";
+import { recordCases } from "./support/record-growth.js";
 import { megabytes, type Result, type Suite, seconds } from "./support/suite.js";
 
 // Costs are processor time, which a busy machine changes far less than the clock's.
@@ -81,6 +82,8 @@ function halves(count: number, kind: "even" | "sparse" | "mixed"): string[] {
 }
 
 export const suite: Suite = {
+  ...recordCases,
+
   async layouts(site) {
     const hub = await warmHub(site);
     const costs = (count: number, kind: "even" | "sparse" | "mixed"): Promise<Costs> =>

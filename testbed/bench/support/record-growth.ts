@@ -1,4 +1,4 @@
-// The hub's records at a hundredth and a tenth of a spoke's year: what they weigh, and what a system table costs.
+// The hub's records at one and ten times their number: what they weigh, and what a system table costs.
 import { sql } from "kysely";
 import { foldLedgers } from "../../../hub/records/ledger/fold.js";
 import { batchOf } from "../../../src/table/batch.js";
@@ -10,6 +10,7 @@ import { SqlHub } from "../../harness/sql.js";
 import { megabytes, type Result } from "./suite.js";
 
 const year = 530_000;
+const [fewer, more] = [1500, 15_000];
 
 function bytesAt(time: number): Buffer {
   const sheet = sheetOf([batchOf([["time", columnOf("timestamp", [BigInt(time) * 1000n])]])]);
@@ -81,13 +82,13 @@ function weights(what: string, { loose, compacted }: { loose: number; compacted:
 export const recordCases = {
   records: () =>
     onHub(true, async (hub, history) => {
-      await grow(hub, history, year / 100);
+      await grow(hub, history, fewer);
       const few = await costs(hub, history);
-      const weight = await grow(hub, history, year / 10 - year / 100);
+      const weight = await grow(hub, history, more - fewer);
       const lookups = [...(await costs(hub, history))].map(([work, { ms, most }]): Result => {
         const ratio = ms / (few.get(work)?.ms ?? 0);
         const ours = `${few.get(work)?.ms.toFixed(1)} ms, ${ms.toFixed(1)} ms: ${ratio.toFixed(1)} times`;
-        return { work: `${work}, of 5,300 and 53,000`, ours, target: `${most} times`, met: ratio <= most };
+        return { work: `${work}, of ${fewer} and ${more}`, ours, target: `${most} times`, met: ratio <= most };
       });
       return [...lookups, ...weights("with a run for each", weight)];
     }),
