@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { artifactPath } from "./names.js";
 
-export const deployTopics = { orders: "deploy", fetch: "fetch" };
+export const deployTopics = { orders: "deploy", fetch: "fetch", stretches: "stretches" };
 export const deployName = z.string().regex(/^[\w-]{1,64}$/, "must be up to 64 letters, digits, _ and -");
 
 /** What a spoke is to do with one pipeline or set of sync rules. */
@@ -18,3 +18,17 @@ export type Order = z.infer<typeof order>;
 
 /** Artifacts that the hub wants now, whatever their priority. */
 export const fetchNotice = z.object({ asked_at: z.number(), paths: z.array(artifactPath) });
+
+/**
+ * The same by time: a table's artifacts that may have a row from `from` until before `until`. Only the ledger entries
+ * from `first` to `last` count, so that no more is sent than the hub has put a size on.
+ */
+export const stretch = z.object({
+  table: z.string(),
+  from: z.int(),
+  until: z.int(),
+  first: z.int(),
+  last: z.int(),
+  asked_at: z.number(),
+});
+export type Stretch = z.infer<typeof stretch>;

@@ -4,8 +4,11 @@ import type { System } from "../../src/platform/system/system.js";
 import type { HubKeys } from "./keys.js";
 import type { Credentials } from "./registry.js";
 
-/** Gives the hub's latest word to a spoke, as JSON. It is asked at each contact, so it must be cheap. */
-export type Speaker = (spoke: string) => Promise<unknown>;
+/**
+ * Gives the hub's latest word to a spoke, as JSON. `heard` has a tag for each topic that the spoke listens to. It is
+ * asked at each contact, so it must be cheap.
+ */
+export type Speaker = (spoke: string, heard: Record<string, string>) => Promise<unknown>;
 
 /** An authenticated spoke, by either route. */
 export interface Listener {
@@ -34,7 +37,7 @@ export class Notices {
     const { hub_key, box_key, heard = {} } = greeting;
     const news: News = {};
     for (const [topic, tag] of Object.entries(heard)) {
-      const body = await this.#speakers.get(topic)?.(spoke);
+      const body = await this.#speakers.get(topic)?.(spoke, heard);
       if (body !== undefined && tagOf(JSON.stringify(body)) !== tag) news.notices = { ...news.notices, [topic]: body };
     }
     if (box_key && secret !== undefined && secret !== credentials.secret) {

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { badRequest, type Call } from "../../src/platform/http/api.js";
-import { duration } from "../../src/platform/settings/units.js";
+import { duration, instant } from "../../src/platform/settings/units.js";
 import { type Format, formats } from "../../src/sql/results/formats.js";
 import type { Engine } from "../tables/engine.js";
 import { reply } from "./reply.js";
@@ -18,13 +18,6 @@ const value = z.union([
     ),
 ]);
 
-/** A time with no offset is in UTC. */
-const instant = z
-  .string()
-  .transform((text) => text.trim().replace(" ", "T"))
-  .pipe(z.union([z.iso.date(), z.iso.datetime({ offset: true, local: true })]))
-  .transform((text) => ({ at: Date.parse(/T[\d:.]+$/.test(text) ? `${text}Z` : text) }));
-
 const request = z.strictObject({
   sql: z
     .string()
@@ -35,7 +28,7 @@ const request = z.strictObject({
   spreadsheet: z.boolean().optional(),
   require_complete: z.boolean().optional(),
   through: z
-    .union([instant, duration.transform((ago) => ({ ago }))], {
+    .union([instant.transform((at) => ({ at })), duration.transform((ago) => ({ ago }))], {
       error: "must be a time such as 2026-03-01T12:00:00Z, or an age such as 2h",
     })
     .optional(),

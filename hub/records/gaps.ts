@@ -43,7 +43,7 @@ function touching(
   { spokes, from = allTime.min_time, to = allTime.max_time }: Filter,
 ): RawBuilder<unknown> {
   const half = (isLong: number, end: number): unknown => sql`
-    select spoke_id, path, sha256, state, reason, size, rows, min_time, max_time from gaps
+    select spoke_id, seq, path, sha256, state, reason, size, rows, min_time, max_time from gaps
     where ${isOfTable(table)} and is_long = ${sql.lit(isLong)} and max_time between ${from} and ${end} and min_time <= ${to}
     ${spokes ? sql`and spoke_id || '' in (${sql.join(["", ...spokes])})` : sql``}`;
   return sql`${half(0, to + longGapMs)} union all ${half(1, allTime.max_time)}`;
@@ -76,6 +76,42 @@ export async function gapTotals(db: Db, table: string, filters: Filter[]): Promi
       from (${found}) as found group by spoke_id, path, sha256, state
     ) as once group by spoke_id, state order by spoke_id, state`.execute(recordTables(db));
   return rows;
+}
+
+/** The artifacts of one spoke that the hub waits for. `first` and `last` are the numbers of their entries. */
+export interface Awaited {
+  spoke: string;
+  artifacts: number;
+  bytes: number;
+  /** How many of them have no known range of time. */
+  untimed: number;
+  first: number;
+  last: number;
+}
+
+/** By spoke, the artifacts of a table that are missing and may have a row which passes the filter. */
+export async function awaitedIn(db: Db, table: string, filter: Filter): Promise<Awaited[]> {
+  const { rows } = await sql<Awaited>`
+    select spoke_id as spoke, count(*) as artifacts, sum(size) as bytes, min(low) as "first", max(high) as "last",
+      count(case when min_time = ${allTime.min_time} then 1 end) as untimed
+    from (
+      select spoke_id, min(size) as size, max(min_time) as min_time, min(seq) as low, max(seq) as high
+      from (${touching(table, filter)}) as found where state = 'missing' group by spoke_id, path, sha256
+    ) as once group by spoke_id order by spoke_id`.execute(recordTables(db));
+  return rows;
+}
+
+/** The paths of those whose entries are in a range. */
+export async function awaitedPaths(
+  db: Db,
+  table: string,
+  filter: Filter,
+  [first, last]: Range,
+  limit = Number.MAX_SAFE_INTEGER,
+): Promise<string[]> {
+  const { rows } = await sql<{ path: string }>`select path from (${touching(table, filter)}) as found
+    where state = 'missing' and seq between ${first} and ${last} limit ${limit}`.execute(recordTables(db));
+  return [...new Set(rows.map(({ path }) => path))];
 }
 
 /** A relay's parcel that may hold ledger entries which no other parcel has. It matches the index `gaps_in_parcels`. */

@@ -1,11 +1,12 @@
 import { z } from "zod";
-import { deployTopics, fetchNotice, order } from "../../protocol/deploy.js";
+import { deployTopics, fetchNotice, order, stretch } from "../../protocol/deploy.js";
 import { libraryPart } from "../../src/pipeline/module.js";
 import { defineModule } from "../../src/platform/module.js";
 import { printable } from "../../src/platform/text/format.js";
 import type { SpokeNode } from "../node.js";
 import { deployedPart } from "./deployed.js";
 import { Orders } from "./orders.js";
+import { hurryStretch } from "./stretches.js";
 
 const reviewEveryMs = 600_000;
 
@@ -20,7 +21,12 @@ export const takingOrders = defineModule({
     notices.on(deployTopics.orders, z.array(order), async (all) => {
       for (const one of all) await orders.take(one);
     });
-    if (deployed.enabled) notices.on(deployTopics.fetch, fetchNotice, ({ paths }) => node.outbox.hurry(paths));
+    if (deployed.enabled) {
+      notices.on(deployTopics.fetch, fetchNotice, ({ paths }) => node.outbox.hurry(paths));
+      notices.on(deployTopics.stretches, z.array(stretch), async (all) => {
+        for (const one of all) await hurryStretch(node, one);
+      });
+    }
 
     const warn = (err: unknown): void => node.log.warn({ err }, "cannot reconsider a deploy");
     const review = (): Promise<void> => orders.review().catch(warn);

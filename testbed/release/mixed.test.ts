@@ -1,12 +1,17 @@
 import { describe, expect, test } from "vitest";
 import { testSite } from "../harness/fixture.js";
+import { parquet } from "../harness/sql.js";
+import { builds } from "./build.js";
 import { drive, RealHub } from "./nodes.js";
 import { mixes, Plant } from "./plant.js";
 
 const byDrive = { "sync.enabled": false };
 const holdingVideo = {
   links: [{ name: "satellite", lowest_priority: "normal" }],
-  priorities: [{ path: "video/**", priority: "low" }],
+  priorities: [
+    { path: "video/**", priority: "low" },
+    { table: "raw.waves", priority: "low" },
+  ],
 };
 
 /** Deploys a pipeline that takes the logged rows from `limit` on. */
@@ -51,6 +56,14 @@ describe.for(mixes)("$mix", ({ below, above }) => {
     await plant.sync();
     await plant.work();
     await plant.sync();
+    if (above === builds.current) {
+      plant.spoke.put("data/raw/waves/a.parquet", await parquet("SELECT now() AS time"));
+      await plant.sync();
+      await hub.run("fetch", "--table", "raw.waves", "--from", "2026-03-01", "--until", "2026-03-02");
+      await plant.sync();
+      await plant.sync();
+      expect(await hub.rows("SELECT count(*)::INT FROM raw.waves")).toEqual([[1]]);
+    }
     // The hub refuses this while a spoke still trusts the old keys.
     await hub.call("POST", "/api/v1/hub-keys/retire");
     await plant.write(1);

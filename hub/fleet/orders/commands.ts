@@ -5,6 +5,7 @@ import { Fault, messageOf } from "../../../protocol/fault.js";
 import { actionOn, type Cli, collectPairs, count } from "../../../src/cli/cli.js";
 import { plural, printable, table } from "../../../src/platform/text/format.js";
 import type { Labels } from "../../identity/registry.js";
+import { addFetchCommand } from "./fetch-command.js";
 import type { Deployed } from "./module.js";
 import type { Rollout } from "./status.js";
 
@@ -139,16 +140,5 @@ export function addDeployCommands(program: Command): void {
     .option("--status", "show who runs which version")
     .option("--history", "list the versions")
     .action(actionOn("hub", deploy));
-  program
-    .command("fetch <artifact>")
-    .description("ask for an artifact that its spoke holds back, as SPOKE/PATH or SPOKE/FOLDER/")
-    .action(
-      actionOn("hub", async (cli, artifact: string) => {
-        const result = await cli.call<{ spoke: string; paths: string[] }>("POST", "/api/v1/fetch", { artifact });
-        cli.print(
-          result,
-          `${result.spoke} will be asked for ${plural(result.paths.length, "artifact")} at its next contact or drive.`,
-        );
-      }),
-    );
+  addFetchCommand(program);
 }

@@ -1,10 +1,12 @@
 import type { z } from "zod";
 import type { fetchNotice } from "../../../protocol/deploy.js";
 import { Fault } from "../../../protocol/fault.js";
+import { tagOf } from "../../../protocol/notices.js";
+import { inChunks } from "../../../src/platform/state/state.js";
 import type { IdentityNode } from "../../identity/node.js";
 import { missingPaths } from "../../records/gaps.js";
 import { isMissing } from "../../records/views.js";
-import { deployDb } from "./schema.js";
+import { type DeployDb, deployDb } from "./schema.js";
 import { ownSpokes } from "./status.js";
 
 const mostPaths = 1000;
@@ -25,29 +27,43 @@ export async function askFor(node: IdentityNode, artifact: string): Promise<{ sp
   if (!(await ownSpokes(node)).some(({ id }) => id === spoke)) {
     throw new Fault("usage", "not_own_spoke", `${spoke} does not talk to this hub.`, "Ask on its own hub.");
   }
-  const asked_at = node.system.clock.now();
-  await db
-    .deleteFrom("fetches")
-    .where("spoke_id", "=", spoke)
-    .where(({ not }) => not(isMissing(spoke, "fetches.path")))
-    .execute();
-  await db
-    .insertInto("fetches")
-    .values(paths.map((path) => ({ spoke_id: spoke, path, asked_at })))
-    .onConflict((conflict) => conflict.columns(["spoke_id", "path"]).doUpdateSet({ asked_at }))
-    .execute();
+  await addPaths(db, spoke, paths, Math.floor(node.system.clock.now()));
   return { spoke, paths };
 }
 
-export async function fetchesFor(node: IdentityNode, spoke: string): Promise<z.infer<typeof fetchNotice> | undefined> {
+export async function addPaths(db: DeployDb, spoke_id: string, paths: string[], asked_at: number): Promise<void> {
+  await db
+    .deleteFrom("fetches")
+    .where("spoke_id", "=", spoke_id)
+    .where(({ not }) => not(isMissing(spoke_id, "fetches.path")))
+    .execute();
+  for (const some of inChunks(paths)) {
+    await db
+      .insertInto("fetches")
+      .values(some.map((path) => ({ spoke_id, path, asked_at })))
+      .onConflict((conflict) => conflict.columns(["spoke_id", "path"]).doUpdateSet({ asked_at, notice: null }))
+      .execute();
+  }
+}
+
+/** The next paths that a spoke has not heard of. It remembers those that it has, so each crosses the link once. */
+export async function fetchesFor(
+  node: IdentityNode,
+  spoke: string,
+  heard: string,
+): Promise<z.infer<typeof fetchNotice> | undefined> {
   const db = deployDb(node.db);
   const asked = db.selectFrom("fetches").selectAll().where("spoke_id", "=", spoke);
-
-  const rows = await asked
-    .where(isMissing(spoke, "fetches.path"))
-    .orderBy("asked_at", "desc")
-    .orderBy("path")
-    .limit(mostPaths)
+  if (!(await asked.limit(1).executeTakeFirst())) return undefined;
+  await db
+    .deleteFrom("fetches")
+    .where("spoke_id", "=", spoke)
+    .where(({ eb, or, not }) => or([eb("notice", "=", heard), not(isMissing(spoke, "fetches.path"))]))
     .execute();
-  return rows[0] && { asked_at: rows[0].asked_at, paths: rows.map(({ path }) => path) };
+  const rows = await asked.orderBy("asked_at", "desc").orderBy("path").limit(mostPaths).execute();
+  const body = rows[0] && { asked_at: rows[0].asked_at, paths: rows.map(({ path }) => path) };
+  const told = db.updateTable("fetches").where("spoke_id", "=", spoke);
+  const notice = tagOf(JSON.stringify(body ?? null));
+  for (const some of inChunks(body?.paths ?? [])) await told.set({ notice }).where("path", "in", some).execute();
+  return body;
 }

@@ -8,8 +8,9 @@ import { labels } from "../../identity/registry.js";
 import type { HubNode } from "../../receive/node.js";
 import { type DeployParams, kindOf, valuesFor } from "./definition.js";
 import { askFor, fetchesFor } from "./fetch.js";
+import { askForStretch, spellOutStretches, stretchesFor, stretchRequest } from "./fetch-by-time.js";
 import { hasLabels, ordersFor } from "./orders.js";
-import { createDeployTables, deployDb } from "./schema.js";
+import { addFetchByTime, createDeployTables, deployDb } from "./schema.js";
 import { ownSpokes, rollouts } from "./status.js";
 
 export const deployRoute = "/api/v1/deploys";
@@ -93,11 +94,15 @@ async function deploy(node: HubNode, body: z.output<typeof request>, by: string)
 /** Pipelines and sync rules for spokes, and requests for what they hold back. Both ride in receipts. */
 export const deploying: Module<HubNode> = {
   name: "deploy",
-  migrations: [createDeployTables],
+  migrations: [createDeployTables, addFetchByTime],
   open(node) {
     const { api, notices } = node;
     notices.provide(deployTopics.orders, (spoke) => ordersFor(node, spoke));
-    notices.provide(deployTopics.fetch, (spoke) => fetchesFor(node, spoke));
+    notices.provide(deployTopics.fetch, async (spoke, heard) => {
+      if (!(deployTopics.stretches in heard)) await spellOutStretches(node, spoke);
+      return fetchesFor(node, spoke, heard[deployTopics.fetch] ?? "");
+    });
+    notices.provide(deployTopics.stretches, (spoke) => stretchesFor(node, spoke));
 
     const assigning = { summary: "Assigns a pipeline or sync rules to spokes by label.", access: "admin" } as const;
     api.post(deployRoute, { ...assigning, body: request, maxBodyBytes: 16 << 20 }, ({ body, caller }) =>
@@ -125,6 +130,8 @@ export const deploying: Module<HubNode> = {
     const asking = { summary: "Asks a spoke for an artifact that it holds back.", access: "admin" } as const;
     const body = z.strictObject({ artifact: plainText(1200) });
     api.post("/api/v1/fetch", { ...asking, body }, (call) => askFor(node, call.body.artifact));
+    const byTime = { summary: "Asks spokes for what they hold back of a stretch of time.", access: "admin" } as const;
+    api.post("/api/v1/fetch/stretch", { ...byTime, body: stretchRequest }, (call) => askForStretch(node, call.body));
     return {};
   },
 };

@@ -1,6 +1,6 @@
 import type { ColumnDefinitionBuilder, Generated, Kysely } from "kysely";
-import type { Order } from "../../../protocol/deploy.js";
-import type { Migration, State } from "../../../src/platform/state/state.js";
+import type { Order, Stretch } from "../../../protocol/deploy.js";
+import { type Migration, type State, since } from "../../../src/platform/state/state.js";
 import { indexDeployReports } from "../../records/migrations.js";
 
 export type DeployTables = {
@@ -21,7 +21,10 @@ export type DeployTables = {
   };
   /** What each spoke was last told under a name. `deployment` is null once its labels match none. */
   orders: { spoke_id: string; name: string; deployment: number | null; serial: number; version: number };
-  fetches: { spoke_id: string; path: string; asked_at: number };
+  /** `notice` is the tag of the last notice that had the path. The row goes once the spoke has heard that. */
+  fetches: { spoke_id: string; path: string; asked_at: number; notice: string | null };
+  /** Stretches of time that were asked for, until nothing of them is missing. */
+  fetch_stretches: Stretch & { spoke_id: string };
 };
 
 export type DeployDb = Kysely<DeployTables>;
@@ -62,3 +65,17 @@ export const createDeployTables: Migration = async (db) => {
     .execute();
   await indexDeployReports(db);
 };
+
+export const addFetchByTime = since("0.2.0", async ({ schema }) => {
+  await schema.alterTable("fetches").addColumn("notice", "text").execute();
+  let stretches = schema
+    .createTable("fetch_stretches")
+    .addColumn("spoke_id", "text", required)
+    .addColumn("table", "text", required);
+  for (const name of ["from", "until", "first", "last", "asked_at"]) {
+    stretches = stretches.addColumn(name, "bigint", required);
+  }
+  await stretches
+    .addPrimaryKeyConstraint("fetch_stretches_key", ["spoke_id", "table", "from", "until"] as never[])
+    .execute();
+});

@@ -28,3 +28,16 @@ export const rate: z.ZodType<number, string | number> = z
   .union([z.string(), z.number()])
   .refine((value) => !/b\/s/.test(String(value)), "could be bits or bytes: write Mbit/s or MB/s")
   .pipe(quantity(Object.fromEntries(perSecond), "64kbit/s or 2MB/s"));
+
+/** A date, or a date and a time, as Unix milliseconds. A time with no offset is in UTC. */
+export const instant: z.ZodType<number, string> = z.lazy(() =>
+  z
+    .string()
+    .transform((text) => text.trim().replace(" ", "T"))
+    .pipe(
+      z.union([z.iso.date(), z.iso.datetime({ offset: true, local: true })], {
+        error: "must be a time such as 2026-03-01T12:00:00Z",
+      }),
+    )
+    .transform((text) => Date.parse(/T[\d:.]+$/.test(text) ? `${text}Z` : text)),
+);
