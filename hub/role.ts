@@ -14,6 +14,7 @@ import { Registry } from "./identity/registry.js";
 import { createHolds, createRegistry } from "./identity/schema.js";
 import { operations } from "./operations/module.js";
 import { columnTypes } from "./query/columns/module.js";
+import { derivedTables } from "./query/derived/module.js";
 import { query } from "./query/module.js";
 import { provenance } from "./query/provenance/module.js";
 import { pipelinesOnHub } from "./query/steps/module.js";
@@ -71,6 +72,7 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
     iceberg,
     operations,
     pipelinesOnHub(),
+    derivedTables,
     repairing,
     deploying,
     alerts,

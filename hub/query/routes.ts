@@ -3,6 +3,7 @@ import { badRequest, type Call } from "../../src/platform/http/api.js";
 import { duration, instant } from "../../src/platform/settings/units.js";
 import { type Format, formats } from "../../src/sql/results/formats.js";
 import type { Engine } from "../tables/engine.js";
+import { readsListener } from "./derived/follow.js";
 import { reply } from "./reply.js";
 import { runQuery } from "./run.js";
 
@@ -46,6 +47,7 @@ export function addQueryRoutes(engine: Engine, count: (outcome: "answered" | "fa
     if (spreadsheet && format !== "csv") throw badRequest("`spreadsheet` is for the csv format");
     if (body.format && body.format !== format) throw badRequest(`this route answers in the ${format} format`);
     const through = body.through && ("at" in body.through ? body.through.at : system.clock.now() - body.through.ago);
+    const step = new URLSearchParams(c.env?.local ? c.req.header("hubward-step") : undefined);
     const running = runQuery(engine, {
       sql,
       parameters: Array.isArray(params) ? Object.fromEntries(params.map((one, at) => [at + 1, one])) : params,
@@ -56,6 +58,7 @@ export function addQueryRoutes(engine: Engine, count: (outcome: "answered" | "fa
       scope: caller.scope,
       client: caller.name,
       require: body.require_complete || through !== undefined ? { through, labels } : undefined,
+      onReads: readsListener(engine, step.get("pipeline") ?? "", step.get("id") ?? ""),
       signal: c.req.raw.signal,
     });
     running.then(

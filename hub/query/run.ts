@@ -11,7 +11,8 @@ import type { StoredFile } from "../store/store.js";
 import type { Engine } from "../tables/engine.js";
 import { blame } from "./blame.js";
 import { judge } from "./completeness/demand.js";
-import type { Completeness, Demand } from "./completeness/shape.js";
+import type { Completeness, Demand, TableRead } from "./completeness/shape.js";
+import { listDerivations, withSources } from "./derived/lineage.js";
 import { copySystemTables, systemTableOf } from "./provenance/system-tables.js";
 import { Resolver, type Window } from "./resolver.js";
 import { wantedTables } from "./wanted-tables.js";
@@ -27,6 +28,8 @@ export interface Query extends Statement {
   within?: Window;
   /** The name of the token that asks. Unset for the hub's own pipelines, which may read at their own pace. */
   client?: string;
+  /** Is told what the query reads, while the catalog stands still. */
+  onReads?(reads: TableRead[]): Promise<void>;
   /** Aborts when the client leaves. */
   signal?: AbortSignal;
 }
@@ -156,8 +159,9 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
   const first = await step(async () => {
     const { catalog } = engine;
     const { signal } = resources;
+    const plans = (await engine.pipelines?.recent()) ?? [];
     let [own, all] = await begin();
-    const wanted = wantedTables(all, database);
+    const wanted = withSources(wantedTables(all, database), await listDerivations(engine.node.db, plans));
     if (await untilAborted(signal, catalog.isBehind(wanted))) {
       // It waits without a slot, and indexing gets the warm SQL process.
       await own.call("finish");
@@ -174,6 +178,7 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
       const unresolved = await names.resolve(references, database).catch(Fault.from);
       if (unresolved && unresolved.code !== "unknown_table") throw unresolved;
       const found = await judge(engine, names.reads, scope, query.require);
+      await query.onReads?.(names.reads);
       if (!unresolved) return found;
       // A table may be declared before any of it has arrived.
       const message = [unresolved.message, ...(found.complete ? [] : found.notices)].join(" ");

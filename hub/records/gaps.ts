@@ -40,13 +40,13 @@ export interface GapTotal
 /** Selects a table's gaps that may have a row which passes a filter. Both halves are ranges of `gaps_by_time`. */
 function touching(
   table: string,
-  { spokes, from = allTime.min_time, to = allTime.max_time }: Filter,
+  { spokes, from = allTime.min_time, to = allTime.max_time, onlyTimed }: Filter,
 ): RawBuilder<unknown> {
   const half = (isLong: number, end: number): unknown => sql`
     select spoke_id, seq, path, sha256, state, reason, size, rows, min_time, max_time from gaps
     where ${isOfTable(table)} and is_long = ${sql.lit(isLong)} and max_time between ${from} and ${end} and min_time <= ${to}
     ${spokes ? sql`and spoke_id || '' in (${sql.join(["", ...spokes])})` : sql``}`;
-  return sql`${half(0, to + longGapMs)} union all ${half(1, allTime.max_time)}`;
+  return sql`${half(0, to + longGapMs)} union all ${half(1, allTime.max_time - (onlyTimed ? 1 : 0))}`;
 }
 
 /** A statement takes only so many parts. Past that, one filter that passes all that any of them does stands in. */

@@ -1,8 +1,17 @@
 import type { Node } from "../platform/module.js";
+import type { State } from "../platform/state/state.js";
 import type { DeployedPipelines } from "./definition/deployed.js";
-import type { Executor } from "./engine/task.js";
-import type { StepDefinition, TableFile } from "./step.js";
+import type { Plan } from "./definition/plan.js";
+import type { Commit, Executor } from "./engine/task.js";
+import type { RunFacts, StepDefinition, TableFile } from "./step.js";
 import type { TriggerDefinition } from "./trigger.js";
+
+/** Keeps a role's own records of one attempt at a run. */
+export interface RunFollower {
+  /** Called in each commit's transaction, once the steps' state is written. */
+  commit(trx: State, commit: Commit): Promise<void>;
+  end(): void;
+}
 
 /** What a role gives the pipeline engine. */
 export interface PipelineOptions<N extends Node = Node> {
@@ -11,6 +20,7 @@ export interface PipelineOptions<N extends Node = Node> {
   deployed?: DeployedPipelines;
   steps?: StepDefinition<unknown, N>[];
   triggers?: TriggerDefinition<unknown, N>[];
+  follow?(plan: Plan, run: RunFacts): Promise<RunFollower | undefined>;
   /** Where the role keeps its tables: see `StepScope.tableFiles`. */
   tableFiles(node: N, table: string, after: string | undefined): Promise<TableFile[]>;
 }

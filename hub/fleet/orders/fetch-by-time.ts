@@ -8,7 +8,7 @@ import type { IdentityNode } from "../../identity/node.js";
 import { relayingBySpoke } from "../../identity/origins.js";
 import { listSpokes } from "../../identity/spokes.js";
 import { awaitedIn, awaitedPaths } from "../../records/gaps.js";
-import { findTable } from "../../tables/catalog/tables.js";
+import { tableNamed } from "../../tables/catalog/tables.js";
 import { addPaths } from "./fetch.js";
 import { deployDb } from "./schema.js";
 
@@ -45,8 +45,7 @@ export interface Fetched {
 const mostStretches = 100;
 
 async function requireKnownTable({ db }: IdentityNode, table: string): Promise<void> {
-  const dot = table.indexOf(".");
-  if (await findTable(db.withTables(), table.slice(0, dot), table.slice(dot + 1))) return;
+  if (await tableNamed(db.withTables(), table)) return;
   if ((await awaitedIn(db, table, {})).length > 0) return;
   throw new Fault(
     "not_found",

@@ -1,26 +1,29 @@
 import { holdText } from "../../../src/delivery/hold-text.js";
-import { allowsSpoke } from "../../../src/platform/auth/scope.js";
+import { allowsSpoke, type Scope } from "../../../src/platform/auth/scope.js";
 import { isoTime, plural } from "../../../src/platform/text/format.js";
+import { fold } from "../../../src/sql/quote.js";
 import { fleetMoment, type HoldRow, listHolds } from "../../identity/holds.js";
+import { unreadableFiles } from "../../tables/catalog/files.js";
+import { tableNamed } from "../../tables/catalog/tables.js";
 import type { Engine } from "../../tables/engine.js";
+import { listDerivations } from "../derived/lineage.js";
 import { ledgerGaps, lossesAtSource, spanOf, tableGaps } from "./gaps.js";
+import { inherit, withinScope } from "./inherited.js";
 import { gapSentence, spanText } from "./sentences.js";
-import { type AnswerHold, type Completeness, type Gap, gapKinds, spokesOf, type TableRead } from "./shape.js";
+import {
+  type AnswerHold,
+  type Completeness,
+  type Findings,
+  type Gap,
+  gapKinds,
+  noFindings,
+  spokesOf,
+  type TableRead,
+} from "./shape.js";
 
 /** The holds that need a person. Every answer on their table names them. */
 export const troubles = ["failing", "paused", "quarantined", "unreadable", "unshippable"];
 const [listed, told] = [100, 5];
-
-/** All that is known of some tables, before it is put in words. */
-export interface Findings {
-  /** Those that were read, and those that they are made from. */
-  sources: TableRead[];
-  gaps: Gap[];
-  holds: AnswerHold[];
-  /** Infinite if no spoke bears on them. Zero if one has declared nothing. */
-  through: number;
-  byContact: number;
-}
 
 export const answerHold = (hold: HoldRow, table: string | null): AnswerHold => ({
   ...{ spoke: hold.spoke_id, table: hold.table_key === "" ? null : table, reason: hold.reason },
@@ -29,14 +32,13 @@ export const answerHold = (hold: HoldRow, table: string | null): AnswerHold => (
 });
 
 /** The statements are the same few for each table, however many spokes there are. */
-async function examine(engine: Engine, read: TableRead, found: Findings): Promise<void> {
-  const { db, node } = engine;
-  const { table, filters, unreadable } = read;
+async function examine({ db, node }: Engine, read: TableRead): Promise<Findings> {
+  const { table, filters } = read;
   const now = node.system.clock.now();
   const spokes = spokesOf(filters);
   const losses = await lossesAtSource(db, table, filters);
-  found.sources.push(read);
-  found.gaps = found.gaps.concat(await tableGaps(db, table, filters, { unreadable, losses }));
+  const unreadable = read.unreadable ?? (await unreadableFiles(db, (await tableNamed(db, table))?.id ?? 0, filters));
+  const found = { ...noFindings(), sources: [read], gaps: await tableGaps(db, table, filters, { unreadable, losses }) };
   for (const hold of await listHolds(db, { tables: [table], reasons: troubles })) {
     if (allowsSpoke({ spokes }, hold.spoke_id)) found.holds.push(answerHold(hold, table));
   }
@@ -45,18 +47,52 @@ async function examine(engine: Engine, read: TableRead, found: Findings): Promis
     found.holds.push({ spoke: loss.spoke_id, table: null, reason: "replaced", since, detail });
   }
   const moment = await fleetMoment(db, table, spokes, now);
-  found.through = Math.min(found.through, moment.through ?? Infinity);
-  found.byContact = Math.max(found.byContact, moment.byContact);
+  return { ...found, through: moment.through ?? Infinity, byContact: moment.byContact };
 }
 
-export async function findingsOf(engine: Engine, reads: TableRead[]): Promise<Findings> {
-  const found: Findings = { sources: [], gaps: [], holds: [], through: Infinity, byContact: 0 };
-  for (const read of reads) await examine(engine, read, found);
-  const spokes = spokesOf(found.sources.flatMap(({ filters }) => filters));
-  found.gaps = found.gaps.concat((await ledgerGaps(engine.db)).filter(({ spoke }) => allowsSpoke({ spokes }, spoke)));
-  // A pipeline that writes two of the tables is one hold.
-  found.holds = [...new Map(found.holds.map((hold) => [JSON.stringify({ ...hold, table: null }), hold])).values()];
-  return found;
+const distinct = <T>(all: T[], keyOf: (one: T) => unknown): T[] => [
+  ...new Map(all.map((one) => [JSON.stringify(keyOf(one)), one])).values(),
+];
+
+function together(all: Findings[]): Findings {
+  return {
+    sources: all.flatMap(({ sources }) => sources),
+    gaps: all.flatMap(({ gaps }) => gaps),
+    holds: all.flatMap(({ holds }) => holds),
+    limits: all.flatMap(({ limits }) => limits),
+    through: Math.min(...all.map(({ through }) => through)),
+    byContact: Math.max(0, ...all.map(({ byContact }) => byContact)),
+  };
+}
+
+/** The reads must be within `scope` already. It is for the tables that they are made from. Use it on a current catalog. */
+export async function findingsOf(engine: Engine, reads: TableRead[], scope: Scope): Promise<Findings> {
+  const derivations = await listDerivations(engine.node.db, engine.pipelines?.loaded() ?? []);
+  const inLedgers = await ledgerGaps(engine.db);
+
+  /** `trail` has the tables that are being made from this one, which ends a loop. */
+  async function follow(read: TableRead, trail: string[]): Promise<Findings> {
+    const [key, spokes] = [fold(read.table), spokesOf(read.filters)];
+    const own = await examine(engine, read);
+    own.gaps = own.gaps.concat(inLedgers.filter(({ spoke }) => allowsSpoke({ spokes }, spoke)));
+    const inherited: Findings[] = [];
+    for (const link of derivations.filter(({ table }) => table === key)) {
+      if ([...trail, key].includes(fold(link.source))) continue;
+      inherited.push(await inherit(engine, read, link, (source) => follow(source, [...trail, key])));
+    }
+    const isAsked = trail.length === 0;
+    return together([
+      own,
+      ...inherited.map((one) => (isAsked ? withinScope(one, scope, read.table, engine.node.id) : one)),
+    ]);
+  }
+
+  const all: Findings[] = [];
+  for (const read of reads) all.push(await follow(read, []));
+  const found = together(all);
+  // The ledgers' gaps go last. A pipeline that writes two of the tables is one hold.
+  const gaps = distinct(found.gaps, (gap) => gap).sort((a, b) => Number(!a.table) - Number(!b.table));
+  return { ...found, gaps, holds: distinct(found.holds, (hold) => ({ ...hold, table: null })) };
 }
 
 export function holdNotices(holds: AnswerHold[]): string[] {

@@ -5,8 +5,8 @@ import { isoTime } from "../../../src/platform/text/format.js";
 import { holdRows } from "../../identity/holds.js";
 import { type ListedSpoke, listSpokes } from "../../identity/spokes.js";
 import type { Engine } from "../../tables/engine.js";
-import { answerHold, describe, type Findings, findingsOf, holdNotices } from "./assess.js";
-import { type AnswerHold, type Completeness, type Demand, spokesOf, type TableRead } from "./shape.js";
+import { answerHold, describe, findingsOf, holdNotices } from "./assess.js";
+import { type AnswerHold, type Completeness, type Demand, type Findings, spokesOf, type TableRead } from "./shape.js";
 
 type Asked = Pick<ListedSpoke, "id" | "heard_through" | "holds">;
 
@@ -89,7 +89,7 @@ function refusal(completeness: Completeness, silent: Silent[], through: number |
   const { lost, lost_at_source, conflict, unreadable } = completeness;
   const canWait = lost + lost_at_source + conflict + unreadable === 0;
   const remedy = canWait
-    ? "Let those spokes sync or import their drives, then ask again."
+    ? `Let those spokes sync or import their drives${completeness.behind > 0 ? ", and the hub's pipelines run" : ""}, then ask again.`
     : "See `hubward conflicts list`, `hubward verify` and the table hubward.losses.";
   const details = { complete: false, completeness, silent };
   return new Fault(canWait ? "unavailable" : "integrity", "incomplete", lines.join("\n"), remedy, { details });
@@ -97,7 +97,10 @@ function refusal(completeness: Completeness, silent: Silent[], through: number |
 
 /** An answer's completeness. With a demand, it throws unless there are no gaps and every asked spoke has declared enough. */
 export async function judge(engine: Engine, reads: TableRead[], scope: Scope, demand?: Demand): Promise<Completeness> {
-  const found = await findingsOf(engine, reads);
+  const found = await findingsOf(engine, reads, scope);
+  for (const { through, gap } of found.limits) {
+    if (through < (demand?.through ?? -Infinity) && !found.gaps.includes(gap)) found.gaps.push(gap);
+  }
   let completeness = describe(found, reads, engine.node.system.clock.now());
   let silent: Silent[] = [];
   if (demand?.through !== undefined) {

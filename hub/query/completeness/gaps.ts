@@ -1,6 +1,5 @@
 // The one computation of what a table lacks.
-import { allowsSpoke } from "../../../src/platform/auth/scope.js";
-import { allTime, type Filter } from "../../../src/sql/files/filter.js";
+import { allTime, type Filter, touches } from "../../../src/sql/files/filter.js";
 import { type HoldRow, listHolds } from "../../identity/holds.js";
 import { originFinder } from "../../identity/origins.js";
 import { conflictTotals } from "../../records/conflicts.js";
@@ -18,12 +17,6 @@ export const spanOf = ({ min_time, max_time }: Range): Pick<Gap, "from" | "until
   from: min_time > allTime.min_time ? min_time : undefined,
   until: max_time < allTime.max_time ? max_time : undefined,
 });
-
-export const touches = (filters: Filter[], gap: Range & { spoke_id: string }): boolean =>
-  filters.some(
-    ({ spokes, from = -Infinity, to = Infinity }) =>
-      allowsSpoke({ spokes }, gap.spoke_id) && gap.max_time >= from && gap.min_time <= to,
-  );
 
 /** Says why a spoke's missing artifacts of a table wait, if the spoke has told. */
 export async function waitReader(

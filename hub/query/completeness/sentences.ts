@@ -62,7 +62,8 @@ export function gapSentence(gap: Gap, now: number): string {
   }
   const place = via ? `${table}, which is made from ${via},` : table;
   const span = `${gap.partly ? "parts of " : ""}${spanText(gap, now)}`;
-  if (kind === "behind") return `${place} has not caught up with ${span}${because}.`;
+  if (kind === "behind")
+    return `${place} has not caught up${gap.from === undefined ? "" : ` with ${span} (UTC)`}${because}.`;
   const lacks = `in ${place.replace(/,$/, "")}, ${spoke} lacks ${span}${rows === undefined ? "" : `, ${rowsText(rows)}`}`;
   if (kind === "lost_at_source") return `${lacks}, ${states[kind]} (${reason?.replace(/\.$/, "")}).`;
   const what = plural(count, kind === "unreadable" ? "file" : "artifact");

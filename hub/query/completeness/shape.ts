@@ -7,7 +7,8 @@ export interface TableRead {
   table: string;
   /** The rows that it can have used pass one of these. */
   filters: Filter[];
-  unreadable: CatalogFile[];
+  /** Looked up if it is unset. */
+  unreadable?: CatalogFile[];
   warnings: string[];
 }
 
@@ -49,6 +50,28 @@ export interface AnswerHold {
   rows?: number;
   detail?: string;
 }
+
+/** All that is known of some tables, before it is put in words. */
+export interface Findings {
+  /** Those that were read, and those that they are made from. */
+  sources: TableRead[];
+  gaps: Gap[];
+  holds: AnswerHold[];
+  /** Gaps that count only for someone who asks for completeness through a later time than theirs. */
+  limits: { through: number; gap: Gap }[];
+  /** Infinite if no spoke bears on them. Zero if one has declared nothing. */
+  through: number;
+  byContact: number;
+}
+
+export const noFindings = (): Findings => ({
+  sources: [],
+  gaps: [],
+  holds: [],
+  limits: [],
+  through: Infinity,
+  byContact: 0,
+});
 
 export interface Completeness extends Record<GapKind, number> {
   complete: boolean;

@@ -5,7 +5,9 @@ import { reachOfDatabase } from "../../../src/pipeline/steps/sources/read-databa
 import { duration } from "../../../src/platform/settings/units.js";
 import type { HubNode } from "../../receive/node.js";
 import type { Engine } from "../../tables/engine.js";
-import { answerRollup, isRolledUp, type RollupOptions, type RollupQuestion } from "./rollup-intervals.js";
+import { readsListener } from "../derived/follow.js";
+import type { RollupOptions } from "../derived/intervals.js";
+import { answerRollup, isRolledUp, type RollupQuestion } from "./rollup-intervals.js";
 
 const select = z.string().trim().min(1);
 
@@ -39,7 +41,8 @@ const rollup = (engine: Engine): StepDefinition<RollupOptions, HubNode> => ({
   claims: ({ table }) => [`the rollup table ${table.toLowerCase()}`],
   tables: ({ source, table }) => ({ reads: source, writes: table }),
   idle: async (options, { state }) => isRolledUp(engine, options, await state("cursor")),
-  answer: (question, options) => answerRollup(engine, options, question as RollupQuestion),
+  answer: (question, options, { pipeline, step }) =>
+    answerRollup(engine, options, question as RollupQuestion, readsListener(engine, pipeline, step)),
 });
 
 const writeDatabase: StepDefinition<{ url: string }, HubNode> = {

@@ -3,6 +3,7 @@ import type { PipelineOptions } from "../../../src/pipeline/role-options.js";
 import type { Module } from "../../../src/platform/module.js";
 import type { HubNode } from "../../receive/node.js";
 import { enginePart } from "../../tables/engine.js";
+import { Follower } from "../derived/follow.js";
 import { hubSteps } from "./definitions.js";
 import { onArrival } from "./on-arrival.js";
 import { tableFiles } from "./table-files.js";
@@ -15,6 +16,7 @@ export function pipelinesOnHub(options: Partial<PipelineOptions<HubNode>> = {}):
       steps: hubSteps(engine),
       triggers: [onArrival(engine)],
       tableFiles: (_node, table, after) => tableFiles(engine, table, after),
+      follow: (plan, run) => Follower.begin(engine, plan, run),
       ...options,
     }),
   );

@@ -2,9 +2,8 @@ import fs from "node:fs";
 import path from "node:path";
 import { json } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
-import { sha256 } from "../../../protocol/crypto.js";
 import { Fault } from "../../../protocol/fault.js";
-import { bridge, intersect, type Range, type Ranges } from "../../../protocol/ranges.js";
+import { intersect, type Range } from "../../../protocol/ranges.js";
 import type { OutputFile } from "../../../src/platform/module.js";
 import { hashFile } from "../../../src/platform/system/hash-file.js";
 import { inSpans, type Span } from "../../../src/sql/files/views.js";
@@ -13,23 +12,10 @@ import { footerOf, timeRangeOf } from "../../../src/table/writers/footer.js";
 import { changedSpans, lastChange } from "../../tables/catalog/changes.js";
 import { filesUnder, partitionMark } from "../../tables/catalog/partitions.js";
 import { onlyTables } from "../../tables/catalog/queue.js";
-import { findTable, type Table } from "../../tables/catalog/tables.js";
+import { tableNamed } from "../../tables/catalog/tables.js";
 import type { Engine } from "../../tables/engine.js";
+import { type Cursor, digestOf, few, origin, type RollupOptions } from "../derived/intervals.js";
 import { type Query, runQuery } from "../run.js";
-
-export interface RollupOptions {
-  source: string;
-  /** Milliseconds. */
-  every: number;
-  query: string;
-  table: string;
-}
-
-/** The last change that the table reflects, under the options that `digest` stands for. */
-interface Cursor {
-  digest: string;
-  change: number;
-}
 
 interface Partition {
   folder: string;
@@ -47,17 +33,9 @@ export interface RollupWork {
 
 export type RollupQuestion = { cursor: Cursor | undefined } | { partition: Partition; folder: string };
 
-/** Where DuckDB's `time_bucket` counts from: a Monday. */
-const origin = Date.UTC(2000, 0, 3);
 const dayMs = 86_400_000;
-const mostSpans = 50;
 
-const digestOf = (options: RollupOptions): string => sha256(JSON.stringify(options));
 const quoted = (table: string): string => table.split(".").map(identifier).join(".");
-
-function tableNamed({ db }: Engine, name: string): Promise<Table | undefined> {
-  return findTable(db, ...(name.split(".") as [string, string]));
-}
 
 async function* bytesOf(engine: Engine, query: Query, onRows?: (rows: number) => void): AsyncGenerator<Uint8Array> {
   const answer = await runQuery(engine, query);
@@ -81,18 +59,11 @@ async function rowsOf<Row>(engine: Engine, query: Omit<Query, "format">): Promis
 
 export async function isRolledUp(engine: Engine, options: RollupOptions, state: unknown): Promise<boolean> {
   await engine.catalog.catchUp(onlyTables(options.source));
-  const source = await tableNamed(engine, options.source);
+  const source = await tableNamed(engine.db, options.source);
   const cursor = state as Cursor | undefined;
   return (
     !source || (cursor?.digest === digestOf(options) && cursor.change === (await lastChange(engine.db, source.id)))
   );
-}
-
-/** Fills the narrowest gaps, so that a condition on the ranges stays short. */
-function few(ranges: Ranges): Ranges {
-  let result = ranges;
-  for (let gap = 1; result.length > mostSpans; gap *= 2) result = bridge(result, gap);
-  return result;
 }
 
 /** Which intervals have changed, by partition. A partition is the fewest whole intervals that cover a day. */
@@ -100,7 +71,7 @@ async function findWork(engine: Engine, options: RollupOptions, old: Cursor | un
   const { db, node, catalog } = engine;
   const { every, table } = options;
   await catalog.catchUp(onlyTables(options.source, table));
-  const source = await tableNamed(engine, options.source);
+  const source = await tableNamed(engine.db, options.source);
   const digest = digestOf(options);
   const isSame = old?.digest === digest;
   const [after, change] = [isSame ? old.change : 0, source ? await lastChange(db, source.id) : 0];
@@ -144,9 +115,10 @@ async function compute(
   options: RollupOptions,
   partition: Partition,
   folder: string,
+  onReads: Query["onReads"],
 ): Promise<OutputFile> {
   const { spans, carried } = partition;
-  const within = { table: (await tableNamed(engine, options.source))?.id ?? 0, spans };
+  const within = { table: (await tableNamed(engine.db, options.source))?.id ?? 0, spans };
   const query = `(\n${options.query.replace(/[\s;]+$/, "")}\n)`;
   const columns = await rowsOf<[name: string, type: string]>(engine, { sql: `DESCRIBE FROM ${query}`, within });
   if (!columns.some(([name, type]) => fold(name) === "time" && type.startsWith("TIMESTAMP"))) {
@@ -169,7 +141,7 @@ async function compute(
   const file = path.join(folder, name);
   let rows = 0;
   const sql = `FROM (${selects.join(" UNION ALL ")}) ORDER BY time`;
-  const bytes = bytesOf(engine, { sql, within, format: "parquet" }, (count) => {
+  const bytes = bytesOf(engine, { sql, within, onReads, format: "parquet" }, (count) => {
     rows = count;
   });
   await pipeline(bytes, fs.createWriteStream(file));
@@ -182,8 +154,9 @@ export function answerRollup(
   engine: Engine,
   options: RollupOptions,
   question: RollupQuestion,
+  onReads: Query["onReads"],
 ): Promise<RollupWork | OutputFile> {
   return "partition" in question
-    ? compute(engine, options, question.partition, question.folder)
+    ? compute(engine, options, question.partition, question.folder, onReads)
     : findWork(engine, options, question.cursor);
 }

@@ -2,7 +2,8 @@ import fs from "node:fs";
 import type { Step, StepContext } from "../../../src/pipeline/step.js";
 import type { OutputFile } from "../../../src/platform/module.js";
 import { readParquet } from "../../../src/table/parquet.js";
-import type { RollupOptions, RollupQuestion, RollupWork } from "./rollup-intervals.js";
+import type { RollupOptions } from "../derived/intervals.js";
+import type { RollupQuestion, RollupWork } from "./rollup-intervals.js";
 
 /** The hub's engine does the work. This hands its files to the run, and passes their rows on. */
 export function open({ source }: RollupOptions, context: StepContext): Step {

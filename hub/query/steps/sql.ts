@@ -11,11 +11,13 @@ export function open(
   { query, require_complete }: { query: string; require_complete: boolean },
   context: StepContext,
 ): Step {
+  const step: Record<string, string> = context.run.preview ? {} : { pipeline: context.run.pipeline, id: context.id };
   const request = http.request({
     socketPath: socketPath(context.run.dir),
     method: "POST",
     path: "/api/v1/query/arrow",
-    headers: { te: "trailers" },
+    // The hub notes what the query reads, so that the pipeline's tables carry those tables' gaps.
+    headers: { te: "trailers", "hubward-step": String(new URLSearchParams(step)) },
   });
   const answered = new Promise<http.IncomingMessage>((resolve, reject) =>
     request.on("response", resolve).on("error", reject),

@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import type { Filter } from "../../../src/sql/files/filter.js";
+import { type Filter, touches } from "../../../src/sql/files/filter.js";
 import { artifactView, notHeldIds } from "../../records/views.js";
 import type { CatalogDb } from "./schema.js";
 
@@ -110,3 +110,11 @@ export function countFiles(db: CatalogDb): Promise<Record<"files" | "rows" | "un
 
 /** For a copy of the state that is opened without Kysely. */
 export const mergedFilesSql = "SELECT location, sha256, size FROM catalog_files WHERE location IS NOT NULL";
+
+/** The files that a query with these filters would have to leave out. */
+export async function unreadableFiles(db: CatalogDb, table: number, filters: Filter[]): Promise<CatalogFile[]> {
+  const damaged = selectFiles(db).where("file.table_id", "=", table).where("file.problem", "is not", null);
+  const files = await damaged.select(["file.min_time", "file.max_time"]).execute();
+  const hidden = files.length > 0 ? await hiddenArtifacts(db) : undefined;
+  return files.filter((file) => touches(filters, file) && (file.path === null || !hidden?.has(file.id)));
+}

@@ -19,6 +19,12 @@ export function findTable(db: CatalogDb, database: string, name: string): Promis
   return db.selectFrom("catalog_tables").selectAll().where("key", "=", tableKey(database, name)).executeTakeFirst();
 }
 
+/** By its name as `database.table`. */
+export function tableNamed(db: CatalogDb, name: string): Promise<Table | undefined> {
+  const dot = name.indexOf(".");
+  return findTable(db, name.slice(0, dot), name.slice(dot + 1));
+}
+
 export function listTables(db: CatalogDb): Promise<Table[]> {
   return db.selectFrom("catalog_tables").selectAll().orderBy("key").execute();
 }

@@ -10,6 +10,7 @@ import type { Commit, Executor, Host, RunTask, Tally } from "../engine/task.js";
 import type { StopReason } from "../queue/job-runner.js";
 import type { Job, JobQueue } from "../queue/queue.js";
 import { retryDelay } from "../queue/retry.js";
+import type { PipelineOptions, RunFollower } from "../role-options.js";
 import type { CheckResult } from "../step.js";
 import { isRegular, type PipelineHolds } from "./holds.js";
 import type { Library } from "./library.js";
@@ -44,6 +45,7 @@ function together(problems: FaultBody[]): Fault | undefined {
 export interface AttemptServices {
   readonly node: Node;
   readonly execute: Executor;
+  readonly follow: PipelineOptions["follow"];
   readonly library: Library;
   readonly queue: JobQueue;
   readonly states: StepStates;
@@ -62,6 +64,7 @@ export class Attempt {
   readonly #stop = new AbortController();
   #outcome: Outcome;
   #plan?: Plan;
+  #follower?: RunFollower;
   /** The moment up to which this run gets all that its sources have. */
   #reach = 0;
   #commits = 0;
@@ -89,6 +92,7 @@ export class Attempt {
         if (!ended.signal.aborted)
           this.#stop.abort(new Fault("unavailable", "timeout", message, "Raise `timeout`, or find what it waits for."));
       });
+      this.#follower = await this.runs.follow?.(task.plan, task.facts);
       disk.makeFolder(folder);
       await execute(task, this.#host(task.plan), this.#stop.signal);
     } catch (error) {
@@ -98,6 +102,7 @@ export class Attempt {
       );
     } finally {
       ended.abort();
+      this.#follower?.end();
       await disk.remove(folder);
     }
   }
@@ -173,7 +178,8 @@ export class Attempt {
     });
   }
 
-  async #commit({ files, state, quarantined, messages, tally, last }: Commit): Promise<void> {
+  async #commit(commit: Commit): Promise<void> {
+    const { files, state, quarantined, messages, tally, last } = commit;
     const { node, queue, states, quarantine, webhooks } = this.runs;
     const { id, name, trigger } = this.job;
     if (this.#stop.signal.aborted) throw superseded();
@@ -191,6 +197,7 @@ export class Attempt {
       if (!(await (status ? jobs.finish(this.job, status, text) : jobs.renew(this.job, text)))) throw superseded();
       if (reset) await states.clear(trx, name);
       await states.apply(trx, name, state);
+      await this.#follower?.commit(trx, commit);
       dropped = await quarantine.record(trx, name, copies, (last && this.#request.rejects) || []);
       for (const { step, body } of messages) await webhooks.enqueue(trx, name, `step:${step}`, body);
       if (status === "succeeded" && isRegular(this.job)) await this.runs.holds.noteGoodRun(trx, name, this.#reach);

@@ -36,6 +36,7 @@ type Standing = {
 /** A node's runs: what queues them, works them and follows them. */
 export class Runs {
   readonly execute: Executor;
+  readonly follow: PipelineOptions["follow"];
   readonly library: Library;
   readonly queue: JobQueue;
   readonly worker: JobRunner;
@@ -57,6 +58,7 @@ export class Runs {
     const inChildProcess: Executor = async (task, host, signal) =>
       (await import("../engine/fork.js")).inChildProcess(task, host, signal, plugins);
     this.execute = options.execute ?? inChildProcess;
+    this.follow = options.follow;
     this.library = new Library(node, options, this.execute);
     this.queue = new JobQueue(node.db, node.system);
     this.states = new StepStates(node, options.tableFiles);

@@ -19,6 +19,16 @@ export const keptFolder = (dir: string, name: "started" | "quarantine"): string 
 const mostCopiedBytes = 2 << 20;
 const copiedState = z.array(z.object({ step: z.string(), key: z.string(), value: z.string() }));
 
+/** One key of a step's committed state. `step` is its `stateKey`. */
+export async function stepState(db: State, pipeline: string, step: string, key: string): Promise<unknown> {
+  const row = await tablesOf(db)
+    .selectFrom("pipeline_state")
+    .select("value")
+    .where((eb) => eb.and({ pipeline, step, key }))
+    .executeTakeFirst();
+  return row && JSON.parse(row.value);
+}
+
 /** The cursors and other state of every pipeline's steps. */
 export class StepStates {
   constructor(
@@ -27,20 +37,12 @@ export class StepStates {
   ) {}
 
   scope({ name, digest }: Plan, step: PlanStep): StepScope {
-    const state = async (key: string): Promise<unknown> => {
-      const row = await tablesOf(this.node.db)
-        .selectFrom("pipeline_state")
-        .select("value")
-        .where((eb) => eb.and({ pipeline: name, step: stateKey(step), key }))
-        .executeTakeFirst();
-      return row && JSON.parse(row.value);
-    };
     return {
       node: this.node,
       pipeline: name,
       digest,
       step: step.id,
-      state,
+      state: (key) => stepState(this.node.db, name, stateKey(step), key),
       tableFiles: (table, after) => this.tableFiles(this.node, table, after),
     };
   }

@@ -4,7 +4,16 @@ export interface Filter {
   /** Unix milliseconds; both ends count. */
   from?: number;
   to?: number;
+  /** Leaves out the declared artifacts whose times are not known, for a reader that has counted those already. */
+  onlyTimed?: boolean;
 }
 
 /** The span of a file whose times are not known, which passes every filter. */
 export const allTime = { min_time: -8.64e15, max_time: 8.64e15 };
+
+/** Whether a spoke's rows in some span may pass any of the filters. */
+export const touches = (filters: Filter[], span: typeof allTime & { spoke_id: string }): boolean =>
+  filters.some(
+    ({ spokes, from = -Infinity, to = Infinity }) =>
+      (spokes?.includes(span.spoke_id) ?? true) && span.max_time >= from && span.min_time <= to,
+  );

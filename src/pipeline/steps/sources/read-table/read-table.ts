@@ -45,7 +45,9 @@ export function open({ table }: { table: string }, context: StepContext): Step {
             );
           if (damage)
             context.problem(
-              new Fault("bad_data", damage.code, `${file.artifact} was left out. ${damage.message}`, damage.remedy),
+              new Fault("bad_data", damage.code, `${file.artifact} was left out. ${damage.message}`, damage.remedy, {
+                details: { left_out_of: table },
+              }),
             );
           else
             for await (const batch of readParquet(file.file))

@@ -1,0 +1,16 @@
+import { libraryPart } from "../../../src/pipeline/module.js";
+import { defineModule } from "../../../src/platform/module.js";
+import type { HubNode } from "../../receive/node.js";
+import { enginePart } from "../../tables/engine.js";
+import { createDerivations } from "./schema.js";
+
+/** Knows which tables the hub's pipelines make from which, so that answers carry their sources' gaps. */
+export const derivedTables = defineModule({
+  name: "derived",
+  migrations: [createDerivations],
+  needs: { engine: enginePart, library: libraryPart },
+  open(_node: HubNode, _settings, { engine, library }) {
+    engine.pipelines = library;
+    return {};
+  },
+});
