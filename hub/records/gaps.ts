@@ -143,19 +143,22 @@ export function countGaps(db: Db, table?: string): Promise<GapCount[]> {
   return query.groupBy(["spoke_id", "state"]).execute();
 }
 
-export interface GapSpan extends Pick<Gap, "spoke_id" | "state"> {
+export interface UntimedGaps extends Pick<Gap, "spoke_id" | "state"> {
   slot: number;
   paths: number;
   earliest: number;
   latest: number;
 }
 
-/** When a table's gaps fall, by spoke and state. With `within`, those of one spoke, in numbered slots of time. */
-export function gapSpans(
+/**
+ * Where to show a table's gaps that have no range of time, by spoke and state. With `within`, those of one spoke, in
+ * numbered slots of time.
+ */
+export function untimedGaps(
   db: Db,
   table: string,
   within?: { spoke: string; slotOf(time: RawBuilder<unknown>): RawBuilder<number> },
-): Promise<GapSpan[]> {
+): Promise<UntimedGaps[]> {
   const spans = recordTables(db)
     .selectFrom("gaps")
     .select(["spoke_id", "state", (within?.slotOf(sql.ref("at")) ?? sql.lit<number>(0)).as("slot")])
@@ -165,6 +168,7 @@ export function gapSpans(
       fn.max("at").as("latest"),
     ])
     .where(isOfTable(table))
+    .where("min_time", "=", allTime.min_time)
     .groupBy(["spoke_id", "state"]);
   return (within ? spans.where("spoke_id", "=", within.spoke).groupBy("slot") : spans).execute();
 }

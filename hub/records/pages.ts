@@ -1,5 +1,7 @@
 import { setImmediate } from "node:timers/promises";
+import { type RawBuilder, sql } from "kysely";
 import type { Entry } from "../../protocol/ledger.js";
+import { allTime } from "../../src/sql/files/filter.js";
 import type { Db } from "./db.js";
 import type { Gap } from "./gaps.js";
 import { isOfTable } from "./gaps.js";
@@ -85,15 +87,22 @@ export interface GapRequest {
 
 /** What a spoke has declared and no table has, newest first. A fork declares an artifact again; it is listed once. */
 export async function gapPage(db: Db, spoke: string, { table, from, to, offset, limit }: GapRequest): Promise<GapPage> {
+  // Where its rows' times are not known, it goes by the hour in its path, or by when it was declared.
+  const timeOf = (end: keyof typeof allTime): RawBuilder<number> =>
+    sql`coalesce(nullif(${sql.ref(end)}, ${sql.lit(allTime[end])}), ${sql.ref("at")})`;
   let gaps = recordTables(db)
     .selectFrom("gaps")
     .select(["path", "sha256", "size"])
-    .select(({ fn }) => [fn.min("state").as("state"), fn.min("reason").as("reason"), fn.min("at").as("at")])
+    .select(({ fn }) => [
+      fn.min("state").as("state"),
+      fn.min("reason").as("reason"),
+      fn.min(timeOf("min_time")).as("at"),
+    ])
     .where("spoke_id", "=", spoke)
     .groupBy(["path", "sha256", "size"]);
   if (table !== undefined) gaps = gaps.where(isOfTable(table));
-  if (from !== undefined) gaps = gaps.where("at", ">=", from);
-  if (to !== undefined) gaps = gaps.where("at", "<", to);
+  if (from !== undefined) gaps = gaps.where(timeOf("max_time"), ">=", from);
+  if (to !== undefined) gaps = gaps.where(timeOf("min_time"), "<", to);
   const all = recordTables(db).selectFrom(gaps.as("distinct_gaps"));
   const { total } = await all.select(({ fn }) => fn.countAll<number>().as("total")).executeTakeFirstOrThrow();
   return {

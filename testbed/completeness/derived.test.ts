@@ -29,7 +29,7 @@ async function fleet() {
   await ship("pumps/held-1", "06:20");
   async function run(name, more = {}) {
     const ran = await hub.call("POST", `/api/v1/pipelines/${name}/runs`, { wait: true, ...more });
-    expect(ran).toMatchObject({ status: "succeeded" });
+    expect(ran, JSON.stringify(ran.error)).toMatchObject({ status: "succeeded" });
   }
   async function define(name, ...steps) {
     fs.writeFileSync(`${hub.dir}/pipelines/${name}.yaml`, JSON.stringify({ steps }));
@@ -153,17 +153,20 @@ test("a scoped token is told that a derived table is incomplete, and nothing of 
   await define("hourly", rollup("plant.pumps", "out.hourly"));
   const askers = [];
   for (const [name, scope] of Object.entries({ db: { databases: ["out"] }, tug: { spokes: ["hub", "tug"] } })) {
-    const { token } = await hub.call("POST", "/api/v1/tokens", { name, level: "read", scope });
+    const { token } = await hub.call("POST", "/api/v1/tokens", { name, level: "read", ...scope });
     const headers = { authorization: `Bearer ${token}` };
-    askers.push(async (more) =>
-      (await hub.fetch("POST", "/api/v1/query", { sql: "SELECT 1 FROM out.hourly", ...more }, headers)).json(),
-    );
+    askers.push(async (more) => {
+      const body = JSON.stringify({ sql: "SELECT 1 FROM out.hourly", ...more });
+      return (await fetch(`${hub.url}/api/v1/query`, { method: "POST", headers, body })).json();
+    });
   }
   async function expectRefused(more) {
     for (const ask of askers) {
       const answer = await ask(more);
       expect(answer).toMatchObject({ complete: false, completeness: { behind: 1, missing: 0, heard_through: null } });
-      expect(JSON.stringify(answer)).not.toMatch(/ship-2|plant\.|held|2025/);
+      expect(JSON.stringify(answer)).not.toMatch(/plant\.|held|2025/);
+      // The first token may know of every spoke, and is told which have not been heard from.
+      expect(JSON.stringify(ask === askers[0] ? answer.completeness : answer)).not.toContain("ship-2");
     }
   }
   await expectRefused({});

@@ -30,7 +30,8 @@ export const ledgerQuery = z.object({
 export const gapQuery = z.object({ table, from: time.optional(), to: time.optional(), offset, limit });
 
 /** What the console shows that no other route gives. Scripts may use them too. */
-export function addRecordRoutes({ node, catalog, db }: Engine): void {
+export function addRecordRoutes(engine: Engine): void {
+  const { node, catalog, db } = engine;
   const { api } = node;
   const reading = { access: "read", scoped: true } as const;
 
@@ -40,8 +41,9 @@ export function addRecordRoutes({ node, catalog, db }: Engine): void {
     query: coverageQuery,
   };
   api.get(coverageRoute, mapping, async ({ query, caller }) => {
+    await engine.pipelines?.recent();
     await catalog.catchUp();
-    return coverageMap(db, query, caller.scope ?? {}, node.system.clock.now());
+    return coverageMap(engine, query, caller.scope ?? {});
   });
 
   const listing = { ...reading, summary: "The hub's copy of a spoke's ledger, newest first.", query: ledgerQuery };

@@ -1,6 +1,6 @@
 import type { FC } from "hono/jsx";
 import { formatCount, formatDuration, formatTime } from "../../../src/platform/text/format.js";
-import { Card, Empty, LiveMark } from "../../../src/platform/web/parts.js";
+import { Card, Empty, LiveMark, Notice } from "../../../src/platform/web/parts.js";
 import type { CoverageMap, CoverageRow, Slot } from "../data/coverage.js";
 import { coverageQuery, coverageRoute } from "../data/routes.js";
 import { type Axis, rangeNames } from "../data/time-axis.js";
@@ -12,11 +12,19 @@ const legend = {
   missing: "Declared, but missing",
   lost: "Lost",
   conflict: "In conflict",
+  lost_at_source: "Lost at the source",
+  unreadable: "Unreadable",
+  behind: "Not computed yet",
   unheard: "Not yet heard from",
   none: "Nothing declared",
 };
-const gapKinds = ["lost", "missing", "conflict"] as const;
-const words = { held: "held", lost: "lost", missing: "missing", conflict: "in conflict" };
+/** The worst first. The spoke's page lists the artifacts of the first three. */
+const listedKinds = ["lost", "missing", "conflict"] as const;
+const gapKinds = [...listedKinds, "lost_at_source", "unreadable", "behind"] as const;
+const words = {
+  ...{ held: "held", lost: "lost", missing: "missing", conflict: "in conflict" },
+  ...{ lost_at_source: "lost at the source", unreadable: "unreadable", behind: "not computed yet" },
+};
 const ticks = 6;
 
 /** Dates end, a little beyond any time that a ledger can hold. */
@@ -28,13 +36,14 @@ const stateOf = (slot: Slot): keyof typeof legend =>
 
 function countsOf(counts: Partial<Slot>): string[] {
   return [...gapKinds, "held" as const].flatMap((kind) =>
-    counts[kind] ? `${formatCount(counts[kind])} ${words[kind]}` : [],
+    !counts[kind] ? [] : kind === "behind" ? words[kind] : `${formatCount(counts[kind])} ${words[kind]}`,
   );
 }
 
 function summaryOf(row: CoverageRow, axis: Axis): string {
   const parts = countsOf(row);
   if (row.unseen > 0) parts.push(`${formatCount(row.unseen)} entries unseen`);
+  if (row.any_time) parts.push("may affect any time");
   if (!row.registered) return parts.join(", ");
   if (row.heard_through === null) parts.push("never heard from");
   else if (row.heard_through < timeAt(axis, axis.slots - 2)) parts.push(`heard to ${formatTime(row.heard_through)}`);
@@ -44,16 +53,20 @@ function summaryOf(row: CoverageRow, axis: Axis): string {
 const Row: FC<{ row: CoverageRow; map: CoverageMap; linked: boolean }> = ({ row, map: { axis, table }, linked }) => (
   <li>
     {linked ? <a href={spokeLink(row.spoke)}>{row.spoke}</a> : <span>{row.spoke}</span>}
-    <div class="slots">
+    <div class={row.any_time ? "slots any-time" : "slots"}>
       {row.slots.map((slot, at) => {
         const state = stateOf(slot);
         const title = `${formatTime(timeAt(axis, at))}: ${countsOf(slot).join(", ") || legend[state].toLowerCase()}`;
-        if (!linked || !gapKinds.some((kind) => kind === state)) return <i class={`slot ${state}`} title={title} />;
+        if (!linked || !listedKinds.some((kind) => kind === state)) return <i class={`slot ${state}`} title={title} />;
         // A run of like slots is one gap to people, and one stop for the keyboard.
         const isLike = (other: Slot): boolean => stateOf(other) === state;
         const first = row.slots.findLastIndex((other, index) => index < at && !isLike(other)) + 1;
         const end = row.slots.findIndex((other, index) => index > at && !isLike(other));
-        const span = { table, from: timeAt(axis, first), to: timeAt(axis, end < 0 ? axis.slots : end) };
+        const span = {
+          table: row.via ?? table,
+          from: timeAt(axis, first),
+          to: timeAt(axis, end < 0 ? axis.slots : end),
+        };
         return (
           <a
             class={`slot ${state}`}
@@ -114,6 +127,7 @@ export function addCoveragePage(app: ConsoleApp): void {
           ) : (
             <>
               <Choices label="Tables" class="segments" of={tables} />
+              {!map.complete && <Notice tone="warn" message={map.notices.join("\n")} />}
               <Card title={table} aside={<Choices label="Range of time" class="segments" of={ranges} />}>
                 {map.spokes.length === 0 ? (
                   <Empty
