@@ -176,3 +176,18 @@ test("a scoped token is told that a derived table is incomplete, and nothing of 
   for (const ask of askers) expect(await ask({})).toMatchObject({ complete: true });
   await expectRefused({ through: await moment() });
 });
+
+test("through on a derived table counts the hub's own write buffer, and names rows in open windows", async () => {
+  const { hub, define } = await fleet();
+  await hub.start({ ".flush_age": "1h" });
+  const buffer = () => write(hub, "local", 5);
+  await buffer();
+  await hub.call("POST", "/api/v1/write/line-protocol/flush");
+  const window = { every: "2s", values: { n: "count(*)" } };
+  await define("counts", { read_table: "plant.local" }, { window }, { write: "out.counts" });
+  await buffer();
+  const { code, completeness } = await askHub(hub, "FROM out.counts", { through: await moment() });
+  expect(code).toBe("incomplete");
+  expect(completeness.gaps).toMatchObject([{ kind: "behind", reason: expect.stringContaining("write buffer") }]);
+  expect(completeness.holds).toMatchObject([{ spoke: "hub", reason: "open_window", rows: 2 }]);
+});

@@ -1,12 +1,14 @@
 import { holdText } from "../../../src/delivery/hold-text.js";
 import { allowsSpoke, type Scope } from "../../../src/platform/auth/scope.js";
+import { holdsOf } from "../../../src/platform/holds.js";
 import { isoTime, plural } from "../../../src/platform/text/format.js";
 import { fold } from "../../../src/sql/quote.js";
-import { fleetMoment, type HoldRow, listHolds } from "../../identity/holds.js";
+import { fleetMoment, type HoldRow, holdRows, listHolds } from "../../identity/holds.js";
 import { unreadableFiles } from "../../tables/catalog/files.js";
 import { tableNamed } from "../../tables/catalog/tables.js";
 import type { Engine } from "../../tables/engine.js";
 import { listDerivations } from "../derived/lineage.js";
+import type { Derivation } from "../derived/schema.js";
 import { ledgerGaps, lossesAtSource, spanOf, tableGaps } from "./gaps.js";
 import { inherit, withinScope } from "./inherited.js";
 import { gapSentence, spanText } from "./sentences.js";
@@ -65,6 +67,20 @@ function together(all: Findings[]): Findings {
   };
 }
 
+/** What the hub's own buffer and pipelines keep from a derived table. How far its derivations have come is known better. */
+async function heldOnHub({ node }: Engine, table: string, derivations: Derivation[]): Promise<Findings> {
+  const found = noFindings();
+  for (const hold of await holdsOf(node.services, [table])) {
+    const told = answerHold(holdRows(node.id, [{ ...hold, tables: [table] }])[0] as HoldRow, table);
+    if ([...troubles, "open_window"].includes(hold.reason)) found.holds.push(told);
+    if (hold.since === undefined || derivations.some(({ pipeline }) => pipeline === hold.name)) continue;
+    const gap: Gap = { table, spoke: node.id, kind: "behind", count: 1, reason: `as on ${node.id}, ${holdText(told)}` };
+    found.limits.push({ through: hold.since, gap });
+    found.through = Math.min(found.through, hold.since);
+  }
+  return found;
+}
+
 /** The reads must be within `scope` already. It is for the tables that they are made from. Use it on a current catalog. */
 export async function findingsOf(engine: Engine, reads: TableRead[], scope: Scope): Promise<Findings> {
   const derivations = await listDerivations(engine.node.db, engine.pipelines?.loaded() ?? []);
@@ -80,11 +96,9 @@ export async function findingsOf(engine: Engine, reads: TableRead[], scope: Scop
       if ([...trail, key].includes(fold(link.source))) continue;
       inherited.push(await inherit(engine, read, link, (source) => follow(source, [...trail, key])));
     }
-    const isAsked = trail.length === 0;
-    return together([
-      own,
-      ...inherited.map((one) => (isAsked ? withinScope(one, scope, read.table, engine.node.id) : one)),
-    ]);
+    if (inherited.length === 0) return own;
+    const made = together([...inherited, await heldOnHub(engine, read.table, derivations)]);
+    return together([own, trail.length === 0 ? withinScope(made, scope, read.table, engine.node.id) : made]);
   }
 
   const all: Findings[] = [];

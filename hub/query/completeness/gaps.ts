@@ -43,7 +43,6 @@ export async function tableGaps(
   filters: Filter[],
   { unreadable, losses }: { unreadable: CatalogFile[]; losses: SourceGap[] },
 ): Promise<Gap[]> {
-  if (filters.length === 0) return [];
   const declared = (await gapTotals(db, table, filters)).filter(({ state }) => state !== "conflict");
   const why = declared.some(({ state }) => state === "missing") ? await waitReader(db, table) : undefined;
   return [
