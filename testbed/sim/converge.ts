@@ -6,6 +6,7 @@ import { joinHub } from "../../spoke/init.js";
 import { diskBytes } from "./disk.js";
 import { type Artifact, isIn, keyOf, type Rows } from "./model.js";
 import { checkPromises, hashOf, hubKey, hubRows, outboxOf } from "./promises.js";
+import { incompleteThrough } from "./questions.js";
 import { installPipeline, writeRows } from "./steps/data.js";
 import { newDrive, roundTrip } from "./steps/drives.js";
 import { liftPolicies } from "./steps/policies.js";
@@ -100,6 +101,27 @@ async function attend(world: World, device: Device, round: number): Promise<void
   if (round > 0 && mayNeedJoining && (isRefused || mayBeRefused)) await joinAgain(world, id);
 }
 
+/** Once the world has healed, only named losses keep an answer from being complete. */
+async function becomeComplete(world: World, healedAt: number): Promise<void> {
+  const { timeline, devices, hubModel } = world;
+  const hasLosses = devices.some(({ model }) =>
+    [...model.artifacts.values()].some((one) => one.goneFromSpoke && tableOf(one.path)),
+  );
+  const hasForgotten =
+    hubModel.taken.size > 0 || hubModel.wasRestored || devices.some(({ model }) => model.hasForgotten);
+  if (hasLosses || hasForgotten || world.counts.has("clock jump")) return;
+  let problem = await incompleteThrough(world, healedAt);
+  for (let round = 1; problem && round < mostRounds; round++) {
+    timeline.skip(day);
+    await timeline.sleep(10 * second);
+    for (const device of devices) await attend(world, device, round);
+    await timeline.sleep(10 * second);
+    problem = await incompleteThrough(world, healedAt);
+  }
+  if (problem) world.fail(`The world has healed, and ${problem}`);
+  else world.note("all is complete", "complete when healed");
+}
+
 /** Ends every fault, lets the daemons run, and demands that all is accounted for. */
 export async function converge(world: World): Promise<void> {
   const { timeline, devices, hub } = world;
@@ -112,6 +134,7 @@ export async function converge(world: World): Promise<void> {
   for (const device of world.hasTables ? devices : []) installPipeline(device);
   await liftPolicies(world);
   await startAll(world);
+  const healedAt = hub.trueTime();
   let problem: string | undefined;
   for (let round = 0; round < mostRounds && !world.failure; round++) {
     // Long enough for any backoff at first, and then for a lost drive to be given up.
@@ -138,6 +161,7 @@ export async function converge(world: World): Promise<void> {
       if (rows.sent > 0) await checkTable(world, device, table, rows);
     }
   }
+  if (world.hasTables) await becomeComplete(world, healedAt);
   const verified = await hub.call<{ problems: { subject: string; problem: string }[] }>("verify");
   const [finding] = verified?.body.problems ?? [];
   if (finding && world.hubModel.damaged.size === 0) world.fail(`verify: ${finding.subject}: ${finding.problem}`);

@@ -4,6 +4,7 @@ import { joinHub } from "../../spoke/init.js";
 import { converge, startAll } from "./converge.js";
 import type { Image } from "./disk.js";
 import { checkPromises } from "./promises.js";
+import { askAtRandom } from "./questions.js";
 import { dataSteps, installPipeline, rollupPipeline } from "./steps/data.js";
 import { disasterSteps } from "./steps/disasters.js";
 import { driveSteps } from "./steps/drives.js";
@@ -47,12 +48,13 @@ export async function enrol(folder: string): Promise<Map<string, Image>> {
 function populate(world: World, seed: number, images: Map<string, Image>): void {
   const { dice } = world;
   world.hasTables = seed % tablesEvery === 0;
-  for (const id of spokes.slice(0, dice.chance(0.25) ? 2 : 1)) world.addDevice(id);
+  world.hasRollup = world.hasTables && dice.chance(0.3);
+  // A rollup waits for every spoke that is registered.
+  for (const id of spokes.slice(0, world.hasRollup || dice.chance(0.25) ? 2 : 1)) world.addDevice(id);
   if (world.hasTables && dice.chance(0.35)) world.addUpstream();
   for (const machine of world.machines) {
     machine.disk.load(images.get(machine === world.hub && world.upstream ? "relay" : machine.name) ?? []);
   }
-  world.hasRollup = world.hasTables && dice.chance(0.35);
   if (world.hasRollup) world.topHub.disk.put("pipelines/hourly.yaml", rollupPipeline);
   for (const device of world.devices) {
     device.isOffline = dice.chance(0.15);
@@ -99,6 +101,7 @@ export async function simulate(world: World, seed: number, images: Map<string, I
       await timeline.sleep(dice.magnitude(1500));
       await startAll(world, 0.8);
       checkPromises(world);
+      if (world.hasTables) await askAtRandom(world, device);
     }
     if (!world.failure) await converge(world);
   }
