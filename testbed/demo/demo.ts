@@ -133,7 +133,7 @@ async function play(site: Site, cli: Cli, files: string[]): Promise<void> {
   const [statusText, answerText] = await Promise.all([hubward(hub.dir, ["status"]), hubward(hub.dir, ["query", sql])]);
   const text = `\n$ hubward status\n${statusText.stdout}\n$ hubward query, with:\n${sql}\n\n${answerText.stdout}${answerText.stderr}`;
   cli.print({}, text.trimEnd());
-  if (statusText.code !== 0 || answerText.code !== 0) process.exitCode = statusText.code || answerText.code;
+  if (statusText.code !== 0 || answerText.code !== 0) process.exitCode = statusText.code || answerText.code || 1;
   if (!process.stdout.isTTY) return;
 
   say(`\nThe console is at ${url}/console. Sign in with ${hub.token}\nPress Ctrl-C to stop, which deletes it all.`);
