@@ -3,11 +3,12 @@ import { deflateRawSync } from "node:zlib";
 import { sized } from "../../protocol/compact/bytes.js";
 import { readHead } from "../../protocol/compact/envelope.js";
 import { everything } from "../../protocol/ranges.js";
+import type { SpokeNode } from "../../spoke/node.js";
 import type { Incoming, Network, Outgoing } from "../../src/platform/system/network.js";
 import { readerOf } from "../wire/samples.js";
 import type { Life } from "./life.js";
 import type { Machine } from "./machine.js";
-import type { World } from "./world.js";
+import type { Surroundings } from "./surroundings.js";
 
 /** What can happen to one request. */
 export const mishaps = [
@@ -58,8 +59,8 @@ export class SimLink {
   #lastReply?: Reply;
 
   constructor(
-    private readonly world: World,
-    private readonly name: string,
+    private readonly world: Surroundings,
+    private readonly from: Machine,
     private readonly hub: Machine,
   ) {}
 
@@ -83,7 +84,7 @@ export class SimLink {
     await timeline.sleep(dice.magnitude(300));
     if (this.isDown || !this.hub.node || life.isOver) throw broken("ECONNREFUSED");
     const mishap = dice.chance(0.5) ? dice.pick(this.weather) : undefined;
-    if (mishap) this.world.note(`${this.name}'s link: ${mishap}`, mishap);
+    if (mishap) this.world.note(`${this.from.name}'s link: ${mishap}`, mishap);
     if (mishap === "portal") return page(200, dice.pick(["<html>Sign in</html>", "{}", '{"outcome":"committed"}']));
     if (mishap === "forged refusal") return page(dice.pick([400, 401, 404]), "{}");
 
@@ -149,10 +150,10 @@ export class SimLink {
 
   /** What someone on the way can make of the hub's last receipt and of the request, without the hub's key. */
   async #impersonate({ url, headers }: Outgoing, start: Buffer): Promise<Reply> {
-    const device = this.world.devices.find(({ machine }) => machine.name === this.name);
-    const [head] = device?.machine.read<{ seq: number; hash: string }>("select max(seq) seq, hash from ledger") ?? [];
+    const device = this.from.node?.role === "spoke" ? (this.from as Machine<SpokeNode>) : undefined;
+    const [head] = device?.read<{ seq: number; hash: string }>("select max(seq) seq, hash from ledger") ?? [];
     if (!this.#lastReply || !head?.seq) throw broken("ECONNRESET");
-    const { spoke, hub, epoch } = device?.machine.node?.ledger.chain ?? { spoke: "", hub: "", epoch: "" };
+    const { spoke, hub, epoch } = device?.node?.ledger.chain ?? { spoke: "", hub: "", epoch: "" };
     const compact = url.search ? await readHead(readerOf(start)) : undefined;
     const answers = compact?.nonce ?? headers["x-arc-sync-nonce"];
     const claims = { scope: everything, entries: [[1, head.seq, head.hash]], settled: everything };

@@ -7,7 +7,7 @@ import { realSystem, type System } from "../../src/platform/system/system.js";
 import type { Owner, SimDisk } from "./disk.js";
 import { Life } from "./life.js";
 import { stateOn } from "./platform/state.js";
-import type { World } from "./world.js";
+import type { Surroundings } from "./surroundings.js";
 
 export type Crash = "kill" | "power cut";
 
@@ -34,7 +34,7 @@ export class Machine<N extends Node = Node> implements Owner {
   #stop = async (): Promise<void> => {};
 
   constructor(
-    private readonly world: World,
+    private readonly world: Surroundings,
     readonly name: string,
     readonly disk: SimDisk,
     private readonly roleOf: (system: System) => Role<N>,

@@ -16,7 +16,8 @@ import { SimLink } from "./link.js";
 import { Machine } from "./machine.js";
 import { DeviceModel, HubModel } from "./model.js";
 import { removeTree } from "./platform/real-files.js";
-import { type Stage, setStage } from "./platform/stage.js";
+import { setStage } from "./platform/stage.js";
+import type { Surroundings } from "./surroundings.js";
 import { Timeline } from "./timeline.js";
 
 export interface Device {
@@ -42,7 +43,7 @@ const hubRoleOn = (system: System): Role<HubNode> =>
   withPipelines<HubNode>(hubRole, pipelinesOnHub({ execute: inThisProcess(system) }));
 
 /** Everything in one seed's run. */
-export class World implements Stage {
+export class World implements Surroundings {
   readonly timeline = new Timeline();
   /** For what happens. */
   readonly dice: Dice;
@@ -103,7 +104,7 @@ export class World implements Stage {
 
   addUpstream(): Machine<HubNode> {
     const machine = new Machine(this, "upstream", this.addDisk("upstream"), hubRoleOn);
-    const link = new SimLink(this, "relay", machine);
+    const link = new SimLink(this, this.hub, machine);
     this.hub.networkOf = (life) => link.networkOf(life);
     this.upstream = { machine, link };
     return machine;
@@ -111,7 +112,7 @@ export class World implements Stage {
 
   addDevice(id: string, name = id): Device {
     const machine = new Machine(this, name, this.addDisk(name), spokeRoleOn);
-    const link = new SimLink(this, name, this.hub);
+    const link = new SimLink(this, machine, this.hub);
     machine.networkOf = (life) => link.networkOf(life);
     const sensors = this.addDisk(`${name}-sensors`);
     sensors.owner = machine;

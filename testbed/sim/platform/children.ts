@@ -2,7 +2,7 @@ import childProcess from "node:child_process";
 import { EventEmitter } from "node:events";
 import path from "node:path";
 import { Fault } from "../../../protocol/fault.js";
-import { jobs } from "../../../src/live/worker/jobs.js";
+import { jobs } from "../../../src/live/converter/jobs.js";
 import type { Message } from "../../../src/platform/children/channel.js";
 import { Database, type Limits } from "../../../src/sql/engine/database.js";
 import { Jobs } from "../../../src/sql/engine/jobs.js";
@@ -68,7 +68,7 @@ export function simulateChildren(root: string): void {
 
   Reflect.set(childProcess, "fork", (program: string, args: string[]) => {
     if (program.endsWith("src/sql/engine/main.js")) return sqlWorker(JSON.parse(args[0] ?? ""));
-    if (program.endsWith("src/live/worker/main.js")) return flushWorker();
+    if (program.endsWith("src/live/converter/main.js")) return flushWorker();
     if (program.endsWith("src/table/writers/recipe-main.js")) return recipeWorker();
     throw new Error(`The simulator cannot start ${program}.`);
   });
