@@ -24,9 +24,9 @@ import { Mutex } from "../src/platform/system/mutex.js";
 import { notedEpoch, noteEpoch } from "./recovery/epoch-note.js";
 import type { SpokeTables } from "./schema.js";
 
-const standing = z.object({ epoch: epochId, key: z.string(), pruned: ranges, rebuilt_at: z.number().optional() });
-type Standing = z.infer<typeof standing>;
-const standingFact = new Fact("ledger", standing);
+const ledgerState = z.object({ epoch: epochId, key: z.string(), pruned: ranges, rebuilt_at: z.number().optional() });
+type LedgerState = z.infer<typeof ledgerState>;
+const ledgerFact = new Fact("ledger", ledgerState);
 type Fork = Omit<Extract<Entry, { kind: "fork" }>, "kind" | "at" | "epoch">;
 const pageSize = 500;
 const segmentTextBytes = 1 << 20;
@@ -41,12 +41,12 @@ export class SpokeLedger implements Ledger {
   private constructor(
     private readonly node: BaseNode,
     private readonly identity: Identity,
-    private standing: Standing,
+    private state: LedgerState,
   ) {}
 
   /** A state that has no ledger gets one. If an earlier state had an epoch, this one starts by saying so. */
   static async open(node: BaseNode, identity: Identity): Promise<SpokeLedger> {
-    const stored = await standingFact.read(node.db);
+    const stored = await ledgerFact.read(node.db);
     const fresh = { epoch: newEpoch(node), key: identity.key.publicKey, pruned: [] };
     const ledger = new SpokeLedger(node, identity, stored ?? fresh);
     const parent = stored ? undefined : notedEpoch(node);
@@ -58,20 +58,20 @@ export class SpokeLedger implements Ledger {
   }
 
   get epoch(): string {
-    return this.standing.epoch;
+    return this.state.epoch;
   }
 
   get pruned(): Ranges {
-    return this.standing.pruned;
+    return this.state.pruned;
   }
 
   get rebuiltAt(): number | undefined {
-    return this.standing.rebuilt_at;
+    return this.state.rebuilt_at;
   }
 
   /** False when the directory has been given another identity since the ledger was written. */
   get isOwn(): boolean {
-    return this.standing.key === this.identity.key.publicKey;
+    return this.state.key === this.identity.key.publicKey;
   }
 
   get chain(): Chain {
@@ -178,7 +178,7 @@ export class SpokeLedger implements Ledger {
   /** Drops the entries that `choose` names. A checkpoint that the hub has must have announced them. */
   prune(choose: (trx: State) => Promise<Ranges>): Promise<void> {
     return this.#change({}, async (trx) => {
-      this.standing = { ...this.standing, pruned: union(this.pruned, await choose(trx)) };
+      this.state = { ...this.state, pruned: union(this.pruned, await choose(trx)) };
       await this.#erase(trx, this.pruned);
     });
   }
@@ -198,18 +198,18 @@ export class SpokeLedger implements Ledger {
     return { count: previous.seq - countOf(this.pruned), problems };
   }
 
-  /** One transaction, in which the ledger has its new standing already. */
-  async #change(to: Partial<Standing>, work: (trx: State) => Promise<void>): Promise<void> {
+  /** One transaction, in which the ledger has its new state already. */
+  async #change(to: Partial<LedgerState>, work: (trx: State) => Promise<void>): Promise<void> {
     await this.#changing.run(async () => {
-      const before = this.standing;
+      const before = this.state;
       try {
         await this.node.db.transaction().execute(async (trx) => {
-          this.standing = { ...before, ...to };
+          this.state = { ...before, ...to };
           await work(trx);
-          await standingFact.write(trx, this.standing);
+          await ledgerFact.write(trx, this.state);
         });
       } catch (error) {
-        this.standing = before;
+        this.state = before;
         throw error;
       }
     });

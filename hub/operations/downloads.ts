@@ -80,12 +80,12 @@ async function download(
       `The hub has no artifact ${name}.`,
       "See `hubward artifacts list`.",
     );
-  if (row.standing !== "held" || row.location === null) {
+  if (row.shown_state !== "held" || row.location === null) {
     const remedy = "`hubward trace` says what became of it. compaction.keep_originals keeps files that are merged.";
     throw new Fault(
       "not_found",
       "artifact_gone",
-      `${name} has been ${row.standing === "held" ? "merged" : row.standing}.`,
+      `${name} has been ${row.shown_state === "held" ? "merged" : row.shown_state}.`,
       remedy,
     );
   }

@@ -1,5 +1,5 @@
 import path from "node:path";
-import type { Library } from "../../src/pipeline/runs/library.js";
+import type { Definitions } from "../../src/pipeline/runs/definitions.js";
 import { workFolder } from "../../src/platform/folders.js";
 import { Part } from "../../src/platform/module.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
@@ -28,7 +28,7 @@ export interface Engine {
   /** Taken through `withFilesLease`. */
   filesMutex: Mutex;
   /** The hub's own pipelines, some of which make tables from tables. Their module opens later, and sets this. */
-  pipelines?: Pick<Library, "loaded" | "recent">;
+  pipelines?: Pick<Definitions, "loaded" | "recent">;
 }
 
 export const enginePart = new Part<Engine>("the SQL engine");

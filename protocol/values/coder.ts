@@ -161,7 +161,7 @@ export class Decoder extends Coder {
 }
 
 /** Writes nothing, and counts what an encoder would. */
-export class Meter extends Coder {
+export class CostEstimator extends Coder {
   readonly isWriting = true;
   private counted = 0;
   /** How many equally likely cases the latest values single out. A logarithm for each would be slow. */

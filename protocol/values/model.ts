@@ -1,4 +1,4 @@
-import { badRecipe, type Coder, type Contexts, Meter, newContexts } from "./coder.js";
+import { badRecipe, type Coder, type Contexts, CostEstimator, newContexts } from "./coder.js";
 
 /** How many contexts each thing that a message says has to itself. */
 const sizes = {
@@ -79,14 +79,14 @@ export class Model {
 
   /** The bits that `code` would take from here. Nothing is written or learned. */
   cost(code: (model: Model) => void): number {
-    const meter = new Meter();
+    const estimator = new CostEstimator();
     const contexts = spare.pop() ?? new Float64Array(priors.length);
     contexts.set(this.contexts);
-    const trial = new Model(meter, contexts);
+    const trial = new Model(estimator, contexts);
     [trial.lastFirst, trial.lastScale] = [this.lastFirst, this.lastScale];
     code(trial);
     spare.push(contexts);
-    return meter.bits;
+    return estimator.bits;
   }
 
   cheapest<Choice>(choices: readonly Choice[], code: (model: Model, choice: Choice) => void): Choice {

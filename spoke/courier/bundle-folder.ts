@@ -7,8 +7,8 @@ import type { Seal } from "../../protocol/bundle/seal.js";
 import { Fault } from "../../protocol/fault.js";
 import { BlockWriter } from "../../src/delivery/drives/block-writer.js";
 import { HashingReader } from "../../src/delivery/drives/hashing-reader.js";
-import type { Meter } from "../../src/delivery/drives/meter.js";
 import { onDrive } from "../../src/delivery/drives/modes.js";
+import type { ProgressCounter } from "../../src/delivery/drives/progress-counter.js";
 import { writeDurably } from "../../src/platform/system/disk.js";
 import type { System } from "../../src/platform/system/system.js";
 
@@ -25,7 +25,7 @@ export class BundleFolder {
   constructor(
     private readonly system: System,
     readonly folder: string,
-    private readonly meter: Meter,
+    private readonly counter: ProgressCounter,
     private readonly seal?: Seal,
   ) {
     this.#writer = new BlockWriter(onDrive(system.disk));
@@ -108,7 +108,7 @@ export class BundleFolder {
     for await (const block of this.#reader.read(path.join(this.folder, name), true)) {
       if (block.length > 0) crc = crc32(block, crc);
       size += block.length;
-      this.meter.add(block.length / 2);
+      this.counter.add(block.length / 2);
     }
     return { size, crc, sha256: this.#reader.sha256 };
   }

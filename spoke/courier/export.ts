@@ -5,8 +5,8 @@ import { Seal } from "../../protocol/bundle/seal.js";
 import { codeOf, Fault, messageOf } from "../../protocol/fault.js";
 import { subtract, union } from "../../protocol/ranges.js";
 import { type Found, findBundles } from "../../src/delivery/drives/drive.js";
-import type { Meter } from "../../src/delivery/drives/meter.js";
 import { onDrive } from "../../src/delivery/drives/modes.js";
+import type { ProgressCounter } from "../../src/delivery/drives/progress-counter.js";
 import { formatBytes } from "../../src/platform/text/format.js";
 import { type AckResult, applyAcks } from "./acks.js";
 import { BundleFolder } from "./bundle-folder.js";
@@ -78,7 +78,7 @@ export class Export {
   constructor(
     private readonly courier: Courier,
     private readonly request: ExportRequest,
-    private readonly meter: Meter,
+    private readonly counter: ProgressCounter,
   ) {
     this.#format = formatOf(courier, request);
   }
@@ -101,8 +101,8 @@ export class Export {
     await bundles.review(settings.reoffer_after);
     const unfinished = await this.#clear(found);
     this.#freshAfter = await node.ledger.head();
-    this.meter.begin("Looking for new files", 0);
-    await node.gather(this.meter.signal);
+    this.counter.begin("Looking for new files", 0);
+    await node.gather(this.counter.signal);
     const written = unfinished || (await this.#hasNews()) ? await this.#write(dir, unfinished) : undefined;
     for (const [file, problem] of node.discovery.problems) this.#warnings.push(`Cannot ship data/${file}: ${problem}`);
     const own_disk = fs.statSync(dir).dev === fs.statSync(node.dir).dev;
@@ -126,7 +126,7 @@ export class Export {
     for (const one of found) {
       const bundle = await bundles.get(one.id);
       if (!bundle) continue;
-      const folder = new BundleFolder(node.system, one.folder, this.meter);
+      const folder = new BundleFolder(node.system, one.folder, this.counter);
       try {
         if (
           bundle.state === "writing" &&
@@ -175,25 +175,25 @@ export class Export {
   async #write(dir: string, unfinished?: { bundle: Bundle; at: string }): Promise<Partial<ExportResult> | undefined> {
     const { node, bundles } = this.courier;
     const { disk, clock } = node.system;
-    const { meter } = this;
+    const { counter } = this;
     if (!unfinished && (await this.#space(dir, 0)).room <= 0) throw await this.#noRoom(dir);
     const bundle = unfinished?.bundle ?? (await bundles.begin(this.#format));
     const at = unfinished?.at ?? path.join(dir, folderName(bundle.id, bundle.format === "arc" ? node.id : undefined));
     const seal = bundle.key === null ? undefined : new Seal(Buffer.from(bundle.key, "hex"));
-    const folder = new BundleFolder(node.system, at, meter, seal);
+    const folder = new BundleFolder(node.system, at, counter, seal);
     const Writer = bundle.format === "arc" ? ArcWriter : PackWriter;
     const discard = (): Promise<void> => folder.erase().then(() => bundles.forget(bundle));
     try {
       for (const changed of onDrive(disk).makeFolder(at)) await disk.sync(changed);
-      if (unfinished) meter.begin("Checking what is there", bundle.bytes / 2);
+      if (unfinished) counter.begin("Checking what is there", bundle.bytes / 2);
       await Writer.salvage({ bundle, folder });
       bundle.created_at = clock.now();
       await bundles.save(bundle);
       const space = await this.#space(dir, bundle.bytes);
       const waiting = await backlog(node.outbox, await bundles.carried());
-      meter.begin("Writing and checking", Math.min(space.room, waiting.bytes - bundle.bytes));
+      counter.begin("Writing and checking", Math.min(space.room, waiting.bytes - bundle.bytes));
       const writer = new Writer({
-        ...{ delivery: node.delivery, bundles, bundle, folder, seal, meter, ...space, warnings: this.#warnings },
+        ...{ delivery: node.delivery, bundles, bundle, folder, seal, counter, ...space, warnings: this.#warnings },
         freshAfter: this.#freshAfter,
         limit: this.request.limit || Number.POSITIVE_INFINITY,
         packBytes: this.courier.settings.pack_size,

@@ -1,6 +1,6 @@
 import type { Seal } from "../../protocol/bundle/seal.js";
 import type { Delivery } from "../../src/delivery/delivery.js";
-import type { Meter } from "../../src/delivery/drives/meter.js";
+import type { ProgressCounter } from "../../src/delivery/drives/progress-counter.js";
 import type { BundleFolder } from "./bundle-folder.js";
 import type { Bundle, Bundles } from "./bundles.js";
 
@@ -11,7 +11,7 @@ export interface ExportJob {
   bundle: Bundle;
   folder: BundleFolder;
   seal?: Seal;
-  meter: Meter;
+  counter: ProgressCounter;
   /** Bytes that it may add to the drive. */
   room: number;
   limit: number;

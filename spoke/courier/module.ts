@@ -48,8 +48,8 @@ class Drives {
   export(request: ExportRequest, report: Report | undefined, signal: AbortSignal): Promise<ExportResult> {
     return this.with(async (courier) => {
       const { Export } = await import("./export.js");
-      const { Meter } = await import("../../src/delivery/drives/meter.js");
-      return new Export(courier, request, new Meter(report, signal)).run();
+      const { ProgressCounter } = await import("../../src/delivery/drives/progress-counter.js");
+      return new Export(courier, request, new ProgressCounter(report, signal)).run();
     });
   }
 

@@ -1,6 +1,6 @@
 import { createHash, type Hash } from "node:crypto";
 import { Fault } from "../../protocol/fault.js";
-import type { Meter } from "../../src/delivery/drives/meter.js";
+import type { ProgressCounter } from "../../src/delivery/drives/progress-counter.js";
 import type { ArtifactFiles, Part } from "../../src/delivery/files.js";
 import type { OutboxRow } from "../../src/delivery/schema.js";
 
@@ -17,7 +17,7 @@ export class Sources {
 
   constructor(
     private readonly files: ArtifactFiles,
-    private readonly meter: Meter,
+    private readonly counter: ProgressCounter,
     /** Later artifacts were hashed by this very export, and have had no time to rot. */
     private readonly freshAfter: number,
   ) {}
@@ -54,11 +54,11 @@ export class Sources {
       for await (const chunk of body) {
         hash?.update(chunk);
         read += chunk.length;
-        this.meter.add(chunk.length / 2);
+        this.counter.add(chunk.length / 2);
         yield chunk;
       }
     } catch (error) {
-      if (this.meter.signal.aborted || (await this.files.recheck(row))) throw error;
+      if (this.counter.signal.aborted || (await this.files.recheck(row))) throw error;
       this.dropped.add(row.seq);
       return;
     }

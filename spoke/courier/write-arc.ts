@@ -29,7 +29,7 @@ export class ArcWriter {
   readonly #sources: Sources;
 
   constructor(private readonly job: ExportJob) {
-    this.#sources = new Sources(job.delivery.files, job.meter, job.freshAfter);
+    this.#sources = new Sources(job.delivery.files, job.counter, job.freshAfter);
   }
 
   /** Files are checked one by one, when their turn comes. */

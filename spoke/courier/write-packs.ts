@@ -30,7 +30,7 @@ export class PackWriter {
   #checking: Promise<void> = Promise.resolve();
 
   constructor(private readonly job: ExportJob) {
-    this.#sources = new Sources(job.delivery.files, job.meter, job.freshAfter);
+    this.#sources = new Sources(job.delivery.files, job.counter, job.freshAfter);
     this.#room = job.room;
   }
 

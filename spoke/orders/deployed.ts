@@ -1,5 +1,5 @@
 import type { DeployedPipelines } from "../../src/pipeline/definition/deployed.js";
-import { hasPipelineFile } from "../../src/pipeline/runs/library.js";
+import { hasPipelineFile } from "../../src/pipeline/runs/definitions.js";
 import { type BaseNode, defineModule, Part } from "../../src/platform/module.js";
 import { deploySettings, Fence } from "./fence.js";
 

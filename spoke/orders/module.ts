@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { deployTopics, fetchNotice, order, stretch } from "../../protocol/deploy.js";
-import { libraryPart } from "../../src/pipeline/module.js";
+import { definitionsPart } from "../../src/pipeline/module.js";
 import { defineModule } from "../../src/platform/module.js";
 import { printable } from "../../src/platform/text/format.js";
 import type { SpokeNode } from "../node.js";
@@ -13,10 +13,10 @@ const reviewEveryMs = 600_000;
 /** Pipelines and sync rules from the hub, and its requests for artifacts. */
 export const takingOrders = defineModule({
   name: "deploy",
-  needs: { deployed: deployedPart, library: libraryPart },
-  async open(node: SpokeNode, _settings, { deployed, library }) {
+  needs: { deployed: deployedPart, definitions: definitionsPart },
+  async open(node: SpokeNode, _settings, { deployed, definitions }) {
     const { notices } = node.delivery;
-    const orders = await Orders.open(node, library, deployed);
+    const orders = await Orders.open(node, definitions, deployed);
 
     notices.on(deployTopics.orders, z.array(order), async (all) => {
       for (const one of all) await orders.take(one);

@@ -7,23 +7,23 @@ import { Fact } from "../../src/delivery/fact.js";
 import type { PriorityRules } from "../../src/delivery/priorities.js";
 import { parseRules } from "../../src/delivery/priorities.js";
 import { badPipeline } from "../../src/pipeline/definition/plan.js";
-import type { Library } from "../../src/pipeline/runs/library.js";
+import type { Definitions } from "../../src/pipeline/runs/definitions.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
 import type { SpokeNode } from "../node.js";
 import type { deployedPart } from "./deployed.js";
 
 /** The last order taken under a name, and the one in force, which differ after a refusal. */
-const standing = z.object({
+const orderState = z.object({
   last: order,
   error: z.string().optional(),
   running: order.extend({ text: z.string(), digest: z.string() }).optional(),
   /** Why the version in force cannot run for now, as after a change to the device's settings. */
   stopped: z.string().optional(),
 });
-type Standing = z.infer<typeof standing>;
+type OrderState = z.infer<typeof orderState>;
 
 const longestError = 2000;
-const standingFact = new Fact("deployed", z.array(standing));
+const ordersFact = new Fact("deployed", z.array(orderState));
 
 /** Takes the hub's orders. Each is applied whole, with its ledger entry, or leaves the last good version running. */
 export class Orders {
@@ -31,10 +31,10 @@ export class Orders {
 
   private constructor(
     private readonly node: SpokeNode,
-    private readonly library: Library,
+    private readonly definitions: Definitions,
     private readonly enabled: boolean,
-    public all: Standing[],
-    /** The pipelines in force, which the library reads. */
+    public all: OrderState[],
+    /** The pipelines in force, which `Definitions` reads. */
     private readonly texts: Map<string, string>,
   ) {
     this.#publish();
@@ -42,10 +42,10 @@ export class Orders {
 
   static async open(
     node: SpokeNode,
-    library: Library,
+    definitions: Definitions,
     { enabled, texts }: (typeof deployedPart)["value"],
   ): Promise<Orders> {
-    const orders = new Orders(node, library, enabled, (await standingFact.read(node.db)) ?? [], texts);
+    const orders = new Orders(node, definitions, enabled, (await ordersFact.read(node.db)) ?? [], texts);
     await node.db.transaction().execute((trx) => node.prioritize(trx, orders.#rules(orders.all)));
     return orders;
   }
@@ -82,13 +82,13 @@ export class Orders {
     }
   }
 
-  async #apply(after: Standing): Promise<void> {
+  async #apply(after: OrderState): Promise<void> {
     await this.#record(after.last, after);
     // Another may have been refused only because it runs after this one, which had not come yet.
     if (after.error === undefined) await this.#retry(after.last.name);
   }
 
-  async #judge(last: Order, before: Standing | undefined): Promise<Standing> {
+  async #judge(last: Order, before: OrderState | undefined): Promise<OrderState> {
     const { text } = last;
     if (text === undefined) return { last };
     try {
@@ -103,14 +103,14 @@ export class Orders {
   /** Why the device has no place for it, whatever it says. */
   #objectionTo({ name, kind }: Order): string | undefined {
     if (!this.enabled) return "The device takes no deploys: deploy.enabled is false.";
-    const isTaken = kind === "pipeline" && this.library.hasFile(name);
+    const isTaken = kind === "pipeline" && this.definitions.hasFile(name);
     return isTaken ? `The device has a pipeline of its own called ${name}.` : undefined;
   }
 
   async #whyStopped(running: Order): Promise<string | undefined> {
     const objection = this.#objectionTo(running);
     if (objection || running.kind === "rules") return objection;
-    const { good, problems } = await this.library.entry(running.name);
+    const { good, problems } = await this.definitions.entry(running.name);
     return good ? undefined : badPipeline(problems).message.slice(0, longestError);
   }
 
@@ -120,14 +120,14 @@ export class Orders {
     const objection = this.#objectionTo(given);
     if (objection) throw new Fault("forbidden", "not_allowed", objection, "");
     if (kind === "rules") return sha256(JSON.stringify(parseRules(name, text)));
-    const { library } = this;
-    await library.all();
-    const { plan, problems } = await library.examine(name, text, false, true);
+    const { definitions } = this;
+    await definitions.all();
+    const { plan, problems } = await definitions.examine(name, text, false, true);
     if (!plan) throw badPipeline(problems);
     return plan.digest;
   }
 
-  async #record({ name, serial, version }: Order, after: Standing, given?: "outdated"): Promise<void> {
+  async #record({ name, serial, version }: Order, after: OrderState, given?: "outdated"): Promise<void> {
     const { db, ledger, outbox, system, log } = this.node;
     const error = given ? undefined : (after.error ?? after.stopped);
     const outcome = given ?? (error !== undefined ? "refused" : after.running ? "applied" : "removed");
@@ -140,7 +140,7 @@ export class Orders {
       await ledger.append(trx, [
         { kind: "deploy", at: system.clock.now(), name, serial, version, outcome, error, running },
       ]);
-      await standingFact.write(trx, all);
+      await ordersFact.write(trx, all);
       await this.node.prioritize(trx, this.#rules(all));
     });
     this.all = all;
@@ -149,11 +149,11 @@ export class Orders {
     outbox.events.emit("work");
   }
 
-  #inForce(all: Standing[], kind: Order["kind"]): NonNullable<Standing["running"]>[] {
+  #inForce(all: OrderState[], kind: Order["kind"]): NonNullable<OrderState["running"]>[] {
     return all.flatMap(({ running }) => (this.enabled && running?.kind === kind ? running : []));
   }
 
-  #rules(all: Standing[]): PriorityRules {
+  #rules(all: OrderState[]): PriorityRules {
     return this.#inForce(all, "rules").flatMap(({ name, text }) => parseRules(name, text));
   }
 

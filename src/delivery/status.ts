@@ -4,7 +4,7 @@ import { countOf, subtract } from "../../protocol/ranges.js";
 import { formatBytes, formatDuration, isoTime, plural, printable } from "../platform/text/format.js";
 import type { Delivery } from "./delivery.js";
 import { billLines } from "./link/bill.js";
-import type { Hold } from "./link/link.js";
+import type { LinkHold } from "./link/link.js";
 import { type OutboxState, outboxStates } from "./schema.js";
 import type { WireStatus } from "./uplink/sender.js";
 import type { Uplink } from "./uplink/uplink.js";
@@ -12,7 +12,7 @@ import type { Uplink } from "./uplink/uplink.js";
 interface LinkStatus {
   name: string;
   url: string;
-  state: "ready" | "no_route" | "failing" | Hold["reason"];
+  state: "ready" | "no_route" | "failing" | LinkHold["reason"];
   bytes_today?: number;
   bytes_this_month?: number;
   bytes_left?: number;
@@ -22,7 +22,7 @@ interface LinkStatus {
   max_request_bytes?: number;
 }
 
-export interface HeldBack extends Hold {
+export interface HeldBack extends LinkHold {
   artifacts: number;
   bytes: number;
 }
@@ -38,7 +38,7 @@ export interface DeliveryStatus extends Record<OutboxState, number>, Partial<Wir
   /** Why unsent data has not gone. */
   waiting?: { reason: string; message: string; remedy?: string };
   /** What the links' policy keeps back now: in all, with the reason for the most urgent of it, and by reason. */
-  held_back: { artifacts: number; bytes: number; reason?: Hold["reason"]; message?: string; reasons?: HeldBack[] };
+  held_back: { artifacts: number; bytes: number; reason?: LinkHold["reason"]; message?: string; reasons?: HeldBack[] };
   /** How long what may be sent would take, at the speed last seen. */
   drain_seconds?: number;
   ledger: { epoch: string; entries: number; unsent: number };
@@ -90,7 +90,7 @@ export async function deliveryStatus(delivery: Delivery, uplink: Uplink): Promis
   const kept = backlog.filter(({ priority }) => holds[priority]);
   const reasons: HeldBack[] = [];
   for (const { priority, artifacts, bytes } of kept) {
-    const [hold, last] = [holds[priority] as Hold, reasons.at(-1)];
+    const [hold, last] = [holds[priority] as LinkHold, reasons.at(-1)];
     if (last?.reason !== hold.reason) reasons.push({ ...hold, artifacts, bytes });
     else Object.assign(last, { artifacts: last.artifacts + artifacts, bytes: last.bytes + bytes });
   }

@@ -3,7 +3,7 @@ import { defineModule, type Module, type Node, Part, type Parts, type ValuesOf }
 import { duration } from "../platform/settings/units.js";
 import { usePlugins } from "./plugins/plugins.js";
 import type { PipelineOptions } from "./role-options.js";
-import type { Library } from "./runs/library.js";
+import type { Definitions } from "./runs/definitions.js";
 import { addPipelineRoutes } from "./runs/routes.js";
 import { Runs } from "./runs/runs.js";
 import { migrations } from "./runs/schema.js";
@@ -20,7 +20,7 @@ const settings = {
     .prefault({}),
 };
 
-export const libraryPart = new Part<Library>("the node's pipelines");
+export const definitionsPart = new Part<Definitions>("the node's pipelines");
 
 /** The pipeline engine. A role passes in the steps and triggers that only it has. */
 export function pipelines<N extends Node, Needs extends Parts>(
@@ -32,14 +32,14 @@ export function pipelines<N extends Node, Needs extends Parts>(
     migrations,
     settings,
     needs,
-    provides: { library: libraryPart },
+    provides: { definitions: definitionsPart },
     async open(node: N, { pipelines: own }, needed) {
       const { steps = [], ...options } = optionsOf(needed) as PipelineOptions;
       const added = await usePlugins(node.dir, node.settings.plugins, steps);
       const runs = new Runs(node, { ...options, steps: [...steps, ...added] }, own);
       addPipelineRoutes(runs);
       return {
-        provided: { library: runs.library },
+        provided: { definitions: runs.definitions },
         async run(signal) {
           const triggering = node.coordination.onOneReplica("schedules", signal, async (lease) => {
             await Promise.all([new Triggers(runs, lease).run(), runs.webhooks.run(lease.signal)]);
@@ -52,8 +52,10 @@ export function pipelines<N extends Node, Needs extends Parts>(
         },
         repair: async () => (await runs.states.restore()).map((name) => `Put back the cursors of pipeline ${name}.`),
         async vitals() {
-          const names = new Set(runs.library.loaded().map(({ name }) => name));
-          const failing = (await runs.standing()).filter((row) => row.failing && !row.paused && names.has(row.name));
+          const names = new Set(runs.definitions.loaded().map(({ name }) => name));
+          const failing = (await runs.pipelineStates()).filter(
+            (row) => row.failing && !row.paused && names.has(row.name),
+          );
           return { problems: failing.map(({ name }) => `Pipeline ${name} is failing.`) };
         },
         holds: runs.holds.hook,

@@ -70,7 +70,7 @@ export interface RunFacts {
   /** Set when the pipeline refers to its interval, so that the next run asks its sources for something else. */
   usesInterval?: boolean;
   /** Set for a pipeline that was deployed to the node. */
-  isGuest?: boolean;
+  isDeployed?: boolean;
   /** A preview commits nothing, and a step must change nothing outside. */
   preview: boolean;
   /** A glob of sources to read again from their start. */

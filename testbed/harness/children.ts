@@ -23,8 +23,8 @@ const programs: Record<string, (args: string[]) => Promise<Program>> = {
     const { faultOf } = await import("../../src/sql/faults.js");
     return { jobs: new Jobs(new Database(JSON.parse(limits))), faultOf };
   },
-  "src/live/worker/main.js": async () => {
-    const { jobs } = await import("../../src/live/worker/jobs.js");
+  "src/live/converter/main.js": async () => {
+    const { jobs } = await import("../../src/live/converter/jobs.js");
     const { faultOf } = await import("../../src/table/rows/write.js");
     return { jobs, faultOf };
   },

@@ -1,4 +1,4 @@
-import { libraryPart } from "../../../src/pipeline/module.js";
+import { definitionsPart } from "../../../src/pipeline/module.js";
 import { defineModule } from "../../../src/platform/module.js";
 import type { HubNode } from "../../receive/node.js";
 import { enginePart } from "../../tables/engine.js";
@@ -8,9 +8,9 @@ import { createDerivations } from "./schema.js";
 export const derivedTables = defineModule({
   name: "derived",
   migrations: [createDerivations],
-  needs: { engine: enginePart, library: libraryPart },
-  open(_node: HubNode, _settings, { engine, library }) {
-    engine.pipelines = library;
+  needs: { engine: enginePart, definitions: definitionsPart },
+  open(_node: HubNode, _settings, { engine, definitions }) {
+    engine.pipelines = definitions;
     return {};
   },
 });

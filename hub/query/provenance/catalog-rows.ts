@@ -114,7 +114,7 @@ const artifacts: SystemTable = {
           ...row,
           artifact: artifactName(row),
           spoke: row.spoke_id,
-          state: row.standing,
+          state: row.shown_state,
           run: runOf(row),
           entry: undefined,
         }));

@@ -69,7 +69,7 @@ export async function trace(engine: Engine, found: ArtifactRow, withRun: boolean
   const run = id && withRun ? (await findRun(db, id, place))?.run : undefined;
   return {
     ...{ artifact: artifactName(row), spoke: row.spoke_id, path, sha256, size, rows, table: row.table_name },
-    ...{ state: row.standing, retraction, location, merged_into, route, received_at: isoTime(row.received_at) },
+    ...{ state: row.shown_state, retraction, location, merged_into, route, received_at: isoTime(row.received_at) },
     run: run ?? (id ? { id } : null),
     ledger: place
       ? {

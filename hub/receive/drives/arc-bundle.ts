@@ -38,11 +38,11 @@ export async function openArcBundle(node: HubNode, readHead: ReadHead): Promise<
     bytes: entries.reduce((sum, { size }) => sum + size, 0),
     files: new Map(entries.map((entry) => [nameOf(entry), entry.size])).set(names.entries, list.length),
 
-    async unpack({ folder, spool, meter }) {
+    async unpack({ folder, spool, counter }) {
       for (const entry of entries) {
         async function* body(): AsyncGenerator<Buffer> {
           for await (const block of readBlocks(path.join(folder, nameOf(entry)), 0, entry.size)) {
-            meter.add(block.length);
+            counter.add(block.length);
             yield block;
           }
         }

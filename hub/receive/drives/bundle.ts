@@ -4,7 +4,7 @@ import type { Greeting } from "../../../protocol/notices.js";
 import type { Receipt } from "../../../protocol/receipt.js";
 import { undeclared } from "../../../src/delivery/drives/drive.js";
 import type { HashingReader } from "../../../src/delivery/drives/hashing-reader.js";
-import type { Meter } from "../../../src/delivery/drives/meter.js";
+import type { ProgressCounter } from "../../../src/delivery/drives/progress-counter.js";
 import type { IdentityNode } from "../../identity/node.js";
 import type { Credentials } from "../../identity/registry.js";
 import type { LedgerNews } from "../../records/ledger/record.js";
@@ -17,7 +17,7 @@ export interface Unpacking {
   folder: string;
   spool: Spool;
   reader: HashingReader;
-  meter: Meter;
+  counter: ProgressCounter;
 }
 
 /** A bundle in any format, whose manifest has been found to be from a spoke of this hub. */

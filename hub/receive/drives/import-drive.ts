@@ -9,7 +9,7 @@ import {
   unfinished,
   writeAck,
 } from "../../../src/delivery/drives/drive.js";
-import type { Meter } from "../../../src/delivery/drives/meter.js";
+import type { ProgressCounter } from "../../../src/delivery/drives/progress-counter.js";
 import { isoTime } from "../../../src/platform/text/format.js";
 import { forkCode } from "../commit.js";
 import type { Imported, Importer } from "./importer.js";
@@ -39,11 +39,16 @@ export interface ImportResult extends Counts, Pick<BundleResult, "bundle_id" | "
 
 export const repeatCode = "already_imported";
 
-async function importOne(importer: Importer, found: Found, meter: Meter, ackTo?: string): Promise<BundleResult> {
+async function importOne(
+  importer: Importer,
+  found: Found,
+  counter: ProgressCounter,
+  ackTo?: string,
+): Promise<BundleResult> {
   const { folder, format } = found;
   if (!format) throw unfinished();
   const bundle = await importer.open(format, (name, limit) => readSmall(folder, name, limit));
-  const { ack, refused, imported_at, ...counts } = await importer.take(bundle, folder, folder, meter);
+  const { ack, refused, imported_at, ...counts } = await importer.take(bundle, folder, folder, counter);
   const warnings = refused.map(({ message }) => message);
   const written = await writeAck(importer.node.system.disk, { ...bundle, folder }, ack, ackTo).catch((error) => {
     warnings.push(`Its ack could not be written (${messageOf(error)}). Import it again with --ack-to DIR.`);
@@ -60,7 +65,7 @@ export async function importDrive(
   importer: Importer,
   allowed: AllowedPaths,
   request: { path: string; ack_to?: string },
-  meter: Meter,
+  counter: ProgressCounter,
 ): Promise<ImportResult> {
   const { clock } = importer.node.system;
   const startedAt = clock.elapsed();
@@ -70,8 +75,8 @@ export async function importDrive(
   for (const found of await findBundles(root, allowed.isOwn)) {
     if (found.ack && !found.format) continue;
     const { refused: _, ...nothing } = emptyTally();
-    const result = await importOne(importer, found, meter, ackTo).catch((error: unknown): BundleResult => {
-      if (meter.signal.aborted) throw error;
+    const result = await importOne(importer, found, counter, ackTo).catch((error: unknown): BundleResult => {
+      if (counter.signal.aborted) throw error;
       const { folder: dir, format, id: bundle_id } = found;
       const fault = inFolder(dir, error);
       importer.node.log.warn({ dir, code: fault.code, err: fault.cause }, fault.message);

@@ -4,7 +4,7 @@ import type { BundleFormat } from "../../../protocol/bundle/layout.js";
 import { codeOf, Fault } from "../../../protocol/fault.js";
 import { listFiles } from "../../../src/delivery/drives/drive.js";
 import { HashingReader } from "../../../src/delivery/drives/hashing-reader.js";
-import type { Meter } from "../../../src/delivery/drives/meter.js";
+import type { ProgressCounter } from "../../../src/delivery/drives/progress-counter.js";
 import { workFolder } from "../../../src/platform/folders.js";
 import { Mutex } from "../../../src/platform/system/mutex.js";
 import { clockToleranceMs } from "../../identity/holds.js";
@@ -44,7 +44,7 @@ export class Importer {
   }
 
   /** `source` is what the history calls the place that it came from. */
-  async take(bundle: Bundle, folder: string, source: string, meter: Meter): Promise<Imported> {
+  async take(bundle: Bundle, folder: string, source: string, counter: ProgressCounter): Promise<Imported> {
     const key = `${bundle.spoke}/${bundle.id}`;
     if (this.#underWay.has(key)) {
       const message = `Bundle ${bundle.id} is being imported already.`;
@@ -54,7 +54,7 @@ export class Importer {
     this.#underWay.add(key);
     try {
       const earlier = await importOf(this.node.db, bundle.spoke, bundle.id);
-      if (!earlier) return await this.#mutex.run(() => this.#import(bundle, folder, source, meter));
+      if (!earlier) return await this.#mutex.run(() => this.#import(bundle, folder, source, counter));
       const ack = await bundle.ack({ refused: JSON.parse(earlier.refused) });
       return { ...emptyTally(), outcome: "already_imported", imported_at: earlier.imported_at, ack };
     } finally {
@@ -62,7 +62,7 @@ export class Importer {
     }
   }
 
-  async #import(bundle: Bundle, folder: string, source: string, meter: Meter): Promise<Imported> {
+  async #import(bundle: Bundle, folder: string, source: string, counter: ProgressCounter): Promise<Imported> {
     const { system, dir, registry, db, log } = this.node;
     const { spoke, id, format, ledger } = bundle;
     checkListing(bundle, await listFiles(folder, format === "arc" ? arcDataFolder : undefined));
@@ -71,16 +71,16 @@ export class Importer {
     const reader = new HashingReader();
     let tally: Tally;
     try {
-      meter.begin(
+      counter.begin(
         "Verifying",
         [...bundle.files.values()].reduce((sum, size) => sum + size, 0),
       );
-      await bundle.unpack({ folder, spool, reader, meter }).finally(() => reader.close());
+      await bundle.unpack({ folder, spool, reader, counter }).finally(() => reader.close());
       // Verifying may have taken an hour, and a revocation holds at once.
       await registry.credentials(spoke);
       if (ledger) await registry.bindKey(spoke, ledger.publicKey);
-      meter.begin("Committing", bundle.bytes);
-      tally = await new Landing(this.node, bundle, this.maxArtifactBytes, meter).run(spool);
+      counter.begin("Committing", bundle.bytes);
+      tally = await new Landing(this.node, bundle, this.maxArtifactBytes, counter).run(spool);
     } catch (error) {
       if (codeOf(error) !== forkCode) throw error;
       log.warn({ spoke, bundle: id }, "a bundle's ledger has forked: the spoke was cloned or rolled back");

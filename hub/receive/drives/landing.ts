@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import type { VerifiedSegment } from "../../../protocol/ledger.js";
 import type { Receipt } from "../../../protocol/receipt.js";
-import type { Meter } from "../../../src/delivery/drives/meter.js";
+import type { ProgressCounter } from "../../../src/delivery/drives/progress-counter.js";
 import { Copies } from "../../records/copies.js";
 import type { Content } from "../../store/store.js";
 import type { Arrival } from "../commit.js";
@@ -41,7 +41,7 @@ export class Landing {
     private readonly node: HubNode,
     private readonly bundle: Bundle,
     private readonly maxArtifactBytes: number,
-    private readonly meter: Meter,
+    private readonly counter: ProgressCounter,
   ) {}
 
   async run(spool: Spool): Promise<Tally> {
@@ -55,7 +55,7 @@ export class Landing {
             this.#arrivals.push({ path: item.path, sha256: item.sha256, size: item.size, seq: item.seq, content });
           this.#waitingBytes += item.size + 1024;
           if (this.#waitingBytes >= groupBytes) await this.#commit();
-          this.meter.add(item.kind === "part" ? item.length : item.size);
+          this.counter.add(item.kind === "part" ? item.length : item.size);
         }
         await this.#commit();
       }

@@ -3,8 +3,8 @@ import { z } from "zod";
 import { formatHaving, refusalName } from "../../../protocol/bundle/layout.js";
 import { maxOfferBytes, uploadOffer, uploadRoute } from "../../../protocol/bundle/upload.js";
 import { AllowedPaths } from "../../../src/delivery/drives/allowed.js";
-import { Meter } from "../../../src/delivery/drives/meter.js";
 import { onDrive } from "../../../src/delivery/drives/modes.js";
+import { ProgressCounter } from "../../../src/delivery/drives/progress-counter.js";
 import { absolutePath, driveSettings } from "../../../src/delivery/drives/settings.js";
 import { type DriveHandler, watchDrives } from "../../../src/delivery/drives/watch.js";
 import { bodyOf } from "../../../src/platform/http/body.js";
@@ -35,7 +35,7 @@ function addImportRoutes(importer: Importer, allowed: AllowedPaths): void {
   const summary = "Imports a bundle, or every bundle on a drive, and writes the acks.";
   api.post(importRoute, { summary, access, body: importRequest, errorFields: { imported: false } }, ({ c, body }) =>
     withProgress(c, async (report, signal) => {
-      const result = await importDrive(importer, allowed, body, new Meter(report, signal));
+      const result = await importDrive(importer, allowed, body, new ProgressCounter(report, signal));
       const fault = faultOf(result, body.path);
       if (fault) throw fault;
       return result;
@@ -69,7 +69,7 @@ function addUploadRoutes({ api }: HubNode, uploads: Uploads): void {
 
   // It goes on if the courier is cut off, and the next try gets the ack.
   api.post(`${uploadRoute}/:id/import`, { summary: "Imports an upload, and returns its ack.", access }, (call) =>
-    withProgress(call.c, (report) => uploads.finish(call.param("id"), call.caller.name, new Meter(report))),
+    withProgress(call.c, (report) => uploads.finish(call.param("id"), call.caller.name, new ProgressCounter(report))),
   );
 }
 
@@ -80,7 +80,7 @@ function driveHandlerOf(importer: Importer, allowed: AllowedPaths): DriveHandler
     discreet: false,
     isDue: (names) => formatHaving("manifest", names) !== undefined && formatHaving("ack", names) === undefined,
     async handle(drive, signal) {
-      const { bundles } = await importDrive(importer, allowed, { path: drive }, new Meter(undefined, signal));
+      const { bundles } = await importDrive(importer, allowed, { path: drive }, new ProgressCounter(undefined, signal));
       for (const { dir } of bundles.filter(({ fault }) => fault?.code === "bad_bundle")) {
         await writeDurably(onDrive(importer.node.system.disk), path.join(dir, refusalName), "").catch(() => {});
       }

@@ -66,14 +66,14 @@ class Unpacker {
 
   /** A file's plain bytes. It throws at the end if they were not the signed ones. */
   async *#read({ name, size, sha256, iv }: BundleFile): AsyncGenerator<Buffer> {
-    const { reader, folder, meter } = this.to;
+    const { reader, folder, counter } = this.to;
     const cipher = iv === undefined ? undefined : this.seal?.cipher(iv);
     let length = 0;
     try {
       for await (const block of reader.read(path.join(folder, name))) {
         length += block.length;
         if (length > size) break;
-        meter.add(block.length);
+        counter.add(block.length);
         yield cipher?.update(block) ?? block;
       }
     } catch (error) {

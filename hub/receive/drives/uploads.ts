@@ -5,7 +5,7 @@ import type { UploadAnswer, UploadOffer, UploadState } from "../../../protocol/b
 import { lengthPrefixed, sha256 } from "../../../protocol/crypto.js";
 import { Fault } from "../../../protocol/fault.js";
 import { readSmall } from "../../../src/delivery/drives/drive.js";
-import type { Meter } from "../../../src/delivery/drives/meter.js";
+import type { ProgressCounter } from "../../../src/delivery/drives/progress-counter.js";
 import { workFolder } from "../../../src/platform/folders.js";
 import { tooLarge } from "../../../src/platform/http/body.js";
 import { writeDurably } from "../../../src/platform/system/disk.js";
@@ -83,13 +83,13 @@ export class Uploads {
     return growing.length;
   }
 
-  async finish(id: string, courier: string, meter: Meter): Promise<UploadAnswer> {
+  async finish(id: string, courier: string, counter: ProgressCounter): Promise<UploadAnswer> {
     const { disk } = this.importer.node.system;
     const upload = this.#get(id);
     const folder = path.join(this.#root, id);
     try {
       const bundle = await this.importer.open(upload.format, (name, limit) => readSmall(folder, name, limit));
-      const { outcome, ack } = await this.importer.take(bundle, folder, `upload by ${courier}`, meter);
+      const { outcome, ack } = await this.importer.take(bundle, folder, `upload by ${courier}`, counter);
       this.#open.delete(id);
       await disk.remove(folder);
       return { bundle_id: bundle.id, outcome, ack: ack.toString("base64") };

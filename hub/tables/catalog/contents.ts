@@ -28,7 +28,7 @@ export function selectArtifacts(db: CatalogDb) {
     .select(
       sql<string>`case when artifact.state != 'held' then artifact.state
         when retractions.artifact_id is not null then 'retracted'
-        when part.artifact_id is not null and part.file_id is null then 'expired' else 'held' end`.as("standing"),
+        when part.artifact_id is not null and part.file_id is null then 'expired' else 'held' end`.as("shown_state"),
     );
 }
 

@@ -2,7 +2,7 @@ import { Fault } from "../../../protocol/fault.js";
 import type { Report } from "../../platform/http/progress.js";
 
 /** Counts a long job's bytes for the progress bar, and is where the job notices that it should stop. */
-export class Meter {
+export class ProgressCounter {
   #progress = { label: "", done: 0, total: 0 };
 
   constructor(

@@ -7,7 +7,7 @@ import type { Meter } from "./meter.js";
 import type { LinkSettings } from "./settings.js";
 
 /** Why policy keeps artifacts from being sent now. */
-export interface Hold {
+export interface LinkHold {
   reason: "window" | "budget" | "priority" | "batch";
   link: string;
   message: string;
@@ -72,9 +72,9 @@ export class Link {
   }
 
   /** Why an artifact of this priority cannot go now. If even an urgent one cannot, the link is closed. */
-  hold(priority = urgent): Hold | undefined {
+  hold(priority = urgent): LinkHold | undefined {
     const { name: link, policy, spent } = this;
-    const because = (reason: Hold["reason"], text: string): Hold => ({
+    const because = (reason: LinkHold["reason"], text: string): LinkHold => ({
       reason,
       link,
       message: `Link ${link} ${text}.`,

@@ -46,19 +46,19 @@ export class CostReport {
 
   /** A budget has run out, and the hub does not know. */
   get hasSpentNews(): boolean {
-    const { spent } = this.#standing();
+    const { spent } = this.#current();
     return spent !== "" && spent !== this.told.spent;
   }
 
   /** The hub has no bill with data in it, or one that is far out. */
   get isBillWorthContact(): boolean {
-    const { bytes } = this.#standing();
+    const { bytes } = this.#current();
     return this.told.bytes === 0 ? bytes > 0 : bytes > 2 * this.told.bytes + notableBytes;
   }
 
   /** Runs a pass whose first request carries what is due. `pass` returns whether the hub heard it. */
   async during(pass: () => Promise<boolean>): Promise<void> {
-    const now = this.#standing();
+    const now = this.#current();
     const everyMs = now.bytes === this.told.bytes || now.bytes === 0 ? billEveryMs.idle : billEveryMs.withNewData;
     const isOld = this.told.bytes > 0 && Math.abs(now.at - this.told.at) >= everyMs;
     const withBill = isOld || this.isBillWorthContact || (this.hasSpentNews && now.bytes > 0);
@@ -76,7 +76,7 @@ export class CostReport {
     });
   }
 
-  #standing(): Told {
+  #current(): Told {
     const spent = this.links.named.flatMap(({ name, spent }) => (spent ? `${name} ${spent.endsAt}` : [])).join();
     const tables = this.links.meters.flatMap(({ used }) => used.tables);
     return { spent, at: this.node.system.clock.now(), bytes: tables.reduce((sum, [, bytes]) => sum + bytes, 0) };

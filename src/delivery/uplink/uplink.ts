@@ -8,7 +8,7 @@ import type { Delivery } from "../delivery.js";
 import { Fact } from "../fact.js";
 import { Channel, linkChanged } from "../link/channel.js";
 import { Gauge } from "../link/gauge.js";
-import type { Hold } from "../link/link.js";
+import type { LinkHold } from "../link/link.js";
 import { Links } from "../link/links.js";
 import type { DeliverySettings } from "../link/settings.js";
 import { ArcSender } from "./arc-sender.js";
@@ -81,7 +81,7 @@ export class Uplink {
   }
 
   /** For each of `priorities`, why policy holds its artifacts back now, if it does. */
-  async holds(): Promise<(Hold | undefined)[]> {
+  async holds(): Promise<(LinkHold | undefined)[]> {
     const route = await this.likeliest();
     return priorities.map((_, priority) => route?.channel.link.hold(priority));
   }

@@ -12,9 +12,9 @@ import { faultOf, folderName, type Rejection, Write } from "../../table/rows/wri
 import { TimeParser } from "../../table/time.js";
 import type { WriteBuffer } from "../buffer/buffer.js";
 import type { WriteKey } from "../buffer/segment.js";
+import { Converter } from "../converter/converter.js";
+import type { TableOptions } from "../converter/jobs.js";
 import type { IngestSettings } from "../settings.js";
-import type { TableOptions } from "../worker/jobs.js";
-import { Worker } from "../worker/worker.js";
 import { Bodies } from "./body.js";
 import type { Format, WriteCall } from "./routes.js";
 
@@ -56,7 +56,7 @@ function badLines(rejections: Rejection[], stored: number): Fault {
 export class Writer {
   readonly totals = { rejected: 0 };
   readonly #bodies: Bodies;
-  readonly #worker = new Worker(10_000, 60_000);
+  readonly #converter = new Converter(10_000, 60_000);
 
   constructor(
     private readonly node: Node,
@@ -94,7 +94,7 @@ export class Writer {
   }
 
   close(): Promise<void> {
-    return this.#worker.close();
+    return this.#converter.close();
   }
 
   #databaseOf({ c, query, caller: { scope = {} } }: WriteCall): string {
@@ -112,7 +112,7 @@ export class Writer {
     if (isolated) {
       const { database, limits, now } = write;
       const job = { format, bytes: body, database, limits, now, options };
-      return this.#worker.call("readMessage", job).catch((error: unknown) => {
+      return this.#converter.call("readMessage", job).catch((error: unknown) => {
         throw codeOf(error) === "worker_ended" ? badRequest("reading it as Arrow ran out of time or memory") : error;
       });
     }

@@ -7,9 +7,9 @@ import { Wakeup } from "../../platform/system/clock.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import type { Rows } from "../../table/rows/rows.js";
 import { maxSmallWeight } from "../../table/writers/small.js";
+import { Converter } from "../converter/converter.js";
 import type { IngestDb, IngestTables } from "../schema.js";
 import type { IngestSettings } from "../settings.js";
-import { Worker } from "../worker/worker.js";
 import { contentOf, type Flushed, flushSmall } from "./flush.js";
 import { bufferFolder, originOf, segmentsIn } from "./folder.js";
 import { Keys } from "./keys.js";
@@ -20,7 +20,7 @@ import { dropParts, finishParts, writeParts } from "./split.js";
 import { FlushTiming } from "./timing.js";
 import { Waiting } from "./waiting.js";
 
-const workerLingerMs = { hub: 600_000, spoke: 2000 };
+const converterLingerMs = { hub: 600_000, spoke: 2000 };
 const longestRetryMs = 30_000;
 
 /** Rows between their acknowledgement and their artifact. */
@@ -38,7 +38,7 @@ export class WriteBuffer {
   readonly #timing: FlushTiming;
   readonly #waiting: Waiting;
   readonly #keys: Keys;
-  readonly #worker: Worker;
+  readonly #converter: Converter;
   readonly #wakeup: Wakeup;
   readonly #flushing = new Mutex();
   readonly #stop = new AbortController();
@@ -62,7 +62,7 @@ export class WriteBuffer {
     this.#timing = new FlushTiming(node, settings.flush_age);
     this.#waiting = new Waiting(node.loops.items, settings.max_buffer);
     this.#keys = new Keys(this.#db, node.coordination);
-    this.#worker = new Worker(workerLingerMs[node.role]);
+    this.#converter = new Converter(converterLingerMs[node.role]);
     this.#wakeup = new Wakeup(node.system.clock);
     // A failure is kept in `trouble`, and the loop tries again.
     const beforeBatch = (): Promise<void> => this.flush().catch(() => this.#wakeup.wake());
@@ -96,7 +96,7 @@ export class WriteBuffer {
       for (const { table } of tables) this.#waiting.checkRoom(table);
       const entry = encodeEntry({ tables, key });
       await this.node.storage.admit(entry.reduce((sum, { length }) => sum + length, this.#bytes));
-      if (this.node.role === "hub" && this.#bytes > maxSmallWeight) this.#worker.warm();
+      if (this.node.role === "hub" && this.#bytes > maxSmallWeight) this.#converter.warm();
       const log = this.#timing.isUrgent(tables) ? this.#logs.urgent : this.#logs.usual;
       const before = log.openedAt;
       await log.append(entry).finally(() => {
@@ -125,7 +125,7 @@ export class WriteBuffer {
   /** What is left stays in the log for the next start. */
   async close(): Promise<void> {
     this.#stop.abort();
-    await this.#worker.close();
+    await this.#converter.close();
     await this.#running;
     await this.#flushing.run(() => this.#seal());
   }
@@ -222,7 +222,7 @@ export class WriteBuffer {
     for (const left of await fs.readdir(folder)) await disk.remove(path.join(folder, left));
     const partition = this.node.protocol === "arc" ? "hour" : "none";
     const job = { file: path.join(this.#folder, name), size, folder, partition } as const;
-    return (await flushSmall(job, disk)) ?? (await this.#worker.call("flush", job));
+    return (await flushSmall(job, disk)) ?? (await this.#converter.call("flush", job));
   }
 
   async #flushSegment(segment: Segment, convert = (): Promise<Flushed> => this.#encode(segment)): Promise<void> {

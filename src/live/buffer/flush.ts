@@ -1,4 +1,4 @@
-// A segment's rows as Parquet files. The daemon writes few rows itself, and leaves many to the worker.
+// A segment's rows as Parquet files. The daemon writes few rows itself, and leaves many to the converter.
 import fs from "node:fs/promises";
 import path from "node:path";
 import { sha256 } from "../../../protocol/crypto.js";
@@ -75,7 +75,7 @@ function encode(writes: Rows[], partition: Flush["partition"]): Encoded | undefi
   return bytes && { bytes, within };
 }
 
-/** The same files that the worker would write. If any of them needs Arrow, it writes none. */
+/** The same files that the converter would write. If any of them needs Arrow, it writes none. */
 export async function flushSmall(
   { file, size, folder, partition }: Flush,
   disk: WriterSystem["disk"],

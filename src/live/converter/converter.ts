@@ -4,7 +4,7 @@ import { SerialChild } from "../../platform/children/serial.js";
 import type { Jobs } from "./jobs.js";
 
 const program: ChildProgram = {
-  path: "src/live/worker/main.js",
+  path: "src/live/converter/main.js",
   nodeFlags: ["--max-semi-space-size=2", "--max-old-space-size=512", "--expose-gc"],
   died(how) {
     const message = `The process that converts writes ended unexpectedly (${how}).`;
@@ -13,7 +13,7 @@ const program: ChildProgram = {
 };
 
 /** A child process for the work that needs Arrow, one job at a time. It ends after `idleMs` without one. */
-export class Worker extends SerialChild<Jobs> {
+export class Converter extends SerialChild<Jobs> {
   constructor(idleMs: number, timeoutMs = 600_000) {
     super(program, { idleMs, timeoutMs });
   }

@@ -1,6 +1,6 @@
 import type { IngestDb, IngestTables } from "../schema.js";
 
-export type Standing = Omit<IngestTables["mqtt_sessions"], "session">;
+export type SessionState = Omit<IngestTables["mqtt_sessions"], "session">;
 
 /** What a broker cannot be asked about a session: what it was last subscribed to, and when it was last connected. */
 export class SessionRecord {
@@ -15,18 +15,18 @@ export class SessionRecord {
   }
 
   /** Zero if the session was never connected, or only by 0.1.0. */
-  async standing(): Promise<Standing> {
+  async state(): Promise<SessionState> {
     const sessions = this.db.selectFrom("mqtt_sessions").select(["connected_at", "quarantined"]);
     return (
       (await sessions.where("session", "=", this.session).executeTakeFirst()) ?? { connected_at: 0, quarantined: 0 }
     );
   }
 
-  async saveStanding(standing: Standing): Promise<void> {
+  async saveState(state: SessionState): Promise<void> {
     await this.db
       .insertInto("mqtt_sessions")
-      .values({ session: this.session, ...standing })
-      .onConflict((conflict) => conflict.column("session").doUpdateSet(standing))
+      .values({ session: this.session, ...state })
+      .onConflict((conflict) => conflict.column("session").doUpdateSet(state))
       .execute();
   }
 

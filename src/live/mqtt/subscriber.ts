@@ -75,7 +75,7 @@ export class Subscriber {
   async holds(): Promise<Hold[]> {
     const isStale = this.connected && this.node.system.clock.elapsed() - this.#noted.at > noteConnectedEveryMs;
     if (isStale || this.totals.quarantined > this.#noted.quarantined) await this.#note(this.connected);
-    const { quarantined: rows } = await this.#record.standing();
+    const { quarantined: rows } = await this.#record.state();
     return rows > 0 ? [{ reason: "quarantined", name: `MQTT ${this.name}`, tables: this.#tables, rows }] : [];
   }
 
@@ -88,8 +88,8 @@ export class Subscriber {
   #note(isConnected: boolean): Promise<void> {
     const { clock } = this.node.system;
     return this.#noting.run(async () => {
-      const [before, { quarantined }] = [await this.#record.standing(), this.totals];
-      await this.#record.saveStanding({
+      const [before, { quarantined }] = [await this.#record.state(), this.totals];
+      await this.#record.saveState({
         connected_at: isConnected ? this.#lastPacketAt : before.connected_at,
         quarantined: before.quarantined + quarantined - this.#noted.quarantined,
       });
@@ -99,7 +99,7 @@ export class Subscriber {
 
   /** The broker has forgotten the session, and with it whatever was published while this node was away. */
   async #reportLostSession(): Promise<void> {
-    const { connected_at } = await this.#record.standing();
+    const { connected_at } = await this.#record.state();
     const [from, until] = [connected_at || undefined, Math.ceil(this.node.system.clock.now())];
     const reason = "the broker had forgotten the session";
     this.node.log.warn({ broker: this.name }, `${reason}, so what was published meanwhile is lost`);

@@ -23,7 +23,7 @@ export interface Plan {
   steps: PlanStep[];
   usesInterval: boolean;
   /** It was deployed to the node. */
-  isGuest?: boolean;
+  isDeployed?: boolean;
   /** Values from secrets and the environment, each with the reference to show in its place. */
   hidden: [value: string, reference: string][];
 }

@@ -4,17 +4,17 @@ import { giveUp, serveParent } from "../../platform/children/serve.js";
 import { realSystem } from "../../platform/system/system.js";
 import { usePlugins } from "../plugins/plugins.js";
 import { perform } from "./perform.js";
-import type { Host, Task } from "./task.js";
+import type { Daemon, Task } from "./task.js";
 
-const host: Host = {
-  commit: (...args) => daemon.call("commit", ...args),
-  ask: (...args) => daemon.call("ask", ...args),
-  log: (...args) => daemon.call("log", ...args),
+const daemon: Daemon = {
+  commit: (...args) => parent.call("commit", ...args),
+  ask: (...args) => parent.call("ask", ...args),
+  log: (...args) => parent.call("log", ...args),
 };
-const daemon = serveParent<Host>({
+const parent = serveParent<Daemon>({
   async perform(task: Task, dir: string, plugins: string[]) {
     await usePlugins(dir, plugins);
-    return perform(task, host, realSystem);
+    return perform(task, daemon, realSystem);
   },
 });
 process.on("uncaughtException", (error) => giveUp(Fault.from(error)));

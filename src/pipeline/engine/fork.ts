@@ -1,6 +1,6 @@
 import { Fault } from "../../../protocol/fault.js";
 import { Child, type ChildProgram, stopping } from "../../platform/children/child.js";
-import type { Host, Task, Tasks } from "./task.js";
+import type { Daemon, Task, Tasks } from "./task.js";
 
 function died(how: string, output: string): Fault {
   if (/heap out of memory/.test(output)) {
@@ -25,12 +25,12 @@ const program: ChildProgram = {
 /** Does a task in a process of its own, so that its memory is given back and it can always be stopped. */
 export const inChildProcess = async <T extends Task>(
   task: T,
-  host?: Host,
+  daemon?: Daemon,
   signal?: AbortSignal,
   plugins = { dir: "", names: [] as string[] },
 ): Promise<Tasks[T["kind"]]["result"]> => {
   signal?.throwIfAborted();
-  const child = new Child<{ perform(task: Task, dir: string, plugins: string[]): never }>(program, host);
+  const child = new Child<{ perform(task: Task, dir: string, plugins: string[]): never }>(program, daemon);
   const kill = (): void => child.kill(stopping());
   signal?.addEventListener("abort", kill);
   try {

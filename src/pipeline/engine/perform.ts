@@ -1,9 +1,9 @@
 import type { System } from "../../platform/system/system.js";
 import { loadStep } from "./load-step.js";
-import type { Executor, Host, Task } from "./task.js";
+import type { Daemon, Executor, Task } from "./task.js";
 
-export async function perform(task: Task, host: Host, system: System, signal?: AbortSignal): Promise<unknown> {
-  if (task.kind === "run") return new (await import("./run.js")).Run(task, host, system, signal).execute();
+export async function perform(task: Task, daemon: Daemon, system: System, signal?: AbortSignal): Promise<unknown> {
+  if (task.kind === "run") return new (await import("./run.js")).Run(task, daemon, system, signal).execute();
   if (task.kind === "draft") return (await import("../draft/draft.js")).draft(task.file, task.name, task.options);
   if (task.kind === "doctor") {
     const checks = task.steps.map(
@@ -17,5 +17,5 @@ export async function perform(task: Task, host: Host, system: System, signal?: A
 /** Does tasks in this process, on the given clock and disk, for simulations. A run stops at its next batch. */
 export const inThisProcess =
   (system: System): Executor =>
-  (task, host, signal) =>
-    perform(task, host as Host, system, signal) as never;
+  (task, daemon, signal) =>
+    perform(task, daemon as Daemon, system, signal) as never;

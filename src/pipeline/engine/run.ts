@@ -4,7 +4,7 @@ import { formatBytes } from "../../platform/text/format.js";
 import { loadStep } from "./load-step.js";
 import { readRejects } from "./rejects.js";
 import { enoughForPreview, type SharedRun, Stage } from "./stage.js";
-import type { Commit, Host, RunTask, StepPreview } from "./task.js";
+import type { Commit, Daemon, RunTask, StepPreview } from "./task.js";
 
 const emptyCommit = (): Commit => ({
   files: [],
@@ -23,7 +23,7 @@ export class Run implements SharedRun {
 
   constructor(
     readonly task: RunTask,
-    readonly host: Host,
+    readonly daemon: Daemon,
     readonly system: System,
     readonly signal?: AbortSignal,
   ) {
@@ -112,7 +112,7 @@ export class Run implements SharedRun {
     for (const stage of this.#stages) await stage.save(this.pending);
     const commit = { ...this.pending, last };
     this.pending = emptyCommit();
-    await this.host.commit(commit);
+    await this.daemon.commit(commit);
     if (this.task.facts.preview) return;
     for (const stage of this.#stages) await stage.guard(() => stage.step.committed?.());
   }

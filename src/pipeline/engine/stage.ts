@@ -10,7 +10,7 @@ import { type PlanStep, redact, redactFault, stateKey } from "../definition/plan
 import type { Step, StepContext } from "../step.js";
 import { rejectsOf } from "./rejects.js";
 import { TrackedState } from "./step-state.js";
-import type { Commit, Host, RunTask, StepPreview } from "./task.js";
+import type { Commit, Daemon, RunTask, StepPreview } from "./task.js";
 
 const previewRows = 10;
 /** A preview stops each source after about this many rows. */
@@ -20,7 +20,7 @@ export const enoughForPreview = new Fault("usage", "preview_full", "The preview 
 /** What the stages of one run share. */
 export interface SharedRun {
   readonly task: RunTask;
-  readonly host: Host;
+  readonly daemon: Daemon;
   readonly system: System;
   readonly signal?: AbortSignal;
   /** The next commit, so far. */
@@ -48,7 +48,7 @@ export class Stage {
     readonly plan: PlanStep,
     private readonly run: SharedRun,
   ) {
-    const { task, system, host } = run;
+    const { task, system, daemon } = run;
     const { id } = plan;
     const hide = (text: string): string => redact(text, task.plan.hidden);
     this.openInputs = plan.from.length;
@@ -88,8 +88,8 @@ export class Stage {
         run.problems.push(redactFault(fault, task.plan.hidden).toJSON());
       },
       redact: hide,
-      log: (level, message) => void host.log(level, id, hide(message)),
-      ask: (question) => host.ask(id, question) as never,
+      log: (level, message) => void daemon.log(level, id, hide(message)),
+      ask: (question) => daemon.ask(id, question) as never,
     };
   }
 

@@ -62,7 +62,7 @@ export interface Tasks {
 export type Task = Tasks[keyof Tasks]["task"];
 
 /** The daemon, as a task sees it. Only the daemon commits. */
-export interface Host {
+export interface Daemon {
   commit(commit: Commit): Promise<void>;
   ask(step: string, question: unknown): Promise<unknown>;
   log(level: "info" | "warn", step: string, message: string): Promise<void>;
@@ -71,6 +71,6 @@ export interface Host {
 /** Does a task somewhere. Once `signal` aborts it rejects, but only after the work has stopped. */
 export type Executor = <T extends Task>(
   task: T,
-  host?: Host,
+  daemon?: Daemon,
   signal?: AbortSignal,
 ) => Promise<Tasks[T["kind"]]["result"]>;

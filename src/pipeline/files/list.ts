@@ -85,8 +85,8 @@ export async function listFiles(glob: string, dir: string, rotated = false): Pro
 }
 
 /** The device allows a deployed pipeline a folder, and a link in it could lead anywhere. */
-export function linkFault(file: Listed, run: { isGuest?: boolean }): Fault | undefined {
-  if (!run.isGuest || !file.leadsOut) return undefined;
+export function linkFault(file: Listed, run: { isDeployed?: boolean }): Fault | undefined {
+  if (!run.isDeployed || !file.leadsOut) return undefined;
   const message = "It is a link out of its folder, which a deployed pipeline may not follow.";
   return new Fault("forbidden", "not_allowed", message, "Name the file by its real path.");
 }

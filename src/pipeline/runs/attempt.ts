@@ -6,14 +6,14 @@ import type { Node } from "../../platform/module.js";
 import type { State } from "../../platform/state/state.js";
 import { formatDuration, isoTime } from "../../platform/text/format.js";
 import { type Plan, redact, redactFault } from "../definition/plan.js";
-import type { Commit, Executor, Host, RunTask, Tally } from "../engine/task.js";
+import type { Commit, Daemon, Executor, RunTask, Tally } from "../engine/task.js";
 import type { StopReason } from "../queue/job-runner.js";
 import type { Job, JobQueue } from "../queue/queue.js";
 import { retryDelay } from "../queue/retry.js";
 import type { PipelineOptions, RunFollower } from "../role-options.js";
 import type { CheckResult } from "../step.js";
+import type { Definitions } from "./definitions.js";
 import { isRegular, type PipelineHolds } from "./holds.js";
-import type { Library } from "./library.js";
 import type { Quarantine } from "./quarantine.js";
 import { fitted, type Outcome, outcomeOf, type RunRequest, requestOf, withTally } from "./run-record.js";
 import { emptyState, type StepStates } from "./step-states.js";
@@ -46,14 +46,14 @@ export interface AttemptServices {
   readonly node: Node;
   readonly execute: Executor;
   readonly follow: PipelineOptions["follow"];
-  readonly library: Library;
+  readonly definitions: Definitions;
   readonly queue: JobQueue;
   readonly states: StepStates;
   readonly quarantine: Quarantine;
   readonly webhooks: Webhooks;
   readonly holds: PipelineHolds;
   readonly scratch: string;
-  standingOf(name: string): Promise<{ failing: string | null } | undefined>;
+  pipelineState(name: string): Promise<{ failing: string | null } | undefined>;
   answer(plan: Plan, step: string, question: unknown): Promise<unknown>;
   ended(trx: State, job: Job, plan: Plan | undefined, status: RunRecord["status"], error?: Fault): Promise<void>;
 }
@@ -94,7 +94,7 @@ export class Attempt {
       });
       this.#follower = await this.runs.follow?.(task.plan, task.facts);
       disk.makeFolder(folder);
-      await execute(task, this.#host(task.plan), this.#stop.signal);
+      await execute(task, this.#daemon(task.plan), this.#stop.signal);
     } catch (error) {
       const cause = this.#stop.signal.aborted ? this.#stop.signal.reason : error;
       await this.#settle(
@@ -108,10 +108,10 @@ export class Attempt {
   }
 
   async #task(folder: string): Promise<RunTask> {
-    const { library, states, quarantine, node } = this.runs;
+    const { definitions, states, quarantine, node } = this.runs;
     const { id, name, trigger } = this.job;
     const { interval, reprocess, reset, rejects } = this.#request;
-    const plan = await library.plan(name, this.#request, false);
+    const plan = await definitions.plan(name, this.#request, false);
     this.#plan = plan;
     this.#reach = Math.min(await this.runs.holds.reachOf(plan), plan.usesInterval ? interval.to : Infinity);
     this.#outcome.digest = plan.digest;
@@ -129,7 +129,7 @@ export class Attempt {
       trigger,
       interval,
       usesInterval: plan.usesInterval,
-      isGuest: plan.isGuest,
+      isDeployed: plan.isDeployed,
       preview: false,
       reprocess,
       reset,
@@ -144,7 +144,7 @@ export class Attempt {
     };
   }
 
-  #host(plan: Plan): Host {
+  #daemon(plan: Plan): Daemon {
     return {
       commit: (commit) => this.#commit(commit),
       ask: (step, question) => this.runs.answer(plan, step, question),
@@ -204,7 +204,7 @@ export class Attempt {
       if (status) await this.runs.ended(trx, this.job, this.#plan, status, error);
     };
     // The hub learns of a recovery from the ledger.
-    const isAwaited = last && (trigger === "manual" || (await this.runs.standingOf(name))?.failing);
+    const isAwaited = last && (trigger === "manual" || (await this.runs.pipelineState(name))?.failing);
     const gaps = last ? await this.#gaps(last.problems, false) : [];
     const worthRecording =
       files.length + gaps.length > 0 || error || didWork(last ? outcome.steps : tally.steps) || isAwaited;
@@ -234,7 +234,7 @@ export class Attempt {
   async #gaps(problems: FaultBody[], isStopped: boolean): Promise<SourceGap[]> {
     const { name } = this.job;
     const isGap = ({ code }: FaultBody): boolean => code === "source_gap";
-    const failing = (await this.runs.standingOf(name))?.failing;
+    const failing = (await this.runs.pipelineState(name))?.failing;
     const known: FaultBody[] = failing ? [JSON.parse(failing)].filter(isGap) : [];
     const loss =
       isStopped && known.length > 0 ? undefined : [...problems, ...(this.#request.reset ? known : [])].find(isGap);

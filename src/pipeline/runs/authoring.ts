@@ -10,24 +10,27 @@ import { name as nameSchema } from "../definition/options.js";
 import { describeProblem, type Problem, redact } from "../definition/plan.js";
 import type { Draft } from "../draft/draft.js";
 import { readFiles } from "../steps/sources/read-files/definition.js";
-import type { Library } from "./library.js";
+import type { Definitions } from "./definitions.js";
 import type { Runs } from "./runs.js";
 
 export async function check(
-  library: Library,
+  definitions: Definitions,
   { name, text }: { name?: string; text?: string },
 ): Promise<{ pipelines: string[]; problems: Problem[] }> {
   if (text !== undefined) {
-    await library.all();
-    return { pipelines: [name ?? "pipeline"], problems: (await library.examine(name ?? "pipeline", text)).problems };
+    await definitions.all();
+    return {
+      pipelines: [name ?? "pipeline"],
+      problems: (await definitions.examine(name ?? "pipeline", text)).problems,
+    };
   }
-  const entries = name === undefined ? await library.all(true) : [await library.entry(name, true)];
+  const entries = name === undefined ? await definitions.all(true) : [await definitions.entry(name, true)];
   return { pipelines: entries.map((entry) => entry.name), problems: entries.flatMap((entry) => entry.problems) };
 }
 
 /** Made from the schemas that check the files, so it cannot drift from them. */
-export async function jsonSchema(library: Pick<Library, "language">): Promise<object> {
-  const { steps, triggers } = await library.language();
+export async function jsonSchema(definitions: Pick<Definitions, "language">): Promise<object> {
+  const { steps, triggers } = await definitions.language();
   const stepSchemas = [...steps.values()].map(({ name, summary, options, shorthand }) =>
     z.strictObject({
       ...stepLinks.shape,
@@ -72,7 +75,7 @@ export async function draft(
   runs: Runs,
   { file, name: given, options = {} }: { file: string; name?: string; options?: Record<string, unknown> },
 ): Promise<Draft & { name: string; file: string }> {
-  const { library, node, execute } = runs;
+  const { definitions, node, execute } = runs;
   const sample = path.resolve(node.dir, file);
   if (!fs.statSync(sample, { throwIfNoEntry: false })?.isFile()) {
     throw new Fault(
@@ -91,18 +94,18 @@ export async function draft(
       .replace(/^_|[_\d]+$/g, "")
       .slice(0, 64) ||
       "readings");
-  const target = path.join(library.folder, `${name}.yaml`);
+  const target = path.join(definitions.folder, `${name}.yaml`);
   if (!nameSchema.safeParse(name).success)
     throw new Fault("usage", "bad_name", `${name} cannot name a pipeline.`, "Use letters, digits, _ and -.");
   return drafting.run(async () => {
     if (fs.existsSync(target))
       throw new Fault("usage", "pipeline_exists", `${target} exists already.`, "Choose another name with --name.");
     // It loads the plugins, whose formats the flags may name.
-    const schema = JSON.stringify(await jsonSchema(library));
+    const schema = JSON.stringify(await jsonSchema(definitions));
     const settled = Object.entries(readingOptions(options)).filter(([, value]) => value !== undefined);
     const made = await execute({ kind: "draft", file: sample, name, options: Object.fromEntries(settled) });
     const text = `# yaml-language-server: $schema=.schema.json\n${made.text}`;
-    await writeDurably(node.system.disk, path.join(library.folder, ".schema.json"), schema);
+    await writeDurably(node.system.disk, path.join(definitions.folder, ".schema.json"), schema);
     await writeDurably(node.system.disk, target, text);
     return { ...made, name, file: target, text };
   });
@@ -111,9 +114,9 @@ export async function draft(
 const doctorTimeoutMs = 60_000;
 
 /** Whether each pipeline loads, and whether its steps can reach what they need. */
-export async function doctor({ library, execute, node }: Runs): Promise<Check[]> {
+export async function doctor({ definitions, execute, node }: Runs): Promise<Check[]> {
   const checks: Check[] = [];
-  for (const { name, good, problems } of await library.all(true)) {
+  for (const { name, good, problems } of await definitions.all(true)) {
     const subject = `pipeline ${name}`;
     for (const problem of problems)
       checks.push({ subject, ok: false, message: describeProblem({ ...problem, remedy: "" }), remedy: problem.remedy });

@@ -51,7 +51,7 @@ export const hasPipelineFile = (dir: string, name: string): boolean =>
   [".yaml", ".yml"].some((end) => fs.existsSync(path.join(dir, "pipelines", name + end)));
 
 /** The pipelines in a node's folder, kept in step with the files. */
-export class Library {
+export class Definitions {
   readonly #entries = new Map<string, Entry & { stamp: string }>();
   readonly #refreshing = new Mutex();
   readonly folder: string;
@@ -79,7 +79,7 @@ export class Library {
     return this.#language;
   }
 
-  async definition(kind: string): Promise<StepDefinition> {
+  async step(kind: string): Promise<StepDefinition> {
     return (await this.language()).steps.get(kind) as StepDefinition;
   }
 
@@ -127,10 +127,10 @@ export class Library {
   async plan(given: string, inputs: RunInputs, byHand: boolean): Promise<Plan> {
     const { name, good, problems } = await this.entry(given, byHand);
     if (!good || (byHand && problems.length > 0)) throw badPipeline(problems);
-    const isGuest = this.#isDeployed(name);
-    const { plan, source } = await this.#compile(name, good.text, isGuest, inputs);
+    const isDeployed = this.#isDeployed(name);
+    const { plan, source } = await this.#compile(name, good.text, isDeployed, inputs);
     if (!plan) throw badPipeline(source.problems);
-    return { ...plan, isGuest };
+    return { ...plan, isDeployed };
   }
 
   /** Finds every mistake in a definition, and stores nothing. `trusted` skips the checks that need a child process. */

@@ -6,7 +6,7 @@ import type { Service } from "../../platform/service.js";
 import type { State } from "../../platform/state/state.js";
 import type { Plan } from "../definition/plan.js";
 import type { Job, JobQueue } from "../queue/queue.js";
-import type { Library } from "./library.js";
+import type { Definitions } from "./definitions.js";
 import type { Quarantine } from "./quarantine.js";
 import { tablesOf } from "./schema.js";
 import type { StepStates } from "./step-states.js";
@@ -21,11 +21,11 @@ const isScheduled = ({ settings }: Plan): boolean => settings.schedule !== undef
 /** What it uses of its node's `Runs`. */
 interface Services {
   readonly node: Node;
-  readonly library: Library;
+  readonly definitions: Definitions;
   readonly queue: JobQueue;
   readonly states: StepStates;
   readonly quarantine: Quarantine;
-  standingOf(name: string): Promise<{ paused: number; failing: string | null; caught_up_at: number } | undefined>;
+  pipelineState(name: string): Promise<{ paused: number; failing: string | null; caught_up_at: number } | undefined>;
   hasNothingNew(plan: Plan, otherwise: boolean): Promise<boolean>;
 }
 
@@ -42,7 +42,7 @@ export class PipelineHolds {
   async tablesOf(plan: Plan): Promise<{ writes: string[]; reads: string[] }> {
     const [writes, reads] = [new Set<string>(), new Set<string>()];
     for (const { kind, options, lookup } of plan.steps) {
-      const tables = (await this.runs.library.definition(kind)).tables?.(options, plan.name);
+      const tables = (await this.runs.definitions.step(kind)).tables?.(options, plan.name);
       if (tables?.writes) writes.add(tables.writes);
       if (tables?.reads && !lookup) reads.add(tables.reads);
     }
@@ -62,7 +62,7 @@ export class PipelineHolds {
   }
 
   async noteIdle(name: string, reach: number): Promise<void> {
-    const { caught_up_at, failing } = (await this.runs.standingOf(name)) ?? {};
+    const { caught_up_at, failing } = (await this.runs.pipelineState(name)) ?? {};
     if (failing) return;
     if (Math.abs(reach - (caught_up_at ?? 0)) > saveIdleEveryMs) await this.noteGoodRun(this.runs.node.db, name, reach);
     this.#idleAt.set(name, reach);
@@ -70,13 +70,13 @@ export class PipelineHolds {
 
   /** The moment up to which a pipeline has dealt with its sources. Zero if it never has. */
   async caughtUpAt(name: string): Promise<number> {
-    return this.#idleAt.get(name) ?? (await this.runs.standingOf(name))?.caught_up_at ?? 0;
+    return this.#idleAt.get(name) ?? (await this.runs.pipelineState(name))?.caught_up_at ?? 0;
   }
 
   /** `within` names the pipelines that ask, which ends a loop of tables. */
   async list(tables?: string[], within: string[] = []): Promise<Hold[]> {
     const holds: Hold[] = [];
-    for (const plan of await this.runs.library.recent()) {
+    for (const plan of await this.runs.definitions.recent()) {
       const { writes } = await this.tablesOf(plan);
       if (writes.length === 0 || within.includes(plan.name) || !bearsOn({ tables: writes }, tables)) continue;
       // Upstream first: rows that move on meanwhile are then seen in one place or the next.
@@ -101,7 +101,7 @@ export class PipelineHolds {
     const waiting = await this.#waiting(plan, jobs.filter(isRegular));
     const told: Hold[] = [];
     for (const step of plan.steps) {
-      const { holds } = await this.runs.library.definition(step.kind);
+      const { holds } = await this.runs.definitions.step(step.kind);
       told.push(...((await holds?.(step.options, this.runs.states.scope(plan, step))) ?? []));
     }
     const rows = await this.runs.quarantine.count(name);
@@ -113,7 +113,7 @@ export class PipelineHolds {
   }
 
   async #waiting(plan: Plan, jobs: Job[]): Promise<Hold | undefined> {
-    const { paused, failing } = (await this.runs.standingOf(plan.name)) ?? {};
+    const { paused, failing } = (await this.runs.pipelineState(plan.name)) ?? {};
     const retried = jobs.flatMap(({ outcome }) => JSON.parse(outcome ?? "{}").error ?? []);
     const error: { message: string } | undefined = retried[0] ?? (failing ? JSON.parse(failing) : undefined);
     const since = await this.caughtUpAt(plan.name);

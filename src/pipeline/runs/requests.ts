@@ -3,7 +3,7 @@ import { Fault } from "../../../protocol/fault.js";
 import type { ParamValue } from "../definition/file-schema.js";
 import { type Plan, redactFault } from "../definition/plan.js";
 import { parseInstant } from "../definition/references.js";
-import type { Host, StepPreview } from "../engine/task.js";
+import type { Daemon, StepPreview } from "../engine/task.js";
 import type { Job } from "../queue/queue.js";
 import { everyTimetable } from "../queue/timetable.js";
 import type { Interval } from "../step.js";
@@ -34,7 +34,7 @@ function givenInterval({ from = "", to = "" }: Asked): Interval {
 /** A run by hand covers the interval that it is given, or else the time since the last scheduled one. */
 async function planByHand(runs: Runs, name: string, asked: Asked): Promise<{ plan: Plan; interval: Interval }> {
   const present = runs.present();
-  const draft = await runs.library.plan(name, { params: asked.params, interval: present }, true);
+  const draft = await runs.definitions.plan(name, { params: asked.params, interval: present }, true);
   const isGiven = (asked.from ?? asked.to) !== undefined;
   if (isGiven && !draft.usesInterval) {
     throw refuse(
@@ -44,9 +44,9 @@ async function planByHand(runs: Runs, name: string, asked: Asked): Promise<{ pla
     );
   }
   if (!draft.usesInterval) return { plan: draft, interval: present };
-  const since = (await runs.standingOf(draft.name))?.scheduled_through ?? present.to;
+  const since = (await runs.pipelineState(draft.name))?.scheduled_through ?? present.to;
   const interval = isGiven ? givenInterval(asked) : { from: Math.min(since, present.to), to: present.to };
-  return { plan: await runs.library.plan(name, { params: asked.params, interval }, true), interval };
+  return { plan: await runs.definitions.plan(name, { params: asked.params, interval }, true), interval };
 }
 
 export async function start(
@@ -79,7 +79,7 @@ export async function start(
 /** One run for each of the schedule's intervals, or each `every`, between two times. */
 export async function backfill(runs: Runs, name: string, asked: Asked & { every?: number }): Promise<Job[]> {
   const whole = givenInterval(asked);
-  const plan = await runs.library.plan(name, { params: asked.params, interval: whole }, true);
+  const plan = await runs.definitions.plan(name, { params: asked.params, interval: whole }, true);
   if (!readsByTime(plan)) {
     const remedy = `Have a source use \${interval.start} and \${interval.end}.`;
     throw refuse("no_backfill", `Nothing in pipeline ${plan.name} depends on a run's interval.`, remedy);
@@ -106,7 +106,7 @@ export async function backfill(runs: Runs, name: string, asked: Asked & { every?
 
 export async function replay(runs: Runs, name: string, { params, run }: Asked & { run?: string }): Promise<Job> {
   const interval = runs.present();
-  const plan = await runs.library.plan(name, { params, interval }, true);
+  const plan = await runs.definitions.plan(name, { params, interval }, true);
   const files = (await runs.quarantine.list(plan.name)).filter((file) => file.run.startsWith(run ?? ""));
   if (files.length === 0) {
     throw new Fault(
@@ -155,7 +155,7 @@ export async function retry(runs: Runs, id: string): Promise<Job> {
   const request = requestOf(job);
   // What has committed once must not be read from the start again.
   const stored = job.outcome && JSON.parse(job.outcome).steps.length > 0;
-  const plan = await runs.library.plan(job.name, request, true);
+  const plan = await runs.definitions.plan(job.name, request, true);
   const trigger = job.trigger === "backfill" || job.trigger === "replay" ? job.trigger : "manual";
   return runs.add(
     runs.node.db,
@@ -170,7 +170,7 @@ export async function pause(
   given: string,
   paused: boolean,
 ): Promise<{ pipeline: string; paused: boolean }> {
-  const { name } = await runs.library.entry(given);
+  const { name } = await runs.definitions.entry(given);
   const { numUpdatedRows } = await tablesOf(runs.node.db)
     .updateTable("pipelines")
     .set({ paused: Number(paused) })
@@ -181,7 +181,7 @@ export async function pause(
   return { pipeline: name, paused };
 }
 
-/** Runs a pipeline on a sample, from empty state, with a host that stores nothing. */
+/** Runs a pipeline on a sample, from empty state, with a daemon that stores nothing. */
 export async function preview(
   runs: Runs,
   name: string,
@@ -191,7 +191,7 @@ export async function preview(
   const { plan, interval } = await planByHand(runs, name, asked);
   const { dir, id: node, protocol } = runs.node;
   const notes: string[] = [];
-  const host: Host = {
+  const daemon: Daemon = {
     commit: async ({ last }) =>
       void notes.push(...(last?.problems ?? []).map(({ message, remedy }) => `${message} ${remedy}`)),
     ask: (step, question) => runs.answer(plan, step, question),
@@ -206,7 +206,7 @@ export async function preview(
     protocol,
     trigger: "manual",
     interval,
-    isGuest: plan.isGuest,
+    isDeployed: plan.isDeployed,
     preview: true,
   };
   const timeout = AbortSignal.timeout(previewTimeoutMs);
@@ -215,7 +215,7 @@ export async function preview(
     return {
       steps: await runs.execute(
         { kind: "run", plan, facts, folder, state: new Map() },
-        host,
+        daemon,
         AbortSignal.any([signal, timeout]),
       ),
       notes,

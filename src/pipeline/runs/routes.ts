@@ -34,14 +34,14 @@ export function addPipelineRoutes(runs: Runs): void {
   }));
 
   api.get("/api/v1/pipelines/schema", read("The JSON Schema of this node's pipeline files."), async () =>
-    (await authoring()).jsonSchema(runs.library),
+    (await authoring()).jsonSchema(runs.definitions),
   );
 
   const checkBody = z.lazy(() => z.strictObject({ name: z.string().optional(), text: z.string().optional() }));
   api.post(
     "/api/v1/pipelines/check",
     { ...admin("Finds the mistakes in one pipeline, in a text, or in all."), body: checkBody },
-    async ({ body }) => (await authoring()).check(runs.library, body),
+    async ({ body }) => (await authoring()).check(runs.definitions, body),
   );
 
   const draftBody = z.lazy(() =>

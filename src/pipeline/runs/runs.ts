@@ -11,8 +11,8 @@ import { JobRunner } from "../queue/job-runner.js";
 import { type Job, JobQueue } from "../queue/queue.js";
 import type { PipelineOptions } from "../role-options.js";
 import type { Interval } from "../step.js";
+import { Definitions } from "./definitions.js";
 import { PipelineHolds } from "./holds.js";
-import { Library } from "./library.js";
 import { Quarantine } from "./quarantine.js";
 import type { RunRequest } from "./run-record.js";
 import { tablesOf } from "./schema.js";
@@ -25,7 +25,7 @@ export interface RunSettings {
   drain: number;
 }
 
-type Standing = {
+type PipelineState = {
   name: string;
   paused: number;
   scheduled_through: number;
@@ -37,7 +37,7 @@ type Standing = {
 export class Runs {
   readonly execute: Executor;
   readonly follow: PipelineOptions["follow"];
-  readonly library: Library;
+  readonly definitions: Definitions;
   readonly queue: JobQueue;
   readonly worker: JobRunner;
   readonly states: StepStates;
@@ -55,20 +55,20 @@ export class Runs {
     private readonly settings: RunSettings,
   ) {
     const plugins = { dir: node.dir, names: node.settings.plugins };
-    const inChildProcess: Executor = async (task, host, signal) =>
-      (await import("../engine/fork.js")).inChildProcess(task, host, signal, plugins);
+    const inChildProcess: Executor = async (task, daemon, signal) =>
+      (await import("../engine/fork.js")).inChildProcess(task, daemon, signal, plugins);
     this.execute = options.execute ?? inChildProcess;
     this.follow = options.follow;
-    this.library = new Library(node, options, this.execute);
+    this.definitions = new Definitions(node, options, this.execute);
     this.queue = new JobQueue(node.db, node.system);
     this.states = new StepStates(node, options.tableFiles);
     this.quarantine = new Quarantine(node);
-    this.webhooks = pipelineWebhooks(node, this.library);
+    this.webhooks = pipelineWebhooks(node, this.definitions);
     this.scratch = path.join(node.dir, "work", "pipelines", "runs");
     this.worker = new JobRunner(this.queue, node, {
       concurrency: settings.concurrency,
       drainMs: settings.drain,
-      paused: async () => (await this.standing()).filter((row) => row.paused).map((row) => row.name),
+      paused: async () => (await this.pipelineStates()).filter((row) => row.paused).map((row) => row.name),
       onError: (error) => node.log.error({ err: error }, "the queue of runs failed"),
       attempt: async (job, signal) => {
         this.#swept ??= node.system.disk.remove(this.scratch);
@@ -78,15 +78,15 @@ export class Runs {
     });
   }
 
-  standing(): Promise<Standing[]> {
+  pipelineStates(): Promise<PipelineState[]> {
     return tablesOf(this.node.db)
       .selectFrom("pipelines")
       .select(["name", "paused", "scheduled_through", "failing", "caught_up_at"])
       .execute();
   }
 
-  async standingOf(name: string): Promise<Standing | undefined> {
-    return (await this.standing()).find((row) => row.name === name);
+  async pipelineState(name: string): Promise<PipelineState | undefined> {
+    return (await this.pipelineStates()).find((row) => row.name === name);
   }
 
   /** The interval of a run that has none of its own: empty, at the present. */
@@ -111,7 +111,7 @@ export class Runs {
     await this.worker.attempted(id);
     const [job] = await this.queue.find(id);
     if (!this.worker.serving) {
-      const paused = new Set((await this.standing()).filter((row) => row.paused).map((row) => row.name));
+      const paused = new Set((await this.pipelineStates()).filter((row) => row.paused).map((row) => row.name));
       for (let next = this.#followers.shift(); next; next = this.#followers.shift()) {
         if (!paused.has((await this.queue.find(next))[0]?.name ?? "")) await this.worker.attempted(next);
       }
@@ -129,7 +129,7 @@ export class Runs {
   /** Whether every source says that it has nothing new. `otherwise` answers for one that cannot tell. */
   async hasNothingNew(plan: Plan, otherwise: boolean): Promise<boolean> {
     for (const step of plan.steps.filter(({ from, lookup }) => from.length === 0 && !lookup)) {
-      const { idle } = await this.library.definition(step.kind);
+      const { idle } = await this.definitions.step(step.kind);
       if (!(idle ? await idle(step.options, this.states.scope(plan, step)).catch(() => false) : otherwise))
         return false;
     }
@@ -149,7 +149,7 @@ export class Runs {
     const step = plan.steps.find((other) => other.id === id);
     if (!step) return undefined;
     const { kind, options } = step.kind === "map" ? (step.options as { step: typeof step }).step : step;
-    return (await this.library.definition(kind)).answer?.(question, options, this.states.scope(plan, step));
+    return (await this.definitions.step(kind)).answer?.(question, options, this.states.scope(plan, step));
   }
 
   /** What follows a run's end, in the transaction that ends it. */
@@ -169,11 +169,12 @@ export class Runs {
       .set({ failing: error ? JSON.stringify(error) : null })
       .where("name", "=", job.name)
       .execute();
-    const next = error ? [] : this.library.loaded().filter((other) => other.settings.after?.includes(job.name));
+    const next = error ? [] : this.definitions.loaded().filter((other) => other.settings.after?.includes(job.name));
     const follow = next.map((other): [Plan, string] => [other, "after"]);
     const event = Boolean(before?.failing) === Boolean(error) ? undefined : error ? "on_failure" : "on_recovery";
     const hook = event && plan?.settings[event];
-    for (const other of this.library.loaded().filter(({ name }) => name === hook?.run)) follow.push([other, "hook"]);
+    for (const other of this.definitions.loaded().filter(({ name }) => name === hook?.run))
+      follow.push([other, "hook"]);
     if (event && hook?.notify) {
       const { code, message, remedy } = error ?? {};
       const about = {

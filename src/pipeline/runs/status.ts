@@ -23,11 +23,11 @@ export interface PipelineStatus {
 }
 
 export async function pipelineStatuses(runs: Runs): Promise<PipelineStatus[]> {
-  const entries = await runs.library.all();
+  const entries = await runs.definitions.all();
   if (entries.length === 0) return [];
   const { db, system } = runs.node;
-  const [standing, counts, rejects, calls] = [
-    await runs.standing(),
+  const [states, counts, rejects, calls] = [
+    await runs.pipelineStates(),
     await runs.queue.counts(),
     await runs.quarantine.list(),
     await runs.webhooks.waiting(),
@@ -39,7 +39,7 @@ export async function pipelineStatuses(runs: Runs): Promise<PipelineStatus[]> {
     .execute();
   const statuses: PipelineStatus[] = [];
   for (const { name, good, problems } of entries) {
-    const { paused, failing } = standing.find((row) => row.name === name) ?? {};
+    const { paused, failing } = states.find((row) => row.name === name) ?? {};
     const [last] = await runs.queue.list({ name, limit: 1 });
     const count = (status: string): number =>
       counts.find((row) => row.name === name && row.status === status)?.count ?? 0;

@@ -30,9 +30,9 @@ export class Triggers {
 
   async run(): Promise<void> {
     const { signal } = this.lease;
-    const { library, node } = this.runs;
+    const { definitions, node } = this.runs;
     await node.loops.repeat({ job: "load pipelines", everyMs: reloadMs }, signal, async () => {
-      await library.all().finally(() => this.#watch(library.loaded()));
+      await definitions.all().finally(() => this.#watch(definitions.loaded()));
     });
     await this.#watch([]);
     await this.#firing.run(async () => {});
@@ -46,9 +46,9 @@ export class Triggers {
       this.#watched.delete(name);
     }
     for (const plan of plans.filter(({ name }) => !this.#watched.has(name))) {
-      const { node, library } = this.runs;
+      const { node, definitions } = this.runs;
       const stop = new AbortController();
-      const { triggers } = await library.language();
+      const { triggers } = await definitions.language();
       const watchers = Object.entries(plan.triggers).map(async ([name, options]) => {
         await triggers
           .get(name)
@@ -72,7 +72,7 @@ export class Triggers {
     const { lastTick } = await import("../queue/timetable.js");
     const { clock } = this.runs.node.system;
     const through = async (): Promise<number> =>
-      (await this.runs.standingOf(plan.name))?.scheduled_through ?? clock.now();
+      (await this.runs.pipelineState(plan.name))?.scheduled_through ?? clock.now();
     let seen = await through();
     let setBackTo = Infinity;
     while (!signal.aborted) {
@@ -97,7 +97,7 @@ export class Triggers {
     const { runs } = this;
     const { db, log } = runs.node;
     const fire = async (): Promise<Fired> => {
-      const paused = (await runs.standingOf(plan.name))?.paused;
+      const paused = (await runs.pipelineState(plan.name))?.paused;
       const running = (await runs.queue.list({ name: plan.name, status: ["running"] })).length > 0;
       // A watcher's run may wait in the queue; a tick waits here, so that its interval can grow.
       if ((interval && (paused || running)) || (await runs.hasWaiting(db, plan.name))) return "later";

@@ -2,7 +2,7 @@ import { Webhooks } from "../../platform/http/webhooks.js";
 import type { Node } from "../../platform/module.js";
 import type { Webhook } from "../definition/options.js";
 import { type Plan, redact } from "../definition/plan.js";
-import type { Library } from "./library.js";
+import type { Definitions } from "./definitions.js";
 
 /** `target` is `step:<id>` or a hook's name. */
 function webhookOf(plan: Plan, target: string): Webhook | undefined {
@@ -12,9 +12,9 @@ function webhookOf(plan: Plan, target: string): Webhook | undefined {
 }
 
 /** Calls go to the webhook that the pipeline names when they are sent. */
-export function pipelineWebhooks(node: Node, library: Library): Webhooks {
+export function pipelineWebhooks(node: Node, definitions: Definitions): Webhooks {
   return new Webhooks(node, "pipeline_messages", async (pipeline, target) => {
-    const plan = (await library.all()).find(({ name }) => name === pipeline)?.good?.plan;
+    const plan = (await definitions.all()).find(({ name }) => name === pipeline)?.good?.plan;
     const webhook = plan && webhookOf(plan, target);
     if (!webhook) throw new Error(`the pipeline no longer has ${target.replace(":", " ")}`);
     return { ...webhook, redact: (text) => redact(text, plan.hidden) };
