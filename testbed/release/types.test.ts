@@ -10,6 +10,7 @@ const sentinel = "9223372036854775807";
 test("columns that 0.1.0 turned to text stay so until they are pinned, and tables that it broke answer again", async () => {
   const hub = await RealHub.start(testSite(), builds.released);
   const spoke = await hub.addSpoke(builds.released, "a");
+  spoke.token = await spoke.addToken("plant", "admin");
   await spoke.serve();
   let serial = 0;
   async function deliver(files: Record<string, string | Buffer>) {

@@ -63,7 +63,7 @@ export const deliverySettings = {
     .strictObject({
       enabled: z.boolean().default(true),
       compact: z.boolean().default(true),
-      heartbeat: positive(duration).default(usualHeartbeatMs),
+      heartbeat: positive(duration).prefault("1m"),
       stall_timeout: positive(duration).prefault("30s"),
       max_backoff: positive(duration).prefault("30s"),
     })
