@@ -44,7 +44,7 @@ export function pipelines<N extends Node, Needs extends Parts>(
           const triggering = node.coordination.onOneReplica("schedules", signal, async (lease) => {
             await Promise.all([new Triggers(runs, lease).run(), runs.webhooks.run(lease.signal)]);
           });
-          await Promise.all([runs.worker.run(signal), triggering]);
+          await Promise.all([runs.runner.run(signal), triggering]);
         },
         async status() {
           const statuses = await pipelineStatuses(runs);
@@ -61,7 +61,7 @@ export function pipelines<N extends Node, Needs extends Parts>(
         holds: runs.holds.hook,
         metrics: async () => pipelineMetrics(await pipelineStatuses(runs)),
         doctor: async () => (await import("./runs/authoring.js")).doctor(runs),
-        close: () => runs.worker.close(),
+        close: () => runs.close(),
       };
     },
   });

@@ -13,13 +13,12 @@ import { seeded } from "../live/fixture.js";
 import { startInfluxdb } from "../services/influxdb.js";
 import { startPostgres } from "../services/postgres.js";
 import { treePeak } from "./support/process-tree.js";
-import { megabytes, type Suite, seconds, secondsOf } from "./support/suite.js";
+import { median, megabytes, type Suite, seconds, secondsOf } from "./support/suite.js";
 
 const clients = 4;
 const batchRows = 5000;
 
 const perSecond = (rate: number): string => `${(Math.round(rate / 1000) * 1000).toLocaleString("en")}/s`;
-const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
 
 /** Batches of readings with 2 tags and 3 fields, from 100 machines. No two have the same machine and time. */
 function* readings(rows: number): Generator<Record<string, (string | number)[]>> {

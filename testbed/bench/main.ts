@@ -8,6 +8,8 @@ import type { Result, Suite } from "./support/suite.js";
 const suites = fs.readdirSync(import.meta.dirname).flatMap((file) => /^(?!main)(.+)\.js$/.exec(file)?.[1] ?? []);
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : suites;
 const results: Result[] = [];
+// Node parses these as it starts, which would flatter each ratio to that start.
+delete process.env.NODE_EXTRA_CA_CERTS;
 
 console.log(`${os.cpus()[0]?.model}, ${os.availableParallelism()} cores, Node ${process.version}`);
 for (const [name = "", only] of chosen.map((choice) => choice.split(":"))) {

@@ -4,10 +4,9 @@ import { setTimeout } from "node:timers/promises";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { childrenOf, type Daemon, hubwardJson, residentBytes } from "../harness/processes.js";
 import type { Site } from "../harness/site.js";
-import { megabytes, type Suite, seconds, secondsOf } from "./support/suite.js";
+import { bareNode, inTurns, megabytes, milliseconds, type Suite, seconds, secondsOf } from "./support/suite.js";
 
 const rowsIn100MB = 2_000_000;
-const rounds = 3;
 
 /** Readings of about 50 bytes: a time, a sensor, three numbers and a state. Half have `value > 50`. */
 function writeReadings(file: string, rows: number): void {
@@ -54,36 +53,48 @@ async function runPipeline(dir: string): Promise<number> {
   return steps.at(-1)?.rows_out ?? 0;
 }
 
-const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
-
 export const suite: Suite = {
   async speed(site) {
     const { dir, csv } = await prepare(site, rowsIn100MB);
     const duckdb = await (await DuckDBInstance.create(":memory:", { threads: "1" })).connect();
     const copy = `COPY (SELECT * FROM read_csv('${csv}') WHERE value > 50) TO '${site.path("peer.parquet")}' (COMPRESSION zstd)`;
-    const [ours, theirs] = [[] as number[], [] as number[]];
-    for (let round = 0; round < rounds; round++) {
-      let [stored, expected] = [0, 0];
-      ours.push(
-        await secondsOf(async () => {
-          stored = await runPipeline(dir);
-        }),
-      );
-      theirs.push(
-        await secondsOf(async () => {
-          expected = (await duckdb.run(copy)).rowsChanged;
-        }),
-      );
-      if (stored !== expected) throw new Error(`The pipeline stored ${stored} rows, and DuckDB ${expected}.`);
-    }
-    const ratio = median(ours) / median(theirs);
+    const rows = new Set<number>();
+    const { ours, theirs } = await inTurns({
+      ours: () => secondsOf(async () => rows.add(await runPipeline(dir))),
+      theirs: () => secondsOf(async () => rows.add((await duckdb.run(copy)).rowsChanged)),
+    });
+    if (rows.size > 1) throw new Error(`The pipeline and DuckDB stored different numbers of rows: ${[...rows]}.`);
     return [
       {
-        work: `${megabytes(fs.statSync(csv).size)} of CSV through a filter to Parquet (all of \`hubward run\`, median of ${rounds})`,
-        ours: `${seconds(median(ours))}, ${ratio.toFixed(2)} times`,
-        peers: `DuckDB on one thread, in process: ${seconds(median(theirs))}`,
-        target: "at most 2.5 times",
-        met: ratio <= 2.5,
+        work: `${megabytes(fs.statSync(csv).size)} of CSV through a filter to Parquet (all of \`hubward run\`)`,
+        ours: `${seconds(ours)}, ${(ours / theirs).toFixed(2)} times`,
+        peers: `DuckDB on one thread, in process: ${seconds(theirs)}`,
+        target: "at most 2 times",
+        met: ours <= theirs * 2,
+      },
+    ];
+  },
+
+  async line(site) {
+    const { dir, csv, daemon } = await prepare(site, 100);
+    const { token } = await hubwardJson(dir, ["tokens", "add", "bench", "--level", "admin"]);
+    async function run(): Promise<number> {
+      fs.appendFileSync(csv, "2026-01-02 00:00:00,pump-10,75.5,2.5,1200,ok\n");
+      const request = { method: "POST", headers: { authorization: `Bearer ${token}` }, body: '{"wait":true}' };
+      return secondsOf(async () => {
+        const answer = await (await fetch(`${daemon.url}/api/v1/pipelines/pumps/runs`, request)).text();
+        if (!answer.includes('"artifacts":1')) throw new Error(`The run stored nothing: ${answer}`);
+      });
+    }
+    const [first] = [await run(), await run()];
+    const { ours, theirs } = await inTurns({ ours: run, theirs: bareNode });
+    return [
+      {
+        work: "A run of one new line under a daemon, while runs are frequent",
+        ours: `${milliseconds(ours)}, ${(ours / theirs).toFixed(2)} times; the first ${milliseconds(first)}`,
+        peers: `starting bare Node: ${milliseconds(theirs)}`,
+        target: "at most 2 times",
+        met: ours <= theirs * 2,
       },
     ];
   },

@@ -17,7 +17,18 @@ import {
   spawnHubward,
 } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
-import { megabytes, type Result, type Suite, seconds, secondsOf, watchPeak } from "./support/suite.js";
+import {
+  bareNode,
+  inTurns,
+  median,
+  megabytes,
+  milliseconds,
+  type Result,
+  type Suite,
+  seconds,
+  secondsOf,
+  watchPeak,
+} from "./support/suite.js";
 import { writeNoise } from "./support/workloads.js";
 
 const atMost = (work: string, bytes: number, limit: number): Result => ({
@@ -26,7 +37,6 @@ const atMost = (work: string, bytes: number, limit: number): Result => ({
   target: megabytes(limit),
   met: bytes <= limit,
 });
-const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
 const post = (url: string, token: string | undefined, body: object = {}): Promise<Response> =>
   fetch(url, { method: "POST", headers: { authorization: `Bearer ${token}` }, body: JSON.stringify(body) });
 const pipeline = (glob: string): string =>
@@ -78,6 +88,27 @@ export const suite: Suite = {
     const { child } = await site.serve(dir);
     await setTimeout(15_000);
     return [atMost("idle spoke with a pipeline, resident", residentBytes(child.pid), 80e6)];
+  },
+
+  async status(site) {
+    const hub = await site.initHub();
+    const dir = await site.initSpoke(hub.dir, "ship", (await site.serve(hub.dir)).url);
+    fs.writeFileSync(`${dir}/pipelines/pumps.yaml`, pipeline(site.path("*.csv")));
+    await site.serve(dir);
+    await hubwardJson(dir, ["sync"]);
+    const { ours, theirs } = await inTurns({
+      ours: () => secondsOf(() => hubward(dir, ["status"])),
+      theirs: bareNode,
+    });
+    return [
+      {
+        work: "`hubward status` with a daemon",
+        ours: `${milliseconds(ours)}, ${(ours / theirs).toFixed(2)} times`,
+        peers: `starting bare Node: ${milliseconds(theirs)}`,
+        target: "at most 4 times",
+        met: ours <= theirs * 4,
+      },
+    ];
   },
 
   async memory(site) {

@@ -6,8 +6,8 @@ import { syncBuiltinESMExports } from "node:module";
 import v8 from "node:v8";
 import { onTestFinished, vi } from "vitest";
 import type { Fault } from "../../protocol/fault.js";
-import * as runs from "../../src/pipeline/engine/fork.js";
 import { inThisProcess } from "../../src/pipeline/engine/perform.js";
+import { RunProcesses } from "../../src/pipeline/engine/processes.js";
 import { Channel, type Message } from "../../src/platform/children/channel.js";
 import { realSystem } from "../../src/platform/system/system.js";
 
@@ -51,7 +51,7 @@ function childHere(program: Promise<Program>): ChildProcess {
   }) as unknown as ChildProcess;
 }
 
-const real = { fork: childProcess.fork, run: runs.inChildProcess };
+const real = { fork: childProcess.fork, execute: RunProcesses.prototype.execute };
 let areReal = false;
 
 /** For a test of what only a process has: a limit on its memory, a crash, or being stopped in the middle of a job. */
@@ -64,7 +64,9 @@ export function useRealChildren(): void {
 
 export function keepChildrenHere(): void {
   const runHere = inThisProcess(realSystem);
-  vi.spyOn(runs, "inChildProcess").mockImplementation((...args) => (areReal ? real.run : runHere)(...args));
+  vi.spyOn(RunProcesses.prototype, "execute").mockImplementation(function (this: RunProcesses, ...args) {
+    return areReal ? real.execute.apply(this, args) : runHere(...args);
+  });
   vi.spyOn(childProcess, "fork").mockImplementation((file, args, options) => {
     const start = Object.entries(programs).find(([name]) => String(file).endsWith(name))?.[1];
     return start && !areReal ? childHere(start(args as string[])) : real.fork(file, args, options);

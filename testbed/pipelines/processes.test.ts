@@ -3,7 +3,7 @@ import path from "node:path";
 import { expect, test } from "vitest";
 import { command, commandJson } from "../harness/commands.js";
 import { testSite } from "../harness/fixture.js";
-import { eventually, hubward } from "../harness/processes.js";
+import { childrenOf, eventually, hubward } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
 
 /** Its script waits at a gate, which holds a run open after it has read its rows. */
@@ -39,6 +39,36 @@ test("a daemon that is killed in a run stores each row once, and one that is sto
   expect((await command(dir, ["query", "SELECT n FROM t.out ORDER BY n", "--format", "csv"])).stdout).toMatch(
     /^n\s+1\s+2\s*$/,
   );
+});
+
+test("frequent runs share a process, which a script never gets and whose death costs no row", async () => {
+  const site = testSite();
+  const { dir } = await site.initHub();
+  const log = putFile(path.join(dir, "in/a.csv"), "n\n");
+  const source = { read_files: "in/*.csv" };
+  putFile(path.join(dir, "pid.mjs"), "export default (rows) => rows.map(() => ({ pid: process.pid }));");
+  putFile(path.join(dir, "pipelines/plain.yaml"), JSON.stringify({ steps: [source, { write: "t.plain" }] }));
+  const scripted = [source, { script: "pid.mjs" }, { write: "t.pids" }];
+  putFile(path.join(dir, "pipelines/scripted.yaml"), JSON.stringify({ steps: scripted }));
+  const { child } = await site.serve(dir);
+  const runProcesses = () =>
+    childrenOf(child.pid).filter((pid) => fs.readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("engine/child.js"));
+  let lines = 0;
+  async function run(pipeline) {
+    fs.appendFileSync(log, `${++lines}\n`);
+    await commandJson(dir, ["run", pipeline]);
+    return runProcesses();
+  }
+
+  expect(await run("plain")).toEqual([]);
+  const [warm] = await run("plain");
+  expect(await run("plain")).toEqual([warm]);
+  expect(await run("scripted")).toEqual([warm]);
+  process.kill(warm, "SIGKILL");
+  await eventually("its end", () => !fs.existsSync(`/proc/${warm}`));
+  expect(await run("plain")).toHaveLength(1);
+  const sql = `SELECT list(n ORDER BY n)::text, (SELECT bool_or(pid = ${warm}) FROM t.pids) FROM t.plain`;
+  expect((await commandJson(dir, ["query", sql])).data).toEqual([["[1, 2, 3, 4, 5]", false]]);
 });
 
 test("from a sample to a table by the command line, with a bad file's exit code", async () => {

@@ -4,9 +4,10 @@ import { parseRules } from "../../../src/delivery/priorities.js";
 import { compile } from "../../../src/pipeline/definition/compile.js";
 import { badPipeline } from "../../../src/pipeline/definition/plan.js";
 import { typedParam } from "../../../src/pipeline/definition/references.js";
-import { inChildProcess } from "../../../src/pipeline/engine/fork.js";
+import { type Plugins, RunProcesses } from "../../../src/pipeline/engine/processes.js";
 import { usePlugins } from "../../../src/pipeline/plugins/plugins.js";
 import { vocabulary } from "../../../src/pipeline/steps/vocabulary.js";
+import { realClock } from "../../../src/platform/system/clock.js";
 import { type DeployParams, kindOf, settingsOf, valuesFor, withDefaults } from "./definition.js";
 
 function checkValues(text: string, { shared, own }: DeployParams): void {
@@ -29,7 +30,7 @@ export async function checkDefinition(
   file: string,
   params: DeployParams,
   spokes: string[],
-  plugins: { dir: string; names: string[] },
+  plugins: Plugins,
 ): Promise<void> {
   checkValues(file, params);
   const distinct = new Map(spokes.map((spoke) => valuesFor(params, spoke)).map((own) => [JSON.stringify(own), own]));
@@ -43,7 +44,7 @@ export async function checkDefinition(
     // Parameters are values, so one look at the expressions serves for all.
     const found =
       text === first && steps.length > 0
-        ? await inChildProcess({ kind: "check", steps }, undefined, undefined, plugins)
+        ? await new RunProcesses(plugins, realClock).execute({ kind: "check", steps })
         : [];
     for (const [at, { index, kind }] of steps.entries()) {
       for (const { path, message, remedy } of found[at] ?? [])

@@ -24,6 +24,8 @@ export interface Plan {
   usesInterval: boolean;
   /** It was deployed to the node. */
   isDeployed?: boolean;
+  /** It has a script, a program or a plugin's step. */
+  runsUserCode?: boolean;
   /** Values from secrets and the environment, each with the reference to show in its place. */
   hidden: [value: string, reference: string][];
 }

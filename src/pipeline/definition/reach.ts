@@ -39,6 +39,15 @@ export function reachOfPlan(plan: Plan, { steps, triggers }: Vocabulary): Placed
   ];
 }
 
+export function runsUserCode(plan: Plan, { steps }: Vocabulary): boolean {
+  const reachOf = ({ kind, options }: { kind: string; options: unknown }): Reach[] => {
+    const step = steps.get(kind);
+    // Only a plugin's steps are named by a fragment.
+    return step?.implementation.hash ? [{ needs: "script" }] : (step?.reaches?.(options, reachOf) ?? []);
+  };
+  return plan.steps.flatMap(reachOf).some((reach) => "needs" in reach && reach.needs !== "delete");
+}
+
 export interface PlacedReach {
   place: (string | number)[];
   reaches: Reach[];

@@ -4,6 +4,7 @@ import { giveUp, serveParent } from "../../platform/children/serve.js";
 import { realSystem } from "../../platform/system/system.js";
 import { usePlugins } from "../plugins/plugins.js";
 import { perform } from "./perform.js";
+import type { Plugins } from "./processes.js";
 import type { Daemon, Task } from "./task.js";
 
 const daemon: Daemon = {
@@ -11,10 +12,12 @@ const daemon: Daemon = {
   ask: (...args) => parent.call("ask", ...args),
   log: (...args) => parent.call("log", ...args),
 };
+let pluginsLoaded: Promise<unknown> | undefined;
 const parent = serveParent<Daemon>({
-  async perform(task: Task, dir: string, plugins: string[]) {
-    await usePlugins(dir, plugins);
-    return perform(task, daemon, realSystem);
+  async perform(task: Task, { dir, names }: Plugins) {
+    pluginsLoaded ??= usePlugins(dir, names);
+    await pluginsLoaded;
+    return { result: await perform(task, daemon, realSystem), residentBytes: process.memoryUsage.rss() };
   },
 });
 process.on("uncaughtException", (error) => giveUp(Fault.from(error)));

@@ -1,5 +1,7 @@
 import { Fault } from "../../../protocol/fault.js";
 import { Child, type ChildProgram, stopping } from "../../platform/children/child.js";
+import { ChildPool } from "../../platform/children/pool.js";
+import type { Clock } from "../../platform/system/clock.js";
 import type { Daemon, Task, Tasks } from "./task.js";
 
 function died(how: string, output: string): Fault {
@@ -22,23 +24,68 @@ const program: ChildProgram = {
   died,
 };
 
-/** Does a task in a process of its own, so that its memory is given back and it can always be stopped. */
-export const inChildProcess = async <T extends Task>(
-  task: T,
-  daemon?: Daemon,
-  signal?: AbortSignal,
-  plugins = { dir: "", names: [] as string[] },
-): Promise<Tasks[T["kind"]]["result"]> => {
-  signal?.throwIfAborted();
-  const child = new Child<{ perform(task: Task, dir: string, plugins: string[]): never }>(program, daemon);
-  const kill = (): void => child.kill(stopping());
-  signal?.addEventListener("abort", kill);
-  try {
-    return await child.call("perform", task, plugins.dir, plugins.names);
-  } finally {
-    signal?.removeEventListener("abort", kill);
-    kill();
-    // A commit that has begun ends one way or the other before anyone judges the attempt.
-    await child.exited;
+/** Runs that are closer together than this share a process, which saves each of them starting one. */
+const warmMs = 75_000;
+/** A process that has grown past this is ended, since only that gives its memory back. */
+const warmBytes = 160e6;
+
+export interface Plugins {
+  dir: string;
+  names: string[];
+}
+
+interface Jobs {
+  perform(task: Task, plugins: Plugins): { result: never; residentBytes: number };
+}
+
+class RunProcess extends Child<Jobs> {
+  /** `daemon` is filled in anew for each task. */
+  constructor(readonly daemon: Partial<Daemon> = {}) {
+    super(program, daemon);
   }
-};
+}
+
+/** Does each task in a process that does nothing else meanwhile, so that stopping it stops no other. */
+export class RunProcesses {
+  readonly #pool = new ChildPool<Jobs, RunProcess>(() => new RunProcess(), { idleMs: warmMs, mostIdle: 1 });
+  #lastRunAt = Number.NEGATIVE_INFINITY;
+
+  constructor(
+    private readonly plugins: Plugins,
+    private readonly clock: Clock,
+  ) {}
+
+  async execute<T extends Task>(task: T, daemon?: Daemon, signal?: AbortSignal): Promise<Tasks[T["kind"]]["result"]> {
+    signal?.throwIfAborted();
+    // Modules that a user's code loads, and programs that it starts, must not outlast its run.
+    const canShare = task.kind === "run" && !task.plan.runsUserCode;
+    const child = canShare ? this.#pool.take() : this.#pool.start();
+    Object.assign(child.daemon, daemon);
+    const stop = (): void => child.kill(stopping());
+    signal?.addEventListener("abort", stop);
+    let staysWarm = false;
+    try {
+      const { result, residentBytes } = await child.call("perform", task, this.plugins);
+      staysWarm = canShare && this.#isFrequent() && residentBytes <= warmBytes;
+      return result;
+    } finally {
+      signal?.removeEventListener("abort", stop);
+      if (staysWarm) this.#pool.giveBack(child);
+      else {
+        stop();
+        // A commit that has begun ends one way or the other before anyone judges the attempt.
+        await child.exited;
+      }
+    }
+  }
+
+  close(): Promise<void> {
+    return this.#pool.close();
+  }
+
+  #isFrequent(): boolean {
+    const before = this.#lastRunAt;
+    this.#lastRunAt = this.clock.elapsed();
+    return this.#lastRunAt - before < warmMs;
+  }
+}

@@ -130,7 +130,8 @@ export class Definitions {
     const isDeployed = this.#isDeployed(name);
     const { plan, source } = await this.#compile(name, good.text, isDeployed, inputs);
     if (!plan) throw badPipeline(source.problems);
-    return { ...plan, isDeployed };
+    const { runsUserCode } = await import("../definition/reach.js");
+    return { ...plan, isDeployed, runsUserCode: runsUserCode(plan, await this.language()) };
   }
 
   /** Finds every mistake in a definition, and stores nothing. `trusted` skips the checks that need a child process. */

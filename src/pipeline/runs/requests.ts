@@ -132,7 +132,7 @@ export async function find(runs: Runs, id: string): Promise<Job> {
 
 export async function cancel(runs: Runs, id: string): Promise<Job> {
   const job = await find(runs, id);
-  if (await runs.worker.cancel(job.id)) return find(runs, job.id);
+  if (await runs.runner.cancel(job.id)) return find(runs, job.id);
   throw new Fault(
     "conflict",
     "run_ended",

@@ -25,7 +25,7 @@ export function addPipelineRoutes(runs: Runs): void {
   const read = (summary: string) => ({ summary, access: "read" }) as const;
   const admin = (summary: string) => ({ summary, access: "admin" }) as const;
   const queued = async (job: Job, waits: boolean): Promise<RunView> => {
-    runs.worker.wake();
+    runs.runner.wake();
     return viewOf(waits ? await runs.attempted(job.id) : job);
   };
 
@@ -79,7 +79,7 @@ export function addPipelineRoutes(runs: Runs): void {
     { ...admin("Queues a run for each interval between two times."), body: backfillBody },
     async ({ param, body }) => {
       const jobs = await (await requests()).backfill(runs, param("name"), body);
-      runs.worker.wake();
+      runs.runner.wake();
       return { runs: jobs.map(({ id }) => id) };
     },
   );
@@ -90,7 +90,7 @@ export function addPipelineRoutes(runs: Runs): void {
   ] as const) {
     api.post(`/api/v1/pipelines/:name/${verb}`, admin(summary), async ({ param }) => {
       const result = await (await requests()).pause(runs, param("name"), verb === "pause");
-      runs.worker.wake();
+      runs.runner.wake();
       return result;
     });
   }

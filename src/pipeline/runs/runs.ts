@@ -6,6 +6,7 @@ import type { Node } from "../../platform/module.js";
 import type { State } from "../../platform/state/state.js";
 import { isoTime } from "../../platform/text/format.js";
 import type { Plan } from "../definition/plan.js";
+import { RunProcesses } from "../engine/processes.js";
 import type { Executor } from "../engine/task.js";
 import { JobRunner } from "../queue/job-runner.js";
 import { type Job, JobQueue } from "../queue/queue.js";
@@ -39,7 +40,7 @@ export class Runs {
   readonly follow: PipelineOptions["follow"];
   readonly definitions: Definitions;
   readonly queue: JobQueue;
-  readonly worker: JobRunner;
+  readonly runner: JobRunner;
   readonly states: StepStates;
   readonly quarantine: Quarantine;
   readonly webhooks: Webhooks;
@@ -47,6 +48,7 @@ export class Runs {
   readonly scratch: string;
   /** Runs that other runs have started, for a command to finish when there is no daemon. */
   readonly #followers: string[] = [];
+  readonly #processes: RunProcesses;
   #swept?: Promise<void>;
 
   constructor(
@@ -55,9 +57,8 @@ export class Runs {
     private readonly settings: RunSettings,
   ) {
     const plugins = { dir: node.dir, names: node.settings.plugins };
-    const inChildProcess: Executor = async (task, daemon, signal) =>
-      (await import("../engine/fork.js")).inChildProcess(task, daemon, signal, plugins);
-    this.execute = options.execute ?? inChildProcess;
+    this.#processes = new RunProcesses(plugins, node.system.clock);
+    this.execute = options.execute ?? ((...args) => this.#processes.execute(...args));
     this.follow = options.follow;
     this.definitions = new Definitions(node, options, this.execute);
     this.queue = new JobQueue(node.db, node.system);
@@ -65,7 +66,7 @@ export class Runs {
     this.quarantine = new Quarantine(node);
     this.webhooks = pipelineWebhooks(node, this.definitions);
     this.scratch = path.join(node.dir, "work", "pipelines", "runs");
-    this.worker = new JobRunner(this.queue, node, {
+    this.runner = new JobRunner(this.queue, node, {
       concurrency: settings.concurrency,
       drainMs: settings.drain,
       paused: async () => (await this.pipelineStates()).filter((row) => row.paused).map((row) => row.name),
@@ -76,6 +77,11 @@ export class Runs {
         await new (await import("./attempt.js")).Attempt(this, job).perform(signal);
       },
     });
+  }
+
+  async close(): Promise<void> {
+    await this.runner.close();
+    await this.#processes.close();
   }
 
   pipelineStates(): Promise<PipelineState[]> {
@@ -102,18 +108,18 @@ export class Runs {
 
   async submit(plan: Plan, trigger: string, request: RunRequest): Promise<Job> {
     const job = await this.add(this.node.db, plan, trigger, request);
-    this.worker.wake();
+    this.runner.wake();
     return job;
   }
 
   /** Waits for a job's attempt. With no daemon, it also does what the job has set off. */
   async attempted(id: string): Promise<Job> {
-    await this.worker.attempted(id);
+    await this.runner.attempted(id);
     const [job] = await this.queue.find(id);
-    if (!this.worker.serving) {
+    if (!this.runner.serving) {
       const paused = new Set((await this.pipelineStates()).filter((row) => row.paused).map((row) => row.name));
       for (let next = this.#followers.shift(); next; next = this.#followers.shift()) {
-        if (!paused.has((await this.queue.find(next))[0]?.name ?? "")) await this.worker.attempted(next);
+        if (!paused.has((await this.queue.find(next))[0]?.name ?? "")) await this.runner.attempted(next);
       }
       if (!this.node.coordination.hasPeers) await this.webhooks.sendAll();
     }
@@ -195,7 +201,7 @@ export class Runs {
     for (const [other, trigger] of follow) {
       if (!other.usesInterval && (await this.hasWaiting(trx, other.name))) continue;
       const { id } = await this.add(trx, other, trigger, { params: {}, interval });
-      if (!this.worker.serving) this.#followers.push(id);
+      if (!this.runner.serving) this.#followers.push(id);
     }
   }
 }

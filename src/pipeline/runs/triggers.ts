@@ -116,7 +116,7 @@ export class Triggers {
             .where("name", "=", plan.name)
             .execute();
       });
-      runs.worker.wake();
+      runs.runner.wake();
       return "queued";
     };
     return this.#firing.run(fire).catch((error: unknown) => {

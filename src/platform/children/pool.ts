@@ -6,6 +6,8 @@ export interface PoolOptions {
   idleMs: number;
   /** Spares one of them, so that the next job need not wait for a start. */
   keepsOne?: boolean;
+  /** Children beyond this number are ended as soon as they have no job. */
+  mostIdle?: number;
 }
 
 /** Starts children as they are needed, and lets them go when they are not. */
@@ -16,19 +18,19 @@ export class ChildPool<Jobs, Kind extends Child<Jobs> = Child<Jobs>> {
   #isClosed = false;
 
   constructor(
-    private readonly start: () => Kind,
+    private readonly create: () => Kind,
     private readonly options: PoolOptions,
   ) {}
 
   take(): Kind {
-    if (this.#isClosed) throw stopping();
     this.#idle = this.#idle.filter((child) => !child.ended);
-    return this.#idle.pop() ?? this.#start();
+    return this.#idle.pop() ?? this.start();
   }
 
   giveBack(child: Kind): void {
     if (child.ended) return;
     this.#idle = [...this.#idle.filter(({ ended }) => !ended), child];
+    if (this.#idle.length > (this.options.mostIdle ?? Infinity)) this.#idle.shift()?.kill(stopping());
     clearTimeout(this.#trim);
     this.#trim = setTimeout(() => {
       for (const spare of this.options.keepsOne ? this.#idle.slice(0, -1) : this.#idle) spare.kill(stopping());
@@ -37,7 +39,7 @@ export class ChildPool<Jobs, Kind extends Child<Jobs> = Child<Jobs>> {
 
   /** Has a child ready ahead of a job that is sure to come. */
   warm(): void {
-    if (!this.#isClosed && [...this.#all].every((child) => child.ended)) this.giveBack(this.#start());
+    if (!this.#isClosed && [...this.#all].every((child) => child.ended)) this.giveBack(this.start());
   }
 
   async use<T>(work: (child: Kind) => Promise<T>): Promise<T> {
@@ -60,8 +62,10 @@ export class ChildPool<Jobs, Kind extends Child<Jobs> = Child<Jobs>> {
     await Promise.all([...this.#all].map((child) => child.exited));
   }
 
-  #start(): Kind {
-    const child = this.start();
+  /** Starts a child even if one is idle. */
+  start(): Kind {
+    if (this.#isClosed) throw stopping();
+    const child = this.create();
     this.#all.add(child);
     void child.exited.then(() => this.#all.delete(child));
     return child;
