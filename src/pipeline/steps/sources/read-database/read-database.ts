@@ -10,7 +10,7 @@ import type { Step, StepContext } from "../../../step.js";
 import type { Database } from "./database.js";
 import type { ReadOptions } from "./definition.js";
 import { KeysetReader } from "./keyset.js";
-import { openMysql } from "./mysql.js";
+import { openMysql } from "./mysql/mysql.js";
 import { Capture } from "./postgres/capture.js";
 import { type CaptureOptions, findSetup, findSlot } from "./postgres/capture-setup.js";
 import { Postgres } from "./postgres/postgres.js";

@@ -3,12 +3,13 @@ import type pg from "pg";
 import { Fault } from "../../../../../../protocol/fault.js";
 import type { Batch } from "../../../../../table/batch.js";
 import type { StepContext } from "../../../../step.js";
+import { logBatch, type Stamp } from "../changes/change-log.js";
 import { doubleQuoted, findColumn } from "../database.js";
 import { positionKey } from "../definition.js";
 import { TextPage } from "../text-page.js";
 import { type CaptureOptions, findSetup, findSlot, formatLsn, parseLsn, type Setup } from "./capture-setup.js";
-import { ChangeDecoder, logBatch, type Stamp } from "./change-log.js";
 import { begin, connectPostgres, postgresFault } from "./connect.js";
+import { ChangeDecoder } from "./decoder.js";
 import { decodeMessage } from "./pgoutput.js";
 import { Postgres } from "./postgres.js";
 

@@ -1,12 +1,12 @@
 import fs from "node:fs";
 import type { FieldPacket, RowDataPacket, SslOptions } from "mysql2";
-import { codeOf, Fault, messageOf } from "../../../../../protocol/fault.js";
-import { driver } from "../../../../platform/driver.js";
-import { maxDigits } from "../../../../table/types.js";
-import { badStatement, type Cell, type Database, Pager, type Sortable, unreachable } from "./database.js";
-import type { ReadOptions } from "./definition.js";
-import { type Field, TextPage } from "./text-page.js";
-import { addressOf } from "./url.js";
+import { codeOf, Fault, messageOf } from "../../../../../../protocol/fault.js";
+import { driver } from "../../../../../platform/driver.js";
+import { maxDigits } from "../../../../../table/types.js";
+import { badStatement, type Cell, type Database, Pager, type Sortable, unreachable } from "../database.js";
+import type { ReadOptions } from "../definition.js";
+import { type Field, TextPage } from "../text-page.js";
+import { addressOf } from "../url.js";
 
 // The protocol's numbers for column types and flags.
 const [float, double, timestamp, bigint, date, datetime, bit] = [4, 5, 7, 8, 10, 12, 16];
