@@ -44,12 +44,17 @@ export async function conflictTotals(db: Db, table?: string, filters: Filter[] =
     select spoke_id, count(*) as count, min(path) as path, min(min_time) as min_time, max(max_time) as max_time from (
       select spoke_id, path, ${timeOf("min_time")} as min_time, ${timeOf("max_time")} as max_time from artifacts as copy
       where id in (select id from artifacts where state != 'held') and state = 'conflict' ${inTable}
+        and not ${isOtherGap}
       union all
       select spoke_id, path, ${sql.lit(allTime.min_time)}, ${sql.lit(allTime.max_time)} from told_conflicts as told
       where ${isOnlyTold} ${inTable}
     ) as open where ${sql.join(passes, sql` or `)} group by spoke_id`.execute(recordTables(db));
   return rows;
 }
+
+/** A copy that was damaged counts as missing or lost instead. */
+const isOtherGap = sql<boolean>`exists (select 1 from gaps where gaps.spoke_id = copy.spoke_id
+  and gaps.path = copy.path and gaps.sha256 = copy.sha256 and gaps.state in ('missing', 'lost'))`;
 
 const isOnlyTold = sql<boolean>`settled = 0 and not exists (select 1 from artifacts
   where id in (select id from artifacts where state != 'held')
