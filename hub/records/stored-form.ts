@@ -28,18 +28,20 @@ export function storedLocation(db: Kysely<RecordTables>, location: string | null
 }
 
 /**
- * SQLite keeps the hash as bytes, the table's name as a length and the usual location as nothing, and works out
- * their texts when they are read.
+ * SQLite keeps hash and epoch as bytes, the table's name as a length and the usual location and route as nothing, and
+ * works out their texts when they are read.
  */
 export function storedForm(db: Kysely<RecordTables>, row: Omit<NewRow, "path_key">): NewRow {
   const path_key = pathKey(row.path);
   if (isPostgres(db)) return { ...row, path_key };
-  const { sha256, table_name, location = null, ...rest } = row;
+  const { sha256, table_name, location = null, route, epoch, ...rest } = row;
   const table_length = table_name ? [...table_name].length : null;
   return {
     ...rest,
     ...storedLocation(db, location, `data/${row.spoke_id}/${row.path}`),
     path_key,
+    other_route: route === "link" ? null : route,
+    epoch_bytes: epoch ? Buffer.from(epoch, "hex") : null,
     digest: Buffer.from(sha256, "hex"),
     table_length,
   } as unknown as NewRow;

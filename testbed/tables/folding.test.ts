@@ -40,7 +40,7 @@ test("folding changes no trace, listing or ledger page, and proofs, repeats and 
   expect(before.tables.map(({ length }) => length)).toEqual([400, 400, 1, 1]);
   await commandJson(hub.dir, ["compact"]);
   expect([await count(hub, "entries"), await count(hub, "entry_packs")]).toEqual([288, 2]);
-  expect(await count(hub, "segments")).toBe(144 + 8);
+  expect(await count(hub, "segments")).toBe(144 + 4);
   expect(await seen()).toEqual(before);
 
   const proof = JSON.stringify(await hub.call("GET", `/api/v1/proof?artifact=${path}`));
@@ -78,7 +78,7 @@ test("folding that is cut at any of its writes loses nothing, and a damaged pack
   expect(await hub.status()).toMatchObject({ set_aside: [] });
   await run(hub, "update entry_packs set body = substr(body, 1, 100) where first = 1");
   const { problems } = await hub.call("POST", "/api/v1/verify");
-  expect(problems[0].problem).toBe("Entries 1 to 64 do not match the spoke's signature.");
+  expect(problems[0].problem).toBe("Entries 1 to 128 do not match the spoke's signature.");
 });
 
 test("a relay forwards a folded ledger, and a file that rots under one is asked for again", async () => {

@@ -17,7 +17,7 @@ const looseEntries = 256;
 /** An entry packs best once its artifact is here, so it waits this long for it. */
 const patienceMs = 7 * 86_400_000;
 /** One signature in so many entries is kept. It proves all before it, and a proof holds the entries up to it. */
-const signedEntries = 64;
+const signedEntries = 128;
 const signedBytes = 128_000;
 
 export const foldingJob: Job = {
