@@ -10,7 +10,7 @@ import { maxSmallWeight } from "../../table/writers/small.js";
 import { Converter } from "../converter/converter.js";
 import type { IngestDb, IngestTables } from "../schema.js";
 import type { IngestSettings } from "../settings.js";
-import { contentOf, type Flushed, flushSmall } from "./flush.js";
+import { contentOf, damageIn, type Flushed, flushSmall } from "./flush.js";
 import { bufferFolder, originOf, segmentsIn } from "./folder.js";
 import { Keys } from "./keys.js";
 import { Log } from "./log.js";
@@ -236,6 +236,7 @@ export class WriteBuffer {
       const { files, keys, damaged } = await convert();
       await this.node.commit({
         files,
+        gaps: damaged ? [damageIn(name, files, this.node.system.clock.now())] : undefined,
         admitted: true,
         alongside: async (state) => {
           const trx = state.withTables<IngestTables>();

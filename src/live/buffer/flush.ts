@@ -2,6 +2,7 @@
 import fs from "node:fs/promises";
 import path from "node:path";
 import { sha256 } from "../../../protocol/crypto.js";
+import type { SourceGap } from "../../../protocol/ledger.js";
 import { type Sheet, viewOf } from "../../../protocol/values/sheet.js";
 import type { OutputFile } from "../../platform/module.js";
 import { assembleWrites, sheetOfAssembled } from "../../table/rows/assemble.js";
@@ -41,6 +42,14 @@ export function contentOf(file: string, bytes: Buffer): Omit<Flushed, "files"> &
   const tables = new Map<string, Rows[]>(writes.map(({ table }) => [table, []]));
   for (const rows of writes) tables.get(rows.table)?.push(rows);
   return { tables, keys: entries.flatMap(({ key }) => key ?? []), damaged: damagedBytes > 0 };
+}
+
+/** Nothing says which table the lost writes were for. Their time is taken to be near that of the writes beside them. */
+export function damageIn(segment: string, files: OutputFile[], now: number): SourceGap {
+  const times = files.flatMap(({ time }) => (time ? [time.min, time.max] : []));
+  const span = [segmentTime(segment), Math.ceil(now), ...times];
+  const [from, until] = [Math.min(...span), Math.max(...span)];
+  return { source: "its write buffer", from, until, reason: "acknowledged writes were damaged on disk" };
 }
 
 /**
