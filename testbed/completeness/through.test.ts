@@ -112,6 +112,36 @@ test("a file that went with bytes unread is a gap for its time, which acknowledg
   expect((await askHub(hub, count)).complete).toBe(false);
 });
 
+test("writes that were damaged in the buffer are a gap for the time of those beside them", async () => {
+  const { hub, spoke } = await pair();
+  for (const table of ["pumps", "tanks", "pumps"]) await write(spoke, table, 2);
+  await spoke.stop();
+  const [name] = fs.readdirSync(path.join(spoke.dir, "buffer"));
+  const file = path.join(spoke.dir, "buffer", name);
+  fs.writeFileSync(file, fs.readFileSync(file, "latin1").replace("tanks", "tank5"), "latin1");
+  await spoke.start();
+  await spoke.sync();
+  const { data, completeness } = await askHub(hub, `${count} WHERE time < '1970-01-02'`);
+  expect(data).toEqual([[4]]);
+  expect(completeness.gaps).toMatchObject([{ kind: "lost_at_source", from: "1970-01-01T00:00:01.000Z" }]);
+});
+
+test("the hub's own buffer and pipelines count as a spoke's do, unless its rows are left out", async () => {
+  const { hub, spoke } = await pair();
+  await hub.start({ "ingest.flush_age": "1h" });
+  pipeline(hub, "pumps", pumps("", "  - check: { range: { column: value, max: 10 }, action: quarantine }\n"));
+  input(hub, "a.csv", csv([1, 99, 99]));
+  await run(hub, "pumps");
+  await write(hub, "pumps", 5);
+  const at = await moment();
+  await spoke.sync();
+  expect((await askHub(hub, count)).completeness).toMatchObject({ complete: true, quarantined: 2 });
+  expect((await through(hub, at)).message).toContain("5 rows in its write buffer");
+  expect((await through(hub, at, `${count} WHERE _spoke = 'ship-2'`)).completeness).toMatchObject({ holds: [] });
+  await hub.call("POST", "/api/v1/write/line-protocol/flush");
+  expect(await through(hub, at)).toMatchObject({ complete: true, data: [[6]] });
+});
+
 test("a moment from when the hub's clock was a year ahead does not vouch for a silent spoke", async () => {
   const { hub, spoke, ahead } = await pair();
   spoke.put("plant/pumps/a.parquet", await readings("2025-12-24 06:00", 1));

@@ -67,7 +67,7 @@ function together(all: Findings[]): Findings {
   };
 }
 
-/** What the hub's own buffer and pipelines keep from a derived table. How far its derivations have come is known better. */
+/** What the hub's own buffer and pipelines keep from a table. How far its derivations have come is known better. */
 async function heldOnHub({ node }: Engine, table: string, derivations: Derivation[]): Promise<Findings> {
   const found = noFindings();
   for (const hold of await holdsOf(node.services, [table])) {
@@ -96,7 +96,10 @@ export async function findingsOf(engine: Engine, reads: TableRead[], scope: Scop
       if ([...trail, key].includes(fold(link.source))) continue;
       inherited.push(await inherit(engine, read, link, (source) => follow(source, [...trail, key])));
     }
-    if (inherited.length === 0) return own;
+    if (inherited.length === 0) {
+      if (!allowsSpoke({ spokes }, engine.node.id)) return own;
+      return together([own, await heldOnHub(engine, read.table, derivations)]);
+    }
     const made = together([...inherited, await heldOnHub(engine, read.table, derivations)]);
     return together([own, trail.length === 0 ? withinScope(made, scope, read.table, engine.node.id) : made]);
   }
@@ -106,7 +109,8 @@ export async function findingsOf(engine: Engine, reads: TableRead[], scope: Scop
   const found = together(all);
   // The ledgers' gaps go last. A pipeline that writes two of the tables is one hold.
   const gaps = distinct(found.gaps, (gap) => gap).sort((a, b) => Number(!a.table) - Number(!b.table));
-  return { ...found, gaps, holds: distinct(found.holds, (hold) => ({ ...hold, table: null })) };
+  const limits = distinct(found.limits, ({ through, gap }) => [through, gap.reason]);
+  return { ...found, gaps, limits, holds: distinct(found.holds, (hold) => ({ ...hold, table: null })) };
 }
 
 export function holdNotices(holds: AnswerHold[]): string[] {
