@@ -1,9 +1,12 @@
 import http from "node:http";
 import { finished } from "node:stream/promises";
+import { judge } from "../../hub/query/completeness/demand.js";
 import type { Compacted } from "../../hub/tables/compaction/compact.js";
+import { openEngine } from "../../hub/tables/engine.js";
 import { sha256 } from "../../protocol/crypto.js";
 import { inChunks } from "../../src/platform/state/state.js";
 import { hashFile } from "../../src/platform/system/hash-file.js";
+import { querySettings } from "../../src/sql/settings.js";
 import { startHub, type TestHub } from "../harness/nodes.js";
 import { childrenOf, type Daemon, residentBytes } from "../harness/processes.js";
 import type { Site } from "../harness/site.js";
@@ -165,9 +168,55 @@ async function streaming(site: Site, formats: string[]): Promise<Result[]> {
   return results;
 }
 
+/** Each spoke has buffered rows, a scheduled pipeline, and twenty held-back files from outside the hour that is asked for. */
+async function completeness(site: Site): Promise<Result[]> {
+  const hub = await startHub(site, { mode: "command" });
+  const { registry, committer } = hub.node;
+  const ids = Array.from({ length: 1000 }, (_, at) => `ship-${at}`);
+  await registry.addNew(ids.map((id) => ({ id, name: id, labels: {} })));
+  const tables = ["plant.pump"];
+  for (const spoke of ids) {
+    const entries = Array.from({ length: 20 }, (_, at) => {
+      const min = Date.UTC(2026, 5, 1, at);
+      const declared = { path: `plant/pump/${at}.parquet`, sha256: sha256(`${at}`), size: 1, rows: 60 };
+      const entry = { kind: "artifact" as const, at: min, ...declared, time: { min, max: min + 59_000 } };
+      return { seq: at + 1, entry, text: JSON.stringify(entry), hash: declared.sha256 };
+    });
+    const [epoch, previous, through] = ["0".repeat(16), sha256(""), Date.now()];
+    const segments = [{ spoke, hub: "hub", epoch, first: 1, last: 20, previous, signature: "", entries }];
+    await committer.commit({
+      spoke,
+      route: "link",
+      arrivals: [],
+      ledger: { epoch, publicKey: "", head: 20, segments },
+    });
+    const holds = ["buffered", "scheduled"].map((reason) => ({ reason, tables, since: through - 1000 }));
+    const greeting = { declared: { through, holds: [...holds, { reason: "priority", tables }] } };
+    await registry.seen(spoke, { route: "link", heardThrough: through, greeting });
+  }
+  const arrivals = [...minuteFiles(60)].map(({ path, bytes }) => {
+    return { path, sha256: sha256(bytes), size: bytes.length, content: { bytes: Buffer.from(bytes) } };
+  });
+  await committer.commit({ spoke: "ship-0", route: "link", arrivals });
+
+  const sql = "SELECT count(*), avg(channel_0) FROM plant.pump WHERE time < '2026-02-01'";
+  const reads = [{ table: "plant.pump", filters: [{ to: Date.UTC(2026, 1, 1) }], unreadable: [], warnings: [] }];
+  const engine = await openEngine(hub.node, querySettings.query.parse(undefined));
+  const times = { query: [] as number[], check: [] as number[] };
+  for (let round = 0; round < 60; round++) {
+    times.query.push(await secondsOf(() => hub.call("POST", "/api/v1/query", { sql, require_complete: true })));
+    times.check.push(await secondsOf(() => judge(engine, reads, {})));
+  }
+  const [query, check] = [median(times.query), median(times.check)];
+  const share = check / (query - check);
+  const ours = `${(check * 1000).toFixed(2)} ms of ${ms(query)}, adding ${Math.round(share * 100)}%`;
+  return [{ work: "completeness of a small query at 1,000 spokes", ours, target: "10%", met: share < 0.1 }];
+}
+
 export const suite: Suite = {
   six: sixQueries,
   hour: oneHour,
+  completeness,
   compact: compaction,
   stream: (site) => streaming(site, ["arrow", "parquet"]),
   "stream-text": (site) => streaming(site, ["csv", "json"]),

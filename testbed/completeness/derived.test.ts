@@ -179,7 +179,7 @@ test("a scoped token is told that a derived table is incomplete, and nothing of 
 
 test("through on a derived table counts the hub's own write buffer, and names rows in open windows", async () => {
   const { hub, define } = await fleet();
-  await hub.start({ ".flush_age": "1h" });
+  await hub.start({ "ingest.flush_age": "1h" });
   const buffer = () => write(hub, "local", 5);
   await buffer();
   await hub.call("POST", "/api/v1/write/line-protocol/flush");
@@ -189,5 +189,5 @@ test("through on a derived table counts the hub's own write buffer, and names ro
   const { code, completeness } = await askHub(hub, "FROM out.counts", { through: await moment() });
   expect(code).toBe("incomplete");
   expect(completeness.gaps).toMatchObject([{ kind: "behind", reason: expect.stringContaining("write buffer") }]);
-  expect(completeness.holds).toMatchObject([{ spoke: "hub", reason: "open_window", rows: 2 }]);
+  expect(completeness.holds).toMatchObject([{ spoke: "hub", reason: "open_window", name: "counts" }]);
 });

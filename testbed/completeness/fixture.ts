@@ -34,8 +34,12 @@ export async function write(spoke: TestSpoke, table: string, rows: number) {
   if (response.status !== 204) throw new Error(await response.text());
 }
 
-/** Sends what is queued, or makes a contact, and flushes nothing first. */
-export const contact = (spoke: TestSpoke) => spoke.node.uplink.drain(Promise.resolve(), new AbortController().signal);
+/** What a daemon does unasked: it looks in data/, and sends what is queued or makes a contact. It flushes nothing. */
+export async function contact({ node }: TestSpoke) {
+  const { signal } = new AbortController();
+  await node.discovery.findAll(signal);
+  await node.uplink.drain(Promise.resolve(), signal);
+}
 
 /** A moment after all that has happened, and before all that follows. */
 export async function moment() {

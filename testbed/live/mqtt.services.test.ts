@@ -7,6 +7,7 @@ import { realDisk } from "../../src/platform/system/disk.js";
 import { testSite } from "../harness/fixture.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
 import { eventually, hubwardJson } from "../harness/processes.js";
+import { askHub } from "../harness/sql.js";
 import { startMosquitto } from "../services/mosquitto.js";
 import { textRows } from "./fixture.js";
 
@@ -154,4 +155,24 @@ test("kills lose no message, and dedupe removes what the broker repeats", async 
   await hubwardJson(spoke.dir, ["run", "clean"]);
   await hubwardJson(spoke.dir, ["sync"]);
   expect(await textRows(hub, "SELECT count(*), count(DISTINCT n) FROM d.clean")).toEqual([[`${count}`, `${count}`]]);
+});
+
+test("a session that the broker forgot is a gap for the time that the spoke was away, and one that it kept is none", async () => {
+  const { broker, hub, spoke, publish, until, stored } = await setUp(values);
+  await publish([["v/a", "1"]]);
+  await stored(1);
+  async function away(meanwhile) {
+    await spoke.stop();
+    await meanwhile();
+    await spoke.start();
+    await until("a connection", ({ connected }) => connected);
+    await spoke.sync();
+    return (await askHub(hub, "FROM d.v")).completeness;
+  }
+  expect(await away(broker.restart)).toMatchObject({ complete: true });
+  const leftAt = new Date().toISOString();
+  const { gaps } = await away(broker.forget);
+  expect(gaps).toMatchObject([{ kind: "lost_at_source", reason: expect.stringContaining("MQTT plant") }]);
+  expect([gaps[0].from <= leftAt, leftAt < gaps[0].until]).toEqual([true, true]);
+  expect((await askHub(hub, "FROM d.v WHERE time < '2025-01-01'")).complete).toBe(true);
 });

@@ -1,3 +1,4 @@
+import fs from "node:fs";
 import path from "node:path";
 import { freePort } from "../harness/processes.js";
 import type { Site } from "../harness/site.js";
@@ -12,6 +13,8 @@ export interface Broker {
   ca: string;
   /** Stops it in good order, which keeps its sessions, and starts it again. */
   restart(): Promise<void>;
+  /** The same, but it comes back with no sessions. */
+  forget(): Promise<void>;
 }
 
 export async function startMosquitto(site: Site): Promise<Broker> {
@@ -35,6 +38,11 @@ export async function startMosquitto(site: Site): Promise<Broker> {
     url: `mqtt://127.0.0.1:${port}`,
     secureUrl: `mqtts://127.0.0.1:${securePort}`,
     ca: path.join(server.folder, "cert.pem"),
+    async forget() {
+      await server.stop();
+      fs.rmSync(path.join(server.folder, "mosquitto.db"));
+      await start();
+    },
     restart: () => server.stop().then(start),
   };
 }
