@@ -1,14 +1,8 @@
 import fs from "node:fs";
+import { realClock } from "../../src/platform/system/clock.js";
 import { shared, testSite } from "../harness/fixture.js";
 import type { Link } from "../harness/link.js";
-import {
-  type NodeOptions,
-  startHub,
-  startSpoke,
-  type TestHub,
-  type TestSpoke,
-  withClockOff,
-} from "../harness/nodes.js";
+import { type NodeOptions, startHub, startSpoke, type TestHub, type TestSpoke } from "../harness/nodes.js";
 import type { Site } from "../harness/site.js";
 
 /** The pump's rows: a time in Unix seconds, and eight readings as the file spells them. */
@@ -43,7 +37,7 @@ export interface Pair {
   hub: TestHub;
   spoke: TestSpoke;
   link: Link;
-  /** Moves both clocks on. */
+  /** Lets time pass on both nodes. */
   pass(ms: number): void;
   /** The bytes that cross the link, both ways, while `work` runs. */
   cost(work: () => Promise<unknown>): Promise<number>;
@@ -53,7 +47,9 @@ export interface Pair {
 export async function pair(options: { hub?: NodeOptions; spoke?: NodeOptions } = {}): Promise<Pair> {
   const site = testSite();
   let offsetMs = 0;
-  const system = withClockOff(() => offsetMs);
+  // A wall clock that moved alone would be taken for one that was set.
+  const clock = { ...realClock, now: () => Date.now() + offsetMs, elapsed: () => realClock.elapsed() + offsetMs };
+  const system = { clock };
   const hub = await startHub(site, { system, ...options.hub });
   const link = await site.link(hub.url);
   const spoke = await startSpoke(site, hub, "ship-1", { url: link.url, system, ...options.spoke });

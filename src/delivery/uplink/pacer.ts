@@ -2,11 +2,13 @@ import type { Entry } from "../../../protocol/ledger.js";
 import { intersect, subtract } from "../../../protocol/ranges.js";
 import type { Pace, PaceFollower } from "../../platform/module.js";
 import type { Delivery } from "../delivery.js";
-import type { Link } from "../link/link.js";
+import { type Link, urgent } from "../link/link.js";
 import type { Route } from "./route.js";
 
 /** Of a long run of unsent entries, only the newest are looked through for one that cannot wait. */
 const lookedThroughBytes = 256 << 10;
+/** Enough to keep a link busy, and to make the cost of one more request a trifle. */
+const plenty = { artifacts: 200, bytes: 512 << 10 };
 
 /** An answer to the hub's order never waits. Trouble waits for a batch, and all else for any contact. */
 function cannotWait(entry: Entry, link: Link): boolean {
@@ -85,6 +87,17 @@ export class Pacer implements Pace {
     if (fresh.some(({ text }) => cannotWait(JSON.parse(text), link))) return true;
     this.#quietThrough = newest;
     return false;
+  }
+
+  /**
+   * Whether to send while a `sync` is still gathering. Such a request cannot declare what is gathered after it, so
+   * another must follow, which would be a large share of the cost of a few readings.
+   */
+  async isWorthEarlyRequest(link: Link, isPatient: boolean): Promise<boolean> {
+    const rows = await this.delivery.outbox.next(isPatient ? plenty.artifacts : 1, link.lowest);
+    if (rows.length === 0) return false;
+    if (!isPatient || rows[0]?.priority === urgent || rows.length === plenty.artifacts) return true;
+    return rows.reduce((sum, { size }) => sum + size, 0) >= plenty.bytes;
   }
 
   #tellFollowers(): void {

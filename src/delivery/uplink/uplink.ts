@@ -28,6 +28,8 @@ const refusedBackoff = { firstMs: 5000, mostMs: 3_600_000 };
 const triesWithoutProgress = 3;
 const longestPoliteWaitMs = 60_000;
 const stillConnectedMs = 3000;
+/** How long a little data waits for the rest of a `sync` to be gathered. */
+const waitForFeedingMs = 10_000;
 const saveHealthEveryMs = 600_000;
 
 /** Keeps the outbox flowing over the best link there is. */
@@ -164,6 +166,7 @@ export class Uplink {
         route.channel.link.isGathering = false;
       }
       const givenUp = new Map<Route, Fault>();
+      const patientUntil = clock.elapsed() + waitForFeedingMs;
       for (;;) {
         signal.throwIfAborted();
         const route = (await this.#open()).find((one) => !givenUp.has(one) || one.failures === 0);
@@ -181,14 +184,15 @@ export class Uplink {
         const { link } = route.channel;
         const heartbeat = last && this.sender.totals.contacts === contacts && Number.isFinite(link.reserveHeartbeatMs);
         // While more is coming, entries wait to go with it.
-        const isDue = last || route.failures > 0 || (await outbox.next(1, link.lowest)).length > 0;
+        const patientMs = patientUntil - clock.elapsed();
+        const isDue = last || route.failures > 0 || (await this.pacer.isWorthEarlyRequest(link, patientMs > 0));
         const wasSpent = link.spent;
         const fault = isDue ? await this.#attempt(route, signal, heartbeat) : undefined;
         const tries = fault?.code === "link_stalled" ? triesWithoutProgress - 1 : triesWithoutProgress;
         if (fault && (!fault.retryable || route.failures >= tries)) givenUp.set(route, fault);
         if (fault || link.hold() || (link.spent && !wasSpent)) continue;
         if (last) return;
-        await wakeup.wait(Number.POSITIVE_INFINITY, signal);
+        await wakeup.wait(patientMs > 0 ? patientMs : Number.POSITIVE_INFINITY, signal);
       }
     };
     const workAndTell = async (): Promise<void> => {
