@@ -139,6 +139,21 @@ test("a large file's values go on from where a cut left them", async () => {
   expect(await hub.node.store.staging.list("ship-1")).toEqual({});
 });
 
+test("a file that is larger than the budget goes whole, if its values fit", async () => {
+  const { spoke, link } = await pair({ spoke: { settings: { links: [{ name: "satellite", daily_budget: "50kB" }] } } });
+  let level = 0;
+  await write(
+    spoke,
+    [...noise(20_000)].map((byte, at) => {
+      level += byte % 16;
+      return `tank level=${level / 100} ${1.7e9 + at}`;
+    }),
+  );
+  expect((await spoke.status()).pending_bytes).toBeGreaterThan(50_000);
+  expect(await spoke.sync()).toMatchObject({ sent: 1 });
+  expect(link.bytes).toBeLessThan(20_000);
+});
+
 test("data that does not shrink costs less than on the plain wire", async () => {
   const costs = [];
   for (const compact of [true, false]) {

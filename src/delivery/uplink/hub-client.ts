@@ -7,6 +7,7 @@ import type { Contact } from "../../../protocol/request.js";
 import type { Delivery } from "../delivery.js";
 import { Fact } from "../fact.js";
 import type { Channel, Reply } from "../link/channel.js";
+import type { OutboxRow } from "../schema.js";
 import { CompactWire } from "./compact-wire.js";
 import { HubMemory } from "./hub-memory.js";
 import { plainRequest } from "./plain-wire.js";
@@ -77,6 +78,10 @@ export class HubClient {
   get wire(): "compact" | "plain" | "unknown" {
     const { writers } = this.memory;
     return !this.mayBeCompact || writers === null ? "plain" : writers ? "compact" : "unknown";
+  }
+
+  async fitsAsValues(row: OutboxRow, bytes: number): Promise<boolean> {
+    return this.wire === "compact" && this.values.fits(row, bytes, this.memory.writers ?? []);
   }
 
   /** Returns a receipt that the hub signed for this very request, or throws. */

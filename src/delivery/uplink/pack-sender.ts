@@ -16,6 +16,9 @@ import type { OutgoingPack } from "./wire.js";
 /** A request under way. */
 interface Flight {
   plan: Plan;
+  asValues: boolean;
+  /** The most that it can take on the link. A file's values may fit where its bytes do not. */
+  mostBytes: number;
   startedAt: number;
   wireBytes: number;
   /** Time spent reading, compressing and giving way, when the link was not the limit. */
@@ -137,9 +140,21 @@ export class PackSender implements Sender {
       while (failures.length === 0) {
         const { limits, waitMs } = this.#room(pass.channel, [...flights]);
         if (limits) await pass.checkRoute();
-        const plan = limits && (await planner.next(limits));
+        const isDear = pass.channel.link.budget !== undefined || (pass.channel.gauge.rate ?? 0) <= codingRate;
+        const fitsAsValues = isDear ? this.client.fitsAsValues.bind(this.client) : undefined;
+        const plan = limits && (await planner.next({ ...limits, fitsAsValues }));
         if (plan) {
-          const flight: Flight = { plan, startedAt: clock.elapsed(), wireBytes: 0, ownMs: 0, done: Promise.resolve() };
+          const asValues = isDear || plan.bytes <= quicklyCodedBytes;
+          const mostBytes = Math.min(plan.bytes, limits.maxBytes);
+          const flight: Flight = {
+            plan,
+            asValues,
+            mostBytes,
+            startedAt: clock.elapsed(),
+            wireBytes: 0,
+            ownMs: 0,
+            done: Promise.resolve(),
+          };
           flights.add(flight);
           flight.done = fly(flight)
             .catch(async (error: unknown) => void failures.push(await this.#learnFrom(error, flight, pass.channel)))
@@ -192,13 +207,13 @@ export class PackSender implements Sender {
     return { limits: { ...limits, ahead, lowest }, waitMs };
   }
 
-  #packOf(flight: Flight, { link, gauge }: Channel): Omit<OutgoingPack, "watch"> {
+  #packOf(flight: Flight, { gauge }: Channel): Omit<OutgoingPack, "watch"> {
     const { plan } = flight;
     const { rate } = gauge;
     return {
       ...plan,
       blockBytes: Math.min(plan.bytes, Math.max(16 << 10, Math.min(512 << 10, Math.ceil(rate ?? 128 << 10)))),
-      asValues: link.budget !== undefined || (rate ?? 0) <= codingRate || plan.bytes <= quicklyCodedBytes,
+      asValues: flight.asValues,
       staged: this.#staged,
       onSent: (count) => {
         this.totals.bytes_sent += count;
@@ -230,13 +245,13 @@ export class PackSender implements Sender {
     onWritten();
   }
 
-  async #learnFrom(error: unknown, { plan }: Flight, channel: Channel): Promise<unknown> {
+  async #learnFrom(error: unknown, { mostBytes }: Flight, channel: Channel): Promise<unknown> {
     const code = codeOf(error);
-    if (code === retryCodes.size && !(await channel.gauge.refusedAsTooLarge(plan.bytes))) {
+    if (code === retryCodes.size && !(await channel.gauge.refusedAsTooLarge(mostBytes))) {
       return channel.notTheHub("it refuses even the smallest request as too large");
     }
     if (code === "link_down" || code === "link_stalled") {
-      this.#broken = { channel, bytes: plan.bytes, advances: this.totals.advances };
+      this.#broken = { channel, bytes: mostBytes, advances: this.totals.advances };
     }
     return error;
   }

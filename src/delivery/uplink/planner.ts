@@ -37,6 +37,7 @@ export interface Limits {
   /** Take only what comes before this in the queue. */
   ahead?: Rank;
   rate: number | undefined;
+  fitsAsValues?(row: OutboxRow, bytes: number): Promise<boolean>;
 }
 
 /** An artifact that this pass has claimed. */
@@ -82,9 +83,24 @@ export class Planner {
     if (limits.ahead && candidates.length === 0) return undefined;
     const { parts, bytes } = this.#fill(candidates, limits.maxBytes);
     const quality = qualityFor(files, parts, bytes, limits.rate);
+    const [first] = parts;
+    // A file that is too large for this request may fit whole as values.
+    if (
+      first?.offset === 0 &&
+      first.length < first.row.size &&
+      (await limits.fitsAsValues?.(first.row, first.length))
+    ) {
+      first.length = first.row.size;
+    }
     const large = parts.find(({ length }) => length > pack.bytes);
     // Only a whole file can go as values.
-    const isSliced = large && !(ValueSender.mayHaveRecipe(large.row) && large.length <= 2 * compressedSliceBytes);
+    const isSliced =
+      large &&
+      !(
+        ValueSender.mayHaveRecipe(large.row) &&
+        large.length === large.row.size &&
+        large.length <= 2 * compressedSliceBytes
+      );
     const excess = isSliced && quality !== undefined ? Math.max(0, large.length - compressedSliceBytes) : 0;
     if (large) large.length -= excess;
 

@@ -77,6 +77,16 @@ export class ValueSender {
     }
   }
 
+  /** Whether a whole artifact's recipe takes no more than `bytes`. */
+  async fits(row: Part["row"], bytes: number, writers: number[]): Promise<boolean> {
+    // A larger one would be cut into slices again.
+    if (row.size > 16 << 20) return false;
+    for await (const { recipe } of this.recipesFor([{ row, offset: 0, length: row.size }], writers)) {
+      return recipe.schema.length + recipe.values.length <= bytes;
+    }
+    return false;
+  }
+
   async answered(parts: Part[], { refused }: Receipt): Promise<void> {
     for (const { seq, code, message } of refused) {
       const part = code === recipeRefused && parts.find(({ row }) => row.seq === seq);
