@@ -207,7 +207,7 @@ test("a write whose sync failed is not found by the next start, so its retry is 
   expect(await rows("SELECT v FROM d.m ORDER BY v")).toEqual([["1.0"], ["2.0"]]);
 });
 
-test("a full buffer answers 429 until it is flushed", async () => {
+test("a full buffer answers 429 until it is flushed, and 503 where Telegraf would drop the batch on a 429", async () => {
   const { spoke, post } = await pair({ "ingest.max_buffer": "1kB", "ingest.flush_size": "1kB" });
   const release = {};
   const held = new Promise((resolve) => Object.assign(release, { resolve }));
@@ -220,6 +220,8 @@ test("a full buffer answers 429 until it is flushed", async () => {
     "1",
     "too many requests",
   ]);
+  const v1 = await post("/write", "m v=1");
+  expect([v1.status, v1.headers.get("retry-after"), (await v1.json()).code]).toEqual([503, "1", "buffer_full"]);
   release.resolve();
   await eventually("room", async () => (await post("/write", "m v=1")).status === 204);
 });

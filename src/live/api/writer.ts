@@ -3,21 +3,23 @@ import { codeOf, Fault, messageOf } from "../../../protocol/fault.js";
 import { allowsDatabase, allowsSpoke, outOfScope } from "../../platform/auth/scope.js";
 import { badRequest } from "../../platform/http/api.js";
 import type { Node } from "../../platform/module.js";
-import { plural } from "../../platform/text/format.js";
-import type { precisions } from "../../table/formats/format.js";
+import type { MessageOptions } from "../../table/formats/format.js";
 import { messageParser } from "../../table/formats/message.js";
 import { formatNamed } from "../../table/formats/registry.js";
 import type { Rows } from "../../table/rows/rows.js";
-import { faultOf, folderName, type Rejection, Write } from "../../table/rows/write.js";
+import { faultOf, folderName, type Limits, Write } from "../../table/rows/write.js";
 import { TimeParser } from "../../table/time.js";
 import type { WriteBuffer } from "../buffer/buffer.js";
 import type { WriteKey } from "../buffer/segment.js";
 import { Converter } from "../converter/converter.js";
 import type { TableOptions } from "../converter/jobs.js";
 import type { IngestSettings } from "../settings.js";
+import { badLines } from "./bad-lines.js";
 import { Bodies } from "./body.js";
 import type { Format, WriteCall } from "./routes.js";
+import { spellStrayBytes } from "./stray-bytes.js";
 
+const unlimited: Limits = { max_tables: Infinity, max_columns: Infinity };
 const epochFormats: Record<string, string> = { s: "unix", ms: "unix_ms", us: "unix_us", ns: "unix_ns" };
 
 /** The options of the formats that do not name their own table. */
@@ -42,16 +44,6 @@ function keyOf({ c, query }: WriteCall, format: Format, database: string, body: 
   return { id: sha256(JSON.stringify([database, key])).slice(0, 32), digest: digest.slice(0, 32) };
 }
 
-/** Collectors know the words "partial write" and "unable to parse", and do not send such a batch again. */
-function badLines(rejections: Rejection[], stored: number): Fault {
-  const some = rejections.slice(0, 3).map(({ line, reason }) => `line ${line}: ${reason}`);
-  const counts = `${plural(stored, "row")} stored, ${plural(rejections.length, "line")} dropped`;
-  const message = `${stored > 0 ? "partial write: " : ""}unable to parse ${some.join("; ")} (${counts})`;
-  const details = { line: rejections[0]?.line, stored, dropped: rejections.length, lines: rejections.slice(0, 100) };
-  const remedy = "Correct the lines that are named, and send only those again.";
-  return new Fault("usage", stored > 0 ? "partial_write" : "bad_write", message, remedy, { details });
-}
-
 /** Answers the write routes. */
 export class Writer {
   readonly totals = { rejected: 0 };
@@ -70,20 +62,7 @@ export class Writer {
     try {
       const database = this.#databaseOf(call);
       this.buffer.checkRoom();
-      await this.#bodies.use(call.c, async (body) => {
-        const write = new Write(database, this.settings, Math.floor(this.node.system.clock.now()));
-        const tables = await this.#read(format, body, write, call.query);
-        if (tables.length > 0) {
-          await this.buffer.names.admit(tables);
-          await this.buffer.append(tables, keyOf(call, format, database, body));
-        }
-        if (write.rejections.length === 0) return;
-        this.totals.rejected += write.rejections.length;
-        throw badLines(
-          write.rejections,
-          tables.reduce((sum, { count }) => sum + count, 0),
-        );
-      });
+      await this.#bodies.use(call.c, (body) => this.#store(format, call, database, body));
     } catch (error) {
       const fault = faultOf(error);
       // A collector drops a batch that gets a 4xx. The node's own disk is no fault of the batch.
@@ -97,6 +76,31 @@ export class Writer {
     return this.#converter.close();
   }
 
+  async #store(format: Format, call: WriteCall, database: string, sent: Buffer): Promise<void> {
+    const { influx, query } = call;
+    if (influx === 3 && sent.length === 0) throw badRequest("the write is empty");
+    const body = influx === 1 || influx === 2 ? spellStrayBytes(sent) : sent;
+    const now = Math.floor(this.node.system.clock.now());
+    const take = async (limits: Limits, onLine?: MessageOptions["onLine"]) => {
+      const write = new Write(database, limits, now);
+      const read = await this.#read(format, body, write, query, onLine);
+      const tables = query.accept_partial === "false" && write.rejections.length > 0 ? [] : read;
+      await this.buffer.names.admit(tables);
+      return { tables, rejections: write.rejections };
+    };
+    let limit: Fault | undefined;
+    const { tables, rejections } = await take(this.settings).catch((error: unknown) => {
+      if (!influx || !(error instanceof Fault) || !/^too_many_(tables|columns)$/.test(error.code)) throw error;
+      // A collector will not send the batch again, so it is read once more, leaving out only what does not fit.
+      limit = error;
+      return take(unlimited, this.buffer.names.rationer());
+    });
+    if (tables.length > 0) await this.buffer.append(tables, keyOf(call, format, database, sent));
+    if (rejections.length === 0) return;
+    this.totals.rejected += rejections.length;
+    throw badLines(call, { body, rejections, limit, stored: tables.reduce((sum, { count }) => sum + count, 0) });
+  }
+
   #databaseOf({ c, query, caller: { scope = {} } }: WriteCall): string {
     // InfluxDB 1.8 takes `database/retention-policy` as a bucket.
     const name = c.req.header("x-arc-database") || query.db || query.bucket?.split("/")[0] || "default";
@@ -106,7 +110,13 @@ export class Writer {
     return database;
   }
 
-  async #read(format: Format, body: Buffer, write: Write, query: WriteCall["query"]): Promise<Rows[]> {
+  async #read(
+    format: Format,
+    body: Buffer,
+    write: Write,
+    query: WriteCall["query"],
+    onLine: MessageOptions["onLine"],
+  ): Promise<Rows[]> {
     const { namesTables, isolated } = formatNamed(format);
     const options: TableOptions = namesTables ? { table: "" } : tableOptions(query);
     if (isolated) {
@@ -116,8 +126,8 @@ export class Writer {
         throw codeOf(error) === "worker_ended" ? badRequest("reading it as Arrow ran out of time or memory") : error;
       });
     }
-    const precision = (query.precision || "ns") as keyof typeof precisions;
-    (await messageParser(format))(body, write, { ...options, precision, times: new TimeParser(options) });
+    const precision = (query.precision || "ns") as MessageOptions["precision"];
+    (await messageParser(format))(body, write, { ...options, precision, onLine, times: new TimeParser(options) });
     return write.finish();
   }
 }

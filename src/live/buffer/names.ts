@@ -2,6 +2,7 @@ import { inChunks } from "../../platform/state/state.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import type { Rows } from "../../table/rows/rows.js";
 import { type Limits, tooManyNames } from "../../table/rows/write.js";
+import { Misfit } from "../../table/types.js";
 import type { IngestDb, IngestTables } from "../schema.js";
 
 /** Holds a node to its limits on tables and columns, across writes and restarts. */
@@ -36,6 +37,24 @@ export class Names {
       });
       this.#learn(added);
     });
+  }
+
+  /** For one write: takes the names of each line in turn, and refuses the lines that there is no room for. */
+  rationer(): (table: string, columns: string[]) => void {
+    const taken = new Map<string, Set<string>>();
+    let tableCount = this.#tables.size;
+    const refusal = (setting: keyof Limits, table: string): Misfit =>
+      new Misfit(`${table} would pass ingest.${setting}, which is ${this.limits[setting]}`);
+    return (table, columns) => {
+      const isNew = !taken.has(table) && !this.#tables.has(table);
+      if (isNew && tableCount >= this.limits.max_tables) throw refusal("max_tables", table);
+      const known = taken.get(table) ?? new Set(this.#tables.get(table));
+      const added = new Set(columns.filter((name) => !known.has(name)));
+      if (added.size > 0 && added.size + known.size > this.limits.max_columns) throw refusal("max_columns", table);
+      for (const name of added) known.add(name);
+      taken.set(table, known);
+      if (isNew) tableCount++;
+    };
   }
 
   #newColumns(tables: Rows[]): IngestTables["ingest_columns"][] {

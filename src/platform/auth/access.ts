@@ -16,9 +16,11 @@ const allowed = {
 export type Access = keyof typeof allowed | "public";
 
 export function presentedToken(c: ApiContext): string | undefined {
-  const [scheme = "", value] = c.req.header("authorization")?.split(/ +/) ?? [];
-  if (/^(bearer|token)$/i.test(scheme)) return value;
-  // InfluxDB 1 clients send a token as their password.
+  const [scheme = "", value, ...rest] = c.req.header("authorization")?.split(/ +/) ?? [];
+  if (/^bearer$/i.test(scheme)) return value;
+  // InfluxDB 1 clients send a token as their password, after a name that may have spaces.
+  if (/^token$/i.test(scheme))
+    return [value, ...rest].find((word) => word?.includes(":"))?.replace(/^.*?:/, "") ?? value;
   if (/^basic$/i.test(scheme) && value) return Buffer.from(value, "base64").toString().replace(/^.*?:/, "");
   return c.req.header("x-api-key") ?? c.req.query("p");
 }

@@ -127,11 +127,14 @@ export interface MessageOptions extends FormatOptions {
   /** The key that holds each row's time. Without it, `time` does, and a row that has none gets the time of arrival. */
   time?: string;
   times: TimeParser;
-  precision?: keyof typeof precisions;
+  /** With `auto`, each timestamp's size shows its unit. */
+  precision?: keyof typeof precisions | "auto";
   /** Give the same object with each message of one sender. */
   memory?: LineContext["memory"];
   /** Called for each good row, to add values to it. */
   onRow?(rows: TimedRows, row: number): void;
+  /** Sees the columns that each line of line protocol fills, and throws a `Misfit` to reject the line. */
+  onLine?(table: string, columns: string[]): void;
 }
 
 /** Adds a whole message to `write`. It rejects a bad line there, and throws a `Misfit` if all of it is unreadable. */

@@ -37,13 +37,20 @@ interface Measurement {
   places: Seen<ColumnBuilder>[];
 }
 
-type LineOptions = Pick<MessageOptions, "precision" | "onRow">;
+type LineOptions = Pick<MessageOptions, "precision" | "onRow" | "onLine">;
+
+/** InfluxDB 3's rule, which holds from 1970-03 until 2128. */
+function unitBySize(bytes: Buffer, start: number, end: number): number {
+  if (end - start > 17) return precisions.ns;
+  const size = Math.abs(Number(bytes.toString("latin1", start, end)));
+  return precisions[size < 5e9 ? "s" : size < 5e12 ? "ms" : size < 5e15 ? "us" : "ns"];
+}
 
 /** Its members are `private` and not `#private`, which on Node 20 would make a parse take nearly twice as long. */
 class Parser {
   private at: number;
-  /** Nanoseconds in the unit of the timestamps. */
-  private readonly unit: number;
+  /** Nanoseconds in the unit of the timestamps, if they all have the same. */
+  private readonly unit?: number;
   private escaped = false;
   private place = 0;
   /** Whether the key just read is spelled as the last one in its place was. */
@@ -58,7 +65,7 @@ class Parser {
     private readonly options: LineOptions,
   ) {
     this.at = textStart(bytes);
-    this.unit = precisions[options.precision ?? "ns"];
+    this.unit = options.precision === "auto" ? undefined : precisions[options.precision ?? "ns"];
   }
 
   readAll(): void {
@@ -119,6 +126,10 @@ class Parser {
     this.skipBlanks();
     if (!this.atEnd()) throw new Misfit("there is text after the timestamp");
     this.write.spend(this.place + 1);
+    this.options.onLine?.(rows.table, [
+      ...rows.timeColumns,
+      ...measurement.places.slice(0, this.place).map(({ meaning }) => meaning.name),
+    ]);
     return rows;
   }
 
@@ -166,6 +177,11 @@ class Parser {
     return this.bytes.toString("utf8", start, end).replace(escapes, "$1");
   }
 
+  /** InfluxDB allows a tab in a name, and a table or column cannot have one. */
+  private nameText(start: number, end: number): string {
+    return this.text(start, end).replaceAll("\t", "\\x09");
+  }
+
   /** Moves past a name and the mark that ends it, if they are next. */
   private skipRepeat({ start, end }: Seen<unknown>): boolean {
     const { bytes } = this;
@@ -185,7 +201,7 @@ class Parser {
     const end = this.at;
     if (start === end) throw new Misfit("it has no measurement");
     if (this.atEnd()) throw new Misfit("it has no fields");
-    const name = this.text(start, end);
+    const name = this.nameText(start, end);
     const meaning = this.measurements.get(name) ?? { rows: this.write.table(name), places: [] };
     this.measurements.set(name, meaning);
     this.last = { start, end, kind: "", meaning };
@@ -201,13 +217,18 @@ class Parser {
   ): ColumnBuilder {
     let seen = places[this.place];
     if (!seen || seen.kind !== kind || !this.sameKey) {
-      const name = this.text(start, end);
-      if (name === "time") throw new Misfit("a tag or field cannot be called time");
-      seen = { start, end, kind, meaning: rows.column(name, type, kind) };
+      const name = this.nameText(start, end);
+      const meaning =
+        name === "time" ? rows.column("time_original", type, `${kind} time`) : rows.column(name, type, kind);
+      seen = { start, end, kind, meaning };
       places[this.place] = seen;
     }
     this.place++;
-    if (seen.meaning.last === rows.count) throw new Misfit(`${quote(seen.meaning.name)} appears twice`);
+    if (seen.meaning.last === rows.count) {
+      if (kind === "tag") throw new Misfit(`${quote(seen.meaning.name)} appears twice`);
+      // Of a field's two values, InfluxDB keeps the last.
+      seen.meaning.undo();
+    }
     return seen.meaning;
   }
 
@@ -230,6 +251,11 @@ class Parser {
     const key = this.key(measurement, "tag");
     const column = this.column(measurement, key, this.at - 1, "text", "tag");
     const start = this.name(equals);
+    // InfluxDB lets a value begin with one.
+    if (start === this.at && this.bytes[start] === equals) {
+      this.at++;
+      this.name(equals);
+    }
     if (this.bytes[this.at] === equals) throw new Misfit(`the tag ${quote(column.name)} has an = with no backslash`);
     if (start === this.at) throw new Misfit(`the tag ${quote(column.name)} has no value`);
     if (this.escaped) column.add(measurement.rows.count, this.text(start, this.at));
@@ -291,9 +317,10 @@ class Parser {
   }
 
   private time(rows: TimedRows): void {
-    const { bytes, unit } = this;
+    const { bytes } = this;
     const start = this.word();
     const end = this.at;
+    const unit = this.unit ?? unitBySize(bytes, start, end);
     const micros = unit === 1 ? digitsAt(bytes, start, end - 3) : digitsAt(bytes, start, end) * (unit / 1000);
     const nanos = unit === 1 && micros >= 0 ? digitsAt(bytes, end - 3, end) : 0;
     if (Number.isSafeInteger(micros) && nanos >= 0) {

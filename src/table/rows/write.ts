@@ -58,6 +58,11 @@ export class TimedRows extends RowsBuilder {
     return /^time$/i.test(name) ? this.column(`${name}_original`, type, `${type} time`) : this.column(name, type);
   }
 
+  /** The columns that hold the time of the row being added. */
+  get timeColumns(): string[] {
+    return this.#nanos?.last === this.count ? ["time", "_nanos"] : ["time"];
+  }
+
   /** `micros` must be a safe integer. */
   setMicros(row: number, micros: number, nanos = 0): void {
     this.#time.addWhole(row, micros);
