@@ -62,3 +62,13 @@ test("a hook may not call another host, or start the device's own pipeline", () 
     "start the device's own pipeline own.",
   ]);
 });
+
+test("mail and chat are held to the same hosts", () => {
+  const mail = { url: "smtp://plc.invalid:502@mail.invalid:25", from: "a@b", to: "c@d" };
+  const steps = [{ probe: {} }, { notify: mail }];
+  const on_failure = { notify: { url: "http://chat.invalid/", format: "slack" } };
+  expect(refusals(() => [], steps, { on_failure })).toEqual([
+    "connect to mail.invalid:25.",
+    "connect to chat.invalid.",
+  ]);
+});

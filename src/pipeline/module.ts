@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { defineModule, type Module, type Node, Part, type Parts, type ValuesOf } from "../platform/module.js";
 import { duration } from "../platform/settings/units.js";
+import { plural } from "../platform/text/format.js";
 import { usePlugins } from "./plugins/plugins.js";
 import type { PipelineOptions } from "./role-options.js";
 import type { Definitions } from "./runs/definitions.js";
@@ -42,7 +43,7 @@ export function pipelines<N extends Node, Needs extends Parts>(
         provided: { definitions: runs.definitions },
         async run(signal) {
           const triggering = node.coordination.onOneReplica("schedules", signal, async (lease) => {
-            await Promise.all([new Triggers(runs, lease).run(), runs.webhooks.run(lease.signal)]);
+            await Promise.all([new Triggers(runs, lease).run(), runs.calls.run(lease.signal)]);
           });
           await Promise.all([runs.runner.run(signal), triggering]);
         },
@@ -56,7 +57,14 @@ export function pipelines<N extends Node, Needs extends Parts>(
           const failing = (await runs.pipelineStates()).filter(
             (row) => row.failing && !row.paused && names.has(row.name),
           );
-          return { problems: failing.map(({ name }) => `Pipeline ${name} is failing.`) };
+          const losses = (await runs.calls.problems()).filter(
+            ({ sender, dropped }) => dropped > 0 && names.has(sender),
+          );
+          const problems = [
+            ...failing.map(({ name }) => `Pipeline ${name} is failing.`),
+            ...losses.map(({ sender, dropped }) => `Pipeline ${sender} has dropped ${plural(dropped, "call")}.`),
+          ];
+          return { problems };
         },
         holds: runs.holds.hook,
         metrics: async () => pipelineMetrics(await pipelineStatuses(runs)),

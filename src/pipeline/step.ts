@@ -105,7 +105,7 @@ export interface StepContext {
   column(batch: Batch, name: string): Column;
   /** Adds files to the next commit. */
   output(...files: OutputFile[]): void;
-  /** Queues a body for the webhook in the step's `url` and `secret`, with the next commit. */
+  /** Queues a body for the destination in the step's options, with the next commit. */
   send(body: string): void;
   /** Records for the ledger what was read, as a half-open range. */
   covered(source: string, from?: string, to?: string): void;

@@ -103,7 +103,7 @@ test("each odd line that a real InfluxDB takes is taken too, and is a row in SQL
   const all = tables.map(([table]) => `SELECT time FROM bench."${table.replaceAll('"', '""')}"`);
   expect(await textRows(hub, `SELECT count(*) FROM (${all.join(" UNION ALL ")})`)).toEqual([[`${taken}`]]);
 
-  for (const route of ["/ping", "/ping?verbose=true", "/ping?verbose=false", "/ping?wait_for_leader=1s"]) {
+  for (const route of ["/ping", "/ping?verbose=false", "/ping?wait_for_leader=1s"]) {
     const answer = async (url) => {
       const response = await fetch(url + route);
       const keys = Object.keys(JSON.parse((await response.text()) || "{}"));

@@ -116,6 +116,8 @@ test("collectors find what they look for first, with any form of token", async (
   const { spoke, post } = await pair();
   const ping = await fetch(`${spoke.url}/ping`, { method: "HEAD" });
   expect([ping.status, ping.headers.has("x-influxdb-version")]).toEqual([204, true]);
+  const verbose = await fetch(`${spoke.url}/ping?verbose=true`);
+  expect([verbose.status, await verbose.json()]).toEqual([200, { version: ping.headers.get("x-influxdb-version") }]);
   expect((await post("/query", "q=CREATE+DATABASE+%22telegraf%22")).status).toBe(200);
   expect((await post("/query", "q=DROP+DATABASE+x")).status).toBe(400);
 

@@ -1,12 +1,14 @@
-import { Fault } from "../../../protocol/fault.js";
+import { Fault, messageOf } from "../../../protocol/fault.js";
 import { allowsSpoke, outOfScope, type Scope } from "../../../src/platform/auth/scope.js";
+import { formatOf } from "../../../src/platform/calls/destination.js";
 import type { Check, Module } from "../../../src/platform/module.js";
-import { isoTime, plural, printable } from "../../../src/platform/text/format.js";
+import { isoTime, plural } from "../../../src/platform/text/format.js";
 import type { HubNode } from "../../receive/node.js";
 import { fleetOf, type SpokeView } from "../registry/module.js";
+import { alertLine, destinationOf } from "./calls.js";
 import { healths } from "./health.js";
-import { createAlertTables } from "./schema.js";
-import { type AlertSettings, alertSettings, webhookSecret } from "./settings.js";
+import { addCallTroubles, createAlertTables } from "./schema.js";
+import { type AlertSettings, alertSettings } from "./settings.js";
 import { acknowledge, survey } from "./survey.js";
 import { Watch } from "./watch.js";
 
@@ -56,41 +58,60 @@ function addRoutes(node: HubNode, settings: AlertSettings, watch: Watch): void {
     await watch.look();
     return firing();
   });
+
+  api.post("/api/v1/alerts/test", { summary: "Sends a test to where alerts go.", access: "admin" }, async () => {
+    const { clock, random } = node.system;
+    const call = { id: random(16).toString("hex"), event: "test", node: node.id, message: "Alerts will arrive here." };
+    const error = await watch.calls.test(alertLine, JSON.stringify({ ...call, at: isoTime(clock.now()) }));
+    if (error)
+      throw new Fault("unavailable", "call_failed", `The test failed: ${error}.`, "Check the alerts settings.");
+    return { sent: true };
+  });
 }
 
-function webhookCheck({ secrets }: HubNode, watch: Watch): Check {
-  const subject = "alerts";
+const remedy = "Check alerts.url and what listens there. POST /api/v1/alerts/test then sends a test.";
+
+async function callProblems(node: HubNode, settings: AlertSettings, watch: Watch): Promise<Check[]> {
+  if (!settings.url) return [];
+  const problem = { subject: "alerts", ok: false, remedy };
   try {
-    secrets.require(webhookSecret);
+    destinationOf(node, settings);
   } catch (error) {
-    const { message, remedy } = Fault.from(error);
-    return { subject, ok: false, message, remedy };
+    return [{ ...problem, message: messageOf(error), ...(error instanceof Fault && { remedy: error.remedy }) }];
   }
-  const [error] = watch.webhooks.errors.values();
-  if (error === undefined) return { subject, ok: true, message: "The webhook has a secret, and no call is failing." };
-  return { subject, ok: false, message: `Calls wait: ${error}.`, remedy: "Check alerts.url, and what listens there." };
+  return (await watch.calls.problems()).map(({ message }) => ({ ...problem, message }));
 }
 
 export const alerts: Module<HubNode, typeof alertSettings> = {
   name: "alerts",
   settings: alertSettings,
-  migrations: [createAlertTables],
+  migrations: [createAlertTables, addCallTroubles],
   open(node, { alerts: settings }) {
     const watch = new Watch(node, settings);
     addRoutes(node, settings, watch);
+    const problems = (): Promise<Check[]> => callProblems(node, settings, watch);
     return {
       async run(signal) {
-        await Promise.all([watch.run(signal), watch.webhooks.run(signal)]);
+        await Promise.all([watch.run(signal), watch.calls.run(signal)]);
       },
-      doctor: async () => (settings.url ? [webhookCheck(node, watch)] : []),
+      vitals: async () => ({ problems: (await problems()).map(({ message }) => `Alerts: ${message}`) }),
+
+      async doctor() {
+        const known = await problems();
+        if (!settings.url || known.length > 0) return known;
+        const error = await watch.calls.probe(alertLine);
+        if (error) return [{ subject: "alerts", ok: false, message: `Calls cannot be sent: ${error}.`, remedy }];
+        const message = `They go as ${formatOf(destinationOf(node, settings))}, and no call is failing.`;
+        return [{ subject: "alerts", ok: true, message }];
+      },
 
       async status() {
         if (!settings.url) return { fields: {}, lines: [] };
-        const [firing, [calls]] = [(await watch.firing()).length, await watch.webhooks.waiting()];
-        const check = webhookCheck(node, watch);
-        const [waiting, error] = [calls?.count ?? 0, check.ok ? undefined : check.message];
-        const line = `alerts: ${firing} firing, ${plural(waiting, "call")} to send. ${error ?? ""}`;
-        return { fields: { alerts: { firing, waiting, error } }, lines: [printable(line).trimEnd()] };
+        const [firing, [calls]] = [(await watch.firing()).length, await watch.calls.waiting()];
+        const waiting = calls?.count ?? 0;
+        const error = (await problems()).map(({ message }) => message).join(" ") || undefined;
+        const line = `alerts: ${firing} firing, ${plural(waiting, "call")} to send.`;
+        return { fields: { alerts: { firing, waiting, error } }, lines: [line] };
       },
 
       async metrics() {

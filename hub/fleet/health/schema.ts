@@ -1,6 +1,6 @@
 import type { ColumnDefinitionBuilder, Kysely } from "kysely";
-import { createWebhookQueue } from "../../../src/platform/http/webhooks.js";
-import type { Migration, State } from "../../../src/platform/state/state.js";
+import { createCallQueue, createCallTroubles } from "../../../src/platform/calls/schema.js";
+import { type Migration, type State, since } from "../../../src/platform/state/state.js";
 import type { Kind } from "./settings.js";
 
 export type AlertTables = {
@@ -34,5 +34,7 @@ export const createAlertTables: Migration = async (db) => {
     .addColumn("message", "text", required)
     .addPrimaryKeyConstraint("alerts_key", ["spoke_id", "kind", "subject"])
     .execute();
-  await createWebhookQueue(db, "alert_messages");
+  await createCallQueue(db, "alert");
 };
+
+export const addCallTroubles = since("0.2.0", (db) => createCallTroubles(db, "alert"));

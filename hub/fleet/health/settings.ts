@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { destinationFields, destinationUrl } from "../../../src/platform/calls/destination.js";
 import type { SettingsOf } from "../../../src/platform/module.js";
-import { httpUrl } from "../../../src/platform/settings/node.js";
 import { duration } from "../../../src/platform/settings/units.js";
 
 /** Each way in which a spoke can be unwell, worst first, with how bad it is. */
@@ -22,10 +22,21 @@ export const kinds = Object.keys(severities) as Kind[];
 const period = duration.refine((ms) => ms > 0, "must be above zero");
 const labelPair = z.string().regex(/^[^=]+=.+$/);
 
+/** Whoever has a chat's URL can post there, so it may be kept as a secret. */
+export const secretReference = /^\$\{secret\.(\w+)\}$/;
+const url = z
+  .string()
+  .trim()
+  .refine(
+    (text) => secretReference.test(text) || destinationUrl.safeParse(text).success,
+    `must be a URL that starts with http://, https://, smtp:// or smtps://, or \${secret.NAME}`,
+  );
+
 export const alertSettings = {
   alerts: z
     .strictObject({
-      url: httpUrl.optional(),
+      url: url.optional(),
+      ...destinationFields,
       kinds: z.array(z.enum(kinds)).default(["silent", "backlog", "gap", "fork", "conflict", "failed_run"]),
       every: period.prefault("1m"),
       silent_after: period.prefault("1d"),
@@ -38,5 +49,3 @@ export const alertSettings = {
     .prefault({}),
 };
 export type AlertSettings = SettingsOf<typeof alertSettings>["alerts"];
-
-export const webhookSecret = "alerts_webhook";

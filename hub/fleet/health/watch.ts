@@ -1,15 +1,16 @@
 import type { Selectable } from "kysely";
-import { Webhooks } from "../../../src/platform/http/webhooks.js";
+import type { CallQueue } from "../../../src/platform/calls/queue.js";
 import type { State } from "../../../src/platform/state/state.js";
 import { Mutex } from "../../../src/platform/system/mutex.js";
 import { isoTime } from "../../../src/platform/text/format.js";
 import { forgetFuture } from "../../identity/holds.js";
 import type { HubNode } from "../../receive/node.js";
 import { fleetOf } from "../registry/module.js";
+import { alertCalls, alertLine } from "./calls.js";
 import { type Condition, silenceAllowed } from "./health.js";
 import { updateHistories } from "./history.js";
 import { type AlertTables, alertTables } from "./schema.js";
-import { type AlertSettings, severities, webhookSecret } from "./settings.js";
+import { type AlertSettings, severities } from "./settings.js";
 import { type SpokeHealth, survey } from "./survey.js";
 
 type Alert = Selectable<AlertTables["alerts"]>;
@@ -19,9 +20,9 @@ const graceMs = 15 * 60_000;
 const keyOf = (spoke: string, { kind, subject = "" }: Pick<Condition, "kind" | "subject">): string =>
   `${spoke}/${kind}/${subject}`;
 
-/** Looks at the fleet, and queues a webhook call for each condition that has begun or ended. */
+/** Looks at the fleet, and queues a call for each condition that has begun or ended. */
 export class Watch {
-  readonly webhooks: Webhooks;
+  readonly calls: CallQueue;
   readonly #looking = new Mutex();
   readonly #startedAt: number;
 
@@ -30,10 +31,7 @@ export class Watch {
     private readonly settings: AlertSettings,
   ) {
     this.#startedAt = node.system.clock.now();
-    this.webhooks = new Webhooks(node, "alert_messages", () => {
-      if (!settings.url) throw new Error("alerts.url is not set");
-      return { url: settings.url, secret: node.secrets.require(webhookSecret) };
-    });
+    this.calls = alertCalls(node, settings);
   }
 
   run(signal: AbortSignal): Promise<void> {
@@ -72,7 +70,7 @@ export class Watch {
       for (const alert of ended.values()) await this.#recover(trx, alert, byId.get(alert.spoke_id));
       for (const [spoke, condition] of begun) await this.#fire(trx, spoke, condition);
     });
-    this.webhooks.wake();
+    this.calls.wake();
   }
 
   // In both, only the transaction that changes the row queues the call, whoever else is looking.
@@ -106,6 +104,6 @@ export class Watch {
       ...{ spoke: spoke_id, labels: spoke?.labels ?? {}, pipeline: subject || undefined, ...words },
       ...{ since: isoTime(since), at: isoTime(this.node.system.clock.now()) },
     };
-    return this.webhooks.enqueue(trx, "alerts", "webhook", JSON.stringify(body));
+    return this.calls.enqueue(trx, alertLine.sender, alertLine.target, JSON.stringify(body));
   }
 }

@@ -1,11 +1,11 @@
 import { z } from "zod";
 import { priority } from "../../../protocol/names.js";
 import { duration, size } from "../../platform/settings/units.js";
-import { listOf, name, timezone, webhook } from "./options.js";
+import { destination, listOf, name, timezone } from "./options.js";
 
 const positive = duration.refine((ms) => ms > 0, "must be more than zero");
 const hook = z
-  .strictObject({ run: name.optional(), notify: webhook.optional() })
+  .strictObject({ run: name.optional(), notify: destination.optional() })
   .refine((value) => value.run ?? value.notify, "needs `run` or `notify`");
 
 /** A pipeline file's own keys, apart from `params`, `steps` and the triggers that a role adds. */

@@ -1,6 +1,7 @@
 // Parts that several steps' schemas share.
 
 import { z } from "zod";
+import { destinationFields, destinationUrl, formatOf, mistakeIn } from "../../platform/calls/destination.js";
 import { type Carrier, formatsFor } from "../../table/formats/registry.js";
 import { timeFormatProblem } from "../../table/time-format.js";
 import { parseType, typeNames } from "../../table/types.js";
@@ -75,8 +76,23 @@ export const regularExpression = z
   .string()
   .refine((text) => succeeds(() => new RegExp(text)), "must be a regular expression");
 
-export const webhook = z.strictObject({
-  url: z.url({ protocol: /^https?$/, error: "must be a URL that starts with http:// or https://" }),
-  secret: z.string().min(1),
-});
-export type Webhook = z.output<typeof webhook>;
+/** Where a `notify` step or a hook sends its calls. */
+export const destination = z
+  .strictObject({
+    url: destinationUrl,
+    secret: z.string().min(1).optional().describe("Signs the calls. JSON needs it, and chat and mail do not"),
+    ...destinationFields,
+    password: z.string().min(1).optional(),
+  })
+  .superRefine((value, context) => {
+    if (!URL.canParse(value.url)) return;
+    const isUnsigned = formatOf(value) === "json" && !value.secret;
+    const unsigned = "is needed to sign JSON. For a chat service, set format to slack, teams or mattermost";
+    const [key, message] = mistakeIn(value) ?? (isUnsigned ? ["secret", unsigned] : []);
+    // A key that is missing has no place in the file to point at.
+    if (key)
+      context.addIssue({
+        code: "custom",
+        ...(key in value ? { path: [key], message } : { message: `lacks ${key}, which ${message}` }),
+      });
+  });

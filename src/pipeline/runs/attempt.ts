@@ -1,7 +1,7 @@
 import path from "node:path";
 import { Fault, type FaultBody } from "../../../protocol/fault.js";
 import type { RunRecord, SourceGap } from "../../../protocol/ledger.js";
-import type { Webhooks } from "../../platform/http/webhooks.js";
+import type { CallQueue } from "../../platform/calls/queue.js";
 import type { Node } from "../../platform/module.js";
 import type { State } from "../../platform/state/state.js";
 import { formatDuration, isoTime } from "../../platform/text/format.js";
@@ -50,7 +50,7 @@ export interface AttemptServices {
   readonly queue: JobQueue;
   readonly states: StepStates;
   readonly quarantine: Quarantine;
-  readonly webhooks: Webhooks;
+  readonly calls: CallQueue;
   readonly holds: PipelineHolds;
   readonly scratch: string;
   pipelineState(name: string): Promise<{ failing: string | null } | undefined>;
@@ -180,7 +180,7 @@ export class Attempt {
 
   async #commit(commit: Commit): Promise<void> {
     const { files, state, quarantined, messages, tally, last } = commit;
-    const { node, queue, states, quarantine, webhooks } = this.runs;
+    const { node, queue, states, quarantine, calls } = this.runs;
     const { id, name, trigger } = this.job;
     if (this.#stop.signal.aborted) throw superseded();
     this.#commits++;
@@ -199,7 +199,7 @@ export class Attempt {
       await states.apply(trx, name, state);
       await this.#follower?.commit(trx, commit);
       dropped = await quarantine.record(trx, name, copies, (last && this.#request.rejects) || []);
-      for (const { step, body } of messages) await webhooks.enqueue(trx, name, `step:${step}`, body);
+      for (const { step, body } of messages) await calls.enqueue(trx, name, `step:${step}`, body);
       if (status === "succeeded" && isRegular(this.job)) await this.runs.holds.noteGoodRun(trx, name, this.#reach);
       if (status) await this.runs.ended(trx, this.job, this.#plan, status, error);
     };
@@ -222,7 +222,7 @@ export class Attempt {
         { pipeline: name, run: id, error: error?.message },
         `run ${status}`,
       );
-    webhooks.wake();
+    calls.wake();
     await quarantine.remove(dropped);
     await states.mark(name);
   }
@@ -249,7 +249,7 @@ export class Attempt {
 
   /** Decides what becomes of a job whose attempt did not reach its last commit. */
   async #settle(cause: StopReason | Fault): Promise<void> {
-    const { node, queue, webhooks } = this.runs;
+    const { node, queue, calls } = this.runs;
     const { job } = this;
     const error = cause instanceof Fault ? cause : undefined;
     if (this.#finished)
@@ -273,6 +273,6 @@ export class Attempt {
     await node
       .commit({ files: [], run: this.#record({ ...noTally, checks }, status, error), gaps, alongside })
       .catch(() => node.db.transaction().execute(alongside));
-    webhooks.wake();
+    calls.wake();
   }
 }

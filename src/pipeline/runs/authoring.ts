@@ -7,9 +7,10 @@ import { writeDurably } from "../../platform/system/disk.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import { paramDeclarations, pipelineSettings, stepLinks } from "../definition/file-schema.js";
 import { name as nameSchema } from "../definition/options.js";
-import { describeProblem, type Problem, redact } from "../definition/plan.js";
+import { describeProblem, type Plan, type Problem, redact } from "../definition/plan.js";
 import type { Draft } from "../draft/draft.js";
 import { readFiles } from "../steps/sources/read-files/definition.js";
+import { destinationsOf } from "./calls.js";
 import type { Definitions } from "./definitions.js";
 import type { Runs } from "./runs.js";
 
@@ -114,7 +115,19 @@ export async function draft(
 const doctorTimeoutMs = 60_000;
 
 /** Whether each pipeline loads, and whether its steps can reach what they need. */
-export async function doctor({ definitions, execute, node }: Runs): Promise<Check[]> {
+async function callChecks(calls: Runs["calls"], sender: string, plan: Plan): Promise<Check[]> {
+  const messages = (await calls.problems())
+    .filter((problem) => problem.sender === sender)
+    .map(({ message }) => message);
+  for (const target of destinationsOf(plan).keys()) {
+    const error = await calls.probe({ sender, target });
+    if (error) messages.push(`Calls cannot be sent: ${error}.`);
+  }
+  const remedy = "Check the url and format of its notify, and what listens there.";
+  return messages.map((message) => ({ subject: `pipeline ${sender}: notify`, ok: false, message, remedy }));
+}
+
+export async function doctor({ definitions, execute, node, calls }: Runs): Promise<Check[]> {
   const checks: Check[] = [];
   for (const { name, good, problems } of await definitions.all(true)) {
     const subject = `pipeline ${name}`;
@@ -122,6 +135,7 @@ export async function doctor({ definitions, execute, node }: Runs): Promise<Chec
       checks.push({ subject, ok: false, message: describeProblem({ ...problem, remedy: "" }), remedy: problem.remedy });
     if (problems.length === 0) checks.push({ subject, ok: true, message: "Its file has no mistakes." });
     if (!good) continue;
+    checks.push(...(await callChecks(calls, name, good.plan)));
     const { steps, hidden } = good.plan;
     const found = await execute(
       { kind: "doctor", steps, dir: node.dir },

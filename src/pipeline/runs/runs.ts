@@ -1,7 +1,7 @@
 import path from "node:path";
 import type { Fault } from "../../../protocol/fault.js";
 import { priorities } from "../../../protocol/names.js";
-import type { Webhooks } from "../../platform/http/webhooks.js";
+import type { CallQueue } from "../../platform/calls/queue.js";
 import type { Node } from "../../platform/module.js";
 import type { State } from "../../platform/state/state.js";
 import { isoTime } from "../../platform/text/format.js";
@@ -12,13 +12,13 @@ import { JobRunner } from "../queue/job-runner.js";
 import { type Job, JobQueue } from "../queue/queue.js";
 import type { PipelineOptions } from "../role-options.js";
 import type { Interval } from "../step.js";
+import { pipelineCalls } from "./calls.js";
 import { Definitions } from "./definitions.js";
 import { PipelineHolds } from "./holds.js";
 import { Quarantine } from "./quarantine.js";
 import type { RunRequest } from "./run-record.js";
 import { tablesOf } from "./schema.js";
 import { StepStates } from "./step-states.js";
-import { pipelineWebhooks } from "./webhooks.js";
 
 export interface RunSettings {
   concurrency: number;
@@ -43,7 +43,7 @@ export class Runs {
   readonly runner: JobRunner;
   readonly states: StepStates;
   readonly quarantine: Quarantine;
-  readonly webhooks: Webhooks;
+  readonly calls: CallQueue;
   readonly holds: PipelineHolds = new PipelineHolds(this);
   readonly scratch: string;
   /** Runs that other runs have started, for a command to finish when there is no daemon. */
@@ -64,7 +64,7 @@ export class Runs {
     this.queue = new JobQueue(node.db, node.system);
     this.states = new StepStates(node, options.tableFiles);
     this.quarantine = new Quarantine(node);
-    this.webhooks = pipelineWebhooks(node, this.definitions);
+    this.calls = pipelineCalls(node, this.definitions);
     this.scratch = path.join(node.dir, "work", "pipelines", "runs");
     this.runner = new JobRunner(this.queue, node, {
       concurrency: settings.concurrency,
@@ -121,7 +121,7 @@ export class Runs {
       for (let next = this.#followers.shift(); next; next = this.#followers.shift()) {
         if (!paused.has((await this.queue.find(next))[0]?.name ?? "")) await this.runner.attempted(next);
       }
-      if (!this.node.coordination.hasPeers) await this.webhooks.sendAll();
+      if (!this.node.coordination.hasPeers) await this.calls.sendAll();
     }
     return job as Job;
   }
@@ -190,7 +190,7 @@ export class Runs {
         run: job.id,
         at: isoTime(this.node.system.clock.now()),
       };
-      await this.webhooks.enqueue(
+      await this.calls.enqueue(
         trx,
         job.name,
         event,

@@ -1,5 +1,5 @@
 import { type Generated, type Kysely, sql } from "kysely";
-import { createWebhookQueue } from "../../platform/http/webhooks.js";
+import { createCallQueue, createCallTroubles } from "../../platform/calls/schema.js";
 import { type Migration, type State, since } from "../../platform/state/state.js";
 import { createJobs } from "../queue/queue.js";
 
@@ -72,7 +72,7 @@ export const migrations: Migration[] = [
       rows: "integer",
       reason: "text",
     });
-    await createWebhookQueue(db, "pipeline_messages");
+    await createCallQueue(db, "pipeline");
   },
   since("0.2.0", async (db) => {
     for (const name of ["caught_up_at", "dropped_rejects"]) {
@@ -84,4 +84,5 @@ export const migrations: Migration[] = [
     await sql`update pipelines set caught_up_at = coalesce((select max(started_at) from jobs where jobs.name = pipelines.name
       and status = 'succeeded' and "trigger" not in ('backfill', 'replay')), 0)`.execute(db);
   }),
+  since("0.2.0", (db) => createCallTroubles(db, "pipeline")),
 ];

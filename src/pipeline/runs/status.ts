@@ -30,13 +30,14 @@ export async function pipelineStatuses(runs: Runs): Promise<PipelineStatus[]> {
     await runs.pipelineStates(),
     await runs.queue.counts(),
     await runs.quarantine.list(),
-    await runs.webhooks.waiting(),
+    await runs.calls.waiting(),
   ];
   const notices = await tablesOf(db)
     .selectFrom("pipeline_state")
     .select(["pipeline", "value"])
     .where("key", "=", "notice")
     .execute();
+  const callProblems = await runs.calls.problems();
   const statuses: PipelineStatus[] = [];
   for (const { name, good, problems } of entries) {
     const { paused, failing } = states.find((row) => row.name === name) ?? {};
@@ -45,7 +46,6 @@ export async function pipelineStatuses(runs: Runs): Promise<PipelineStatus[]> {
       counts.find((row) => row.name === name && row.status === status)?.count ?? 0;
     const retrying = last?.status === "queued" && last.outcome ? JSON.parse(last.outcome).error : undefined;
     const error: FaultBody | undefined = retrying ?? (failing ? JSON.parse(failing) : undefined);
-    const webhookError = runs.webhooks.errors.get(name);
     statuses.push({
       name,
       state: problems.length > 0 ? "broken" : paused ? "paused" : error ? "failing" : "ok",
@@ -63,7 +63,7 @@ export async function pipelineStatuses(runs: Runs): Promise<PipelineStatus[]> {
         ...(problems.length > 0 && good ? ["Its last good version still runs."] : []),
         ...(error ? [`${error.message} ${error.remedy}`] : []),
         ...notices.filter((row) => row.pipeline === name).map((row) => String(JSON.parse(row.value))),
-        ...(webhookError ? [`Webhook calls wait: ${webhookError}.`] : []),
+        ...callProblems.filter(({ sender }) => sender === name).map(({ message }) => message),
       ],
     });
   }

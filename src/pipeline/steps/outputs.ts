@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { artifactPath, priority, tableOf } from "../../../protocol/names.js";
 import { duration } from "../../platform/settings/units.js";
-import { tableName, type Webhook, webhook } from "../definition/options.js";
+import { destination, tableName } from "../definition/options.js";
 import type { StepDefinition } from "../step.js";
 import { nothingNew } from "./nothing-new.js";
 
@@ -54,11 +54,11 @@ export const outputs: StepDefinition[] = [
   },
   {
     name: "notify",
-    summary: "Calls a webhook with the rows, signed, and queued while offline.",
+    summary: "Sends the rows to a webhook, a chat or a mailbox, and queues them while offline.",
     inputs: 1,
     output: true,
-    options: z.lazy(() => webhook.extend({ max_rows: z.int().min(0).max(10_000).default(100) })),
+    options: z.lazy(() => destination.safeExtend({ max_rows: z.int().min(0).max(10_000).default(100) })),
     implementation: new URL("./outputs/notify.js", import.meta.url),
-    reaches: ({ url }: Webhook) => [{ url }],
+    reaches: ({ url }: { url: string }) => [{ url }],
   },
 ];

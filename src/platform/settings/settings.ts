@@ -60,9 +60,9 @@ function fromText(schema: z.ZodType, text: string): unknown {
   return [text, structured, list].find((reading) => schema.safeParse(reading).success) ?? meant;
 }
 
-/** A database's URL with its password hidden. Any other value stays as it is. */
+/** A database's or mail server's URL with its password hidden. Any other value stays as it is. */
 function withoutPassword(value: unknown): unknown {
-  if (typeof value !== "string" || !/^postgres(ql)?:/i.test(value) || !URL.canParse(value)) return value;
+  if (typeof value !== "string" || !/^(postgres(ql)?|smtps?):/i.test(value) || !URL.canParse(value)) return value;
   const url = new URL(value);
   if (!url.password && !url.searchParams.has("password")) return value;
   url.searchParams.delete("password");
