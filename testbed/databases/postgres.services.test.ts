@@ -9,17 +9,28 @@ import { hubwardJson } from "../harness/processes.js";
 import { Site } from "../harness/site.js";
 import { seeded, textRows } from "../live/fixture.js";
 import { startDevice } from "../pipelines/fixture.js";
+import { startPgBouncer } from "../services/pgbouncer.js";
 import { startPostgres } from "../services/postgres.js";
+import { applicationBeside } from "./application.js";
 import { databaseCases, failCommit, reading, runOrThrow } from "./cases.js";
 
 const site = new Site();
 let server: Awaited<ReturnType<typeof startPostgres>>;
+let pooler: string;
 beforeAll(async () => {
   server = await startPostgres(site);
+  pooler = await startPgBouncer(site, server.url);
 });
 afterAll(() => site.close());
+const application = applicationBeside(() => [server.url, pooler]);
 
-databaseCases(() => server, "$1");
+describe("directly", () => databaseCases(() => server, "$1"));
+describe("through PgBouncer", () => {
+  beforeAll(async () => {
+    await server.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public; GRANT USAGE ON SCHEMA public TO PUBLIC");
+  });
+  databaseCases(() => ({ url: pooler, sql: server.sql }), "$1");
+});
 
 const define = (dir, name, pipeline) =>
   fs.writeFileSync(path.join(dir, `pipelines/${name}.yaml`), YAML.stringify(pipeline));
@@ -95,13 +106,14 @@ describe("change capture", () => {
   test("each kind of change, a new column, and a large value that an update leaves out", async () => {
     const { device, log } = await capturing("kinds", { chunk: 2 });
     await runOrThrow(device);
+    await server.sql("ALTER TABLE kinds ADD big text; ALTER TABLE kinds ALTER big SET STORAGE EXTERNAL");
+    await runOrThrow(device);
     for (const statement of [
       "INSERT INTO kinds VALUES (2, 'b')",
       "UPDATE kinds SET v = 'c' WHERE id = 1",
       "UPDATE kinds SET id = 3 WHERE id = 2",
       "BEGIN; DELETE FROM kinds; ROLLBACK",
       "TRUNCATE kinds",
-      "ALTER TABLE kinds ADD big text DEFAULT 'x'; ALTER TABLE kinds ALTER big SET STORAGE EXTERNAL",
       "INSERT INTO kinds VALUES (4, 'd', repeat('y', 9000))",
       "UPDATE kinds SET v = 'e'",
     ]) {
@@ -112,7 +124,6 @@ describe("change capture", () => {
       "truncate, snapshot 1 a, insert 2 b, update 1 c, delete 2, insert 3 b, truncate, insert 4 d, update 4 e",
     );
     expect((await device.rows("t.out")).at(-1)).toMatchObject({ _key: '["4"]', big: "y".repeat(9000) });
-    expect(JSON.stringify(await device.status())).toContain("lack big");
   });
 
   test("the slot moves only after the commit, and a server's crash repeats nothing", async () => {
@@ -128,7 +139,7 @@ describe("change capture", () => {
     expect(await confirmed()).toEqual(before);
     await runOrThrow(device);
     expect(await confirmed()).not.toEqual(before);
-    await server.crash();
+    await application.without(server.crash);
     await runOrThrow(device);
     expect(await log()).toEqual(["truncate", "snapshot 1 a", "insert 2 b"]);
   });

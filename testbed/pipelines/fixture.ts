@@ -16,7 +16,7 @@ import { columnsOf } from "../../src/table/batch.js";
 import { textReader } from "../../src/table/convert.js";
 import { readParquet } from "../../src/table/parquet.js";
 import { testSite } from "../harness/fixture.js";
-import { type NodeOptions, startHub, TestNode } from "../harness/nodes.js";
+import { type NodeOptions, startHub, type TestHub, TestNode } from "../harness/nodes.js";
 import { eventually } from "../harness/processes.js";
 
 export type Row = Record<string, string | null>;
@@ -94,16 +94,18 @@ export class Device extends TestNode<SpokeNode> {
 export interface DeviceOptions extends NodeOptions {
   /** Runs stay in this process, which is far quicker, unless `execute` is given here, even as `undefined`. */
   pipelines?: PipelineOptions<SpokeNode>;
+  /** A hub that it does reach. */
+  hub?: TestHub;
 }
 
-/** No device reaches its hub, so they can all have the same. */
+/** Devices that do not reach their hub can all have the same. */
 let invitation: Invitation | undefined;
 
 export async function startDevice(options: DeviceOptions = {}): Promise<Device> {
   const site = testSite();
   invitation ??= await (await startHub(site)).invite("device", { url: "http://127.0.0.1:1" });
   const dir = site.path("device");
-  await joinHub(dir, { ...realSystem, env: {} }, invitation);
+  await joinHub(dir, { ...realSystem, env: {} }, (await options.hub?.invite("device")) ?? invitation);
   const engine = pipelinesOnSpoke({
     execute: inThisProcess({ ...realSystem, ...options.system }),
     ...options.pipelines,

@@ -22,10 +22,7 @@ export async function startMosquitto(site: Site): Promise<Broker> {
   const server = new Server(site);
   const [port, securePort] = [await freePort(), await freePort()];
   await server.run(find("mosquitto_passwd"), ["-b", "-c", "passwords", "plant", "secret"]);
-  await server.run(findProgram({ name: "openssl", debian: "openssl", conda: "openssl" }), [
-    ...["req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-days", "2"],
-    ...["-subj", "/CN=broker", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "key.pem", "-out", "cert.pem"],
-  ]);
+  await server.makeCertificate();
   const lines = [
     ...["per_listener_settings true", "persistence true", "max_queued_messages 0", "set_tcp_nodelay true"],
     ...[`listener ${port} 127.0.0.1`, "allow_anonymous true"],

@@ -16,12 +16,18 @@ export interface PostgresServer {
   crash(): Promise<void>;
   stop(): Promise<void>;
   start(): Promise<void>;
+  /** Turns on TLS, and returns the file of its self-signed certificate. */
+  secure(): Promise<string>;
   /** The path of one of its programs. */
   tool(name: string): string;
 }
 
-export async function startPostgres(site: Site): Promise<PostgresServer> {
-  const programs = path.dirname(findProgram({ name: "initdb", debian: "postgresql", conda: "postgresql" }));
+/** The machine's own, or a `version` from conda-forge. */
+export async function startPostgres(site: Site, version?: number): Promise<PostgresServer> {
+  const from = version
+    ? { conda: `postgresql=${version}`, onlyOwn: true, forAnyUser: true }
+    : { debian: "postgresql", conda: "postgresql" };
+  const programs = path.dirname(findProgram({ name: "initdb", ...from }));
   const tool = (name: string): string => path.join(programs, name);
   const server = new Server(site, "SIGQUIT");
   const port = await freePort();
@@ -46,5 +52,12 @@ export async function startPostgres(site: Site): Promise<PostgresServer> {
     await sql(`CREATE DATABASE ${name}`);
     return url.replace(/postgres$/, name);
   }
-  return { url, sql, database, tool, start, stop: () => server.stop(), crash: () => server.stop().then(start) };
+  async function secure(): Promise<string> {
+    const { certificate, key } = await server.makeCertificate();
+    for (const setting of [`ssl_cert_file = '${certificate}'`, `ssl_key_file = '${key}'`, "ssl = on"])
+      await sql(`ALTER SYSTEM SET ${setting}`);
+    await server.stop("SIGINT").then(start);
+    return certificate;
+  }
+  return { url, sql, database, secure, tool, start, stop: () => server.stop(), crash: () => server.stop().then(start) };
 }

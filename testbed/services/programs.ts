@@ -12,6 +12,8 @@ export interface Program {
   condaExtras?: string[];
   /** Passes over a program of this name on the machine, such as a Python that lacks the package. */
   onlyOwn?: boolean;
+  /** Keeps it out of root's home, since a server that runs as another user cannot enter that. */
+  forAnyUser?: boolean;
 }
 
 export const isRoot = process.getuid?.() === 0;
@@ -64,8 +66,9 @@ function installFromDebian(name: string): void {
 }
 
 /** The path of a program. A missing one is installed: from Debian when run as root, else from conda-forge. */
-export function findProgram({ name, debian, conda, condaExtras = [], onlyOwn }: Program): string {
-  const prefix = conda && path.join(os.homedir(), ".cache", "hubward", "services", conda);
+export function findProgram({ name, debian, conda, condaExtras = [], onlyOwn, forAnyUser }: Program): string {
+  const cache = forAnyUser && isRoot ? "/var/cache" : path.join(os.homedir(), ".cache");
+  const prefix = conda && path.join(cache, "hubward", "services", conda);
   const find = (): string | undefined => lookFor(name, [...ownFolders(prefix), ...(onlyOwn ? [] : systemFolders())]);
   if (!find()) {
     if (debian && isRoot && lookFor("apt-get")) installFromDebian(debian);

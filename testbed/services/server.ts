@@ -7,7 +7,7 @@ import path from "node:path";
 import { promisify } from "node:util";
 import { eventually } from "../harness/processes.js";
 import type { Site } from "../harness/site.js";
-import { isRoot } from "./programs.js";
+import { findProgram, isRoot } from "./programs.js";
 
 /** Servers refuse to run as root. */
 const nobody = isRoot ? { uid: 65_534, gid: 65_534 } : undefined;
@@ -52,6 +52,15 @@ export class Server {
   /** Runs one of the server's tools, as its user and in its folder. */
   async run(program: string, args: string[]): Promise<void> {
     await promisify(execFile)(program, args, { ...this.#user, cwd: this.folder });
+  }
+
+  /** A self-signed certificate for 127.0.0.1, as two files in its folder. */
+  async makeCertificate(): Promise<{ certificate: string; key: string }> {
+    await this.run(findProgram({ name: "openssl", debian: "openssl", conda: "openssl" }), [
+      ...["req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-days", "2"],
+      ...["-subj", "/CN=server", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "key.pem", "-out", "cert.pem"],
+    ]);
+    return { certificate: path.join(this.folder, "cert.pem"), key: path.join(this.folder, "key.pem") };
   }
 
   /** Resolves once `ready` gives something truthy; a port is ready when it takes connections. */

@@ -51,7 +51,31 @@ export function findColumn(names: string[], wanted: string): string {
 }
 
 export const unreachable = (message: string): Fault =>
-  new Fault("unavailable", "database_unreachable", message, "Check the URL, and that the server is running.");
+  new Fault(
+    "unavailable",
+    "database_unreachable",
+    message,
+    tlsRemedy(message) ?? "Check the URL, and that the server is running.",
+  );
+
+/** The drivers check the certificate under every `sslmode` but `no-verify`, and never fall back to plain text. */
+export function tlsRemedy(message: string): string | undefined {
+  const remedies: [RegExp, string][] = [
+    [
+      /does not support (SSL|secure connection)/i,
+      "Turn on TLS at the server, or put sslmode=disable in the URL. Here `prefer` does not fall back.",
+    ],
+    [
+      /certificate|cert's (altnames|CN|list)/i,
+      "Here `require` and `prefer` check the certificate, as `verify-full` does. Use the host name that it has, and add sslrootcert=FILE to the URL for a private authority. Or encrypt without the check, with sslmode=no-verify.",
+    ],
+    [
+      /(no encryption|SSL off)\.$|insecure transport|RSA public key/,
+      "The server wants TLS. Add ?sslmode=verify-full to the URL.",
+    ],
+  ];
+  return remedies.find(([pattern]) => pattern.test(message))?.[1];
+}
 
 export const badStatement = (message: string): Fault =>
   new Fault(

@@ -16,9 +16,9 @@ const options = z.lazy(() => {
       cursor: scalarText.optional().describe("A column that never goes down, so that only new rows are read"),
       key: columnNames.optional().describe("The columns that tell rows apart; the primary key by default"),
       changes: z
-        .strictObject({ slot: slotName, publication: slotName.optional() })
+        .union([z.literal(true), z.strictObject({ slot: slotName, publication: slotName.optional() })])
         .optional()
-        .describe("Capture inserts, updates and deletes through this PostgreSQL replication slot"),
+        .describe("Capture inserts, updates and deletes: `true`, or on PostgreSQL a replication slot"),
       chunk: z.int().min(1).max(10_000_000).default(100_000).describe("Rows for each statement and commit"),
       time: scalarText.optional().describe("The column that becomes `time`"),
       time_format: timeFormat.optional(),
@@ -29,7 +29,12 @@ const options = z.lazy(() => {
       if (!table === !query) refuse(table ? "query" : "table", "give either a table or a query");
       if (bind && !query) refuse("bind", "does nothing without a query");
       if (password !== undefined && engineOf(url) === "sqlite") refuse("password", "does nothing for SQLite");
-      if (changes && engineOf(url) !== "postgres") refuse("changes", "needs PostgreSQL; use a cursor");
+      if (changes && engineOf(url) === "sqlite") refuse("changes", "cannot be read from SQLite; use a cursor");
+      else if (changes && (changes === true) === (engineOf(url) === "postgres"))
+        refuse(
+          "changes",
+          changes === true ? "needs a slot on PostgreSQL" : "takes a slot only on PostgreSQL; set it to true",
+        );
       if (changes && (query ?? cursor)) refuse("changes", "takes a table, and no query or cursor");
     });
 });
@@ -48,7 +53,8 @@ export const readDatabase: StepDefinition<ReadOptions> = {
   implementation: new URL("./read-database.js", import.meta.url),
   reaches: ({ url }) => reachOfDatabase(url),
   // A slot's name belongs to the server, whatever the database.
-  claims: ({ url, changes }) => (changes ? [`replication slot ${changes.slot} on ${addressOf(url).server}`] : []),
+  claims: ({ url, changes }) =>
+    typeof changes === "object" ? [`replication slot ${changes.slot} on ${addressOf(url).server}`] : [],
   // The position as it was before a `--reset`, which the run itself is not shown.
   answer: async (_, __, { state }) => (await state(positionKey)) ?? null,
 };

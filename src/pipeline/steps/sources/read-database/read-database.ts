@@ -3,16 +3,18 @@ import path from "node:path";
 import { Fault } from "../../../../../protocol/fault.js";
 import { workFolder } from "../../../../platform/folders.js";
 import type { Check } from "../../../../platform/module.js";
-import { formatBytes, plural } from "../../../../platform/text/format.js";
+import { plural } from "../../../../platform/text/format.js";
 import { type Batch, matchName, namesOf } from "../../../../table/batch.js";
 import { Typing } from "../../../../table/typing.js";
 import type { Step, StepContext } from "../../../step.js";
+import { CaptureRun, type ChangeSource } from "./changes/capture.js";
 import type { Database } from "./database.js";
 import type { ReadOptions } from "./definition.js";
 import { KeysetReader } from "./keyset.js";
-import { openMysql } from "./mysql/mysql.js";
-import { Capture } from "./postgres/capture.js";
-import { type CaptureOptions, findSetup, findSlot } from "./postgres/capture-setup.js";
+import { MysqlChanges } from "./mysql/capture.js";
+import { type Mysql, openMysql } from "./mysql/mysql.js";
+import { PostgresChanges } from "./postgres/capture.js";
+import type { CaptureOptions } from "./postgres/capture-setup.js";
 import { Postgres } from "./postgres/postgres.js";
 import { Selection } from "./selection.js";
 import { openSqlite } from "./sqlite.js";
@@ -22,6 +24,13 @@ async function connect(options: ReadOptions, dir: string, scratch: string): Prom
   const engine = engineOf(options.url);
   if (engine === "sqlite") return openSqlite(path.resolve(dir, addressOf(options.url).database), scratch);
   return engine === "mysql" ? openMysql(options) : Postgres.open(options);
+}
+
+function changesOf(db: Database, options: ReadOptions): ChangeSource | undefined {
+  if (!options.changes) return undefined;
+  return db instanceof Postgres
+    ? new PostgresChanges(db, options as CaptureOptions)
+    : new MysqlChanges(db as Mysql, options);
 }
 
 /** Its name in the ledger. */
@@ -34,7 +43,8 @@ export function open(options: ReadOptions, context: StepContext): Step {
   const { time, time_format, timezone } = options;
   const typing = new Typing({ time, time_format, timezone });
   let db: Database | undefined;
-  let capture: Capture | undefined;
+  let changes: ChangeSource | undefined;
+  const capture = new CaptureRun(context, sourceOf(options), emit);
 
   /** Every column has its type already, but one may still have to become `time`. */
   async function emit(batch: Batch): Promise<void> {
@@ -49,17 +59,15 @@ export function open(options: ReadOptions, context: StepContext): Step {
   return {
     async read() {
       db = await connect(options, context.run.dir, context.folder);
-      if (options.changes && db instanceof Postgres) {
-        capture = new Capture(db, options as CaptureOptions, context, sourceOf(options), emit);
-        return capture.read();
-      }
+      changes = changesOf(db, options);
+      if (changes) return capture.read(changes);
       await new KeysetReader(db, await Selection.of(db, options), options, context, sourceOf(options), emit).read();
     },
     push: emit,
-    committed: async () => capture?.committed(),
+    committed: async () => changes?.committed?.(capture),
     async close() {
       await db?.close();
-      await capture?.close();
+      await changes?.close?.();
     },
   };
 }
@@ -74,18 +82,10 @@ export async function doctor(options: ReadOptions, dir: string): Promise<Check[]
   try {
     const selection = db && (await Selection.of(db, options).catch(note));
     if (selection) findings.push(`${plural(selection.columns.length, "column")} can be read.`);
-    if (options.changes && db instanceof Postgres) {
-      problems.push(...(await findSetup(db, options as CaptureOptions)).problems);
-      const [name, slot] = [options.changes.slot, await findSlot(db, options.changes.slot)];
-      if (slot?.lost) {
-        const message = `The server has discarded WAL that the slot ${name} needed.`;
-        note(new Fault("integrity", "source_gap", message, "Raise max_slot_wal_keep_size, and run with --reset."));
-      }
-      findings.push(
-        slot
-          ? `The slot ${name} holds ${formatBytes(slot.retainedBytes)} of WAL.`
-          : `The first run makes the slot ${name}.`,
-      );
+    const changes = db && changesOf(db, options);
+    if (changes) {
+      problems.push(...(await changes.problems()));
+      findings.push(await changes.finding());
     }
   } catch (error) {
     note(error);

@@ -19,6 +19,8 @@ export interface Field {
   local?: boolean;
   /** Bytes that are printed as `\x` and hex digits. */
   hex?: boolean;
+  /** A 32-bit float that is printed with the digits of a double. */
+  single?: boolean;
   /** A PostgreSQL array of `type`. */
   list?: boolean;
 }
@@ -68,14 +70,24 @@ function addTime(column: ColumnBuilder, bytes: Buffer): Add {
   };
 }
 
-function adderOf(column: ColumnBuilder, bytes: Buffer, hex = false): Add {
+/** The shortest decimal that means this 32-bit float, which is what was stored in it: 21.3, not 21.299999237060547. */
+function shortestSingle(value: number): number {
+  for (let digits = 6; digits <= 9; digits++) {
+    const short = Number(value.toPrecision(digits));
+    if (Math.fround(short) === value) return short;
+  }
+  return value;
+}
+
+function adderOf(column: ColumnBuilder, bytes: Buffer, { hex, single }: Field): Add {
   const { type } = column;
   if (isExact(type)) return addNumber(column, bytes);
   if (type === "date" || type === "timestamp") return addTime(column, bytes);
   return (row, start, end) => {
     if (type === "double") {
       const short = shortNumberAt(bytes, start, end);
-      column.addDouble(row, Number.isNaN(short) ? Number(bytes.toString("latin1", start, end)) : short);
+      const value = Number.isNaN(short) ? Number(bytes.toString("latin1", start, end)) : short;
+      column.addDouble(row, single ? shortestSingle(value) : value);
     } else if (type === "boolean") column.addWhole(row, Number(bytes[start] === 116));
     else if (hex && type === "binary") column.add(row, Buffer.from(bytes.toString("latin1", start + 2, end), "hex"));
     else column.addBytes(row, bytes, start, end);
@@ -135,10 +147,11 @@ export class TextPage implements Page {
   /** A value that its type cannot hold, such as NaN or a zero date, is kept as text in `<name>__varchar`. */
   batch(): Batch {
     const rows = new RowsBuilder("");
-    for (const [index, { name, type, list, hex }] of this.fields.entries()) {
+    for (const [index, field] of this.fields.entries()) {
+      const { name, type, list } = field;
       const column = rows.column(name, list ? "text" : type === "numeric" ? this.#decimalFor(index) : type);
       column.reserve(this.count);
-      this.#each(index, adderOf(column, this.bytes, hex), (row, start, end) =>
+      this.#each(index, adderOf(column, this.bytes, field), (row, start, end) =>
         rows.column(name, "text").addBytes(row, this.bytes, start, end),
       );
     }

@@ -1,12 +1,17 @@
-import fs from "node:fs";
-import type { FieldPacket, RowDataPacket, SslOptions } from "mysql2";
-import { codeOf, Fault, messageOf } from "../../../../../../protocol/fault.js";
+import type { FieldPacket, RowDataPacket } from "mysql2";
 import { driver } from "../../../../../platform/driver.js";
 import { maxDigits } from "../../../../../table/types.js";
-import { badStatement, type Cell, type Database, Pager, type Sortable, unreachable } from "../database.js";
+import { type Cell, type Database, Pager, type Sortable, type Statement } from "../database.js";
 import type { ReadOptions } from "../definition.js";
 import { type Field, TextPage } from "../text-page.js";
-import { addressOf } from "../url.js";
+import { connectionOptions, mysqlFault, quote } from "./connect.js";
+
+export interface Mysql extends Database {
+  /** A small result, each row a list. With `values`, the statement is prepared. */
+  rows<Row = string[]>(sql: string, values?: Cell[]): Promise<Row[]>;
+  /** `fields` replaces the types that the server gives the result. */
+  pages(statement: Statement, fields?: Field[]): AsyncIterable<TextPage>;
+}
 
 // The protocol's numbers for column types and flags.
 const [float, double, timestamp, bigint, date, datetime, bit] = [4, 5, 7, 8, 10, 12, 16];
@@ -17,7 +22,6 @@ const [integers, decimals, strings] = [
 ];
 const [unsignedFlag, enumOrSetFlags, binaryCharset] = [32, 256 | 2048, 63];
 
-const quote = (name: string): string => `\`${name.replaceAll("`", "``")}\``;
 const isUnsigned = ({ flags }: FieldPacket): boolean => (Number(flags) & unsignedFlag) > 0;
 
 function fieldOf(packet: FieldPacket): Field {
@@ -28,7 +32,7 @@ function fieldOf(packet: FieldPacket): Field {
     const precision = columnLength - Number(scale > 0) - Number(!isUnsigned(packet));
     return { name, type: precision > maxDigits || scale > precision ? "numeric" : `decimal(${precision},${scale})` };
   }
-  if (columnType === float || columnType === double) return { name, type: "double" };
+  if (columnType === float || columnType === double) return { name, type: "double", single: columnType === float };
   if (columnType === timestamp || columnType === datetime)
     return { name, type: "timestamp", local: columnType === datetime };
   if (columnType === date) return { name, type: "date" };
@@ -36,66 +40,29 @@ function fieldOf(packet: FieldPacket): Field {
   return { name, type: binary ? "binary" : "text" };
 }
 
-/** MySQL compares a number with text as two doubles, and sorts an ENUM in another order than it compares it. */
+/** MySQL compares a number with text as two doubles, reads bytes beside a BIT as digits, and sorts an ENUM in another order than it compares it. */
 function sortableOf(packet: FieldPacket): Sortable {
   const { name, columnType = 0, flags, decimals: scale } = packet;
+  if (columnType === bit)
+    return { name, sql: quote(name), cast: (placeholder) => `CAST(CONV(HEX(${placeholder}), 16, 10) AS UNSIGNED)` };
   const whole = isUnsigned(packet) ? "UNSIGNED" : "SIGNED";
   const as = integers.includes(columnType) ? whole : decimals.includes(columnType) && `DECIMAL(65,${scale})`;
   const sql = Number(flags) & enumOrSetFlags ? `CONCAT(${quote(name)})` : quote(name);
   return { name, sql, cast: as ? (placeholder) => `CAST(${placeholder} AS ${as})` : undefined };
 }
 
-function printed(value: unknown): string | Buffer | null {
+export function printed(value: unknown): string | Buffer | null {
   if (value === null || typeof value === "string" || Buffer.isBuffer(value)) return value;
   return typeof value === "object" ? JSON.stringify(value) : String(value);
 }
 
-function faultOf(error: unknown, { url, table }: ReadOptions): Fault {
-  const { server, database } = addressOf(url);
-  const [code = "", message] = [codeOf(error), `${server}: ${messageOf(error).replace(/\.$/, "")}.`];
-  if (code === "ER_ACCESS_DENIED_ERROR") {
-    return new Fault("unauthenticated", "database_login", message, "Check the user in the URL, and `password`.");
-  }
-  if (/ACCESS_DENIED/.test(code)) {
-    const user = /'[^']*'@'[^']*'/.exec(message)?.[0] ?? "USER";
-    const target = table?.includes(".")
-      ? table.split(".").map(quote).join(".")
-      : `${quote(database)}.${table ? quote(table) : "*"}`;
-    return new Fault(
-      "forbidden",
-      "database_privilege",
-      message,
-      `As an administrator: GRANT SELECT ON ${target} TO ${user};`,
-    );
-  }
-  const passing = /^ER_(CON_COUNT|LOCK_|QUERY_INTERRUPTED|SERVER_SHUTDOWN|CONNECTION_KILLED)/.test(code);
-  return code.startsWith("ER_") && !passing ? badStatement(message) : unreachable(message);
-}
-
-/** TLS is asked for in the URL as for PostgreSQL: `?sslmode=verify-full&sslrootcert=FILE`. */
-function takeTls({ searchParams }: URL): SslOptions | undefined {
-  const [mode, ca] = [searchParams.get("sslmode"), searchParams.get("sslrootcert")];
-  for (const name of ["sslmode", "sslrootcert"]) searchParams.delete(name);
-  if (mode === "disable" || (mode ?? ca) === null) return undefined;
-  return {
-    ca: ca ? fs.readFileSync(ca) : undefined,
-    rejectUnauthorized: mode !== "no-verify",
-    verifyIdentity: mode !== "no-verify",
-  };
-}
-
-export async function openMysql(options: ReadOptions): Promise<Database> {
+export async function openMysql(options: ReadOptions): Promise<Mysql> {
   const mysql = await driver("mysql2", import("mysql2"));
-  const url = new URL(options.url);
-  const ssl = takeTls(url);
-  const connection = mysql.createConnection({
-    ...{ uri: url.href, password: options.password, ssl, charset: "utf8mb4", rowsAsArray: true },
-    ...{ supportBigNumbers: true, bigNumberStrings: true, dateStrings: true, jsonStrings: true },
-  });
+  const connection = mysql.createConnection({ ...connectionOptions(options), rowsAsArray: true });
   let onLost = (_: Error): void => {};
   connection.on("error", (error) => onLost(error));
   const refuse = (error: unknown): never => {
-    throw faultOf(error, options);
+    throw mysqlFault(error, options);
   };
   const execute = (sql: string, values: Cell[] = []): Promise<[RowDataPacket[], FieldPacket[]]> =>
     connection
@@ -117,18 +84,20 @@ export async function openMysql(options: ReadOptions): Promise<Database> {
     comparesRows: false,
     quote,
     placeholder: () => "?",
+    rows: async <Row>(sql: string, values?: Cell[]) =>
+      (await (values ? execute(sql, values) : connection.promise().query(sql).catch(refuse)))[0] as Row[],
     describe: async ({ sql, values }) => (await execute(sql, values))[1].map(sortableOf),
     async primaryKey(table) {
       const sql = `SELECT column_name FROM information_schema.statistics
         WHERE table_schema = COALESCE(?, DATABASE()) AND table_name = ? AND index_name = 'PRIMARY' ORDER BY seq_in_index`;
       return (await execute(sql, [table.at(-2) ?? null, table.at(-1) ?? null]))[0].map((row) => String(row[0]));
     },
-    async *pages({ sql, values }) {
+    async *pages({ sql, values }, given) {
       let fields: Field[] = [];
       const pager = new Pager<(string | Buffer | null)[]>();
       const stream = connection.execute(sql, values as string[]).stream({ highWaterMark: 100 });
       stream.on("fields", (packets: FieldPacket[]) => {
-        fields = packets.map(fieldOf);
+        fields = given ?? packets.map(fieldOf);
       });
       onLost = (error) => stream.destroy(error);
       streaming = true;

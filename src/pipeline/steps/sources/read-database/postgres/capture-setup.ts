@@ -1,12 +1,13 @@
 // What change capture needs of a server, for a run and for `doctor` alike.
 
-import { Fault } from "../../../../../../protocol/fault.js";
+import type { Fault } from "../../../../../../protocol/fault.js";
 import { plural } from "../../../../../platform/text/format.js";
+import { notReady } from "../changes/capture.js";
 import { doubleQuoted, findColumn } from "../database.js";
 import type { ReadOptions } from "../definition.js";
 import type { Postgres } from "./postgres.js";
 
-export type CaptureOptions = ReadOptions & Required<Pick<ReadOptions, "table" | "changes">>;
+export type CaptureOptions = ReadOptions & { table: string; changes: { slot: string; publication?: string } };
 
 export interface Slot {
   /** How far it has been read, in bytes of WAL. */
@@ -20,9 +21,13 @@ export interface Setup {
   table: string;
   from: string;
   relation: number;
+  partitioned: boolean;
   /** Generated columns are left out, since the server does not publish them. */
-  columns: { name: string; number: number; defaulted: boolean }[];
+  columns: { name: string; type: string }[];
+  generated: string[];
   key: string[];
+  /** Whether the server keeps two rows from having the same key, even within a statement. */
+  isKeyEnforced: boolean;
   publication: string;
   /** The statement that makes the publication, if it is missing. */
   createPublication?: string;
@@ -31,8 +36,9 @@ export interface Setup {
   problems: Fault[];
 }
 
-interface Facts extends Pick<Setup, "table" | "relation" | "columns"> {
-  partitioned: boolean;
+interface Facts extends Pick<Setup, "table" | "relation" | "partitioned" | "columns" | "generated"> {
+  /** The tables that inherit from it. */
+  children: string[] | null;
   identity: string;
   identity_key: string[] | null;
   wal_level: string;
@@ -47,6 +53,7 @@ interface Facts extends Pick<Setup, "table" | "relation" | "columns"> {
 interface Leaf {
   table: string;
   is_full: boolean;
+  is_logged: boolean;
   identity_key: string[] | null;
   /** Generated columns, where the server refuses writes while one is part of a published identity. */
   generated: string[] | null;
@@ -66,6 +73,7 @@ const identityKey = `(SELECT json_agg(attname ORDER BY place)
 
 const leavesQuery = `
   SELECT format('%I.%I', n.nspname, c.relname) AS table, relreplident = 'f' AS is_full, ${identityKey} AS identity_key,
+    relkind = 'r' AND relpersistence = 'p' AS is_logged,
     (SELECT json_agg(attname) FROM pg_attribute WHERE attrelid = c.oid AND NOT attisdropped AND attgenerated <> ''
       AND current_setting('server_version_num')::int >= 180000) AS generated
   FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -79,9 +87,11 @@ const factsQuery = `
       SELECT FROM pg_roles g WHERE g.rolname = 'rds_replication' AND pg_has_role(g.oid, 'member')
     ) FROM pg_roles WHERE rolname = current_user) AS replicates,
     has_database_privilege(current_database(), 'CREATE') AND pg_has_role(relowner, 'USAGE') AS may_publish,
-    (SELECT json_agg(json_build_object('name', attname, 'number', attnum, 'defaulted', atthasdef OR atthasmissing
-      OR attidentity <> '') ORDER BY attnum) FROM pg_attribute
-      WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = '') AS columns,
+    (SELECT json_agg(json_build_object('name', attname, 'type', format_type(atttypid, atttypmod)) ORDER BY attnum)
+      FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = '') AS columns,
+    (SELECT coalesce(json_agg(attname), '[]') FROM pg_attribute
+      WHERE attrelid = c.oid AND NOT attisdropped AND attgenerated <> '') AS generated,
+    (SELECT json_agg(inhrelid::regclass::text) FROM pg_inherits WHERE inhparent = c.oid AND relkind = 'r') AS children,
     EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate) AS has_primary_key,
     ${identityKey} AS identity_key
   FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = $1::regclass`;
@@ -93,7 +103,22 @@ const publicationQuery = `
       WHERE t.pubname = p.pubname AND format('%I.%I', schemaname, tablename) = $3) AS entry
   FROM pg_publication p WHERE pubname = $1`;
 
-const notReady = (message: string, remedy: string): Fault => new Fault("usage", "capture_not_ready", message, remedy);
+/** Rows that a SELECT from the table returns, and whose changes would never be seen. */
+function unseenRows({ table, children }: Facts, leaves: Leaf[]): Fault[] {
+  const problems = leaves
+    .filter((leaf) => !leaf.is_logged)
+    .map((leaf) =>
+      notReady(
+        `PostgreSQL does not log the changes of ${leaf.table}.`,
+        `If it is an unlogged table, as its owner: ALTER TABLE ${leaf.table} SET LOGGED; Otherwise read it by a \`cursor\`.`,
+      ),
+    );
+  if (children) {
+    const message = `${children.slice(0, 5).join(", ")} inherits from ${table}, whose key and changes do not cover inherited rows.`;
+    problems.push(notReady(message, `Capture each child table by itself, or read ${table} by a \`cursor\`.`));
+  }
+  return problems;
+}
 
 /** A published table's updates and deletes fail unless each of its leaves has a replica identity that is published. */
 function harmsToWrites(
@@ -156,7 +181,8 @@ export async function findSetup(db: Postgres, options: CaptureOptions): Promise<
     const remedy = `Give it a primary key. Or set \`key\`, and as its owner: ALTER TABLE ${table} REPLICA IDENTITY FULL;`;
     problems.push(notReady(`The changes of ${table} would not say which row they are for.`, remedy));
   }
-  problems.push(...harmsToWrites(facts, await db.rows<Leaf>(leavesQuery, [relation]), key, !found));
+  const leaves = await db.rows<Leaf>(leavesQuery, [relation]);
+  problems.push(...unseenRows(facts, leaves), ...harmsToWrites(facts, leaves, key, !found));
   if (!found && !facts.may_publish) {
     const message = `There is no publication ${publication}, and ${user} may not make it.`;
     problems.push(notReady(message, `As the table's owner: ${create};`));
@@ -171,8 +197,11 @@ export async function findSetup(db: Postgres, options: CaptureOptions): Promise<
     table,
     from,
     relation,
+    partitioned: facts.partitioned,
     columns,
+    generated: facts.generated,
     key,
+    isKeyEnforced: facts.identity_key?.every((name) => key.includes(name)) ?? false,
     publication,
     createPublication: found ? undefined : create,
     identity,

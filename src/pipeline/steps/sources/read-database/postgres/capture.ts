@@ -1,39 +1,52 @@
-// Change capture. Changes are only peeked at, and the slot moves once they are in a durable artifact.
+// PostgreSQL's changes. They are only peeked at, and the slot moves once they are in a durable artifact.
 import type pg from "pg";
 import { Fault } from "../../../../../../protocol/fault.js";
-import type { Batch } from "../../../../../table/batch.js";
-import type { StepContext } from "../../../../step.js";
-import { logBatch, type Stamp } from "../changes/change-log.js";
-import { doubleQuoted, findColumn } from "../database.js";
-import { positionKey } from "../definition.js";
-import { TextPage } from "../text-page.js";
+import { formatBytes } from "../../../../../platform/text/format.js";
+import { type CaptureRun, type ChangeSource, columnFilter, type Position, type Snapshot } from "../changes/capture.js";
+import { ChangeLog } from "../changes/change-log.js";
+import { doubleQuoted } from "../database.js";
 import { type CaptureOptions, findSetup, findSlot, formatLsn, parseLsn, type Setup } from "./capture-setup.js";
 import { begin, connectPostgres, postgresFault } from "./connect.js";
 import { ChangeDecoder } from "./decoder.js";
+import { findLayout, type Layout, type Seen, unloggedChange } from "./layout.js";
+import { requireDistinctKeys } from "./loose-keys.js";
 import { decodeMessage } from "./pgoutput.js";
 import { Postgres } from "./postgres.js";
 
 /** Numbers are decimal text. */
-interface Position {
+interface SlotPosition extends Position {
   slot: string;
   /** Every transaction that committed before this is stored. Unset until the snapshot is. */
   lsn?: string;
   /** Added to an LSN to give `_position`, which must keep rising when a server is restored or replaced. */
   shift: string;
-  /** No later `_position` may be below this. */
-  floor: string;
   identity?: string;
+  layout?: Layout;
+  seen?: Seen;
+  /** In place of `layout`, 0.1.0 saved each column's number and name. */
   columns?: string[];
 }
 
 const peek = `SELECT encode(data, 'base64') FROM pg_logical_slot_peek_binary_changes($1, $2::pg_lsn, $3::int,
   'proto_version', '1', 'publication_names', $4)`;
 
-export class Capture {
+const movedTo = (position: SlotPosition, lsn: bigint): SlotPosition => ({
+  ...position,
+  lsn: `${lsn}`,
+  floor: `${lsn + BigInt(position.shift)}`,
+});
+
+const layoutOf = ({ layout, columns = [] }: SlotPosition): Layout =>
+  layout ?? {
+    columns: columns.map((text) => ({ number: Number.parseInt(text, 10), name: text.slice(text.indexOf(" ") + 1) })),
+  };
+
+export class PostgresChanges implements ChangeSource<SlotPosition, bigint> {
   readonly #slot: string;
   #lookup?: Promise<Postgres>;
-  /** The connection that made the slot, until the snapshot is stored. */
+  /** The connection that made a slot for a snapshot, until the snapshot is stored. */
   #maker?: pg.Client;
+  #isSlotNew = false;
   #snapshotRead = false;
   /** The connection whose open transaction keeps other runs from the slot. */
   #locker?: pg.Client;
@@ -41,57 +54,137 @@ export class Capture {
   constructor(
     private readonly db: Postgres,
     private readonly options: CaptureOptions,
-    private readonly context: StepContext,
-    private readonly source: string,
-    private readonly emit: (batch: Batch) => Promise<void>,
   ) {
     this.#slot = options.changes.slot;
   }
 
-  async read(): Promise<void> {
-    const { db, context } = this;
-    let setup = await findSetup(db, this.options);
-    if (setup.problems[0]) throw setup.problems[0];
-    if (context.run.preview) return db.transaction("READ ONLY", () => this.#copy(setup, 0n));
-    if (context.run.trigger === "backfill") {
-      throw new Fault("usage", "no_backfill", "Changes cannot be read by interval.", "Run the pipeline instead.");
-    }
-    await this.#lockSlot();
-    const position = context.state.get<Position>(positionKey);
-    if (position && position.slot !== this.#slot) throw this.#gap("the step read from somewhere else until now");
-    if (position?.lsn) return this.#follow(setup, position);
-
-    const previous = position ?? (await context.ask<Partial<Position> | null>(null));
-    if (await findSlot(db, this.#slot)) {
-      if (previous?.slot !== this.#slot) throw this.#foreignSlot();
-      await db.rows("SELECT pg_drop_replication_slot($1)", [this.#slot]);
-    }
-    const { createPublication } = setup;
-    if (createPublication) {
-      await db.transaction("READ WRITE", () => db.rows(createPublication));
-      setup = await findSetup(db, this.options);
-    }
-    await this.#snapshot(setup, BigInt(previous?.floor ?? 0));
+  async problems(): Promise<Fault[]> {
+    return (await findSetup(this.db, this.options)).problems;
   }
 
-  async committed(): Promise<void> {
+  async finding(): Promise<string> {
+    const [name, slot] = [this.#slot, await findSlot(this.db, this.#slot)];
+    if (!slot) return `The first run makes the slot ${name}.`;
+    if (!slot.lost) return `The slot ${name} holds ${formatBytes(slot.retainedBytes)} of WAL.`;
+    const message = `The server has discarded WAL that the slot ${name} needed.`;
+    throw new Fault("integrity", "source_gap", message, "Raise max_slot_wal_keep_size, and run with --reset.");
+  }
+
+  preview(run: CaptureRun): Promise<void> {
+    return this.db.transaction("READ ONLY", async () => this.#copy(run, await this.#setup()));
+  }
+
+  async resume(run: CaptureRun, saved: SlotPosition | undefined): Promise<SlotPosition | undefined> {
+    await this.#lockSlot();
+    if (saved && saved.slot !== this.#slot) throw this.#gap(run, "the step read from somewhere else until now");
+    return saved?.lsn ? saved : undefined;
+  }
+
+  /** Only a new slot gives a snapshot at a known LSN, so each after the first takes a temporary one. */
+  async snapshot(run: CaptureRun, previous?: SlotPosition): Promise<Snapshot<SlotPosition, bigint>> {
+    const { db, options } = this;
+    if (!previous) await this.#prepareSlot(run);
+    const maker = await connectPostgres(options, { replication: "database", application_name: "hubward" });
+    this.#maker = maker;
+    const temporary = `hubward_snapshot_${run.context.system.random(8).toString("hex")} TEMPORARY`;
+    const made = await maker
+      .query(
+        `CREATE_REPLICATION_SLOT ${previous ? temporary : doubleQuoted(this.#slot)} LOGICAL pgoutput EXPORT_SNAPSHOT`,
+      )
+      .catch((error: unknown) => Promise.reject(postgresFault(error, options)));
+    this.#isSlotNew = !previous;
+    const lsn = parseLsn(made.rows[0].consistent_point);
+    const copy = async (floor: bigint): Promise<SlotPosition> => {
+      const shift = lsn > floor ? 0n : floor - lsn + 1n;
+      // Read in the snapshot, the catalog too is as it was then.
+      const setup = await this.#setup();
+      const layout = await findLayout(db, setup);
+      if (!setup.isKeyEnforced) await requireDistinctKeys(db, setup);
+      await this.#copy(run, setup, lsn + shift - 1n);
+      this.#snapshotRead = true;
+      return movedTo({ slot: this.#slot, shift: `${shift}`, floor: "", identity: setup.identity, layout }, lsn);
+    };
+    const first = `SET TRANSACTION SNAPSHOT ${maker.escapeLiteral(made.rows[0].snapshot_name)}`;
+    return {
+      mark: lsn,
+      copy: (floor) => db.transaction("ISOLATION LEVEL REPEATABLE READ READ ONLY", () => copy(floor), first),
+    };
+  }
+
+  async follow(run: CaptureRun, position: SlotPosition, until?: bigint): Promise<SlotPosition> {
+    const [{ db, options }, { context }] = [this, run];
+    let lsn = BigInt(position.lsn ?? 0);
+    const flushed = await db.rows<{ lsn: string }>("SELECT pg_current_wal_flush_lsn()::text AS lsn");
+    const end = until ?? parseLsn(flushed[0]?.lsn ?? "");
+    const setup = await this.#setup();
+    if (position.identity !== setup.identity)
+      throw this.#gap(run, "the server, the table, its key or its publication was replaced");
+    if (end < lsn) throw this.#gap(run, "the server has gone back to an earlier state");
+    await this.#checkSlot(run, lsn);
+    await this.committed(run);
+
+    const [log, seen] = [this.#logOf(run, setup), structuredClone(position.seen) ?? { columns: [], partitions: [] }];
+    const lookup = (): Promise<Postgres> => {
+      this.#lookup ??= Postgres.open(options);
+      return this.#lookup;
+    };
+    const decoder = new ChangeDecoder(db, lookup, setup, log, seen);
+    // The slot stays where it is until a commit. Where it is behind, the rest must come in one piece.
+    let limit = until === undefined ? options.chunk : null;
+    for (; ; limit = (await context.checkpoint()) ? limit : null) {
+      const from = lsn;
+      let [count, stored] = [0, false];
+      const values = [this.#slot, formatLsn(end), limit, doubleQuoted(setup.publication)];
+      for await (const page of db.pages({ sql: peek, values })) {
+        for (let row = 0; row < page.count; row++, count++) {
+          const message = decodeMessage(Buffer.from(page.cell(row, 0) as string, "base64"));
+          if (message.kind === "begin") {
+            stored = message.lsn < from;
+            if (!stored) log.begin(message.lsn + BigInt(position.shift), message.micros);
+          } else if (message.kind === "relation") await decoder.describe(message);
+          else if (stored) continue;
+          else if (message.kind === "commit") lsn = message.end;
+          else await decoder.change(message);
+        }
+      }
+      await decoder.flush();
+      await this.#checkSlot(run, from);
+      const done = limit === null || count < limit;
+      // Moving on past other tables' changes lets the server free its WAL.
+      if (done && end > lsn) lsn = end;
+      if (count > 0) context.covered(run.name, formatLsn(from), formatLsn(lsn));
+      if (done) break;
+      run.save(movedTo({ ...position, seen: structuredClone(seen) }, lsn));
+    }
+    const layouts = { before: layoutOf(position), now: await findLayout(db, setup), seen };
+    const stale = position.stale ?? (await unloggedChange(db, setup, layouts, this.#filterOf(setup)));
+    return movedTo({ ...position, layout: layouts.now, stale, seen: undefined, columns: undefined }, lsn);
+  }
+
+  async committed(run: CaptureRun): Promise<void> {
     if (this.#snapshotRead) {
       await this.#maker?.end();
       this.#maker = undefined;
     }
-    const lsn = this.context.state.get<Position>(positionKey)?.lsn;
+    const lsn = run.saved<SlotPosition>()?.lsn;
     if (lsn) await this.#advance(BigInt(lsn));
   }
 
   /** A slot whose snapshot was not stored would only fill the server's disk. If it stays, the next run replaces it. */
   async close(): Promise<void> {
-    await this.#maker?.query(`DROP_REPLICATION_SLOT ${doubleQuoted(this.#slot)}`).catch(() => {});
+    if (this.#isSlotNew) await this.#maker?.query(`DROP_REPLICATION_SLOT ${doubleQuoted(this.#slot)}`).catch(() => {});
     await this.#maker?.end();
     await this.#locker?.end();
     await this.#lookup?.then(
       (db) => db.close(),
       () => {},
     );
+  }
+
+  async #setup(): Promise<Setup> {
+    const setup = await findSetup(this.db, this.options);
+    if (setup.problems[0]) throw setup.problems[0];
+    return setup;
   }
 
   /** A session's lock would stay on a pooler's connection. This transaction holds no snapshot, so it holds up nothing. */
@@ -108,109 +201,37 @@ export class Capture {
     throw new Fault("busy", "slot_in_use", message, "Give each pipeline on each node a slot of its own.");
   }
 
-  async #snapshot(setup: Setup, floor: bigint): Promise<void> {
-    const { db, context, options } = this;
+  async #prepareSlot(run: CaptureRun): Promise<void> {
+    const { db } = this;
+    const previous = await run.lastKnown<SlotPosition>();
+    if (await findSlot(db, this.#slot)) {
+      if (previous?.slot !== this.#slot) throw this.#foreignSlot();
+      await db.rows("SELECT pg_drop_replication_slot($1)", [this.#slot]);
+    }
+    const { createPublication } = await this.#setup();
+    if (createPublication) await db.transaction("READ WRITE", () => db.rows(createPublication));
     // Said first, so that after a crash this step knows the slot for its own.
-    context.state.set(positionKey, { slot: this.#slot, shift: "0", floor: `${floor}` } satisfies Position);
-    await context.checkpoint();
-    const maker = await connectPostgres(options, { replication: "database", application_name: "hubward" });
-    const made = await maker
-      .query(`CREATE_REPLICATION_SLOT ${doubleQuoted(this.#slot)} LOGICAL pgoutput EXPORT_SNAPSHOT`)
-      .catch(async (error: unknown) => {
-        await maker.end();
-        throw postgresFault(error, options);
-      });
-    this.#maker = maker;
-    const lsn = parseLsn(made.rows[0].consistent_point);
-    const shift = lsn > floor ? 0n : floor - lsn + 1n;
-    await db.transaction(
-      "ISOLATION LEVEL REPEATABLE READ READ ONLY",
-      () => this.#copy(setup, lsn + shift - 1n),
-      `SET TRANSACTION SNAPSHOT ${maker.escapeLiteral(made.rows[0].snapshot_name)}`,
-    );
-    context.covered(this.source);
-    context.state.delete("notice");
-    const columns = setup.columns.map(({ number, name }) => `${number} ${name}`);
-    this.#save({ slot: this.#slot, shift: `${shift}`, floor: "", identity: setup.identity, columns }, lsn);
-    this.#snapshotRead = true;
+    run.save<SlotPosition>({ slot: this.#slot, shift: "0", floor: previous?.floor ?? "0" });
+    await run.context.checkpoint();
   }
 
-  /** The truncate in front takes the rows of any earlier snapshot out of the current state. */
-  async #copy(setup: Setup, position: bigint): Promise<void> {
+  async #copy(run: CaptureRun, setup: Setup, position?: bigint): Promise<void> {
     const sql = `SELECT ${setup.columns.map(({ name }) => doubleQuoted(name)).join(", ")} FROM ${setup.from}`;
     // Row security would hide rows from the snapshot but not from the changes. With this it is an error.
     await this.db.rows("SET LOCAL row_security = off");
     const fields = await this.db.fields({ sql: `${sql} LIMIT 0`, values: [] });
-    const marker = TextPage.of(fields, [fields.map(() => null)]);
-    if (!this.context.run.preview)
-      await this.#emit(setup, marker, [{ op: "truncate", position, seq: 0, micros: null }]);
-    for await (const page of this.db.pages({ sql, values: [] })) {
-      await this.#emit(setup, page, Array(page.count).fill({ op: "snapshot", position, seq: 1, micros: null }));
-    }
+    await this.#logOf(run, setup).snapshot(fields, this.db.pages({ sql, values: [] }), position);
   }
 
-  async #follow(setup: Setup, position: Position): Promise<void> {
-    const { db, context, options } = this;
-    let lsn = BigInt(position.lsn ?? 0);
-    const flushed = await db.rows<{ lsn: string }>("SELECT pg_current_wal_flush_lsn()::text AS lsn");
-    const end = parseLsn(flushed[0]?.lsn ?? "");
-    if (position.identity !== setup.identity)
-      throw this.#gap("the server, the table, its key or its publication was replaced");
-    if (end < lsn) throw this.#gap("the server has gone back to an earlier state");
-    await this.#checkSlot(lsn);
-    await this.#advance(lsn);
-    this.#noticeColumns(setup, position);
-
-    const decoder = new ChangeDecoder(db, setup, {
-      emit: (page, stamps) => this.#emit(setup, page, stamps),
-      lookup: () => {
-        this.#lookup ??= Postgres.open(options);
-        return this.#lookup;
-      },
-    });
-    // Without a checkpoint the slot stays where it is, so the rest must come in one piece.
-    for (let limit: number | null = options.chunk; ; limit = (await context.checkpoint()) ? limit : null) {
-      const from = lsn;
-      let [count, stored] = [0, false];
-      const values = [this.#slot, formatLsn(end), limit, doubleQuoted(setup.publication)];
-      for await (const page of db.pages({ sql: peek, values })) {
-        for (let row = 0; row < page.count; row++, count++) {
-          const message = decodeMessage(Buffer.from(page.cell(row, 0) as string, "base64"));
-          if (message.kind === "begin") {
-            stored = message.lsn < from;
-            decoder.begin(message.lsn + BigInt(position.shift), message.micros);
-          } else if (message.kind === "relation") await decoder.describe(message);
-          else if (stored) continue;
-          else if (message.kind === "commit") lsn = message.end;
-          else await decoder.change(message);
-        }
-      }
-      await decoder.flush();
-      await this.#checkSlot(from);
-      const done = limit === null || count < limit;
-      // Moving on past other tables' changes lets the server free its WAL.
-      if (done && end > lsn) lsn = end;
-      if (count > 0) context.covered(this.source, formatLsn(from), formatLsn(lsn));
-      this.#save(position, lsn);
-      if (done) return;
-    }
-  }
-
-  #emit({ key, columns }: Setup, page: TextPage, stamps: Stamp[]): Promise<void> {
+  /** A publication of someone else's making may send generated columns, which the snapshot lacks. */
+  #filterOf({ columns, generated }: Setup): (name: string) => boolean {
     const names = columns.map(({ name }) => name);
-    return this.emit(
-      logBatch(
-        page,
-        key,
-        stamps,
-        this.options.columns?.map((name) => findColumn(names, name)),
-      ),
-    );
+    const isAskedFor = columnFilter(this.options, names);
+    return (name) => isAskedFor(name) && !generated.includes(name);
   }
 
-  #save(position: Position, lsn: bigint): void {
-    const floor = lsn + BigInt(position.shift);
-    this.context.state.set(positionKey, { ...position, lsn: `${lsn}`, floor: `${floor}` } satisfies Position);
+  #logOf(run: CaptureRun, setup: Setup): ChangeLog {
+    return new ChangeLog({ key: setup.key, isWanted: this.#filterOf(setup) }, run.emit);
   }
 
   async #advance(lsn: bigint): Promise<void> {
@@ -219,36 +240,16 @@ export class Capture {
     await this.db.rows(sql, [this.#slot, formatLsn(lsn)]);
   }
 
-  async #checkSlot(lsn: bigint): Promise<void> {
+  async #checkSlot(run: CaptureRun, lsn: bigint): Promise<void> {
     const slot = await findSlot(this.db, this.#slot);
-    if (!slot) throw this.#gap("the slot is gone");
-    if (slot.lost) throw this.#gap("the server has discarded WAL that the slot needed");
+    if (!slot) throw this.#gap(run, "the slot is gone");
+    if (slot.lost) throw this.#gap(run, "the server has discarded WAL that the slot needed");
     if (slot.confirmed > lsn)
-      throw this.#gap(`something else moved the slot from ${formatLsn(lsn)} to ${formatLsn(slot.confirmed)}`);
+      throw this.#gap(run, `something else moved the slot from ${formatLsn(lsn)} to ${formatLsn(slot.confirmed)}`);
   }
 
-  /** A default or a new name reaches old rows with no change in the log. */
-  #noticeColumns({ columns, table }: Setup, position: Position): void {
-    const known = position.columns ?? [];
-    const numbers = known.map((column) => Number.parseInt(column, 10));
-    const fresh = columns.filter(({ number, name }) => !known.includes(`${number} ${name}`));
-    const stale = fresh
-      .filter(({ number, defaulted }) => defaulted || numbers.includes(number))
-      .map(({ name }) => name);
-    position.columns = columns.map(({ number, name }) => `${number} ${name}`);
-    if (stale.length === 0) return;
-    const notice = `Rows of ${table} that have not changed lately lack ${stale.join(", ")}. ${this.#startAgain()}`;
-    this.context.state.set("notice", notice);
-    this.context.log("warn", notice);
-  }
-
-  #startAgain(): string {
-    return `\`hubward run ${this.context.run.pipeline} --reset\` takes a new snapshot.`;
-  }
-
-  #gap(cause: string): Fault {
-    const message = `Changes are missing from the replication slot ${this.#slot}: ${cause}.`;
-    return new Fault("integrity", "source_gap", message, this.#startAgain());
+  #gap(run: CaptureRun, cause: string): Fault {
+    return run.gap(`the replication slot ${this.#slot}`, cause);
   }
 
   #foreignSlot(): Fault {

@@ -1,7 +1,7 @@
 import type pg from "pg";
 import { Fault, messageOf } from "../../../../../../protocol/fault.js";
 import { driver } from "../../../../../platform/driver.js";
-import { badStatement, doubleQuoted, unreachable } from "../database.js";
+import { badStatement, doubleQuoted, tlsRemedy, unreachable } from "../database.js";
 import { addressOf } from "../url.js";
 
 export interface PostgresLogin {
@@ -24,7 +24,12 @@ export function postgresFault(error: unknown, { url }: PostgresLogin): Fault {
   const message = `${addressOf(url).server}: ${messageOf(error).replace(/\.$/, "")}.`;
   const { severity, code = "" } = Object(error) as Partial<pg.DatabaseError>;
   if ((severity && code.startsWith("28")) || message.includes("SASL")) {
-    return new Fault("unauthenticated", "database_login", message, "Check the user, `password` and pg_hba.conf.");
+    return new Fault(
+      "unauthenticated",
+      "database_login",
+      message,
+      tlsRemedy(message) ?? "Check the user, `password` and pg_hba.conf.",
+    );
   }
   if (code === "42501") {
     const user = doubleQuoted(decodeURIComponent(new URL(url).username) || "USER");
@@ -48,6 +53,12 @@ export async function connectPostgres(
   const { Client } = (await driver("pg", import("pg"))).default;
   const url = new URL(login.url);
   if (login.password !== undefined) url.searchParams.set("password", login.password);
+  // The driver takes these for verify-full, but says that its next version will stop checking the certificate.
+  if (
+    /^(prefer|require|verify-ca)$/.test(url.searchParams.get("sslmode") ?? "") &&
+    !url.searchParams.has("uselibpqcompat")
+  )
+    url.searchParams.set("sslmode", "verify-full");
   let client: pg.Client | undefined;
   try {
     const config = { connectionTimeoutMillis: 15_000, keepAlive: true, ...more };

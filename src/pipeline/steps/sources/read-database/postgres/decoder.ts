@@ -1,74 +1,77 @@
-import type { Stamp } from "../changes/change-log.js";
-import { doubleQuoted, findColumn, Pager } from "../database.js";
-import { type Field, TextPage } from "../text-page.js";
+import { type Cells, type ChangeLog, placesOf } from "../changes/change-log.js";
+import { doubleQuoted } from "../database.js";
+import type { Field, TextPage } from "../text-page.js";
 import type { Setup } from "./capture-setup.js";
+import type { Seen } from "./layout.js";
+import { LooseKeys } from "./loose-keys.js";
 import { type Message, type Tuple, unchanged } from "./pgoutput.js";
 import type { Postgres } from "./postgres.js";
 
-interface Output {
-  emit(page: TextPage, stamps: Stamp[]): Promise<void>;
-  /** Another connection than the one that streams the changes. */
-  lookup(): Promise<Postgres>;
-}
+const addOnce = <T>(list: T[], item: T): void => void (list.includes(item) || list.push(item));
 
-/** Turns the messages about one table into pages of whole rows. */
+/** Turns the messages about one table into changes of whole rows. */
 export class ChangeDecoder {
   #fields: Field[] = [];
   #keyColumns: number[] = [];
-  #transaction = { position: 0n, seq: 0, micros: 0n };
-  readonly #pager = new Pager<[Stamp, (Buffer | string | null)[]]>();
+  #wasJustDescribed = false;
+  readonly #looseKeys?: LooseKeys;
 
+  /** `lookup` gives another connection than `db`, which streams the changes. `seen` is added to. */
   constructor(
     private readonly db: Postgres,
+    private readonly lookup: () => Promise<Postgres>,
     private readonly setup: Setup,
-    private readonly output: Output,
-  ) {}
-
-  begin(position: bigint, micros: bigint): void {
-    this.#transaction = { position, seq: 0, micros };
+    private readonly log: ChangeLog,
+    private readonly seen: Seen,
+  ) {
+    this.#looseKeys = setup.isKeyEnforced ? undefined : new LooseKeys(setup);
   }
 
-  /** The table's columns from here on. */
+  /** The table's columns from here on. Before its first change, a partition is described just after its root. */
   async describe({ relation, columns }: Message & { kind: "relation" }): Promise<void> {
-    if (relation !== this.setup.relation) return;
-    await this.flush();
+    const { setup, seen } = this;
+    const isOurs = relation === setup.relation;
+    if (this.#wasJustDescribed && !isOurs && setup.partitioned) addOnce(seen.partitions, relation);
+    this.#wasJustDescribed = isOurs;
+    if (!isOurs) return;
     this.#fields = columns.map(({ name, oid, modifier }) => this.db.fieldOf(name, oid, modifier));
-    const names = columns.map(({ name }) => name);
-    this.#keyColumns = this.setup.key.map((name) => names.indexOf(findColumn(names, name)));
+    this.#keyColumns = placesOf(this.#fields, setup.key);
+    for (const { name } of columns) addOnce(seen.columns, name);
+    if (this.#keyColumns.some((index) => !columns[index]?.identifies)) seen.unkeyed = true;
+    await this.log.describe(this.#fields);
   }
 
   async change(message: Message): Promise<void> {
     const { relation } = this.setup;
-    if (message.kind === "truncate" && message.relations.includes(relation)) await this.#add("truncate", []);
+    if (message.kind !== "other") this.#wasJustDescribed = false;
+    if (message.kind === "truncate" && message.relations.includes(relation)) await this.log.truncate();
     if (!("relation" in message) || message.kind === "relation" || message.relation !== relation) return;
-    const { kind, before } = message;
-    const after = message.after?.map((value, index) => (value === unchanged ? (before?.[index] ?? unchanged) : value));
-    const moved = before && after && this.#keyColumns.some((index) => String(before[index]) !== String(after[index]));
-    if (before && (moved || !after)) await this.#add("delete", before);
-    if (after)
-      await this.#add(moved ? "insert" : kind, after.includes(unchanged) ? await this.#complete(after) : after);
+    const before = message.before?.map((value) => (value === unchanged ? null : value));
+    const sent = message.after?.map((value, index) => (value === unchanged ? (before?.[index] ?? unchanged) : value));
+    const after = sent?.includes(unchanged) ? await this.#complete(sent) : (sent as Cells | undefined);
+    await this.log.change(message.kind, before, after);
+    if (before) this.#looseKeys?.note(this.#keyOf(before), true);
+    if (after) this.#looseKeys?.note(this.#keyOf(after), false);
+    if (this.#looseKeys?.isFull) await this.flush();
   }
 
   async flush(): Promise<void> {
-    const rows = this.#pager.take();
-    if (rows.length === 0) return;
-    await this.output.emit(
-      TextPage.of(
-        this.#fields,
-        rows.map(([, cells]) => cells),
-      ),
-      rows.map(([stamp]) => stamp),
-    );
+    if (this.#looseKeys?.count) {
+      for await (const { fields, rows } of this.#looseKeys.survivors(await this.lookup())) {
+        await this.log.describe(fields);
+        for (const row of rows) await this.log.change("insert", undefined, row);
+      }
+      await this.log.describe(this.#fields);
+    }
+    await this.log.flush();
   }
 
-  async #add(op: Stamp["op"], tuple: (Tuple[number] | string)[]): Promise<void> {
-    const cells = this.#fields.map((_, index) => (tuple[index] === unchanged ? null : (tuple[index] ?? null)));
-    this.#transaction.seq++;
-    if (this.#pager.add([{ op, ...this.#transaction }, cells], cells)) await this.flush();
+  #keyOf(row: Cells): Cells {
+    return this.#keyColumns.map((index) => row[index] ?? null);
   }
 
   /** Reads the values that the server left out from the table. If they have changed since, a later change says so. */
-  async #complete(tuple: Tuple): Promise<(Buffer | string | null)[]> {
+  async #complete(tuple: Tuple): Promise<Cells> {
     const existing = this.setup.columns.map(({ name }) => name);
     const list = this.#fields.map(({ name }, index) =>
       tuple[index] === unchanged && existing.includes(name) ? doubleQuoted(name) : "NULL",
@@ -77,7 +80,7 @@ export class ChangeDecoder {
     const sql = `SELECT ${list.join(", ")} FROM ${this.setup.from} WHERE ${where} LIMIT 1`;
     const values = this.#keyColumns.map((index) => String(tuple[index]));
     let found: TextPage | undefined;
-    for await (const page of (await this.output.lookup()).pages({ sql, values })) found = page;
+    for await (const page of (await this.lookup()).pages({ sql, values })) found = page;
     return tuple.map((value, index) =>
       value === unchanged ? ((found?.cell(0, index) as string | null) ?? null) : value,
     );

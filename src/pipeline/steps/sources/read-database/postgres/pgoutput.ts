@@ -4,11 +4,19 @@
 export const unchanged = Symbol("unchanged");
 export type Tuple = (Buffer | null | typeof unchanged)[];
 
+interface Column {
+  name: string;
+  oid: number;
+  modifier: number;
+  /** Whether it is in the replica identity. */
+  identifies: boolean;
+}
+
 export type Message =
   /** `lsn` is where the commit record starts, and `micros` its Unix time. */
   | { kind: "begin"; lsn: bigint; micros: bigint }
   | { kind: "commit"; end: bigint }
-  | { kind: "relation"; relation: number; columns: { name: string; oid: number; modifier: number }[] }
+  | { kind: "relation"; relation: number; columns: Column[] }
   | { kind: "insert" | "update" | "delete"; relation: number; before?: Tuple; after?: Tuple }
   | { kind: "truncate"; relations: number[] }
   | { kind: "other" };
@@ -43,8 +51,8 @@ export function decodeMessage(bytes: Buffer): Message {
       // Its schema, name and replica identity.
       void [text(), text(), letter()];
       const columns = many(() => {
-        take(1);
-        return { name: text(), oid: unsigned(), modifier: bytes.readInt32BE(take(4)) };
+        const identifies = (bytes.readUInt8(take(1)) & 1) === 1;
+        return { identifies, name: text(), oid: unsigned(), modifier: bytes.readInt32BE(take(4)) };
       });
       return { kind: "relation", relation, columns };
     }
