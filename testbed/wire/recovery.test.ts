@@ -139,6 +139,22 @@ test("a large file's values go on from where a cut left them", async () => {
   expect(await hub.node.store.staging.list("ship-1")).toEqual({});
 });
 
+test("after each outage, the backlog goes in one request", async () => {
+  const { spoke, tap } = await tapped();
+  for (let outage = 1; outage <= 2; outage++) {
+    tap.instead = () => {
+      throw Object.assign(new Error("reset"), { code: "ECONNRESET" });
+    };
+    await write(spoke, madeUpLines(outage * 10_000, 30));
+    await expect(spoke.sync()).rejects.toMatchObject({ code: "link_down" });
+    for (let file = 1; file < 12; file++) await write(spoke, madeUpLines(outage * 10_000 + file * 300, 300));
+    tap.instead = () => undefined;
+    tap.requests.length = 0;
+    expect(await spoke.sync()).toMatchObject({ sent: 12 });
+    expect(tap.requests).toHaveLength(1);
+  }
+});
+
 test("a file that is larger than the budget goes whole, if its values fit", async () => {
   const { spoke, link } = await pair({ spoke: { settings: { links: [{ name: "satellite", daily_budget: "50kB" }] } } });
   let level = 0;

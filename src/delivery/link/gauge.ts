@@ -9,6 +9,7 @@ type Learned = z.infer<typeof learned>;
 const smallestRequestBytes = 16 << 10;
 /** Just under nginx's default limit of 1 MiB, which is the one most often met. */
 const usualProxyLimit = 1_000_000;
+const cheapBytes = 64 << 10;
 const blend = (old: number | undefined, sample: number): number => (old ? Math.sqrt(old * sample) : sample);
 
 /** What has been found out about a link: how fast it is, and how large a request it lets through. */
@@ -16,6 +17,8 @@ export class Gauge {
   #rate?: number;
   /** A size that requests are kept under because larger ones got nowhere. It grows back. */
   #cautious = Number.POSITIVE_INFINITY;
+  /** What the last request that got nowhere had put on the link, until one as large gets through. */
+  #brokeAt = Number.POSITIVE_INFINITY;
 
   private constructor(
     private readonly node: BaseNode,
@@ -45,14 +48,15 @@ export class Gauge {
     return Math.min(this.#cautious, this.learned.ceiling ?? Number.POSITIVE_INFINITY);
   }
 
-  /** A request was answered after its bytes had spent `ms` on the link. */
-  carried(wireBytes: number, ms: number): void {
+  /** A request was answered after its bytes had spent `ms` on the link. It had `bytes` before they were coded. */
+  carried(wireBytes: number, ms: number, bytes = wireBytes): void {
     const sample = (wireBytes / Math.max(1, ms)) * 1000;
     // A small request measures the round trip, not the link: it can show only that the link is faster than thought.
     if (wireBytes >= 64 << 10 || ms > 4000 || sample > (this.#rate ?? Number.POSITIVE_INFINITY)) {
       this.#rate = blend(this.#rate, sample);
     }
-    if (wireBytes >= smallestRequestBytes / 4) this.#cautious = Math.ceil(this.#cautious * 1.1);
+    if (bytes >= smallestRequestBytes / 4) this.#cautious = Math.ceil(this.#cautious * 1.1);
+    if (wireBytes >= this.#brokeAt) this.#brokeAt = Number.POSITIVE_INFINITY;
   }
 
   async delivered(bytes: number, ms: number): Promise<void> {
@@ -71,7 +75,11 @@ export class Gauge {
   }
 
   /** A request this large broke off and left nothing on the hub, as happens behind a proxy that buffers. */
-  madeNoProgress(bytes: number): void {
+  madeNoProgress(bytes: number, wireBytes = bytes): void {
+    // Every outage breaks one request, and small requests make its backlog dear. So a cheap one gets a second try.
+    const isFirst = this.#brokeAt === Number.POSITIVE_INFINITY;
+    this.#brokeAt = wireBytes;
+    if (isFirst && wireBytes < cheapBytes) return;
     this.#cautious = Math.max(smallestRequestBytes, Math.floor(Math.min(bytes, this.#cautious, 16 << 20) / 2));
   }
 }

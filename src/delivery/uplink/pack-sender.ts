@@ -43,7 +43,7 @@ export class PackSender implements Sender {
   /** Whether the hub may hold something that this node has no receipt for. Unset until the outbox has been asked. */
   #inDoubt?: boolean;
   /** The last request that broke off, until the hub has said what it kept. */
-  #broken?: { channel: Channel; bytes: number; advances: number };
+  #broken?: { channel: Channel; bytes: number; wireBytes: number; advances: number };
 
   constructor(
     private readonly delivery: Delivery,
@@ -66,7 +66,7 @@ export class PackSender implements Sender {
     if (askFirst) {
       await this.#exchange({ channel, signal, compare: true });
       const broken = this.#broken;
-      if (broken?.advances === this.totals.advances) broken.channel.gauge.madeNoProgress(broken.bytes);
+      if (broken?.advances === this.totals.advances) broken.channel.gauge.madeNoProgress(broken.bytes, broken.wireBytes);
       this.#broken = undefined;
     }
     await this.#drain(pass, !askFirst);
@@ -124,7 +124,7 @@ export class PackSender implements Sender {
       const linkMs = clock.elapsed() - Math.max(flight.startedAt, pace.lastAnswerAt);
       pace.lastAnswerAt = clock.elapsed();
       const ownShare = (flight.ownMs + (receipt.busy_ms ?? 0)) / Math.max(1, clock.elapsed() - flight.startedAt);
-      channel.gauge.carried(flight.wireBytes, linkMs * Math.max(0.05, 1 - ownShare));
+      channel.gauge.carried(flight.wireBytes, linkMs * Math.max(0.05, 1 - ownShare), flight.mostBytes);
       const { plan, wireBytes } = flight;
       const facts = { parts: plan.parts.length, wireBytes, quality: plan.quality, rate: channel.gauge.rate };
       node.log.debug(
@@ -245,13 +245,13 @@ export class PackSender implements Sender {
     onWritten();
   }
 
-  async #learnFrom(error: unknown, { mostBytes }: Flight, channel: Channel): Promise<unknown> {
+  async #learnFrom(error: unknown, { mostBytes, wireBytes }: Flight, channel: Channel): Promise<unknown> {
     const code = codeOf(error);
     if (code === retryCodes.size && !(await channel.gauge.refusedAsTooLarge(mostBytes))) {
       return channel.notTheHub("it refuses even the smallest request as too large");
     }
     if (code === "link_down" || code === "link_stalled") {
-      this.#broken = { channel, bytes: mostBytes, advances: this.totals.advances };
+      this.#broken = { channel, bytes: mostBytes, wireBytes, advances: this.totals.advances };
     }
     return error;
   }
