@@ -9,7 +9,7 @@ import type { DeliveryTables } from "../src/delivery/schema.js";
 import { dataFolder, workFolder } from "../src/platform/folders.js";
 import type { Job } from "../src/platform/items.js";
 import type { Module, Node, Output, OutputFile, Service } from "../src/platform/module.js";
-import { inChunks } from "../src/platform/state/state.js";
+import { inChunks, withoutSync } from "../src/platform/state/state.js";
 import { bytesOf } from "../src/platform/storage/storage.js";
 import { Wakeup } from "../src/platform/system/clock.js";
 import { syncFoldersOf } from "../src/platform/system/disk.js";
@@ -185,7 +185,8 @@ export class Publisher {
       if (fs.existsSync(from)) await files.touch(move.path, (file) => disk.rename(from, file));
     }
     for (const folder of folders) await disk.sync(files.fileOf(folder));
-    await node.db.transaction().execute(async (state) => {
+    // If a power cut undoes this, the next start finds the files moved and notes that again.
+    await withoutSync(node.db, async (state) => {
       const trx = state.withTables<SpokeTables & DeliveryTables>();
       for (const move of moves) {
         const stat = fs.statSync(files.fileOf(move.path), { throwIfNoEntry: false });

@@ -5,7 +5,7 @@ import { type Entry, type TimeRange, timeRange } from "../../protocol/ledger.js"
 import { priorities } from "../../protocol/names.js";
 import type { Ranges } from "../../protocol/ranges.js";
 import type { BaseNode } from "../platform/module.js";
-import { inChunks, insertRows, type State } from "../platform/state/state.js";
+import { inChunks, insertRows, type State, withoutSync } from "../platform/state/state.js";
 import { Fact } from "./fact.js";
 import type { Ledger } from "./ledger.js";
 import type { Ranker } from "./priorities.js";
@@ -129,9 +129,10 @@ export class Outbox {
     return rows;
   }
 
+  /** A power cut may undo a claim of the last few seconds, and what went in those is then sent again. */
   async claim(seqs: Ranges): Promise<void> {
     const claimed = { state: "in_flight" as const, bytes_sent: sql<number>`coalesce(bytes_sent, 0)` };
-    await this.node.db.transaction().execute((trx) => within(updateOn(trx).set(claimed).where(awaitingDelivery), seqs));
+    await withoutSync(this.node.db, (trx) => within(updateOn(trx).set(claimed).where(awaitingDelivery), seqs));
   }
 
   /** Puts artifacts in flight back in the queue, all of them unless some are named. */
