@@ -6,7 +6,7 @@ import { Fault } from "../../protocol/fault.js";
 import { type Priority, priorities } from "../../protocol/names.js";
 import { type OutgoingMember, writePack } from "../../protocol/pack.js";
 import { bytesOnlyMark, type ParcelLabel, parcelPath } from "../../protocol/parcel.js";
-import { intersect, type Ranges, subtract, union } from "../../protocol/ranges.js";
+import { countOf, intersect, type Ranges, subtract, union } from "../../protocol/ranges.js";
 import type { Holdings } from "../../protocol/receipt.js";
 import { Fact } from "../../src/delivery/fact.js";
 import { inBlocks } from "../../src/delivery/uplink/compress.js";
@@ -27,6 +27,8 @@ import type { Upstream, UpstreamNode } from "./upstream.js";
 
 const begunFact = new Fact("relay_begun", z.boolean());
 const heldNewsEveryMs = 60_000;
+/** While parcels cannot leave, a spoke's data gathers for up to this long, since each parcel costs 300 bytes more. */
+const gatherAtMostMs = 600_000;
 
 const without = (from: Holdings, taken: Holdings): Holdings => ({
   entries: subtract(from.entries, taken.entries),
@@ -39,12 +41,20 @@ export class Forwarder {
   readonly #db: RelayDb;
   /** When each spoke last had a parcel with no artifacts in it. */
   readonly #newsAt = new Map<string, number>();
+  /** When all that each chain had was last put in parcels. */
+  readonly #wrappedAt = new Map<string, number>();
+  readonly #gathering = new Map<string, number>();
 
   constructor(
     private readonly node: HubNode,
     private readonly upstream: Upstream,
   ) {
     this.#db = relayDb(node.db);
+  }
+
+  /** How many artifacts wait for a later parcel. */
+  get gathering(): number {
+    return [...this.#gathering.values()].reduce((sum, count) => sum + count, 0);
   }
 
   /** `eager` also reports each spoke that has been heard from at all since its last parcel. */
@@ -59,7 +69,7 @@ export class Forwarder {
       }
       await this.#startOverIfNew(up);
       await this.#review(up);
-      if (wrapsAll) this.#newsAt.clear();
+      if (wrapsAll) for (const times of [this.#newsAt, this.#wrappedAt]) times.clear();
       const relaying = await relayingBySpoke(this.node);
       for (const epoch of await listEpochs(this.#db)) {
         if (relaying.get(epoch.spoke)?.via !== undefined) continue;
@@ -159,6 +169,8 @@ export class Forwarder {
     const now = this.node.system.clock.elapsed();
     const hasHeld = artifacts.some((seqs, rank) => seqs.length > 0 && isHeld(rank));
     const isQuiet = hasHeld && now - (this.#newsAt.get(spoke) ?? Number.NEGATIVE_INFINITY) < heldNewsEveryMs;
+    const wrappedAt = this.#wrappedAt.get(`${spoke} ${epoch}`) ?? Number.NEGATIVE_INFINITY;
+    const isGathering = now - wrappedAt < gatherAtMostMs && (await up.uplink.isPaused());
     const wait = linkHolds.findLast((_, rank) => isHeld(rank));
     if (wait && label.declared && (hasHeld || (await this.#hasHeldParcels(spoke)))) {
       const name = `${this.node.id} relay's ${wait.link}`.slice(0, declarationLimits.name);
@@ -190,7 +202,7 @@ export class Forwarder {
     };
 
     for (const [rank, priority] of priorities.entries()) {
-      if (isQuiet && isHeld(rank)) continue;
+      if ((isQuiet && isHeld(rank)) || (isGathering && priority !== "urgent")) continue;
       for (let settled = artifacts[rank] ?? []; settled.length > 0; ) {
         const contents = await fillParcel(this.node, { spoke, hub, epoch }, { entries: [], settled });
         settled = subtract(settled, union(contents.covers.settled, contents.damaged));
@@ -210,6 +222,11 @@ export class Forwarder {
       }
     }
 
+    const left = isGathering ? countOf(subtract(union(...artifacts), progress.settled)) : 0;
+    if (left > 0) this.#gathering.set(`${spoke} ${epoch}`, left);
+    else this.#gathering.delete(`${spoke} ${epoch}`);
+    if (isGathering) return;
+    this.#wrappedAt.set(`${spoke} ${epoch}`, now);
     if (isQuiet) return;
     let due = without(held, { ...progress, settled: union(progress.settled, ...artifacts) });
     while (isNews || due.entries.length + due.settled.length > 0) {

@@ -2,7 +2,7 @@ import { Fault } from "../../protocol/fault.js";
 import { upstreamFolder } from "../../src/node/roles.js";
 import { type Check, defineModule, type Finding } from "../../src/platform/module.js";
 import { Wakeup } from "../../src/platform/system/clock.js";
-import { printable } from "../../src/platform/text/format.js";
+import { plural, printable } from "../../src/platform/text/format.js";
 import { relayingBySpoke } from "../identity/origins.js";
 import type { HubNode } from "../receive/node.js";
 import { limitsPart, parcelsPart } from "../receive/parts.js";
@@ -13,7 +13,7 @@ import { createRelayTables, relayDb } from "./schema.js";
 import { hasUpstream, Upstream } from "./upstream.js";
 
 /** Arrivals wait this long for others, so that a parcel is worth its overhead. */
-const gatherMs = 2000;
+const gatherMs = 1000;
 const lookEveryMs = 60_000;
 const spokeSyncRoute = "/api/v1/spoke-sync";
 
@@ -48,10 +48,16 @@ export const relaying = defineModule({
       const remedy = `Delete ${upstreamFolder(node.dir)}, or keep this hub's state in its directory.`;
       throw new Fault("usage", "shared_relay", "A hub whose state is in PostgreSQL cannot forward to another.", remedy);
     }
-    const upstream = new Upstream(node);
-    const [opener, forwarder] = [new Opener(node), new Forwarder(node, upstream)];
     const { clock } = node.system;
     const wakeup = new Wakeup(clock);
+    const flush = (): Promise<void> => forwarder.forward(false, true);
+    const upstream = new Upstream(node, (up) => {
+      const wake = (): void => wakeup.wake();
+      // The loop meets the same failure, and reports it.
+      up.uplink.pacer.follow({ changed: wake, beforeBatch: () => flush().catch(wake) });
+      return { flush };
+    });
+    const [opener, forwarder] = [new Opener(node), new Forwarder(node, upstream)];
     let failure: Fault | undefined;
     addUpstreamRoutes(node, upstream, forwarder);
 
@@ -100,7 +106,7 @@ export const relaying = defineModule({
         const lines = refused.map(({ subject, problem }) => printable(`${subject}: ${problem}`));
         const fields: Record<string, unknown> = refused.length > 0 ? { refused_parcels: refused } : {};
         if (!hasUpstream(node)) return { fields, lines };
-        const above: Record<string, unknown> = { relay_error: failure };
+        const above: Record<string, unknown> = { relay_error: failure, gathering: forwarder.gathering };
         lines.push("", "Relaying, in parcels:");
         if (failure) lines.push(printable(`error    ${failure.message} ${failure.remedy}`));
         for (const service of (await upstream.node()).services) {
@@ -108,6 +114,7 @@ export const relaying = defineModule({
           Object.assign(above, part?.fields);
           lines.push(...(part?.lines ?? []));
         }
+        if (forwarder.gathering > 0) lines.push(`waiting  ${plural(forwarder.gathering, "artifact")} for the next parcel`);
         return { fields: { ...fields, upstream: above }, lines };
       },
     };

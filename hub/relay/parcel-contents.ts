@@ -18,9 +18,9 @@ export interface ParcelContents {
   damaged: Ranges;
 }
 
-const most = { files: 2000, segments: 2000, bytes: 8 << 20 };
+const most = { files: 2000, segments: 2000, bytes: 8 << 20, joinedBytes: 64 << 10 };
 
-/** Takes the first of what is `due`: whole segments as the spoke signed them, and the files that they declare. */
+/** Takes the first of what is `due`: entries up to a head that the spoke signed, and the files that they declare. */
 export async function fillParcel(node: StoreNode, chain: Chain, due: Holdings): Promise<ParcelContents> {
   const { db } = node;
   const contents: ParcelContents = { segments: [], files: [], covers: { entries: [], settled: [] }, damaged: [] };
@@ -32,7 +32,7 @@ export async function fillParcel(node: StoreNode, chain: Chain, due: Holdings): 
       subtract(intersect(due.settled, [fileRange]), contents.damaged),
     );
   };
-  let [bytes, reached] = [0, 0];
+  let [bytes, segmentBytes, reached] = [0, 0, 0];
 
   for (let left = union(due.entries, due.settled); left[0] && !isFull() && contents.segments.length < most.segments; ) {
     const [next, end] = left[0];
@@ -49,8 +49,16 @@ export async function fillParcel(node: StoreNode, chain: Chain, due: Holdings): 
     // A pack's segments must not overlap.
     if (first <= reached) break;
     const texts = (await entriesBetween(db, chain, [first, last])).map(({ text }) => text);
-    contents.segments.push({ ...chain, first, previous, signature, texts });
-    bytes += Buffer.byteLength(texts.join("\n"));
+    const [before, size] = [contents.segments.at(-1), Buffer.byteLength(texts.join("\n"))];
+    // A signature vouches for the whole chain before it, so segments that follow each other need only the last.
+    if (before && first === reached + 1 && segmentBytes + size <= most.joinedBytes) {
+      Object.assign(before, { signature, texts: [...before.texts, ...texts] });
+      segmentBytes += size;
+    } else {
+      contents.segments.push({ ...chain, first, previous, signature, texts });
+      segmentBytes = size;
+    }
+    bytes += size;
     reached = last;
     let through = last;
     for await (const file of originalsUnder(db, chain, intersect(due.settled, [[first, last]]))) {

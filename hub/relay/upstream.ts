@@ -5,6 +5,7 @@ import type { Uplink } from "../../src/delivery/uplink/uplink.js";
 import { type Host, host } from "../../src/node/host.js";
 import { loadRole, upstreamFolder } from "../../src/node/roles.js";
 import type { BaseNode, Node } from "../../src/platform/module.js";
+import type { Service } from "../../src/platform/service.js";
 import { settingsFile } from "../../src/platform/settings/settings.js";
 
 /** The spoke through which this hub delivers to the hub above. */
@@ -23,7 +24,11 @@ function environmentFor(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
 export class Upstream {
   #host?: Promise<Host>;
 
-  constructor(private readonly hub: BaseNode) {}
+  constructor(
+    private readonly hub: BaseNode,
+    /** The relay's part in that spoke. */
+    private readonly serviceIn: (node: UpstreamNode) => Service,
+  ) {}
 
   async node(): Promise<UpstreamNode> {
     this.#host ??= this.#start().catch((error: unknown) => {
@@ -46,7 +51,14 @@ export class Upstream {
       throw new Fault("usage", "wrong_role", `This is for a spoke, and ${dir} is a hub with no upstream.`, remedy);
     }
     const own = { ...system, env: environmentFor(system.env) };
-    const started = await host(await loadRole("spoke"), upstreamFolder(dir), own, url ? "daemon" : "command");
+    const spoke = await loadRole("spoke");
+    const relayed = { name: "relayed", open: (node: BaseNode) => this.serviceIn(node as UpstreamNode) };
+    const started = await host(
+      { ...spoke, modules: [...spoke.modules, relayed] },
+      upstreamFolder(dir),
+      own,
+      url ? "daemon" : "command",
+    );
     if (!started) {
       const message = `Another process holds ${upstreamFolder(dir)}.`;
       throw new Fault("unavailable", "directory_locked", message, "Wait for it to end.");

@@ -69,7 +69,7 @@ export interface Output {
 }
 
 export interface PaceFollower {
-  /** What is urgent has changed, or `batchMs` has. */
+  /** What is urgent has changed, or `batchMs` has, or an outage is over. */
   changed(): void;
   /** Awaited before a batch is sent. It must not reject. */
   beforeBatch(): Promise<void>;

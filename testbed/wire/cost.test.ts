@@ -1,9 +1,14 @@
 // Bytes of TCP payload both ways, with default settings. A spoke's first contact is counted in all but the idle test.
+import fs from "node:fs";
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
+import { joinHub } from "../../spoke/init.js";
 import { commandJson } from "../harness/commands.js";
-import { hasShared } from "../harness/fixture.js";
+import { hasShared, testSite } from "../harness/fixture.js";
+import { startHub, startSpoke } from "../harness/nodes.js";
+import { eventually } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
+import { SkippingClock } from "../harness/skipping-clock.js";
 import { pair, pumpRows, write } from "./fixture.js";
 
 const wide = (rows) =>
@@ -90,4 +95,33 @@ describe.skipIf(!hasShared)("a pump's readings", () => {
     expect(await spoke.status()).toMatchObject({ synced: 60, pending: 0 });
     expect(link.bytes / gzipped).toBeLessThanOrEqual(0.3);
   });
+});
+
+test.skipIf(!hasShared)("a relay's batch costs at most 1.9 bytes a reading, and an alarm does not wait for it", async () => {
+  const [site, clock] = [testSite(), new SkippingClock()];
+  const hubOf = (id) => startHub(site, { id, system: { clock } });
+  const [shore, ship] = [await hubOf("shore"), await hubOf("ship")];
+  const link = await site.link(shore.url);
+  await joinHub(ship.dir, ship.system, await shore.invite("ship", { relay: true, url: link.url }));
+  fs.appendFileSync(`${ship.dir}/upstream/hubward.yaml`, "links: [{ name: satellite, batch: 4m }]\n");
+  const settings = { priorities: [{ table: "plant.alarms", priority: "urgent" }] };
+  const spoke = await startSpoke(site, ship, "pump", { settings, system: { clock } });
+  const held = async () => (await shore.call("GET", "/api/v1/sync-spokes/pump")).held;
+  const rows = pumpRows();
+  await write(spoke, wide(rows.slice(0, 30)));
+  await spoke.sync();
+  await ship.call("POST", "/api/v1/spoke-sync/run");
+  for (let file = 1; file <= 20; file++) {
+    await write(spoke, wide(rows.slice(file * 30, file * 30 + 30)));
+    await spoke.sync();
+    clock.skip(1000);
+  }
+  await write(spoke, ["alarms level=1i 1700000000"]);
+  await spoke.sync();
+  await eventually("the alarm", async () => (await held()) === 2);
+  await eventually("the relay's status", async () => (await ship.status()).upstream.gathering === 20);
+  const before = link.bytes;
+  clock.skip(240_000);
+  await eventually("the batch", async () => (await held()) === 22);
+  expect((link.bytes - before) / 4800).toBeLessThanOrEqual(1.9);
 });

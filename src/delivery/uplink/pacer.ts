@@ -25,7 +25,7 @@ export class Pacer implements Pace {
   #quietThrough = 0;
 
   constructor(private readonly delivery: Delivery) {
-    delivery.outbox.events.on("rules", () => this.#tellFollowers());
+    delivery.outbox.events.on("rules", () => this.tellFollowers());
   }
 
   isUrgent(table: string): boolean {
@@ -55,7 +55,7 @@ export class Pacer implements Pace {
     const batchMs = route?.channel.link.policy.batch ?? 0;
     if (batchMs === this.batchMs) return;
     this.batchMs = batchMs;
-    this.#tellFollowers();
+    this.tellFollowers();
   }
 
   /** Lets a batch go, if one is due. It stays open through failures, until `closeBatch`. */
@@ -100,7 +100,7 @@ export class Pacer implements Pace {
     return rows.reduce((sum, { size }) => sum + size, 0) >= plenty.bytes;
   }
 
-  #tellFollowers(): void {
+  tellFollowers(): void {
     for (const follower of this.#followers) follower.changed();
   }
 }

@@ -88,6 +88,12 @@ export class Uplink {
     return priorities.map((_, priority) => route?.channel.link.hold(priority));
   }
 
+  /** Whether what is not urgent has to wait for a batch, a window or the end of an outage. */
+  async isPaused(): Promise<boolean> {
+    const route = await this.likeliest();
+    return !!route && (route.failures > 1 || route.channel.link.isGathering || !route.channel.link.isInWindow());
+  }
+
   /** The daemon's loop: at once when there is something to send, with jittered backoff when the link fails. */
   async run(signal: AbortSignal): Promise<void> {
     const { node, outbox } = this.delivery;
@@ -265,8 +271,10 @@ export class Uplink {
     if (fault?.code === linkChanged) return fault;
     if (fault) this.#backOff(route, fault);
     else if (contacts > before.contacts) {
+      const wasDown = route.failures > 1;
       route.failures = 0;
       this.health.fault = undefined;
+      if (wasDown) this.pacer.tellFollowers();
     }
     const hasChanged = this.health.fault?.code !== before.code;
     if (advances > before.advances || hasChanged) {
