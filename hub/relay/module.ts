@@ -114,7 +114,8 @@ export const relaying = defineModule({
           Object.assign(above, part?.fields);
           lines.push(...(part?.lines ?? []));
         }
-        if (forwarder.gathering > 0) lines.push(`waiting  ${plural(forwarder.gathering, "artifact")} for the next parcel`);
+        if (forwarder.gathering > 0)
+          lines.push(`waiting  ${plural(forwarder.gathering, "artifact")} for the next parcel`);
         return { fields: { ...fields, upstream: above }, lines };
       },
     };

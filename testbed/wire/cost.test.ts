@@ -97,31 +97,34 @@ describe.skipIf(!hasShared)("a pump's readings", () => {
   });
 });
 
-test.skipIf(!hasShared)("a relay's batch costs at most 1.9 bytes a reading, and an alarm does not wait for it", async () => {
-  const [site, clock] = [testSite(), new SkippingClock()];
-  const hubOf = (id) => startHub(site, { id, system: { clock } });
-  const [shore, ship] = [await hubOf("shore"), await hubOf("ship")];
-  const link = await site.link(shore.url);
-  await joinHub(ship.dir, ship.system, await shore.invite("ship", { relay: true, url: link.url }));
-  fs.appendFileSync(`${ship.dir}/upstream/hubward.yaml`, "links: [{ name: satellite, batch: 4m }]\n");
-  const settings = { priorities: [{ table: "plant.alarms", priority: "urgent" }] };
-  const spoke = await startSpoke(site, ship, "pump", { settings, system: { clock } });
-  const held = async () => (await shore.call("GET", "/api/v1/sync-spokes/pump")).held;
-  const rows = pumpRows();
-  await write(spoke, wide(rows.slice(0, 30)));
-  await spoke.sync();
-  await ship.call("POST", "/api/v1/spoke-sync/run");
-  for (let file = 1; file <= 20; file++) {
-    await write(spoke, wide(rows.slice(file * 30, file * 30 + 30)));
+test.skipIf(!hasShared)(
+  "a relay's batch costs at most 1.9 bytes a reading, and an alarm does not wait for it",
+  async () => {
+    const [site, clock] = [testSite(), new SkippingClock()];
+    const hubOf = (id) => startHub(site, { id, system: { clock } });
+    const [shore, ship] = [await hubOf("shore"), await hubOf("ship")];
+    const link = await site.link(shore.url);
+    await joinHub(ship.dir, ship.system, await shore.invite("ship", { relay: true, url: link.url }));
+    fs.appendFileSync(`${ship.dir}/upstream/hubward.yaml`, "links: [{ name: satellite, batch: 4m }]\n");
+    const settings = { priorities: [{ table: "plant.alarms", priority: "urgent" }] };
+    const spoke = await startSpoke(site, ship, "pump", { settings, system: { clock } });
+    const held = async () => (await shore.call("GET", "/api/v1/sync-spokes/pump")).held;
+    const rows = pumpRows();
+    await write(spoke, wide(rows.slice(0, 30)));
     await spoke.sync();
-    clock.skip(1000);
-  }
-  await write(spoke, ["alarms level=1i 1700000000"]);
-  await spoke.sync();
-  await eventually("the alarm", async () => (await held()) === 2);
-  await eventually("the relay's status", async () => (await ship.status()).upstream.gathering === 20);
-  const before = link.bytes;
-  clock.skip(240_000);
-  await eventually("the batch", async () => (await held()) === 22);
-  expect((link.bytes - before) / 4800).toBeLessThanOrEqual(1.9);
-});
+    await ship.call("POST", "/api/v1/spoke-sync/run");
+    for (let file = 1; file <= 20; file++) {
+      await write(spoke, wide(rows.slice(file * 30, file * 30 + 30)));
+      await spoke.sync();
+      clock.skip(1000);
+    }
+    await write(spoke, ["alarms level=1i 1700000000"]);
+    await spoke.sync();
+    await eventually("the alarm", async () => (await held()) === 2);
+    await eventually("the relay's status", async () => (await ship.status()).upstream.gathering === 20);
+    const before = link.bytes;
+    clock.skip(240_000);
+    await eventually("the batch", async () => (await held()) === 22);
+    expect((link.bytes - before) / 4800).toBeLessThanOrEqual(1.9);
+  },
+);

@@ -66,7 +66,8 @@ export class PackSender implements Sender {
     if (askFirst) {
       await this.#exchange({ channel, signal, compare: true });
       const broken = this.#broken;
-      if (broken?.advances === this.totals.advances) broken.channel.gauge.madeNoProgress(broken.bytes, broken.wireBytes);
+      if (broken?.advances === this.totals.advances)
+        broken.channel.gauge.madeNoProgress(broken.bytes, broken.wireBytes);
       this.#broken = undefined;
     }
     await this.#drain(pass, !askFirst);
