@@ -1,7 +1,7 @@
-import YAML from "yaml";
 import { z } from "zod";
 import { Fault, parseOr } from "../../protocol/fault.js";
 import { priorities, priority, tableOf } from "../../protocol/names.js";
+import { parseYaml } from "../platform/text/yaml.js";
 
 export const priorityRules = z
   .array(
@@ -32,7 +32,7 @@ export async function rankerOf(rules: PriorityRules): Promise<Ranker> {
 export function parseRules(name: string, text: string): PriorityRules {
   const refuse = (problem: string): Fault =>
     new Fault("usage", "bad_rules", `${name}: ${problem}.`, "A file of sync rules has one key, `priorities`.");
-  const document = YAML.parseDocument(text);
+  const document = parseYaml(text);
   if (document.errors[0]) throw refuse(document.errors[0].message.split("\n")[0] ?? "");
   return parseOr(z.strictObject({ priorities: priorityRules }), document.toJS(), refuse).priorities;
 }

@@ -5,6 +5,8 @@ import { zonePattern } from "./zone-names.js";
 export const epochUnits: Record<string, bigint> = { unix: 10n ** 9n, unix_ms: 10n ** 6n, unix_us: 1000n, unix_ns: 1n };
 
 const offset = `(?<zone>${zonePattern})`;
+/** AM and PM, also as Spanish, Chinese, Japanese and Korean Windows write them. */
+export const halfPattern = String.raw`[ap](?:\.?\s?m\.?)?|[上下]午|午[前後]|오[전후]`;
 const monthName = String.raw`(?<month>[a-zà-ž]{3,12})\.?`;
 const directives: Record<string, string> = {
   Y: String.raw`(?<year>\d{4})`,
@@ -21,11 +23,12 @@ const directives: Record<string, string> = {
   S: String.raw`(?<second>\d\d?)`,
   f: String.raw`(?<fraction>\d{1,9})`,
   L: String.raw`(?<millis>\d{1,3})`,
-  p: String.raw`(?<half>[ap])\.?m\.?`,
+  p: `(?<half>${halfPattern})`,
   z: offset,
   Z: offset,
   a: "[a-z]+",
   A: "[a-z]+",
+  "*": ".*",
   "%": "%",
 };
 
@@ -58,6 +61,7 @@ export function timeFormatProblem(format: string): string | undefined {
   const parts = partsOf(format);
   const unknown = parts.find(([, source]) => source === undefined);
   if (unknown) return `has ${unknown[0]}, which is none of %${Object.keys(directives).join(" %")}`;
+  if (parts.filter(([part]) => part === "%*").length > 2) return "has %* more than twice";
   const groups: string[] = parts.flatMap(([, source]) => source?.match(/(?<=\?<)\w+/g) ?? []);
   const twice = groups.find((group, at) => groups.indexOf(group) < at);
   const hint = "; %m is the month and %M the minute";

@@ -3,7 +3,7 @@ import { toScaled } from "./numbers.js";
 import { epochUnits, mismatchOf, rarerPatterns, timePattern, usualPatterns } from "./time-format.js";
 import { floorDivide, Misfit } from "./types.js";
 import { Zone } from "./zone.js";
-import { offsetsOf } from "./zone-names.js";
+import { isRegion, offsetsOf } from "./zone-names.js";
 
 export interface TimeOptions {
   time_format?: string;
@@ -63,7 +63,7 @@ export const couldBeDate = (text: string): boolean => partsIn(knownPatterns, tex
 
 export const isTimeOfDay = (text: string): boolean =>
   text.length <= maxTimeLength &&
-  /^\s*\d\d?:\d\d(:\d\d([.,:]\d+)?)?\s*([ap]\.?m\.?)?\s*([a-z]{1,4}|[+-][\d:]+)?\s*$/i.test(text);
+  /^\s*\d\d?:\d\d(:\d\d([.,:]\d+)?)?\s*([ap]\.?\s?m\.?)?\s*([a-z]{1,4}|[+-][\d:]+)?\s*$/i.test(text);
 
 /** The order of day and month that a date such as `25/03/2026` proves. */
 export function dateOrderOf(text: string): DateOrder | undefined {
@@ -93,6 +93,8 @@ export class TimeParser {
   readonly zone?: Zone;
   readonly format?: string;
   readonly #pattern?: RegExp;
+  /** The places that times have named. */
+  readonly #places = new Map<string, Zone>();
 
   constructor({ time_format, timezone }: TimeOptions = {}) {
     this.format = time_format;
@@ -110,6 +112,9 @@ export class TimeParser {
     if (format === undefined) parts = partsIn(isNumber ? usualPatterns : knownPatterns, text) ?? this.#packed(text);
     if (parts) return this.#fromParts(text, parts);
     if (isNumber) return this.#fromNumber(text.replace(",", "."));
+    // A spreadsheet's day in one column, and its fraction in the next.
+    const [, days, fraction = ""] = (format === "excel" && /^(\d+) 0(?:[.,](\d+))?$/.exec(text)) || [];
+    if (days) return this.#fromNumber(`${days}.${fraction}0`);
     const why = this.#pattern && format?.includes("%") ? `: ${mismatchOf(format, text)}` : "";
     const form = format === undefined ? "a known form; set time_format" : `the form ${format}${why}`;
     throw new Misfit(`${JSON.stringify(text.slice(0, 60))} is not a time in ${form}`);
@@ -182,6 +187,11 @@ export class TimeParser {
   }
 
   #offset(text: string, name: string, local: number): number {
+    if (name.includes("/") && (this.#places.has(name) || isRegion(name))) {
+      const place = this.#places.get(name) ?? new Zone(name);
+      this.#places.set(name, place);
+      return local - place.toUtc(local);
+    }
     const offsets = offsetsOf(name);
     const offset = offsets.length > 1 ? offsets.find((one) => this.zone?.offsetAt(local - one) === one) : offsets[0];
     if (offset !== undefined) return offset;
@@ -194,7 +204,7 @@ export class TimeParser {
 
   #fromParts(text: string, parts: Parts): bigint {
     let hour = Number(parts.hour ?? 0);
-    if (parts.half) hour = hour > 12 ? Number.NaN : (hour % 12) + (parts.half.toLowerCase() === "p" ? 12 : 0);
+    if (parts.half) hour = hour > 12 ? Number.NaN : (hour % 12) + (/[p下後후]/i.test(parts.half) ? 12 : 0);
     const [minute, second] = [Number(parts.minute ?? 0), Number(parts.second ?? 0)];
     const local = this.#midnight(text, parts) + hour * 3600 + minute * 60 + second;
     if (Number.isNaN(local) || hour * 3600 + minute * 60 > 86_400 || minute > 59 || second > 60) {

@@ -11,7 +11,35 @@ const abbreviations: Record<string, number[]> = {
 };
 
 const offset = String.raw`(?:(?:UTC|GMT) ?)?[+-]\d\d?(?::?\d\d)?`;
-export const zonePattern = `${offset}|${Object.keys(abbreviations).join("|")}`;
+const region = String.raw`(?:Africa|America|Antarctica|Asia|Atlantic|Australia|Europe|Indian|Pacific|Etc|US|Canada)(?:/[\w+-]+)+`;
+export const zonePattern = `${offset}|${Object.keys(abbreviations).join("|")}|${region}`;
+
+/** For a heading that names both the winter's zone and the summer's, as in `EST/EDT`: a place that has them. */
+const places: Record<string, string> = {
+  ...{ "WET/WEST": "WET", "CET/CEST": "CET", "MEZ/MESZ": "CET", "EET/EEST": "EET", "GMT/BST": "Europe/London" },
+  ...{ "NST/NDT": "America/St_Johns", "AST/ADT": "America/Halifax", "EST/EDT": "America/New_York" },
+  ...{ "CST/CDT": "America/Chicago", "MST/MDT": "America/Denver", "PST/PDT": "America/Los_Angeles" },
+  ...{ "AKST/AKDT": "America/Anchorage", "ACST/ACDT": "Australia/Adelaide", "AEST/AEDT": "Australia/Sydney" },
+  "NZST/NZDT": "Pacific/Auckland",
+};
+
+/** Zones as Windows and people spell them out. The first that fits counts. */
+const spelledOut: [words: string, pair: string][] = [
+  [String.raw`Central Europe(?:an)?|W\. Europe|Romance|Mitteleuropäische`, "CET/CEST"],
+  [String.raw`Eastern European|E\. Europe|FLE|GTB`, "EET/EEST"],
+  ["Western European", "WET/WEST"],
+  ["GMT|British", "GMT/BST"],
+  ["AUS Eastern|Australian Eastern", "AEST/AEDT"],
+  [String.raw`Cen\. Australia|Australian Central`, "ACST/ACDT"],
+  ["New Zealand", "NZST/NZDT"],
+  ["Newfoundland", "NST/NDT"],
+  ["Atlantic", "AST/ADT"],
+  ["Eastern", "EST/EDT"],
+  ["Central", "CST/CDT"],
+  ["Mountain", "MST/MDT"],
+  ["Pacific", "PST/PDT"],
+  ["Alaskan?", "AKST/AKDT"],
+];
 
 /** The seconds east of UTC that `-05:00`, `GMT+1` or `CEST` can mean. None for any other text. */
 export function offsetsOf(name: string): number[] {
@@ -36,13 +64,20 @@ function offsetName(seconds: number): string {
   return seconds === 0 ? "UTC" : `${seconds < 0 ? "-" : "+"}${clock}`;
 }
 
+const pairs = Object.keys(places)
+  .map((pair) => pair.split("/"))
+  .map(([winter, summer]) => `${winter} ?/ ?${summer}|${summer} ?/ ?${winter}`)
+  .join("|");
+
 const mentions = [
   // Windows' Performance Monitor gives minutes west.
   /(?<=^\(PDH-[CT]SV [\d.]+\) )\(.*\)\((?<west>-?\d+)\)/,
-  /(?<![a-z])(?<name>(?:UTC|GMT) ?[+-] ?\d\d?(?::?\d\d)?)(?![\d.])/i,
-  /(?<![\w:])(?<name>[+-]\d\d:\d\d)\b/,
-  /\b(?<region>(?:Africa|America|Antarctica|Asia|Atlantic|Australia|Europe|Indian|Pacific)(?:\/[\w-]+)+)/,
-  /\b(?<region>[CEW]ET) ?\/ ?[CEW]EST\b/,
+  // It comes first, since `Etc/GMT-1` is an hour east, and a place knows its summer time.
+  new RegExp(String.raw`\b(?<place>${region})`),
+  new RegExp(`(?<![A-Za-z])(?<pair>${pairs})(?![A-Za-z])`),
+  /(?<![a-z])(?:UTC|GMT) ?(?<hours>[+−–-] ?\d\d?[.,](?:00?|50?|75))(?!\d)/i,
+  /(?<![a-z])(?<name>(?:UTC|GMT) ?[+−–-] ?\d\d?(?::?\d\d)?)(?!\.?\d)/i,
+  /(?<![\w:])(?<name>[+−-]\d\d:\d\d)\b/,
   new RegExp(
     `(?<![A-Za-z])(?<name>${Object.keys(abbreviations)
       .filter((name) => name.length > 2)
@@ -56,10 +91,26 @@ export function zoneInText(text: string): { zones: string[]; rest: string } | un
   for (const mention of mentions) {
     const found = mention.exec(text);
     if (!found) continue;
-    const { west, name = "", region } = found.groups ?? {};
-    const offsets = west ? [Number(west) * -60] : offsetsOf(name.replaceAll(" ", ""));
-    const zones = region && isRegion(region) ? [region] : offsets.map(offsetName);
+    const plain = (part = ""): string => part.replaceAll(" ", "").replace(/[−–]/, "-").replace(",", ".");
+    const { west, hours, name, pair, place: named } = found.groups ?? {};
+    const place = named ?? places[plain(pair)] ?? places[plain(pair).split("/").reverse().join("/")];
+    const offsets = west ? [Number(west) * -60] : hours ? [Number(plain(hours)) * 3600] : offsetsOf(plain(name));
+    const zones = place && isRegion(place) ? [place] : offsets.map(offsetName);
     if (zones.length > 0) return { zones, rest: text.replace(found[0], "") };
+  }
+  return undefined;
+}
+
+/** A name such as `Eastern Standard Time` is a place with summer time to Windows, and one offset to a logger. */
+export function zoneSpelledOut(text: string): { place: string; fixed: string } | undefined {
+  for (const [words, pair] of spelledOut) {
+    const found = new RegExp(
+      String.raw`\b(?:${words}) (?:Standard |Normal|(Daylight |Summer |Sommer))?(?:Time|zeit)`,
+      "i",
+    ).exec(text);
+    if (!found || /^GMT time/i.test(found[0])) continue;
+    const [offset = 0] = offsetsOf(pair.split("/")[found[1] ? 1 : 0] as string);
+    return { place: places[pair] as string, fixed: offsetName(offset) };
   }
   return undefined;
 }

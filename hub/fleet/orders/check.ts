@@ -1,4 +1,3 @@
-import YAML from "yaml";
 import { Fault, messageOf } from "../../../protocol/fault.js";
 import { parseRules } from "../../../src/delivery/priorities.js";
 import { compile } from "../../../src/pipeline/definition/compile.js";
@@ -8,10 +7,11 @@ import { type Plugins, RunProcesses } from "../../../src/pipeline/engine/process
 import { usePlugins } from "../../../src/pipeline/plugins/plugins.js";
 import { vocabulary } from "../../../src/pipeline/steps/vocabulary.js";
 import { realClock } from "../../../src/platform/system/clock.js";
+import { parseYaml } from "../../../src/platform/text/yaml.js";
 import { type DeployParams, kindOf, settingsOf, valuesFor, withDefaults } from "./definition.js";
 
 function checkValues(text: string, { shared, own }: DeployParams): void {
-  const document = YAML.parseDocument(text);
+  const document = parseYaml(text);
   for (const [spoke, values] of [["", shared] as const, ...Object.entries(own)]) {
     for (const { name, type, value } of settingsOf(document, values)) {
       try {

@@ -1,8 +1,9 @@
-import YAML from "yaml";
+import type YAML from "yaml";
 import type { Order } from "../../../protocol/deploy.js";
 import { Fault } from "../../../protocol/fault.js";
 import { type ParamDeclarations, paramDeclarations } from "../../../src/pipeline/definition/file-schema.js";
 import { suggestion } from "../../../src/platform/text/suggest.js";
+import { parseYaml } from "../../../src/platform/text/yaml.js";
 
 type Values = Record<string, string>;
 
@@ -18,7 +19,7 @@ export const valuesFor = ({ shared, own }: DeployParams, spoke: string): Values 
 });
 
 export function kindOf(text: string): Order["kind"] {
-  const document = YAML.parseDocument(text);
+  const document = parseYaml(text);
   return document.has("priorities") && !document.has("steps") ? "rules" : "pipeline";
 }
 
@@ -45,7 +46,7 @@ export function settingsOf(document: YAML.Document, values: Values): Setting[] {
 
 /** The text with these values as its parameters' defaults, so that the spoke's scheduled runs use them. */
 export function withDefaults(text: string, values: Values): string {
-  const document = YAML.parseDocument(text);
+  const document = parseYaml(text);
   const settings = settingsOf(document, values);
   for (const { name, type, value } of settings) {
     document.setIn(["params", name], document.createNode({ type, default: value }, { flow: true }));

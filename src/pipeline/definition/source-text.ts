@@ -1,6 +1,7 @@
 import YAML from "yaml";
 import { z } from "zod";
 import { suggestion } from "../../platform/text/suggest.js";
+import { oddSpaceProblem, parseYaml } from "../../platform/text/yaml.js";
 import type { Problem } from "./plan.js";
 
 export type Path = PropertyKey[];
@@ -30,22 +31,10 @@ export class SourceText {
     private readonly file: string,
     text: string,
   ) {
-    // YAML counts a lone CR as a line break, and the library does not.
-    this.#document = YAML.parseDocument(text.replace(/\r(?!\n)/g, "\n"), {
-      lineCounter: this.#lines,
-      prettyErrors: false,
-    });
-    // Text that is copied from a web page or a chat has them.
-    const oddSpace = /^[ -]*(?:\w+:)?[\u00a0\u2000-\u200b\u202f\u3000]/m.exec(text);
-    const isText = (node: unknown): boolean => YAML.isScalar(node) && node.type !== "PLAIN";
-    let inText = false;
-    YAML.visit(this.#document, (_, node) => {
-      const [from = 0, to = 0] = (isText(node) && (node as YAML.Scalar).range) || [];
-      inText ||= oddSpace !== null && from <= oddSpace.index && oddSpace.index < to;
-    });
-    if (oddSpace && !inText) {
-      const message = "There is a no-break space here, which looks like a space but is none to YAML.";
-      this.#add(oddSpace.index + oddSpace[0].length - 1, message, "Replace it with a plain space.");
+    this.#document = parseYaml(text, { lineCounter: this.#lines, prettyErrors: false });
+    const [first] = this.#document.errors;
+    if (first?.message === oddSpaceProblem) {
+      this.#add(first.pos[0], `${oddSpaceProblem}.`, "Replace it with a plain space.");
       return;
     }
     for (const { pos, message } of this.#document.errors) {

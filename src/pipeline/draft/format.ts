@@ -2,6 +2,7 @@
 import { Fault } from "../../../protocol/fault.js";
 import { isValue } from "../../table/formats/csv/find-header.js";
 import { couldBeDate, isTimeOfDay } from "../../table/time.js";
+import { zonePattern } from "../../table/zone-names.js";
 import { extensionFormat } from "../files/list.js";
 import { Choices, type Options, question } from "./choices.js";
 import { chooseLayout } from "./layout.js";
@@ -10,8 +11,9 @@ import { type Head, present, readSample, share } from "./sample.js";
 const nmea = /^[^$!]{0,60}[$!][A-Z][A-Z\d]{2,9},/;
 const syslog = /^(<\d{1,3}>|([A-Z][a-z]{2} +\d\d? [\d:]{8}|\d{4}-\d\d-\d\dT\S+) (?![A-Z]+ |\[)\S+ [^\s:]+: )/;
 const timeSpellings = [
-  String.raw`\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}[T ,:]+\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?(?:Z| ?[+-]\d\d:?\d\d| UTC)?`,
+  String.raw`\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}[T\s,:]+\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?(?:Z| ?[+-]\d\d:?\d\d)?`,
   String.raw`(?:[A-Z][a-z]{2} )?[A-Z][a-z]{2} +\d\d? \d\d:\d\d:\d\d(?:\.\d+)?(?: \d{4})?`,
+  String.raw`\d\d[-/]\d\d \d\d:\d\d:\d\d(?:\.\d+)?`,
   String.raw`\d{10}(?:\.\d+|\d{3})?\b`,
 ];
 
@@ -24,6 +26,8 @@ async function tableScore(file: string, head: Head, options: Options): Promise<n
     if (texts.size < 2 || broken.length > rows) return 0;
     const cells = [...texts.values()].flatMap((column) => present(column.slice(0, 50)));
     const score = share(cells, (cell) => isValue(cell) || couldBeDate(cell) || isTimeOfDay(cell));
+    // A log's first line can pass for names, but names do not hold a time of day with seconds.
+    if ([...texts.keys()].some((name) => /\d:\d\d:\d\d/.test(name)) && options.delimiter === "spaces") return 0;
     // A header that fits every line is a sign of its own.
     if (!choices.options.header && broken.length === 0 && rows > 1 && score > 0.2) return score + 0.3;
     // A log's lines start with a date and a time too, so with no header most of a row must be numbers.
@@ -37,14 +41,21 @@ async function tableScore(file: string, head: Head, options: Options): Promise<n
   }
 }
 
-/** A log's lines start with their time, and a line that does not goes on from the one before. */
+/** A log's lines have their time at or near the start, and a line that does not goes on from the one before. */
 function chooseLogPattern(lines: string[], choices: Choices): void {
-  for (const spelling of timeSpellings) {
-    const start = `^[[(]?${spelling}`;
-    const timed = lines.filter((line) => new RegExp(start).test(line));
-    if (timed.length * 5 < lines.length || timed.length === 0) continue;
-    choices.set("record_start", start, "A line that does not start with a time belongs to the record above it.");
-    const pattern = String.raw`^[[(]?(?<time>${spelling})[\])]?[\s:,;|]*(?<message>.*)`;
+  const shapes = ["", String.raw`\S.{0,59}?`].flatMap((before) =>
+    // A bare number is a time only at the start.
+    timeSpellings.slice(0, before ? -1 : undefined).map((spelling) => ({ before, spelling })),
+  );
+  const count = (source: string): number => lines.filter(RegExp.prototype.test, new RegExp(source)).length;
+  for (const { before, spelling } of shapes) {
+    const lead = before ? String.raw`\s*[[(]?(?<!\d)` : "[[(]?";
+    const start = `^${before}${lead}${spelling}`;
+    const timed = count(start);
+    if (timed * 5 < lines.length || timed === 0) continue;
+    choices.set("record_start", start, "A line with no time there belongs to the record above it.");
+    const zone = count(`${start} (?=[A-Z])(?:${zonePattern})\\b`) === timed ? String.raw` [A-Z]\S*\b` : "";
+    const pattern = String.raw`^${before && `(?<prefix>${before})`}${lead}(?<time>${spelling}${zone})[\])]?[\s:,;|]*(?<message>.*)`;
     choices.set("pattern", pattern, "Each named group is a column. Add groups to split the message.");
     return;
   }
@@ -73,7 +84,7 @@ export async function chooseFormat(file: string, head: Head, choices: Choices): 
   else if (isOpen && share(lines, (line) => /^\s*\{.*\}\s*$/.test(line)) > 0.5)
     pick("ndjson", "Each line is a JSON object.");
   else if (isOpen && /^\s*(\[\s*)?\{\s*"/.test(text)) pick("json", "It is a JSON document.");
-  else if (isText && share(lines, (line) => nmea.test(line)) > 0.5)
+  else if (isText && share(lines, (line) => nmea.test(line)) >= 0.5)
     pick("nmea", "NMEA 0183: a row for each sentence, with its fix's time.");
   else if (
     isOpen &&

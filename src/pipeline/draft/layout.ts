@@ -84,7 +84,13 @@ export async function chooseLayout(file: string, head: Head, choices: Choices): 
     const above = choices.given.skip === undefined && !choices.given.header_rows ? rowAbove(head, header) : [];
     const top = skip - above.length;
     if (top > 0) choices.set("skip", top, `The lines above the header, which starts on line ${top + 1}.`);
-    choices.set("header_rows", [...above, ...rows], "What each line of the header holds: names, units or other.");
+    // Database shells rule a line under the names.
+    const below: HeaderRow[] = /^[\s+|-]*--[\s+|-]*$/.test(lines[header.lines]?.slice(0, 500) ?? "") ? ["other"] : [];
+    choices.set(
+      "header_rows",
+      [...above, ...rows, ...below],
+      "What each line of the header holds: names, units or other.",
+    );
   }
   await chooseRaggedRows(file, choices);
   return passed;

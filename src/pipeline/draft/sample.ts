@@ -85,5 +85,5 @@ export const present = (texts: (string | null)[] = []): string[] =>
   texts.filter((text): text is string => Boolean(text));
 
 /** The share of some values that pass a test. */
-export const share = <T>(values: T[], test: (value: T) => unknown): number =>
+export const share = <T>(values: T[], test: (value: T, at: number) => unknown): number =>
   values.filter(test).length / Math.max(1, values.length);

@@ -10,7 +10,7 @@ import { Choices, type Options, question, some } from "./choices.js";
 import { chooseFormat, chooseRecords } from "./format.js";
 import { globsOfName } from "./glob.js";
 import { chooseLayout } from "./layout.js";
-import { readHead, readSample } from "./sample.js";
+import { type Head, readHead, readSample } from "./sample.js";
 import { chooseTime } from "./time.js";
 import { chooseValues } from "./values.js";
 
@@ -29,6 +29,10 @@ export function isAlike(a: string[], b: string[]): boolean {
   return shared === Math.min(a.length, b.length) ? shared > 0 : shared >= Math.max(a.length, b.length) * 0.7;
 }
 
+/** What a JSON document says of its zone, beside its rows. */
+const zoneKeys = ({ bytes }: Head, takes: string[]): string[] =>
+  (takes.includes("records") && bytes.toString("utf8", 0, 4096).match(/"time_?zone"\s*:\s*"[^"]{1,60}"/i)) || [];
+
 async function studyPlain({ local, inside, options: own }: PlainFile, given: Options): Promise<Study> {
   const choices = new Choices(given);
   const isSheet = own.format === "csv" && given.format !== "csv";
@@ -38,7 +42,7 @@ async function studyPlain({ local, inside, options: own }: PlainFile, given: Opt
   if (!isSheet) await chooseFormat(local, head, choices);
   const { options: takes = [] } = formatNamed(choices.options.format ?? "");
   if (takes.includes("records")) chooseRecords(head, choices);
-  const notes = takes.includes("header") ? await chooseLayout(local, head, choices) : [];
+  const notes = takes.includes("header") ? await chooseLayout(local, head, choices) : zoneKeys(head, takes);
   const sample = await readSample(local, choices.options);
   if (sample.rows === 0) {
     const [broken] = sample.broken;

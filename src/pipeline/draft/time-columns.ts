@@ -1,7 +1,9 @@
 // Which of a sample's columns hold its time.
 import { couldBeDate, isPackedDate, isTimeOfDay } from "../../table/time.js";
-import { offsetsOf } from "../../table/zone-names.js";
+import { offsetsOf, zoneInText } from "../../table/zone-names.js";
+import { question } from "./choices.js";
 import { present, type Sample, share } from "./sample.js";
+import { formatsOf, stretch } from "./time-formats.js";
 
 export interface TimeColumns {
   names: string[];
@@ -11,6 +13,12 @@ export interface TimeColumns {
 
 const timeWords =
   /time|date|zeit|datum|fecha|hora|heure|tijd|\btid|stamp|epoch|unix|utc|^ts$|^t$|^dt$|^day$|^data$|y{2,4}mm/i;
+
+const clockWords =
+  /time|zeit|uhr|hour|stunde|heure|^hora|^ora|tijd|uur|^tid|^kl(o|ock\w*|okke\w*)?\.?$|kello|aika|godzina|czas|[čc]as$|saat|врем|час|時|时|시간|^(utc|gmt|hhmm(ss)?)$/i;
+const lengthWords = /duration|elapsed|dauer|dur[ée]e|duraci|(run|up|on).?time|laufzeit|hours/i;
+const endWords = /(^|[^a-z])(to|end|ende|until|stop|bis|fin|till?)($|[^a-z])/i;
+export const zoneWords = /(time|zeit).?zone|^tz$|(utc|gmt|tz).?of/i;
 
 const partNames: [directive: string, name: RegExp, most: number][] = [
   ["%Y", /^(yy|yyyy|yr|year|jahr|année|annee|año|ano|anno|jaar|år)$/, 2200],
@@ -67,10 +75,26 @@ function clockParts(columns: Columns, taken: string[]): [string, string][] {
     .map((directive) => [directive, found.get(directive) as string]);
 }
 
+/** With no header to go by: a year, and then a day of the year with hhmm, or a month, a day, an hour and a minute. */
+function spreadWithoutNames(columns: Columns): TimeColumns | undefined {
+  const within = (name: string | undefined, least: number, most: number): boolean =>
+    /^column_\d+$/.test(name ?? "") &&
+    share(columns.first(name as string), (text) => /^\d+$/.test(text) && +text >= least && +text <= most) > 0.9;
+  const at = columns.names.slice(0, 4).findIndex((name) => within(name, 1980, new Date().getUTCFullYear() + 1));
+  const names = at < 0 ? [] : columns.names.slice(at, at + 5);
+  const [, second, third, hour, minute] = names;
+  if (within(second, 1, 12) && within(third, 1, 31) && within(hour, 0, 24) && within(minute, 0, 59))
+    return { names, format: "%Y %m %d %H %M" };
+  const isClock = within(third, 0, 2400) && columns.first(third as string).every((text) => +text % 100 < 60);
+  return within(second, 1, 366) && isClock && !within(third, 1, 31)
+    ? { names: names.slice(0, 3), format: "%Y %j %H%M" }
+    : undefined;
+}
+
 function spreadOverColumns(columns: Columns): TimeColumns | undefined {
   const found = columns.parts(["%Y", "%m", "%d", "%j"]);
   const date = found.has("%m") && found.has("%d") ? ["%Y", "%m", "%d"] : ["%Y", "%j"];
-  if (!date.every((directive) => found.has(directive))) return undefined;
+  if (!date.every((directive) => found.has(directive))) return spreadWithoutNames(columns);
   const names = date.map((directive) => found.get(directive) as string);
   const isShort = columns.holds(names[0] as string, (text) => text.length <= 2);
   const clock = columns.names.find((name) => columns.holds(name, isTimeOfDay));
@@ -83,6 +107,11 @@ function spreadOverColumns(columns: Columns): TimeColumns | undefined {
     format: isShort ? format.replace("%Y", "%y") : format,
   };
 }
+
+const isRecentPackedDate = (text: string): boolean =>
+  /^20\d{8}(\d\d){0,2}$/.test(text) &&
+  isPackedDate(text.slice(0, 12)) &&
+  +text.slice(0, 4) <= new Date().getUTCFullYear() + 1;
 
 function isTimeNumber(name: string, text: string): boolean {
   // With no header to go by, a Unix time of this century in the first column.
@@ -102,17 +131,68 @@ function isTimeNumber(name: string, text: string): boolean {
   );
 }
 
+/** Whether some `time_format` reads it, or the start of its stretch. */
+const isSpelledTime = (text: string): boolean => formatsOf(stretch.exec(text)?.[1] ?? text).length > 0;
+
 const oddDate = /^(\d{1,4}[-/. ]\d\d?[-/. ]\d{1,4}|\d\d?[/.]\d\d?\.? +\d\d?:\d\d|\d{8}[-T_ ]\d{4})(?![\d.]*\.\d+$)/;
+
+/** Numbers and words that could be a time of day, such as 13.30, 13h30, 1330, 13 or a fraction of a day. */
+const looseClock = /^(([01]?\d|2[0-4])([.h-]?[0-5]\d([.m-]?[0-5]\d)?)?|0[.,]\d+)$/;
+
+/** The columns with the time of day for a date that has none. */
+function clockFor(columns: Columns, date: string): string[] {
+  const at = columns.names.indexOf(date);
+  const others = [...columns.names.slice(at + 1), ...columns.names.slice(0, at).reverse()];
+  const usable = others.filter((name) => !lengthWords.test(name));
+  const clocks = usable.filter((name) =>
+    columns.holds(name, (text) => isTimeOfDay(text) || (stretch.test(text) && text.length < 20)),
+  );
+  const clock = clocks.find((name) => endWords.test(name) === endWords.test(date)) ?? clocks[0];
+  if (clock !== undefined) return [clock];
+  const parts = clockParts(columns, [date]).map(([, name]) => name);
+  if (parts.length > 0) return parts;
+  const dates = columns.first(date);
+  const repeats = new Set(dates).size < dates.length;
+  const loose = usable.filter((name) => share(columns.first(name), (text) => looseClock.test(text)) > 0.9);
+  const named = loose.find(
+    (name) => clockWords.test(name) && (repeats || columns.holds(name, (text) => /^\d+\D\d\d\D\d\d$|h/.test(text))),
+  );
+  if (named !== undefined) return [named];
+  // Whatever it is called, a neighbour that counts up through each day may be its clock.
+  const next = columns.names[at + 1] ?? "";
+  const values = columns.first(next);
+  const rises = (text: string, row: number): boolean =>
+    dates[row] !== dates[row - 1] || Number(text.replace(/\D/g, "")) > Number(values[row - 1]?.replace(/\D/g, ""));
+  const [day, first = ""] = [dates[0], values.find((text) => /[1-9]/.test(text))];
+  if (!repeats || !loose.includes(next) || share(values, rises) < 0.9 || /^0[.,]\d$/.test(first)) return [];
+  throw question(
+    "ambiguous_date",
+    "time",
+    `Several rows have the date ${day}, and ${next} could be their time of day.`,
+    [
+      { value: `${date},${next}`, meaning: `${first} as a time of day` },
+      { value: date, meaning: "every row at midnight" },
+    ],
+  );
+}
 
 export function findTimeColumns(sample: Sample): TimeColumns | undefined {
   const columns = new Columns(sample);
   const isDate = (name: string, text: string): boolean =>
     /^[\d.,e+]+$/i.test(text) && !/\..*\./.test(text)
-      ? isTimeNumber(name, text)
+      ? isTimeNumber(name, text) || (name === columns.names[0] && isRecentPackedDate(text))
       : couldBeDate(text) ||
         /^\d\d\.\d\d\.\d\d$/.test(text) ||
-        (oddDate.test(text) && (timeWords.test(name) || text.includes(":")));
-  const dated = columns.names.filter((name) => columns.holds(name, (text) => isDate(name, text)));
+        (oddDate.test(text) && timeWords.test(name)) ||
+        (text.length <= 45 &&
+          /\d:\d\d/.test(text) &&
+          (oddDate.test(text) || timeWords.test(name)) &&
+          isSpelledTime(text));
+  const all = columns.names.filter((name) => columns.holds(name, (text) => isDate(name, text)));
+  // Beside a date, `09-00-00` under Time is a time of day.
+  const isClock = (name: string): boolean =>
+    clockWords.test(name) && columns.holds(name, (text) => looseClock.test(text));
+  const dated = all.every(isClock) ? all : all.filter((name) => !isClock(name));
   const hasClock = (name: string): boolean =>
     columns
       .first(name)
@@ -123,7 +203,10 @@ export function findTimeColumns(sample: Sample): TimeColumns | undefined {
               text.replace(/[ -]\d{4}$/, (year) => (/^\d{8}/.test(text) ? year : "")),
             ),
       );
+  // A time in UTC needs no zone, and the start of a stretch stands for it.
   const rank = (name: string): number =>
+    Number(zoneInText(name)?.zones[0] === "UTC" && hasClock(name)) * 5 -
+    Number(endWords.test(name)) +
     Number(/^[_@]?(time|timestamp|date.?time)$/i.test(name)) * 4 +
     Number(new Set(columns.first(name)).size > 1 && hasClock(name)) * 2;
   const [date] = dated.toSorted((a, b) => rank(b) - rank(a));
@@ -131,19 +214,25 @@ export function findTimeColumns(sample: Sample): TimeColumns | undefined {
   if (date === undefined || (spread && spread.names.length > 3)) return spread;
   const names = [date];
   const after = (name: string): string[] => columns.names.slice(columns.names.indexOf(name) + 1);
-  if (!hasClock(date)) {
-    const isClock = (name: string): boolean =>
-      columns.holds(name, (text) => isTimeOfDay(text) || (timeWords.test(name) && /^\d\d?\.\d\d\.\d\d$/.test(text)));
-    const clock = [...after(date), ...columns.names.toReversed()].find((name) => name !== date && isClock(name));
-    names.push(...(clock === undefined ? clockParts(columns, names).map(([, name]) => name) : [clock]));
-  }
+  if (!hasClock(date)) names.push(...clockFor(columns, date));
   for (const next of after(names.at(-1) as string).slice(0, 2)) {
+    // A leaf is WET, and the wind WEST.
+    const isWords = columns.holds(next, (text) => /^(WES?T|EAT)$/.test(text));
     const isZone = (text: string): boolean =>
-      offsetsOf(text).length > 0 && (/^[A-Z]{3}|:/.test(text) || /zone|tz|offset/i.test(next));
+      offsetsOf(text).length > 0 && ((/^[A-Z]{3}|:/.test(text) && !isWords) || zoneWords.test(next));
     const isMillis = (text: string): boolean =>
       names.length > 1 && /^(ms|msecs?|millis(econds?)?|millitm)$/i.test(next) && /^\d{1,3}$/.test(text);
     if (!columns.holds(next, (text) => /^[AP]M$/i.test(text) || isZone(text) || isMillis(text))) break;
     names.push(next);
   }
+  const last = columns.first(names.at(-1) as string)[0] ?? "";
+  const isNaive = /\d:\d\d( ?[AP]M)?$|:\d\d[.,]\d+$/i.test(last) && !/[+-]\d\d:\d\d$/.test(last);
+  const zone = columns.names.find(
+    (name) =>
+      zoneWords.test(name) &&
+      !names.includes(name) &&
+      columns.holds(name, (text) => offsetsOf(text).length > 0 || zoneInText(text)?.zones[0] === text),
+  );
+  if (isNaive && zone !== undefined) names.push(zone);
   return { names };
 }

@@ -1,6 +1,6 @@
 // The `time_format`s that a time's spelling allows.
 import { isPackedDate } from "../../table/time.js";
-import { epochUnits, timeFormatProblem } from "../../table/time-format.js";
+import { epochUnits, halfPattern, timeFormatProblem } from "../../table/time-format.js";
 import { zonePattern } from "../../table/zone-names.js";
 
 function formatsOfNumber(text: string): string[] {
@@ -21,7 +21,7 @@ function dateOrders(groups: string[], hasMonthName: boolean): string[][] {
   if (hasMonthName) return groups.length === 1 ? [["%d"]] : [first.length === 4 ? ["%Y", "%d"] : ["%d", year(1)]];
   if (first.length === 8) return [["%Y%m%d"], ["%d%m%Y"], ["%m%d%Y"]];
   if (first.length === 6) return [["%d%m%y"], ["%m%d%y"], ["%y%m%d"]];
-  if (first.length === 4) return [groups.length === 2 ? ["%Y", "%j"] : ["%Y", "%m", "%d"]];
+  if (first.length === 4) return [groups[1]?.length === 3 ? ["%Y", "%j"] : ["%Y", "%m", "%d"]];
   if (groups.length === 2)
     return [
       ["%d", "%m"],
@@ -30,19 +30,29 @@ function dateOrders(groups: string[], hasMonthName: boolean): string[][] {
   return [["%d", "%m", year(2)], ["%m", "%d", year(2)], ...(year(2) === "%y" ? [["%y", "%m", "%d"]] : [])];
 }
 
+const half = new RegExp(String.raw`(?<=\d\s*)(?:${halfPattern})(?![a-z])|(?<=\s)(?![a-z])(?:${halfPattern})`, "i");
+/** Any other word in a time could change its meaning, as PM does. */
+const plainWords = /^(T|Z|h|m|s|at|um|uhr|kl|klo|de|DT|LDT|UTC|[年月日時时分秒년월일])$/i;
+const hasOnlyPlainWords = (format: string): boolean =>
+  (format.replace(/%./g, " ").match(/\p{L}+/gu) ?? []).every((word) => plainWords.test(word));
+
+/** The start of a stretch such as `13:30-13:45`, whose end could pass for an offset. */
+export const stretch = /^(.*?\d:\d\d(?::\d\d)?)( ?[-–] ?)(?:[\d./-]{8,10} )?\d\d?:\d\d(?::\d\d)?$/;
+
 export function formatsOf(text: string): string[] {
+  if (/^\d{5} 0([.,]\d+)?$/.test(text)) return ["excel"];
   if (/^\d+([.,]\d+)?(e\+?\d+)?$/i.test(text) && !/^\d{6}(\d\d)?$/.test(text)) return formatsOfNumber(text);
-  const hour = /[\d\s][ap]\.?m\b/i.test(text) ? "%I" : "%H";
+  const hour = half.test(text) ? "%I" : "%H";
   const outline = text
     .replaceAll("%", "%%")
     .replace(new RegExp(String.raw`(?<=:\d\d(?:[.,]\d+)?\s*(?:[AP]M\s*)?)(?:${zonePattern})(?=$| \d{4}$)`, "i"), "%z")
-    .replace(/(?<=[\d\s])[ap]\.?m\b\.?/i, "%p")
+    .replace(half, "%p")
     .replace(
       /(?<!\d)\d\d?:\d\d(:\d\d([.,]\d+|(:\d{3}))?)?(?![\d:])/,
       (_, seconds, __, millis) => `${hour}:%M${seconds ? ":%S" : ""}${millis ? ":%f" : ""}`,
     )
     .replace(/^(mon|tue|wed|thu|fri|sat|sun)[a-z]*/i, "%a")
-    .replace(/(?<![%a-zà-ž])[a-zà-ž]{3,}\.?/i, "%b")
+    .replace(/(?<![%a-zà-ž])(?!uhr|klo|utc|ldt)[a-zà-ž]{3,}\.?/i, "%b")
     .replace(/\s+/g, " ");
   const groups: string[] = outline.match(/\d+/g) ?? [];
   const formats = dateOrders(groups, outline.includes("%b")).flatMap((date) => {
@@ -58,5 +68,5 @@ export function formatsOf(text: string): string[] {
       return outline.replace(/\d+/g, () => directives.shift() ?? "%?");
     });
   });
-  return formats.filter((format) => timeFormatProblem(format) === undefined);
+  return formats.filter((format) => timeFormatProblem(format) === undefined && hasOnlyPlainWords(format));
 }

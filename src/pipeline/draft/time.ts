@@ -4,11 +4,11 @@ import { columnOf, valuesOf } from "../../table/column.js";
 import { formatTime, maxTimeLength, TimeParser } from "../../table/time.js";
 import { usualPatterns } from "../../table/time-format.js";
 import { joinColumns } from "../../table/typing.js";
-import { isZone, offsetsOf, zoneInText, zonePattern } from "../../table/zone-names.js";
 import { type Choices, question, some } from "./choices.js";
 import { present, type Sample, share } from "./sample.js";
-import { findTimeColumns } from "./time-columns.js";
-import { formatsOf } from "./time-formats.js";
+import { findTimeColumns, zoneWords } from "./time-columns.js";
+import { formatsOf, stretch } from "./time-formats.js";
+import { chooseZone } from "./zone.js";
 
 const yearMs = 366 * 86_400_000;
 
@@ -33,7 +33,7 @@ function attempt(format: string | undefined, texts: string[], writtenAt: number)
 }
 
 /** Of the formats that read the most, those that people use and whose times could be a logger's. */
-function plausible(candidates: Candidate[], now: number): Candidate[] {
+function plausible(candidates: Candidate[], now: number, order?: string): Candidate[] {
   const most = Math.max(...candidates.map(({ times }) => times.length));
   let left = candidates.filter(({ times }) => times.length === most && most > 0);
   const keep = (test: (candidate: Candidate) => boolean): void => {
@@ -41,6 +41,13 @@ function plausible(candidates: Candidate[], now: number): Candidate[] {
   };
   const age = ({ times }: Candidate): number => now - (times[0] as number);
   const isYearFirst = ({ format }: Candidate): boolean => Boolean(format?.startsWith("%y"));
+  keep(
+    ({ format = "" }) =>
+      format
+        .match(/(?<=%)[dmyY]/g)
+        ?.join("")
+        .toLowerCase() === order && order !== undefined,
+  );
   keep((candidate) => age(candidate) > -yearMs);
   keep(({ format }) => !format?.startsWith("%m.") && !format?.startsWith("%y."));
   keep(({ format }) => !/^%(d%m|m%d)%Y/.test(format ?? ""));
@@ -53,16 +60,47 @@ function plausible(candidates: Candidate[], now: number): Candidate[] {
   return left;
 }
 
-function chooseTimeFormat(texts: string[], writtenAt: number, choices: Choices): void {
+/** An offset stays the same from row to row, and the end of a stretch moves with its start. */
+function areStretches(texts: string[]): boolean {
+  const some = texts.slice(0, 300);
+  if (share(some, (text) => stretch.test(text)) <= 0.5) return false;
+  const minutes = (clock = ""): number => Number(clock.slice(0, -3)) * 60 + Number(clock.slice(-2));
+  const lengths = some.map((text) => {
+    const [start, end] = text.match(/(?<![\d:])\d\d?:\d\d/g) ?? [];
+    return (minutes(end) - minutes(start) + 1440) % 1440;
+  });
+  const endsDiffer = new Set(some.map((text) => text.slice(-5))).size > 1;
+  return /\d [-–] \d|–/.test(some[0] ?? "") || (endsDiffer && share(lengths, (one) => one === lengths[0]) > 0.5);
+}
+
+/** The order of day, month and year that a heading such as `Date (MM/DD/YYYY)` gives. */
+function orderIn(headings: string[]): string | undefined {
+  const layout = /(?<![a-z])(dd?|tt|mm?|yy|yyyy)[-/.](dd?|mm?)[-/.](dd?|yy|yyyy|jj|jjjj)(?![a-z])/i.exec(
+    headings.join(" "),
+  );
+  return layout
+    ?.slice(1)
+    .map((part) => part.charAt(0).toLowerCase())
+    .join("")
+    .replace("t", "d")
+    .replace("j", "y");
+}
+
+function chooseTimeFormat(texts: string[], headings: string[], writtenAt: number, choices: Choices): void {
   const [example = ""] = texts;
-  if (share(texts, (text) => usualPatterns[0]?.test(text)) > 0.5) {
+  const isStretch = areStretches(texts);
+  const formatsFor = (text: string): string[] => {
+    const [, start, dash] = (isStretch && stretch.exec(text)) || [];
+    return start ? formatsOf(start).map((format) => `${format}${dash}%*`) : formatsOf(text);
+  };
+  if (!isStretch && share(texts, (text) => usualPatterns[0]?.test(text)) > 0.5) {
     choices.set("time_format", "iso", `The year comes first, as in ${example}.`);
     return;
   }
   // A long sample's times are spread over all of it, since a late day may be the first to show the order.
   const step = Math.ceil(texts.length / 2000);
   const tried = texts.filter((_, row) => row % step === 0 || row === texts.length - 1);
-  const formats = new Set([0, 1, tried.length >> 1, tried.length - 1].flatMap((row) => formatsOf(tried[row] ?? "")));
+  const formats = new Set([0, 1, tried.length >> 1, tried.length - 1].flatMap((row) => formatsFor(tried[row] ?? "")));
   // A single number from 0 to 24 is an hour, not minutes after midnight.
   const candidates = [...formats].map((format) => attempt(format, tried, writtenAt));
   const hasShorter = ({ format = "", times }: Candidate): boolean =>
@@ -76,6 +114,7 @@ function chooseTimeFormat(texts: string[], writtenAt: number, choices: Choices):
   const left = plausible(
     candidates.filter((candidate) => !hasShorter(candidate)),
     Math.max(writtenAt, Date.now()),
+    orderIn(headings),
   );
   const [best] = left;
   const meaning = ({ times }: Candidate): string => formatTime(BigInt(times[0] ?? 0) * 1_000_000n);
@@ -95,35 +134,6 @@ function chooseTimeFormat(texts: string[], writtenAt: number, choices: Choices):
   const lacksYear = best.format?.includes("%") && !/%y/i.test(best.format);
   const why = `It reads ${example} as ${meaning(best).replace("T", " ").replace("Z", "")}.`;
   choices.set("time_format", best.format, lacksYear ? `${why} The year comes from the file's age.` : why);
-}
-
-/** `headings` name the time's columns, and `notes` are the lines around the header. */
-function chooseZone(texts: string[], headings: string[], notes: string[], choices: Choices): void {
-  if (choices.options.timezone !== undefined || choices.options.time_format?.startsWith("unix")) return;
-  const ending = new RegExp(String.raw`\d[:T]\d\d[\d:.,]*\s*(?:[AP]M\s*)?(${zonePattern})( \d{4})?$`, "i");
-  const own = texts.slice(0, 2000).map((text) => ending.exec(text)?.[1]);
-  const unclear = own.find((name) => name && offsetsOf(name).length > 1);
-  if (own.length > 0 && own.every(Boolean) && !unclear) {
-    choices.note("timezone", "Each time names its own zone.");
-    return;
-  }
-  const said = notes.filter((line) => /zone|offset|\btimes? (are|is|in)\b|(utc|gmt) ?[+-]\d/i.test(line));
-  for (const text of unclear ? [unclear] : [...headings, ...said]) {
-    const hours = /(?:zone|offset)\W*?([+-]\d\d?)(?:\.0)?\W*$/i.exec(text)?.[1];
-    const zones = zoneInText(hours ? `UTC${hours}` : text)?.zones ?? [];
-    const readings = zones.map((value) => ({ value, meaning: "that offset from UTC" }));
-    if (zones.length > 1)
-      throw question("ambiguous_date", "timezone", `The zone in ${text} has several meanings.`, readings);
-    if (zones[0] === undefined || !isZone(zones[0])) continue;
-    choices.set("timezone", zones[0], `The file says: ${text.slice(0, 80)}`);
-    return;
-  }
-  choices.set(
-    "timezone",
-    "UTC",
-    'The file names no zone. If its clock shows local time, write one such as Europe/Berlin or "-05:00".',
-  );
-  if (said[0]) choices.note("timezone", `Check this against what the file says: ${said[0].slice(0, 80)}`);
 }
 
 export function chooseTime(sample: Sample, notes: string[], writtenAt: number, choices: Choices): void {
@@ -156,9 +166,10 @@ export function chooseTime(sample: Sample, notes: string[], writtenAt: number, c
     sample.pieces.every(({ rows }) => !rows?.localized) &&
     options.format === "parquet" &&
     texts.every((text) => text.endsWith("Z"));
-  if (texts.length === 0 || isTyped || options.format === "nmea") return;
+  if (texts.length === 0 || isTyped || (options.format === "nmea" && texts.some((text) => text.endsWith("Z")))) return;
   if (options.format === "syslog") choices.note("time_format", "A time with no year gets it from the file's age.");
   else if (format) choices.set("time_format", format, "A part for each of the columns.");
-  else if (given.time_format === undefined) chooseTimeFormat(texts, writtenAt, choices);
-  chooseZone(texts, names, notes, choices);
+  else if (given.time_format === undefined) chooseTimeFormat(texts, [...names, ...notes], writtenAt, choices);
+  const zones = all.filter((name) => zoneWords.test(name)).map((name) => `${name}: ${sample.texts.get(name)?.[0]}`);
+  chooseZone(texts, names, [...notes, ...zones], choices);
 }

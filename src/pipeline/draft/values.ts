@@ -11,7 +11,7 @@ import { type Choices, question, some } from "./choices.js";
 import { present, type Sample, share } from "./sample.js";
 
 const markerWords =
-  /^(MM|M|-?nan|missing|no ?data|no ?value|bad( input)?|invalid|undef(ined)?|nil|n\.a\.?|n\.?d\.?|k\.a\.|i\/o timeout|comm fail|pt created|calc failed|[-–—*?.#_/]+|x{2,})$/i;
+  /^(MM|M|-?nan|missing|no ?data|no ?value|bad( input)?|invalid|undef(ined)?|nil|n\.a\.?|n\.?d\.?|k\.a\.|i\/o timeout|comm fail|pt created|calc failed|[-–—*?.#_/]+|-?1\.#(ind|qnan)0*|-?nan\(ind\)|x{2,})$/i;
 /** So wide a row holds many good readings beside a bad one. */
 const wideColumns = 8;
 
@@ -38,17 +38,20 @@ function chooseDecimal(columns: Columns, choices: Choices): void {
 }
 
 /** Rows of nines, and the ends of a logger's range, where they lie far from the column's other values. */
-function sentinelsIn(numbers: number[]): { sure: number[]; maybe: number[] } {
+function sentinelsIn(numbers: number[], hasFractions: boolean): { sure: number[]; maybe: number[] } {
   const isOdd = (value: number): boolean =>
-    /^-?(9{2,}(\.9+)?|3276[78]|[67]999|8888|9\.9\d?e\+37|1e\+3\d)$/.test(String(value));
+    /^-?(9{2,}(\.9+)?|3276[78]|[67]999|8{4,}|[\d.]+e\+3\d|9\.99e-29)$/.test(String(value));
   const others = numbers.filter((value) => !isOdd(value));
   const largest = others.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
   const isNegative = others.some((value) => value < -50);
   const odd = [...new Set(numbers.filter(isOdd))].filter(
-    (value) => Math.abs(value) > largest * 2 || (value < 0 && !isNegative),
+    (value) => Math.abs(value) > largest * 1.5 || (value < 0 && !isNegative) || value === -9.99e-29,
   );
   const isSure = (value: number): boolean =>
-    value <= -999 || value === -99.9 || value === -99.99 || (value >= 9999 && others.length > 0 && value > largest * 5);
+    value <= -999 ||
+    [-99.9, -99.99, -9.99e-29].includes(value) ||
+    (value >= 9999 && others.length > 0 && value > largest * 5) ||
+    (value >= 88_888 && hasFractions);
   return { sure: odd.filter(isSure), maybe: odd.filter((value) => !isSure(value)) };
 }
 
@@ -78,7 +81,7 @@ function chooseMarkers(columns: Columns, mark: DecimalMark | undefined, choices:
       for (const word of markers) inText.add(word.toLowerCase());
       continue;
     }
-    const { sure, maybe } = sentinelsIn(numbers);
+    const { sure, maybe } = sentinelsIn(numbers, texts.some(markOf));
     if (markers.length + sure.length > 0) found.set(name, [...markers, ...sure.map(String)]);
     if (maybe.length > 0) doubtful.set(name, maybe.map(String));
   }
@@ -138,7 +141,9 @@ function chooseTypes(sample: Sample, columns: Columns, choices: Choices): void {
     const isReading =
       numbers.length >= words.length &&
       words.length > 0 &&
-      numbers.some((text) => /[.,]/.test(text)) &&
+      (numbers.some((text) => /[.,]/.test(text)) ||
+        (numbers.length >= words.length * 3 &&
+          words.every((word) => /^\D{3,}$/.test(word) && !/^[a-f]+$/i.test(word)))) &&
       !numbers.some(isCode) &&
       !words.some((word) => /^[\d.]+$/.test(word));
     const isHex =

@@ -5,6 +5,7 @@ import { z } from "zod";
 import { Fault } from "../../../protocol/fault.js";
 import { writeDurably } from "../system/disk.js";
 import type { System } from "../system/system.js";
+import { parseYaml } from "../text/yaml.js";
 
 /** Named secrets: from the environment, else a systemd credential, else the node's 0600 file. */
 export class Secrets {
@@ -47,7 +48,7 @@ export class Secrets {
       throw new Fault("usage", "exposed_secrets", `Others can read ${this.file}.`, `Run: chmod 600 ${this.file}`);
     }
     // The failsafe schema keeps a password of digits as it was typed.
-    const document = YAML.parseDocument(fs.readFileSync(this.file, "utf8"), { schema: "failsafe" });
+    const document = parseYaml(fs.readFileSync(this.file, "utf8"), { schema: "failsafe" });
     const values = z.record(z.string(), z.string()).safeParse(document.toJS() ?? {});
     if (document.errors.length === 0 && values.success) return new Map(Object.entries(values.data));
     throw new Fault("usage", "bad_config", `${this.file} cannot be read.`, "Write one `name: value` a line.");

@@ -4,6 +4,7 @@ import YAML from "yaml";
 import { z } from "zod";
 import { Fault, parseOr } from "../../../protocol/fault.js";
 import { type Disk, isAbsent, writeDurably } from "../system/disk.js";
+import { parseYaml } from "../text/yaml.js";
 
 export type RoleName = "hub" | "spoke";
 type Tree = Record<string, unknown>;
@@ -25,7 +26,7 @@ function readDocument(dir: string): YAML.Document {
     const remedy = "Run `hubward init hub` or `hubward init spoke --join CODE`, or name another directory with --dir.";
     throw new Fault("usage", "not_initialized", `${dir} is not a Hubward directory: it has no hubward.yaml.`, remedy);
   }
-  const document = YAML.parseDocument(text);
+  const document = parseYaml(text);
   // The lines after the first quote the file, which might hold a secret.
   const problem = document.errors[0]?.message.split("\n")[0]?.replace(/:$/, "");
   if (problem) throw badSettings(dir, problem, "Correct the YAML at that line.");

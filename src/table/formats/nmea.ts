@@ -1,6 +1,6 @@
 // NMEA 0183, a row for each sentence. The parsers on npm read an empty field as 0, which puts a receiver with no fix
 // at 0°N 0°E, and give today's date to a sentence that has only a time of day.
-import { startOfDay } from "../time.js";
+import { couldBeDate, dateOrderOf, startOfDay, TimeParser } from "../time.js";
 import type { LineContext, LineParser, Row } from "./format.js";
 import { type Fields, sentences } from "./nmea-sentences.js";
 
@@ -83,19 +83,38 @@ function lookAhead({ lines, writtenAt }: NonNullable<LineContext["file"]>, memor
   memory.time = textOf(memory.second, first.fraction);
 }
 
+/** The time that a logger or a tag block put in front, in any usual spelling. */
+function stampIn(prefix: string): string | undefined {
+  const [, tagged, first] =
+    /\bc:(\d{10,13})\b|^\W?(\d{4}-\d\d-\d\d[T ][\d:.]+(?:Z|[+-][\d:]+)?|\d{10}[\d.]*)/.exec(prefix) ?? [];
+  const spelled = prefix.replace(/^\W+|\W+$/g, "").replace(/[,;\t](?=\d\d?:)/, " ");
+  return tagged ?? first ?? (spelled.includes(":") && couldBeDate(spelled) ? spelled : undefined);
+}
+
+/** A second in the day of a logger's time. Of a day and a month that could be swapped, the order nearer to `near`. */
+function dayOf(stamp: string, near: number): number {
+  if (/^\d{10}/.test(stamp)) return Number(stamp.slice(0, 10));
+  if (/^\d{4}-/.test(stamp)) return Date.parse(stamp.slice(0, 10)) / 1000 + day / 2;
+  const readings = (["day_first", "month_first"] as const).flatMap((order) => {
+    try {
+      return Number(Object.assign(new TimeParser(), { order: dateOrderOf(stamp) ?? order }).parse(stamp) / 10n ** 9n);
+    } catch {
+      return [];
+    }
+  });
+  return readings.sort((a, b) => Math.abs(a - near) - Math.abs(b - near))[0] ?? 0;
+}
+
 function timeOf(
   sentence: Sentence,
   { memory, file, arrivedAt = 0 }: LineContext & { memory: Memory },
 ): string | undefined {
   if (file && memory.second === undefined) lookAhead(file, memory);
   const clock = clockOf(sentence);
-  const logged = /\bc:(\d{10,13})\b|^\W?(\d{4}-\d\d-\d\d[T ][\d:.]+(?:Z|[+-][\d:]+)?|\d{10}[\d.]*)/.exec(
-    sentence.prefix,
-  );
+  const stamp = sentence.prefix ? stampIn(sentence.prefix) : undefined;
   // A live sentence with no time of its own is as old as its arrival, however old the last fix is.
-  if (!clock) return logged?.[1] ?? logged?.[2] ?? (file && memory.time);
-  const stamp = logged?.[1] ?? logged?.[2] ?? "";
-  const loggedDay = stamp.includes("-") ? Date.parse(stamp.slice(0, 10)) / 1000 + day / 2 : Number(stamp.slice(0, 10));
+  if (!clock) return stamp && (/^\d{4}/.test(stamp) || !memory.time) ? stamp : file && memory.time;
+  const loggedDay = stamp && !memory.dated ? dayOf(stamp, (file?.writtenAt ?? arrivedAt) / 1000) : 0;
   const near = (memory.dated ? memory.second : loggedDay || memory.second) ?? arrivedAt / 1000;
   memory.second = clock.midnight === undefined ? nearest(clock.second, near) : clock.midnight + clock.second;
   memory.dated = true;

@@ -73,3 +73,25 @@
   file: a.json
   text: '{"site": "a", "data": {"items": [{"ts": 1771318800, "v": 1}]}}'
   rows: [time|v, 2026-02-17T09:00:00Z|1]
+- title: a log with the level before the time
+  file: a1.log
+  text: "INFO 2026-02-17 09:00:01,123 up\nERROR 2026-02-17 09:00:02,456 down\n  at x\n"
+  rows: [prefix|time, INFO|2026-02-17T09:00:01.123Z, ERROR|2026-02-17T09:00:02.456Z]
+- title: a web server's access log
+  file: a1.log
+  text: |
+    10.0.0.1 - - [17/Feb/2026:09:00:01 +0100] "GET / HTTP/1.1" 200 12
+    10.0.0.2 - - [17/Feb/2026:09:00:02 +0100] "GET /a HTTP/1.1" 404 1
+  rows: [time, 2026-02-17T08:00:01Z, 2026-02-17T08:00:02Z]
+- title: a log with a zone after the time
+  file: a1.log
+  text: "2026-02-17 09:00:01 CET [12] LOG: up\n2026-02-17 09:00:02 CET [12] LOG: down\n"
+  rows: [time|message, "2026-02-17T08:00:01Z|[12] LOG: up", "2026-02-17T08:00:02Z|[12] LOG: down"]
+- title: NMEA behind a logger's date and time
+  file: a1.txt
+  text: "02/17/2026,09:00:00.123,$HEHDT,274.07,T\n02/17/2026,09:00:01.123,$HEHDT,275.07,T\n"
+  rows: [time|heading_true, 2026-02-17T09:00:00.123Z|274.07, 2026-02-17T09:00:01.123Z|275.07]
+- title: which also dates a fix
+  file: a1.txt
+  text: "02/17/2026,09:00:00.2,$GPGGA,090000,4807.038,N,01131.000,W,1,08,0.9,545.4,M,46.9,M,,\n"
+  rows: [time, 2026-02-17T09:00:00Z]

@@ -104,3 +104,74 @@
   text: "# hostname;interval;timestamp;CPU;%user;%idle\ndeck7;600;2026-02-17 09:00:00 UTC;-1;4.00;95.00\ndeck7;-1;2026-02-17 09:05:00 UTC;LINUX-RESTART\t(2 CPU)\n# hostname;interval;timestamp;CPU;%user;%idle\ndeck7;600;2026-02-17 09:20:00 UTC;-1;7.50;91.00\n"
   rows: [time|%user, 2026-02-17T09:00:00Z|4, 2026-02-17T09:20:00Z|7.5]
   quarantined: 1
+- title: iButton, whose start names its zone
+  text: |
+    1-Wire/iButton Part Number: DS1922L
+    1-Wire/iButton Registration Number: 7A00000011223341
+    Mission in Progress?  true
+    Sample Rate:  Every 600 second(s)
+    Mission Start Time:  Tue Feb 17 13:05:01 CET 2026
+    Mission Sample Count:  3
+    Roll Over Enabled?  false(no rollover occurred)
+    First Sample Timestamp:  Tue Feb 17 13:05:01 CET 2026
+    Temperature Logging:  0.0625 C
+
+    Date/Time,Unit,Value
+    17/02/26 1:05:01 PM,C,7.5
+    17/02/26 1:15:01 PM,C,7.562
+    17/02/26 1:25:01 PM,C,8
+  rows: [time|Value, 2026-02-17T12:05:01Z|7.5, 2026-02-17T12:15:01Z|7.562, 2026-02-17T12:25:01Z|8]
+- title: LI-COR, where Etc/GMT-1 is an hour east
+  file: a1.data
+  text: "Model:\tLI-7200 Enclosed CO2/H2O Analyzer\nSN:\t72H-0001\nInstrument:\tAIU-0002\nFile Type:\t2\nSoftware Version:\t8.8.15\nTimestamp:\t10:00:00\nTimezone:\tEtc/GMT-1\nDATAH\tSeconds\tNanoseconds\tSequence Number\tDiagnostic Value\tDate\tTime\tCO2 (umol/mol)\tTotal Pressure (kPa)\tCHK\nDATA\t1771318800\t0\t501\t8191\t2026-02-17\t10:00:00:000\t421.25\t99.125\t031\nDATA\t1771318800\t100000000\t516\t8191\t2026-02-17\t10:00:00:100\t421.5\t99.126\t207\nDATA\t1771318800\t200000000\t531\t8191\t2026-02-17\t10:00:00:200\t421.75\t99.124\t114\n"
+  rows: [time, 2026-02-17T09:00:00Z, 2026-02-17T09:00:00.100Z, 2026-02-17T09:00:00.200Z]
+- title: Davis, with a and p for AM and PM, and names over two lines
+  file: a1.txt
+  text: "\t\tTemp\tHi\tLow\tOut\tDew\tWind\tWind\t\t\tRain\r\nDate\tTime\tOut\tTemp\tTemp\tHum\tPt.\tSpeed\tDir\tBar  \tRain\tRate\r\n17/02/26\t11:30 a\t3.5\t3.6\t3.1\t84\t1.0\t1.6\tSW\t1011.2\t0.00\t0.0\r\n17/02/26\t12:00 p\t---\t---\t---\t---\t---\t0.0\t---\t1011.0\t0.00\t0.0\r\n17/02/26\t1:30 p\t4.5\t4.6\t4.1\t80\t1.3\t3.2\tWSW\t1010.8\t0.20\t1.2\r\n"
+  rows: [time|Temp Out|Bar, 2026-02-17T11:30:00Z|3.5|1011.2, 2026-02-17T12:00:00Z|~|1011, 2026-02-17T13:30:00Z|4.5|1010.8]
+- title: YSI, whose heading gives the order of day and month
+  text: |
+    sep=,
+    KOR Export File,,,,,,
+    FILE CREATED:,2/18/2026 10:15:00 AM,,,,,
+    ,,,,,,
+    ,,,MEAN VALUE:,512.5,7.25,4.5
+    ,,,STANDARD DEVIATION:,0.5,0.1,0.2
+    ,,,,,,
+    ,,,SENSOR SERIAL NUMBER:,21A100001,21A100002,21A100001
+    Date (MM/DD/YYYY),Time (HH:mm:ss),Time (Fract. Sec),Site Name,SpCond µS/cm,pH,Temp °C
+    02/03/2026,09:00:00,0,Weir,512.0,7.2,4.312
+    02/03/2026,09:15:00,0,Weir,513.0,7.3,4.688
+  rows: [time|pH, 2026-02-03T09:00:00Z|7.2, 2026-02-03T09:15:00Z|7.3]
+- title: IAGA-2002, with a bar for a margin
+  file: a1.min
+  text: |2
+     Format                 IAGA-2002                                    |
+     Station Name           Hill                                         |
+     IAGA CODE              HIL                                          |
+     Geodetic Latitude      55.300                                       |
+     Reported               XYZF                                         |
+     Data Type              variation                                    |
+    DATE       TIME         DOY     HILX      HILY      HILZ      HILF   |
+    2026-02-17 09:00:00.000 048     17500.25   -310.50  46800.75  88888.00
+    2026-02-17 09:01:00.000 048     99999.00  99999.00  99999.00  88888.00
+    2026-02-17 09:02:00.000 048     17500.75   -310.25  46800.50  88888.00
+  rows: [time|HILX|HILF, 2026-02-17T09:00:00Z|17500.25|~, 2026-02-17T09:01:00Z|~|~, 2026-02-17T09:02:00Z|17500.75|~]
+- title: MELSEC, with types above the names
+  text: "[LOGGING],RD81DL96_1,3,4,5,2\r\nOven 2\r\nDATETIME[YYYY/MM/DD hh:mm:ss],INDEX,SHORT[DEC.0],FLOAT[EXP.3],TRIGGER[*]\r\nTIME,INDEX,Count,Heat,Trigger\r\n2026/02/17 09:00:00,1,123,1.805E+02,\r\n2026/02/17 09:00:10,2,124,1.810E+02,*\r\n2026/02/17 09:00:20,3,125,1.815E+02,\r\n"
+  rows: [time|Heat, 2026-02-17T09:00:00Z|180.5, 2026-02-17T09:00:10Z|181, 2026-02-17T09:00:20Z|181.5]
+- title: Campbell arrays, with no header
+  file: a1.dat
+  text: "101,2026,48,900,12.5,3.25\n101,2026,48,1000,12.6,3.5\n101,2026,48,1100,12.6,3.5\n"
+  rows: [time|column_5, 2026-02-17T09:00:00Z|12.5, 2026-02-17T10:00:00Z|12.6, 2026-02-17T11:00:00Z|12.6]
+- title: a database shell, with a rule under the names
+  file: a1.txt
+  quarantined: 1
+  text: |
+    Time                 Level   Flow
+    -------------------  ------  -----
+    2026-02-17 09:00:00    1.50   12.5
+    2026-02-17 09:10:00    1.75   13.5
+
+    (2 rows affected)
+  rows: [time|Level, 2026-02-17T09:00:00Z|1.5, 2026-02-17T09:10:00Z|1.75]

@@ -126,3 +126,82 @@
 - title: midnight with no time of day
   text: "at,v\n17/02/2026 23:50,1\n18/02/2026,2\n"
   rows: [time, 2026-02-17T23:50:00Z, 2026-02-18T00:00:00Z]
+- title: a time of day with a point
+  text: "Päivä;Kello;kWh\n17.2.2026;0.15;0,5\n17.2.2026;13.30;1,5\n"
+  rows: [time, 2026-02-17T00:15:00Z, 2026-02-17T13:30:00Z]
+- title: a time of day with an h
+  text: "Date;Heure;kWh\n17/02/2026;00h15;0,5\n17/02/2026;13h30;1,5\n"
+  rows: [time, 2026-02-17T00:15:00Z, 2026-02-17T13:30:00Z]
+- title: a time of day with dashes
+  text: "Date,Time,kWh\n2026-02-17,09-00-00,0.5\n2026-02-17,13-30-00,1.5\n"
+  rows: [time, 2026-02-17T09:00:00Z, 2026-02-17T13:30:00Z]
+- title: a time of day as a fraction
+  text: "Date,Time,v\n46070,0.375,0.5\n46070,0.5625,1.5\n"
+  rows: [time, 2026-02-17T09:00:00Z, 2026-02-17T13:30:00Z]
+- title: a duration is not the time of day
+  text: "Date,Duration,Start,kWh\n2026-02-17,00:15,09:00,0.5\n2026-02-17,00:15,13:30,1.5\n"
+  rows: [time, 2026-02-17T09:00:00Z, 2026-02-17T13:30:00Z]
+- title: the end of a stretch is no offset
+  text: "Date,Interval,kWh\n2026-02-17,00:00-00:15,0.5\n2026-02-17,13:30-13:45,1.5\n"
+  rows: [time, 2026-02-17T00:00:00Z, 2026-02-17T13:30:00Z]
+- title: nor is the end of a stretch with its own date
+  text: "MTU,MW\n17.02.2026 09:00 - 17.02.2026 10:00,1\n17.02.2026 10:00 - 17.02.2026 11:00,2\n"
+  rows: [time, 2026-02-17T09:00:00Z, 2026-02-17T10:00:00Z]
+- title: an offset that stays the same is one
+  text: "time,v\n2026-02-17 09:00-05:00,1\n2026-02-17 10:00-05:00,2\n"
+  rows: [time, 2026-02-17T14:00:00Z, 2026-02-17T15:00:00Z]
+- title: a column that counts up through each day is asked about
+  text: "Nap,Ido,v\n2026-02-17,9.30,1\n2026-02-17,10.00,2\n"
+  asks: "--time 'Nap,Ido' for 9.30"
+- title: a stretch is dated by its start, in any order of columns
+  text: "To time,To date,From time,From date,v\n00:00,2026-02-18,23:45,2026-02-17,1\n"
+  rows: [time, 2026-02-17T23:45:00Z]
+- title: PM in Spanish
+  text: "Time,T\n17/02/2026 01:00:00 p. m.,1.5\n17/02/2026 02:00:00 p. m.,1.5\n"
+  rows: [time, 2026-02-17T13:00:00Z, 2026-02-17T14:00:00Z]
+- title: PM in Chinese
+  text: "Time,T\n2026/2/17 下午 01:00:00,1.5\n2026/2/17 下午 02:00:00,1.5\n"
+  rows: [time, 2026-02-17T13:00:00Z, 2026-02-17T14:00:00Z]
+- title: a time before its date in one column
+  text: "Time,T\n09:00:00 17/02/2026,1.5\n10:00:00 17/02/2026,1.5\n"
+  rows: [time, 2026-02-17T09:00:00Z, 2026-02-17T10:00:00Z]
+- title: a day of the year in ISO 8601
+  text: "Time,T\n2026-048T09:00:00Z,1.5\n2026-048T10:00:00Z,1.5\n"
+  rows: [time, 2026-02-17T09:00:00Z, 2026-02-17T10:00:00Z]
+- title: a word that could mean PM is not passed over
+  text: "time,v\n2026/2/17 01:00:00 CH,1\n"
+  asks: "--time-format"
+- title: a heading with the winter's zone and the summer's
+  text: |
+    #,DATE/TIME (EST/EDT),Ch: 1 - Temperature   (°C)
+    1,07/17/2025 08:00:00,3.5
+    2,07/17/2025 09:00:00,3.5
+  rows: [time, 2025-07-17T12:00:00Z, 2025-07-17T13:00:00Z]
+- title: an offset with a fraction
+  text: "Date Time (GMT+5.5),T\n2026-02-17 10:00,3.5\n2026-02-17 11:00,3.5\n"
+  rows: [time, 2026-02-17T04:30:00Z, 2026-02-17T05:30:00Z]
+- title: an offset with a true minus sign
+  text: "Date Time (UTC−05:00),T\n2026-02-17 10:00,3.5\n"
+  rows: [time, 2026-02-17T15:00:00Z]
+- title: a zone that is spelled out may have summer time
+  text: "Timestamp (Eastern Standard Time),T\n2026-02-17 08:00,3.5\n2026-02-17 09:00,3.5\n"
+  asks: "--timezone 'America/New_York' for a clock that changes"
+- title: an unknown one is not taken for UTC
+  text: "Time (Nepal Standard Time),v\n2026-02-17 09:00,1\n"
+  asks: "--timezone"
+- title: a column of places
+  text: "time,T,timezone\n2026-02-17 10:00,3.5,Europe/Berlin\n2026-02-17 11:00,3.5,Europe/Berlin\n"
+  rows: [time, 2026-02-17T09:00:00Z, 2026-02-17T10:00:00Z]
+- title: a time in UTC comes before a local one
+  text: "time_local,time_utc,T\n2026-02-17 10:00,2026-02-17 09:00,3.5\n2026-02-17 11:00,2026-02-17 10:00,3.5\n"
+  rows: [time, 2026-02-17T09:00:00Z, 2026-02-17T10:00:00Z]
+- title: a column of offsets with no sign
+  text: "time,v,utc_offset\n2026-02-17 09:00,1,1\n"
+  rows: [time, 2026-02-17T08:00:00Z]
+- title: a sensor's offset and the wind's direction are no zones
+  text: "time,wind,offset\n2026-02-17 09:00,WEST,-5\n"
+  rows: [time|wind|offset, 2026-02-17T09:00:00Z|WEST|-5]
+- title: a zone beside the rows of a JSON document
+  file: a1.json
+  text: "{\"timezone\":\"Europe/Oslo\",\"rows\":[{\"time\":\"2026-02-17T09:00\"}]}"
+  rows: [time, 2026-02-17T08:00:00Z]

@@ -56,3 +56,18 @@
 - title: floats of 17 digits are drafted as doubles, though a decimal could hold them
   text: "v\n3.1000000000000002e-015\n1.2345678901234569e-05\n9.50\n"
   types: { v: double }
+- title: the largest float stands for a missing value
+  text: |
+    time,a,b
+    2026-02-17 09:00:00,-9.99E+02,3.4028235E+38
+    2026-02-17 09:10:00,1.5,2.5
+    2026-02-17 09:20:00,nan,-3.4028235E+38
+  rows: [a|b, ~|~, 1.5|2.5, ~|~]
+- title: a word among whole numbers is a bad cell
+  text: |
+    time,a,b
+    2026-02-17 09:00:00,Shutdown,<0.5
+    2026-02-17 09:10:00,15,2.5
+    2026-02-17 09:20:00,17,1.5
+    2026-02-17 09:30:00,18,1.5
+  rows: [a|b, ~|~, 15|2.5, 17|1.5, 18|1.5]

@@ -4,8 +4,9 @@ type Span = [start: number, end: number];
 
 /** Where a line's fields lie. `headings` are the places of the header's names, which show which cells are empty. */
 export function alignedFields(line: string, headings?: Span[]): Span[] {
+  // A bar at the end of a line is a margin.
   const fields = Array.from(
-    line.matchAll(/"[^"]*"(?![^ \t])|[^ \t]+/g),
+    line.matchAll(/"[^"]*"(?![^ \t])|(?!\|\s*$)[^ \t]+/g),
     ({ 0: text, index }): Span => [index, index + text.length],
   );
   if (!headings || fields.length === 0) return fields;

@@ -20,6 +20,7 @@ export const isValue = (cell: string): boolean =>
 
 const isDate = (cell = ""): boolean => cell.length >= 6 && /\d/.test(cell) && couldBeDate(cell);
 const timeWords = /time|date|zeit|datum|fecha|hora|heure|tijd|tid|stamp/i;
+const typeName = /^(u?(short|long|int\d*)|bit|bool(ean)?|float\d*|double|real|string|d?word|datetime)($|[[(:])/i;
 /** A logger's own rows between the names and the values are few. */
 const maxHeaderRows = 10;
 
@@ -201,6 +202,7 @@ export class HeaderFinder {
         Number(isTimed) +
         Number(fits) * 2 -
         Number(this.isUnits(record)) * (isUnderNames ? 3 : 0.8) -
+        Number(cells.filter((cell) => typeName.test(cell)).length * 2 > cells.length) -
         Number(this.#isComment(record)) * 1.6
       );
     };

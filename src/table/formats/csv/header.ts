@@ -44,10 +44,10 @@ export function distinctNames(cells: string[]): string[] {
   });
 }
 
-/** Names from several lines. A heading that spans columns stands only above the first of them. */
+/** Names from several lines. A heading that spans columns stands only above the first, unless its line repeats some. */
 function joinNames(rows: string[][]): string[] {
   const spread = rows.map((cells, at) =>
-    at === rows.length - 1
+    at === rows.length - 1 || cells.some((cell, index) => cell !== "" && cell === cells[index - 1])
       ? cells
       : (rows.at(-1) ?? []).map((_, index) => cells.slice(0, index + 1).findLast(Boolean) ?? ""),
   );
