@@ -16,6 +16,7 @@ export const holdReasons = [
   "open_window",
   "settling",
   "relayed",
+  "disconnected",
   // Rows and files that a person must see to. These are only named.
   "quarantined",
   "unshippable",

@@ -11,6 +11,7 @@ const holdTexts: Record<string, (name: string, rows: string) => string> = {
   paused: (name) => `pipeline ${name} is paused`,
   open_window: (name, rows) => `pipeline ${name} has ${rows} in open windows`,
   settling: (name) => `${name || "a file"} is still being written`,
+  disconnected: (name) => `pipeline ${name} does not hear its source`,
   relayed: () => "it has data of its spokes still to pass on",
   quarantined: (name, rows) => `${name} has ${rows} in quarantine`,
   unreadable: (name) => `pipeline ${name} has passed over part of its source`,

@@ -1,12 +1,14 @@
 // A node that has had no write loads nothing but this, the routes and the settings.
 
 import path from "node:path";
+import { frameLogsPart } from "../pipeline/listening/frame-log.js";
 import { type Check, defineModule, type Metric, type Node, Part, type SettingsOf } from "../platform/module.js";
 import { formatBytes } from "../platform/text/format.js";
 import { addWriteRoutes } from "./api/routes.js";
 import type { Writer } from "./api/writer.js";
 import type { WriteBuffer } from "./buffer/buffer.js";
 import { bufferFolder, segmentsIn } from "./buffer/folder.js";
+import { frameLogs } from "./buffer/frame-logs.js";
 import type { BufferHolds } from "./buffer/holds.js";
 import { createIngestTables, createMqttSessions, type IngestTables } from "./schema.js";
 import { ingestSettings } from "./settings.js";
@@ -46,7 +48,7 @@ export const liveWrites = defineModule({
   name: "ingest",
   settings,
   migrations: [createIngestTables, createMqttSessions],
-  provides: { buffer: bufferPart },
+  provides: { buffer: bufferPart, frameLogs: frameLogsPart },
 
   async open(node: Node, { ingest }) {
     const buffer = new Lazy<WriteBuffer>(async () =>
@@ -79,7 +81,7 @@ export const liveWrites = defineModule({
     if (node.role === "hub") await flush().catch(() => {});
 
     return {
-      provided: { buffer: { limits: ingest, open: () => buffer.get() } },
+      provided: { buffer: { limits: ingest, open: () => buffer.get() }, frameLogs: frameLogs(node, ingest) },
       flush,
       async run() {
         if (segmentsIn(node.dir).length > 0) await buffer.get();

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { defineModule, type Module, type Node, Part, type Parts, type ValuesOf } from "../platform/module.js";
 import { duration } from "../platform/settings/units.js";
 import { plural } from "../platform/text/format.js";
+import { type FrameLogs, frameLogsPart } from "./listening/frame-log.js";
 import { usePlugins } from "./plugins/plugins.js";
 import type { PipelineOptions } from "./role-options.js";
 import type { Definitions } from "./runs/definitions.js";
@@ -32,12 +33,12 @@ export function pipelines<N extends Node, Needs extends Parts>(
     name: "pipelines",
     migrations,
     settings,
-    needs,
+    needs: { ...needs, frameLogs: frameLogsPart },
     provides: { definitions: definitionsPart },
     async open(node: N, { pipelines: own }, needed) {
-      const { steps = [], ...options } = optionsOf(needed) as PipelineOptions;
+      const { steps = [], ...options } = optionsOf(needed as ValuesOf<Needs>) as PipelineOptions;
       const added = await usePlugins(node.dir, node.settings.plugins, steps);
-      const runs = new Runs(node, { ...options, steps: [...steps, ...added] }, own);
+      const runs = new Runs(node, { ...options, steps: [...steps, ...added] }, own, needed.frameLogs as FrameLogs);
       addPipelineRoutes(runs);
       return {
         provided: { definitions: runs.definitions },
@@ -63,9 +64,11 @@ export function pipelines<N extends Node, Needs extends Parts>(
           const problems = [
             ...failing.map(({ name }) => `Pipeline ${name} is failing.`),
             ...losses.map(({ sender, dropped }) => `Pipeline ${sender} has dropped ${plural(dropped, "call")}.`),
+            ...(await runs.live.problems()),
           ];
           return { problems };
         },
+        flush: () => runs.live.catchUp(),
         holds: runs.holds.hook,
         metrics: async () => pipelineMetrics(await pipelineStatuses(runs)),
         doctor: async () => (await import("./runs/authoring.js")).doctor(runs),

@@ -47,6 +47,8 @@ export interface Step {
   read?(): Promise<void>;
   /** `input` is the feeding step's place in `from`. A source gets its own rejected rows here, on a replay. */
   push?(batch: Batch, input: number): Promise<void>;
+  /** In a live pipeline: every row that arrived before this moment, in Unix milliseconds, has come. It may emit. */
+  tick?(moment: number): Promise<void>;
   /** Called once for each input, when it has no more. */
   end?(input: number): Promise<void>;
   /** Set by a step that emits only at its end. Its run commits once, since a checkpoint would lose what it holds. */

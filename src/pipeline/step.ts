@@ -3,11 +3,12 @@
 import type { z } from "zod";
 import type { Hold } from "../../protocol/declaration.js";
 import type { Fault } from "../../protocol/fault.js";
-import type { RunRecord } from "../../protocol/ledger.js";
+import type { RunRecord, SourceGap } from "../../protocol/ledger.js";
 import type { Check, Node, OutputFile } from "../platform/module.js";
 import type { System } from "../platform/system/system.js";
 import type { Batch } from "../table/batch.js";
 import type { Column } from "../table/column.js";
+import type { LiveSource } from "./listening/source.js";
 import type { OptionProblem, Step, StepOutline, StepState } from "./step-contract.js";
 
 export type { OptionProblem, Reach, Step, StepState } from "./step-contract.js";
@@ -44,6 +45,12 @@ export interface StepDefinition<Options = unknown, N extends Node = Node> extend
   holds?(options: Options, scope: StepScope<N>): Promise<Hold[] | undefined>;
   /** True when a source surely has nothing new, so that a trigger starts no run. */
   idle?(options: Options, scope: StepScope<N>): Promise<boolean>;
+  /** Set for a source that never ends. Its `implementation` is `liveImplementation`. */
+  live?: LiveSource<Options>;
+  /** Whether a live pipeline commits as soon as a row has reached this step. */
+  isUrgent?(options: Options, node: N): boolean;
+  /** Whether the step has a `tick` that must be called even while no rows come. */
+  watchesClock?(options: Options): boolean;
   /** Answers `context.ask`, for what only the daemon knows. */
   answer?(question: unknown, options: Options, scope: StepScope<N>): Promise<unknown>;
 }
@@ -64,7 +71,7 @@ export interface RunFacts {
   dir: string;
   node: string;
   protocol: Node["protocol"];
-  /** What started it: `manual`, `schedule`, `backfill`, `replay`, `after`, `file`, `hook` or a role's own trigger. */
+  /** What started it: `manual`, `schedule`, `backfill`, `replay`, `after`, `file`, `hook`, `live` or a role's own trigger. */
   trigger: string;
   interval: Interval;
   /** Set when the pipeline refers to its interval, so that the next run asks its sources for something else. */
@@ -78,6 +85,8 @@ export interface RunFacts {
   /** Set when the pipeline's state was forgotten for this run. */
   reset?: boolean;
 }
+
+export type Loss = Omit<SourceGap, "source" | "tables">;
 
 export type CheckResult = NonNullable<RunRecord["checks"]>[number];
 
@@ -115,6 +124,10 @@ export interface StepContext {
   itemDone(result: Omit<ItemResult, "step">): void;
   /** Commits all that was emitted so far, with the state as it is now. False if that must wait for the run's end. */
   checkpoint(): Promise<boolean>;
+  /** For a live source: it has emitted all that came before this moment. Steps tick, and urgent rows are committed. */
+  reached(moment: number): Promise<void>;
+  /** Records with the next commit that the source has lost something, as a gap in the tables that the run writes. */
+  lost(gap: Loss): void;
   /** Counts memory that the step keeps, and refuses past the pipeline's `memory`. */
   hold(bytes: number): void;
   /** Fails the run at its end, but lets the rest of its work commit. */

@@ -6,7 +6,13 @@ export const bufferFolder = (dir: string): string => path.join(dir, "buffer");
 
 /** The log's segments, oldest first, or with `damaged` those that were set aside. */
 export function segmentsIn(dir: string, ending: "wal" | "damaged" = "wal"): Segment[] {
-  const folder = bufferFolder(dir);
+  return segmentsOf(bufferFolder(dir), ending);
+}
+
+/** Each live pipeline has a log of its own in here. */
+export const frameLogsFolder = (dir: string): string => path.join(bufferFolder(dir), "pipelines");
+
+export function segmentsOf(folder: string, ending: "wal" | "damaged" = "wal"): Segment[] {
   const pattern = new RegExp(`^\\d{12}-[0-9a-f]{16}(-[0-9a-f]{16})?\\.${ending}$`);
   const names = fs.existsSync(folder) ? fs.readdirSync(folder).filter((name) => pattern.test(name)) : [];
   return names.sort().flatMap((name) => {

@@ -35,6 +35,11 @@ export class Log {
     return this.#waitingBytes + (this.#open?.size ?? 0);
   }
 
+  /** The segment that takes writes, as far as it is durable. */
+  get open(): Segment | undefined {
+    return this.#open && { name: this.#open.name, size: this.#open.size };
+  }
+
   /** When the oldest write outside `sealed` came, by `clock.elapsed`. */
   get openedAt(): number | undefined {
     return this.#open?.openedAt;
@@ -84,10 +89,10 @@ export class Log {
     const { clock, disk, random } = this.system;
     const name = `${String(++this.segments.lastNumber).padStart(12, "0")}-${newSegmentTag(clock.now(), random(4))}.wal`;
     const openedAt = clock.elapsed();
-    disk.makeFolder(this.folder, 0o700);
+    const changed = new Set([this.folder, path.dirname(this.folder), ...disk.makeFolder(this.folder, 0o700)]);
     const file = await disk.open(path.join(this.folder, name), "wx", 0o600);
     this.#open = { name, size: 0, file, openedAt };
-    for (const folder of [this.folder, path.dirname(this.folder)]) await disk.sync(folder);
+    for (const folder of changed) await disk.sync(folder);
     return this.#open;
   }
 

@@ -13,6 +13,8 @@ export interface WriteKey {
 export interface Entry {
   tables: Rows[];
   key?: WriteKey;
+  /** In the log of a live pipeline, in place of tables. */
+  frames?: unknown[];
   /** Takes back the record just before, whose sync failed and whose writers were refused. */
   revokes?: true;
 }

@@ -29,8 +29,13 @@ export class FlushTiming {
   dueAt(openedAt: number | undefined, lane: "usual" | "urgent"): number {
     if (openedAt === undefined) return Number.POSITIVE_INFINITY;
     if (lane === "urgent") return this.#urgentFlushedAt + urgentEveryMs;
+    return openedAt + this.ageMs;
+  }
+
+  /** How long what is not urgent may wait. */
+  get ageMs(): number {
     const batchMs = this.pace?.batchMs ? this.pace.batchMs + afterBatchMs : 0;
-    return openedAt + (this.explicitAgeMs ?? Math.max(usualAgeMs[this.node.role], batchMs));
+    return this.explicitAgeMs ?? Math.max(usualAgeMs[this.node.role], batchMs);
   }
 
   noteUrgentFlush(): void {

@@ -13,7 +13,7 @@ import {
 } from "./file-schema.js";
 import { compileGraph, type Fill } from "./graph.js";
 import { name as nameSchema } from "./options.js";
-import { type Plan, redact } from "./plan.js";
+import { type Plan, type PlanStep, redact } from "./plan.js";
 import { References, type Surroundings, typedParam } from "./references.js";
 import { isRecord, type Path, SourceText } from "./source-text.js";
 
@@ -80,6 +80,25 @@ function checkSchedule(
   }
 }
 
+/** Whether the pipeline is live. `starters` are its keys that start runs. */
+function checkLive(source: SourceText, steps: PlanStep[], starters: string[]): boolean {
+  const live = steps.find(({ isLive }) => isLive);
+  if (!live) return false;
+  for (const key of starters)
+    source.report([key], `${live.kind} never ends, so its pipeline takes no ${key}.`, "Remove it.");
+  if (live.lookup)
+    source.report(
+      ["steps", live.index],
+      `${live.kind} never ends, so it cannot be a lookup.`,
+      "Put it first in the join's `from`.",
+    );
+  for (const { index } of steps.filter((step) => step !== live && step.from.length === 0 && !step.lookup)) {
+    const remedy = "Give it a pipeline of its own. Both can write the same table.";
+    source.report(["steps", index], `Beside ${live.kind}, another source can only be a join's lookup.`, remedy);
+  }
+  return true;
+}
+
 function checkParams(source: SourceText, declared: ParamDeclarations, text: string, automatic: boolean): void {
   for (const [name, param] of Object.entries(declared)) {
     const path: Path = ["params", name];
@@ -133,8 +152,10 @@ export function compile(
   }
   const settings = source.parse(pipelineSettings, own, [], ["steps", "params", ...vocabulary.triggers.keys()]);
   checkSchedule(source, name, settings ?? (typeof own.schedule === "string" ? { schedule: own.schedule } : {}));
-  checkParams(source, declared, text, Boolean(own.schedule ?? own.every ?? own.after ?? Object.keys(triggers)[0]));
   const steps = compileGraph(source, rawSteps, vocabulary.steps, fill);
+  const starters = [...["schedule", "every", "after"].filter((key) => own[key]), ...Object.keys(triggers)];
+  const isLive = checkLive(source, steps, starters);
+  checkParams(source, declared, text, isLive || starters.length > 0);
   const { hidden, usesInterval } = references;
   for (const problem of source.problems) problem.message = redact(problem.message, hidden);
   if (!settings || source.problems.length > 0) return { source, steps, hidden };

@@ -62,6 +62,7 @@ function optionsOf(
   const at = [...path, "step", inner.name];
   if (inner.inputs !== 0)
     source.report(at, `map runs a source for each item, and ${inner.name} is not one.`, "Use it after the map.");
+  if (inner.live) source.report(at, `${inner.name} never ends, so map cannot run it.`, "Give each its own pipeline.");
   const innerOptions = optionsOf(source, inner, parsed.step[inner.name], at, fill, all, true);
   const step: InnerStep = { kind: inner.name, options: innerOptions, implementation: inner.implementation.href };
   return innerOptions === undefined ? undefined : { ...parsed, step };
@@ -133,7 +134,16 @@ export function compileGraph(source: SourceText, written: unknown, all: Definiti
     if (definition) {
       const from = links.from ?? (definition.inputs === 0 ? [] : ids.slice(-1));
       const options = optionsOf(source, definition, body[kind], [...path, kind], fill, all);
-      const step = { id, kind, index, from, options, implementation: definition.implementation.href, lookup: false };
+      const step: PlanStep = {
+        id,
+        kind,
+        index,
+        from,
+        options,
+        implementation: definition.implementation.href,
+        lookup: false,
+      };
+      if (definition.live) step.isLive = true;
       checkInputs(source, definition, step, ids);
       steps.push(step);
     }

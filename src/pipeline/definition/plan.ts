@@ -11,6 +11,8 @@ export interface PlanStep {
   implementation: string;
   /** It feeds only the right side of joins, so it keeps no state and gives all of its rows to each run. */
   lookup: boolean;
+  /** It is a source that never ends. */
+  isLive?: boolean;
 }
 
 /** A pipeline with its references resolved: plain data, which a child process can run. */
@@ -38,8 +40,11 @@ export interface Problem {
   remedy: string;
 }
 
+/** A pipeline has one buffer of frames, so its place in that outlasts any change of its live source. */
+export const liveStateKey = "live/source";
+
 /** State belongs to a kind as well as an ID, so that another kind of step never inherits it. */
-export const stateKey = ({ kind, id }: PlanStep): string => `${kind}/${id}`;
+export const stateKey = ({ kind, id, isLive }: PlanStep): string => (isLive ? liveStateKey : `${kind}/${id}`);
 
 export const describeProblem = ({ file, line, column, message, remedy }: Problem): string =>
   `${file}:${line}:${column}: ${message} ${remedy}`.trimEnd();

@@ -1,53 +1,27 @@
 import { Fault } from "../../../protocol/fault.js";
-import { Child, type ChildProgram, stopping } from "../../platform/children/child.js";
+import { stopping } from "../../platform/children/child.js";
 import { ChildPool } from "../../platform/children/pool.js";
-import type { Clock } from "../../platform/system/clock.js";
+import { type Clock, ticks } from "../../platform/system/clock.js";
+import { type Jobs, type Plugins, RunProcess } from "./run-process.js";
 import type { Daemon, Task, Tasks } from "./task.js";
-
-function died(how: string, output: string): Fault {
-  if (/heap out of memory/.test(output)) {
-    return new Fault(
-      "too_large",
-      "out_of_memory",
-      "The run used up its process's memory.",
-      "Have it hold fewer rows at once.",
-    );
-  }
-  const message = `The run's process ended with ${how}. ${output.trim().slice(-500)}`.trim();
-  return new Fault("unavailable", "run_died", message, "It is tried again. If it repeats, look for a lack of memory.");
-}
-
-const program: ChildProgram = {
-  path: "src/pipeline/engine/child.js",
-  nodeFlags: ["--max-semi-space-size=4"],
-  runsUserCode: true,
-  died,
-};
 
 /** Runs that are closer together than this share a process, which saves each of them starting one. */
 const warmMs = 75_000;
 /** A process that has grown past this is ended, since only that gives its memory back. */
 const warmBytes = 160e6;
+/** A process that holds several runs is ended when it has not answered for this long. */
+const stuckMs = 10_000;
 
-export interface Plugins {
-  dir: string;
-  names: string[];
-}
+/** The failure of a run whose process another may have ended. */
+export const displaced = (): Fault =>
+  new Fault("unavailable", "displaced", "The process that live pipelines share has ended.", "The run starts again.");
 
-interface Jobs {
-  perform(task: Task, plugins: Plugins): { result: never; residentBytes: number };
-}
-
-class RunProcess extends Child<Jobs> {
-  /** `daemon` is filled in anew for each task. */
-  constructor(readonly daemon: Partial<Daemon> = {}) {
-    super(program, daemon);
-  }
-}
-
-/** Does each task in a process that does nothing else meanwhile, so that stopping it stops no other. */
+/** Finds each task a process. Only live runs are ever in one together, so stopping any other stops it alone. */
 export class RunProcesses {
   readonly #pool = new ChildPool<Jobs, RunProcess>(() => new RunProcess(), { idleMs: warmMs, mostIdle: 1 });
+  /** The one that the next live run joins. */
+  #joined?: RunProcess;
+  #tasks = 0;
   #lastRunAt = Number.NEGATIVE_INFINITY;
 
   constructor(
@@ -59,28 +33,62 @@ export class RunProcesses {
     signal?.throwIfAborted();
     // Modules that a user's code loads, and programs that it starts, must not outlast its run.
     const canShare = task.kind === "run" && !task.plan.runsUserCode;
-    const child = canShare ? this.#pool.take() : this.#pool.start();
-    Object.assign(child.daemon, daemon);
-    const stop = (): void => child.kill(stopping());
-    signal?.addEventListener("abort", stop);
+    const joins = canShare && task.joinsOthers === true;
+    const child = joins ? this.#join() : canShare ? this.#pool.take() : this.#pool.start();
+    const id = ++this.#tasks;
+    child.tasks.set(id, daemon);
+    const done = new AbortController();
+    const stop = (): void => (joins ? void child.call("stop", id).catch(() => {}) : child.kill(stopping()));
+    signal?.addEventListener("abort", stop, { signal: done.signal });
+    if (joins) void this.#watch(child, done.signal);
     let staysWarm = false;
     try {
-      const { result, residentBytes } = await child.call("perform", task, this.plugins);
-      staysWarm = canShare && this.#isFrequent() && residentBytes <= warmBytes;
-      return result;
+      const result = await child.call("perform", id, task, this.plugins);
+      staysWarm = canShare && this.#isFrequent();
+      return result as never;
+    } catch (error) {
+      staysWarm = joins;
+      throw joins && child.ended ? displaced() : error;
     } finally {
-      signal?.removeEventListener("abort", stop);
-      if (staysWarm) this.#pool.giveBack(child);
-      else {
-        stop();
-        // A commit that has begun ends one way or the other before anyone judges the attempt.
-        await child.exited;
-      }
+      done.abort();
+      await this.#leave(child, id, staysWarm);
     }
   }
 
   close(): Promise<void> {
     return this.#pool.close();
+  }
+
+  #join(): RunProcess {
+    if (!this.#joined || this.#joined.ended) this.#joined = this.#pool.take();
+    return this.#joined;
+  }
+
+  async #leave(child: RunProcess, id: number, staysWarm: boolean): Promise<void> {
+    const isAsked = staysWarm || child.tasks.size > 1;
+    const isSmall = isAsked && (await child.call("residentBytes").catch(() => Infinity)) <= warmBytes;
+    child.tasks.delete(id);
+    const isEmpty = child.tasks.size === 0;
+    if (child === this.#joined && (isEmpty || !isSmall)) this.#joined = undefined;
+    if (isEmpty && staysWarm && isSmall) this.#pool.giveBack(child);
+    else if (isEmpty) child.kill(stopping());
+    // A commit that has begun ends one way or the other before anyone judges the attempt.
+    if (child.ended) await child.exited;
+  }
+
+  /** One run that never yields would stop all the others. */
+  async #watch(child: RunProcess, done: AbortSignal): Promise<void> {
+    let isAnswered = true;
+    for await (const _ of ticks(this.clock, stuckMs, done)) {
+      if (!isAnswered) return child.kill(displaced());
+      isAnswered = false;
+      child.call("residentBytes").then(
+        () => {
+          isAnswered = true;
+        },
+        () => {},
+      );
+    }
   }
 
   #isFrequent(): boolean {

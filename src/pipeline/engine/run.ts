@@ -11,6 +11,7 @@ const emptyCommit = (): Commit => ({
   state: [],
   quarantined: [],
   messages: [],
+  losses: [],
   tally: { steps: [], sources: [], checks: [], items: [] },
 });
 
@@ -18,6 +19,7 @@ const emptyCommit = (): Commit => ({
 export class Run implements SharedRun {
   pending = emptyCommit();
   readonly problems: FaultBody[] = [];
+  hasUrgentRows = false;
   readonly #stages: Stage[];
   #heldBytes = 0;
 
@@ -60,6 +62,12 @@ export class Run implements SharedRun {
     if (preview || reprocess || trigger === "backfill" || this.#stages.some(({ step }) => step.holdsRows)) return false;
     await this.#commit();
     return true;
+  }
+
+  async reached(moment: number): Promise<void> {
+    this.signal?.throwIfAborted();
+    for (const stage of this.#stages) await stage.guard(() => stage.step.tick?.(moment));
+    if (this.hasUrgentRows) await this.checkpoint();
   }
 
   hold(bytes: number): void {
@@ -112,6 +120,7 @@ export class Run implements SharedRun {
     for (const stage of this.#stages) await stage.save(this.pending);
     const commit = { ...this.pending, last };
     this.pending = emptyCommit();
+    this.hasUrgentRows = false;
     await this.daemon.commit(commit);
     if (this.task.facts.preview) return;
     for (const stage of this.#stages) await stage.guard(() => stage.step.committed?.());

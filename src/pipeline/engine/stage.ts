@@ -26,7 +26,9 @@ export interface SharedRun {
   /** The next commit, so far. */
   readonly pending: Commit;
   readonly problems: FaultBody[];
+  hasUrgentRows: boolean;
   checkpoint(): Promise<boolean>;
+  reached(moment: number): Promise<void>;
   hold(bytes: number): void;
 }
 
@@ -81,6 +83,8 @@ export class Stage {
       itemDone: ({ item, error, ...result }) =>
         void run.pending.tally.items.push({ step: id, item: hide(item), ...result, error: error && hide(error) }),
       checkpoint: async () => !plan.lookup && run.checkpoint(),
+      reached: (moment) => run.reached(moment),
+      lost: (loss) => void run.pending.losses.push({ ...loss, reason: hide(loss.reason).slice(0, 500) }),
       hold: (bytes) => run.hold(bytes),
       problem: (fault) => {
         // Joining with part of a lookup would lose rows for good.
@@ -108,6 +112,7 @@ export class Stage {
 
   async push(batch: Batch, input: number): Promise<void> {
     this.#counts.rows_in += batch.numRows;
+    if (this.run.task.urgent?.includes(this.plan.id)) this.run.hasUrgentRows = true;
     await this.guard(() => this.step.push?.(batch, input));
   }
 

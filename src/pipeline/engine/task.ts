@@ -5,7 +5,7 @@ import type { RunRecord } from "../../../protocol/ledger.js";
 import type { Check, OutputFile } from "../../platform/module.js";
 import type { Plan, PlanStep } from "../definition/plan.js";
 import type { Draft } from "../draft/draft.js";
-import type { CheckResult, ItemResult, OptionProblem, RunFacts } from "../step.js";
+import type { CheckResult, ItemResult, Loss, OptionProblem, RunFacts } from "../step.js";
 
 export interface RunTask {
   kind: "run";
@@ -16,6 +16,10 @@ export interface RunTask {
   state: Map<string, Map<string, string>>;
   /** Quarantined rows to push into the steps that rejected them, in place of reading the sources. */
   replay?: { step: string; file: string }[];
+  /** The steps whose rows a live run commits at once. */
+  urgent?: string[];
+  /** Set for a live run, which mostly waits, and so may be in one process with others. */
+  joinsOthers?: boolean;
 }
 
 /** What happened since the last commit. */
@@ -39,6 +43,7 @@ export interface Commit {
   quarantined: Quarantined[];
   /** Webhook bodies to queue. */
   messages: { step: string; body: string }[];
+  losses: Loss[];
   tally: Tally;
   /** Set on the run's last commit. */
   last?: { problems: FaultBody[] };

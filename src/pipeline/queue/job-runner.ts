@@ -8,6 +8,8 @@ export type StopReason = "cancelled" | "shutdown" | "lease_lost";
 
 export interface JobRunnerOptions {
   concurrency: number;
+  /** Jobs with this trigger do not count against `concurrency`. */
+  uncounted?: string;
   drainMs: number;
   paused(): Promise<string[]>;
   /** Does one attempt, and finishes or postpones its job. It returns only once the work has stopped. */
@@ -119,10 +121,14 @@ export class JobRunner {
   #fill(): Promise<void> {
     const fill = async (): Promise<void> => {
       await this.#recover();
-      while (this.#mode !== "closed" && this.#active.size < this.options.concurrency) {
+      const { concurrency, uncounted } = this.options;
+      while (this.#mode !== "closed") {
+        const isFull = [...this.#active.values()].filter(({ job }) => job.trigger !== uncounted).length >= concurrency;
+        if (isFull && uncounted === undefined) return;
         const awaited = [...this.#awaited.keys()];
         const job = await this.queue.claim({
           only: this.serving ? undefined : awaited,
+          trigger: isFull ? uncounted : undefined,
           except: [...this.#active.values()].map((active) => active.job.name),
           paused: await this.options.paused(),
           despitePause: awaited,

@@ -54,6 +54,8 @@ export const createJobs: Migration = async (db) => {
 export interface ClaimFilter {
   /** Claim only among these jobs. */
   only?: string[];
+  /** Claim only jobs with this trigger. */
+  trigger?: string;
   /** Names to leave alone. */
   except?: string[];
   /** Names whose jobs wait, unless they are listed in `despitePause`. */
@@ -89,7 +91,7 @@ export class JobQueue {
   }
 
   /** Takes the most urgent job that is due, or whose lease has run out. The claim and its lease are one write. */
-  claim({ only, except = [], paused = [], despitePause = [] }: ClaimFilter = {}): Promise<Job | undefined> {
+  claim({ only, trigger, except = [], paused = [], despitePause = [] }: ClaimFilter = {}): Promise<Job | undefined> {
     const now = this.system.clock.now();
     const among = (column: string, values: string[]): ReturnType<typeof sql<boolean>> =>
       values.length === 0 ? sql<boolean>`1 = 0` : sql<boolean>`${sql.ref(column)} in (${sql.join(values)})`;
@@ -104,6 +106,7 @@ export class JobQueue {
       .where((eb) => eb.not(among("name", except)))
       .where((eb) => eb.or([eb.not(among("name", paused)), among("id", despitePause)]))
       .$if(only !== undefined, (query) => query.where(among("id", only ?? [])))
+      .$if(trigger !== undefined, (query) => query.where("trigger", "=", trigger ?? ""))
       .orderBy("priority")
       .orderBy("seq")
       .limit(1);

@@ -1,5 +1,5 @@
 import path from "node:path";
-import { Fault, type FaultBody } from "../../../protocol/fault.js";
+import { codeOf, Fault, type FaultBody } from "../../../protocol/fault.js";
 import type { RunRecord, SourceGap } from "../../../protocol/ledger.js";
 import type { CallQueue } from "../../platform/calls/queue.js";
 import type { Node } from "../../platform/module.js";
@@ -11,7 +11,7 @@ import type { StopReason } from "../queue/job-runner.js";
 import type { Job, JobQueue } from "../queue/queue.js";
 import { retryDelay } from "../queue/retry.js";
 import type { PipelineOptions, RunFollower } from "../role-options.js";
-import type { CheckResult } from "../step.js";
+import type { CheckResult, Loss } from "../step.js";
 import type { Definitions } from "./definitions.js";
 import { isRegular, type PipelineHolds } from "./holds.js";
 import type { Quarantine } from "./quarantine.js";
@@ -54,6 +54,7 @@ export interface AttemptServices {
   readonly holds: PipelineHolds;
   readonly scratch: string;
   pipelineState(name: string): Promise<{ failing: string | null } | undefined>;
+  urgentSteps(plan: Plan): Promise<string[]>;
   answer(plan: Plan, step: string, question: unknown): Promise<unknown>;
   ended(trx: State, job: Job, plan: Plan | undefined, status: RunRecord["status"], error?: Fault): Promise<void>;
 }
@@ -96,7 +97,9 @@ export class Attempt {
       disk.makeFolder(folder);
       await execute(task, this.#daemon(task.plan), this.#stop.signal);
     } catch (error) {
-      const cause = this.#stop.signal.aborted ? this.#stop.signal.reason : error;
+      const { aborted, reason } = this.#stop.signal;
+      // A timeout in a process that was stuck may be another pipeline's doing.
+      const cause = aborted && !(codeOf(error) === "displaced" && reason instanceof Fault) ? reason : error;
       await this.#settle(
         typeof cause === "string" ? (cause as StopReason) : redactFault(Fault.from(cause), this.#plan?.hidden ?? []),
       );
@@ -110,8 +113,10 @@ export class Attempt {
   async #task(folder: string): Promise<RunTask> {
     const { definitions, states, quarantine, node } = this.runs;
     const { id, name, trigger } = this.job;
-    const { interval, reprocess, reset, rejects } = this.#request;
-    const plan = await definitions.plan(name, this.#request, false);
+    const { interval, reprocess, reset, rejects, version } = this.#request;
+    const plan = await (version
+      ? definitions.planOf(name, version, this.#request)
+      : definitions.plan(name, this.#request, false));
     this.#plan = plan;
     this.#reach = Math.min(await this.runs.holds.reachOf(plan), plan.usesInterval ? interval.to : Infinity);
     this.#outcome.digest = plan.digest;
@@ -141,6 +146,11 @@ export class Attempt {
       folder,
       state,
       replay: waiting?.map((file) => ({ step: file.step, file: quarantine.file(file.id) })),
+      ...(trigger === "live" && {
+        urgent: await this.runs.urgentSteps(plan),
+        // One that keeps failing may be what ends the others' process.
+        joinsOthers: this.job.attempt <= 2 && !(await this.runs.pipelineState(name))?.failing,
+      }),
     };
   }
 
@@ -179,7 +189,7 @@ export class Attempt {
   }
 
   async #commit(commit: Commit): Promise<void> {
-    const { files, state, quarantined, messages, tally, last } = commit;
+    const { files, state, quarantined, messages, losses, tally, last } = commit;
     const { node, queue, states, quarantine, calls } = this.runs;
     const { id, name, trigger } = this.job;
     if (this.#stop.signal.aborted) throw superseded();
@@ -205,9 +215,10 @@ export class Attempt {
     };
     // The hub learns of a recovery from the ledger.
     const isAwaited = last && (trigger === "manual" || (await this.runs.pipelineState(name))?.failing);
-    const gaps = last ? await this.#gaps(last.problems, false) : [];
-    const worthRecording =
-      files.length + gaps.length > 0 || error || didWork(last ? outcome.steps : tally.steps) || isAwaited;
+    const gaps = await this.#gapsOf([...losses, ...(last ? await this.#losses(last.problems, false) : [])]);
+    // A live pipeline that has dropped all its rows, as one that only watches does, is not worth the link's bytes.
+    const hasWorked = trigger !== "live" && didWork(last ? outcome.steps : tally.steps);
+    const worthRecording = files.length + gaps.length > 0 || error || hasWorked || isAwaited;
     try {
       if (worthRecording) await node.commit({ files, run: this.#record(tally, status, error), gaps, alongside });
       else await node.db.transaction().execute(alongside);
@@ -218,7 +229,7 @@ export class Attempt {
     this.#outcome = outcome;
     this.#finished = status !== undefined;
     if (status)
-      node.log[error ? "error" : worthRecording ? "info" : "debug"](
+      node.log[error ? "error" : worthRecording && trigger !== "live" ? "info" : "debug"](
         { pipeline: name, run: id, error: error?.message },
         `run ${status}`,
       );
@@ -231,20 +242,25 @@ export class Attempt {
    * What a source says that it has lost since the last good run. A loss that stops runs lasts until one starts the
    * source again, so it is told when it is first seen, and again then.
    */
-  async #gaps(problems: FaultBody[], isStopped: boolean): Promise<SourceGap[]> {
+  async #losses(problems: FaultBody[], isStopped: boolean): Promise<Loss[]> {
     const { name } = this.job;
     const isGap = ({ code }: FaultBody): boolean => code === "source_gap";
     const failing = (await this.runs.pipelineState(name))?.failing;
     const known: FaultBody[] = failing ? [JSON.parse(failing)].filter(isGap) : [];
     const loss =
       isStopped && known.length > 0 ? undefined : [...problems, ...(this.#request.reset ? known : [])].find(isGap);
-    if (!loss || !this.#plan) return [];
-    const { writes } = await this.runs.holds.tablesOf(this.#plan);
+    if (!loss) return [];
     const [from, until] = [
       (await this.runs.holds.caughtUpAt(name)) || undefined,
       Math.ceil(this.runs.node.system.clock.now()),
     ];
-    return [{ source: `pipeline ${name}`, tables: writes, from, until, reason: loss.message.slice(0, 500) }];
+    return [{ from, until, reason: loss.message.slice(0, 500) }];
+  }
+
+  async #gapsOf(losses: Loss[]): Promise<SourceGap[]> {
+    if (losses.length === 0 || !this.#plan) return [];
+    const { writes } = await this.runs.holds.tablesOf(this.#plan);
+    return losses.map((loss) => ({ source: `pipeline ${this.job.name}`, tables: writes, ...loss }));
   }
 
   /** Decides what becomes of a job whose attempt did not reach its last commit. */
@@ -255,7 +271,8 @@ export class Attempt {
     if (this.#finished)
       return error && node.log.warn({ pipeline: job.name, run: job.id }, `after its commit: ${error.message}`);
     if (cause === "lease_lost") return;
-    if (cause === "shutdown") return void (await queue.postpone(job, 0, { outcome: JSON.stringify(this.#outcome) }));
+    if (cause === "shutdown" || error?.code === "displaced")
+      return void (await queue.postpone(job, 0, { outcome: JSON.stringify(this.#outcome) }));
     if (error) this.#log("error", `Attempt ${job.attempt}: ${error.message}`);
     const outcome = JSON.stringify({ ...this.#outcome, error: error?.toJSON() });
     const { retries = 0, backoff = 0 } = this.#plan?.settings ?? {};
@@ -268,7 +285,7 @@ export class Attempt {
       if (!(await queue.within(trx).finish(job, status, outcome))) throw superseded();
       await this.runs.ended(trx, job, this.#plan, status, error);
     };
-    const gaps = error ? await this.#gaps([error.toJSON()], true) : [];
+    const gaps = error ? await this.#gapsOf(await this.#losses([error.toJSON()], true)) : [];
     // Where the ledger takes nothing, as under a full quota, the run must still end.
     await node
       .commit({ files: [], run: this.#record({ ...noTally, checks }, status, error), gaps, alongside })

@@ -114,7 +114,6 @@ export async function draft(
 
 const doctorTimeoutMs = 60_000;
 
-/** Whether each pipeline loads, and whether its steps can reach what they need. */
 async function callChecks(calls: Runs["calls"], sender: string, plan: Plan): Promise<Check[]> {
   const messages = (await calls.problems())
     .filter((problem) => problem.sender === sender)
@@ -127,7 +126,8 @@ async function callChecks(calls: Runs["calls"], sender: string, plan: Plan): Pro
   return messages.map((message) => ({ subject: `pipeline ${sender}: notify`, ok: false, message, remedy }));
 }
 
-export async function doctor({ definitions, execute, node, calls }: Runs): Promise<Check[]> {
+/** Whether each pipeline loads, and whether its steps can reach what they need. */
+export async function doctor({ definitions, execute, live, node, calls }: Runs): Promise<Check[]> {
   const checks: Check[] = [];
   for (const { name, good, problems } of await definitions.all(true)) {
     const subject = `pipeline ${name}`;
@@ -136,6 +136,8 @@ export async function doctor({ definitions, execute, node, calls }: Runs): Promi
     if (problems.length === 0) checks.push({ subject, ok: true, message: "Its file has no mistakes." });
     if (!good) continue;
     checks.push(...(await callChecks(calls, name, good.plan)));
+    const listened = await live.named(name);
+    if (listened) checks.push(...(await (await import("../listening/probe.js")).checkSource(listened, node)));
     const { steps, hidden } = good.plan;
     const found = await execute(
       { kind: "doctor", steps, dir: node.dir },

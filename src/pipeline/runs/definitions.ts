@@ -11,10 +11,16 @@ import type { PipelineOptions } from "../role-options.js";
 import type { StepDefinition } from "../step.js";
 import { tablesOf } from "./schema.js";
 
+export interface Version {
+  text: string;
+  plan: Plan;
+  isDeployed: boolean;
+}
+
 export interface Entry {
   name: string;
   /** The last good version, which is the one that runs. */
-  good?: { text: string; plan: Plan };
+  good?: Version;
   /** What is wrong with the file as it is now. */
   problems: Problem[];
 }
@@ -104,7 +110,11 @@ export class Definitions {
 
   /** The good versions as last loaded. It waits for nothing, so it can be used inside a transaction. */
   loaded(): Plan[] {
-    return [...this.#entries.values()].flatMap(({ good }) => good?.plan ?? []);
+    return this.versions().map(({ plan }) => plan);
+  }
+
+  versions(): Version[] {
+    return [...this.#entries.values()].flatMap(({ good }) => good ?? []);
   }
 
   /** The good versions, for those who ask often. A daemon's triggers keep them fresh. */
@@ -127,8 +137,11 @@ export class Definitions {
   async plan(given: string, inputs: RunInputs, byHand: boolean): Promise<Plan> {
     const { name, good, problems } = await this.entry(given, byHand);
     if (!good || (byHand && problems.length > 0)) throw badPipeline(problems);
-    const isDeployed = this.#isDeployed(name);
-    const { plan, source } = await this.#compile(name, good.text, isDeployed, inputs);
+    return this.planOf(name, { text: good.text, isDeployed: this.#isDeployed(name) }, inputs);
+  }
+
+  async planOf(name: string, { text, isDeployed }: Omit<Version, "plan">, inputs: RunInputs): Promise<Plan> {
+    const { plan, source } = await this.#compile(name, text, isDeployed, inputs);
     if (!plan) throw badPipeline(source.problems);
     const { runsUserCode } = await import("../definition/reach.js");
     return { ...plan, isDeployed, runsUserCode: runsUserCode(plan, await this.language()) };
@@ -174,6 +187,11 @@ export class Definitions {
           "Give each its own: they would take rows from each other.",
         );
       else owners.set(claim, owner);
+    }
+    const live = steps.find(({ isLive }) => isLive);
+    if (live && this.node.coordination.hasPeers) {
+      const message = `${live.kind} keeps its frames on one machine's disk, and this hub has replicas.`;
+      source.report(["steps", live.index], message, "Run the pipeline on a spoke beside the hub.");
     }
     if (plan && this.#follows(plan, name, new Set())) {
       source.report(
@@ -253,6 +271,7 @@ export class Definitions {
     const db = tablesOf(this.node.db);
     const stored = (await db.selectFrom("pipelines").select("definition").where("name", "=", name).executeTakeFirst())
       ?.definition;
+    const isDeployed = this.#isDeployed(name);
     let problems: Problem[];
     try {
       const text = await origin.read();
@@ -264,7 +283,7 @@ export class Definitions {
           .onConflict((conflict) => conflict.column("name").doUpdateSet({ definition: text }))
           .execute();
       }
-      if (plan) return { name, good: { text, plan }, problems: [] };
+      if (plan) return { name, good: { text, plan, isDeployed }, problems: [] };
       problems = found.problems;
     } catch (error) {
       problems = [
@@ -273,6 +292,6 @@ export class Definitions {
     }
     this.node.log.warn({ pipeline: name, problems }, "pipeline file has mistakes");
     const plan = stored === undefined ? undefined : (await this.examine(name, stored, true)).plan;
-    return { name, good: plan && stored !== undefined ? { text: stored, plan } : undefined, problems };
+    return { name, good: plan && stored !== undefined ? { text: stored, plan, isDeployed } : undefined, problems };
   }
 }

@@ -5,6 +5,7 @@ import type { Node } from "../../platform/module.js";
 import type { Service } from "../../platform/service.js";
 import type { State } from "../../platform/state/state.js";
 import type { Plan } from "../definition/plan.js";
+import type { LivePipelines } from "../listening/live-pipelines.js";
 import type { Job, JobQueue } from "../queue/queue.js";
 import type { Definitions } from "./definitions.js";
 import type { Quarantine } from "./quarantine.js";
@@ -25,6 +26,7 @@ interface Services {
   readonly queue: JobQueue;
   readonly states: StepStates;
   readonly quarantine: Quarantine;
+  readonly live: LivePipelines;
   pipelineState(name: string): Promise<{ paused: number; failing: string | null; caught_up_at: number } | undefined>;
   hasNothingNew(plan: Plan, otherwise: boolean): Promise<boolean>;
 }
@@ -98,8 +100,9 @@ export class PipelineHolds {
   async #own(plan: Plan): Promise<Hold[]> {
     const { name } = plan;
     const jobs = await this.runs.queue.list({ name, status: ["queued", "running"] });
-    const waiting = await this.#waiting(plan, jobs.filter(isRegular));
-    const told: Hold[] = [];
+    const live = await this.runs.live.named(name);
+    const told: Hold[] = (await live?.holds()) ?? [];
+    const waiting = await this.#waiting(plan, jobs.filter(isRegular), live && told);
     for (const step of plan.steps) {
       const { holds } = await this.runs.definitions.step(step.kind);
       told.push(...((await holds?.(step.options, this.runs.states.scope(plan, step))) ?? []));
@@ -112,12 +115,14 @@ export class PipelineHolds {
     ];
   }
 
-  async #waiting(plan: Plan, jobs: Job[]): Promise<Hold | undefined> {
+  /** `live` is what a live pipeline says that it holds, which its runs do not change until they commit. */
+  async #waiting(plan: Plan, jobs: Job[], live?: Hold[]): Promise<Hold | undefined> {
     const { paused, failing } = (await this.runs.pipelineState(plan.name)) ?? {};
     const retried = jobs.flatMap(({ outcome }) => JSON.parse(outcome ?? "{}").error ?? []);
     const error: { message: string } | undefined = retried[0] ?? (failing ? JSON.parse(failing) : undefined);
-    const since = await this.caughtUpAt(plan.name);
+    const since = live ? live.find(({ reason }) => reason === "buffered")?.since : await this.caughtUpAt(plan.name);
     if (error) return { reason: "failing", since, detail: error.message };
+    if (live) return paused ? { reason: "paused", since } : undefined;
     if (isScheduled(plan)) return { reason: paused ? "paused" : "scheduled", since };
     const reason = paused ? "paused" : "running";
     if (jobs.length > 0) return { reason, since };

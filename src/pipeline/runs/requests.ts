@@ -178,6 +178,7 @@ export async function pause(
     .executeTakeFirst();
   if (numUpdatedRows === 0n)
     throw refuse("bad_pipeline", `Pipeline ${name} has never loaded, so it does not run.`, "Run `hubward check`.");
+  (await runs.live.named(name))?.hurry();
   return { pipeline: name, paused };
 }
 

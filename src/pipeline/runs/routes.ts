@@ -25,6 +25,7 @@ export function addPipelineRoutes(runs: Runs): void {
   const read = (summary: string) => ({ summary, access: "read" }) as const;
   const admin = (summary: string) => ({ summary, access: "admin" }) as const;
   const queued = async (job: Job, waits: boolean): Promise<RunView> => {
+    (await runs.live.named(job.name))?.hurry();
     runs.runner.wake();
     return viewOf(waits ? await runs.attempted(job.id) : job);
   };

@@ -15,6 +15,8 @@ export interface RunRequest {
   reset?: boolean;
   /** The quarantine files to replay. */
   rejects?: string[];
+  /** For the last run of a live pipeline that has been removed: what it was. */
+  version?: { text: string; isDeployed: boolean };
 }
 
 /** A job's `outcome`: the totals of all of its commits, and its log. */

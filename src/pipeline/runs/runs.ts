@@ -8,12 +8,15 @@ import { isoTime } from "../../platform/text/format.js";
 import type { Plan } from "../definition/plan.js";
 import { RunProcesses } from "../engine/processes.js";
 import type { Executor } from "../engine/task.js";
+import type { FrameLogs } from "../listening/frame-log.js";
+import type { FrameRequest } from "../listening/frames.js";
+import { LivePipelines } from "../listening/live-pipelines.js";
 import { JobRunner } from "../queue/job-runner.js";
 import { type Job, JobQueue } from "../queue/queue.js";
 import type { PipelineOptions } from "../role-options.js";
 import type { Interval } from "../step.js";
 import { pipelineCalls } from "./calls.js";
-import { Definitions } from "./definitions.js";
+import { Definitions, type Version } from "./definitions.js";
 import { PipelineHolds } from "./holds.js";
 import { Quarantine } from "./quarantine.js";
 import type { RunRequest } from "./run-record.js";
@@ -45,6 +48,7 @@ export class Runs {
   readonly quarantine: Quarantine;
   readonly calls: CallQueue;
   readonly holds: PipelineHolds = new PipelineHolds(this);
+  readonly live: LivePipelines;
   readonly scratch: string;
   /** Runs that other runs have started, for a command to finish when there is no daemon. */
   readonly #followers: string[] = [];
@@ -55,6 +59,7 @@ export class Runs {
     readonly node: Node,
     options: PipelineOptions,
     private readonly settings: RunSettings,
+    frameLogs: FrameLogs,
   ) {
     const plugins = { dir: node.dir, names: node.settings.plugins };
     this.#processes = new RunProcesses(plugins, node.system.clock);
@@ -65,9 +70,11 @@ export class Runs {
     this.states = new StepStates(node, options.tableFiles);
     this.quarantine = new Quarantine(node);
     this.calls = pipelineCalls(node, this.definitions);
+    this.live = new LivePipelines(this, frameLogs);
     this.scratch = path.join(node.dir, "work", "pipelines", "runs");
     this.runner = new JobRunner(this.queue, node, {
       concurrency: settings.concurrency,
+      uncounted: "live",
       drainMs: settings.drain,
       paused: async () => (await this.pipelineStates()).filter((row) => row.paused).map((row) => row.name),
       onError: (error) => node.log.error({ err: error }, "the queue of runs failed"),
@@ -82,6 +89,7 @@ export class Runs {
   async close(): Promise<void> {
     await this.runner.close();
     await this.#processes.close();
+    await this.live.close();
   }
 
   pipelineStates(): Promise<PipelineState[]> {
@@ -126,6 +134,23 @@ export class Runs {
     return job as Job;
   }
 
+  async runLive(plan: Plan, last?: Version): Promise<boolean> {
+    const version = last && { text: last.text, isDeployed: last.isDeployed };
+    const { id } = await this.node.db.transaction().execute(async (trx) => {
+      const waiting = (await this.queue.within(trx).list({ name: plan.name, status: ["queued", "running"] })).at(-1);
+      return waiting ?? this.add(trx, plan, "live", { params: {}, interval: this.present(), version });
+    });
+    const { status, failures } = await this.attempted(id);
+    return status !== "failed" && !(status === "queued" && failures > 0);
+  }
+
+  async urgentSteps({ steps }: Plan): Promise<string[]> {
+    const definitions = (await this.definitions.language()).steps;
+    return steps
+      .filter(({ kind, options }) => definitions.get(kind)?.isUrgent?.(options, this.node))
+      .map(({ id }) => id);
+  }
+
   /** Whether a triggered run of this pipeline is still waiting, in which case another would add nothing. */
   async hasWaiting(db: State, name: string): Promise<boolean> {
     const waiting = await this.queue.within(db).list({ name, status: ["queued"] });
@@ -154,6 +179,7 @@ export class Runs {
   async answer(plan: Plan, id: string, question: unknown): Promise<unknown> {
     const step = plan.steps.find((other) => other.id === id);
     if (!step) return undefined;
+    if (step.isLive) return this.live.answer(plan, question as FrameRequest);
     const { kind, options } = step.kind === "map" ? (step.options as { step: typeof step }).step : step;
     return (await this.definitions.step(kind)).answer?.(question, options, this.states.scope(plan, step));
   }

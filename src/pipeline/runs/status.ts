@@ -2,6 +2,7 @@ import type { FaultBody } from "../../../protocol/fault.js";
 import type { Metric } from "../../platform/module.js";
 import { isoTime, plural, printable } from "../../platform/text/format.js";
 import { describeProblem } from "../definition/plan.js";
+import type { SourceStatus } from "../listening/status.js";
 import type { Runs } from "./runs.js";
 import { tablesOf } from "./schema.js";
 import { timetableOf } from "./triggers.js";
@@ -13,6 +14,8 @@ export interface PipelineStatus {
   digest?: string;
   next_run_at?: string;
   last_run?: { id: string; status: string; at?: string };
+  /** For a live pipeline. */
+  source?: SourceStatus;
   queued: number;
   running: number;
   dead_letters: number;
@@ -46,6 +49,8 @@ export async function pipelineStatuses(runs: Runs): Promise<PipelineStatus[]> {
       counts.find((row) => row.name === name && row.status === status)?.count ?? 0;
     const retrying = last?.status === "queued" && last.outcome ? JSON.parse(last.outcome).error : undefined;
     const error: FaultBody | undefined = retrying ?? (failing ? JSON.parse(failing) : undefined);
+    const live = await runs.live.named(name);
+    const source = live && (await (await import("../listening/status.js")).sourceStatus(live));
     statuses.push({
       name,
       state: problems.length > 0 ? "broken" : paused ? "paused" : error ? "failing" : "ok",
@@ -53,6 +58,7 @@ export async function pipelineStatuses(runs: Runs): Promise<PipelineStatus[]> {
       digest: good?.plan.digest,
       next_run_at: good && !paused ? isoTime((await timetableOf(good.plan))?.(system.clock.now())) : undefined,
       last_run: last && { id: last.id, status: last.status, at: isoTime(last.started_at ?? last.created_at) },
+      source,
       queued: count("queued"),
       running: count("running"),
       dead_letters: count("failed"),
@@ -62,6 +68,7 @@ export async function pipelineStatuses(runs: Runs): Promise<PipelineStatus[]> {
         ...problems.map(describeProblem),
         ...(problems.length > 0 && good ? ["Its last good version still runs."] : []),
         ...(error ? [`${error.message} ${error.remedy}`] : []),
+        ...(source?.problems ?? []),
         ...notices.filter((row) => row.pipeline === name).map((row) => String(JSON.parse(row.value))),
         ...callProblems.filter(({ sender }) => sender === name).map(({ message }) => message),
       ],
@@ -75,6 +82,7 @@ export function statusLines({
   state,
   last_run,
   next_run_at,
+  source,
   quarantined_rows,
   problems,
 }: PipelineStatus): string[] {
@@ -82,10 +90,13 @@ export function statusLines({
     state,
     last_run ? `last run ${last_run.status} at ${last_run.at}` : "not run yet",
     next_run_at && `next at ${next_run_at}`,
+    source && `source ${source.state}`,
+    source?.dropped && `${plural(source.dropped, "frame")} dropped`,
     quarantined_rows > 0 && `${plural(quarantined_rows, "row")} in quarantine`,
   ];
   return [
     `pipeline ${name}: ${parts.filter(Boolean).join(", ")}`,
+    ...(source?.last_reading ? [`  last reading at ${source.last_reading.at}: ${source.last_reading.text}`] : []),
     ...problems.flatMap((problem) => problem.split("\n")).map((line) => `  ${line}`),
   ].map(printable);
 }
@@ -109,6 +120,18 @@ export function pipelineMetrics(statuses: PipelineStatus[]): Metric[] {
         value: total(state),
         labels: { state },
       })),
+    },
+    {
+      name: "hubward_live_sources_down",
+      help: "Live sources that are not connected.",
+      type: "gauge",
+      samples: [{ value: statuses.filter(({ source }) => source?.state === "down").length }],
+    },
+    {
+      name: "hubward_live_dropped_frames_total",
+      help: "Frames for which a live pipeline had no room.",
+      type: "counter",
+      samples: [{ value: statuses.reduce((sum, { source }) => sum + (source?.dropped ?? 0), 0) }],
     },
     {
       name: "hubward_quarantined_rows",

@@ -30,10 +30,12 @@ export class Triggers {
 
   async run(): Promise<void> {
     const { signal } = this.lease;
-    const { definitions, node } = this.runs;
+    const { definitions, live, node } = this.runs;
     await node.loops.repeat({ job: "load pipelines", everyMs: reloadMs }, signal, async () => {
       await definitions.all().finally(() => this.#watch(definitions.loaded()));
+      if (!node.coordination.hasPeers) await live.serve();
     });
+    await live.stop();
     await this.#watch([]);
     await this.#firing.run(async () => {});
   }

@@ -32,6 +32,8 @@ export const outputs: StepDefinition[] = [
     ),
     implementation: new URL("./outputs/write.js", import.meta.url),
     tables: ({ table }: { table: string }) => ({ writes: table }),
+    isUrgent: (options: { table: string; priority?: string }, { pace }) =>
+      options.priority ? options.priority === "urgent" : pace?.isUrgent(options.table) === true,
     reaches: () => [],
   },
   {
@@ -59,6 +61,7 @@ export const outputs: StepDefinition[] = [
     output: true,
     options: z.lazy(() => destination.safeExtend({ max_rows: z.int().min(0).max(10_000).default(100) })),
     implementation: new URL("./outputs/notify.js", import.meta.url),
+    isUrgent: () => true,
     reaches: ({ url }: { url: string }) => [{ url }],
   },
 ];

@@ -8,7 +8,7 @@ import { lineEndOf, recordStartOf } from "./line-records.js";
 import { textOf } from "./message-text.js";
 import { formatNamed } from "./registry.js";
 
-function messageOfLines(format: FormatDefinition, parse: LineParser): MessageParser {
+export function messageOfLines(format: FormatDefinition, parse: LineParser): MessageParser {
   const rowsOf = (text: string, context: LineContext): ReturnType<LineParser> => {
     try {
       return parse(text, context);

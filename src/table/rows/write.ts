@@ -95,7 +95,7 @@ export class Write {
   constructor(
     readonly database: string,
     readonly limits: Limits,
-    readonly now: number,
+    public now: number,
   ) {}
 
   table(name: string): TimedRows {

@@ -1,0 +1,39 @@
+// What a live source is. It listens in the daemon and stores frames; a run turns those into rows.
+import type { Fault } from "../../../protocol/fault.js";
+import type { Node } from "../../platform/module.js";
+
+/** A number is a double, and a bigint is an integer. */
+export type Reading = Record<string, string | number | bigint | boolean | null>;
+
+/** What a listener tells. All of it is durable within a second. */
+export interface Feed {
+  /** The source is heard from now on, or one part of it is, such as `unit 3`. The time that it was not is a gap. */
+  up(part?: string): void;
+  /** One part is not heard, while the rest go on. */
+  down(part: string, why: Fault): void;
+  /** A line or a datagram in the step's `format`. */
+  bytes(bytes: Buffer, sender?: string): void;
+  /** With no `time` of its own, as text, it gets the time of its arrival. */
+  reading(reading: Reading): void;
+  /** Bytes to quarantine. */
+  bad(bytes: Buffer, reason: string): void;
+  /** The source says that it has dropped readings since `from`, in Unix milliseconds. */
+  lost(from: number, reason: string): void;
+}
+
+export interface Listener<Options> {
+  /** Connects, and feeds until `signal` aborts. If it throws or returns before that, it is called again after a wait. */
+  listen(options: Options, feed: Feed, node: Node, signal: AbortSignal): Promise<void>;
+}
+
+export interface LiveSource<Options = unknown> {
+  /** Loads the listener, and with it any driver. */
+  listener(): Promise<Listener<Options>>;
+  /** The options that the listener uses. It stays up through any edit that leaves these as they are. */
+  connection(options: Options): unknown;
+  /** How long it can be away and miss nothing, as a poller can between polls. */
+  graceMs?(options: Options): number;
+}
+
+/** The `implementation` of every live source. */
+export const liveImplementation = new URL("./read-frames.js", import.meta.url);
