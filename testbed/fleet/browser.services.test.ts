@@ -126,7 +126,7 @@ test("an admin registers a spoke, sees its data arrive, finds a gap on the map a
     "SELECT time_bucket(INTERVAL 5 MINUTES, time) AS time, _spoke, avg(celsius) AS celsius\nFROM engine.coolant\nGROUP BY ALL ORDER BY ALL";
   await page.getByLabel("SQL").fill(sql);
   await page.keyboard.press("Control+Enter");
-  await page.getByText(/Incomplete: engine.coolant has 2 artifacts of trawler/).waitFor();
+  await page.getByText(/Incomplete: in engine.coolant, trawler.* lacks .*2 artifacts of trawler/).waitFor();
   await look("table");
   await page.getByRole("button", { name: "Chart" }).click();
   await page.locator("#chart canvas").waitFor();

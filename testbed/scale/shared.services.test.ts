@@ -64,7 +64,9 @@ test("a request that one replica took is a replay on another, and a conflict hol
   const { site, hub, other } = await replicated();
   let seen: http.IncomingMessage;
   const url = await site.http((request, response) => {
-    seen = request;
+    const body = [];
+    seen = { request, body };
+    request.on("data", (chunk) => body.push(chunk));
     const forward = http.request(
       hub.url + request.url,
       { method: request.method, headers: request.headers },
@@ -77,8 +79,14 @@ test("a request that one replica took is a replay on another, and a conflict hol
   const spoke = await startSpoke(site, hub, "ship", { url });
   spoke.put("a", "one");
   await spoke.sync();
-  const headers = Object.entries(seen.headers).filter(([name]) => /^(x-|authorization)/.test(name));
-  expect(await (await fetch(other.url + seen.url, { method: "POST", headers })).json()).toMatchObject({
+  const headers = Object.entries(seen.request.headers).filter(([name]) =>
+    /^(x-|authorization|content-type)/.test(name),
+  );
+  expect(
+    await (
+      await fetch(other.url + seen.request.url, { method: "POST", headers, body: Buffer.concat(seen.body) })
+    ).json(),
+  ).toMatchObject({
     code: expect.stringContaining("replay"),
   });
   await spoke.start({ "hub.url": other.url });

@@ -86,6 +86,8 @@ test("pyiceberg reads delta and byte-stream encodings, and does not see the valu
   const noisy =
     "SELECT make_timestamptz(range * 1000000) AS time, sqrt(range) AS v, 't' || range AS s FROM range(20000)";
   spoke.put("lab/noisy/1.parquet", await parquet(noisy));
+  // The file that comes first gives the column its type.
+  await spoke.sync();
   spoke.put("lab/noisy/2.parquet", await parquet("SELECT unnest([700, 9223372036854775807]) AS v"));
   await spoke.sync();
   await compact(hub);
