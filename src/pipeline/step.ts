@@ -49,8 +49,8 @@ export interface StepDefinition<Options = unknown, N extends Node = Node> extend
   live?: LiveSource<Options>;
   /** Whether a live pipeline commits as soon as a row has reached this step. */
   isUrgent?(options: Options, node: N): boolean;
-  /** Whether the step has a `tick` that must be called even while no rows come. */
-  watchesClock?(options: Options): boolean;
+  /** Whether the step has work to do when time passes and no rows come, so that its pipeline must run even then. */
+  watchesClock?(options: Options, isLive: boolean): boolean;
   /** Answers `context.ask`, for what only the daemon knows. */
   answer?(question: unknown, options: Options, scope: StepScope<N>): Promise<unknown>;
 }
@@ -78,6 +78,8 @@ export interface RunFacts {
   usesInterval?: boolean;
   /** Set for a pipeline that was deployed to the node. */
   isDeployed?: boolean;
+  /** Set for a pipeline whose source never ends. */
+  isLive?: boolean;
   /** A preview commits nothing, and a step must change nothing outside. */
   preview: boolean;
   /** A glob of sources to read again from their start. */

@@ -109,6 +109,18 @@ test("an urgent row is committed as it comes, without the wait that others have"
   expect(await device.column("t.out", "n")).toEqual(["2"]);
 });
 
+test("the clock alone raises an alarm whose hold time runs out, and one for a sensor that has gone quiet", async () => {
+  const alarm = { when: "v > 90", for: "1s", stale: "2s", by: "id" };
+  const steps = [{ alarm }, { write: { table: "t.out", priority: "urgent" } }];
+  const { device, send } = await listening({ format: "ndjson" }, steps);
+  await send('{"id":"hot","v":95}', '{"id":"cool","v":20}');
+  await eventually("both", async () => (await device.rows("t.out")).length === 2);
+  expect(await device.rows("t.out")).toMatchObject([
+    { id: "hot", v: "95", state: "raised", reason: "when" },
+    { id: "cool", v: null, state: "raised", reason: "stale" },
+  ]);
+});
+
 test("the hub is told of frames that wait, of a source that is away, and of what there was no room for", async () => {
   const { hub, spoke, site } = await pair({
     mode: "daemon",

@@ -32,6 +32,30 @@ test("cast, drop and sort", async () => {
   expect(reasons).toEqual(["n: 12345.0 is out of range for decimal(4,1)"]);
 });
 
+test("an alarm is raised and cleared once for each series, across runs, and tells of a sensor that was quiet", async () => {
+  const csv = (...rows) => `time,id,v,state\n${rows.map((row) => `2026-01-01T00:${row},on\n`).join("")}`;
+  const { rows } = await through(
+    [{ alarm: { when: "v > 90", clear: "v < 85", for: "1m", by: "id", stale: "10m" } }],
+    csv("00:00Z,a,95", "00:00Z,b,20", "01:00Z,a,96", "02:00Z,a,"),
+    csv("03:00Z,a,89", "04:00Z,a,97", "05:00Z,a,80", "30:00Z,b,21"),
+  );
+  expect(
+    rows.map(({ time, id, v, state, reason, state_original }) => [
+      time.slice(14, 16),
+      id,
+      v,
+      state,
+      reason,
+      state_original,
+    ]),
+  ).toEqual([
+    ["01", "a", "96", "raised", "when", "on"],
+    ["05", "a", "80", "cleared", "when", "on"],
+    ["10", "b", null, "raised", "stale", null],
+    ["30", "b", "21", "cleared", "stale", "on"],
+  ]);
+});
+
 test("steps tell two times a nanosecond apart, and keep 64-bit integers", async () => {
   const line = (nanos) => `2026-01-01T00:00:00.00000000${nanos}Z,9007199254740993\n`;
   const device = await startDevice();

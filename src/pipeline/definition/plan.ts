@@ -40,11 +40,13 @@ export interface Problem {
   remedy: string;
 }
 
+export const isLive = (plan: Plan): boolean => plan.steps.some((step) => step.isLive);
+
 /** A pipeline has one buffer of frames, so its place in that outlasts any change of its live source. */
 export const liveStateKey = "live/source";
 
 /** State belongs to a kind as well as an ID, so that another kind of step never inherits it. */
-export const stateKey = ({ kind, id, isLive }: PlanStep): string => (isLive ? liveStateKey : `${kind}/${id}`);
+export const stateKey = (step: PlanStep): string => (step.isLive ? liveStateKey : `${step.kind}/${step.id}`);
 
 export const describeProblem = ({ file, line, column, message, remedy }: Problem): string =>
   `${file}:${line}:${column}: ${message} ${remedy}`.trimEnd();

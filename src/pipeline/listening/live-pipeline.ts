@@ -17,6 +17,7 @@ export interface LiveServices {
   readonly definitions: Definitions;
   pipelineState(name: string): Promise<{ paused: number } | undefined>;
   urgentSteps(plan: Plan): Promise<string[]>;
+  watchesClock(plan: Plan): Promise<boolean>;
   /** Waits for an attempt at a run, queued now unless one waits already. True unless it failed. */
   runLive(plan: Plan, version?: Version): Promise<boolean>;
 }
@@ -187,22 +188,16 @@ export class LivePipeline {
     return Boolean((await this.runs.pipelineState(this.plan.name))?.paused);
   }
 
-  async #watchesClock(): Promise<boolean> {
-    for (const { kind, options } of this.plan.steps)
-      if ((await this.runs.definitions.step(kind)).watchesClock?.(options)) return true;
-    return false;
-  }
-
   /** Whether its runs follow the source as frames come, since some of their rows cannot wait. */
   async #isPrompt(): Promise<boolean> {
-    return (await this.runs.urgentSteps(this.plan)).length > 0 || this.#watchesClock();
+    return (await this.runs.urgentSteps(this.plan)).length > 0 || this.runs.watchesClock(this.plan);
   }
 
   /** Returns the wait until the next look. */
   async #runWhenDue(): Promise<number> {
     const { clock } = this.runs.node.system;
     const [bytes, due] = [this.log.bytesAfter(await this.position()), this.logs.due()];
-    if (bytes === 0 && !(await this.#watchesClock())) {
+    if (bytes === 0 && !(await this.runs.watchesClock(this.plan))) {
       this.#waitingSince = Infinity;
       return Infinity;
     }

@@ -1,11 +1,9 @@
 import { Mutex } from "../../platform/system/mutex.js";
-import type { Plan } from "../definition/plan.js";
+import { isLive, type Plan } from "../definition/plan.js";
 import type { Version } from "../runs/definitions.js";
 import type { FrameLogs } from "./frame-log.js";
 import type { FrameReply, FrameRequest } from "./frames.js";
 import type { LivePipeline, LiveServices } from "./live-pipeline.js";
-
-export const isLive = (plan: Plan): boolean => plan.steps.some((step) => step.isLive);
 
 /** A node's live pipelines, kept in step with their definitions. A node that has none loads only this. */
 export class LivePipelines {

@@ -5,7 +5,7 @@ import type { CallQueue } from "../../platform/calls/queue.js";
 import type { Node } from "../../platform/module.js";
 import type { State } from "../../platform/state/state.js";
 import { formatDuration, isoTime } from "../../platform/text/format.js";
-import { type Plan, redact, redactFault } from "../definition/plan.js";
+import { isLive, type Plan, redact, redactFault } from "../definition/plan.js";
 import type { Commit, Daemon, Executor, RunTask, Tally } from "../engine/task.js";
 import type { StopReason } from "../queue/job-runner.js";
 import type { Job, JobQueue } from "../queue/queue.js";
@@ -135,6 +135,7 @@ export class Attempt {
       interval,
       usesInterval: plan.usesInterval,
       isDeployed: plan.isDeployed,
+      isLive: isLive(plan),
       preview: false,
       reprocess,
       reset,

@@ -5,7 +5,7 @@ import type { CallQueue } from "../../platform/calls/queue.js";
 import type { Node } from "../../platform/module.js";
 import type { State } from "../../platform/state/state.js";
 import { isoTime } from "../../platform/text/format.js";
-import type { Plan } from "../definition/plan.js";
+import { isLive, type Plan } from "../definition/plan.js";
 import { RunProcesses } from "../engine/processes.js";
 import type { Executor } from "../engine/task.js";
 import type { FrameLogs } from "../listening/frame-log.js";
@@ -169,11 +169,12 @@ export class Runs {
 
   /** True when a run would do nothing. It starts no process and writes nothing. */
   async isIdle(plan: Plan): Promise<boolean> {
-    if (!(await this.hasNothingNew(plan, false))) return false;
-    // A check that rows keep coming must run when they do not.
-    return !plan.steps.some(
-      ({ kind, options }) => kind === "check" && (options as object[]).some((rule) => "freshness" in rule),
-    );
+    return !(await this.watchesClock(plan)) && this.hasNothingNew(plan, false);
+  }
+
+  async watchesClock(plan: Plan): Promise<boolean> {
+    const { steps } = await this.definitions.language();
+    return plan.steps.some(({ kind, options }) => steps.get(kind)?.watchesClock?.(options, isLive(plan)));
   }
 
   async answer(plan: Plan, id: string, question: unknown): Promise<unknown> {

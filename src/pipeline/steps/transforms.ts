@@ -103,6 +103,25 @@ const deadband = z.lazy(() =>
   }),
 );
 
+const alarm = z.lazy(() =>
+  z
+    .strictObject({
+      when: scalarText.optional().describe("The condition that raises it"),
+      clear: scalarText.optional().describe("The condition that clears it; by default, that `when` is false"),
+      for: duration.optional().describe("How long `when` must hold first"),
+      by: columnNames.optional(),
+      stale: duration
+        .refine((ms) => ms > 0, "must be more than zero")
+        .optional()
+        .describe("Also raise it when a series is quiet for this long"),
+    })
+    .refine(({ when, stale }) => (when ?? stale) !== undefined, "needs `when` or `stale`")
+    .refine(
+      (given) => given.when !== undefined || (given.clear ?? given.for) === undefined,
+      "takes `clear` and `for` only with `when`",
+    ),
+);
+
 export const transforms: StepDefinition[] = [
   transform("filter", "Keeps the rows for which a condition is true.", scalarText, { sql: true }),
   transform("select", "Keeps these columns, in this order.", columnNames),
@@ -149,6 +168,12 @@ export const transforms: StepDefinition[] = [
       !close_after_run && (await state("shape")) ? [{ reason: "open_window" }] : [],
   }),
   transform("deadband", "Keeps a reading only when it has moved.", deadband, { shorthand: "column" }),
+  transform("alarm", "Gives a row when a condition starts to hold, and one when it ends.", alarm, {
+    shorthand: "when",
+    sql: ["when", "clear"],
+    watchesClock: ({ stale, for: holdMs }: { stale?: number; for?: number }, isLive) =>
+      stale !== undefined || (isLive && holdMs !== undefined),
+  }),
   transform(
     "script",
     "Passes rows through a JavaScript module.",
@@ -159,7 +184,10 @@ export const transforms: StepDefinition[] = [
     "check",
     "Tests rows, and warns, quarantines or fails.",
     z.lazy(() => listOf(checkRule)),
-    { sql: ["expression"] },
+    {
+      sql: ["expression"],
+      watchesClock: (rules: CheckRule[], isLive) => !isLive && rules.some((rule) => "freshness" in rule),
+    },
   ),
   transform(
     "map",
