@@ -5,7 +5,7 @@ import { Columns } from "../../src/sql/files/columns.js";
 import { keepApart } from "../../src/sql/files/fields.js";
 import type { Filter } from "../../src/sql/files/filter.js";
 import type { ScannedFile, Values } from "../../src/sql/files/scan.js";
-import { isTimestamp } from "../../src/sql/files/types.js";
+import { isTimestamp, isZoned } from "../../src/sql/files/types.js";
 import { asColumns, inSpans, type Span, selectRows, type View } from "../../src/sql/files/views.js";
 import { fold, identifier } from "../../src/sql/quote.js";
 import type { Reference } from "../../src/sql/statement/analyze.js";
@@ -92,8 +92,12 @@ export class Resolver {
   async #scan(table: Table, wanted: Filter[]): Promise<Scan> {
     const { db } = this.engine;
     const columns = new Columns(await columnsOf(db, table.id));
-    const isTimed = isTimestamp(columns.named("time")?.type ?? "");
-    const filters = this.#inScope(isTimed ? wanted : wanted.map(({ spokes }) => ({ spokes })));
+    const type = columns.named("time")?.type ?? "";
+    const filters = this.#inScope(wanted).map(({ spokes, zoned, ...time }) => ({
+      spokes,
+      ...(isTimestamp(type) && time),
+      ...(isZoned(type) && zoned),
+    }));
     const found = await readableFiles(this.engine, table, filters);
     const { shown, readable, files } = found;
     for (const [at, { local }] of files.entries()) this.files.set(local, readable[at] as CatalogFile);

@@ -4,6 +4,8 @@ export interface Filter {
   /** Unix milliseconds; both ends count. */
   from?: number;
   to?: number;
+  /** What stands in for them if `time` has a time zone, since only then does the offset in a text count. */
+  zoned?: Pick<Filter, "from" | "to">;
   /** Leaves out the declared artifacts whose times are not known, for a reader that has counted those already. */
   onlyTimed?: boolean;
 }

@@ -21,6 +21,7 @@ const integers = [8n, 16n, 32n, 64n].flatMap((bits, index) => {
 const zoned = "TIMESTAMP WITH TIME ZONE";
 export const isFloat = (type: string): boolean => type === "FLOAT" || type === "DOUBLE";
 const isScalar = (type: string): boolean => !/^(STRUCT|TUPLE|MAP|UNION|BLOB|VARIANT|GEOMETRY)|\]$/.test(type);
+export const isZoned = (type: string): boolean => type === zoned;
 export const isTimestamp = (type: string): boolean => /^TIMESTAMP[A-Z_ ]*$/.test(type);
 
 /** The digits before and after the point of an integer or decimal type. */

@@ -1,7 +1,7 @@
 import type { DuckDBConnection } from "@duckdb/node-api";
 import { z } from "zod";
 import type { Filter } from "../files/filter.js";
-import { conditionsOf } from "./conditions.js";
+import { type Condition, conditionsOf } from "./conditions.js";
 import type { Mention } from "./guard.js";
 import type { Parameters } from "./tree.js";
 import { parametersIn, type Tree, unparse } from "./tree.js";
@@ -43,6 +43,8 @@ export interface Bound {
   is?: string[];
   from?: number;
   to?: number;
+  /** The span if the column has a time zone. */
+  zoned?: Filter["zoned"];
 }
 
 /** By column, what every row that a query can use of a table keeps within. */
@@ -51,6 +53,15 @@ export type Bounds = Record<string, Bound | undefined>;
 /** The columns that are looked at: those that pick a table's files, and those that system tables take. */
 const textColumns = ["_spoke", "artifact", "spoke", "path", "table_name", "sha256", "run", "state"];
 const timeColumns = ["time", "received_at"];
+
+function narrow(span: Bound, { on, values, isStrict, grainMs = 1 }: Condition, times: number[]): void {
+  // A time between two milliseconds may be rounded either way, and nanoseconds are not seen here.
+  const isExact = times.every(Number.isInteger) && !values.some((value) => /\.\d{7}/.test(JSON.stringify(value)));
+  const inwards = isExact ? Number(isStrict ?? false) : -1;
+  const startOf = (time: number): number => Math.floor(time / grainMs) * grainMs;
+  if (on === "from") span.from = Math.max(span.from ?? -Infinity, startOf(Math.min(...times)) + inwards * grainMs);
+  else span.to = Math.min(span.to ?? Infinity, startOf(Math.ceil(Math.max(...times)) - inwards) + grainMs - 1);
+}
 
 export async function boundsOf(
   connection: DuckDBConnection,
@@ -64,7 +75,8 @@ export async function boundsOf(
   const unread = conditions.flatMap(({ on, values }) => values.filter((value) => !readText(value, on !== "is")));
   const evaluated = await evaluate(connection, unread, parameters);
   const bounds: Bounds = {};
-  for (const { column, on, values, isStrict } of conditions) {
+  for (const condition of conditions) {
+    const { column, on, values, grainMs } = condition;
     const readings = values.map((value) => readText(value, on !== "is") ?? (evaluated.shift() as Reading));
     const bound = bounds[column] ?? {};
     bounds[column] = bound;
@@ -74,11 +86,9 @@ export async function boundsOf(
       bound.is = texts.filter((text) => bound.is?.includes(text) ?? true);
     }
     if (on === "is" || !times.every((time) => typeof time === "number")) continue;
-    // A time between two milliseconds may be rounded either way, and nanoseconds are not seen here.
-    const isExact = times.every(Number.isInteger) && !values.some((value) => /\.\d{7}/.test(JSON.stringify(value)));
-    const inwards = isExact ? Number(isStrict ?? false) : -1;
-    if (on === "from") bound.from = Math.max(bound.from ?? -Infinity, Math.floor(Math.min(...times)) + inwards);
-    else bound.to = Math.min(bound.to ?? Infinity, Math.ceil(Math.max(...times)) - inwards);
+    narrow(bound, condition, times);
+    bound.zoned ??= {};
+    narrow(bound.zoned, condition, grainMs ? times : readings.map(([, zoned]) => zoned as number));
   }
   return bounds;
 }

@@ -21,7 +21,12 @@ const refusedFunctions = new Set([
 export interface Mention {
   table: Tree;
   select: Tree | undefined;
+  /** Where that SELECT is used as a table, if it is a subquery or a CTE that is used in just one place. */
+  outer?: Mention;
 }
+
+/** A CTE's name, and its body if that keeps its columns' names. */
+type Cte = [name: string, body?: Tree];
 
 function check(tree: Tree): void {
   if (tree.function_name && refusedFunctions.has(fold(tree.function_name))) {
@@ -44,29 +49,36 @@ function check(tree: Tree): void {
  */
 export function guard(statement: Tree): Mention[] {
   const mentions: Mention[] = [];
+  const uses: { body: Tree | undefined; at: Mention }[] = [];
 
-  function visit(tree: Tree, outerNames: string[], outerSelect?: Tree): void {
+  function visit(tree: Tree, outerCtes: Cte[], outerSelect?: Tree): void {
     check(tree);
     const select = tree.type === "SELECT_NODE" ? tree : outerSelect;
     // A CTE is visible to those after it and to the body. Only the second half of a recursive one sees itself.
-    let names = outerNames;
+    let ctes = outerCtes;
     for (const { key, value } of tree.cte_map?.map ?? []) {
-      visit(value, names);
-      names = [...names, fold(key)];
+      visit(value, ctes);
+      ctes = [...ctes, [fold(key), value.aliases?.length ? undefined : value.query_node]];
     }
+    const at = { table: tree, select };
+    if (tree.type === "SUBQUERY" && !tree.class) uses.push({ body: tree.subquery?.node, at });
     if (tree.type === "BASE_TABLE") {
       const path = tree.qualified_name?.path ?? [];
-      const isCte = names.includes(fold(path.at(-1) ?? "")) && path.slice(0, -1).every((part) => part === "recurring");
-      if (!isCte) mentions.push({ table: tree, select });
+      const cte = ctes.findLast(([name]) => name === fold(path.at(-1) ?? ""));
+      if (!cte || !path.slice(0, -1).every((part) => part === "recurring")) mentions.push(at);
       else if (/[./\\]/.test(path.join(""))) throw notAllowed("A CTE that is named like a file");
+      else uses.push({ body: cte[1], at });
     }
     for (const child of childrenOf(tree)) {
       if (child === tree.cte_map) continue;
       const recurs = tree.type === "RECURSIVE_CTE_NODE" && child === tree.right;
-      visit(child, recurs ? [...names, fold(tree.cte_name ?? "")] : names, select);
+      visit(child, recurs ? [...ctes, [fold(tree.cte_name ?? "")]] : ctes, select);
     }
   }
 
   visit(statement, []);
+  const onlyUse = new Map<Tree | undefined, Mention | undefined>();
+  for (const { body, at } of uses) if (body) onlyUse.set(body, onlyUse.has(body) ? undefined : at);
+  for (const mention of [...mentions, ...uses.map(({ at }) => at)]) mention.outer = onlyUse.get(mention.select);
   return mentions;
 }

@@ -14,12 +14,20 @@ export interface Tree {
   qualified_name?: { path?: string[] };
   cte_map?: { map: { key: string; value: Tree }[] };
   cte_name?: string;
+  /** Of a CTE: its body, and any new names for its columns. */
+  query_node?: Tree;
+  aliases?: string[];
+  subquery?: { node: Tree };
   from_table?: Tree;
   where_clause?: Tree | null;
   column_name_alias?: string[];
   column_names?: string[];
   function?: Tree;
   function_name?: string;
+  arguments?: { expression: Tree }[];
+  /** Of a cast. */
+  child?: Tree;
+  type_expr?: { type_name?: string };
   show_type?: string;
   query?: Tree | null;
   join_type?: string;
@@ -32,6 +40,7 @@ export interface Tree {
   upper?: Tree;
   identifier?: string;
   select_list?: Tree[];
+  aggregate_handling?: string;
   orders?: Tree[];
   literal?: { kind: string; text: string };
 }
