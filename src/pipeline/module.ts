@@ -63,6 +63,7 @@ export function pipelines<N extends Node, Needs extends Parts>(
           );
           const problems = [
             ...failing.map(({ name }) => `Pipeline ${name} is failing.`),
+            ...runs.definitions.broken().map(({ name }) => `Pipeline ${name} has mistakes, and cannot run.`),
             ...losses.map(({ sender, dropped }) => `Pipeline ${sender} has dropped ${plural(dropped, "call")}.`),
             ...(await runs.live.problems()),
           ];

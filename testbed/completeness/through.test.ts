@@ -42,6 +42,23 @@ test("a failing pipeline is named in each answer, and holds its table's moment u
   expect(await through(hub, at)).toMatchObject({ complete: true, data: [[501]], completeness: { failing: 0 } });
 });
 
+test("a pipeline that no longer loads, as its variable is gone, holds its table as a failing one does", async () => {
+  const { site, hub, spoke } = await pair();
+  const text = (folder) => `every: 1d\nsteps:\n  - read_files: ${folder}/*.csv\n  - write: plant.pumps\n`;
+  spoke.system.env.FOLDER = site.path("ship-2", "in");
+  pipeline(spoke, "pumps", text(`\${env.FOLDER}`));
+  input(spoke, "a.csv", csv([1]));
+  const before = await moment();
+  await run(spoke, "pumps");
+  delete spoke.system.env.FOLDER;
+  await spoke.start();
+  const after = await moment();
+  await spoke.sync();
+  expect(await through(hub, before)).toMatchObject({ data: [[1]], completeness: { failing: 1 } });
+  expect((await through(hub, after)).message).toMatch(/pipeline pumps is failing.*FOLDER/);
+  expect((await health(hub)).conditions[0]?.message).toBe("Pipeline pumps has mistakes, and cannot run.");
+});
+
 test("a scheduled pipeline holds the moment to its last good run, and a watched folder only while it has news", async () => {
   const { hub, spoke } = await pair();
   pipeline(spoke, "pumps", pumps("every: 1d"));

@@ -23,6 +23,8 @@ export interface Entry {
   good?: Version;
   /** What is wrong with the file as it is now. */
   problems: Problem[];
+  /** If no version can run: the steps that could still be read, which tell the tables that go without. */
+  remains?: Plan["steps"];
 }
 
 type Language = Vocabulary & { compile: typeof compile };
@@ -115,6 +117,11 @@ export class Definitions {
 
   versions(): Version[] {
     return [...this.#entries.values()].flatMap(({ good }) => good ?? []);
+  }
+
+  /** Those that cannot run in any version, as last loaded. */
+  broken(): Entry[] {
+    return [...this.#entries.values()].filter(({ good }) => !good);
   }
 
   /** The good versions, for those who ask often. A daemon's triggers keep them fresh. */
@@ -273,8 +280,10 @@ export class Definitions {
       ?.definition;
     const isDeployed = this.#isDeployed(name);
     let problems: Problem[];
+    let latest = "";
     try {
       const text = await origin.read();
+      latest = text;
       const { plan, ...found } = await this.examine(name, text, text === stored);
       if (plan && text !== stored) {
         await db
@@ -292,6 +301,8 @@ export class Definitions {
     }
     this.node.log.warn({ pipeline: name, problems }, "pipeline file has mistakes");
     const plan = stored === undefined ? undefined : (await this.examine(name, stored, true)).plan;
-    return { name, good: plan && stored !== undefined ? { text: stored, plan, isDeployed } : undefined, problems };
+    if (plan && stored !== undefined) return { name, good: { text: stored, plan, isDeployed }, problems };
+    const partly = await this.#compile(name, stored ?? latest, false).catch(() => undefined);
+    return { name, problems, remains: partly?.steps };
   }
 }

@@ -41,7 +41,7 @@ export class PipelineHolds {
   constructor(private readonly runs: Services) {}
 
   /** The tables of this node that a pipeline writes, and those that it reads. */
-  async tablesOf(plan: Plan): Promise<{ writes: string[]; reads: string[] }> {
+  async tablesOf(plan: Pick<Plan, "name" | "steps">): Promise<{ writes: string[]; reads: string[] }> {
     const [writes, reads] = [new Set<string>(), new Set<string>()];
     for (const { kind, options, lookup } of plan.steps) {
       const tables = (await this.runs.definitions.step(kind)).tables?.(options, plan.name);
@@ -84,6 +84,12 @@ export class PipelineHolds {
       // Upstream first: rows that move on meanwhile are then seen in one place or the next.
       const inherited = await this.#inherited(plan, [...within, plan.name]);
       for (const hold of [...inherited, ...(await this.#own(plan))]) holds.push({ ...hold, tables: writes });
+    }
+    for (const { name, remains = [], problems } of this.runs.definitions.broken()) {
+      const { writes } = await this.tablesOf({ name, steps: remains });
+      if (writes.length === 0 || !bearsOn({ tables: writes }, tables)) continue;
+      const [since, detail] = [await this.caughtUpAt(name), problems[0]?.message];
+      holds.push({ reason: "failing", name, tables: writes, since, detail });
     }
     return holds;
   }
