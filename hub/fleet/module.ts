@@ -21,6 +21,7 @@ function rowOf(spoke: SpokeView, now: number): Cell[] {
     spoke.rereads > 0 && "some source rows were read twice",
     spoke.conflicts > 0 && `${spoke.conflicts} in conflict`,
     spoke.lost > 0 && `${spoke.lost} lost`,
+    spoke.unreadable > 0 && `${spoke.unreadable} unreadable`,
     spoke.lost_at_source > 0 && `${plural(spoke.lost_at_source, "gap")} at its sources`,
     spoke.lost_entries > 0 && `${spoke.lost_entries} ledger entries lost`,
     spoke.unseen_entries > 0 && `${spoke.unseen_entries} ledger entries still to come`,

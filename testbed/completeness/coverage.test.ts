@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import { expect, test } from "vitest";
 import { askHub } from "../harness/sql.js";
-import { count, pair, readings } from "./fixture.js";
+import { count, health, pair, readings } from "./fixture.js";
 
 const settings = {
   links: [{ name: "satellite", lowest_priority: "normal" }],
@@ -44,7 +44,7 @@ test("the map marks held-back rows at their own time, and each slot says what a 
   expect([marked(derived, "missing"), marked(derived, "behind")]).toEqual([[...hour("06"), ...hour("15")], hour("09")]);
 });
 
-test("the map agrees with a query about a truncated file, and a gap of unknown time", async () => {
+test("the map and health agree with a query about a truncated file, and the map about a gap of unknown time", async () => {
   const { hub, spoke } = await pair({ settings });
   const whole = await readings("2025-12-24 00:00", 360);
   spoke.put("plant/pumps/sent.parquet", whole);
@@ -55,4 +55,5 @@ test("the map agrees with a query about a truncated file, and a gap of unknown t
   const { notices } = (await askHub(hub, count)).completeness;
   expect(map).toMatchObject({ complete: false, notices, spokes: [{ unreadable: 1, missing: 1, any_time: true }] });
   expect(marked(map, "missing")).toHaveLength(1);
+  expect((await health(hub)).conditions).toMatchObject([{ kind: "gap", message: "1 file unreadable" }]);
 });

@@ -86,11 +86,13 @@ const rules: Record<Kind, (facts: Facts) => Finding | Finding[] | false | undefi
     const isLostAtSource = spoke.lost_at_source > (acknowledged?.source_gaps ?? 0);
     const atSource =
       isLostAtSource && `A source lost rows ${spoke.lost_at_source > 1 ? `${spoke.lost_at_source} times` : "once"}`;
+    const unreadable = spoke.unreadable > 0 && `${plural(spoke.unreadable, "file")} unreadable`;
     const remedies = [
       (lost || atSource) && "What is lost will not arrive; its gaps give the reason.",
       overdue && "`hubward status` on the device says why its data waits.",
+      unreadable && "`hubward verify` names what cannot be read.",
     ];
-    const message = [lost, atSource, overdue].filter(Boolean).join("; ");
+    const message = [lost, atSource, overdue, unreadable].filter(Boolean).join("; ");
     return message !== "" && { message, remedy: remedies.filter(Boolean).join(" "), lasting: isLost || isLostAtSource };
   },
 

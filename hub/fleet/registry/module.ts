@@ -14,6 +14,7 @@ import { type Labels, labelKey, labels, type Spoke, type SpokeAccess } from "../
 import { heardThrough } from "../../identity/spokes.js";
 import { type Coverage, coverageBySpoke, noCoverage } from "../../records/ledger/coverage.js";
 import { abandonLedgers } from "../../records/ledger/losses.js";
+import { countUnreadable } from "../../tables/catalog/files.js";
 import { inviter, inviteSettings } from "./invite.js";
 import { addKeyRoutes } from "./key-routes.js";
 
@@ -60,6 +61,8 @@ export interface SpokeView extends Coverage, Relaying {
   secret_pending: boolean;
   /** How it last said it was doing. */
   vitals?: Vitals;
+  /** Its files that are in a table, and cannot be read. */
+  unreadable: number;
   files_received: number;
   bytes_received: number;
 }
@@ -72,7 +75,13 @@ export interface Enrolled {
   join?: string;
 }
 
-function viewOf(spoke: Spoke, now: number, relaying: Relaying | undefined, coverage = noCoverage): SpokeView {
+function viewOf(
+  spoke: Spoke,
+  now: number,
+  relaying: Relaying | undefined,
+  unreadable = 0,
+  coverage = noCoverage,
+): SpokeView {
   return {
     spoke_id: spoke.id,
     name: spoke.name,
@@ -87,6 +96,7 @@ function viewOf(spoke: Spoke, now: number, relaying: Relaying | undefined, cover
     clock_skew_ms: spoke.clock_skew_ms ?? undefined,
     secret_pending: spoke.secret_pending === 1,
     vitals: spoke.vitals,
+    unreadable,
     files_received: coverage.held,
     bytes_received: coverage.held_bytes,
     ...relaying,
@@ -96,8 +106,9 @@ function viewOf(spoke: Spoke, now: number, relaying: Relaying | undefined, cover
 
 export async function fleetOf(node: IdentityNode): Promise<SpokeView[]> {
   const [coverage, relaying] = [await coverageBySpoke(node.db), await relayingBySpoke(node)];
+  const unreadable = await countUnreadable(node.db.withTables());
   return (await node.registry.list()).map((spoke) =>
-    viewOf(spoke, node.system.clock.now(), relaying.get(spoke.id), coverage.get(spoke.id)),
+    viewOf(spoke, node.system.clock.now(), relaying.get(spoke.id), unreadable.get(spoke.id), coverage.get(spoke.id)),
   );
 }
 
@@ -113,6 +124,7 @@ export const registration: Module<IdentityNode, typeof inviteSettings> = {
         await registry.get(id),
         node.system.clock.now(),
         (await relayingBySpoke(node)).get(id),
+        (await countUnreadable(node.db.withTables())).get(id),
         (await coverageBySpoke(node.db)).get(id),
       );
 

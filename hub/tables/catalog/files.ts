@@ -112,9 +112,22 @@ export function countFiles(db: CatalogDb): Promise<Record<"files" | "rows" | "un
 export const mergedFilesSql = "SELECT location, sha256, size FROM catalog_files WHERE location IS NOT NULL";
 
 /** The files that a query with these filters would have to leave out. */
-export async function unreadableFiles(db: CatalogDb, table: number, filters: Filter[]): Promise<CatalogFile[]> {
-  const damaged = selectFiles(db).where("file.table_id", "=", table).where("file.problem", "is not", null);
+export async function unreadableFiles(
+  db: CatalogDb,
+  table: number | undefined,
+  filters: Filter[],
+): Promise<CatalogFile[]> {
+  const all = selectFiles(db).where("file.problem", "is not", null);
+  const damaged = table === undefined ? all : all.where("file.table_id", "=", table);
   const files = await damaged.select(["file.min_time", "file.max_time"]).execute();
   const hidden = files.length > 0 ? await hiddenArtifacts(db) : undefined;
   return files.filter((file) => touches(filters, file) && (file.path === null || !hidden?.has(file.id)));
+}
+
+/** How many files of each spoke keep a table from being complete in that way. */
+export async function countUnreadable(db: CatalogDb): Promise<Map<string, number>> {
+  const counts = new Map<string, number>();
+  for (const { spoke_id } of await unreadableFiles(db, undefined, [{}]))
+    counts.set(spoke_id, (counts.get(spoke_id) ?? 0) + 1);
+  return counts;
 }
