@@ -8,6 +8,7 @@ import type { HubNode } from "../receive/node.js";
 import { limitsPart, parcelsPart } from "../receive/parts.js";
 import { freeThroughPart } from "../tables/compaction/parts.js";
 import { Forwarder } from "./forwarder.js";
+import { untoldSpokes } from "./holds.js";
 import { Opener } from "./opener.js";
 import { createRelayTables, relayDb } from "./schema.js";
 import { hasUpstream, Upstream } from "./upstream.js";
@@ -55,7 +56,7 @@ export const relaying = defineModule({
       const wake = (): void => wakeup.wake();
       // The loop meets the same failure, and reports it.
       up.uplink.pacer.follow({ changed: wake, beforeBatch: () => flush().catch(wake) });
-      return { flush };
+      return { flush, holds: () => untoldSpokes(node) };
     });
     const [opener, forwarder] = [new Opener(node), new Forwarder(node, upstream)];
     let failure: Fault | undefined;

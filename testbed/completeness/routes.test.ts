@@ -47,6 +47,26 @@ test("what a relay holds back counts against its table and time, and its spokes'
   expect((await through(shore, at, "FROM plant.tanks")).message).toContain("7 rows in its write buffer");
 });
 
+test("a relay vouches for nothing while it has a spoke that the hub above has not been told of", async () => {
+  const { site, hub: shore, spoke: direct } = await pair();
+  const relay = await startHub(site, { id: "vessel" });
+  await joinHub(relay.dir, relay.system, await shore.invite("vessel", { relay: true }));
+  const [engine, idle] = [await startSpoke(site, relay, "engine"), await startSpoke(site, relay, "idle")];
+  await write(direct, "pumps", 1);
+  await write(engine, "pumps", 2);
+  const at = await moment();
+  await direct.sync();
+  await relay.call("POST", "/api/v1/spoke-sync/run");
+  expect((await through(shore, at)).message).toContain(
+    "nothing has been passed on yet from its spoke engine and 1 more",
+  );
+  expect((await through(shore, at, `${count} WHERE _spoke = 'engine'`)).silent).toMatchObject([{ spoke: "engine" }]);
+  for (const spoke of [engine, idle]) await spoke.sync();
+  await relay.call("POST", "/api/v1/spoke-sync/run");
+  expect(await through(shore, at)).toMatchObject({ data: [[3]] });
+  expect(await through(shore, at, `${count} WHERE _spoke = 'nobody'`)).toMatchObject({ data: [[0]] });
+});
+
 test("a conflict that an Arc spoke only tells of is listed, and is a gap until it is settled", async () => {
   const { hub, spoke } = await pair({ settings: { "hub.protocol": "arc" } });
   spoke.put("plant/pumps/a.parquet", await readings("2025-12-24 06:00", 1));

@@ -3,6 +3,7 @@ import { holdText } from "../../../src/delivery/hold-text.js";
 import { allowsSpoke, type Scope } from "../../../src/platform/auth/scope.js";
 import { isoTime } from "../../../src/platform/text/format.js";
 import { holdRows } from "../../identity/holds.js";
+import { relayingBySpoke } from "../../identity/origins.js";
 import { type ListedSpoke, listSpokes } from "../../identity/spokes.js";
 import type { Engine } from "../../tables/engine.js";
 import { answerHold, describe, findingsOf, holdNotices } from "./assess.js";
@@ -31,14 +32,26 @@ async function askedSpokes(
   const tables = sources.length > 0 ? sources.map(({ table }) => table) : undefined;
   const among = tables ? { spokes: spokesOf(sources.flatMap(({ filters }) => filters)) } : scope;
   const pairs = Object.entries(labels);
-  const chosen = (await listSpokes(db, node.system.clock.now(), tables)).filter(
+  const all = await listSpokes(db, node.system.clock.now(), tables);
+  const chosen = all.filter(
     (spoke) => allowsSpoke(among, spoke.id) && pairs.every(([key, value]) => spoke.labels[key] === value),
   );
   if (pairs.length > 0 && chosen.length === 0) {
     const message = `No spoke that the query reads has the labels ${pairs.map((pair) => pair.join("=")).join(", ")}.`;
     throw new Fault("usage", "no_such_label", message, "See `hubward spokes list`.");
   }
-  return chosen;
+  const known = new Set([node.id, ...all.map(({ id }) => id)]);
+  const unknown = pairs.length > 0 ? [] : (among.spokes?.filter((id) => !known.has(id)) ?? []);
+  return unknown.length > 0 ? [...chosen, ...(await belowRelays(node, unknown, all))] : chosen;
+}
+
+/** A spoke that the hub does not know may be below a relay, so it has declared only as far as every relay has. */
+async function belowRelays(node: Engine["node"], ids: string[], all: ListedSpoke[]): Promise<Asked[]> {
+  const relaying = await relayingBySpoke(node);
+  const relays = all.filter(({ id, enabled }) => enabled && relaying.get(id)?.relay);
+  if (relays.length === 0) return [];
+  const heard_through = Math.min(...relays.map((relay) => relay.heard_through ?? 0)) || null;
+  return ids.map((id) => ({ id, heard_through, holds: relays.every(({ holds }) => holds) ? [] : undefined }));
 }
 
 const holdsOf = ({ id, holds = [] }: Asked): AnswerHold[] =>
