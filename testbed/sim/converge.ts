@@ -6,7 +6,7 @@ import { joinHub } from "../../spoke/init.js";
 import { diskBytes } from "./disk.js";
 import { type Artifact, isIn, keyOf, type Rows } from "./model.js";
 import { checkPromises, hashOf, hubKey, hubRows, outboxOf } from "./promises.js";
-import { incompleteThrough } from "./questions.js";
+import { stillAwaited } from "./questions.js";
 import { installPipeline, writeRows } from "./steps/data.js";
 import { newDrive, roundTrip } from "./steps/drives.js";
 import { liftPolicies } from "./steps/policies.js";
@@ -104,19 +104,19 @@ async function attend(world: World, device: Device, round: number): Promise<void
 /** Once the world has healed, only named losses keep an answer from being complete. */
 async function becomeComplete(world: World, healedAt: number): Promise<void> {
   const { timeline, devices, hubModel } = world;
-  const hasLosses = devices.some(({ model }) =>
-    [...model.artifacts.values()].some((one) => one.goneFromSpoke && tableOf(one.path)),
-  );
-  const hasForgotten =
-    hubModel.taken.size > 0 || hubModel.wasRestored || devices.some(({ model }) => model.hasForgotten);
-  if (hasLosses || hasForgotten || world.counts.has("clock jump")) return;
-  let problem = await incompleteThrough(world, healedAt);
+  // The hub waits for ever for what only a forgotten part of a ledger declared.
+  if (hubModel.wasRestored || devices.some(({ model }) => model.hasForgotten)) return;
+  const isDestroyed = (one: Artifact): unknown => one.goneFromSpoke && tableOf(one.path);
+  const mayHaveLosses =
+    hubModel.taken.size > 0 || devices.some(({ model }) => [...model.artifacts.values()].some(isDestroyed));
+  const demand = { through: world.counts.has("clock jump") ? undefined : healedAt, mayHaveLosses };
+  let problem = await stillAwaited(world, demand);
   for (let round = 1; problem && round < mostRounds; round++) {
     timeline.skip(day);
     await timeline.sleep(10 * second);
     for (const device of devices) await attend(world, device, round);
     await timeline.sleep(10 * second);
-    problem = await incompleteThrough(world, healedAt);
+    problem = await stillAwaited(world, demand);
   }
   if (problem) world.fail(`The world has healed, and ${problem}`);
   else world.note("all is complete", "complete when healed");

@@ -17,7 +17,9 @@ interface Question {
 interface Reply {
   data: [n: number, copies: number][];
   complete: boolean;
-  completeness: { missing: number };
+  completeness: { missing: number; unseen: number; behind: number; gaps: { kind: string; table: string | null }[] };
+  /** In a refusal. */
+  silent?: object[];
 }
 
 const iso = (ms: number): string => new Date(ms).toISOString();
@@ -57,7 +59,9 @@ async function checkGaps(world: World, question: Question, [from, to]: [number, 
   const rows = rowsOf(question);
   const before = await ask({ ...question, range: undefined });
   const again = before?.status === 200 ? await ask(question) : undefined;
-  if (!before || again?.status !== 200 || again.body.completeness.missing === 0) return;
+  if (!before || again?.status !== 200) return;
+  // A relay's parcel may declare rows of any table and time.
+  if (!again.body.completeness.gaps.some(({ kind, table }) => kind === "missing" && table !== null)) return;
   const held = new Map(before.body.data);
   const absent = Array.from({ length: rows.sent }, (_, n) => n).filter((n) => !held.has(n));
   if (absent.some((n) => timeOfRow(n) < to) && absent.some((n) => timeOfRow(n) >= from)) {
@@ -77,35 +81,48 @@ export async function askAtRandom(world: World, device: Device): Promise<void> {
   if (hubModel.damaged.size > 0) return;
   const hub = dice.chance(0.2) ? world.hub : world.topHub;
   const hasRollup = world.hasRollup && hub === world.topHub;
-  const table = hasRollup && dice.chance(0.4) ? "hourly" : dice.chance(0.5) ? "written" : "logged";
+  const filled = (["written", "logged"] as const).filter((table) => device.model.tables[table].sent > 0);
+  const table = hasRollup && filled.includes("written") && dice.chance(0.5) ? "hourly" : dice.pick(filled);
+  if (!table) return;
   const question: Question = { hub, device, table };
   const { sent, takenAt, mayRepeat } = rowsOf(question);
-  if (sent === 0) return;
   if (dice.chance(0.6)) {
     const from = Math.floor(timeOfRow(dice.between(0, sent + 6) - 3) / hour) * hour;
     question.range = [from, from + dice.between(1, 4) * hour];
   }
   // Just after a row was taken in is the hardest moment to vouch for.
   const moment = (dice.pick(takenAt.slice(-9)) ?? hub.trueTime()) + dice.magnitude(3000);
-  if (areClocksTrusted(world, device) && dice.chance(0.7)) question.through = Math.min(moment, hub.trueTime());
+  if (areClocksTrusted(world, device) && dice.chance(0.6)) question.through = Math.min(moment, hub.trueTime());
 
   const answer = await ask(question);
-  if (answer?.status !== 200) return;
-  if (answer.body.complete) return checkRows(world, question, answer.body);
-  if (question.through) return world.fail(`${textOf(question)} was given, and is not complete.`);
+  if (answer?.status === 200) {
+    if (answer.body.complete) return checkRows(world, question, answer.body);
+    if (question.through) return world.fail(`${textOf(question)} was given, and is not complete.`);
+  } else if (!answer?.body.completeness?.missing) return;
   // A rollup has the gaps of every spoke, and a file that a device reads again may have rows that the hub has.
-  if (question.range && table !== "hourly" && mayRepeat.length === 0) await checkGaps(world, question, question.range);
+  if (question.range && table !== "hourly" && mayRepeat.length === 0)
+    await checkGaps(world, { ...question, through: undefined }, question.range);
 }
 
-/** What keeps a table from being complete through this moment, though no row of it was destroyed. */
-export async function incompleteThrough(world: World, through: number): Promise<string | undefined> {
+/** Nothing is awaited: all that the answer lacks is named as lost, unreadable or in conflict. */
+const namesOnlyLosses = ({ completeness: found, silent = [] }: Reply): boolean =>
+  found !== undefined && found.missing + found.unseen + found.behind + silent.length === 0;
+
+/** What keeps a table from being complete, apart from its losses if it may have some. */
+export async function stillAwaited(
+  world: World,
+  { through, mayHaveLosses }: { through?: number; mayHaveLosses: boolean },
+): Promise<string | undefined> {
   for (const device of world.devices) {
     for (const table of ["written", "logged", ...(world.hasRollup ? ["hourly" as const] : [])] as const) {
       const question: Question = { hub: world.topHub, device, table, through };
       if (rowsOf(question).acknowledged === 0) continue;
       const answer = await ask(question);
-      if (answer?.status !== 200) return `${textOf(question)} is refused: ${answer?.body.message}`;
-      checkRows(world, question, answer.body);
+      if (answer?.status === 200 && answer.body.complete) checkRows(world, question, answer.body);
+      // A table of which every row is lost does not exist.
+      else if (mayHaveLosses && answer && (namesOnlyLosses(answer.body) || answer.body.code === "unknown_table"))
+        world.note("only losses remain", "named loss");
+      else return `${textOf(question)} is not complete: ${answer?.body.message ?? JSON.stringify(answer?.body)}`;
     }
   }
   return undefined;

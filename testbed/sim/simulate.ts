@@ -9,7 +9,7 @@ import { dataSteps, installPipeline, rollupPipeline } from "./steps/data.js";
 import { disasterSteps } from "./steps/disasters.js";
 import { driveSteps } from "./steps/drives.js";
 import { faultSteps } from "./steps/faults.js";
-import { policySteps } from "./steps/policies.js";
+import { policySteps, setPolicy } from "./steps/policies.js";
 import type { Step } from "./steps/step.js";
 import { World } from "./world.js";
 
@@ -48,10 +48,12 @@ export async function enrol(folder: string): Promise<Map<string, Image>> {
 function populate(world: World, seed: number, images: Map<string, Image>): void {
   const { dice } = world;
   world.hasTables = seed % tablesEvery === 0;
-  world.hasRollup = world.hasTables && dice.chance(0.3);
+  // These come in turn, so that the first ten seeds have one of each.
+  const turn = seed / tablesEvery;
+  world.hasRollup = world.hasTables && turn % 5 < 2;
   // A rollup waits for every spoke that is registered.
   for (const id of spokes.slice(0, world.hasRollup || dice.chance(0.25) ? 2 : 1)) world.addDevice(id);
-  if (world.hasTables && dice.chance(0.35)) world.addUpstream();
+  if (world.hasTables && turn % 3 === 2) world.addUpstream();
   for (const machine of world.machines) {
     machine.disk.load(images.get(machine === world.hub && world.upstream ? "relay" : machine.name) ?? []);
   }
@@ -80,7 +82,7 @@ function chooseSteps(world: World): Step[] {
     ...some(dataSteps, 0.8),
     ...some(faultSteps, 0.6),
     ...some(driveSteps, hasDrives ? 0.8 : 0),
-    ...some(policySteps, 0.6),
+    ...some(policySteps, 0.8),
     // The model of what a disaster destroys knows only one hub.
     ...some(disasterSteps, world.upstream ? 0 : 0.25),
   ];
@@ -92,6 +94,8 @@ export async function simulate(world: World, seed: number, images: Map<string, I
   async function script(): Promise<void> {
     populate(world, seed, images);
     const steps = chooseSteps(world);
+    // A policy matters only once there are rows for it to hold back, so many seeds begin with one.
+    for (const device of world.hasTables ? world.devices : []) if (dice.chance(0.5)) await setPolicy(world, device);
     await startAll(world);
     for (let left = dice.between(10, 35); left > 0 && !world.failure; left--) {
       const [step, device] = [dice.weighted(steps), dice.pick(world.devices)];

@@ -1,5 +1,6 @@
 import fs from "node:fs";
 import path from "node:path";
+import { Readable, Writable } from "node:stream";
 import { diskBytes, type SimDisk } from "../disk.js";
 import { real } from "./real-files.js";
 import { diskOf, later } from "./stage.js";
@@ -78,6 +79,20 @@ function open(disk: SimDisk, file: string, flags: string | number = "r", mode?: 
   };
 }
 
+function readStream(disk: SimDisk, file: string, { start = 0 } = {}): Readable {
+  async function* whole(): AsyncGenerator<Buffer> {
+    yield await later(disk, () => real.readFileSync(file).subarray(start));
+  }
+  return Readable.from(whole());
+}
+
+function writeStream(disk: SimDisk, file: string): Writable {
+  write(disk, file, "", "w");
+  return new Writable({
+    write: (chunk, _, done) => void later(disk, () => write(disk, file, chunk, "a")).then(() => done(), done),
+  });
+}
+
 function replace(target: object, name: string, standIn: StandIn): void {
   const original = Reflect.get(target, name);
   Reflect.set(target, name, (file: string, ...more: unknown[]) => {
@@ -94,5 +109,8 @@ export function simulateFiles(): void {
       later(diskOf(args[0]), () => Reflect.get(fs, `${name}Sync`)(...args));
     Reflect.set(fs.promises, name, inTurn);
   }
+  replace(fs, "openAsBlob", (disk, file) => later(disk, () => new Blob([real.readFileSync(file)])));
+  replace(fs, "createReadStream", readStream);
+  replace(fs, "createWriteStream", writeStream);
   replace(fs.promises, "open", (disk, file, flags, mode) => later(disk, () => open(disk, file, flags, mode)));
 }
