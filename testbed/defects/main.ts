@@ -4,7 +4,8 @@ import os from "node:os";
 import path from "node:path";
 
 // Usage: npm run defects [-- NAME...]. Each patch here breaks the product in one way, in a copy of the checkout.
-// Its line `Caught by:` names the check that must then fail: `sim`, or a test file.
+// Its line `Caught by:` names the check that must then fail: `sim` with any flags, or a test file with any
+// words of one test's title.
 
 const folder = "testbed/defects";
 const all = fs.readdirSync(folder).flatMap((file) => /^(.+)\.patch$/.exec(file)?.[1] ?? []);
@@ -15,6 +16,7 @@ function failureOf(name: string, copy: string): string | undefined {
   const run = (program: string, ...args: string[]): string =>
     execFileSync(program, args, { cwd: copy, encoding: "utf8" });
   for (const part of [
+    "api",
     "protocol",
     "src",
     "spoke",
@@ -29,10 +31,11 @@ function failureOf(name: string, copy: string): string | undefined {
   run("git", "apply", patch);
   run(process.execPath, "scripts/build.mjs");
   const check = /^Caught by: (.+)$/m.exec(fs.readFileSync(patch, "utf8"))?.[1] ?? "";
+  const [file = "", ...more] = check.split(" ");
   const args =
-    check === "sim"
-      ? ["dist/testbed/sim/main.js", "--bail", "--count", "1000"]
-      : ["node_modules/vitest/vitest.mjs", "run", "--bail=1", check];
+    file === "sim"
+      ? ["dist/testbed/sim/main.js", "--bail", "--count", "1000", ...more]
+      : ["node_modules/vitest/vitest.mjs", "run", "--bail=1", file, ...(more.length > 0 ? ["-t", more.join(" ")] : [])];
   const { status, stdout, stderr } = spawnSync(process.execPath, args, {
     cwd: copy,
     encoding: "utf8",
