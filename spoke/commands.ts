@@ -68,7 +68,7 @@ async function sync(cli: Cli): Promise<void> {
     const remedy =
       conflicts.length > 0
         ? conflictRemedies[result.receipts]
-        : "`hubward outbox --state failed` says why. Then `requeue` or `dismiss` them.";
+        : "`hubward outbox --state failed` says why, or else `hubward status`. Then `requeue` or `dismiss` the failed ones.";
     const code = conflicts.length > 0 ? "conflict" : "artifacts_failed";
     cli.fail(new Fault("conflict", code, `${plural(failed, "artifact")} could not be delivered.`, remedy));
   } else if (unshippable.length > 0) {

@@ -1,4 +1,5 @@
 import { Fault } from "../../protocol/fault.js";
+import { tableOf } from "../../protocol/names.js";
 import { uploadId } from "../../protocol/receipt.js";
 import type { BaseNode } from "../../src/platform/module.js";
 import type { Coordination } from "../../src/platform/state/coordination.js";
@@ -49,6 +50,12 @@ export type Outcome =
 
 export const forkCode = "ledger_fork";
 
+/** The folders of a table's file: its database's and its table's. */
+function tableFolders(path: string): string[] {
+  const [database = "", table] = path.split("/", 2);
+  return tableOf(path) ? [database, `${database}/${table}`] : [];
+}
+
 /** The one way into the hub: durable bytes, then one transaction. A receipt may be given once `commit` returns. */
 export class Committer {
   constructor(
@@ -87,7 +94,8 @@ export class Committer {
     const declared = (ledger?.segments ?? []).flatMap((segment) =>
       segment.entries.flatMap(({ entry }) => (entry && "path" in entry ? [entry.path] : [])),
     );
-    const copies = await Copies.of(db, spoke, [...arrivals.map(({ path }) => path), ...declared]);
+    const arriving = arrivals.flatMap(({ path }) => [path, ...tableFolders(path)]);
+    const copies = await Copies.of(db, spoke, [...arriving, ...declared]);
     const fresh = new Map<Arrival, Placed>();
     for (const arrival of arrivals)
       if (!copies.stateOf(arrival)) fresh.set(arrival, this.#place(spoke, arrival, copies));
@@ -147,7 +155,9 @@ export class Committer {
     }
     const state = copies.ownerOf(path) ? "conflict" : "held";
     copies.add({ path, sha256, state });
-    const location = state === "held" ? `data/${spoke}/${path}` : `conflicts/${spoke}/${uploadId(arrival)}`;
+    // An artifact is kept for ever, so a stray one with the name of a table's folder would shut that table out.
+    const isFree = state === "held" && !tableFolders(path).some((folder) => copies.ownerOf(folder));
+    const location = isFree ? `data/${spoke}/${path}` : `conflicts/${spoke}/${uploadId(arrival)}`;
     return { state, location, content };
   }
 
