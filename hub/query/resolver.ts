@@ -52,9 +52,9 @@ export class Resolver {
       }
     }
     for (const all of named.values()) {
-      const { database, name } = all[0] as Reference;
+      const { database, name, names } = all[0] as Reference;
       const filters = all.map(({ filter }) => filter);
-      const select = await this.#select(database ?? defaultDatabase, name, filters);
+      const select = await this.#select(database ?? defaultDatabase, name, filters, names);
       const table = await findTable(this.engine.db, database ?? defaultDatabase ?? "", name);
       const columns = table ? await columnsOf(this.engine.db, table.id) : [];
       const units = columns.flatMap(({ name, unit }): [string, string][] => (unit ? [[name, unit]] : []));
@@ -62,7 +62,7 @@ export class Resolver {
     }
   }
 
-  async #select(database: string | undefined, name: string, filters: Filter[]): Promise<string> {
+  async #select(database: string | undefined, name: string, filters: Filter[], names?: string[]): Promise<string> {
     const { engine, scope } = this;
     if (database === undefined) throw await this.#unknown(name, name);
     const allowed = allowsDatabase(scope, database);
@@ -74,7 +74,9 @@ export class Resolver {
     const current = allowed && !table && (await this.#selectCurrent(database, name, filters));
     if (current) return current;
     const scan = table && (await this.#scan(table, filters));
-    const select = scan ? selectRows(scan.columns, scan.files) : await this.#selectSpoke(database, name, filters);
+    const select = scan
+      ? selectRows(scan.columns, scan.files, names)
+      : await this.#selectSpoke(database, name, filters);
     if (select) return select;
     if (!allowed) throw outOfScope(`${database}.${name}`);
     this.reads.push({ table: `${database}.${name}`, filters: this.#inScope(filters), unreadable: [], warnings: [] });

@@ -163,6 +163,29 @@ test("files whose columns and types all differ give their own values, before and
   }
 });
 
+test("a wide table answers the same, however a query reaches its columns", async () => {
+  await put("a", "reach", "SELECT 1 AS k, 1.5::DOUBLE AS v, {m: 4} AS s");
+  await put("a", "reach", "SELECT 2 AS k, 7::BIGINT AS v");
+  await put("a", "reach", "SELECT 3 AS k, 9223372036854775807 AS v");
+  await put("b", "reach", `SELECT ${Array.from({ length: 300 }, (_, at) => `${at} AS c${at}`)}`);
+  const answers = {
+    "SELECT count(*) FROM t.reach": 4,
+    "SELECT sum(V) + max(s.m) + max(reach.c299) FROM t.reach": 311.5,
+    "SELECT max(v__bigint)::TEXT FROM t.reach": "9223372036854775807",
+    "SELECT count(*) FROM t.reach a JOIN t.reach b USING (c7)": 1,
+    "SELECT count(*) FROM t.reach a NATURAL JOIN t.reach b": 0,
+    "SELECT max(len(json_keys(to_json(reach)))) FROM t.reach": 306,
+    "SELECT max(len(json_keys(x.to_json()))) FROM t.reach x": 306,
+    "SELECT max(#1) FROM t.reach": 3,
+    "SELECT max(first) FROM t.reach x(first)": 3,
+    "SELECT max(COLUMNS('c29[8]')) FROM t.reach": 298,
+  };
+  for (const _ of ["originals", "merged"]) {
+    for (const [sql, answer] of Object.entries(answers)) expect(await hub.rows(sql), sql).toEqual([[answer]]);
+    await compact("reach");
+  }
+});
+
 test("a table of 2,000 columns compacts", async () => {
   const wide = await parquet(`SELECT ${Array.from({ length: 2000 }, (_, at) => `${at}::DOUBLE AS c${at}`)}`);
   for (const _ of [1, 2]) await put("a", "wide", wide);

@@ -1,6 +1,7 @@
 import { fold, identifier } from "../quote.js";
 import { type Column, Columns } from "./columns.js";
 import { split } from "./convert.js";
+import type { Field, Layout } from "./fields.js";
 import { type ScannedFile, scanFiles, type Values } from "./scan.js";
 import { holds } from "./types.js";
 
@@ -47,14 +48,30 @@ export const firstOf = (parts: string[] = [], type: string): string =>
   parts.length > 1 ? `coalesce(${parts})` : (parts[0] ?? `CAST(NULL AS ${type})`);
 
 /** The values as a table's columns, for the list of a SELECT. */
-export function asColumns(columns: Columns, values: Values[]): string[] {
+export function asColumns(columns: Columns, values: Values[], shown = columns.all): string[] {
   const parts = contributions(columns, values);
-  return columns.all.map(({ id, name, type }) => `${firstOf(parts.get(id), type)} AS ${identifier(name)}`);
+  return shown.map(({ id, name, type }) => `${firstOf(parts.get(id), type)} AS ${identifier(name)}`);
 }
 
-/** The files' rows as the given columns. */
-export function selectRows(columns: Columns, files: ScannedFile[]): string {
-  return scanFiles(files, (values) => asColumns(columns, values));
+/** DuckDB's planning grows with the square of the columns. Up to here that is cheap, and it can suggest a name. */
+const fewColumns = 256;
+
+/** A layout with only what is needed to fill some columns. A scan must read at least one field. */
+function narrowed({ width, fields }: Layout, fills: (field: Field) => boolean): Layout {
+  const needed = fields.filter((field, at) => at === 0 || fills(field));
+  const sources = new Set(needed.flatMap(({ source, unless = [] }) => [source, ...unless]));
+  return { width, fields: fields.filter(({ source }) => sources.has(source)) };
+}
+
+/** The files' rows as the given columns. With `names`, which are folded, it may leave out the other columns. */
+export function selectRows(columns: Columns, files: ScannedFile[], names?: string[]): string {
+  const { all } = columns;
+  if (!names || all.length <= fewColumns) return scanFiles(files, (values) => asColumns(columns, values, all));
+  const shown = new Set(names.flatMap((name) => columns.named(name) ?? []));
+  const fills = (field: Field): boolean => Object.values(columns.place(field)).some((column) => shown.has(column));
+  const layouts = new Map([...new Set(files.map(({ layout }) => layout))].map((one) => [one, narrowed(one, fills)]));
+  const narrow = files.map((file) => ({ ...file, layout: layouts.get(file.layout) as Layout }));
+  return scanFiles(narrow, (values) => asColumns(columns, values, [...shown]));
 }
 
 /** A query for how many values the files have under a column's name, how many do not fit it, and two of those. */

@@ -4,6 +4,7 @@ import type { Filter } from "../files/filter.js";
 import { fold, literal } from "../quote.js";
 import { type Bounds, boundsOf, filterOf } from "./filter-of.js";
 import { guard } from "./guard.js";
+import { namesIn } from "./names.js";
 import { type Parameters, parametersIn, parse, type Tree, unparse } from "./tree.js";
 
 /** A table as a query spells it, and the rows that the query can use of it. */
@@ -12,6 +13,8 @@ export interface Reference {
   name: string;
   filter: Filter;
   bounds: Bounds;
+  /** Where it is set, the query uses no column whose folded name is not among these. */
+  names?: string[];
 }
 
 /** DuckDB has catalogs of these names, and takes `system.cpu` for ambiguous unless it is given a third part. */
@@ -45,13 +48,13 @@ export async function analyze(
   if (unused !== undefined) throw badSql(`The query has no parameter $${unused}.`);
 
   const references: Reference[] = [];
-
+  const names = namesIn(tree, mentions);
   for (const mention of mentions) {
     const path = mention.table.qualified_name?.path ?? [];
     if (path.length > 2) throw notAllowed(`The name ${path.join(".")}, which has more than two parts,`);
     const [name = "", database] = path.toReversed();
     const bounds = await boundsOf(connection, mention, parameters);
-    references.push({ database, name, bounds, filter: filterOf(bounds) });
+    references.push({ database, name, bounds, filter: filterOf(bounds), names });
   }
   if (!references.some(({ database = "" }) => catalogs.includes(fold(database)))) return { sql, references };
   for (const { table } of mentions) {
