@@ -1,31 +1,16 @@
-import fs from "node:fs/promises";
 import path from "node:path";
 import { Fault } from "../../protocol/fault.js";
+import { fileProblem } from "../../src/platform/system/hash-file.js";
 import { plural } from "../../src/platform/text/format.js";
 import type { SqlProcess } from "../../src/sql/engine/pool.js";
+import { absentAmong, folderAway } from "../tables/catalog/absent.js";
 import { type CatalogFile, fileName } from "../tables/catalog/files.js";
 import type { Engine } from "../tables/engine.js";
 
 const remedy = "Run `hubward verify`. Until it is whole again, queries answer from the other files and say so.";
 
-async function absentAmong(files: Map<string, CatalogFile>): Promise<CatalogFile[]> {
-  const absent: CatalogFile[] = [];
-  for (const [local, file] of files) await fs.access(local).catch(() => absent.push(file));
-  return absent;
-}
-
-/** An empty folder is what a disk that is not mounted looks like. */
-async function folderAway({ node: { store } }: Engine, absent: CatalogFile[]): Promise<Fault | undefined> {
-  for (const top of new Set(absent.map(({ location }) => location.split("/", 1)[0] as string))) {
-    if (!top || !store.uriOf(top).startsWith("file:")) continue;
-    const folder = store.pathOf(top);
-    if ((await fs.readdir(folder).catch(() => [])).length > 0) continue;
-    const message = `The hub's folder ${folder} is missing, empty or closed to this user, so its files cannot be read.`;
-    const what = "Mount it or put it back. If its files are gone for good, run `hubward verify --repair`.";
-    return new Fault("integrity", "unreadable_file", message, what);
-  }
-  return undefined;
-}
+/** Files could not be decoded as their spoke sent them. They are left out now, so the query can begin again. */
+export class BadOnArrival extends Fault {}
 
 function commonFolder(files: CatalogFile[]): string {
   let folder = path.dirname(files[0]?.location ?? "");
@@ -44,8 +29,9 @@ export async function blame(
   files: Map<string, CatalogFile>,
   error: Fault,
 ): Promise<Fault> {
-  const absent = await absentAmong(files);
-  const away = await folderAway(engine, absent);
+  const { store } = engine.node;
+  const absent = await absentAmong(store, [...files.values()]);
+  const away = await folderAway(store, absent);
   if (away) return away;
   if (absent.length > 1) {
     await engine.catalog.noteAbsent(absent, "the file is missing");
@@ -54,9 +40,19 @@ export async function blame(
   }
   const locals = [...files.keys()];
   const message = error.message.replace(/\[([[*?])\]/g, "$1");
-  const local = locals.find((name) => message.includes(name)) ?? (await child.call("findDamaged", locals));
+  const local = locals.find((name) => message.includes(name)) ?? (await child.call("findDamaged", locals, 1))[0];
   const file = files.get(local ?? "");
   const problem = file && (await engine.catalog.recheck(file));
-  if (!problem) return new Fault(error.kind, error.code, error.message, error.remedy);
-  return new Fault("integrity", "unreadable_file", `${fileName(file)} cannot be read: ${problem}`, remedy);
+  if (!local || !problem) return new Fault(error.kind, error.code, error.message, error.remedy);
+  const said = ["integrity", "unreadable_file", `${fileName(file)} cannot be read: ${problem}`, remedy] as const;
+  if (file.path === null || (await fileProblem(local, file.sha256))) return new Fault(...said);
+
+  // A writer that made one such file has likely made more.
+  const alike = [...files].flatMap(([name, other]) =>
+    other !== file && other.spoke_id === file.spoke_id && other.layout_id === file.layout_id ? name : [],
+  );
+  for (const name of await child.call("findDamaged", alike, alike.length)) {
+    await engine.catalog.recheck(files.get(name) as CatalogFile);
+  }
+  return new BadOnArrival(...said);
 }

@@ -9,7 +9,7 @@ import type { Format } from "../../src/sql/results/formats.js";
 import type { Reference } from "../../src/sql/statement/analyze.js";
 import type { StoredFile } from "../store/store.js";
 import type { Engine } from "../tables/engine.js";
-import { blame } from "./blame.js";
+import { BadOnArrival, blame } from "./blame.js";
 import { judge } from "./completeness/demand.js";
 import type { Completeness, Demand, TableRead } from "./completeness/shape.js";
 import { listDerivations, withSources } from "./derived/lineage.js";
@@ -55,6 +55,7 @@ class QueryResources {
 
   constructor(
     private readonly engine: Engine,
+    spentMs: number,
     client?: AbortSignal,
   ) {
     const { timeout } = engine.settings;
@@ -62,7 +63,7 @@ class QueryResources {
     this.#held.push(() => ended.abort());
     client?.addEventListener("abort", () => this.abort(cancelled()), { signal: ended.signal });
     if (client?.aborted) this.abort(cancelled());
-    void engine.node.system.clock.sleep(timeout, ended.signal).then(() => {
+    void engine.node.system.clock.sleep(Math.max(0, timeout - spentMs), ended.signal).then(() => {
       if (ended.signal.aborted) return;
       const message = `The query was stopped after its limit of ${timeout < 1000 ? `${timeout} ms` : formatDuration(timeout)}.`;
       this.abort(
@@ -126,10 +127,28 @@ class QueryResources {
 
 /** Starts a query. Whatever goes wrong before its first half megabyte is thrown from here. */
 export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
+  const { clock } = engine.node.system;
+  for (const startedAt = clock.elapsed(); ; ) {
+    try {
+      return await tryQuery(engine, query, clock.elapsed() - startedAt);
+    } catch (error) {
+      if (!(error instanceof BadOnArrival)) throw error;
+    }
+  }
+}
+
+/** A column that a query names may be only in files that were left out. */
+function withUnreadable(fault: Fault, completeness?: Completeness): Fault {
+  if (!completeness?.unreadable || !fault.message.startsWith("Binder Error")) return fault;
+  return new Fault(fault.kind, fault.code, [fault.message, ...completeness.notices].join("\n"), fault.remedy);
+}
+
+async function tryQuery(engine: Engine, query: Query, spentMs: number): Promise<Answer> {
   const { sql, parameters, database, scope = {} } = query;
-  const resources = new QueryResources(engine, query.signal);
+  const resources = new QueryResources(engine, spentMs, query.signal);
   let child: SqlProcess | undefined;
   let resolver: Resolver | undefined;
+  let completeness: Completeness | undefined;
 
   async function step(work: () => Promise<Piece>): Promise<Piece> {
     const finish = (): unknown => child?.call("finish").catch((error: unknown) => child?.kill(Fault.from(error)));
@@ -143,7 +162,7 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
       const fault = Fault.from(error);
       throw child && resolver && fault.details.while_reading
         ? await blame(engine, child, resolver.files, fault)
-        : fault;
+        : withUnreadable(fault, completeness);
     } finally {
       if (piece?.last ?? true) resources.release();
     }
@@ -155,7 +174,6 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
     return [child, await child.call("analyze", { sql, parameters, database }, limits)];
   }
 
-  let completeness: Completeness | undefined;
   const first = await step(async () => {
     const { catalog } = engine;
     const { signal } = resources;

@@ -26,7 +26,7 @@ export function faultOf(error: unknown): Fault {
   if (/Out of Memory Error/.test(text)) return outOfMemory();
   if (/No space left on device/.test(text)) return Fault.from(Object.assign(new Error(text), { code: "ENOSPC" }));
   // The quoted line may be from a view, which the caller did not write.
-  const message = text.replace(/^Failed to [a-z ]+: /, "").replace(/\s+LINE \d+:.*$/s, "");
+  const message = text.replace(/^Failed to [a-z ]+: /, "").replace(/\s+(LINE \d+|Stack Trace):.*$/s, "");
   // A damaged page gives errors of many kinds, and they seldom name the file.
   const isOwn = /^(Binder|Catalog|Conversion|Parser|Out of Range|Parameter [\w ]+|Mismatch Type) Error/.test(message);
   const isRead = /^Invalid Input/.test(message) ? /parquet|file|page|compress|encoding/i.test(message) : !isOwn;

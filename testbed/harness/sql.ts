@@ -24,9 +24,9 @@ export function duckdb(): Promise<DuckDBConnection> {
 }
 
 /** The bytes of a Parquet file that holds what `select` gives. */
-export async function parquet(select: string): Promise<Buffer> {
+export async function parquet(select: string, options = "FORMAT parquet"): Promise<Buffer> {
   const file = path.join(os.tmpdir(), `hubward-${realSystem.random(8).toString("hex")}.parquet`);
-  await (await duckdb()).run(`COPY (${select}) TO '${file}'`);
+  await (await duckdb()).run(`COPY (${select}) TO '${file}' (${options})`);
   return fs.promises.readFile(file).finally(() => fs.promises.rm(file));
 }
 

@@ -78,6 +78,66 @@ test("a file that has rotted is named and left out, not merged under a fresh has
   expect(await hub.query("SELECT sum(v) FROM a.b")).toMatchObject({ data: [[8]], complete: false });
 });
 
+test.each(["query", "compact"])(
+  "files sent with text that is not UTF-8 harm no other, if a %s meets them",
+  async (first) => {
+    const hub = await newHub();
+    const good = await parquet(at("2026-01-01", "'QQQQ' AS tag"), "COMPRESSION uncompressed");
+    const bad = Buffer.from(good.toString("latin1").replaceAll("QQQQ", "Q\xfe\xffQ"), "latin1");
+    await hub.deliver("ship", Object.fromEntries([good, bad, good, bad].map((file, n) => [`a/b/${n}.parquet`, file])));
+    const answer = { data: [[4, "QQQQ"]], complete: false, completeness: { unreadable: 2 } };
+    const sql = "SELECT count(*), max(tag || '') FROM a.b";
+    if (first === "query") expect(await hub.query(sql)).toMatchObject(answer);
+    expect(await hub.call("POST", "compact")).toMatchObject({ files_before: 2, files_after: 1 });
+    expect(await hub.query(sql)).toMatchObject(answer);
+  },
+);
+
+test("a file that cannot be written again is set aside by name, and its neighbours merge", async () => {
+  const hub = await newHub();
+  const good = await parquet(at("2026-01-01", "MAP {'QQQQ': 1, 'RRRR': 2} AS m"), "COMPRESSION uncompressed");
+  const twice = Buffer.from(good.toString("latin1").replaceAll("RRRR", "QQQQ"), "latin1");
+  await hub.deliver("ship", Object.fromEntries([good, twice, good, good].map((file, n) => [`a/b/${n}.parquet`, file])));
+  const setAside = async () => (await hub.call("GET", "status")).set_aside;
+  for (const _ of [1, 2]) {
+    expect((await hub.call("POST", "compact")).problems).toEqual([expect.stringContaining("ship/a/b/1.parquet")]);
+    expect(await setAside()).toMatchObject([{ item: "ship/a/b/1.parquet", code: "not_merged" }]);
+    expect([filesIn(hub, "data").length, filesIn(hub, "tables").length]).toEqual([1, 1]);
+  }
+  expect(await hub.query("SELECT count(*) FROM a.b")).toMatchObject({ data: [[8]], complete: true });
+  await hub.call("POST", "retract", { target: "ship/a/b/1.parquet" });
+  await hub.call("POST", "compact");
+  expect(await setAside()).toEqual([]);
+});
+
+test("a stray artifact with the name of a table's folder does not shut the table out", async () => {
+  const hub = await newHub();
+  await hub.deliver("ship", { logs: Buffer.from("x"), "a/b": Buffer.from("x") });
+  const files = ["logs/app/1.parquet", "logs/app/2.parquet", "a/b/1.parquet"].map((name) => [name, at("2026-01-01")]);
+  expect(await hub.deliver("ship", Object.fromEntries(files))).toEqual(["committed", "committed", "committed"]);
+  expect(await hub.call("POST", "compact")).toMatchObject({ files_before: 2, problems: [] });
+  expect(await hub.rows("SELECT count(*) FROM logs.app, a.b")).toEqual([[8]]);
+  expect(await hub.call("POST", "verify")).toMatchObject({ ok: true });
+});
+
+test("files whose folder is away before they are indexed are back with it", async () => {
+  const hub = await newHub();
+  await hub.deliver("ship", { "a/b/1.parquet": at("2026-01-01"), "a/b/2.parquet": at("2026-01-01") });
+  await hub.close();
+  await hub.open();
+  const [data, away] = [path.join(hub.dir, "data"), path.join(hub.dir, "away")];
+  fs.renameSync(data, away);
+  expect((await hub.query("SELECT max(time) FROM a.b")).message).toContain(`${data} is missing`);
+  fs.renameSync(away, data);
+  expect(await hub.query("SELECT count(time) FROM a.b")).toMatchObject({ data: [[4]], complete: true });
+  await hub.deliver("ship", { "a/c/1.parquet": at("2026-01-01") });
+  await hub.close();
+  await hub.open();
+  fs.rmSync(data, { recursive: true });
+  await hub.call("POST", "verify", { repair: true });
+  expect((await hub.query("SELECT time FROM a.c")).message).toMatch(/"time" not found.*ship\/a\/c\/1.parquet/s);
+});
+
 test("the schedule merges what has arrived long enough ago, and expires nothing within its grace", async () => {
   const hub = await newHub({
     HUBWARD_COMPACTION_EVERY: "50ms",

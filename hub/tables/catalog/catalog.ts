@@ -9,6 +9,7 @@ import { allTime } from "../../../src/sql/files/filter.js";
 import type { Inspection } from "../../../src/sql/files/inspect.js";
 import { lastArtifactId } from "../../records/artifacts.js";
 import type { StoreNode } from "../../store/store.js";
+import { absentAmong, folderAway } from "./absent.js";
 import { recordChanges } from "./changes.js";
 import { absorbArtifacts } from "./columns.js";
 import { leaveDamagedFiles } from "./damaged.js";
@@ -203,6 +204,10 @@ export class Catalog {
     const giveBack = await store.lend(stored);
     const files = stored.map(({ location }) => store.pathOf(location));
     const inspections = await this.pool.inspect(files, system.clock, signal).finally(giveBack);
+    // A repair has given up on those with damage.
+    const unread = stored.filter(({ damage }, at) => damage === null && "problem" in (inspections[at] as Inspection));
+    const away = await folderAway(store, await absentAmong(store, unread));
+    if (away) throw away;
     const seen = arrivals.map((arrival, at) => ({ ...arrival, inspection: inspections[at] as Inspection }));
     try {
       await this.#enter(table, seen);

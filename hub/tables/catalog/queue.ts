@@ -11,6 +11,7 @@ export interface Arrival {
   size: number;
   sha256: string;
   location: string | null;
+  damage: string | null;
 }
 
 /** Chooses tables by `database.table` in lower case. */
@@ -69,7 +70,7 @@ export async function nextInQueue(db: CatalogDb, table: string, last: number, li
   return db
     .selectFrom("catalog_queue")
     .innerJoin(artifactView, "id", "artifact_id")
-    .select(["id", "spoke_id", "path", "size", "sha256", "location"])
+    .select(["id", "spoke_id", "path", "size", "sha256", "location", "damage"])
     .where("table_key", "=", table)
     .where("artifact_id", "<=", last)
     .orderBy("artifact_id")

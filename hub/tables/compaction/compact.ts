@@ -4,6 +4,7 @@ import type { Job, Round } from "../../../src/platform/items.js";
 import { type Lease, under } from "../../../src/platform/state/coordination.js";
 import { bytesOf } from "../../../src/platform/storage/storage.js";
 import { Columns } from "../../../src/sql/files/columns.js";
+import { allTime } from "../../../src/sql/files/filter.js";
 import { isCurrent } from "../../../src/sql/merge/plan.js";
 import { copiesNotHeld } from "../../records/conflicts.js";
 import { artifactView } from "../../records/views.js";
@@ -77,6 +78,8 @@ async function contestedPaths(db: CatalogDb): Promise<Set<string>> {
 /** One table's compaction. The caller makes sure that only one compaction or expiry runs at a time. */
 class Compaction {
   readonly #failures = new Map<string, number>();
+  /** The files that this round could not write again exactly. */
+  readonly #frozen = new Set<number>();
 
   constructor(
     private readonly engine: Engine,
@@ -122,13 +125,12 @@ class Compaction {
     const { db, node } = this.engine;
     const { arrivedBy, partitionsBy } = this.options;
     const [columns, contested] = [new Columns(await storedColumns(db, this.table.id)), await contestedPaths(db)];
-    const rows = await selectInputs(db)
-      .where("file.table_id", "=", this.table.id)
-      .where("file.tier", "<", frozenTier)
-      .execute();
+    const rows = await selectInputs(db).where("file.table_id", "=", this.table.id).execute();
     const hidden = await hiddenArtifacts(db);
     for (const input of await withLayouts(db, rows)) {
       const { id, spoke_id, path, added_at, layout } = input;
+      if (this.#frozen.has(id) || layout.fields.some(({ rounded }) => rounded)) continue;
+      const isFrozen = input.tier >= frozenTier;
       let more: Partial<MergeOptions> | undefined;
       if (path !== null) {
         const isDue = added_at <= (spoke_id === node.id && isPartition(path) ? partitionsBy : arrivedBy);
@@ -136,10 +138,10 @@ class Compaction {
         if (isDue && !hidden.has(id))
           more = contested.has(artifactName({ spoke_id, path })) ? { keepOriginals: true } : {};
       } else if (hidden.has(id)) more = await splitOf(db, id, hidden.get(id) ?? []);
-      else if (!isCurrent(layout, columns)) more = {};
+      else if (isFrozen || !isCurrent(layout, columns)) more = {};
       if (!more) continue;
       this.progress.total += input.size;
-      await this.#merge([input], more);
+      await this.#merge([isFrozen ? { ...input, tier: 0 } : input], more);
     }
   }
 
@@ -149,8 +151,8 @@ class Compaction {
     const [first] = inputs as [Input];
     const table = tableName(this.table);
     const failures = this.#failures.get(first.spoke_id) ?? 0;
-    const name =
-      inputs.length === 1 ? fileName(first) : `${table} of ${first.spoke_id} for ${monthOf(first)}, tier ${first.tier}`;
+    const when = first.max_time >= allTime.max_time ? "without times" : `for ${monthOf(first)}`;
+    const name = inputs.length === 1 ? fileName(first) : `${table} of ${first.spoke_id} ${when}, tier ${first.tier}`;
     if (failures >= mostFailures) {
       this.round.postpone(name);
       return true;
@@ -158,11 +160,17 @@ class Compaction {
     const merged = await this.round.attempt({ name, table, extraMs: mergeMs(inputs) }, (signal) =>
       merge(this.engine, this.table, inputs, { ...options, ...more, lease: under(options.lease, signal) }).catch(
         (error: unknown) => {
-          this.#failures.set(first.spoke_id, failures + 1);
+          if (Fault.from(error).code === "not_merged") this.#frozen.add(first.id);
+          else this.#failures.set(first.spoke_id, failures + 1);
           throw error;
         },
       ),
     );
+    if ("isInexact" in merged) {
+      const sorted = inputs.toSorted((a, b) => (a.layout_id ?? 0) - (b.layout_id ?? 0));
+      for (const half of [sorted.splice(0, inputs.length >>> 1), sorted]) await this.#merge(half, more);
+      return false;
+    }
     progress.done += bytesOf(inputs);
     options.report?.(progress);
     if (merged instanceof Fault) {
@@ -220,6 +228,9 @@ export async function compact(engine: Engine, tables: Table[], options: CompactO
         const compaction = new Compaction(engine, table, options, result, progress, round);
         await compaction.mergeSmall();
         if (publish) await compaction.rewriteUnfit();
+        // `compact` may have failed on files that are still too new for the schedule.
+        for (const { item, since } of isAsked ? [] : items.list(compactionJob))
+          if (since > options.arrivedBy) round.postpone(item);
         await round.end(name);
       },
       asked,

@@ -58,6 +58,12 @@ export interface MergeOptions {
   alongside?(trx: CatalogDb, file: number): Promise<void>;
 }
 
+/** With `isInexact`, some of several files cannot be written again exactly, and it is not known which. */
+export interface NotMerged {
+  problems: string[];
+  isInexact?: boolean;
+}
+
 type Written = Extract<MergeResult, { sha256: string }> & { location: string };
 
 /** Writes and publishes one file. It counts as garbage until it is swapped in. */
@@ -68,7 +74,7 @@ async function write(
   columns: Omit<MergeJob, "files" | "target">,
   { signal }: Lease,
   without?: MergedArtifact[],
-): Promise<Written | { problems: string[] }> {
+): Promise<Written | NotMerged> {
   const { store, system } = node;
   const { spoke_id: spoke } = inputs[0] as Input;
   const name = `${system.random(12).toString("hex")}.parquet`;
@@ -90,16 +96,20 @@ async function write(
       return { problems };
     }
     if ("inexact" in made) {
-      for (const some of inChunks(inputs.map(({ id }) => id))) {
-        await db.updateTable("catalog_files").set({ tier: frozenTier }).where("id", "in", some).execute();
-      }
-      return { problems: [`${fileName(inputs[0] as Input)} and the files like it stay as they are: ${made.inexact}`] };
+      if (inputs.length > 1) return { problems: [], isInexact: true };
+      const [input] = inputs as [Input];
+      await db.updateTable("catalog_files").set({ tier: frozenTier }).where("id", "=", input.id).execute();
+      const remedy = "Queries still read it, but Iceberg lacks its rows. Take it out with `hubward retract`.";
+      throw new Fault("integrity", "not_merged", `It cannot be written again exactly (${made.inexact}).`, remedy);
     }
     await system.disk.sync(target);
     await discard(db, [location]);
     const [refusal] = await store.publish([{ location, content: { file: target } }]);
     if (refusal) throw refusal;
     return { ...made, location };
+  } catch (error) {
+    // Nobody wrote a query, so the job's own remedy applies.
+    throw error instanceof Fault && error.code === "bad_sql" ? new Error(error.message) : error;
   } finally {
     giveBack();
     pool.giveBack(child);
@@ -116,7 +126,7 @@ export async function merge(
   table: Table,
   inputs: Input[],
   { lease, keepOriginals, without, rest, alongside }: MergeOptions,
-): Promise<{ size: number } | { problems: string[] }> {
+): Promise<{ size: number } | NotMerged> {
   const stored = await storedColumns(engine.db, table.id);
   const { layout, ...plan } = planMerge(new Columns(stored), stored, [...new Set(inputs.map((one) => one.layout))]);
   const columns = { ...plan, table: stored };

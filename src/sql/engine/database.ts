@@ -35,6 +35,19 @@ async function open({ memory, spill, readable, scratch }: Limits): Promise<DuckD
   return instance;
 }
 
+/** After an internal error, which one odd file can cause, an instance refuses all further work. */
+async function isSound(instance: DuckDBInstance): Promise<boolean> {
+  const connection = await instance.connect();
+  try {
+    await connection.run("SELECT 1");
+    return true;
+  } catch {
+    return false;
+  } finally {
+    connection.closeSync();
+  }
+}
+
 /** One instance at a time, which is never shared between token scopes. */
 export class Database {
   #current?: { scope: string; instance: Promise<DuckDBInstance> };
@@ -43,7 +56,7 @@ export class Database {
 
   /** `scope` is empty for a caller who may see everything. */
   async connect(scope = ""): Promise<DuckDBConnection> {
-    if (this.#current?.scope !== scope) {
+    if (this.#current?.scope !== scope || !(await isSound(await this.#current.instance))) {
       const old = this.#current;
       this.#current = { scope, instance: open(this.limits) };
       (await old?.instance)?.closeSync();

@@ -20,8 +20,8 @@ export class Jobs {
     return this.database.use((connection) => inspectFully(connection, file, sha256, isNew));
   }
 
-  findDamaged(files: string[]): Promise<string | undefined> {
-    return this.database.use((connection) => findDamaged(connection, files));
+  findDamaged(files: string[], most: number): Promise<string[]> {
+    return this.database.use((connection) => findDamaged(connection, files, most));
   }
 
   merge(job: MergeJob): Promise<MergeResult> {

@@ -235,15 +235,16 @@ async function decodeProblem(connection: DuckDBConnection, file: string): Promis
     await connection.run(`SELECT max(hash(COLUMNS(*))) FROM ${readParquet([file])}`);
     return undefined;
   } catch (error) {
-    if (/^Out of Memory/.test(messageOf(error))) throw error;
+    if (/^(Out of Memory|FATAL)/.test(messageOf(error))) throw error;
     return problemOf(error, file);
   }
 }
 
-/** The first of the files that cannot be decoded. */
-export async function findDamaged(connection: DuckDBConnection, files: string[]): Promise<string | undefined> {
-  for (const file of files) if (await decodeProblem(connection, file)) return file;
-  return undefined;
+/** The files that cannot be decoded, up to a number of them. */
+export async function findDamaged(connection: DuckDBConnection, files: string[], most: number): Promise<string[]> {
+  const damaged: string[] = [];
+  for (const file of files) if (damaged.length < most && (await decodeProblem(connection, file))) damaged.push(file);
+  return damaged;
 }
 
 /** Like `inspect`, but also checks every value and the file's hash. One that was let in before is not vetted again. */

@@ -2,6 +2,7 @@ import type { DuckDBConnection } from "@duckdb/node-api";
 import { messageOf } from "../../../protocol/fault.js";
 import { hashFile } from "../../platform/system/hash-file.js";
 import { type Column, Columns } from "../files/columns.js";
+import { findDamaged } from "../files/inspect.js";
 import { type ScannedFile, scanFiles, type Values } from "../files/scan.js";
 import { unitsOption } from "../files/units.js";
 import { contributions, firstOf } from "../files/views.js";
@@ -19,7 +20,7 @@ export interface MergeJob extends Pick<MergePlan, "shown" | "own"> {
 
 export type MergeResult =
   | { sha256: string; size: number; rows: number; statistics: string }
-  /** The places in `files` of those that are no longer what was received. */
+  /** The places in `files` of those that are no longer what was received, or cannot be decoded. */
   | { damaged: number[] }
   /** Why these rows cannot be written again exactly. */
   | { inexact: string };
@@ -72,9 +73,10 @@ export async function writeMerged(connection: DuckDBConnection, job: MergeJob): 
   const ids = [...provenance, ...columns, ...own].map(({ name, ids }) => `${identifier(name)}: ${ids}`);
   const groupRows = Math.min(mostGroupRows, Math.max(2048, Math.floor(mostGroupCells / ids.length)));
   try {
+    // Unsorted, DuckDB would set up a buffer for each row group that it reads, at fifteen times the cost.
     // Version 2 has the delta encoding, in which evenly spaced times take almost no room.
     const { rowsChanged: rows } = await connection.run(`
-      COPY (${select} ${order.length > 0 ? `ORDER BY ${order}, _artifact` : ""}) TO ${literal(target)}
+      COPY (${select} ORDER BY ${order.length > 0 ? `${order}, _artifact` : "row_number() OVER ()"}) TO ${literal(target)}
       (FORMAT parquet, PARQUET_VERSION v2, ROW_GROUP_SIZE ${groupRows}, COMPRESSION zstd,
        FIELD_IDS {${ids}}${unitsOption(columns)})`);
     const [before, after] = [
@@ -85,7 +87,11 @@ export async function writeMerged(connection: DuckDBConnection, job: MergeJob): 
     const statistics = await statisticsOf(connection, readParquet([target]), [...provenance, ...columns]);
     return { ...(await hashFile(target)), rows, statistics: JSON.stringify(statistics) };
   } catch (error) {
-    if (/^(Out of Memory|IO|Permission|FATAL|INTERNAL) Error/.test(messageOf(error))) throw error;
+    if (/^(Out of Memory|IO|Permission|FATAL) Error/.test(messageOf(error))) throw error;
+    // After an internal error the connection can read nothing more.
+    const locals = messageOf(error).startsWith("INTERNAL") ? [] : files.map(({ local }) => local);
+    const undecodable = await findDamaged(connection, locals, locals.length);
+    if (undecodable.length > 0) return { damaged: undecodable.map((local) => locals.indexOf(local)) };
     return { inexact: messageOf(error).split("\n")[0] ?? "" };
   }
 }
