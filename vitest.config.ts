@@ -35,6 +35,6 @@ export default defineConfig({
     isolate: false,
     setupFiles: ["testbed/harness/setup.ts"],
     // Each of the many child processes would parse these as it starts.
-    env: { NODE_EXTRA_CA_CERTS: "", TMPDIR },
+    env: { AWS_EC2_METADATA_DISABLED: "true", NODE_EXTRA_CA_CERTS: "", TMPDIR },
   },
 });

@@ -7,6 +7,6 @@ export default defineConfig({
     fileParallelism: false,
     hookTimeout: 600_000,
     testTimeout: 180_000,
-    env: { NODE_EXTRA_CA_CERTS: "" },
+    env: { AWS_EC2_METADATA_DISABLED: "true", NODE_EXTRA_CA_CERTS: "" },
   },
 });

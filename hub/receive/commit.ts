@@ -12,7 +12,7 @@ import { fitsChain } from "../records/ledger/entries.js";
 import { holdingsOf } from "../records/ledger/epochs.js";
 import { noteContradiction } from "../records/ledger/forks.js";
 import { type ArtifactKey, type LedgerNews, recordLedger } from "../records/ledger/record.js";
-import type { Content, Store } from "../store/store.js";
+import { type Content, release, type Store } from "../store/store.js";
 
 /** An artifact whose bytes have been checked against its hash. */
 export interface Arrival extends ArtifactKey {
@@ -70,11 +70,12 @@ export class Committer {
 
   /** Returns an outcome for each arrival, and uses up their content. */
   async commit(commit: Commit): Promise<Outcome[]> {
+    let outcomes: Outcome[] | undefined;
     try {
-      return await this.withSpokeLock(commit.spoke, (db) => this.#commit(db, commit));
+      outcomes = await this.withSpokeLock(commit.spoke, (db) => this.#commit(db, commit));
+      return outcomes;
     } finally {
-      for (const { content } of commit.arrivals)
-        if ("file" in content) await this.node.system.disk.remove(content.file);
+      for (const { content } of commit.arrivals) await release(this.node.system.disk, content, outcomes !== undefined);
     }
   }
 

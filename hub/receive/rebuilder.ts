@@ -8,7 +8,7 @@ import { ArtifactRecipes } from "../../src/delivery/artifact-recipes.js";
 import { collect } from "../../src/platform/http/body.js";
 import { ticks } from "../../src/platform/system/clock.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
-import type { Staging } from "../store/store.js";
+import { release, type Staging } from "../store/store.js";
 import type { HubNode } from "./node.js";
 
 /** Recipes whose files are larger than this take turns, which bounds the hub's memory however many spokes send them. */
@@ -48,11 +48,13 @@ export class Rebuilder {
     // The spoke hears of work, and so does not take a long rebuild for a dead link.
     const working = new AbortController();
     void this.#showWork(working.signal, onWork);
+    let isDone = false;
     try {
       await (total > aloneBytes ? this.#large.run(work) : work());
+      isDone = true;
     } finally {
       working.abort();
-      if ("file" in content) await this.node.system.disk.remove(content.file);
+      await release(this.node.system.disk, content, isDone);
     }
   }
 

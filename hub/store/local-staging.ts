@@ -4,7 +4,7 @@ import { Writable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { type Range, type Ranges, union } from "../../protocol/ranges.js";
 import { uploadId } from "../../protocol/receipt.js";
-import { unlessAbsent } from "../../src/platform/system/disk.js";
+import { moveDurably, unlessAbsent } from "../../src/platform/system/disk.js";
 import { readBlocks } from "../../src/platform/system/hash-file.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
 import type { System } from "../../src/platform/system/system.js";
@@ -118,7 +118,9 @@ export class LocalStaging implements Staging {
         await this.system.disk.rename(whole.file, file);
       }
       await this.#drop(folder, session);
-      return matches ? { file } : "mismatch";
+      return matches
+        ? { file, settle: async (isDone) => (isDone ? undefined : this.#takeBack(folder, file)) }
+        : "mismatch";
     });
   }
 
@@ -141,6 +143,17 @@ export class LocalStaging implements Staging {
       }
     }
     return swept;
+  }
+
+  /** A file that could not be published becomes the upload's first part again. */
+  #takeBack(folder: string, file: string): Promise<void> {
+    const { disk } = this.system;
+    return this.#within(folder, async ({ parts }) => {
+      if (parts.size > 0 || !fs.existsSync(file)) return;
+      const first = path.join(folder, "0");
+      await moveDurably(disk, file, first);
+      parts.set(0, new GrowingFile(disk, first));
+    });
   }
 
   #folderOf(upload: Upload): string {

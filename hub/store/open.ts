@@ -1,14 +1,13 @@
 import fs from "node:fs";
 import path from "node:path";
 import { Fault } from "../../protocol/fault.js";
-import { driver } from "../../src/platform/driver.js";
 import type { BaseNode } from "../../src/platform/module.js";
 import { stateFolder } from "../../src/platform/state/state.js";
 import { writeDurably } from "../../src/platform/system/disk.js";
 import { hasArtifacts } from "../records/artifacts.js";
+import type { BucketStore } from "./bucket/store.js";
 import { claimHubFact, forgetHubFact, hubFact } from "./facts.js";
 import { LocalStore } from "./local-store.js";
-import type { S3Store } from "./s3/store.js";
 import type { Places } from "./settings.js";
 import type { Store } from "./store.js";
 
@@ -29,7 +28,7 @@ async function checkPlace(node: BaseNode, url: string | undefined): Promise<void
   const there = await (here && isEmpty ? claimHubFact(db, "store", here) : hubFact(db, "store"));
   if (there === here) return;
   const moving = isEmpty ? " It has none yet, so with every replica stopped, `hubward migrate` changes the place." : "";
-  const [message, remedy] = there?.startsWith("s3:")
+  const [message, remedy] = there?.includes("://")
     ? [`The hub's files are in ${there}.`, `Set storage.url to that.${moving}`]
     : url
       ? ["storage.url is set, and the hub's files are still in its directory.", "Run `hubward migrate` there."]
@@ -41,10 +40,10 @@ async function checkPlace(node: BaseNode, url: string | undefined): Promise<void
 }
 
 export async function openBucketStore(
-  node: Parameters<typeof S3Store.open>[0],
+  node: Parameters<typeof BucketStore.open>[0],
   storage: Places["storage"] & { url: string },
-): Promise<S3Store> {
-  return (await driver("aws4", import("./s3/store.js"))).S3Store.open(node, storage);
+): Promise<BucketStore> {
+  return (await import("./bucket/store.js")).BucketStore.open(node, storage);
 }
 
 export async function openStore(node: BaseNode, { storage }: Places): Promise<Store> {

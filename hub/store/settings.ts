@@ -2,11 +2,7 @@ import { z } from "zod";
 import type { SettingsOf } from "../../src/platform/module.js";
 import { httpUrl, storageLimits } from "../../src/platform/settings/node.js";
 import { size } from "../../src/platform/settings/units.js";
-
-const bucketUrl = z
-  .string()
-  .regex(/^s3:\/\/[a-z0-9][a-z0-9.-]{1,62}(\/[\w=-][\w.=-]*)*\/?$/, "must be s3://BUCKET or s3://BUCKET/PREFIX")
-  .transform((url) => url.replace(/\/$/, ""));
+import { bucketUrl } from "./bucket/address.js";
 
 /** Where the hub keeps its state and its files. With neither `url`, both are in its directory. */
 export const placeSettings = {

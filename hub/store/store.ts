@@ -2,9 +2,18 @@ import type { Fault } from "../../protocol/fault.js";
 import type { Ranges } from "../../protocol/ranges.js";
 import type { Loops } from "../../src/platform/loops.js";
 import type { BaseNode, Service } from "../../src/platform/module.js";
+import type { Disk } from "../../src/platform/system/disk.js";
 
 /** Bytes whose hash has been checked: in memory, or in a synced file under `work/` that publishing takes away. */
-export type Content = { bytes: Buffer } | { file: string };
+export type Content = { bytes: Buffer } | { file: string; settle?(isDone: boolean): Promise<void> };
+
+/** Ends the use of content. If the work on it is not done, the staging that it came from keeps its bytes. */
+export async function release(disk: Disk, content: Content, isDone: boolean): Promise<void> {
+  if (!("file" in content)) return;
+  // Whatever this leaves staged is swept in time.
+  await content.settle?.(isDone).catch(() => {});
+  await disk.remove(content.file);
+}
 
 export interface Digest {
   sha256: string;
@@ -40,8 +49,8 @@ export interface Staging {
   /** Keeps `chunks` from `offset` on, durably, including those that came before the stream threw. */
   write(upload: Upload, offset: number, chunks: AsyncIterable<Buffer> | Iterable<Buffer>): Promise<void>;
   /**
-   * Checks a complete upload's hash, and ends its staging either way. `undefined` while bytes are missing.
-   * `onBytes` hears of the work, since a large file takes a while.
+   * Checks a complete upload's hash. Its staging ends at a mismatch, or when the content is released as done.
+   * `undefined` while bytes are missing. `onBytes` hears of the work, since a large file takes a while.
    */
   finish(upload: Upload, size: number, onBytes?: (count: number) => void): Promise<Content | "mismatch" | undefined>;
   discard(upload: Upload): Promise<void>;

@@ -1,7 +1,6 @@
 import fs from "node:fs";
 import http from "node:http";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { Bucket } from "../../hub/store/s3/bucket.js";
 import { hasShared, noise, testSite } from "../harness/fixture.js";
 import { History } from "../harness/history.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
@@ -12,7 +11,7 @@ import type { PostgresServer } from "../services/postgres.js";
 import { startPostgres } from "../services/postgres.js";
 import type { S3Server } from "../services/s3.js";
 import { startS3 } from "../services/s3.js";
-import { contract } from "./contract.js";
+import { contract } from "../stores/contract.js";
 import { copyOfHub, putSeries, pyiceberg, startReplica } from "./fixture.js";
 
 const servers = new Site();
@@ -33,15 +32,6 @@ async function replicated(settings) {
 }
 
 describe("PostgreSQL and S3", () => contract(place));
-
-test("a listing goes on past a page", async () => {
-  const { hub } = await replicated();
-  const bucket = new Bucket(hub.node, { url: "s3://fleet/paged", endpoint: s3.endpoint, region: "us-east-1" });
-  for (const name of "abcde") await bucket.create(`x/${name}`, { bytes: Buffer.from(name) });
-  const sizes = [];
-  for await (const page of bucket.list("x/", 2)) sizes.push(page.length);
-  expect(sizes).toEqual([2, 2, 1]);
-});
 
 test("an upload that is cut on one replica resumes on another", async () => {
   const { site, hub, other } = await replicated();

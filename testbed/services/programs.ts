@@ -91,3 +91,11 @@ export function findProgram({ name, debian, conda, condaExtras = [], onlyOwn, fo
   const ways = [debian && `Debian's ${debian}`, conda && `micromamba, which can then fetch ${conda}`];
   throw new Error(`${name} is not installed. Install ${ways.filter(Boolean).join(", or ")}.`);
 }
+
+/** The script of a program from npm that is too large to be among the project's own dependencies. */
+export function findNodeProgram(name: string, release: string): string {
+  const prefix = path.join(os.homedir(), ".cache", "hubward", "services", release);
+  const script = path.join(prefix, "node_modules", ".bin", name);
+  if (!fs.existsSync(script)) run("npm", ["install", "--prefix", prefix, "--ignore-scripts", "--no-audit", release]);
+  return script;
+}

@@ -1,7 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { S3Client } from "../../hub/store/s3/client.js";
-import { Secrets } from "../../src/platform/settings/secrets.js";
-import { realSystem } from "../../src/platform/system/system.js";
+import { CreateBucketCommand, PutObjectCommand, S3Client } from "@aws-sdk/client-s3";
 import { freePort } from "../harness/processes.js";
 import type { Site } from "../harness/site.js";
 import { findProgram } from "./programs.js";
@@ -38,19 +36,26 @@ export async function startS3(site: Site): Promise<S3Server> {
   ];
   const endpoint = `http://127.0.0.1:${ports.get("s3.port")}`;
   const secrets = { HUBWARD_SECRET_S3_ACCESS_KEY_ID: keys.id, HUBWARD_SECRET_S3_SECRET_ACCESS_KEY: keys.secret };
-  const system = { ...realSystem, env: secrets };
-  const client = new S3Client(
-    { system, secrets: new Secrets(server.folder, system) },
-    { url: "s3://fleet", endpoint, region: "us-east-1" },
-  );
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
+  const credentials = { accessKeyId: keys.id, secretAccessKey: keys.secret };
+  const client = new S3Client({
+    endpoint,
+    credentials,
+    region: "us-east-1",
+    forcePathStyle: true,
+    defaultsMode: "standard",
+  });
+  site.onClose(() => client.destroy());
   async function takesWrites(): Promise<unknown> {
-    await client.call({ method: "PUT", body: Buffer.alloc(0), expect: [409] });
-    return client.call({ method: "PUT", key: "probe", body: randomBytes(4096) });
+    // After a restart the bucket is there already.
+    await client.send(new CreateBucketCommand({ Bucket: "fleet" })).catch(() => {});
+    return client.send(new PutObjectCommand({ Bucket: "fleet", Key: "probe", Body: randomBytes(4096) }));
   }
   const start = (): Promise<void> => server.start(program, args, takesWrites);
   await start();
   const environment = (): NodeJS.ProcessEnv => ({
     ...secrets,
+    AWS_EC2_METADATA_DISABLED: "true",
     HUBWARD_STORAGE_URL: `s3://fleet/${randomBytes(4).toString("hex")}`,
     HUBWARD_STORAGE_ENDPOINT: endpoint,
   });

@@ -3,7 +3,7 @@ import { Fault } from "../../../protocol/fault.js";
 import type { Report } from "../../../src/platform/http/progress.js";
 import { eachAtOnce } from "../../../src/platform/system/at-once.js";
 import { fileProblem } from "../../../src/platform/system/hash-file.js";
-import type { Bucket } from "../../store/s3/bucket.js";
+import type { Bucket } from "../../store/bucket/bucket.js";
 import type { CatalogDb } from "../../tables/catalog/schema.js";
 import type { ListedFile } from "../../tables/repair/files.js";
 import { listedAfter, listedBytes, listedKinds } from "../../tables/repair/files.js";

@@ -71,6 +71,27 @@ export function contract(placeOf: () => Promise<NodeJS.ProcessEnv>): void {
     }
   });
 
+  test("a whole upload stays staged until its commit has succeeded", async () => {
+    const { hub, store } = await open();
+    const bytes = noise(1000);
+    const { publish, staging } = store;
+    for (const cuts of [[0], [0, 400]]) {
+      const upload = { spoke: "s", path: `f${cuts.length}`, sha256: sha256(bytes) };
+      const deliver = async (): Promise<unknown> => {
+        const content = (await staging.finish(upload, 1000)) as Content;
+        return hub.node.committer.commit({ spoke: "s", route: "link", arrivals: [{ ...upload, size: 1000, content }] });
+      };
+      for (const [at, from] of cuts.entries()) await staging.write(upload, from, [bytes.subarray(from, cuts[at + 1])]);
+      store.publish = () => Promise.reject(new Error("no room"));
+      await expect(deliver()).rejects.toThrow("no room");
+      store.publish = publish;
+      expect(await staging.length(upload)).toBe(1000);
+      expect(await deliver()).toEqual([{ outcome: "committed" }]);
+      expect(fs.readFileSync(await store.localFile(`data/s/${upload.path}`))).toEqual(bytes);
+      expect(await staging.list("s")).toEqual({});
+    }
+  });
+
   test("staging keeps what came before a cut, drops wrong bytes, and sweeps stale uploads", async () => {
     const { staging } = (await open()).store;
     const upload = { spoke: "s", path: "f", sha256: sha256("right") };

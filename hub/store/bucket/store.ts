@@ -1,16 +1,16 @@
 import path from "node:path";
-import { text } from "node:stream/consumers";
 import { Fault } from "../../../protocol/fault.js";
 import { workFolder } from "../../../src/platform/folders.js";
-import type { BaseNode, Check, Metric } from "../../../src/platform/module.js";
+import type { BaseNode } from "../../../src/platform/module.js";
+import type { Check, Metric } from "../../../src/platform/service.js";
 import { isPostgres } from "../../../src/platform/state/dialect.js";
 import { eachAtOnce } from "../../../src/platform/system/at-once.js";
 import { Copies } from "../../records/copies.js";
 import type { ByteRange, Content, Loan, Store, StoredFile } from "../store.js";
-import { Bucket } from "./bucket.js";
+import type { BucketPlace } from "./address.js";
+import { Bucket, probe } from "./bucket.js";
 import { Cache } from "./cache.js";
-import type { S3Place } from "./client.js";
-import { S3Staging } from "./staging.js";
+import { BucketStaging } from "./staging.js";
 
 type BucketNode = Pick<BaseNode, "dir" | "db" | "system" | "secrets" | "log">;
 
@@ -21,9 +21,8 @@ const readyLastsMs = 1000;
 const unclaimedAfterMs = 60_000;
 
 /** The store in a bucket, which any number of replicas can share. */
-export class S3Store implements Store {
-  readonly bucket: Bucket;
-  readonly staging: S3Staging;
+export class BucketStore implements Store {
+  readonly staging: BucketStaging;
   readonly folders: string[];
   readonly #cache: Cache;
   readonly #scratch: string;
@@ -32,17 +31,17 @@ export class S3Store implements Store {
 
   private constructor(
     private readonly node: BucketNode,
-    private readonly place: S3Place & { cache: number },
+    private readonly place: BucketPlace & { cache: number },
+    readonly bucket: Bucket,
   ) {
-    this.bucket = new Bucket(node, place);
     this.#cache = new Cache(this.bucket, path.join(workFolder(node.dir), "cache"), place.cache);
     this.#scratch = path.join(workFolder(node.dir), "pieces");
     this.folders = [this.#cache.folder];
-    this.staging = new S3Staging(node, this.bucket, this.#cache, this.#scratch);
+    this.staging = new BucketStaging(node, this.bucket, this.#cache, this.#scratch);
   }
 
-  static async open(node: BucketNode, place: S3Place & { cache: number }): Promise<S3Store> {
-    const store = new S3Store(node, place);
+  static async open(node: BucketNode, place: BucketPlace & { cache: number }): Promise<BucketStore> {
+    const store = new BucketStore(node, place, await Bucket.open(node, place));
     for (const folder of [...store.folders, store.#scratch]) {
       await node.system.disk.remove(folder);
       node.system.disk.makeFolder(folder);
@@ -72,16 +71,11 @@ export class S3Store implements Store {
     return this.bucket.uriOf(location);
   }
 
-  read({ location, size }: Omit<StoredFile, "sha256">, range?: ByteRange): ReturnType<Store["read"]> {
-    return this.bucket.get(
-      location,
-      async ({ headers, body }) => {
-        if (Number(range ? headers["content-range"]?.split("/")[1] : headers["content-length"]) === size) return body;
-        for await (const _ of body) break;
-        return undefined;
-      },
-      range,
-    );
+  async read({ location, size }: Omit<StoredFile, "sha256">, range?: ByteRange): ReturnType<Store["read"]> {
+    const found = await this.bucket.get(location, range);
+    if (found?.size === size) return found.body;
+    for await (const _ of found?.body ?? []) break;
+    return undefined;
   }
 
   async remove(locations: string[]): Promise<void> {
@@ -135,7 +129,7 @@ export class S3Store implements Store {
   async #ready(): Promise<void> {
     const now = this.node.system.clock.elapsed();
     if (!this.#probe || now - this.#probe.at > readyLastsMs) {
-      this.#probe = { at: now, result: this.bucket.get("probes/ready", ({ body }) => text(body)) };
+      this.#probe = { at: now, result: this.bucket.text(probe) };
     }
     await this.#probe.result;
   }
@@ -143,13 +137,19 @@ export class S3Store implements Store {
   async #doctor(): Promise<Check[]> {
     const location = `probes/${this.node.system.random(8).toString("hex")}`;
     const subject = "storage";
+    const { url } = this.place;
     try {
+      await this.bucket.text(probe);
       for (const word of ["first", "second"]) await this.bucket.create(location, { bytes: Buffer.from(word) });
-      const kept = await this.bucket.get(location, ({ body }) => text(body));
+      const kept = await this.bucket.text(location);
       await this.bucket.remove([location]);
-      if (kept === "first") return [{ subject, ok: true, message: `${this.place.url} takes conditional writes.` }];
-      const remedy = "Use a service that honours If-None-Match on PUT.";
-      return [{ subject, ok: false, message: `${this.place.url} let an object be overwritten.`, remedy }];
+      if (kept !== "first") {
+        const remedy = "Use a service that honours If-None-Match on PUT.";
+        return [{ subject, ok: false, message: `${url} let an object be overwritten.`, remedy }];
+      }
+      if (await this.bucket.mayList()) return [{ subject, ok: true, message: `${url} takes conditional writes.` }];
+      const message = `The hub may not list ${url}. It works, but cannot remove the pieces of uploads that a crash leaves.`;
+      return [{ subject, ok: false, message, remedy: "Grant s3:ListBucket, or its like; see docs/tasks/scaling.md." }];
     } catch (error) {
       const { message, remedy } = Fault.from(error);
       return [{ subject, ok: false, message, remedy }];
@@ -157,7 +157,7 @@ export class S3Store implements Store {
   }
 
   #metrics(): Metric[] {
-    const samples = [...this.bucket.client.requests].map(([method, value]) => ({ value, labels: { method } }));
+    const samples = [...this.bucket.transport.requests].map(([method, value]) => ({ value, labels: { method } }));
     const cached = [{ value: this.#cache.bytes }];
     return [
       { name: "hubward_s3_requests_total", help: "Requests sent to the bucket.", type: "counter", samples },

@@ -10,11 +10,12 @@ import { Mutex } from "../../../src/platform/system/mutex.js";
 import { GrowingFile } from "../growing-file.js";
 import type { StoreTables } from "../schema.js";
 import type { Content, Digest, Staging, Upload } from "../store.js";
-import type { Bucket } from "./bucket.js";
+import { type Bucket, isDenied } from "./bucket.js";
 import type { Cache } from "./cache.js";
 
 type Piece = StoreTables["staged_pieces"];
 type Name = Pick<Piece, "spoke_id" | "upload">;
+type Unsent = Piece & { file: string };
 type Finished = Digest & { file: string };
 type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
 
@@ -28,17 +29,21 @@ const folder = "staging/";
 const nameOf = (upload: Upload): Name => ({ spoke_id: upload.spoke, upload: uploadId(upload) });
 const locationOf = ({ spoke_id, upload, start, sha256 }: Piece): string =>
   `${folder}${spoke_id}/${upload}/${start}-${sha256}`;
+const isAllOf = (upload: Upload, { start, sha256 }: Piece): boolean => start === 0 && sha256 === upload.sha256;
 const spansOf = (pieces: Piece[]): Ranges => union(pieces.map(({ start, size }): Range => [start, start + size - 1]));
 const lengthOf = (pieces: Piece[]): number => (spansOf(pieces).find(([first]) => first === 0)?.[1] ?? -1) + 1;
 
 /**
- * Staging that any replica can go on with. S3 cannot append, and its multipart uploads take nothing under 5 MiB,
+ * Staging that any replica can go on with. An object cannot grow, and multipart uploads take nothing under 5 MiB,
  * so each stretch of bytes is an object of its own, listed in the state.
  */
-export class S3Staging implements Staging {
+export class BucketStaging implements Staging {
   readonly #db: Kysely<StoreTables>;
-  /** Small uploads that came whole in one stream. They go to the bucket once, when they are published. */
-  readonly #whole = new Map<string, Finished>();
+  /**
+   * Pieces that only this replica has: those that the bucket would not take, and small uploads that came whole, which
+   * go to the bucket once, when they are published.
+   */
+  readonly #unsent = new Set<Unsent>();
 
   constructor(
     private readonly node: Pick<BaseNode, "db" | "system">,
@@ -51,20 +56,20 @@ export class S3Staging implements Staging {
 
   async list(spoke: string): Promise<Record<string, Ranges>> {
     const pieces = await this.#db.selectFrom("staged_pieces").selectAll().where("spoke_id", "=", spoke).execute();
+    pieces.push(...[...this.#unsent].filter(({ spoke_id }) => spoke_id === spoke));
     const ids = new Set(pieces.map(({ upload }) => upload));
     return Object.fromEntries([...ids].map((id) => [id, spansOf(pieces.filter(({ upload }) => upload === id))]));
   }
 
   async length(upload: Upload): Promise<number> {
-    return lengthOf(await this.#piecesOf(nameOf(upload)));
+    return lengthOf([...(await this.#piecesOf(nameOf(upload))), ...this.#unsentOf(nameOf(upload))]);
   }
 
-  write(upload: Upload, offset: number, chunks: Chunks): Promise<void> {
-    return this.writeTo(nameOf(upload), offset, chunks, upload.sha256);
-  }
-
-  /** `write` for an upload of which only the ID is known. */
-  async writeTo(name: Name, offset: number, chunks: Chunks, wholeHash?: string): Promise<void> {
+  async write(upload: Upload, offset: number, chunks: Chunks): Promise<void> {
+    const name = nameOf(upload);
+    // While the bucket takes nothing, this fails, and no more piles up here.
+    for (const piece of this.#unsentOf(name))
+      if (!isAllOf(upload, piece) && this.#unsent.delete(piece)) await this.#send(piece);
     const { clock, disk } = this.node.system;
     const mutex = new Mutex();
     let [start, openedAt, heardAt] = [offset, 0, 0];
@@ -76,15 +81,13 @@ export class S3Staging implements Staging {
       if (!piece) return;
       open = undefined;
       const { file, length: size } = piece;
-      const kept = { ...name, start, size, added_at: clock.now() };
+      const place = { ...name, start, size, added_at: clock.now() };
       start += size;
       await piece.end();
-      const sha256 = await piece.digest();
-      if (kept.start > 0 || sha256 !== wholeHash) {
-        return this.#keep({ ...kept, sha256 }, file).finally(() => disk.remove(file));
-      }
-      await this.#dropWhole(name);
-      this.#whole.set(JSON.stringify(name), { file, sha256, size });
+      const closed = { ...place, sha256: await piece.digest(), file };
+      if (!isAllOf(upload, closed)) return this.#send(closed);
+      await this.#dropUnsent(this.#unsentOf(name));
+      this.#unsent.add(closed);
     };
     const timer = setInterval(() => {
       if (!open || (clock.elapsed() - heardAt < silenceMs && clock.elapsed() - openedAt < pieceMs)) return;
@@ -117,22 +120,34 @@ export class S3Staging implements Staging {
   ): Promise<Content | "mismatch" | undefined> {
     const name = nameOf(upload);
     const pieces = await this.#piecesOf(name);
-    const whole = this.#takeWhole(name) ?? (lengthOf(pieces) >= size ? await this.#join(pieces, onBytes) : undefined);
+    const own = this.#unsentOf(name).find((piece) => isAllOf(upload, piece));
+    if (own) this.#unsent.delete(own);
+    const whole = own ?? (lengthOf(pieces) >= size ? await this.#join(pieces, onBytes) : undefined);
     if (!whole) return undefined;
     const { disk } = this.node.system;
-    await this.#drop(pieces).catch((error: unknown) => disk.remove(whole.file).then(() => Promise.reject(error)));
-    if (whole.sha256 === upload.sha256 && whole.size === size) return { file: whole.file };
-    await disk.remove(whole.file);
-    return "mismatch";
+    if (whole.sha256 !== upload.sha256 || whole.size !== size) {
+      await disk.remove(whole.file);
+      await this.#drop(pieces);
+      return "mismatch";
+    }
+    const settle = async (isDone: boolean): Promise<void> => {
+      if (isDone) return this.#drop(pieces);
+      if (!own) return;
+      const file = this.#newFile();
+      await disk.rename(own.file, file);
+      this.#unsent.add({ ...own, file });
+    };
+    return { file: whole.file, settle };
   }
 
   async discard(upload: Upload): Promise<void> {
     const name = nameOf(upload);
-    await this.#dropWhole(name);
+    await this.#dropUnsent(this.#unsentOf(name));
     await this.#drop(await this.#piecesOf(name));
   }
 
   async sweep(untouchedSince: number): Promise<number> {
+    await this.#dropUnsent([...this.#unsent].filter(({ added_at }) => added_at < untouchedSince));
     const stale = await this.#db
       .selectFrom("staged_pieces")
       .select(["spoke_id", "upload"])
@@ -140,7 +155,12 @@ export class S3Staging implements Staging {
       .having(({ fn }) => fn.max("added_at"), "<", untouchedSince)
       .execute();
     for (const name of stale) await this.#drop(await this.#piecesOf(name));
-    // A replica that died between storing a piece and listing it left an object that no row names.
+    await this.#removeStrays(untouchedSince).catch((fault: unknown) => isDenied(fault) || Promise.reject(fault));
+    return stale.length;
+  }
+
+  /** A replica that died between storing a piece and listing it left an object that no row names. */
+  async #removeStrays(untouchedSince: number): Promise<void> {
     for await (const page of this.bucket.list(folder)) {
       const strays: string[] = [];
       for (const { location } of page.filter(({ modifiedAt }) => modifiedAt < untouchedSince)) {
@@ -149,22 +169,18 @@ export class S3Staging implements Staging {
       }
       await this.bucket.remove(strays);
     }
-    return stale.length;
   }
 
   #newFile(): string {
     return path.join(this.scratch, this.node.system.random(12).toString("hex"));
   }
 
-  #takeWhole(name: Name): Finished | undefined {
-    const whole = this.#whole.get(JSON.stringify(name));
-    this.#whole.delete(JSON.stringify(name));
-    return whole;
+  #unsentOf({ spoke_id, upload }: Name): Unsent[] {
+    return [...this.#unsent].filter((piece) => piece.spoke_id === spoke_id && piece.upload === upload);
   }
 
-  async #dropWhole(name: Name): Promise<void> {
-    const whole = this.#takeWhole(name);
-    if (whole) await this.node.system.disk.remove(whole.file);
+  async #dropUnsent(pieces: Unsent[]): Promise<void> {
+    for (const piece of pieces) if (this.#unsent.delete(piece)) await this.node.system.disk.remove(piece.file);
   }
 
   #piecesOf(name: Name): Promise<Piece[]> {
@@ -172,14 +188,20 @@ export class S3Staging implements Staging {
     return rows.where((row) => row.and(name)).execute();
   }
 
-  async #keep(piece: Piece, file: string): Promise<void> {
-    await this.bucket.create(locationOf(piece), { file });
-    await this.#db
-      .insertInto("staged_pieces")
-      .values(piece)
-      .onConflict((conflict) => conflict.doNothing())
-      .execute();
+  async #send({ file, ...piece }: Unsent): Promise<void> {
+    try {
+      await this.bucket.create(locationOf(piece), { file });
+      await this.#db
+        .insertInto("staged_pieces")
+        .values(piece)
+        .onConflict((conflict) => conflict.doNothing())
+        .execute();
+    } catch (error) {
+      this.#unsent.add({ ...piece, file });
+      throw error;
+    }
     this.cache.adopt(locationOf(piece), { file }, piece);
+    await this.node.system.disk.remove(file);
   }
 
   /** `undefined` if a piece has gone, as when another replica has just finished the upload. */
