@@ -18,6 +18,8 @@ export interface PostgresServer {
   start(): Promise<void>;
   /** Turns on TLS, and returns the file of its self-signed certificate. */
   secure(): Promise<string>;
+  /** Starts a second server that follows this one. */
+  standby(): Promise<{ url: string; promote(): Promise<void> }>;
   /** The path of one of its programs. */
   tool(name: string): string;
 }
@@ -41,7 +43,10 @@ export async function startPostgres(site: Site, version?: number): Promise<Postg
   }
 
   await server.run(tool("initdb"), ["--no-sync", "--username=postgres", "--encoding=UTF8", "--locale=C", "data"]);
-  server.put("data/pg_hba.conf", "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n");
+  server.put(
+    "data/pg_hba.conf",
+    "host all,replication postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n",
+  );
   const settings = [`port=${port}`, "listen_addresses=127.0.0.1", "unix_socket_directories=", "wal_level=logical"];
   const args = ["-D", "data", ...[...settings, "max_replication_slots=50", "fsync=off"].flatMap((one) => ["-c", one])];
   const start = (): Promise<void> => server.start(tool("postgres"), args, () => sql("SELECT 1"));
@@ -59,5 +64,24 @@ export async function startPostgres(site: Site, version?: number): Promise<Postg
     await server.stop("SIGINT").then(start);
     return certificate;
   }
-  return { url, sql, database, secure, tool, start, stop: () => server.stop(), crash: () => server.stop().then(start) };
+  async function standby(): ReturnType<PostgresServer["standby"]> {
+    const [second, own] = [new Server(site, "SIGQUIT"), await freePort()];
+    await second.run(tool("pg_basebackup"), ["-d", url, "-D", "data", "-R", "--checkpoint=fast", "--no-sync"]);
+    const isUp = (): Promise<boolean> =>
+      second.run(tool("pg_isready"), ["-h", "127.0.0.1", "-p", `${own}`]).then(() => true);
+    await second.start(tool("postgres"), [...args, "-c", `port=${own}`], isUp);
+    const promote = (): Promise<void> => second.run(tool("pg_ctl"), ["promote", "-D", "data"]);
+    return { url: url.replace(`:${port}`, `:${own}`), promote };
+  }
+  return {
+    url,
+    sql,
+    database,
+    secure,
+    standby,
+    tool,
+    start,
+    stop: () => server.stop(),
+    crash: () => server.stop().then(start),
+  };
 }

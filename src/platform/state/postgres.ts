@@ -20,6 +20,8 @@ import type pg from "pg";
 import { Fault, messageOf } from "../../../protocol/fault.js";
 import { driver } from "../driver.js";
 import { writersLock } from "./dialect.js";
+import { requireOwnSessions } from "./postgres-pooler.js";
+import { connectWithinMs, hangUp, sessionId, Watch } from "./postgres-watch.js";
 import { type Migrated, migrate, type State } from "./state.js";
 
 export interface PostgresPlace {
@@ -47,9 +49,10 @@ const columnTypes: Record<string, string> = {
 
 /** A receipt must outlive a crash of the server, and a replica that hangs or vanishes must not keep its locks. */
 const sessionSettings = `set idle_in_transaction_session_timeout = '60s'; set idle_session_timeout = '60s';
-  set tcp_keepalives_idle = 10; set tcp_keepalives_interval = 5; set tcp_keepalives_count = 3;
+  set tcp_keepalives_idle = 10; set tcp_keepalives_interval = 5; set tcp_keepalives_count = 3; set tcp_user_timeout = '25s';
   set default_transaction_isolation = 'read committed'; set jit = off;
-  select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off'`;
+  select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off';
+  select ${sessionId} as id, pg_is_in_recovery() as is_standby from pg_stat_activity where pid = pg_backend_pid()`;
 
 class Compiler extends PostgresQueryCompiler {
   /** On SQLite, an integer primary key numbers itself. */
@@ -79,6 +82,7 @@ class WritersDriver extends PostgresDriver {
 
 /** Whatever is not the statement's own fault is worth trying again. */
 function faultOf(cause: unknown, server: string): unknown {
+  if (cause instanceof Fault) return cause;
   const { severity, code = "" } = Object(cause) as Partial<pg.DatabaseError>;
   const isSetUp = /^(28|3D|3F|42501|42704)/.test(code) || messageOf(cause).includes("SASL");
   if (severity && !isSetUp && !/^(08|25P03|25006|40|53|57|58)/.test(code)) return cause;
@@ -93,16 +97,34 @@ function faultOf(cause: unknown, server: string): unknown {
 /** PostgreSQL's text cannot hold a NUL, and one in a reason or a URL must not stop the write. */
 const storable = (value: unknown): unknown => (typeof value === "string" ? value.replaceAll("\0", "\ufffd") : value);
 
-function openPool({ Pool, types }: typeof pg, url: URL, max: number): PostgresPool {
+const configOf = (url: URL): pg.ClientConfig => ({ connectionString: url.href, application_name: "hubward" });
+
+/** Returns the connection's `sessionId`. */
+async function setUp(client: pg.Client): Promise<string> {
+  const timer = setTimeout(() => hangUp(client), connectWithinMs);
+  postgresTotals.statements++;
+  const results = await client.query(sessionSettings).finally(() => clearTimeout(timer));
+  const { id, is_standby } = [results].flat().at(-1)?.rows[0] ?? {};
+  // For a while after a failover, the name may still lead to the old server.
+  if (is_standby) throw new Error("it is a standby, and takes no writes");
+  return id;
+}
+
+function openPool({ Pool, Client, types }: typeof pg, url: URL, max: number, watch: Watch): PostgresPool {
   const numbers: number[] = [types.builtins.INT8, types.builtins.NUMERIC];
+  /** The pool's own limit also covers the wait for a free connection, which may well be longer. */
+  class PromptClient extends Client {
+    constructor(config?: pg.ClientConfig) {
+      super({ ...config, connectionTimeoutMillis: connectWithinMs });
+    }
+  }
   const pool = new Pool({
-    ...{ connectionString: url.href, max, application_name: "hubward", connectionTimeoutMillis: 20_000 },
+    ...{ ...configOf(url), Client: PromptClient, max, connectionTimeoutMillis: 20_000 },
     ...{ keepAlive: true, keepAliveInitialDelayMillis: 10_000, idleTimeoutMillis: 30_000 },
     types: { getTypeParser: (id: number) => (numbers.includes(id) ? Number : types.getTypeParser(id)) },
   });
   // A lost connection fails its statement, and the pool makes another.
   pool.on("error", () => {}).on("connect", (client) => client.on("error", () => {}));
-  const ready = new WeakSet<pg.PoolClient>();
 
   async function connect(): Promise<unknown> {
     const client = await pool.connect().catch((error: unknown) => Promise.reject(faultOf(error, url.host)));
@@ -110,18 +132,17 @@ function openPool({ Pool, types }: typeof pg, url: URL, max: number): PostgresPo
     const release = (): void => client.release(isBroken);
     async function query(text: string, values: unknown[] = []): Promise<pg.QueryResult> {
       postgresTotals.statements++;
-      return client.query(text, values.map(storable)).catch((error: unknown) => {
+      return watch.during(client, client.query(text, values.map(storable))).catch((error: unknown) => {
         const fault = faultOf(error, url.host);
         isBroken ||= fault instanceof Fault;
         throw fault;
       });
     }
-    if (!ready.has(client)) {
-      await query(sessionSettings).catch((error: unknown) => {
-        client.release(true);
-        throw error;
-      });
-      ready.add(client);
+    try {
+      if (!watch.has(client)) watch.add(client, await setUp(client));
+    } catch (error) {
+      client.release(true);
+      throw faultOf(error, url.host);
     }
     return { query, release };
   }
@@ -155,10 +176,22 @@ export async function openPostgres(
   const library = (await driver("pg", import("pg"))).default;
   const address = new URL(url);
   if (password !== undefined) address.searchParams.set("password", password);
+  const newClient = (): pg.Client => new library.Client(configOf(address));
+  await requireOwnSessions(newClient, address.host).catch((error: unknown) =>
+    Promise.reject(faultOf(error, address.host)),
+  );
+  const watch = new Watch(newClient);
   // Holders of locks have a pool of their own, or they could take every connection and then wait for one more.
-  const main = openPool(library, address, Math.ceil(connections / 2));
-  const forLocks = openPool(library, address, Math.floor(connections / 2));
-  const pool = { ...main, end: () => main.end().then(forLocks.end) };
+  const main = openPool(library, address, Math.ceil(connections / 2), watch);
+  const forLocks = openPool(library, address, Math.floor(connections / 2), watch);
+  const pool = {
+    ...main,
+    end: () =>
+      main
+        .end()
+        .then(forLocks.end)
+        .finally(() => watch.close()),
+  };
   const db = connectThrough(new WritersDriver({ pool }));
   try {
     await requireUtf8(db, address.host);
