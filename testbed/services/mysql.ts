@@ -39,12 +39,12 @@ async function start(server: Server, daemon: string, settings: string[]): Promis
   };
 }
 
-/** With a binary log of rows, and otherwise as it comes. */
+/** With a binary log of rows, and otherwise as it comes. The package of this name on conda-forge is only a driver. */
 export async function startMariadb(site: Site): Promise<MysqlServer> {
-  const find = (name: string): string => findProgram({ name, debian: "mariadb-server-core", conda: "mariadb" });
+  const find = (name: string): string => findProgram({ name, debian: "mariadb-server-core" });
   const [daemon, setUp] = [find("mariadbd"), find("mariadb-install-db")];
   // The script that sets it up needs this, which Debian packs with the client.
-  findProgram({ name: "my_print_defaults", debian: "mariadb-client-core", conda: "mariadb" });
+  findProgram({ name: "my_print_defaults", debian: "mariadb-client-core" });
   const server = new Server(site, "SIGKILL");
   const shared = ["--no-defaults", `--datadir=${path.join(server.folder, "data")}`, "--innodb-log-file-size=8M"];
   await server.run(setUp, [...shared, "--auth-root-authentication-method=normal", "--skip-test-db"]);
