@@ -34,6 +34,7 @@ export interface SampleView {
 
 export interface Draft {
   text: string;
+  format?: string;
   sample: SampleView;
   /** The first of the files that the glob matches, and how many there are. */
   files: string[];
@@ -126,7 +127,7 @@ async function make(file: string, name: string, given: Options, scratch: string)
     "  - write:",
     `      table: data.${name}`,
   ];
-  return { text: `${lines.join("\n")}\n`, sample, files: files.slice(0, 100), file_count: files.length };
+  return { text: `${lines.join("\n")}\n`, format: options.format, sample, files: files.slice(0, 100), file_count: files.length };
 }
 
 /** A pipeline that reads files like the sample. `given` are the options that the user has settled. */

@@ -48,8 +48,9 @@ function chooseLogPattern(lines: string[], choices: Choices): void {
     timeSpellings.slice(0, before ? -1 : undefined).map((spelling) => ({ before, spelling })),
   );
   const count = (source: string): number => lines.filter(RegExp.prototype.test, new RegExp(source)).length;
+  const colour = lines.some((line) => line.startsWith("\x1b[")) ? String.raw`(?:\x1b\[[\d;]*m)*` : "";
   for (const { before, spelling } of shapes) {
-    const lead = before ? String.raw`\s*[[(]?(?<!\d)` : "[[(]?";
+    const lead = before ? String.raw`\s*[[(]?(?<!\d)` : `${colour}[[(]?`;
     const start = `^${before}${lead}${spelling}`;
     const timed = count(start);
     if (timed * 5 < lines.length || timed === 0) continue;

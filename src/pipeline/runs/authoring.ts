@@ -105,6 +105,8 @@ export async function draft(
     const schema = JSON.stringify(await jsonSchema(definitions));
     const settled = Object.entries(readingOptions(options)).filter(([, value]) => value !== undefined);
     const made = await execute({ kind: "draft", file: sample, name, options: Object.fromEntries(settled) });
+    // A flag may not be for the format that was found.
+    readingOptions({ ...options, format: made.format });
     const text = `# yaml-language-server: $schema=.schema.json\n${made.text}`;
     await writeDurably(node.system.disk, path.join(definitions.folder, ".schema.json"), schema);
     await writeDurably(node.system.disk, target, text);

@@ -95,3 +95,12 @@
   file: a1.txt
   text: "02/17/2026,09:00:00.2,$GPGGA,090000,4807.038,N,01131.000,W,1,08,0.9,545.4,M,46.9,M,,\n"
   rows: [time, 2026-02-17T09:00:00Z]
+- title: a record in colour is a record
+  file: a1.log
+  text: "2026-02-17 09:00:01 it is up now\n\u001b[31m2026-02-17 09:00:02 it is down now\u001b[0m\n"
+  rows: [time, 2026-02-17T09:00:01Z, 2026-02-17T09:00:02Z]
+- title: a flag that is not for the format is refused
+  file: a1.ndjson
+  flags: {"delimiter": ";"}
+  error: "--delimiter does nothing for ndjson"
+  text: "{\"a\":1}\n"

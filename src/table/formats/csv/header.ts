@@ -158,7 +158,7 @@ export function readHeader(bytes: Buffer, last: boolean, options: FormatOptions)
     delimiter,
     names,
     padded: (cells.length > 1 && cells.slice(1).every((cell) => cell.startsWith(" "))) || undefined,
-    units: having("units").map((record) => cellsOf(record).map((unit) => bareUnit(unit).replace(/^(-|TS|RN)$/, "")))[0],
+    units: having("units").map((record) => cellsOf(record).map((unit) => bareUnit(unit).replace(/^(-|TS|RN|none)$/, "")))[0],
     spans,
     repeats: rows.length > 1 ? others.slice(-12).map((record) => records.text(record)) : undefined,
   };
