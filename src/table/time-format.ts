@@ -4,6 +4,15 @@ import { zonePattern } from "./zone-names.js";
 /** Nanoseconds in each unit that a number can count. */
 export const epochUnits: Record<string, bigint> = { unix: 10n ** 9n, unix_ms: 10n ** 6n, unix_us: 1000n, unix_ns: 1n };
 
+/** Counts from other days than 1970's first: the nanoseconds in their unit, and their start in Unix seconds. */
+export const otherEpochs: Record<string, { unit: bigint; start: bigint }> = {
+  labview: { unit: 10n ** 9n, start: -2_082_844_800n },
+  filetime: { unit: 100n, start: -11_644_473_600n },
+  dotnet: { unit: 100n, start: -62_135_596_800n },
+  // GPS has been 18 leap seconds ahead of UTC since 2017.
+  gps: { unit: 10n ** 9n, start: 315_964_800n - 18n },
+};
+
 const offset = `(?<zone>${zonePattern})`;
 /** AM and PM, also as Spanish, Chinese, Japanese and Korean Windows write them. */
 export const halfPattern = String.raw`[ap](?:\.?\s?m\.?)?|[上下]午|午[前後]|오[전후]`;
@@ -28,6 +37,7 @@ const directives: Record<string, string> = {
   Z: offset,
   a: "[a-z]+",
   A: "[a-z]+",
+  ".": String.raw`(?:[.,](?<share>\d{1,15}))?`,
   "*": ".*",
   "%": "%",
 };
@@ -51,13 +61,13 @@ function partsOf(format: string): [part: string, source: string | undefined][] {
 }
 
 export const isNamedFormat = (format: string): boolean =>
-  Object.hasOwn(epochUnits, format) || format === "excel" || format === "iso";
+  Object.hasOwn(epochUnits, format) || Object.hasOwn(otherEpochs, format) || format === "excel" || format === "iso";
 
 /** What is wrong with a `time_format`, if anything is. */
 export function timeFormatProblem(format: string): string | undefined {
   if (isNamedFormat(format)) return undefined;
   if (!format.includes("%"))
-    return "must be iso, unix, unix_ms, unix_us, unix_ns, excel, or a pattern with % signs, such as %d/%m/%Y %H:%M:%S";
+    return "must be iso, unix, unix_ms, unix_us, unix_ns, excel, labview, filetime, dotnet, gps, or a pattern with % signs, such as %d/%m/%Y %H:%M:%S";
   const parts = partsOf(format);
   const unknown = parts.find(([, source]) => source === undefined);
   if (unknown) return `has ${unknown[0]}, which is none of %${Object.keys(directives).join(" %")}`;

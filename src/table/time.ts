@@ -1,6 +1,6 @@
 import { Fault } from "../../protocol/fault.js";
 import { toScaled } from "./numbers.js";
-import { epochUnits, mismatchOf, rarerPatterns, timePattern, usualPatterns } from "./time-format.js";
+import { epochUnits, mismatchOf, otherEpochs, rarerPatterns, timePattern, usualPatterns } from "./time-format.js";
 import { floorDivide, Misfit } from "./types.js";
 import { Zone } from "./zone.js";
 import { isRegion, offsetsOf } from "./zone-names.js";
@@ -144,6 +144,14 @@ export class TimeParser {
       const local = floorDivide(ms, 1000n);
       return (BigInt(this.zone?.toUtc(Number(local)) ?? local) * 1000n + ms - local * 1000n) * 1_000_000n;
     }
+    const epoch = otherEpochs[this.format ?? ""];
+    if (epoch) {
+      const nanos = toScaled(text, String(epoch.unit).length - 1, true) + epoch.start * billion;
+      if (Math.abs(Number(nanos)) > 2.5e20) throw new Misfit(`${text} is out of range as ${this.format}`);
+      // Only .NET counts by a wall clock.
+      const local = Number(floorDivide(nanos, billion));
+      return this.format === "dotnet" && this.zone ? nanos + BigInt(this.zone.toUtc(local) - local) * billion : nanos;
+    }
     // From 1973 to 2286 a count's size gives its unit, with no overlap between units.
     const fits = (unit: bigint): boolean => Number(text) * Number(unit) >= 1e17 && Number(text) * Number(unit) < 1e19;
     const unit = this.format === undefined ? Object.values(epochUnits).find(fits) : epochUnits[this.format];
@@ -206,13 +214,17 @@ export class TimeParser {
     let hour = Number(parts.hour ?? 0);
     if (parts.half) hour = hour > 12 ? Number.NaN : (hour % 12) + (/[p下後후]/i.test(parts.half) ? 12 : 0);
     const [minute, second] = [Number(parts.minute ?? 0), Number(parts.second ?? 0)];
-    const local = this.#midnight(text, parts) + hour * 3600 + minute * 60 + second;
+    const whole = parts.minute ? 60 : parts.hour ? 3600 : 86_400;
+    const shareMs = parts.share ? Math.round(Number(`0.${parts.share}`) * whole * 1000) : 0;
+    const local = this.#midnight(text, parts) + hour * 3600 + minute * 60 + second + Math.floor(shareMs / 1000);
     if (Number.isNaN(local) || hour * 3600 + minute * 60 > 86_400 || minute > 59 || second > 60) {
       throw new Misfit(`${text} is not a time that exists`);
     }
     const utc = parts.zone ? local - this.#offset(text, parts.zone, local) : (this.zone?.toUtc(local) ?? local);
     return (
-      BigInt(utc) * billion + BigInt((parts.fraction ?? "").padEnd(9, "0")) + BigInt(parts.millis ?? 0) * 1_000_000n
+      BigInt(utc) * billion +
+      BigInt((parts.fraction ?? "").padEnd(9, "0")) +
+      BigInt(parts.millis ?? shareMs % 1000) * 1_000_000n
     );
   }
 }

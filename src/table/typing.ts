@@ -87,8 +87,12 @@ export function joinColumns(parts: Column[]): Column {
   const readers = parts.map(textReader);
   const joined = Array.from({ length: parts[0]?.length ?? 0 }, (_, row) => {
     const texts = readers.map((read) => read(row)?.trim());
-    // Spreadsheets and databases give a date its own midnight.
-    return texts.every(Boolean) ? texts.join(" ").replace(/[ T]0?0:00(:00)?Z?(?= \d\d?:\d\d)/, "") : null;
+    if (!texts.every(Boolean)) return null;
+    // Spreadsheets and databases give a time of day their calendar's first date, and a date its own midnight.
+    return texts
+      .join(" ")
+      .replace(/ (1899-12-3[01]|1900-01-01)[ T](?=\d)/, " ")
+      .replace(/[ T]0?0:00(:00)?Z?(?= \d\d?:\d\d)/, "");
   });
   return columnOf("text", joined);
 }

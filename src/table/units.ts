@@ -25,7 +25,9 @@ export function isUnit(text: string): boolean {
 
 /** The unit in a name such as `Temp (°C)`, `Flow [l/min]`, `Cond µS/cm` or `Temp, °C (LGR S/N: 1)`. */
 export function unitInName(name: string): string | undefined {
-  const candidates = [...name.matchAll(/\(([^()]*)\)|\[([^[\]]*)\]|, ([^(,]+)| ([^\s/]*[°%µ/][^\s/]*(?:\/\S+)?)$/g)];
+  const candidates = [
+    ...name.matchAll(/\(([^()]*)\)|\[([^[\]]*)\]|, ([^(,]+)| (?![[(])([^\s/]*[°%µ/][^\s/]*(?:\/\S+)?)$/g),
+  ];
   return candidates
     .map(([, round, square, listed, last]) => (round ?? square ?? listed ?? last ?? "").trim())
     .find((unit) => isUnit(unit) && !/^[hdnt]$/.test(unit));

@@ -98,6 +98,12 @@ async function view(file: string, options: Options, scratch: string): Promise<Sa
   }
   for (const [name, count] of [...badCells].slice(0, 10))
     seen.notes.push(`${name} has ${plural(count, "bad cell")}, stored as null with the text in _bad_cells.`);
+  const yearOf = (micros: bigint): number => new Date(Number(micros / 1000n)).getUTCFullYear();
+  const odd = [from, to]
+    .flatMap((at) => (at === undefined ? [] : yearOf(at)))
+    .find((year) => year < 1980 || year > new Date().getUTCFullYear() + 1);
+  if (odd !== undefined)
+    seen.notes.push(`It has times in the year ${odd}. If that is wrong, check \`time\` and \`time_format\`.`);
   const [first, last] = [from, to].map((micros) => (micros === undefined ? undefined : formatTime(micros * 1000n)));
   return { ...seen, from: first, to: last };
 }
@@ -127,7 +133,13 @@ async function make(file: string, name: string, given: Options, scratch: string)
     "  - write:",
     `      table: data.${name}`,
   ];
-  return { text: `${lines.join("\n")}\n`, format: options.format, sample, files: files.slice(0, 100), file_count: files.length };
+  return {
+    text: `${lines.join("\n")}\n`,
+    format: options.format,
+    sample,
+    files: files.slice(0, 100),
+    file_count: files.length,
+  };
 }
 
 /** A pipeline that reads files like the sample. `given` are the options that the user has settled. */

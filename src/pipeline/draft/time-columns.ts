@@ -16,7 +16,9 @@ const timeWords =
 
 const clockWords =
   /time|zeit|uhr|hour|stunde|heure|^hora|^ora|tijd|uur|^tid|^kl(o|ock\w*|okke\w*)?\.?$|kello|aika|godzina|czas|[čc]as$|saat|врем|час|時|时|시간|^(utc|gmt|hhmm(ss)?)$/i;
-const lengthWords = /duration|elapsed|dauer|dur[ée]e|duraci|(run|up|on).?time|laufzeit|hours/i;
+/** Lengths of time, and the times of a day's events. */
+const otherWords =
+  /sun(rise|set)|(^|[^a-z])(max|peak|gust)|duration|elapsed|dauer|dur[ée]e|duraci|(^|[^a-z])(run|up|on).?time|laufzeit|hours/i;
 const endWords = /(^|[^a-z])(to|end|ende|until|stop|bis|fin|till?)($|[^a-z])/i;
 export const zoneWords = /(time|zeit).?zone|^tz$|(utc|gmt|tz).?of/i;
 
@@ -55,7 +57,7 @@ class Columns {
       if (directive.startsWith("%H") && [...found.keys()].some((other) => other.startsWith("%H"))) continue;
       const fits = (name: string): boolean =>
         pattern.test(name.toLowerCase().replace(/^#\s*|_\d$|\s*[[(].*/g, "")) &&
-        !(directive === "%H" && this.first(name).some((text) => text.length > 2)) &&
+        !(directive === "%H" && this.first(name).some((text) => /^\d{3}/.test(text))) &&
         this.first(name).length > 0 &&
         share(this.first(name), (text) => /^\d+([.,]\d+)?$/.test(text) && Number.parseFloat(text) <= most) > 0.9;
       const name = this.names.find((one) => ![...taken, ...found.values()].includes(one) && fits(one));
@@ -98,10 +100,13 @@ function spreadOverColumns(columns: Columns): TimeColumns | undefined {
   const names = date.map((directive) => found.get(directive) as string);
   const isShort = columns.holds(names[0] as string, (text) => text.length <= 2);
   const clock = columns.names.find((name) => columns.holds(name, isTimeOfDay));
+  const [example = ""] = columns.first(clock ?? "");
   const parts = clock
-    ? [[/:.*:/.test(columns.first(clock)[0] ?? "") ? "%H:%M:%S" : "%H:%M", clock]]
+    ? [[formatsOf(`2000-01-31 ${example}`)[0]?.slice("%Y-%m-%d ".length) ?? "%H:%M", clock]]
     : clockParts(columns, names);
-  const format = [...date, ...parts.map(([directive]) => directive)].join(" ");
+  const directives = [...date, ...parts.map(([directive]) => directive)];
+  const hasFraction = columns.first(parts.at(-1)?.[1] ?? (names.at(-1) as string)).some((text) => /[.,]/.test(text));
+  const format = directives.join(" ") + (hasFraction && /^%[jdHM]$/.test(directives.at(-1) ?? "") ? "%." : "");
   return {
     names: [...names, ...parts.map(([, name]) => name as string)],
     format: isShort ? format.replace("%Y", "%y") : format,
@@ -114,6 +119,7 @@ const isRecentPackedDate = (text: string): boolean =>
   +text.slice(0, 4) <= new Date().getUTCFullYear() + 1;
 
 function isTimeNumber(name: string, text: string): boolean {
+  if (otherWords.test(name)) return false;
   // With no header to go by, a Unix time of this century in the first column.
   if (!timeWords.test(name))
     return (
@@ -139,13 +145,22 @@ const oddDate = /^(\d{1,4}[-/. ]\d\d?[-/. ]\d{1,4}|\d\d?[/.]\d\d?\.? +\d\d?:\d\d
 /** Numbers and words that could be a time of day, such as 13.30, 13h30, 1330, 13 or a fraction of a day. */
 const looseClock = /^(([01]?\d|2[0-4])([.h-]?[0-5]\d([.m-]?[0-5]\d)?)?|0[.,]\d+)$/;
 
+/** A time of day in any spelling, also on the first date of a spreadsheet's calendar. */
+const clockOnly = /^((1899-12-3[01]|1900-01-01)[ T]|\D{0,5})\d\d?:\d\d[\d:., ]{0,13}\D{0,6}$/;
+
 /** The columns with the time of day for a date that has none. */
 function clockFor(columns: Columns, date: string): string[] {
   const at = columns.names.indexOf(date);
   const others = [...columns.names.slice(at + 1), ...columns.names.slice(0, at).reverse()];
-  const usable = others.filter((name) => !lengthWords.test(name));
+  const usable = others.filter((name) => !otherWords.test(name));
   const clocks = usable.filter((name) =>
-    columns.holds(name, (text) => isTimeOfDay(text) || (stretch.test(text) && text.length < 20)),
+    columns.holds(
+      name,
+      (text) =>
+        isTimeOfDay(text) ||
+        (text.length < 20 && stretch.test(text)) ||
+        (clockWords.test(name) && clockOnly.test(text)),
+    ),
   );
   const clock = clocks.find((name) => endWords.test(name) === endWords.test(date)) ?? clocks[0];
   if (clock !== undefined) return [clock];
@@ -153,7 +168,9 @@ function clockFor(columns: Columns, date: string): string[] {
   if (parts.length > 0) return parts;
   const dates = columns.first(date);
   const repeats = new Set(dates).size < dates.length;
-  const loose = usable.filter((name) => share(columns.first(name), (text) => looseClock.test(text)) > 0.9);
+  const loose = usable.filter(
+    (name) => share(columns.first(name), (text) => looseClock.test(text) || /^[12]?\d[.,]\d+$/.test(text)) > 0.9,
+  );
   const named = loose.find(
     (name) => clockWords.test(name) && (repeats || columns.holds(name, (text) => /^\d+\D\d\d\D\d\d$|h/.test(text))),
   );
@@ -191,7 +208,7 @@ export function findTimeColumns(sample: Sample): TimeColumns | undefined {
   const all = columns.names.filter((name) => columns.holds(name, (text) => isDate(name, text)));
   // Beside a date, `09-00-00` under Time is a time of day.
   const isClock = (name: string): boolean =>
-    clockWords.test(name) && columns.holds(name, (text) => looseClock.test(text));
+    clockWords.test(name) && columns.holds(name, (text) => looseClock.test(text) || clockOnly.test(text));
   const dated = all.every(isClock) ? all : all.filter((name) => !isClock(name));
   const hasClock = (name: string): boolean =>
     columns

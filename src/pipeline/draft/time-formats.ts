@@ -1,6 +1,6 @@
 // The `time_format`s that a time's spelling allows.
 import { isPackedDate } from "../../table/time.js";
-import { epochUnits, halfPattern, timeFormatProblem } from "../../table/time-format.js";
+import { epochUnits, halfPattern, otherEpochs, timeFormatProblem } from "../../table/time-format.js";
 import { zonePattern } from "../../table/zone-names.js";
 
 function formatsOfNumber(text: string): string[] {
@@ -11,7 +11,11 @@ function formatsOfNumber(text: string): string[] {
   const cut = (pattern: string): string => pattern.slice(0, text.length - (pattern.startsWith("%Y") ? 2 : 0));
   const packed = /^(19|20)\d{12,15}$/.test(text) || isPackedDate(text);
   const dates = packed ? [cut("%Y%m%d%H%M%S%f"), ...(text.length <= 12 ? [cut("%y%m%d%H%M%S")] : [])] : [];
-  return size < 100_000 ? ["excel"] : [...dates, ...units.map(([name]) => name)];
+  const others = Object.entries(otherEpochs).filter(([, { unit, start }]) => {
+    const years = (Date.now() / 1000 - (size * Number(unit)) / 1e9 - Number(start)) / 31_557_600;
+    return years > -1 && years < 20;
+  });
+  return size < 100_000 ? ["excel"] : [...dates, ...[...units, ...others].map(([name]) => name)];
 }
 
 /** The orders in which a date's groups of digits can stand. */
@@ -68,5 +72,11 @@ export function formatsOf(text: string): string[] {
       return outline.replace(/\d+/g, () => directives.shift() ?? "%?");
     });
   });
-  return formats.filter((format) => timeFormatProblem(format) === undefined && hasOnlyPlainWords(format));
+  // 9.50 may be half past nine.
+  const decimal = formats
+    .filter((format) => /%H([.,]%M)?$/.test(format))
+    .map((format) => format.replace(/%H([.,]%M)?$/, "%H%."));
+  return [...formats, ...decimal].filter(
+    (format) => timeFormatProblem(format) === undefined && hasOnlyPlainWords(format),
+  );
 }

@@ -101,6 +101,13 @@ function chooseTimeFormat(texts: string[], headings: string[], writtenAt: number
   const step = Math.ceil(texts.length / 2000);
   const tried = texts.filter((_, row) => row % step === 0 || row === texts.length - 1);
   const formats = new Set([0, 1, tried.length >> 1, tried.length - 1].flatMap((row) => formatsFor(tried[row] ?? "")));
+  if (!headings.some((heading) => /gps/i.test(heading))) formats.delete("gps");
+  const endings = tried.map((text) => /\s\d\d?[.,](\d+)$/.exec(text)?.[1]);
+  const couldBeMinutes = endings.every((digits) => digits === undefined || /^[0-5]\d$/.test(digits));
+  const areMinutes =
+    couldBeMinutes && (!endings.some(Boolean) || endings.some((digits) => !/^(00|25|50)$/.test(digits ?? "00")));
+  for (const format of formats)
+    if (format.endsWith("%H%.") ? areMinutes : /%H[.,]%M$/.test(format) && !couldBeMinutes) formats.delete(format);
   // A single number from 0 to 24 is an hour, not minutes after midnight.
   const candidates = [...formats].map((format) => attempt(format, tried, writtenAt));
   const hasShorter = ({ format = "", times }: Candidate): boolean =>

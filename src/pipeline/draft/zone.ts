@@ -44,7 +44,7 @@ function zoneOfTimeIn(note: string): string | undefined {
 /** `headings` name the time's columns, and `notes` are the lines around the header. */
 export function chooseZone(texts: string[], headings: string[], notes: string[], choices: Choices): void {
   const { timezone, time_format: format = "" } = choices.options;
-  if (timezone !== undefined || format.startsWith("unix")) return;
+  if (timezone !== undefined || /^(unix|labview|filetime|gps)/.test(format)) return;
   const ending = new RegExp(String.raw`\d[:T]\d\d[\d:.,]*\s*(?:[AP]M\s*)?(${zonePattern})( \d{4})?$`, "i");
   const own = format.endsWith("%*") ? [] : texts.slice(0, 2000).map((text) => ending.exec(text)?.[1]);
   const shared = own.find((name) => name && offsetsOf(name).length > 1);
@@ -52,7 +52,7 @@ export function chooseZone(texts: string[], headings: string[], notes: string[],
     choices.note("timezone", "Each time names its own zone.");
     return;
   }
-  const said = notes.filter((line) => /zone|offset|\btimes? (are|is|in)\b|(utc|gmt) ?[+-]\d/i.test(line));
+  const said = notes.filter((line) => /zone|offset|\btz\b|\btimes? (are|is|in)\b|(utc|gmt) ?[+-]\d/i.test(line));
   const sources = [
     [shared ? [shared] : [...headings, ...said], zoneNamedIn],
     [notes, zoneOfTimeIn],

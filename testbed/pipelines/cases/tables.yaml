@@ -113,3 +113,6 @@
   options: {}
   text: "Site,North\nStart,2026-02-17\nEnd,2026-02-18\n\na,time,b\n1,2026-02-17 09:00,2\n3,2026-02-17 09:01,4\n5,2026-02-17 09:02,6\n7,2026-02-17 09:03,8\n"
   rows: [a, "1", "3", "5", "7"]
+- title: a first row with a two-digit year is no header
+  text: "A,02-17-26 10:27:00,on\nA,02-17-26 10:28:00,off\n"
+  rows: [time, 2026-02-17T10:27:00Z, 2026-02-17T10:28:00Z]

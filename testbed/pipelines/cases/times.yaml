@@ -205,3 +205,51 @@
   file: a1.json
   text: "{\"timezone\":\"Europe/Oslo\",\"rows\":[{\"time\":\"2026-02-17T09:00\"}]}"
   rows: [time, 2026-02-17T08:00:00Z]
+- title: hours with a fraction
+  text: "Date,Hour,v\n2026-02-17,9.25,1\n2026-02-17,9.50,2\n2026-02-17,9.75,2\n2026-02-17,10.00,2\n"
+  rows: [time, 2026-02-17T09:15:00Z, 2026-02-17T09:30:00Z, 2026-02-17T09:45:00Z, 2026-02-17T10:00:00Z]
+- title: hours with one decimal
+  text: "Date,Hour,v\n2026-02-17,9.0,1\n2026-02-17,9.5,2\n2026-02-17,10.0,2\n"
+  rows: [time, 2026-02-17T09:00:00Z, 2026-02-17T09:30:00Z, 2026-02-17T10:00:00Z]
+- title: and after a day of the year
+  text: "Year,DOY,Hour,v\n2026,48,9,1\n2026,48,9.5,2\n2026,48,10,2\n"
+  rows: [time, 2026-02-17T09:00:00Z, 2026-02-17T09:30:00Z, 2026-02-17T10:00:00Z]
+- title: a day of the year with a fraction
+  text: "Year,DOY,v\n2026,48.375,1\n"
+  rows: [time, 2026-02-17T09:00:00Z]
+- title: 9.50 may be minutes or a fraction
+  text: "Date,Time,v\n2026-02-17,9.50,1\n2026-02-17,10.00,2\n"
+  asks: "%H%."
+- title: LabVIEW's seconds
+  text: "timestamp,v\n3854163600.5,1\n3854163601.5,2\n"
+  rows: [time, 2026-02-17T09:00:00.500Z, 2026-02-17T09:00:01.500Z]
+- title: .NET's ticks are not taken for Unix time
+  text: "timestamp,v\n639069156000000000,1\n639069156010000000,2\n"
+  asks: "'dotnet' for 2026-02-17T09:00:00Z"
+- title: nor is Windows' file time
+  text: "timestamp,v\n134157924000000000,1\n134157924010000000,2\n"
+  asks: "'filetime' for 2026-02-17T09:00:00Z"
+- title: nor are GPS seconds
+  text: "gps_time,v\n1455354018,1\n1455354019,2\n"
+  asks: "'gps' for 2026-02-17T09:00:00Z"
+- title: a time of day on a spreadsheet's first date
+  text: "Date,Time,v\n2026-02-17 00:00:00,1899-12-30 09:00:00,1\n2026-02-17 00:00:00,1899-12-30 09:30:00,1\n"
+  rows: [time, 2026-02-17T09:00:00Z, 2026-02-17T09:30:00Z]
+- title: PM before a time of day in its own column
+  text: "Date,Time,v\n2026/2/17,下午 01:30:00,1\n2026/2/17,下午 02:30:00,1\n"
+  rows: [time, 2026-02-17T13:30:00Z, 2026-02-17T14:30:00Z]
+- title: PM after a date in three columns
+  text: "Year,Month,Day,Time,v\n2026,2,17,1:30 PM,1\n2026,2,17,2:30 PM,1\n"
+  rows: [time, 2026-02-17T13:30:00Z, 2026-02-17T14:30:00Z]
+- title: milliseconds after a space
+  text: "Date,Time,v\n2026-02-17,09:00:00 123,1\n2026-02-17,09:00:01 456,1\n"
+  rows: [time, 2026-02-17T09:00:00.123Z, 2026-02-17T09:00:01.456Z]
+- title: a running time is no Unix time
+  text: "runtime,Logged at,v\n1234567890,2026-02-17 09:00,1\n1234568890,2026-02-17 10:00,2\n"
+  rows: [time, 2026-02-17T09:00:00Z, 2026-02-17T10:00:00Z]
+- title: sunrise is not a day's time
+  text: "date,sunrise,sunset,t\n2026-02-17,07:31,17:30,3\n2026-02-18,07:29,17:32,4\n"
+  rows: [time, 2026-02-17T00:00:00Z, 2026-02-18T00:00:00Z]
+- title: an observation's time is no running time
+  text: "Date,Observation Time,v\n2026-02-17,09:00,1\n"
+  rows: [time, 2026-02-17T09:00:00Z]

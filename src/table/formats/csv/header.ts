@@ -1,5 +1,5 @@
 import { Fault } from "../../../../protocol/fault.js";
-import { looksLikeDate } from "../../time.js";
+import { couldBeDate, looksLikeDate } from "../../time.js";
 import { bareUnit } from "../../units.js";
 import { badFile, type CsvLayout, type FormatOptions, type HeaderRow, maxColumns } from "../format.js";
 import { alignedFields, headingsOf } from "./aligned.js";
@@ -85,7 +85,10 @@ function split(bytes: Buffer, last: boolean, given: string | undefined, skip: nu
 function refuseValues({ records }: Split, finder: HeaderFinder, header: number): void {
   const named = finder.cells(header).filter(Boolean);
   const isMostlyValues = finder.isRow(header) && finder.firstRow()?.record === header && named.some(looksLikeDate);
-  if (!named.every(isValue) && !looksLikeDate(named[0] ?? "") && !isMostlyValues) return;
+  const isMoment = (cell = ""): boolean => /\d:\d\d/.test(cell) && couldBeDate(cell);
+  const below = header + 1 < records.count ? finder.cells(header + 1) : [];
+  const isLikeBelow = finder.cells(header).some((cell, at) => isMoment(cell) && isMoment(below[at]));
+  if (!isLikeBelow && !named.every(isValue) && !looksLikeDate(named[0] ?? "") && !isMostlyValues) return;
   const skip = records.lines[header] as number;
   const message = `Line ${skip + 1} holds values where the header should be: ${records.text(header).slice(0, 80)}`;
   const remedy = "List the columns' names in `header`, or set `skip` to the lines above the header.";
@@ -158,7 +161,9 @@ export function readHeader(bytes: Buffer, last: boolean, options: FormatOptions)
     delimiter,
     names,
     padded: (cells.length > 1 && cells.slice(1).every((cell) => cell.startsWith(" "))) || undefined,
-    units: having("units").map((record) => cellsOf(record).map((unit) => bareUnit(unit).replace(/^(-|TS|RN|none)$/, "")))[0],
+    units: having("units").map((record) =>
+      cellsOf(record).map((unit) => bareUnit(unit).replace(/^(-|TS|RN|none)$/, "")),
+    )[0],
     spans,
     repeats: rows.length > 1 ? others.slice(-12).map((record) => records.text(record)) : undefined,
   };
