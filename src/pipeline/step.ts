@@ -60,7 +60,7 @@ export interface Implementation<Options = unknown> {
   /** Finds the mistakes that the schema cannot, such as bad SQL. It must not touch files or the network. */
   check?(options: Options): Promise<OptionProblem[]>;
   /** Tests what the step reaches outside, for `doctor`. `dir` is the node's directory. */
-  doctor?(options: Options, dir: string): Promise<Check[]>;
+  doctor?(options: Options, dir: string, isDeployed?: boolean): Promise<Check[]>;
 }
 
 export interface RunFacts {

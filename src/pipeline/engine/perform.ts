@@ -7,7 +7,7 @@ export async function perform(task: Task, daemon: Daemon, system: System, signal
   if (task.kind === "draft") return (await import("../draft/draft.js")).draft(task.file, task.name, task.options);
   if (task.kind === "doctor") {
     const checks = task.steps.map(
-      async (step) => (await (await loadStep(step)).doctor?.(step.options, task.dir)) ?? [],
+      async (step) => (await (await loadStep(step)).doctor?.(step.options, task.dir, task.isDeployed)) ?? [],
     );
     return (await Promise.all(checks)).flat();
   }

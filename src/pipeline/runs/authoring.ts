@@ -142,7 +142,7 @@ export async function doctor({ definitions, execute, live, node, calls }: Runs):
     if (listened) checks.push(...(await (await import("../listening/probe.js")).checkSource(listened, node)));
     const { steps, hidden } = good.plan;
     const found = await execute(
-      { kind: "doctor", steps, dir: node.dir },
+      { kind: "doctor", steps, dir: node.dir, isDeployed: definitions.isDeployed(name) },
       undefined,
       AbortSignal.timeout(doctorTimeoutMs),
     ).catch((error: unknown): Check[] => {

@@ -144,7 +144,7 @@ export class Definitions {
   async plan(given: string, inputs: RunInputs, byHand: boolean): Promise<Plan> {
     const { name, good, problems } = await this.entry(given, byHand);
     if (!good || (byHand && problems.length > 0)) throw badPipeline(problems);
-    return this.planOf(name, { text: good.text, isDeployed: this.#isDeployed(name) }, inputs);
+    return this.planOf(name, { text: good.text, isDeployed: this.isDeployed(name) }, inputs);
   }
 
   async planOf(name: string, { text, isDeployed }: Omit<Version, "plan">, inputs: RunInputs): Promise<Plan> {
@@ -159,7 +159,7 @@ export class Definitions {
     name: string,
     text: string,
     trusted = false,
-    asDeployed = this.#isDeployed(name),
+    asDeployed = this.isDeployed(name),
   ): Promise<{ plan?: Plan; problems: Problem[] }> {
     const { plan, source, steps, hidden } = await this.#compile(name, text, asDeployed);
     // A deployed pipeline that is refused already gets no process, in which its steps might touch what it was refused.
@@ -232,7 +232,7 @@ export class Definitions {
     );
   }
 
-  #isDeployed(name: string): boolean {
+  isDeployed(name: string): boolean {
     return this.options.deployed?.texts.has(name) === true && !this.hasFile(name);
   }
 
@@ -278,7 +278,7 @@ export class Definitions {
     const db = tablesOf(this.node.db);
     const stored = (await db.selectFrom("pipelines").select("definition").where("name", "=", name).executeTakeFirst())
       ?.definition;
-    const isDeployed = this.#isDeployed(name);
+    const isDeployed = this.isDeployed(name);
     let problems: Problem[];
     let latest = "";
     try {

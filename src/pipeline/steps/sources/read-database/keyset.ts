@@ -5,6 +5,7 @@ import { type Batch, batchOf, columnsOf, keep } from "../../../../table/batch.js
 import type { StepContext } from "../../../step.js";
 import type { Cell, Database, Page, Sortable, Statement } from "./database.js";
 import { positionKey, type ReadOptions } from "./definition.js";
+import { hashDigits, maxTies, savedPosition, setNotices, tooManyTies, wholeRead } from "./position.js";
 import type { Selection } from "./selection.js";
 
 interface Position {
@@ -15,10 +16,6 @@ interface Position {
   /** The hashes, end to end, of the rows read so far that have the last row's cursor. */
   tied?: string;
 }
-
-const wholeRead = "the whole read";
-const maxTies = 50_000;
-const hashDigits = 16;
 
 /** A cell as text that keeps its type. */
 function encode(cell: Cell): string | null {
@@ -59,17 +56,10 @@ export class KeysetReader {
     this.#cursor = options.cursor === undefined ? undefined : order[0];
     this.#canTie = this.#cursor !== undefined && !(key.length === 1 && order.length === 1);
     this.#places = order.map((column) => columns.indexOf(column));
-    // Without a cursor, a position only lets the very same read go on after a crash.
     this.#of = this.#cursor
       ? `${options.table ?? "a query"} by ${order.map(({ name }) => name).join(", ")}`
       : `${wholeRead} ${sha256(JSON.stringify(selection.statement())).slice(0, 8)}`;
-    let position = context.state.get<Position>(positionKey);
-    if (position?.of !== this.#of && position?.of?.startsWith(wholeRead)) position = undefined;
-    if (position && position.of !== this.#of) {
-      const message = `The step's position is in ${position.of ?? "a replication slot"}, and it now reads ${this.#of}.`;
-      const remedy = `Put the options back, or read everything again with \`hubward run ${context.run.pipeline} --reset\`.`;
-      throw new Fault("conflict", "cursor_changed", message, remedy);
-    }
+    const position = savedPosition<Position>(context, this.#of);
     this.#last = position?.last;
     this.#tied = position?.tied?.match(new RegExp(`.{${hashDigits}}`, "g")) ?? undefined;
   }
@@ -184,16 +174,7 @@ export class KeysetReader {
     for await (const { count } of this.db.pages(this.selection.statement(() => `${sql} IS NULL`, 1))) {
       if (count > 0) notices.push(`Rows whose ${name} is null are not read until it is set.`);
     }
-    if (this.#canTie && this.#last && !this.#tied) {
-      notices.push(
-        `Over ${maxTies} rows have the latest ${name}. One more with that value is read only if its key is higher.`,
-      );
-    }
-    const notice = notices.join(" ") || undefined;
-    if (notice === this.context.state.get("notice")) return;
-    if (notice) {
-      this.context.state.set("notice", notice);
-      this.context.log("warn", notice);
-    } else this.context.state.delete("notice");
+    if (this.#canTie && this.#last && !this.#tied) notices.push(tooManyTies(name));
+    setNotices(this.context, notices);
   }
 }

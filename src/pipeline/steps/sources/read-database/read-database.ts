@@ -11,6 +11,7 @@ import { CaptureRun, type ChangeSource } from "./changes/capture.js";
 import type { Database } from "./database.js";
 import type { ReadOptions } from "./definition.js";
 import { KeysetReader } from "./keyset.js";
+import { checkMongo, readMongo } from "./mongodb/mongodb.js";
 import { MysqlChanges } from "./mysql/capture.js";
 import { type Mysql, openMysql } from "./mysql/mysql.js";
 import { PostgresChanges } from "./postgres/capture.js";
@@ -53,11 +54,15 @@ export function open(options: ReadOptions, context: StepContext): Step {
     if (batch.numRows === 0) return;
     if (ready || (name ?? time) === undefined) return context.emit(batch);
     const typed = typing.apply({ batch, untyped: new Set() });
+    // A delete may have only its key, and must not be lost for want of a time.
+    for (const row of options.changes ? typed.reasons.keys() : [])
+      if (["delete", "truncate"].includes(batch.getChild("_op")?.get(row))) typed.reasons.delete(row);
     await context.emit(context.reject(batch, typed.reasons, typed.batch));
   }
 
   return {
     async read() {
+      if (engineOf(options.url) === "mongodb") return readMongo({ options, context, source: sourceOf(options), emit });
       db = await connect(options, context.run.dir, context.folder);
       changes = changesOf(db, options);
       if (changes) return capture.read(changes);
@@ -72,8 +77,9 @@ export function open(options: ReadOptions, context: StepContext): Step {
   };
 }
 
-export async function doctor(options: ReadOptions, dir: string): Promise<Check[]> {
+export async function doctor(options: ReadOptions, dir: string, isDeployed?: boolean): Promise<Check[]> {
   const subject = sourceOf(options);
+  if (engineOf(options.url) === "mongodb") return [{ subject, ...(await checkMongo(options, isDeployed)) }];
   const problems: Fault[] = [];
   const findings: string[] = [];
   const note = (error: unknown): undefined => void problems.push(Fault.from(error));

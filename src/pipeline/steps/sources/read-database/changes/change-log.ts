@@ -1,6 +1,6 @@
 // Rows of a change-log table. The hub knows such a table by these columns.
 import { type Batch, batchOf, columnsOf } from "../../../../../table/batch.js";
-import { columnOf } from "../../../../../table/column.js";
+import { type Column, columnOf } from "../../../../../table/column.js";
 import { findColumn, Pager } from "../database.js";
 import { type Field, TextPage } from "../text-page.js";
 
@@ -33,6 +33,16 @@ export function logBatch(page: TextPage, key: string[], stamps: Stamp[], wanted?
   const keyColumns = placesOf(page.fields, key);
   const isWanted = (name: string): boolean =>
     !wanted || wanted.includes(name) || wanted.includes(name.replace(/__varchar$/, ""));
+  const keys = stamps.map(({ op }, row) => (op === "truncate" ? null : keyOf(page, row, keyColumns)));
+  return stamped(
+    [...columnsOf(page.batch())].filter(([name]) => isWanted(name)),
+    stamps,
+    keys,
+  );
+}
+
+/** A source's columns, with those of the log. */
+export function stamped(own: Iterable<[string, Column]>, stamps: Stamp[], keys: (string | null)[]): Batch {
   const meta = {
     _op: columnOf(
       "text",
@@ -46,17 +56,13 @@ export function logBatch(page: TextPage, key: string[], stamps: Stamp[], wanted?
       "integer",
       stamps.map(({ seq }) => BigInt(seq)),
     ),
-    _key: columnOf(
-      "text",
-      stamps.map(({ op }, row) => (op === "truncate" ? null : keyOf(page, row, keyColumns))),
-    ),
+    _key: columnOf("text", keys),
     _changed_at: columnOf(
       "timestamp",
       stamps.map(({ micros }) => micros),
     ),
   };
-  const own = [...columnsOf(page.batch())].filter(([name]) => isWanted(name));
-  const renamed = own.map(
+  const renamed = [...own].map(
     ([name, column]) => [Object.hasOwn(meta, name.toLowerCase()) ? `${name}__source` : name, column] as const,
   );
   return batchOf([...renamed, ...Object.entries(meta)]);
