@@ -137,7 +137,7 @@ export function binlogCases(server: () => MysqlServer, application: Application,
     const writers = [1, 2, 3].map(async (number) => {
       const connection = await mysql.createConnection({ uri: server().url, multipleStatements: true });
       onTestFinished(() => connection.end());
-      while (isWriting) await connection.query(`BEGIN; INSERT INTO busy VALUES (); DO SLEEP(0.0${number}7); COMMIT`);
+      while (isWriting) await connection.query(`BEGIN; INSERT INTO busy VALUES (); DO SLEEP(0.${number}7); COMMIT`);
     });
     const { device, check } = await mirroring("busy");
     await Promise.all([
@@ -190,7 +190,7 @@ export function binlogCases(server: () => MysqlServer, application: Application,
   });
 
   test("a log that was purged or reset stops the run, until a new snapshot", async () => {
-    const { device, check } = await create("purged").then(() => mirroring("purged"));
+    const { device, check, gaps } = await create("purged").then(() => mirroring("purged"));
     await check();
     await application.without(async () => {
       await sql("UPDATE purged SET v = 'missed'; FLUSH BINARY LOGS");
@@ -199,6 +199,7 @@ export function binlogCases(server: () => MysqlServer, application: Application,
       while ((await sql("SHOW BINARY LOGS")).length > 1) await sql(`PURGE BINARY LOGS TO '${newest}'; DO SLEEP(0.1)`);
     });
     await expect(runOrThrow(device)).rejects.toThrow(/source_gap.*purged.*--reset/);
+    expect(await gaps()).toContainEqual(expect.objectContaining({ kind: "lost_at_source" }));
     await runOrThrow(device, { reset: true });
     await check();
     for (const filler of ["", "INSERT INTO filler SELECT REPEAT('x', 100000)"]) {

@@ -11,6 +11,8 @@ export interface Mirror {
   device: Device;
   /** Runs and syncs, and compares these columns of the hub's `_current` with the source's `rows`. */
   expectCurrent(columns: string[], rows: Rows, story?: string): Promise<void>;
+  /** Syncs, and gives the gaps that the hub names in an answer from `_current`. */
+  gaps(): Promise<object[]>;
   /** How many snapshots the log has. */
   snapshots(): Promise<number>;
 }
@@ -29,6 +31,11 @@ export async function startMirror(options: object): Promise<Mirror> {
       // A column that no change has had yet is not on the hub.
       const all = `SELECT * FROM t.out_current UNION ALL BY NAME SELECT ${columns.map((name) => `NULL AS ${name}`)} WHERE false`;
       expect(sorted(await textRows(hub, `SELECT ${columns} FROM (${all})`)), story).toEqual(sorted(rows));
+    },
+    async gaps() {
+      await device.call("POST", "/api/v1/spoke-sync/run");
+      const body = { sql: "SELECT count(*) FROM t.out_current" };
+      return (await hub.call<{ completeness: { gaps: object[] } }>("POST", "/api/v1/query", body)).completeness.gaps;
     },
     snapshots: async () =>
       (await device.rows("t.out")).filter((row) => row._op === "truncate" && row._seq === "0").length,

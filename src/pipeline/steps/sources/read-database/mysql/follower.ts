@@ -101,6 +101,8 @@ export class Follower {
       if (event.columns !== this.#described && JSON.stringify(event.columns) !== JSON.stringify(this.#described))
         await this.log.describe(event.columns.map(fieldOf));
       this.#described = event.columns;
+      // The log's own account of the columns leaves some types and character sets to a guess.
+      if (!this.#areColumnsKnown) position.stale ??= "rows were written between two changes of the columns";
       this.#begin();
       await this.log.change(event.op, event.before, event.after);
     }
