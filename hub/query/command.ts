@@ -10,6 +10,7 @@ interface Options {
   format?: Format;
   param?: Record<string, string>;
   spreadsheet?: boolean;
+  durations?: boolean;
   requireComplete?: boolean;
   through?: string;
   label?: Record<string, string>;
@@ -17,11 +18,28 @@ interface Options {
 
 /** Prints one query's answer, and on standard error whether it is complete. */
 async function ask(cli: Cli, sql: string, options: Options): Promise<void> {
-  const { format = cli.json ? "json" : "table", param, spreadsheet, requireComplete, through, label } = options;
+  const {
+    format = cli.json ? "json" : "table",
+    param,
+    spreadsheet,
+    durations,
+    requireComplete,
+    through,
+    label,
+  } = options;
   if ((format === "parquet" || format === "arrow") && process.stdout.isTTY) {
     throw new Fault("usage", "bad_usage", `The ${format} format is not text.`, `Send it to a file: > answer.${format}`);
   }
-  const body = { sql, format, params: param, spreadsheet, require_complete: requireComplete, through, labels: label };
+  const body = {
+    sql,
+    format,
+    params: param,
+    spreadsheet,
+    durations,
+    require_complete: requireComplete,
+    through,
+    labels: label,
+  };
   const response = await cli.stream("POST", "/api/v1/query", body, { te: "trailers" });
   for await (const bytes of response) if (!process.stdout.write(bytes)) await once(process.stdout, "drain");
   const failure = response.trailers["hubward-error"];
@@ -43,6 +61,7 @@ export function addQueryCommand(program: Command): void {
     .addOption(new Option("--format <format>", "how to write the answer (default: table)").choices(formats))
     .option("--param <name=value>", "bind $name, or 1=value for $1; repeat for more", collectPairs)
     .option("--spreadsheet", "in CSV, put ' before text that a spreadsheet would take for a formula")
+    .option("--durations", "in Arrow and Parquet, give intervals as durations, which polars and pyarrow read")
     .option("--require-complete", "fail if the tables that it reads have gaps")
     .option("--through <time>", "also fail unless every spoke has been heard from up to this time")
     .option("--label <key=value>", "with --through, only the spokes with this label", collectPairs)

@@ -27,6 +27,7 @@ const request = z.strictObject({
   params: z.union([z.array(value), z.record(z.string(), value)]).optional(),
   format: z.enum(formats).optional(),
   spreadsheet: z.boolean().optional(),
+  durations: z.boolean().optional(),
   require_complete: z.boolean().optional(),
   through: z
     .union([instant.transform((at) => ({ at })), duration.transform((ago) => ({ ago }))], {
@@ -42,9 +43,11 @@ export function addQueryRoutes(engine: Engine, count: (outcome: "answered" | "fa
 
   async function answer({ c, caller, body }: Call<Request, unknown>, format: Format): Promise<Response> {
     const startedAt = system.clock.elapsed();
-    const { sql, params, spreadsheet, labels } = body;
+    const { sql, params, spreadsheet, durations, labels } = body;
     if (labels && !body.through) throw badRequest("labels choose the spokes for `through`, which is not set");
     if (spreadsheet && format !== "csv") throw badRequest("`spreadsheet` is for the csv format");
+    if (durations && format !== "arrow" && format !== "parquet")
+      throw badRequest("`durations` is for the arrow and parquet formats");
     if (body.format && body.format !== format) throw badRequest(`this route answers in the ${format} format`);
     const through = body.through && ("at" in body.through ? body.through.at : system.clock.now() - body.through.ago);
     const step = new URLSearchParams(c.env?.local ? c.req.header("hubward-step") : undefined);
@@ -54,7 +57,7 @@ export function addQueryRoutes(engine: Engine, count: (outcome: "answered" | "fa
       // Node reads a header's bytes as Latin-1.
       database: Buffer.from(c.req.header("x-arc-database") ?? "", "latin1").toString() || undefined,
       format,
-      spreadsheet,
+      style: { spreadsheet, durations },
       scope: caller.scope,
       client: caller.name,
       require: body.require_complete || through !== undefined ? { through, labels } : undefined,

@@ -5,7 +5,7 @@ import { ticks } from "../../src/platform/system/clock.js";
 import { formatDuration } from "../../src/platform/text/format.js";
 import type { SqlProcess } from "../../src/sql/engine/pool.js";
 import type { Piece, Statement } from "../../src/sql/engine/session.js";
-import type { Format } from "../../src/sql/results/formats.js";
+import type { Format, Style } from "../../src/sql/results/formats.js";
 import type { Reference } from "../../src/sql/statement/analyze.js";
 import type { StoredFile } from "../store/store.js";
 import type { Engine } from "../tables/engine.js";
@@ -19,8 +19,7 @@ import { wantedTables } from "./wanted-tables.js";
 
 export interface Query extends Statement {
   format: Format;
-  /** Keeps a spreadsheet from taking text in a CSV answer for a formula. */
-  spreadsheet?: boolean;
+  style?: Style;
   scope?: Scope;
   /** Refuses to answer from tables with gaps. */
   require?: Demand;
@@ -204,7 +203,7 @@ async function tryQuery(engine: Engine, query: Query, spentMs: number): Promise<
     };
     completeness = await catalog.current(resolve, wanted, signal);
     await resources.borrow([...names.files.values()]);
-    return own.call("execute", [...systemViews, ...names.views], query.format, query.spreadsheet ?? false);
+    return own.call("execute", [...systemViews, ...names.views], query.format, query.style ?? {});
   });
 
   let ahead = Promise.resolve(first);

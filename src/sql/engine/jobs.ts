@@ -1,7 +1,7 @@
 import { findDamaged, type Inspection, inspect, inspectFully } from "../files/inspect.js";
 import type { View } from "../files/views.js";
 import { type MergeJob, type MergeResult, writeMerged } from "../merge/write-merged.js";
-import type { Format } from "../results/formats.js";
+import type { Format, Style } from "../results/formats.js";
 import type { Reference } from "../statement/analyze.js";
 import type { Database } from "./database.js";
 import { type Piece, Session, type Statement } from "./session.js";
@@ -38,8 +38,8 @@ export class Jobs {
     return this.#session.analyze();
   }
 
-  execute(views: View[], format: Format, spreadsheet: boolean): Promise<Piece> {
-    return (this.#session as Session).execute(views, format, spreadsheet);
+  execute(views: View[], format: Format, style: Style): Promise<Piece> {
+    return (this.#session as Session).execute(views, format, style);
   }
 
   more(): Promise<Piece> {

@@ -1,7 +1,7 @@
 import type { DuckDBConnection, DuckDBPreparedStatement, DuckDBResult } from "@duckdb/node-api";
 import type { View } from "../files/views.js";
 import { identifier } from "../quote.js";
-import type { Encoded, Format } from "../results/formats.js";
+import type { Encoded, Format, Style } from "../results/formats.js";
 import { parquetBytes } from "../results/parquet.js";
 import { textBytes } from "../results/text.js";
 import { analyze, type Reference } from "../statement/analyze.js";
@@ -61,7 +61,7 @@ export class Session {
     return references;
   }
 
-  async execute(views: View[], format: Format, spreadsheet: boolean): Promise<Piece> {
+  async execute(views: View[], format: Format, { spreadsheet = false, durations }: Style): Promise<Piece> {
     const { connection } = this;
     for (const { database, name, select } of views) {
       const schema = `memory.${identifier(database)}`;
@@ -71,7 +71,13 @@ export class Session {
     }
     this.#sql = await withUnits(connection, this.#sql, views);
     if (format === "parquet") {
-      this.#encoded = parquetBytes(connection, await parse(connection, this.#sql), this.#parameters, this.scratch);
+      this.#encoded = parquetBytes(
+        connection,
+        await parse(connection, this.#sql),
+        this.#parameters,
+        this.scratch,
+        durations,
+      );
       return this.more();
     }
     this.#prepared = await connection.prepare(this.#sql);
@@ -79,7 +85,7 @@ export class Session {
     this.#result = await this.#prepared.stream();
     this.#encoded =
       format === "arrow"
-        ? (await import("../results/arrow.js")).arrowBytes(this.#result)
+        ? (await import("../results/arrow.js")).arrowBytes(this.#result, durations)
         : textBytes(this.#result, format, spreadsheet);
     return this.more();
   }

@@ -1,5 +1,6 @@
 import {
   type DuckDBDataChunk,
+  type DuckDBIntervalValue,
   type DuckDBListValue,
   type DuckDBMapValue,
   type DuckDBResult,
@@ -9,6 +10,7 @@ import {
   DuckDBTypeId as Id,
 } from "@duckdb/node-api";
 import * as arrow from "apache-arrow";
+import { badSql } from "../faults.js";
 import type { Encoded } from "./formats.js";
 import { textWriter, timestamps } from "./values.js";
 import { Vector } from "./vectors.js";
@@ -79,6 +81,19 @@ const interval = (): Encoder =>
     view.setBigInt64(8, (fieldOf(value, "micros") as bigint) * 1000n, true);
   });
 
+export const hasMonths = "An interval with months or years cannot be a duration, since their length varies";
+
+const duration = (): Encoder =>
+  fixed(new arrow.DurationMicrosecond(), (data, value, at) => {
+    const { months, days, micros } = value as DuckDBIntervalValue;
+    const total = BigInt(days) * 86_400_000_000n + micros;
+    if (months !== 0 || BigInt.asIntN(64, total) !== total) {
+      const problem = months !== 0 ? hasMonths : "An interval is too long to be a duration";
+      throw badSql(`${problem}.`);
+    }
+    data[at] = total as never;
+  });
+
 function offsetsOf(parts: { length: number }[]): Int32Array {
   const offsets = new Int32Array(parts.length + 1);
   for (const [at, { length }] of parts.entries()) offsets[at + 1] = (offsets[at] ?? 0) + length;
@@ -144,7 +159,9 @@ const fieldsOf = (names: readonly string[], encoders: Encoder[]): arrow.Field[] 
   encoders.map(({ type }, at) => new arrow.Field(names[at] || String(at), type, true));
 
 /** A type that Arrow lacks becomes its text. */
-function encoderOf(type: DuckDBType): Encoder {
+function encoderOf(type: DuckDBType, durations = false): Encoder {
+  if (durations && type.typeId === Id.INTERVAL) return duration();
+  const inner = (member: DuckDBType): Encoder => encoderOf(member, durations);
   const timestamp = timestamps[type.typeId];
   if (timestamp) {
     const zone = type.typeId === Id.TIMESTAMP_TZ || type.typeId === Id.TIMESTAMP_TZ_NS ? "UTC" : null;
@@ -155,11 +172,11 @@ function encoderOf(type: DuckDBType): Encoder {
       return decimal(type.width, type.scale);
     case Id.LIST:
     case Id.ARRAY: {
-      const item = encoderOf(type.valueType);
+      const item = inner(type.valueType);
       return list(new arrow.List(new arrow.Field("item", item.type, true)), item, (v) => (v as DuckDBListValue).items);
     }
     case Id.STRUCT: {
-      const members = type.entryTypes.map(encoderOf);
+      const members = type.entryTypes.map(inner);
       return struct(fieldsOf(type.entryNames, members), members, (value, at) =>
         "items" in (value as object)
           ? (value as DuckDBListValue).items[at]
@@ -167,7 +184,7 @@ function encoderOf(type: DuckDBType): Encoder {
       );
     }
     case Id.MAP: {
-      const [key, item] = [encoderOf(type.keyType), encoderOf(type.valueType)];
+      const [key, item] = [inner(type.keyType), inner(type.valueType)];
       const fields = [new arrow.Field("key", key.type, false), new arrow.Field("value", item.type, true)];
       const entry = struct(fields, [key, item], (pair, at) => fieldOf(pair, at === 0 ? "key" : "value"));
       const map = new arrow.Map_(new arrow.Field("entries", entry.type, false) as never);
@@ -193,11 +210,28 @@ function columnOf(encoder: Encoder, chunk: DuckDBDataChunk, column: number): arr
   } as never);
 }
 
+export const isText = (type: DuckDBType): boolean => arrow.DataType.isUtf8(encoderOf(type).type);
+
 const endBytes = 8;
 
+/** The message that begins an IPC stream of these columns, with intervals as durations. */
+export function durationSchema(names: string[], types: DuckDBType[]): Uint8Array {
+  const schema = new arrow.Schema(
+    fieldsOf(
+      names,
+      types.map((type) => encoderOf(type, true)),
+    ),
+  );
+  return new arrow.RecordBatchStreamWriter()
+    .reset(undefined, schema)
+    .finish()
+    .toUint8Array(true)
+    .subarray(0, -endBytes);
+}
+
 /** DuckDB's Node API has no Arrow output, so each of its chunks is laid out again as a record batch. */
-export async function* arrowBytes(result: DuckDBResult): Encoded {
-  const encoders = result.columnTypes().map(encoderOf);
+export async function* arrowBytes(result: DuckDBResult, durations?: boolean): Encoded {
+  const encoders = result.columnTypes().map((type) => encoderOf(type, durations));
   const schema = new arrow.Schema(fieldsOf(result.deduplicatedColumnNames(), encoders));
   const type = new arrow.Struct(schema.fields);
   // The library's writer never waits for its reader, so each batch is cut out of a stream of its own.

@@ -10,5 +10,12 @@ export const mediaTypes = {
 export type Format = keyof typeof mediaTypes;
 export const formats = Object.keys(mediaTypes) as Format[];
 
+export interface Style {
+  /** Keeps a spreadsheet from taking text in a CSV answer for a formula. */
+  spreadsheet?: boolean;
+  /** Gives intervals as Arrow's durations, which more readers know than its intervals. */
+  durations?: boolean;
+}
+
 /** An encoder's output. `rows` counts the rows that the bytes complete. */
 export type Encoded = AsyncGenerator<{ bytes: Uint8Array; rows: number }>;

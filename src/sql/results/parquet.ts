@@ -18,17 +18,29 @@ export async function* parquetBytes(
   statement: Tree,
   parameters: Parameters,
   scratch: string,
+  durations?: boolean,
 ): Encoded {
   const sql = await rewritten(connection, statement);
   const described = await connection.runAndReadAll(`DESCRIBE FROM (${sql})`, parameters);
-  const columns = (described.getRows() as [string, string][]).map(([name, type], at) => {
-    const exact = exactType(type);
-    return `${exact === type ? `#${at + 1}` : `CAST(#${at + 1} AS ${exact})`} AS ${identifier(name)}`;
-  });
+  const found = described.getRows() as [string, string][];
+  const options = ["FORMAT parquet", "COMPRESSION zstd"];
+  // Keeping an order that nobody asked for would hold finished row groups in memory.
+  options.push(`PRESERVE_ORDER ${hasOrder(statement)}`);
+  let values = found.map(([, type], at) =>
+    exactType(type) === type ? `#${at + 1}` : `CAST(#${at + 1} AS ${exactType(type)})`,
+  );
+  if (durations && found.some(([, type]) => type.includes("INTERVAL"))) {
+    const types = (await connection.run(`FROM (${sql}) LIMIT 0`, parameters)).columnTypes();
+    const stored = (await import("./durations.js")).withDurations(
+      found.map(([name]) => name),
+      types,
+    );
+    values = stored.values;
+    options.push(stored.option);
+  }
+  const columns = found.map(([name], at) => `${values[at]} AS ${identifier(name)}`);
   const file = path.join(scratch, "answer.parquet");
   try {
-    // Keeping an order that nobody asked for would hold finished row groups in memory.
-    const options = `FORMAT parquet, COMPRESSION zstd, PRESERVE_ORDER ${hasOrder(statement)}`;
     const copy = `COPY (SELECT ${columns} FROM (${sql})) TO ${literal(file)} (${options})`;
     yield { bytes: new Uint8Array(), rows: (await connection.run(copy, parameters)).rowsChanged };
     for await (const bytes of fs.createReadStream(file, { highWaterMark: 1 << 19 })) yield { bytes, rows: 0 };
