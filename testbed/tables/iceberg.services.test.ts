@@ -107,3 +107,29 @@ test("pyiceberg reads a table whose name has marks that end a URI", async () => 
   const script = 'show(*catalog.load_table(("plant", "pump#1?")).scan().to_arrow()["n"].to_pylist())';
   expect(await pyiceberg(hub, script)).toEqual([7]);
 });
+
+test("a space in a name may come as a plus, HEAD says whether a table exists, and pyiceberg inspects it", async () => {
+  const { hub, spoke } = await fleet();
+  for (const [n, table] of ["pump 1", "pump+1", "pump+2", "100%20"].entries())
+    spoke.put(`my plant/${table}/a.parquet`, await parquet(`SELECT ${n} AS n${n}`));
+  await spoke.sync();
+  await compact(hub);
+  const ask = (route, method) =>
+    fetch(`${hub.url}/iceberg/v1/namespaces/${route}`, {
+      method,
+      headers: { authorization: `Bearer ${hub.adminToken}` },
+    });
+  const columnOf = async (name) =>
+    (await (await ask(`my+plant/tables/${name}`)).json()).metadata.schemas[0].fields[0].name;
+  const names = ["pump+1", "pump%201", "pump%2B1", "pump+2", "100%2520"];
+  expect(await Promise.all(names.map(columnOf))).toEqual(["n0", "n0", "n1", "n2", "n3"]);
+  const routes = ["my+plant", "my+plant/tables/pump+1", "other", "my+plant/tables/other"];
+  expect(await Promise.all(routes.map(async (route) => (await ask(route, "HEAD")).status))).toEqual([
+    204, 204, 404, 404,
+  ]);
+
+  const script = `inspect = catalog.load_table(("my plant", "pump 1")).inspect
+show([catalog.table_exists(("my plant", name)) for name in ["pump 1", "other"]], catalog.namespace_exists("my plant"),
+  [getattr(inspect, name)().num_rows for name in ["entries", "files", "manifests", "partitions", "snapshots", "history", "refs"]])`;
+  expect(await pyiceberg(hub, script)).toEqual([[true, false], true, Array(7).fill(1)]);
+});

@@ -42,6 +42,9 @@ export interface Manifest {
   spokes: [first: string, last: string];
 }
 
+/** Raised when manifests gain something, so that those already published are written again. */
+export const manifestRevision = 2;
+
 const field = (id: number, name: string, type: unknown): object => ({ name, type, "field-id": id });
 const optional = (id: number, name: string, type: unknown): object => ({
   ...field(id, name, ["null", type]),
@@ -72,6 +75,7 @@ const entrySchema = record(
       field(102, "partition", record("r102", optional(1000, "_spoke", "string"))),
       field(103, "record_count", "long"),
       field(104, "file_size_in_bytes", "long"),
+      byField(108, "column_sizes", 117, "long"),
       byField(109, "value_counts", 119, "long"),
       byField(110, "null_value_counts", 121, "long"),
       byField(137, "nan_value_counts", 138, "long"),
@@ -138,6 +142,8 @@ export function encodeManifest(schema: Schema, snapshot: number, files: DataFile
       data_file: {
         ...{ content: 0, file_path: file.uri, file_format: "PARQUET", partition: { _spoke: file.spoke } },
         ...{ record_count: file.rows, file_size_in_bytes: file.size },
+        // The sizes are optional, but pyiceberg cannot list entries that have no map of them.
+        column_sizes: [],
         value_counts: each(() => file.rows),
         null_value_counts: each(({ nulls }) => nulls),
         nan_value_counts: each(({ nans }) => nans),

@@ -19,7 +19,7 @@ import { groupBy, monthOf } from "../compaction/tiers.js";
 import type { Engine } from "../engine.js";
 import { mergedPath } from "../engine.js";
 import type { DataFile, Manifest, Schema } from "./manifests.js";
-import { encodeList, encodeManifest } from "./manifests.js";
+import { encodeList, encodeManifest, manifestRevision } from "./manifests.js";
 import type { Snapshot } from "./snapshots.js";
 import { isIntact, metadataOf, saveSnapshot, snapshotsOf } from "./snapshots.js";
 
@@ -146,7 +146,7 @@ class Publication {
     const manifests: Snapshot["manifests"] = {};
     for (const group of groupsOf(files)) {
       signal.throwIfAborted();
-      const digest = sha256(group.map(({ location }) => location).join("\n"));
+      const digest = sha256([manifestRevision, ...group.map(({ location }) => location)].join("\n"));
       const known = isWhole ? previous?.manifests[digest] : undefined;
       manifests[digest] =
         known ??

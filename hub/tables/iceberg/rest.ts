@@ -23,12 +23,26 @@ function errorOf({ code, message, remedy, status }: Fault): Record<string, unkno
   return { error: { message: `${message} ${remedy}`, type, code: status } };
 }
 
+/** The names that a path may mean, likeliest first. Java's client sends a space as +, and others leave a + as it is. */
+function readingsOf({ c, param }: Call<unknown, unknown>): [namespace: string, table: string][] {
+  const [, sentNamespace, , sentTable] = new URL(c.req.url).pathname.slice(base.length + 1).split("/");
+  const meanings = (name: string, sent = ""): Set<string> =>
+    new Set(
+      name && sent.includes("+")
+        ? [new URLSearchParams(`name=${sent.replaceAll("&", "%26")}`).get("name") ?? name, name]
+        : [name],
+    );
+  return [...meanings(param("namespace"), sentNamespace)].flatMap((namespace) =>
+    [...meanings(param("table"), sentTable)].map((table): [string, string] => [namespace, table]),
+  );
+}
+
 /** The reading half of Iceberg's REST catalog. A database is a namespace. */
 export function addCatalogRoutes(engine: Engine, publish: Publish): void {
   const { db, node, catalog } = engine;
   const spec = { access: "read", scoped: true, errorFields: errorOf } as const;
 
-  /** `answer` gets the tables that the caller may see, within the namespace if the path names one. */
+  /** `answer` gets the tables that the caller may see, within the namespace and of the name that the path gives. */
   function get(
     path: string,
     summary: string,
@@ -37,16 +51,19 @@ export function addCatalogRoutes(engine: Engine, publish: Publish): void {
     node.api.get(base + path, { ...spec, summary }, async (call) => {
       const scope = call.caller.scope ?? {};
       if (scope.spokes) throw outOfScope("The Iceberg catalog, whose tables hold every spoke's rows,");
-      const namespace = call.param("namespace");
-      const wanted = call.param("table") === "" ? undefined : onlyTables(`${namespace}.${call.param("table")}`);
-      await catalog.catchUp(wanted);
-      const tables = (await listTables(db)).filter(({ database }) => {
-        return allowsDatabase(scope, database) && (namespace === "" || fold(database) === fold(namespace));
-      });
-      if (namespace !== "" && tables.length === 0 && call.param("table") === "") {
-        throw new Fault("not_found", "unknown_database", `There is no database ${namespace}.`, "List the namespaces.");
+      for (const [namespace, table] of readingsOf(call)) {
+        await catalog.catchUp(table === "" ? undefined : onlyTables(`${namespace}.${table}`));
+        const fits = (name: string, wanted: string): boolean => wanted === "" || fold(name) === fold(wanted);
+        const tables = (await listTables(db)).filter(
+          ({ database, name }) => allowsDatabase(scope, database) && fits(database, namespace) && fits(name, table),
+        );
+        if (namespace !== "" && tables.length === 0) continue;
+        return call.c.req.method === "HEAD" ? call.c.body(null, 204) : answer(tables, call);
       }
-      return answer(tables, call);
+      const [namespace, table] = [call.param("namespace"), call.param("table")];
+      throw table === ""
+        ? new Fault("not_found", "unknown_database", `There is no database ${namespace}.`, "List the namespaces.")
+        : new Fault("not_found", "unknown_table", `There is no table ${table}.`, "List the tables.");
     });
   }
 
@@ -63,18 +80,16 @@ export function addCatalogRoutes(engine: Engine, publish: Publish): void {
     const names = new Map(tables.map(({ database }) => [fold(database), [database]]));
     return { namespaces: c.req.query("parent") ? [] : [...names.values()] };
   });
-  get("/namespaces/:namespace", "Iceberg: shows a database.", (_, { param }) => ({
-    namespace: [param("namespace")],
+  get("/namespaces/:namespace", "Iceberg: shows a database.", ([table]) => ({
+    namespace: [table?.database],
     properties: {},
   }));
   get("/namespaces/:namespace/views", "Iceberg: there are no views.", () => ({ identifiers: [] }));
   get("/namespaces/:namespace/tables", "Iceberg: lists a database's tables.", (tables) => ({
     identifiers: tables.map(({ database, name }) => ({ namespace: [database], name })),
   }));
-  get("/namespaces/:namespace/tables/:table", "Iceberg: loads a table.", async (tables, { c, param }) => {
-    const table = tables.find(({ name }) => fold(name) === fold(param("table")));
-    if (!table)
-      throw new Fault("not_found", "unknown_table", `There is no table ${param("table")}.`, "List the tables.");
+  get("/namespaces/:namespace/tables/:table", "Iceberg: loads a table.", async (tables, { c }) => {
+    const table = tables[0] as Table;
     const loaded =
       (await load(table)) ??
       (await withFilesLease(engine, c.req.raw.signal, (lease) => publish(table, lease)).then(() => load(table)));
