@@ -97,6 +97,14 @@ test.each(chats)("%s at an unusual URL is known by how it refuses JSON", async (
   expect(chat.messages).toEqual([expect.stringContaining("Title")]);
 });
 
+test("Mattermost gets its message when a secret is set, whatever it says to JSON", async () => {
+  const chat = await startChat(testSite(), "mattermost");
+  chat.script.push([400, "Bad Request"]);
+  const call = { json: '{"id":1}', notice: async () => ({ title: "Title", lines: ["Line"] }) };
+  await callWebhook(realSystem, { url: chat.url, secret: "s" }, call, new AbortController().signal);
+  expect(chat.messages).toEqual(["Title\n\nLine"]);
+});
+
 test("a workflow that is given a secret gets the JSON's fields beside the card", async () => {
   const chat = await startChat(testSite(), "teams");
   const call = { json: '{"id":1}', notice: async () => ({ title: "Title", lines: [] }) };

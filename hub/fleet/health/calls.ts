@@ -18,16 +18,11 @@ export function destinationOf({ secrets }: HubNode, { url: given, format, from, 
   const destination = { url, format, from, to };
   const mistake = mistakeIn(destination);
   if (mistake) throw new Error(`alerts.${mistake.join(" ")}`);
-  switch (formatOf(destination)) {
-    case "json":
-      return { ...destination, secret: secrets.require("alerts_webhook") };
-    case "mail": {
-      const { username, password } = new URL(url);
-      return { ...destination, password: username && !password ? secrets.require("alerts_password") : undefined };
-    }
-    default:
-      return { ...destination, secret: secrets.find("alerts_webhook") };
-  }
+  const form = formatOf(destination);
+  if (form !== "mail")
+    return { ...destination, secret: secrets[form === "json" ? "require" : "find"]("alerts_webhook") };
+  const { username, password } = new URL(url);
+  return { ...destination, password: username && !password ? secrets.require("alerts_password") : undefined };
 }
 
 const headlines: Record<Kind, string> = {

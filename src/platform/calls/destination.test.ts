@@ -25,3 +25,7 @@ test("mail needs both addresses, and its URL carries no options", () => {
     "to",
   ]);
 });
+
+test("a webhook that has a secret keeps its JSON, though its path is like Mattermost's", () => {
+  expect(formatOf({ url: "https://own.example/hooks/abcdefghij0123456789klmnop", secret: "s" })).toBe("json");
+});

@@ -40,10 +40,16 @@ const chatUrls: Record<Chat, RegExp> = {
   mattermost: /\/hooks\/[a-z\d]{26}$/,
 };
 
-export function formatOf({ url, format }: Destination): "json" | "mail" | Chat {
-  const { protocol, host, pathname } = new URL(url);
-  if (protocol.startsWith("smtp")) return "mail";
-  return format ?? chats.find((chat) => chatUrls[chat].test(host + pathname)) ?? "json";
+export function chatAt(url: string): Chat | undefined {
+  const { host, pathname } = new URL(url);
+  return chats.find((chat) => chatUrls[chat].test(host + pathname));
+}
+
+export function formatOf({ url, format, secret }: Destination): "json" | "mail" | Chat {
+  if (new URL(url).protocol.startsWith("smtp")) return "mail";
+  const chat = chatAt(url);
+  // Any program's webhook may have a path like Mattermost's, so one that has a secret is offered JSON first.
+  return format ?? (chat === "mattermost" && secret ? undefined : chat) ?? "json";
 }
 
 /** The first key that is missing or out of place, and why. */

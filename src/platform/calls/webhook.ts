@@ -2,7 +2,7 @@ import { createHmac } from "node:crypto";
 import type { System } from "../system/system.js";
 import { type Call, Refused, Throttled } from "./call.js";
 import { chatServices } from "./chats.js";
-import { type Chat, chats, type Destination, formatOf } from "./destination.js";
+import { type Chat, chatAt, chats, type Destination, formatOf } from "./destination.js";
 
 interface Reply {
   status: number;
@@ -68,8 +68,8 @@ export async function callWebhook(
   let chat = chats.find((name) => name === format);
   if (!chat) {
     const reply = await post(system, destination, call.json, signal);
-    const mayBeChat = !destination.format && reply.status === 400;
-    chat = chats.find((name) => mayBeChat && chatServices[name].refusal.test(reply.text));
+    if (!destination.format && reply.status === 400)
+      chat = chats.find((name) => chatServices[name].refusal.test(reply.text)) ?? chatAt(destination.url);
     if (!chat) return judge(reply);
   }
   judge(await post(system, destination, await bodyFor(chat, destination, call), signal), chat);
