@@ -26,7 +26,7 @@ test("InfluxDB 3's route finds each timestamp's unit, and names bad lines in its
   const line = { original_line: "m v=oops 2", line_number: 3, error_message: expect.stringContaining("oops") };
   const [whole, partial] = [await send("db=d&accept_partial=false", body), await send("db=d", body)];
   expect([whole.status, partial.status]).toEqual([400, 400]);
-  expect(await whole.json()).toMatchObject({ error: "parsing failed for write_lp endpoint", data: line, stored: 0 });
+  expect(await whole.json()).toMatchObject({ error: "line protocol parsing error", data: line, stored: 0 });
   expect(await partial.json()).toMatchObject({ error: "partial write of line protocol occurred", data: [line] });
   expect(await rows("SELECT epoch(time), count(*) FROM d.auto GROUP BY 1 ORDER BY 1")).toEqual([
     ...["-86400.0 1", "5.0 1", "1708976567.0 4"],

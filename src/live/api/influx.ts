@@ -47,7 +47,7 @@ const inWordsOf: Record<InfluxVersion, (refusal: Refusal) => Refusal> = {
   3({ status, body }) {
     if (!body.data) return { status, body };
     const isPartial = Array.isArray(body.data);
-    const error = isPartial ? "partial write of line protocol occurred" : "parsing failed for write_lp endpoint";
+    const error = isPartial ? "partial write of line protocol occurred" : "line protocol parsing error";
     return { status: isPartial && body.over_limit ? 422 : status, body: { ...body, error } };
   },
 };
