@@ -37,17 +37,30 @@ function inProcess(
   return Object.assign(child, { send, kill });
 }
 
-/** Starting a process takes longer than a whole seed, so the workers' real jobs run here. One DuckDB serves them all. */
+/** Starting a process takes longer than a whole seed, so the workers' real jobs run here. */
 export function simulateChildren(root: string): void {
-  const database = new Database({ memory: 1e9, spill: 1e9, readable: [root], scratch: path.join(root, "sql") });
+  const limits = { memory: 1e9, spill: 1e9, readable: [root], scratch: path.join(root, "sql") };
+  // Two queries in one DuckDB would conflict over their views, and opening one is slow, so workers hand theirs on.
+  const spares: Jobs[] = [];
 
   function sqlWorker({ scratch }: Limits): EventEmitter {
-    const own = new Jobs(database);
-    const work = ({ method, args }: Call): unknown => {
+    let own: Jobs | undefined;
+    function handOn(): void {
+      if (own) spares.push(own);
+      own = undefined;
+    }
+    diskOf(scratch)?.owner?.life.onEnd(handOn);
+    const work = async ({ method, args }: Call): Promise<unknown> => {
       real.mkdirSync(scratch, { recursive: true });
+      if (!own) {
+        const spare = spares.pop();
+        // Its last worker may have been killed in the middle of a query.
+        await spare?.finish();
+        own = spare ?? new Jobs(new Database(limits));
+      }
       return Reflect.apply(Reflect.get(own, method), own, args);
     };
-    return inProcess(() => scratch, work, faultOf);
+    return inProcess(() => scratch, work, faultOf).on("close", handOn);
   }
 
   function flushWorker(): EventEmitter {
