@@ -23,8 +23,10 @@ export interface Migrated {
 export const since = (release: string, step: (db: State) => Promise<void>): Migration =>
   Object.assign((db: State) => step(db), { release });
 
-const byRelease = ({ release: one = "0.1.0" }: Migration, { release: other = "0.1.0" }: Migration): number =>
-  one === other ? 0 : one.localeCompare(other, "en", { numeric: true });
+/** Comparing the texts by locale would load 2 MB of tables into every spoke. */
+const rankOf = ({ release = "0.1.0" }: Migration): number =>
+  release.split(".").reduce((rank, part) => rank * 1000 + Number(part), 0);
+const byRelease = (one: Migration, other: Migration): number => rankOf(one) - rankOf(other);
 
 type Tables = {
   schema_versions: { module: string; version: number };
