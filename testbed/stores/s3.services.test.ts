@@ -81,6 +81,18 @@ test("a service with no DeleteObjects is asked for each object", async () => {
   expect([front.troubled, await bucket.get("a"), await bucket.get("b")]).toEqual([1, undefined, undefined]);
 });
 
+test("with s3:ListBucket for its prefix alone, a missing object is told from one that it may not read", async () => {
+  const { site, env, front } = await behindFront(s3.environment());
+  const bucket = await openBucket(site, env);
+  await bucket.create("ab", { bytes });
+  front.set(
+    ({ url }) => !url.includes("list-type"),
+    () => refusal(403, "AccessDenied"),
+  );
+  expect(await bucket.get("a")).toBeUndefined();
+  await expect(bucket.get("ab")).rejects.toThrow("AccessDenied");
+});
+
 test("without s3:ListBucket a hub moves in, is ready and receives, and `doctor` names what it lacks", async () => {
   const { site, env, front } = await behindFront(s3.environment());
   // As Amazon does: it will not say that an object is missing.

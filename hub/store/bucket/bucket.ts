@@ -68,7 +68,7 @@ export class Bucket {
   async get(location: string, range?: ByteRange): Promise<Found | undefined> {
     const key = this.keyOf(location);
     const found = await this.#ask(() => this.provider.get(key, range)).catch(async (fault: unknown) => {
-      if (!(await this.#meansAbsent(fault))) throw fault;
+      if (!(await this.#meansAbsent(location, fault))) throw fault;
     });
     return found ? { ...found, body: this.#resuming(key, found, range) } : undefined;
   }
@@ -110,22 +110,24 @@ export class Bucket {
     } while (start);
   }
 
-  async mayList(): Promise<boolean> {
-    return this.list("probes/", 1)
-      .next()
-      .then(
-        () => true,
-        (fault: unknown) => (isDenied(fault) ? false : Promise.reject(fault)),
-      );
+  /** The first object whose location starts so, if any does. `denied` if the hub may not list them. */
+  async firstUnder(start: string): Promise<{ key?: string } | "denied"> {
+    try {
+      return (await this.#ask(() => this.provider.list(this.keyOf(start), 1))).objects[0] ?? {};
+    } catch (fault) {
+      if (isDenied(fault)) return "denied";
+      throw fault;
+    }
   }
 
   /**
-   * S3 tells only those who may list the bucket that an object is missing, and denies the rest. Keys that have lost
-   * their right to read must not pass for the loss of every file, so they have to read an object that is there.
+   * S3 tells only those who may list the whole bucket that an object is missing, and denies the rest. Keys that have
+   * lost their right to read must not pass for the loss of every file, so they have to read an object that is there.
    */
-  async #meansAbsent(fault: unknown): Promise<boolean> {
+  async #meansAbsent(location: string, fault: unknown): Promise<boolean> {
     if (!isDenied(fault) || /perform: (?!s3:ListBucket)/.test((fault as Fault).message)) return false;
-    if (await this.mayList()) return false;
+    const listed = await this.firstUnder(location);
+    if (listed !== "denied") return listed.key !== this.keyOf(location);
     await this.create(probe, { bytes: Buffer.from("ready") });
     const found = await this.#ask(() => this.provider.get(this.keyOf(probe)));
     if (found) await buffer(this.#resuming(this.keyOf(probe), found));

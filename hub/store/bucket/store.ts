@@ -147,7 +147,8 @@ export class BucketStore implements Store {
         const remedy = "Use a service that honours If-None-Match on PUT.";
         return [{ subject, ok: false, message: `${url} let an object be overwritten.`, remedy }];
       }
-      if (await this.bucket.mayList()) return [{ subject, ok: true, message: `${url} takes conditional writes.` }];
+      if ((await this.bucket.firstUnder("staging/")) !== "denied")
+        return [{ subject, ok: true, message: `${url} takes conditional writes.` }];
       const message = `The hub may not list ${url}. It works, but cannot remove the pieces of uploads that a crash leaves.`;
       return [{ subject, ok: false, message, remedy: "Grant s3:ListBucket, or its like; see docs/tasks/scaling.md." }];
     } catch (error) {

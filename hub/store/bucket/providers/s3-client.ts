@@ -63,6 +63,7 @@ export function s3Client(transport: Transport, config: S3ClientConfig): S3Client
     forcePathStyle: config.endpoint !== undefined,
     // What is set on this machine for other programs must not move the hub's files.
     ignoreConfiguredEndpointUrls: true,
+    ...(config.endpoint && { useFipsEndpoint: false, useDualstackEndpoint: false }),
     defaultsMode: "standard",
     maxAttempts: 4,
     // It would print outside the log what it also throws.
