@@ -66,12 +66,17 @@ export async function withLease<T>(
   }
   async function fence(trx: State): Promise<void> {
     const row = replicaTables(trx).selectFrom("leases").select("token").forShare();
-    if (!(await row.where((lease) => lease.and(mine)).executeTakeFirst())) throw lost(name);
+    if (await row.where((lease) => lease.and(mine)).executeTakeFirst()) return;
+    held.abort(lost(name));
+    throw lost(name);
   }
 
   const renewing = renew();
   try {
-    return await work({ signal: held.signal, fence });
+    const result = await work({ signal: held.signal, fence });
+    // Work that goes on past a failed item may return as if it had finished.
+    if (!signal.aborted) held.signal.throwIfAborted();
+    return result;
   } finally {
     ended.abort();
     held.abort();

@@ -17,7 +17,8 @@ export interface S3Server {
 /** SeaweedFS, with the bucket `fleet`. */
 export async function startS3(site: Site): Promise<S3Server> {
   const program = findProgram({ name: "weed", conda: "seaweedfs" });
-  const server = new Server(site, "SIGTERM", true);
+  // A clean stop takes half a minute, and only a restart needs one.
+  const server = new Server(site, "SIGKILL", true);
   const keys = { id: "hubward", secret: randomBytes(16).toString("hex") };
   const identity = {
     name: "hub",
@@ -59,5 +60,5 @@ export async function startS3(site: Site): Promise<S3Server> {
     HUBWARD_STORAGE_URL: `s3://fleet/${randomBytes(4).toString("hex")}`,
     HUBWARD_STORAGE_ENDPOINT: endpoint,
   });
-  return { endpoint, keys, environment, start, stop: () => server.stop() };
+  return { endpoint, keys, environment, start, stop: () => server.stop("SIGTERM") };
 }
