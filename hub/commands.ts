@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { action } from "../src/cli/cli.js";
+import { addQueryCommand } from "../src/cli/commands/query.js";
 import { becomeOwner } from "../src/cli/directory.js";
 import { serveCommand } from "../src/platform/settings/service.js";
 import { realSystem } from "../src/platform/system/system.js";
@@ -8,7 +9,6 @@ import { addSpokesCommands } from "./fleet/registry/commands.js";
 import { addKeyCommands } from "./fleet/registry/key-commands.js";
 import { addOperationCommands } from "./operations/commands.js";
 import { addColumnCommands } from "./query/columns/commands.js";
-import { addQueryCommand } from "./query/command.js";
 import { addProvenanceCommands } from "./query/provenance/commands.js";
 import { addImportCommands } from "./receive/drives/commands.js";
 import { addMigrateCommand } from "./replicas/migrate/command.js";

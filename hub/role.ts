@@ -12,6 +12,7 @@ import { HubKeys } from "./identity/keys.js";
 import { Notices } from "./identity/notices.js";
 import { Registry } from "./identity/registry.js";
 import { createHolds, createRegistry } from "./identity/schema.js";
+import { spokesLabelled } from "./identity/spokes.js";
 import { operations } from "./operations/module.js";
 import { columnTypes } from "./query/columns/module.js";
 import { derivedTables } from "./query/derived/module.js";
@@ -96,6 +97,7 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
       await committer.commit({ spoke: base.id, route: "local", arrivals, alongside, allOrNothing: true });
     }
 
+    base.tokens.spokesLabelled = (labels) => spokesLabelled(base.db, labels);
     const registry = new Registry(base, keys.vault);
     const shared = { keys, notices: new Notices(base.system, keys), registry, store, committer, commit };
     return Object.assign(base, { protocol: "hubward" as const, ...shared });

@@ -26,3 +26,13 @@ export async function listSpokes(db: Db, now = Number.POSITIVE_INFINITY, tables?
 export function heardThrough({ heard_through, holds = [] }: Pick<Spoke, "heard_through" | "holds">): number | null {
   return Math.min(heard_through ?? 0, ...holds.flatMap(({ since }) => since ?? [])) || null;
 }
+
+/** The IDs of the spokes that have all of these labels. */
+export async function spokesLabelled(db: Db, wanted: Record<string, string>): Promise<string[]> {
+  const rows = await identityTables(db).selectFrom("spokes").select(["id", "labels"]).orderBy("id").execute();
+  const pairs = Object.entries(wanted);
+  return rows.flatMap(({ id, labels }) => {
+    const own = JSON.parse(labels);
+    return pairs.every(([key, value]) => own[key] === value) ? id : [];
+  });
+}

@@ -34,7 +34,8 @@ async function list({ db }: Engine, scope: Scope, query: z.output<typeof listing
     .where("retractions.artifact_id", "is", null)
     .where(sql<boolean>`substr(artifact.path, 1, ${[...prefix].length}) = ${prefix}`);
   if (spoke !== undefined) select = select.where("artifact.spoke_id", "=", spoke);
-  if (scope.spokes) select = select.where("artifact.spoke_id", "in", scope.spokes);
+  // PostgreSQL takes no empty list, and a label may cover no spoke.
+  if (scope.spokes) select = select.where("artifact.spoke_id", "in", ["", ...scope.spokes]);
   if (!tables) select = select.where("table_name", "is", null);
   const rows = await select.orderBy("artifact.id").limit(limit).execute();
   return {

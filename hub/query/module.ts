@@ -1,13 +1,15 @@
 import { messageOf } from "../../protocol/fault.js";
 import { defineModule, type Finding } from "../../src/platform/module.js";
 import { Wakeup } from "../../src/platform/system/clock.js";
+import { addQueryRoutes } from "../../src/sql/answer/routes.js";
 import { querySettings } from "../../src/sql/settings.js";
 import type { HubNode } from "../receive/node.js";
 import { countFiles, fileName, hiddenArtifacts, selectFiles } from "../tables/catalog/files.js";
 import { catalogMigrations } from "../tables/catalog/schema.js";
 import { hasTables } from "../tables/catalog/tables.js";
 import { type Engine, enginePart, openEngine } from "../tables/engine.js";
-import { addQueryRoutes } from "./routes.js";
+import { readsListener } from "./derived/follow.js";
+import { runQuery } from "./run.js";
 
 /** Indexing waits for a lull, so that it does not compete with a burst of arrivals. A query never waits for this. */
 const lullMs = 500;
@@ -58,7 +60,16 @@ export const query = defineModule({
   async open(node: HubNode, settings) {
     const engine = await openEngine(node, settings.query);
     const counts = { answered: 0, failed: 0 };
-    addQueryRoutes(engine, (outcome) => counts[outcome]++);
+    addQueryRoutes(node, (question, c) => {
+      const step = new URLSearchParams(c.env?.local ? c.req.header("hubward-step") : undefined);
+      const onReads = readsListener(engine, step.get("pipeline") ?? "", step.get("id") ?? "");
+      const running = runQuery(engine, { ...question, onReads });
+      running.then(
+        () => counts.answered++,
+        () => counts.failed++,
+      );
+      return running;
+    });
     return {
       provided: { engine },
       run: (signal) => keepIndexed(engine, signal),

@@ -1,6 +1,7 @@
 import { Fault } from "../../protocol/fault.js";
 import { allowsDatabase, allowsSpoke, outOfScope, type Scope } from "../../src/platform/auth/scope.js";
 import { badSql } from "../../src/sql/faults.js";
+import { currentSuffix, isChangeLog, selectCurrent } from "../../src/sql/files/change-log.js";
 import { Columns } from "../../src/sql/files/columns.js";
 import { keepApart } from "../../src/sql/files/fields.js";
 import type { Filter } from "../../src/sql/files/filter.js";
@@ -13,7 +14,6 @@ import { isHolder } from "../records/holdings.js";
 import { type CatalogFile, hasFiles } from "../tables/catalog/files.js";
 import { columnsOf, findTable, listTables, type Table, tableKey, tableName } from "../tables/catalog/tables.js";
 import type { Engine } from "../tables/engine.js";
-import { currentSuffix, isChangeLog, selectCurrent } from "./change-log.js";
 import type { TableRead } from "./completeness/shape.js";
 import { systemDatabase } from "./provenance/system-tables.js";
 import { readableFiles } from "./table-scan.js";

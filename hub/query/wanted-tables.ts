@@ -1,7 +1,7 @@
+import { currentSuffix } from "../../src/sql/files/change-log.js";
 import { fold } from "../../src/sql/quote.js";
 import type { Reference } from "../../src/sql/statement/analyze.js";
 import type { Wanted } from "../tables/catalog/queue.js";
-import { currentSuffix } from "./change-log.js";
 import { systemTableOf } from "./provenance/system-tables.js";
 
 /** The tables that a query's names may stand for, and whose new files it must therefore wait for. */

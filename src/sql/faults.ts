@@ -10,7 +10,7 @@ export function badSql(message: string): Fault {
 }
 
 export function notAllowed(what: string): Fault {
-  const remedy = "Send one SELECT over the hub's tables. `SHOW TABLES` lists them.";
+  const remedy = "Send one SELECT over this node's tables. `SHOW TABLES` lists them.";
   return new Fault("forbidden", "sql_not_allowed", `${what} is not allowed in a query.`, remedy);
 }
 

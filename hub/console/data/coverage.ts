@@ -1,11 +1,12 @@
 import { type RawBuilder, sql } from "kysely";
 import { Fault } from "../../../protocol/fault.js";
 import { allowsDatabase, allowsSpoke, type Scope } from "../../../src/platform/auth/scope.js";
+import { type Gap, type GapKind, gapKinds } from "../../../src/sql/answer/completeness.js";
 import { allTime, type Filter } from "../../../src/sql/files/filter.js";
 import { fold } from "../../../src/sql/quote.js";
 import { listSpokes } from "../../identity/spokes.js";
 import { describe, findingsOf } from "../../query/completeness/assess.js";
-import { type Findings, type Gap, type GapKind, gapKinds, type TableRead } from "../../query/completeness/shape.js";
+import type { Findings, TableRead } from "../../query/completeness/shape.js";
 import { countGaps, untimedGaps } from "../../records/gaps.js";
 import { entryAt } from "../../records/ledger/entries.js";
 import { listEpochs } from "../../records/ledger/epochs.js";

@@ -1,6 +1,6 @@
 import { type LosslessNumber, parse, stringify } from "lossless-json";
 import type { Client } from "../../../src/platform/http/client.js";
-import type { Completeness } from "../../query/completeness/shape.js";
+import type { Completeness } from "../../../src/sql/answer/completeness.js";
 
 /** Numbers keep the digits that the engine gave. */
 export type Cell = string | LosslessNumber | boolean | object | null;

@@ -2,6 +2,8 @@ import { holdText } from "../../../src/delivery/hold-text.js";
 import { allowsSpoke, type Scope } from "../../../src/platform/auth/scope.js";
 import { holdsOf } from "../../../src/platform/holds.js";
 import { isoTime, plural } from "../../../src/platform/text/format.js";
+import { type AnswerHold, type Completeness, type Gap, gapKinds } from "../../../src/sql/answer/completeness.js";
+import { spanOf, spanText } from "../../../src/sql/answer/spans.js";
 import { fold } from "../../../src/sql/quote.js";
 import { fleetMoment, type HoldRow, holdRows, listHolds } from "../../identity/holds.js";
 import { unreadableFiles } from "../../tables/catalog/files.js";
@@ -9,19 +11,10 @@ import { tableNamed } from "../../tables/catalog/tables.js";
 import type { Engine } from "../../tables/engine.js";
 import { listDerivations } from "../derived/lineage.js";
 import type { Derivation } from "../derived/schema.js";
-import { ledgerGaps, lossesAtSource, spanOf, tableGaps } from "./gaps.js";
+import { ledgerGaps, lossesAtSource, tableGaps } from "./gaps.js";
 import { inherit, withinScope } from "./inherited.js";
-import { gapSentence, spanText } from "./sentences.js";
-import {
-  type AnswerHold,
-  type Completeness,
-  type Findings,
-  type Gap,
-  gapKinds,
-  noFindings,
-  spokesOf,
-  type TableRead,
-} from "./shape.js";
+import { gapSentence } from "./sentences.js";
+import { type Findings, noFindings, spokesOf, type TableRead } from "./shape.js";
 
 /** The holds that need a person. Every answer on their table names them. */
 export const troubles = ["failing", "paused", "quarantined", "unreadable", "unshippable"];

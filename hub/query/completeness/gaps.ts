@@ -1,4 +1,7 @@
 // The one computation of what a table lacks.
+
+import type { Gap } from "../../../src/sql/answer/completeness.js";
+import { spanOf } from "../../../src/sql/answer/spans.js";
 import { allTime, type Filter, touches } from "../../../src/sql/files/filter.js";
 import { type HoldRow, listHolds } from "../../identity/holds.js";
 import { originFinder } from "../../identity/origins.js";
@@ -9,14 +12,6 @@ import { type SourceGap, sourceGaps } from "../../records/source-gaps.js";
 import { artifactName, type CatalogFile, fileName } from "../../tables/catalog/files.js";
 import type { CatalogDb } from "../../tables/catalog/schema.js";
 import { waitReasons, whyWaiting } from "./sentences.js";
-import type { Gap } from "./shape.js";
-
-type Range = { min_time: number; max_time: number };
-
-export const spanOf = ({ min_time, max_time }: Range): Pick<Gap, "from" | "until"> => ({
-  from: min_time > allTime.min_time ? min_time : undefined,
-  until: max_time < allTime.max_time ? max_time : undefined,
-});
 
 /** Says why a spoke's missing artifacts of a table wait, if the spoke has told. */
 export async function waitReader(

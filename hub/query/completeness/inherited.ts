@@ -1,13 +1,14 @@
 // What a derived table lacks because of the tables that it is made from.
 import { countOf, type Range, type Ranges, union } from "../../../protocol/ranges.js";
 import { allowsDatabase, allowsSpoke, type Scope } from "../../../src/platform/auth/scope.js";
+import type { Gap } from "../../../src/sql/answer/completeness.js";
+import { spanOf } from "../../../src/sql/answer/spans.js";
 import type { Filter } from "../../../src/sql/files/filter.js";
 import type { Engine } from "../../tables/engine.js";
 import { behindSpans, hullOf } from "../derived/behind.js";
 import { always, few, widen } from "../derived/intervals.js";
 import type { Derivation } from "../derived/schema.js";
-import { spanOf } from "./gaps.js";
-import { type Findings, type Gap, noFindings, type TableRead } from "./shape.js";
+import { type Findings, noFindings, type TableRead } from "./shape.js";
 
 const rangeOf = ({ from = always[0], to = always[1] }: Filter): Range => [from, to];
 

@@ -3,12 +3,10 @@
 import type { HoldReason } from "../../../protocol/declaration.js";
 import { rowsText } from "../../../src/delivery/hold-text.js";
 import { plural } from "../../../src/platform/text/format.js";
+import type { Gap, GapKind } from "../../../src/sql/answer/completeness.js";
+import { spanText } from "../../../src/sql/answer/spans.js";
 import { fold } from "../../../src/sql/quote.js";
 import type { HoldRow } from "../../identity/holds.js";
-import type { Gap, GapKind } from "./shape.js";
-
-const minuteMs = 60_000;
-const months = "January February March April May June July August September October November December".split(" ");
 
 const states: Record<GapKind, string> = {
   missing: "declared but not received",
@@ -19,22 +17,6 @@ const states: Record<GapKind, string> = {
   lost_at_source: "lost at the source",
   behind: "not computed yet",
 };
-
-/** `06:00–16:00 on 24 December`, in UTC and rounded outwards to minutes. The year is told unless it is that of `now`. */
-export function spanText({ from, until }: Pick<Gap, "from" | "until">, now: number): string {
-  const clock = (time: number): string => new Date(time).toISOString().slice(-13, -8);
-  const day = (time: number): string => {
-    const date = new Date(time);
-    const year = date.getUTCFullYear() === new Date(now).getUTCFullYear() ? "" : ` ${date.getUTCFullYear()}`;
-    return `${date.getUTCDate()} ${months[date.getUTCMonth()]}${year}`;
-  };
-  if (until === undefined) return from === undefined ? "any time" : `all from ${clock(from)} on ${day(from)}`;
-  const end = Math.ceil(until / minuteMs) * minuteMs;
-  if (from === undefined) return `some time before ${clock(end)} on ${day(end)}`;
-  if (end === from) return `${clock(from)} on ${day(from)}`;
-  if (day(from) !== day(end - 1)) return `${clock(from)} on ${day(from)} to ${clock(end)} on ${day(end)}`;
-  return `${clock(from)}–${day(from) === day(end) ? clock(end) : "24:00"} on ${day(from)}`;
-}
 
 /** Why declared artifacts wait, with the most telling first. */
 const waits = {

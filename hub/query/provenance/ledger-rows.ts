@@ -6,6 +6,7 @@ import {
   outOfScope,
   type Scope,
 } from "../../../src/platform/auth/scope.js";
+import { spanOf } from "../../../src/sql/answer/spans.js";
 import type { Bounds } from "../../../src/sql/statement/filter-of.js";
 import { listHolds } from "../../identity/holds.js";
 import { listSpokes } from "../../identity/spokes.js";
@@ -17,7 +18,7 @@ import type { SpokeRun } from "../../records/ledger/runs.js";
 import { runPages } from "../../records/ledger/runs.js";
 import { sourceGaps } from "../../records/source-gaps.js";
 import { artifactName } from "../../tables/catalog/files.js";
-import { spanOf, waitReader } from "../completeness/gaps.js";
+import { waitReader } from "../completeness/gaps.js";
 import { count, placesIn, type SystemTable, text, time } from "./system-table.js";
 
 const spokes: SystemTable = {

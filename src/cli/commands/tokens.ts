@@ -2,13 +2,14 @@ import { type Command, Option } from "commander";
 import { grantedLevels } from "../../platform/auth/caller.js";
 import type { TokenInfo } from "../../platform/auth/tokens.js";
 import { table } from "../../platform/text/format.js";
-import { action } from "../cli.js";
+import { action, collectPairs } from "../cli.js";
 
 interface AddOptions {
   level: string;
   expires?: string;
   database?: string[];
   spoke?: string[];
+  label?: Record<string, string>;
 }
 
 const collect = (text: string, list: string[] = []): string[] => [
@@ -27,14 +28,16 @@ export function addTokenCommands(program: Command): void {
     .option("--expires <duration>", "how long it lasts, such as 90d")
     .option("--database <name>", "limit it to this database; repeat for more", collect)
     .option("--spoke <id>", "limit it to this spoke's data; repeat for more", collect)
+    .option("--label <key=value>", "limit it to the spokes that have this label, now or later", collectPairs)
     .action(
-      action(async (cli, name: string, { level, expires, database, spoke }: AddOptions) => {
+      action(async (cli, name: string, { level, expires, database, spoke, label }: AddOptions) => {
         const made = await cli.call<{ token: string }>("POST", base, {
           name,
           level,
           expires_in: expires,
           databases: database,
           spokes: spoke,
+          labels: label,
         });
         cli.print(made, made.token);
       }),
@@ -53,8 +56,15 @@ export function addTokenCommands(program: Command): void {
           token.expires_at,
           token.databases?.join(","),
           token.spokes?.join(","),
+          token.labels &&
+            Object.entries(token.labels)
+              .map((pair) => pair.join("="))
+              .join(","),
         ]);
-        cli.print(list, table(["name", "level", "created", "expires", "databases", "spokes"], rows, "No tokens."));
+        cli.print(
+          list,
+          table(["name", "level", "created", "expires", "databases", "spokes", "labels"], rows, "No tokens."),
+        );
       }),
     );
 

@@ -15,7 +15,7 @@ const newToken = z
   })
   .refine(
     (token) => !isLimited(token) || token.level === "read" || token.level === "write",
-    "only a read or write token can be limited to databases or spokes",
+    "only a read or write token can be limited to databases, spokes or labels",
   );
 
 export function addTokenRoutes(api: Api, tokens: Tokens): void {

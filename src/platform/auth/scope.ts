@@ -6,10 +6,15 @@ import { hubId, plainText } from "../../../protocol/names.js";
 export const scope = z.strictObject({
   databases: z.array(plainText(255)).min(1).max(1000).optional(),
   spokes: z.array(hubId).min(1).max(10_000).optional(),
+  /** A caller's `spokes` are narrowed to those that have all of these now, so only `Tokens` looks at them. */
+  labels: z
+    .record(plainText(64), plainText(256).min(1))
+    .refine((labels) => Object.keys(labels).length > 0, "must have at least one label")
+    .optional(),
 });
 export type Scope = z.infer<typeof scope>;
 
-export const isLimited = (limits: Scope = {}): boolean => Boolean(limits.databases || limits.spokes);
+export const isLimited = (limits: Scope = {}): boolean => Boolean(limits.databases || limits.spokes || limits.labels);
 
 const fold = (name: string): string => name.replace(/[A-Z]/g, (letter) => letter.toLowerCase());
 

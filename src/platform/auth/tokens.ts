@@ -5,7 +5,7 @@ import type { Migrated, State } from "../state/state.js";
 import type { System } from "../system/system.js";
 import { isoTime } from "../text/format.js";
 import type { Caller, Level } from "./caller.js";
-import { isLimited, type Scope } from "./scope.js";
+import { allowsSpoke, isLimited, type Scope } from "./scope.js";
 
 type Tables = {
   tokens: {
@@ -47,6 +47,8 @@ export const tokenSchema: Migrated = {
 /** API tokens. Only their hashes are stored; they are random, so a slow hash would add nothing. */
 export class Tokens {
   readonly #db: Kysely<Tables>;
+  /** Finds the spokes that have all of some labels. Only a hub sets it. */
+  spokesLabelled?: (labels: Record<string, string>) => Promise<string[]>;
 
   constructor(
     db: State,
@@ -60,6 +62,10 @@ export class Tokens {
     level: Exclude<Level, "spoke">,
     limits: { expiresAt?: number; scope?: Scope } = {},
   ): Promise<string> {
+    if (limits.scope?.labels && !this.spokesLabelled) {
+      const remedy = "Make the token on the hub, or limit it with --database.";
+      throw new Fault("usage", "wrong_role", "Only a hub knows the labels of spokes.", remedy);
+    }
     const token = this.#fresh();
     const { numInsertedOrUpdatedRows } = await this.#db
       .insertInto("tokens")
@@ -102,7 +108,7 @@ export class Tokens {
   async findByHash(hash: string): Promise<Caller | undefined> {
     const row = await this.#db.selectFrom("tokens").selectAll().where("hash", "=", hash).executeTakeFirst();
     if (!row || (row.expires_at !== null && row.expires_at <= this.system.clock.now())) return undefined;
-    const scope = row.scope === null ? undefined : JSON.parse(row.scope);
+    const scope = row.scope === null ? undefined : await this.#asOfNow(JSON.parse(row.scope));
     return { name: row.name, level: row.level, spoke: row.spoke_id ?? undefined, scope };
   }
 
@@ -135,6 +141,12 @@ export class Tokens {
       .executeTakeFirstOrThrow();
     if (numDeletedRows) return;
     throw new Fault("not_found", "unknown_token", `No token is named ${name}.`, "See `hubward tokens list`.");
+  }
+
+  async #asOfNow(scope: Scope): Promise<Scope> {
+    if (!scope.labels) return scope;
+    const labelled = (await this.spokesLabelled?.(scope.labels)) ?? [];
+    return { ...scope, spokes: labelled.filter((spoke) => allowsSpoke(scope, spoke)) };
   }
 
   #fresh(): string {

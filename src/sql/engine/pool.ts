@@ -16,7 +16,7 @@ function crashed(how: string): Fault {
   const remedy =
     how === "SIGILL"
       ? "DuckDB for amd64 needs a processor with AVX2 and BMI2. Give a virtual machine its host's CPU type."
-      : "Try again. If it repeats, see the hub's log.";
+      : "Try again. If it repeats, see the log.";
   return new Fault("internal", "engine_crashed", `The SQL engine's process ended unexpectedly (${how}).`, remedy);
 }
 
@@ -29,9 +29,11 @@ export class SqlProcess extends Child<Jobs> {
   }
 }
 
-/** Starts SQL processes as they are needed, each with a scratch folder of its own, and keeps one warm. */
+/** Starts SQL processes as they are needed, each with a scratch folder of its own, and may keep one warm. */
 export class SqlPool extends ChildPool<Jobs, SqlProcess> {
-  constructor(limits: Limits, removeFolder: (folder: string) => Promise<void>) {
+  readonly staysWarm: boolean;
+
+  constructor(limits: Limits, removeFolder: (folder: string) => Promise<void>, staysWarm = true) {
     let started = 0;
     function start(): SqlProcess {
       const scratch = path.join(limits.scratch, String(++started));
@@ -40,7 +42,8 @@ export class SqlPool extends ChildPool<Jobs, SqlProcess> {
       void child.exited.then(() => removeFolder(scratch)).catch(() => {});
       return child;
     }
-    super(start, { idleMs: 30_000, keepsOne: true });
+    super(start, { idleMs: 30_000, keepsOne: staysWarm });
+    this.staysWarm = staysWarm;
   }
 
   /** A file that crashes the engine, or takes too much time or memory, counts as unreadable like any other. */

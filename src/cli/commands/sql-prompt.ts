@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline";
-import { codeOf, Fault } from "../../protocol/fault.js";
-import type { Cli } from "../../src/cli/cli.js";
+import { codeOf, Fault } from "../../../protocol/fault.js";
+import type { Cli } from "../cli.js";
 
 /** Strings, quoted names and comments, whole or still open, and the semicolons outside them. */
 const tokens = /'[^']*'?|"[^"]*"?|--.*|\/\*[\s\S]*?(?:\*\/|$)|(\$[a-z_]*\$)[\s\S]*?(?:\1|$)|;/gi;

@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
 import { type Command, Option } from "commander";
-import { Fault } from "../../protocol/fault.js";
-import { actionOn, type Cli, collectPairs } from "../../src/cli/cli.js";
-import { printable } from "../../src/platform/text/format.js";
-import { type Format, formats } from "../../src/sql/results/formats.js";
+import { Fault } from "../../../protocol/fault.js";
+import { printable } from "../../platform/text/format.js";
+import { type Format, formats } from "../../sql/results/formats.js";
+import { actionOn, type Cli, collectPairs } from "../cli.js";
 
 interface Options {
   format?: Format;
@@ -50,7 +50,7 @@ async function ask(cli: Cli, sql: string, options: Options): Promise<void> {
 
 async function query(cli: Cli, sql: string | undefined, options: Options): Promise<void> {
   if (sql !== undefined) return ask(cli, sql === "-" ? await text(process.stdin) : sql, options);
-  const { prompt } = await import("./prompt.js");
+  const { prompt } = await import("./sql-prompt.js");
   await prompt(cli, (statement) => ask(cli, statement, options));
 }
 

@@ -1,4 +1,4 @@
-import type { Column } from "../../src/sql/files/columns.js";
+import type { Column } from "./columns.js";
 
 export const currentSuffix = "_current";
 

@@ -1,13 +1,13 @@
 import { Readable } from "node:stream";
 import zlib from "node:zlib";
 import { accepts } from "hono/accepts";
-import { Fault } from "../../protocol/fault.js";
-import type { ApiContext } from "../../src/platform/http/context.js";
-import type { Clock } from "../../src/platform/system/clock.js";
-import type { Piece } from "../../src/sql/engine/session.js";
-import { type Format, mediaTypes } from "../../src/sql/results/formats.js";
-import type { Completeness } from "./completeness/shape.js";
-import type { Answer } from "./run.js";
+import { Fault } from "../../../protocol/fault.js";
+import type { ApiContext } from "../../platform/http/context.js";
+import type { Clock } from "../../platform/system/clock.js";
+import type { Piece } from "../engine/session.js";
+import { type Format, mediaTypes } from "../results/formats.js";
+import type { Completeness } from "./completeness.js";
+import type { Answer } from "./running.js";
 
 /** JSON that can stand in a header. */
 const asciiJson = (value: unknown): string =>

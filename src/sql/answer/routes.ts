@@ -1,11 +1,10 @@
 import { z } from "zod";
-import { badRequest, type Call } from "../../src/platform/http/api.js";
-import { duration, instant } from "../../src/platform/settings/units.js";
-import { type Format, formats } from "../../src/sql/results/formats.js";
-import type { Engine } from "../tables/engine.js";
-import { readsListener } from "./derived/follow.js";
-import { reply } from "./reply.js";
-import { runQuery } from "./run.js";
+import { badRequest, type Call } from "../../platform/http/api.js";
+import type { ApiContext } from "../../platform/http/context.js";
+import type { BaseNode } from "../../platform/module.js";
+import { duration, instant } from "../../platform/settings/units.js";
+import { type Format, formats } from "../results/formats.js";
+import type { Answer, Question } from "./running.js";
 
 const value = z.union([
   z.string(),
@@ -38,9 +37,10 @@ const request = z.strictObject({
 });
 type Request = z.output<typeof request>;
 
-export function addQueryRoutes(engine: Engine, count: (outcome: "answered" | "failed") => void): void {
-  const { api, system } = engine.node;
-
+export function addQueryRoutes(
+  { api, system }: BaseNode,
+  run: (question: Question, c: ApiContext) => Promise<Answer>,
+): void {
   async function answer({ c, caller, body }: Call<Request, unknown>, format: Format): Promise<Response> {
     const startedAt = system.clock.elapsed();
     const { sql, params, spreadsheet, durations, labels } = body;
@@ -50,8 +50,8 @@ export function addQueryRoutes(engine: Engine, count: (outcome: "answered" | "fa
       throw badRequest("`durations` is for the arrow and parquet formats");
     if (body.format && body.format !== format) throw badRequest(`this route answers in the ${format} format`);
     const through = body.through && ("at" in body.through ? body.through.at : system.clock.now() - body.through.ago);
-    const step = new URLSearchParams(c.env?.local ? c.req.header("hubward-step") : undefined);
-    const running = runQuery(engine, {
+    const { reply } = await import("./reply.js");
+    const question: Question = {
       sql,
       parameters: Array.isArray(params) ? Object.fromEntries(params.map((one, at) => [at + 1, one])) : params,
       // Node reads a header's bytes as Latin-1.
@@ -61,14 +61,9 @@ export function addQueryRoutes(engine: Engine, count: (outcome: "answered" | "fa
       scope: caller.scope,
       client: caller.name,
       require: body.require_complete || through !== undefined ? { through, labels } : undefined,
-      onReads: readsListener(engine, step.get("pipeline") ?? "", step.get("id") ?? ""),
       signal: c.req.raw.signal,
-    });
-    running.then(
-      () => count("answered"),
-      () => count("failed"),
-    );
-    return reply(c, await running, format, system.clock, startedAt);
+    };
+    return reply(c, await run(question, c), format, system.clock, startedAt);
   }
 
   const spec = { access: "read", scoped: true, body: request, errorFields: { success: false } } as const;
