@@ -17,6 +17,7 @@ export const holdReasons = [
   "settling",
   "relayed",
   "disconnected",
+  "offline",
   // Rows and files that a person must see to. These are only named.
   "quarantined",
   "unshippable",

@@ -12,6 +12,7 @@ const holdTexts: Record<string, (name: string, rows: string) => string> = {
   open_window: (name, rows) => `pipeline ${name} has ${rows} in open windows`,
   settling: (name) => `${name || "a file"} is still being written`,
   disconnected: (name) => `pipeline ${name} does not hear its source`,
+  offline: (name) => `it does not hear ${name}`,
   relayed: (name) => `nothing has been passed on yet from its spoke ${name}`,
   quarantined: (name, rows) => `${name} has ${rows} in quarantine`,
   unreadable: (name) => `pipeline ${name} has passed over part of its source`,

@@ -10,7 +10,7 @@ import type { WriteBuffer } from "./buffer/buffer.js";
 import { bufferFolder, segmentsIn } from "./buffer/folder.js";
 import { frameLogs } from "./buffer/frame-logs.js";
 import type { BufferHolds } from "./buffer/holds.js";
-import { createIngestTables, createMqttSessions, type IngestTables } from "./schema.js";
+import { createIngestTables, createMqttSessions, createSparkplugSenders, type IngestTables } from "./schema.js";
 import { ingestSettings } from "./settings.js";
 
 const settings = { ingest: ingestSettings };
@@ -47,7 +47,7 @@ const metric = (name: string, type: Metric["type"], help: string, value = 0): Me
 export const liveWrites = defineModule({
   name: "ingest",
   settings,
-  migrations: [createIngestTables, createMqttSessions],
+  migrations: [createIngestTables, createMqttSessions, createSparkplugSenders],
   provides: { buffer: bufferPart, frameLogs: frameLogsPart },
 
   async open(node: Node, { ingest }) {
@@ -76,7 +76,11 @@ export const liveWrites = defineModule({
       return [...stuck, ...damaged].map((problem) => ({ subject: "write buffer", ok: false, ...problem }));
     }
 
-    addWriteRoutes(node.api, { flush, write: async (format, call) => (await writer.get()).write(format, call) });
+    addWriteRoutes(node.api, {
+      flush,
+      write: async (format, call) => (await writer.get()).write(format, call),
+      telemetry: async (signal, call) => (await writer.get()).telemetry(signal, call),
+    });
     // A hub's first query must see what was acknowledged before a crash. If this fails, the buffer tries again.
     if (node.role === "hub") await flush().catch(() => {});
 

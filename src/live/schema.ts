@@ -12,6 +12,8 @@ export type IngestTables = {
   mqtt_topics: { session: string; topic: string };
   /** When each session was last known to be connected, and how many of its messages are in quarantine. */
   mqtt_sessions: { session: string; connected_at: number; quarantined: number };
+  /** What each session knows of a Sparkplug edge node or device, as JSON. */
+  sparkplug_senders: { session: string; name: string; state: string };
 };
 export type IngestDb = Kysely<IngestTables>;
 
@@ -45,5 +47,15 @@ export const createMqttSessions = since("0.2.0", async ({ schema }) => {
     .addColumn("session", "text", (column) => column.primaryKey())
     .addColumn("connected_at", "bigint", (column) => column.notNull())
     .addColumn("quarantined", "bigint", (column) => column.notNull())
+    .execute();
+});
+
+export const createSparkplugSenders = since("0.2.0", async ({ schema }) => {
+  await schema
+    .createTable("sparkplug_senders")
+    .addColumn("session", "text", (column) => column.notNull())
+    .addColumn("name", "text", (column) => column.notNull())
+    .addColumn("state", "text", (column) => column.notNull())
+    .addPrimaryKeyConstraint("sparkplug_senders_key", ["session", "name"])
     .execute();
 });

@@ -68,3 +68,12 @@ export function bareValue(text: string): TypedValue {
   if (isBoolean(word)) return ["boolean", /^t/i.test(word)];
   return /^-?(0|[1-9]\d{0,99})(\.\d{1,100})?(e[+-]?\d{1,3})?$/i.test(word) ? exactNumber(word) : ["text", text];
 }
+
+/** The shortest decimal that means this 32-bit float, which is what was stored in it: 21.3, not 21.299999237060547. */
+export function shortestSingle(value: number): number {
+  for (let digits = 6; digits <= 9 && value !== 0; digits++) {
+    const short = Number(value.toPrecision(digits));
+    if (Math.fround(short) === value) return short;
+  }
+  return value;
+}

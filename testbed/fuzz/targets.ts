@@ -29,6 +29,7 @@ import { smallWriter } from "../../src/table/writers/small.js";
 import { sheetOfRows } from "../values/sheets.js";
 import { compactTargets } from "./compact.js";
 import type { Target } from "./fuzz.js";
+import { telemetryTargets } from "./telemetry.js";
 
 const key = new SigningKey("A".repeat(43));
 const chain = { spoke: "ship", hub: "shore", epoch: "0123456789abcdef" };
@@ -216,6 +217,7 @@ export async function targets(): Promise<Record<string, Target>> {
       "syslog",
       '<165>1 2026-02-17T09:00:00Z plc app - ID [a b="c\\]"] high\nFeb 17 09:00:05 plc app[4]: a\n  b\n',
     ),
+    ...(await telemetryTargets(written)),
     recipes: recipe(),
     ...(await compactTargets()),
     expressions: {

@@ -22,11 +22,12 @@ async function unzstd(bytes: Buffer, limit: number): Promise<Buffer> {
   return Buffer.from(buffer, byteOffset, length);
 }
 
-/** Compression is known by its first bytes, as in Arc. */
-async function decompress(bytes: Buffer, encoding: string, limit: number): Promise<Buffer> {
+/** Compression is known by its first bytes, as in Arc. Snappy has none of its own. */
+async function decompress(bytes: Buffer, encoding: string, limit: number, isSnappy: boolean): Promise<Buffer> {
   const magic = bytes.toString("hex", 0, 4);
   if (magic === "28b52ffd") return unzstd(bytes, limit);
   if (!magic.startsWith("1f8b")) {
+    if (isSnappy && bytes.length > 0) return (await import("../telemetry/snappy.js")).unsnappy(bytes, limit);
     if (bytes.length === 0 || /^(identity|utf-?8|)$/i.test(encoding)) return bytes;
     throw badRequest(`its Content-Encoding is ${encoding}, but the body is neither gzip nor zstd`);
   }
@@ -45,7 +46,7 @@ export class Bodies {
   constructor(private readonly limit: number) {}
 
   /** `store` gets the decompressed body, which counts as held until it returns. */
-  async use(c: ApiContext, store: (body: Buffer) => Promise<void>): Promise<void> {
+  async use<T>(c: ApiContext, store: (body: Buffer) => Promise<T>, isSnappy = false): Promise<T> {
     if (Number(c.req.header("content-length")) > this.limit) throw tooLarge(this.limit);
     let held = 0;
     const hold = (bytes: Buffer): Buffer => {
@@ -61,10 +62,10 @@ export class Bodies {
     try {
       const sent = await collect(chunks(), this.limit);
       const body = await this.#decompressing.run(async () => {
-        const plain = await decompress(sent, c.req.header("content-encoding") ?? "", this.limit);
+        const plain = await decompress(sent, c.req.header("content-encoding") ?? "", this.limit, isSnappy);
         return plain === sent ? plain : hold(plain);
       });
-      await store(body);
+      return await store(body);
     } finally {
       this.#heldBytes -= held;
     }

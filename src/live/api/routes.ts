@@ -2,6 +2,7 @@
 import { z } from "zod";
 import type { Api, Call } from "../../platform/http/api.js";
 import { precisions } from "../../table/formats/format.js";
+import { type Signal, telemetryErrors } from "../telemetry/replies.js";
 import { addGreetingRoutes, type InfluxVersion, influxErrors, v3Query, written } from "./influx.js";
 
 export type Format = "line_protocol" | "msgpack" | "ndjson" | "arrow";
@@ -25,10 +26,20 @@ const routes: [path: string, Format, summary: string, InfluxVersion?][] = [
   ["/api/v1/write/arrow", "arrow", "Takes an Arrow IPC stream or file."],
 ];
 
-export function addWriteRoutes(
-  api: Api,
-  handlers: { write(format: Format, call: WriteCall): Promise<void>; flush(): Promise<void> },
-): void {
+const telemetryQuery = z.lazy(() => z.object({ db: z.string().optional(), table: z.string().min(1).optional() }));
+const telemetryRoutes: [path: string, Signal, summary: string][] = [
+  ["/api/v1/prom/write", "prometheus", "Takes Prometheus's remote write."],
+  ["/v1/metrics", "metrics", "Takes OpenTelemetry's metrics."],
+  ["/v1/logs", "logs", "Takes OpenTelemetry's logs."],
+];
+
+interface Handlers {
+  write(format: Format, call: WriteCall): Promise<void>;
+  telemetry(signal: Signal, call: WriteCall): Promise<Response>;
+  flush(): Promise<void>;
+}
+
+export function addWriteRoutes(api: Api, handlers: Handlers): void {
   for (const [path, format, summary, influx] of routes) {
     if (influx) api.app.use(path, influxErrors(influx));
     const query: z.ZodType<WriteQuery> = influx === 3 ? v3Query : writeQuery;
@@ -37,6 +48,11 @@ export function addWriteRoutes(
     );
   }
   addGreetingRoutes(api);
+  for (const [path, signal, summary] of telemetryRoutes) {
+    api.app.use(path, telemetryErrors(signal));
+    const spec = { summary, access: "write", scoped: true, query: telemetryQuery } as const;
+    api.post(path, spec, (call) => handlers.telemetry(signal, call));
+  }
 
   api.post(
     "/api/v1/write/line-protocol/flush",

@@ -7,13 +7,14 @@ import type { MessageOptions } from "../../table/formats/format.js";
 import { messageParser } from "../../table/formats/message.js";
 import { formatNamed } from "../../table/formats/registry.js";
 import type { Rows } from "../../table/rows/rows.js";
-import { faultOf, folderName, type Limits, Write } from "../../table/rows/write.js";
+import { faultOf, folderName, type Limits, type Rejection, Write } from "../../table/rows/write.js";
 import { TimeParser } from "../../table/time.js";
 import type { WriteBuffer } from "../buffer/buffer.js";
 import type { WriteKey } from "../buffer/segment.js";
 import { Converter } from "../converter/converter.js";
 import type { TableOptions } from "../converter/jobs.js";
 import type { IngestSettings } from "../settings.js";
+import type { Signal } from "../telemetry/replies.js";
 import { badLines } from "./bad-lines.js";
 import { Bodies } from "./body.js";
 import type { Format, WriteCall } from "./routes.js";
@@ -36,8 +37,14 @@ function tableOptions({ table, time, precision = "", time_format, timezone }: Wr
   return options;
 }
 
-function keyOf({ c, query }: WriteCall, format: Format, database: string, body: Buffer): WriteKey | undefined {
-  const key = c.req.header("idempotency-key");
+function keyOf(
+  { c, query }: WriteCall,
+  format: Format | Signal,
+  database: string,
+  body: Buffer,
+  ownKey?: string,
+): WriteKey | undefined {
+  const key = c.req.header("idempotency-key") || ownKey;
   if (!key) return undefined;
   // The format is spelled as in the digests that are stored already.
   const digest = sha256(JSON.stringify([format.replace("_", "-"), query, sha256(body)]));
@@ -58,11 +65,35 @@ export class Writer {
     this.#bodies = new Bodies(settings.max_body);
   }
 
-  async write(format: Format, call: WriteCall): Promise<void> {
+  write(format: Format, call: WriteCall): Promise<void> {
+    return this.#accept(call, "default", (database, body) => this.#store(format, call, database, body));
+  }
+
+  async telemetry(signal: Signal, call: WriteCall): Promise<Response> {
+    const request = new (await import("../telemetry/request.js")).TelemetryRequest(signal, call.c, call.query.table);
+    const store = async (database: string, body: Buffer): Promise<Response> => {
+      const { tables, rejections } = await this.#take(database, true, (write, onLine) =>
+        request.read(body, write, onLine).then(() => write.finish()),
+      );
+      // These senders have no keys, and send the same body again when a reply is lost.
+      const ownKey = request.isUnique ? JSON.stringify([signal, call.query, sha256(body)]) : undefined;
+      if (tables.length > 0) await this.buffer.append(tables, keyOf(call, signal, database, body, ownKey));
+      this.totals.rejected += rejections.length;
+      return request.reply(rejections);
+    };
+    return signal === "prometheus" ? this.#accept(call, signal, store, true) : this.#accept(call, "otel", store);
+  }
+
+  async #accept<T>(
+    call: WriteCall,
+    usualDatabase: string,
+    store: (database: string, body: Buffer) => Promise<T>,
+    isSnappy = false,
+  ): Promise<T> {
     try {
-      const database = this.#databaseOf(call);
+      const database = this.#databaseOf(call, usualDatabase);
       this.buffer.checkRoom();
-      await this.#bodies.use(call.c, (body) => this.#store(format, call, database, body));
+      return await this.#bodies.use(call.c, (body) => store(database, body), isSnappy);
     } catch (error) {
       const fault = faultOf(error);
       // A collector drops a batch that gets a 4xx. The node's own disk is no fault of the batch.
@@ -80,20 +111,9 @@ export class Writer {
     const { influx, query } = call;
     if (influx === 3 && sent.length === 0) throw badRequest("the write is empty");
     const body = influx === 1 || influx === 2 ? spellStrayBytes(sent) : sent;
-    const now = Math.floor(this.node.system.clock.now());
-    const take = async (limits: Limits, onLine?: MessageOptions["onLine"]) => {
-      const write = new Write(database, limits, now);
+    const { tables, rejections, limit } = await this.#take(database, influx !== undefined, async (write, onLine) => {
       const read = await this.#read(format, body, write, query, onLine);
-      const tables = query.accept_partial === "false" && write.rejections.length > 0 ? [] : read;
-      await this.buffer.names.admit(tables);
-      return { tables, rejections: write.rejections };
-    };
-    let limit: Fault | undefined;
-    const { tables, rejections } = await take(this.settings).catch((error: unknown) => {
-      if (!influx || !(error instanceof Fault) || !/^too_many_(tables|columns)$/.test(error.code)) throw error;
-      // A collector will not send the batch again, so it is read once more, leaving out only what does not fit.
-      limit = error;
-      return take(unlimited, this.buffer.names.rationer());
+      return query.accept_partial === "false" && write.rejections.length > 0 ? [] : read;
     });
     if (tables.length > 0) await this.buffer.append(tables, keyOf(call, format, database, sent));
     if (rejections.length === 0) return;
@@ -101,9 +121,29 @@ export class Writer {
     throw badLines(call, { body, rejections, limit, stored: tables.reduce((sum, { count }) => sum + count, 0) });
   }
 
-  #databaseOf({ c, query, caller: { scope = {} } }: WriteCall): string {
+  /** Reads a write and records its names. `limit` is the limit on names for which some of it was left out. */
+  async #take(
+    database: string,
+    isCollector: boolean,
+    read: (write: Write, onLine: MessageOptions["onLine"]) => Promise<Rows[]>,
+  ): Promise<{ tables: Rows[]; rejections: Rejection[]; limit?: Fault }> {
+    const now = Math.floor(this.node.system.clock.now());
+    const take = async (limits: Limits, onLine?: MessageOptions["onLine"]) => {
+      const write = new Write(database, limits, now);
+      const tables = await read(write, onLine);
+      await this.buffer.names.admit(tables);
+      return { tables, rejections: write.rejections };
+    };
+    return take(this.settings).catch(async (error: unknown) => {
+      if (!isCollector || !(error instanceof Fault) || !/^too_many_(tables|columns)$/.test(error.code)) throw error;
+      // A collector will not send the batch again, so it is read once more, leaving out only what does not fit.
+      return { ...(await take(unlimited, this.buffer.names.rationer())), limit: error };
+    });
+  }
+
+  #databaseOf({ c, query, caller: { scope = {} } }: WriteCall, usual: string): string {
     // InfluxDB 1.8 takes `database/retention-policy` as a bucket.
-    const name = c.req.header("x-arc-database") || query.db || query.bucket?.split("/")[0] || "default";
+    const name = c.req.header("x-arc-database") || query.db || query.bucket?.split("/")[0] || usual;
     const database = folderName("database", name);
     if (!allowsDatabase(scope, database)) throw outOfScope(`The database ${database}`);
     if (!allowsSpoke(scope, this.node.id)) throw outOfScope(`Writing as ${this.node.id}`);

@@ -8,6 +8,7 @@ import { type Limits, type TimedRows, Write } from "../../table/rows/write.js";
 import { TimeParser } from "../../table/time.js";
 import { Misfit } from "../../table/types.js";
 import type { Subscription } from "./settings.js";
+import type { SparkplugReader } from "./sparkplug/reader.js";
 import { matchTopic } from "./topics.js";
 
 export interface Message {
@@ -17,9 +18,16 @@ export interface Message {
   now: number;
 }
 
+export interface Read {
+  tables: Rows[];
+  rejected?: Rows;
+}
+
 /** Turns one broker's messages into rows. */
 export class MessageReader {
-  #subscriptions: (Subscription & { times: TimeParser; memory: Record<string, unknown>; parse: MessageParser })[] = [];
+  /** Set before the first message, where a subscription needs it. */
+  sparkplug?: SparkplugReader;
+  #subscriptions: (Subscription & { times: TimeParser; memory: Record<string, unknown>; parse?: MessageParser })[] = [];
 
   constructor(
     private readonly source: string,
@@ -33,13 +41,13 @@ export class MessageReader {
         ...one,
         times: new TimeParser(one),
         memory: {},
-        parse: await messageParser(one.format),
+        parse: one.format === "sparkplug" ? undefined : await messageParser(one.format),
       })),
     );
   }
 
   /** The message's good rows, and its row for quarantine if part of it is unreadable. It throws if all of it is. */
-  read(message: Message): { tables: Rows[]; rejected?: Rows } {
+  read(message: Message): Read {
     const { topic, payload, now } = message;
     const subscription = this.#subscriptions.find((one) => matchTopic(one.topic, topic));
     if (!subscription) throw new Misfit("no subscription in the settings matches its topic");
@@ -56,8 +64,10 @@ export class MessageReader {
       }
     };
 
-    subscription.parse(payload, write, { ...subscription, table, onRow });
-    const reasons = write.rejections.slice(0, 100).map(({ line, reason }) => `line ${line}: ${reason}`);
+    if (subscription.parse) subscription.parse(payload, write, { ...subscription, table, onRow });
+    else this.sparkplug?.read(message, write, subscription);
+    const unit = subscription.parse ? "line" : "metric";
+    const reasons = write.rejections.slice(0, 100).map(({ line, reason }) => `${unit} ${line}: ${reason}`);
     return { tables: write.finish(), rejected: reasons[0] ? this.reject(message, reasons.join("; ")) : undefined };
   }
 

@@ -6,7 +6,7 @@ export type SessionState = Omit<IngestTables["mqtt_sessions"], "session">;
 export class SessionRecord {
   constructor(
     private readonly db: IngestDb,
-    private readonly session: string,
+    readonly session: string,
   ) {}
 
   async load(): Promise<string[]> {

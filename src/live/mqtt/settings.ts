@@ -6,11 +6,15 @@ import {
   tableName,
   timeFormat,
 } from "../../pipeline/definition/options.js";
-import type { FormatDefinition } from "../../table/formats/format.js";
 import { formatNamed } from "../../table/formats/registry.js";
 import { filtersOverlap, isFilter, wildcardCount } from "./topics.js";
 
-function optionsOf({ name, namesTables, options = [] }: FormatDefinition): string[] {
+/** Sequence numbers count all of an edge node's messages, so a filter must take each kind, from each of its devices. */
+const wholeEdgeNodes = /^((spBv1\.0|\+)\/([^/]+\/(\+\/([^/]+\/)?)?)?)?#$/;
+
+function optionsOf(name: string): string[] {
+  if (name === "sparkplug") return ["table", "rebirth"];
+  const { namesTables, options = [] } = formatNamed(name);
   if (namesTables) return ["database", ...options];
   return name === "value" ? ["table"] : ["table", "time", "time_format", "timezone", ...options];
 }
@@ -24,7 +28,7 @@ const subscription = () =>
       columns: z
         .array(z.string().regex(/^(?!(time|topic)$)\w{1,255}$/i, "must be a name other than time or topic"))
         .optional(),
-      format: formatName("message").default("json"),
+      format: formatName("message", "sparkplug").default("json"),
       table: tableName.optional(),
       database: z
         .string()
@@ -35,16 +39,23 @@ const subscription = () =>
       time_format: timeFormat.optional(),
       timezone: sourceTimezone.optional(),
       pattern: regularExpression.optional(),
+      rebirth: z.boolean().optional(),
     })
     .superRefine((options, context) => {
       const refuse = (key: string, message: string): void => context.addIssue({ code: "custom", path: [key], message });
       const { format, topic, columns } = options;
-      const takes = optionsOf(formatNamed(format));
-      for (const key of ["table", "database", "precision", "time", "time_format", "timezone", "pattern"]) {
+      const takes = optionsOf(format);
+      for (const key of ["table", "database", "precision", "time", "time_format", "timezone", "pattern", "rebirth"]) {
         if (key in options && !takes.includes(key)) refuse(key, `does nothing for the format ${format}`);
       }
       const target = takes.includes("database") ? "database" : "table";
       if (!options[target]) refuse(target, `is needed for the format ${format}`);
+      if (format === "sparkplug" && columns) refuse("columns", "does nothing for the format sparkplug");
+      if (format === "sparkplug" && !wholeEdgeNodes.test(topic))
+        refuse(
+          "topic",
+          "must be spBv1.0/#, spBv1.0/GROUP/# or spBv1.0/GROUP/+/NODE/#, since no message may be left out",
+        );
       const count = wildcardCount(topic);
       if (columns && columns.length !== count)
         refuse("columns", `must have a name for each of the topic's ${count} wildcards`);

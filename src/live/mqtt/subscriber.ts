@@ -5,14 +5,14 @@ import type { Check, Node } from "../../platform/module.js";
 import { Wakeup } from "../../platform/system/clock.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import { backoff } from "../../platform/system/system.js";
-import type { Rows } from "../../table/rows/rows.js";
 import type { Limits } from "../../table/rows/write.js";
 import type { WriteBuffer } from "../buffer/buffer.js";
 import type { IngestTables } from "../schema.js";
 import { brokerFault, connect, subscribe } from "./connect.js";
-import { type Message, MessageReader } from "./messages.js";
+import { type Message, MessageReader, type Read } from "./messages.js";
 import { SessionRecord } from "./session-record.js";
 import type { BrokerSettings } from "./settings.js";
+import type { EdgeNodes } from "./sparkplug/edge-nodes.js";
 import { matchTopic } from "./topics.js";
 
 /** Past this much that is not yet durable, the socket is left unread. Each message counts a little for itself. */
@@ -20,6 +20,8 @@ const maxWaitingBytes = 8 * 2 ** 20;
 const messageOverheadBytes = 8192;
 /** After a crash, a lost session is reported from up to this long before it. */
 const noteConnectedEveryMs = 600_000;
+/** Gaps in a sequence are committed this often, so that a flapping sender cannot flood the ledger. */
+const saveGapsEveryMs = 2000;
 /** The library sends no PUBACK for a message whose handler fails. That lets many messages share one fsync. */
 const acknowledgeLater = new Error("acknowledged once durable");
 
@@ -37,6 +39,8 @@ export class Subscriber {
   readonly #noting = new Mutex();
   readonly #clientId: string;
   readonly #record: SessionRecord;
+  /** Set while it runs with a Sparkplug subscription. */
+  #edgeNodes?: EdgeNodes;
 
   constructor(
     readonly name: string,
@@ -50,8 +54,31 @@ export class Subscriber {
   }
 
   async run(buffer: WriteBuffer, signal: AbortSignal): Promise<void> {
-    const { system, log } = this.node;
     await this.#reader.load(this.settings.subscribe);
+    const loop = { job: `record the gaps of MQTT ${this.name}`, everyMs: saveGapsEveryMs };
+    const saving = this.#hasSparkplug && this.node.loops.repeat(loop, signal, async () => this.#edgeNodes?.save());
+    await Promise.all([saving, this.#keepConnected(buffer, signal)]);
+    this.#edgeNodes = undefined;
+  }
+
+  get #hasSparkplug(): boolean {
+    return this.settings.subscribe.some(({ format }) => format === "sparkplug");
+  }
+
+  async #storedEdgeNodes(): Promise<EdgeNodes> {
+    const edgeNodes = new (await import("./sparkplug/edge-nodes.js")).EdgeNodes(this.node, this.#record.session);
+    await edgeNodes.load();
+    return edgeNodes;
+  }
+
+  async #openSparkplug(): Promise<void> {
+    const decode = await (await import("../protobuf/decode.js")).loadDecoder();
+    this.#edgeNodes = await this.#storedEdgeNodes();
+    this.#reader.sparkplug = new (await import("./sparkplug/reader.js")).SparkplugReader(decode, this.#edgeNodes);
+  }
+
+  async #keepConnected(buffer: WriteBuffer, signal: AbortSignal): Promise<void> {
+    const { system, log } = this.node;
     for (let failures = 0; !signal.aborted; failures++) {
       const startedAt = system.clock.elapsed();
       const fault = await this.#session(buffer, signal).catch((error: unknown) => brokerFault(error, this.settings));
@@ -76,7 +103,12 @@ export class Subscriber {
     const isStale = this.connected && this.node.system.clock.elapsed() - this.#noted.at > noteConnectedEveryMs;
     if (isStale || this.totals.quarantined > this.#noted.quarantined) await this.#note(this.connected);
     const { quarantined: rows } = await this.#record.state();
-    return rows > 0 ? [{ reason: "quarantined", name: `MQTT ${this.name}`, tables: this.#tables, rows }] : [];
+    const edgeNodes = this.#hasSparkplug ? (this.#edgeNodes ?? (await this.#storedEdgeNodes())) : undefined;
+    // With replicas, the one that is connected may be another.
+    const offline = edgeNodes?.holds(this.connected || (!this.#edgeNodes && this.node.coordination.hasPeers)) ?? [];
+    return rows > 0
+      ? [{ reason: "quarantined", name: `MQTT ${this.name}`, tables: this.#tables, rows }, ...offline]
+      : offline;
   }
 
   /** Unset where messages name their own tables. */
@@ -126,6 +158,8 @@ export class Subscriber {
   async #session(buffer: WriteBuffer, signal: AbortSignal): Promise<Fault | undefined> {
     const { clock } = this.node.system;
     const oldTopics = await this.#record.load();
+    if (this.#hasSparkplug && !this.#edgeNodes) await this.#openSparkplug();
+    let unstoredSince: number | undefined;
     const over = new AbortController();
     const room = new Wakeup(clock);
     let [resumed, waitingBytes, acknowledged] = [false, 0, Promise.resolve()];
@@ -138,11 +172,13 @@ export class Subscriber {
       const repeated = retain && resumed && !dup && oldTopics.some((filter) => matchTopic(filter, topic));
       const wanted = payload.length > 0 && !repeated;
       waitingBytes += weight;
-      const stored = wanted ? this.#store({ topic, payload, now: Math.floor(clock.now()) }, buffer, over.signal) : true;
+      const now = Math.floor(clock.now());
+      const stored = wanted ? this.#store({ topic, payload, now }, buffer, over.signal) : true;
       // MQTT wants acknowledgements in the order of their messages.
       acknowledged = acknowledged.then(async () => {
         const puback = Buffer.of(0x40, 2, messageId >> 8, messageId & 255);
-        if ((await stored) && qos === 1 && client.stream.writable) client.stream.write(puback);
+        if (!(await stored)) unstoredSince ??= now;
+        else if (qos === 1 && client.stream.writable) client.stream.write(puback);
         waitingBytes -= weight;
         room.wake();
       });
@@ -154,6 +190,8 @@ export class Subscriber {
         if (packet.cmd === "connack") resumed = packet.sessionPresent;
         this.#lastPacketAt = Math.floor(clock.now());
       });
+      if (this.#reader.sparkplug)
+        this.#reader.sparkplug.publish = (topic, bytes) => client.publish(topic, bytes, () => {});
       client.handleMessage = (packet, next) => {
         if (over.signal.aborted) next(acknowledgeLater);
         else void take(client, packet).then(() => next(acknowledgeLater));
@@ -187,8 +225,9 @@ export class Subscriber {
       this.connected = false;
       // What is durable is acknowledged before leaving, so that an orderly stop repeats nothing.
       await acknowledged;
-      if (wasConnected)
-        await this.#note(true).catch((err: unknown) => this.node.log.warn({ err }, "cannot note an MQTT session"));
+      const warn = (err: unknown): void => this.node.log.warn({ err }, "cannot note an MQTT session");
+      await this.#edgeNodes?.leave(unstoredSince).catch(warn);
+      if (wasConnected) await this.#note(true).catch(warn);
       const left = new AbortController();
       if (client.connected) client.end(false, () => left.abort());
       else left.abort();
@@ -199,11 +238,14 @@ export class Subscriber {
 
   /** False if the connection ended before there was room. The broker then sends the message again. */
   async #store(message: Message, buffer: WriteBuffer, over: AbortSignal): Promise<boolean> {
+    // Reading moves a format's memory on, so it is done only once.
+    const read = this.#read(message);
     let waitedFor: Fault | undefined;
     try {
       while (!over.aborted) {
         try {
-          const { tables, rejected } = await this.#rowsOf(message, buffer);
+          const { tables, rejected } = await this.#admit(read, message, buffer);
+          if (this.#edgeNodes?.isPressing) await this.#edgeNodes.save();
           if (tables.length > 0 || rejected) await buffer.append(rejected ? [...tables, rejected] : tables);
           this.totals.messages++;
           if (rejected) this.totals.quarantined++;
@@ -220,15 +262,21 @@ export class Subscriber {
     }
   }
 
-  async #rowsOf(message: Message, buffer: WriteBuffer): Promise<{ tables: Rows[]; rejected?: Rows }> {
-    let read: ReturnType<MessageReader["read"]> | undefined;
+  #read(message: Message): Read {
     try {
-      read = this.#reader.read(message);
+      return this.#reader.read(message);
+    } catch (error) {
+      return { tables: [], rejected: this.#reader.reject(message, error) };
+    }
+  }
+
+  async #admit(read: Read, message: Message, buffer: WriteBuffer): Promise<Read> {
+    try {
       await buffer.names.admit(read.tables);
       return read;
     } catch (error) {
       // A failure of the node's own state is no fault of the message.
-      if (read && !(error instanceof Fault)) throw error;
+      if (!(error instanceof Fault)) throw error;
       return { tables: [], rejected: this.#reader.reject(message, error) };
     }
   }

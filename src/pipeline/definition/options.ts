@@ -36,8 +36,11 @@ export const columnType = z.string().transform((text, context) => {
 });
 
 /** The list is asked for at each check, since plugins add to it. */
-export function formatName(carrier: Carrier): z.ZodType<string, string> {
-  const names = (): string[] => formatsFor(carrier).flatMap(({ name, isolated }) => (isolated ? [] : name));
+export function formatName(carrier: Carrier, ...others: string[]): z.ZodType<string, string> {
+  const names = (): string[] =>
+    formatsFor(carrier)
+      .flatMap(({ name, isolated }) => (isolated ? [] : name))
+      .concat(others);
   return z
     .string()
     .check(({ value, issues }) => {

@@ -1,4 +1,5 @@
 // Rows as a server prints them, turned into exact columns without making a string of each value.
+
 import { Field as ArrowField, List, TimestampMicrosecond } from "apache-arrow";
 import { parse as parseArray } from "postgres-array";
 import { type Batch, batchOf, columnsOf } from "../../../../table/batch.js";
@@ -9,6 +10,7 @@ import { digitsAt, shortNumberAt } from "../../../../table/rows/digits.js";
 import { type ColumnBuilder, RowsBuilder } from "../../../../table/rows/rows.js";
 import { startOfDay } from "../../../../table/time.js";
 import { decimalType, isExact, Misfit, maxDigits, scaleOf, type Type } from "../../../../table/types.js";
+import { shortestSingle } from "../../../../table/value-types.js";
 import type { Cell, Page } from "./database.js";
 
 export interface Field {
@@ -68,15 +70,6 @@ function addTime(column: ColumnBuilder, bytes: Buffer): Add {
     else column.add(row, BigInt(seconds) * 1_000_000n + BigInt(fraction));
     return true;
   };
-}
-
-/** The shortest decimal that means this 32-bit float, which is what was stored in it: 21.3, not 21.299999237060547. */
-function shortestSingle(value: number): number {
-  for (let digits = 6; digits <= 9; digits++) {
-    const short = Number(value.toPrecision(digits));
-    if (Math.fround(short) === value) return short;
-  }
-  return value;
 }
 
 function adderOf(column: ColumnBuilder, bytes: Buffer, { hex, single }: Field): Add {
