@@ -80,6 +80,8 @@ export interface RunFacts {
   isDeployed?: boolean;
   /** Set for a pipeline whose source never ends. */
   isLive?: boolean;
+  /** Set when an earlier attempt at this run was cut off, or failed. */
+  isRepeat?: boolean;
   /** A preview commits nothing, and a step must change nothing outside. */
   preview: boolean;
   /** A glob of sources to read again from their start. */
@@ -126,8 +128,13 @@ export interface StepContext {
   itemDone(result: Omit<ItemResult, "step">): void;
   /** Commits all that was emitted so far, with the state as it is now. False if that must wait for the run's end. */
   checkpoint(): Promise<boolean>;
-  /** For a live source: it has emitted all that came before this moment. Steps tick, and urgent rows are committed. */
-  reached(moment: number): Promise<void>;
+  /**
+   * For a live source: it has emitted all that came before this moment. Steps tick, and urgent rows are committed.
+   * False if some must wait for the run's end, because a step holds rows.
+   */
+  reached(moment: number): Promise<boolean>;
+  /** For a source: columns that may come at any time, so that a step which names one before then has made no mistake. */
+  expect(columns: string[]): void;
   /** Records with the next commit that the source has lost something, as a gap in the tables that the run writes. */
   lost(gap: Loss): void;
   /** Counts memory that the step keeps, and refuses past the pipeline's `memory`. */

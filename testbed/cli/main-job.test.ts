@@ -53,12 +53,16 @@ test.skipIf(!hasShared)(
 );
 
 test("the demo brings this machine's readings from three spokes to one query", async () => {
-  const { status, answer, link_cuts } = await hubwardJson(testSite().root, ["demo"]);
+  const { status, answer, alarms, link_cuts } = await hubwardJson(testSite().root, ["demo"]);
   expect(answer.data.map((row) => row.slice(0, 2))).toEqual([
     ["ferry", 2],
     ["station", 2],
     ["trawler", 2],
   ]);
   expect(status.spokes.map(({ missing }) => missing)).toEqual([0, 0, 0]);
+  expect(alarms.data.map((row) => row.slice(2))).toEqual([
+    [4.2, "raised"],
+    [7.5, "cleared"],
+  ]);
   expect(link_cuts).toBeGreaterThan(0);
 });

@@ -5,6 +5,7 @@ import type { Cli } from "../../src/cli/cli.js";
 import { formatBytes, plural } from "../../src/platform/text/format.js";
 import { eventually, hubward } from "../harness/processes.js";
 import { Site } from "../harness/site.js";
+import { alarmsQuery, soundAlarm } from "./sounder.js";
 
 interface Spoke {
   id: string;
@@ -98,16 +99,17 @@ async function play(site: Site, cli: Cli, files: string[]): Promise<void> {
     start("trawler", link.url),
     start("station", url, { HUBWARD_SYNC_ENABLED: "false" }),
   ]);
-  const [, , station] = spokes;
+  const [ferry, , station] = spokes;
   say(
     'Three spokes have joined: "ferry" on a good link, "trawler" on one that keeps dropping, "station" with no network.',
   );
 
   const names = files.length > 0 ? await collectFiles(spokes, files) : undefined;
-  if (!names) await Promise.all(spokes.map(collectReadings));
+  if (!names) await Promise.all([soundAlarm(ferry.dir, url, hub.token), ...spokes.map(collectReadings)]);
   say(
     `Their pipelines have read ${names ? plural(names.length, "file") : "this machine's CPU and memory"} into Parquet.`,
   );
+  if (!names) say("The ferry's echo sounder, a live source, crossed a shoal. Its alarm is on the hub.");
 
   const exported = await run<{ exported: boolean }>(station.dir, "export", drive);
   if (exported.exported) {
@@ -128,12 +130,18 @@ async function play(site: Site, cli: Cli, files: string[]): Promise<void> {
   const sql = names ? await filesQuery(hub.dir, names) : readingsQuery;
   if (cli.json) {
     const [status, answer] = await Promise.all([run(hub.dir, "status"), run(hub.dir, "query", sql)]);
-    return cli.print({ status, sql, answer, link_cuts: link.cuts }, "");
+    const alarms = names ? undefined : await run(hub.dir, "query", alarmsQuery);
+    return cli.print({ status, sql, answer, alarms, link_cuts: link.cuts }, "");
   }
-  const [statusText, answerText] = await Promise.all([hubward(hub.dir, ["status"]), hubward(hub.dir, ["query", sql])]);
-  const text = `\n$ hubward status\n${statusText.stdout}\n$ hubward query, with:\n${sql}\n\n${answerText.stdout}${answerText.stderr}`;
-  cli.print({}, text.trimEnd());
-  if (statusText.code !== 0 || answerText.code !== 0) process.exitCode = statusText.code || answerText.code || 1;
+  const commands = [["status"], ...(names ? [] : [["query", alarmsQuery]]), ["query", sql]];
+  const results = await Promise.all(commands.map((args) => hubward(hub.dir, args)));
+  const texts = results.map(({ stdout, stderr }, at) => {
+    const [name, query] = commands[at] ?? [];
+    return `\n$ hubward ${name}${query ? `, with:\n${query}\n` : ""}\n${stdout}${stderr}`;
+  });
+  cli.print({}, texts.join("").trimEnd());
+  const failed = results.find(({ code }) => code !== 0);
+  if (failed) process.exitCode = failed.code || 1;
   if (!process.stdout.isTTY) return;
 
   say(`\nThe console is at ${url}/console. Sign in with ${hub.token}\nPress Ctrl-C to stop, which deletes it all.`);

@@ -109,6 +109,39 @@ test("an urgent row is committed as it comes, without the wait that others have"
   expect(await device.column("t.out", "n")).toEqual(["2"]);
 });
 
+test("an urgent row does not wait for a step that holds rows until its run ends", async () => {
+  const steps = [
+    { filter: "n > 1" },
+    { write: { table: "t.out", priority: "urgent" } },
+    { sort: "n" },
+    { write: "t.all" },
+  ];
+  const { device, send } = await listening({ format: "ndjson" }, steps, { "ingest.flush_age": "1h" });
+  for (const n of [2, 3]) {
+    await send(`{"n":${n}}`);
+    await eventually("the row", async () => (await device.rows("t.out")).length === n - 1);
+  }
+  expect(await device.column("t.all", "n")).toEqual(["2", "3"]);
+});
+
+test("readings whose columns and types vary from one second to the next share a file", async () => {
+  const steps = [{ write: "t.out" }, { alarm: "heat > 90" }, { write: { table: "t.alarms", priority: "urgent" } }];
+  const options = { format: "ndjson", columns: { heat: "double" } };
+  const { device, send } = await listening(options, steps, { "ingest.flush_age": "1h" });
+  await flush(device);
+  for (const line of ['{"a":1}', '{"b":"x","a":1.5}']) {
+    const { buffered_bytes } = await sourceOf(device);
+    await send(line);
+    await eventually("the frame", async () => (await sourceOf(device)).buffered_bytes > buffered_bytes);
+  }
+  await flush(device);
+  expect(await device.files("t.out")).toHaveLength(1);
+  expect(await device.rows("t.out")).toMatchObject([
+    { a: "1", b: null },
+    { a: "1.5", b: "x" },
+  ]);
+});
+
 test("the clock alone raises an alarm whose hold time runs out, and one for a sensor that has gone quiet", async () => {
   const alarm = { when: "v > 90", for: "1s", stale: "2s", by: "id" };
   const steps = [{ alarm }, { write: { table: "t.out", priority: "urgent" } }];

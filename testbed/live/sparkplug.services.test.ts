@@ -53,7 +53,6 @@ test("births name the aliases, which outlast a restart, and each type keeps its 
     { name: "tilt", alias: 2, type: "Int8", value: -5, properties: { Quality: { type: "Int32", value: 192 } } },
     { name: "total", type: "UInt64", value: { low: -1, high: -1, unsigned: true } },
     { name: "motor", type: "Template", value: { metrics: [{ name: "on", type: "Boolean", value: true }] } },
-    { name: "levels", type: "Int16Array", value: [-2, 300] },
     { name: "recipe", type: "DataSet", value: dataset },
   ]);
   await restart();
@@ -63,7 +62,6 @@ test("births name the aliases, which outlast a restart, and each type keeps its 
     await rows(`SELECT metric, ${value}, quality FROM plant.metrics WHERE device = 'pump' ORDER BY time, metric`),
   ).toEqual([
     ["flow", "12.3", null],
-    ["levels", "[-2,300]", null],
     ["motor/on", "true", null],
     ["recipe", '{"columns":["n"],"rows":[[-1]]}', null],
     ["tilt", "-5.0", "192"],

@@ -1,7 +1,9 @@
+import dgram from "node:dgram";
 import fs from "node:fs";
 import { gzipSync } from "node:zlib";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { hasShared, shared, testSite } from "../harness/fixture.js";
+import { eventually, freePort } from "../harness/processes.js";
 import { startDevice } from "./fixture.js";
 
 const example = (file) => fs.readFileSync(new URL(`../../docs/examples/${file}`, import.meta.url), "utf8");
@@ -98,27 +100,38 @@ test("a paged API joined to a lookup file", async () => {
   expect(recorded).not.toMatch(/hunter2|127\.0\.0\.1/);
 });
 
-test("a GPS receiver's NMEA lines, through command and script", async () => {
-  const device = await startDevice();
-  device.define("gps", example("gps/gps.yaml"));
-  device.put("scripts/nmea.mjs", example("gps/nmea.mjs"));
-  const lines = [
-    "$GPGGA,123519,4807.038,N,01131.000,E,1,08,0.9,545.4,M,46.9,M,,*47",
+test("a vessel's track and shallow-water alarm, from NMEA over UDP", async () => {
+  const [device, port] = [await startDevice({ mode: "daemon" }), await freePort()];
+  device.define("vessel", example("vessel/vessel.yaml").replace("0.0.0.0:10110", `127.0.0.1:${port}`));
+  const source = async () => (await device.status()).pipelines[0]?.source;
+  await eventually("the source", async () => (await source())?.state === "up");
+  const socket = dgram.createSocket("udp4");
+  onTestFinished(() => socket.close());
+  async function send(...lines) {
+    const { frames } = await source();
+    socket.send(`${lines.join("\r\n")}\r\n`, port, "127.0.0.1");
+    await eventually("the datagram", async () => (await source()).frames > frames);
+    await device.node.gather(new AbortController().signal);
+  }
+  // At first there is no fix, and the sounder is off.
+  await send(sentence("GPRMC,123518.50,V,,,,,,,230326,,"));
+  expect((await device.runs()).filter(({ status }) => status === "failed")).toEqual([]);
+  await send(
     sentence("GPRMC,123519.50,A,4807.038,N,01131.000,W,022.4,084.4,230326,,"),
     sentence("GPRMC,123520.50,A,4807.039,N,01131.000,W,022.4,084.4,230326,,"),
-    sentence("GPRMC,123521.50,V,,,,,,,230326,,"),
     sentence("GPRMC,123522.50,A,4807.100,N,01131.000,W,022.4,084.4,230326,,").replace("4807", "9807"),
-    sentence("GNRMC,123523.50,A,4807.100,S,01131.000,W,0,084.4,230326,,"),
-  ];
-  const run = await device.run("gps", { params: { device: device.put("receiver", `${lines.join("\r\n")}\r\n`) } });
-  expect(run.error).toBeUndefined();
-  expect(await device.rows("vessel.positions")).toEqual([
-    { time: "2026-03-23T12:35:19.500Z", latitude: "48.1173", longitude: "-11.516667", knots: "22.4" },
-    { time: "2026-03-23T12:35:23.500Z", latitude: "-48.118333", longitude: "-11.516667", knots: "0" },
+    sentence("GNRMC,123523.50,A,4807.200,S,01131.000,W,0,084.4,230326,,"),
+    ...[9, 4.5, 5.5, 4, 6.5].map((depth) => sentence(`SDDPT,${depth},0.5`)),
+  );
+  expect(await device.rows("vessel.positions")).toMatchObject([
+    { time: "2026-03-23T12:35:19.500Z", latitude: "48.1173", speed_knots: "22.4" },
+    { time: "2026-03-23T12:35:23.500Z", latitude: "-48.12", speed_knots: "0" },
   ]);
-  expect(await device.column("quarantine.gps", "reason")).toEqual([
-    expect.stringMatching(/^nmea.mjs:\d+: the checksum is wrong$/),
+  expect(await device.rows("vessel.alarms")).toMatchObject([
+    { depth_m: "4.5", state: "raised" },
+    { depth_m: "6.5", state: "cleared" },
   ]);
+  expect(await device.column("quarantine.vessel", "reason")).toEqual([expect.stringContaining("checksum")]);
 });
 
 function sentence(body) {

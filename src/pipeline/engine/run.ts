@@ -19,6 +19,7 @@ const emptyCommit = (): Commit => ({
 export class Run implements SharedRun {
   pending = emptyCommit();
   readonly problems: FaultBody[] = [];
+  readonly expected = new Set<string>();
   hasUrgentRows = false;
   readonly #stages: Stage[];
   #heldBytes = 0;
@@ -64,10 +65,10 @@ export class Run implements SharedRun {
     return true;
   }
 
-  async reached(moment: number): Promise<void> {
+  async reached(moment: number): Promise<boolean> {
     this.signal?.throwIfAborted();
     for (const stage of this.#stages) await stage.guard(() => stage.step.tick?.(moment));
-    if (this.hasUrgentRows) await this.checkpoint();
+    return !this.hasUrgentRows || this.checkpoint();
   }
 
   hold(bytes: number): void {

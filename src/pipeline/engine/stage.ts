@@ -26,9 +26,11 @@ export interface SharedRun {
   /** The next commit, so far. */
   readonly pending: Commit;
   readonly problems: FaultBody[];
+  /** The columns that a source may yet bring, in lower case. */
+  readonly expected: Set<string>;
   hasUrgentRows: boolean;
   checkpoint(): Promise<boolean>;
-  reached(moment: number): Promise<void>;
+  reached(moment: number): Promise<boolean>;
   hold(bytes: number): void;
 }
 
@@ -84,6 +86,9 @@ export class Stage {
         void run.pending.tally.items.push({ step: id, item: hide(item), ...result, error: error && hide(error) }),
       checkpoint: async () => !plan.lookup && run.checkpoint(),
       reached: (moment) => run.reached(moment),
+      expect: (columns) => {
+        for (const name of columns) run.expected.add(name.toLowerCase());
+      },
       lost: (loss) => void run.pending.losses.push({ ...loss, reason: hide(loss.reason).slice(0, 500) }),
       hold: (bytes) => run.hold(bytes),
       problem: (fault) => {
@@ -183,17 +188,17 @@ export class Stage {
 
   /** A column can be absent from some files or records. One that never appears is a mistake in the pipeline. */
   #judgeColumns(): void {
+    const { isLive } = this.run.task.facts;
     for (const [name, others] of this.#lacking) {
-      if (!this.#seen.has(name) && name !== "_nanos") {
+      if (name === "_nanos" || this.run.expected.has(name.toLowerCase())) continue;
+      if (!this.#seen.has(name)) {
+        const remedy = isLive
+          ? "Correct the name, or list it in the source's `columns` if it comes only later. The readings wait."
+          : "Correct the name; nothing was stored.";
         const message = `There is no column ${name}, only ${others.slice(0, 30).join(", ")}.`;
-        throw new Fault(
-          "usage",
-          "no_column",
-          message,
-          `${suggestion(name, others)}Correct the name; nothing was stored.`,
-        );
+        throw new Fault("usage", "no_column", message, suggestion(name, others) + remedy);
       }
-      if (name !== "_nanos") this.context.log("warn", `Some rows have no column ${name}; it counts as null in them.`);
+      if (!isLive) this.context.log("warn", `Some rows have no column ${name}; it counts as null in them.`);
     }
     this.#lacking.clear();
     if (this.#seen.size > 0) this.state.set("columns seen", [...this.#seen].sort());

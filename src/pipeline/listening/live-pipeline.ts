@@ -15,7 +15,7 @@ import type { LiveSource } from "./source.js";
 export interface LiveServices {
   readonly node: Node;
   readonly definitions: Definitions;
-  pipelineState(name: string): Promise<{ paused: number } | undefined>;
+  pipelineState(name: string): Promise<{ paused: number; failing: string | null } | undefined>;
   urgentSteps(plan: Plan): Promise<string[]>;
   watchesClock(plan: Plan): Promise<boolean>;
   /** Waits for an attempt at a run, queued now unless one waits already. True unless it failed. */
@@ -217,8 +217,12 @@ export class LivePipeline {
     const position = await this.position();
     if (position) await this.log.release(position);
     if (isGood) [this.#failures, this.#retryAt, this.#waitingSince] = [0, 0, Infinity];
-    else if (digest === this.plan.digest)
-      this.#retryAt = system.clock.elapsed() + backoff(system, ++this.#failures, this.plan.settings.backoff, 600_000);
+    else if (digest === this.plan.digest) {
+      const { code } = JSON.parse((await this.runs.pipelineState(this.plan.name))?.failing ?? "{}");
+      // The next frame may bring the column.
+      const firstMs = code === "no_column" ? tickMs : this.plan.settings.backoff;
+      this.#retryAt = system.clock.elapsed() + backoff(system, ++this.#failures, firstMs, 600_000);
+    }
     return isGood;
   }
 }

@@ -1,6 +1,7 @@
 // A live source's part of a run: it reads the frames that the listener has stored.
 import { type Batch, batchOfRows, columnsOf } from "../../table/batch.js";
 import { valuesOf } from "../../table/column.js";
+import { formatNamed } from "../../table/formats/registry.js";
 import type { Loss, Step, StepContext } from "../step.js";
 import { RecordFeed } from "../steps/sources/record-feed.js";
 import { type BadFrame, FrameParser } from "./frame-parser.js";
@@ -26,6 +27,8 @@ export async function open(options: Partial<LineOptions>, context: StepContext):
   const parser = await FrameParser.open(options, state.get("memories"));
   const { columns, units, null_values } = options;
   const typing = (columns ?? units ?? null_values) && new RecordFeed({ columns, units, null_values }, context);
+  const known = await formatNamed(options.format ?? "lines").columns?.();
+  context.expect([...Object.keys(columns ?? {}), ...(known ?? [])]);
   const gaps: Loss[] = [];
   let allowance = { frames: quarantine.burst, at: 0, ...state.get<object>("allowance") };
 
@@ -73,8 +76,10 @@ export async function open(options: Partial<LineOptions>, context: StepContext):
       const startedAt = system.clock.elapsed();
       let after = state.get<FramePosition>("position");
       let end: FrameReply["end"];
+      // A repeat commits what is buffered at once, so that a run of kills cannot keep it from ever committing.
+      let follows = run.trigger === "live" && !run.isRepeat;
       for (let uncommitted = 0; ; ) {
-        const followedMs = run.trigger === "live" && end === undefined ? system.clock.elapsed() - startedAt : undefined;
+        const followedMs = follows && end === undefined ? system.clock.elapsed() - startedAt : undefined;
         const reply = await context.ask<FrameReply>({
           after,
           followedMs,
@@ -84,7 +89,7 @@ export async function open(options: Partial<LineOptions>, context: StepContext):
         after = reply.position ?? after;
         if (end === undefined) end = reply.end;
         if (after) state.set("position", after);
-        if (reply.through !== undefined) await context.reached(reply.through);
+        if (reply.through !== undefined && !(await context.reached(reply.through))) follows = false;
         if (end === null || (end && !(reply.position && isBefore(reply.position, end)))) return;
         uncommitted += reply.frames.length;
         if (uncommitted >= framesPerCommit && (await context.checkpoint())) uncommitted = 0;

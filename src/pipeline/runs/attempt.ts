@@ -136,6 +136,7 @@ export class Attempt {
       usesInterval: plan.usesInterval,
       isDeployed: plan.isDeployed,
       isLive: isLive(plan),
+      isRepeat: this.job.attempt > 1,
       preview: false,
       reprocess,
       reset,

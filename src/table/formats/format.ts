@@ -158,6 +158,8 @@ export interface FormatDefinition {
   defaults?: FormatOptions & TypingOptions;
   /** Whether the strings that `line` gives are numbers where they look like numbers, as in CSV. */
   infersTypes?(options: FormatOptions): boolean;
+  /** Columns that its rows are known to have, though a stream may go on for long without them. */
+  columns?(): Promise<string[]>;
   /** Set where a message says which table each row is for. */
   namesTables?: boolean;
   /** Set where a bad message could take any amount of memory, so that the daemon must not read it itself. */

@@ -132,3 +132,9 @@ const layouts: Record<string, Layout> = {
 };
 
 export const sentences = new Map(Object.entries(layouts));
+
+export const columnNames = (): string[] => [
+  ...Object.values(layouts).flatMap(({ read }) => Object.keys(read([]))),
+  ...Object.values(windUnits).map((unit) => `wind_speed_${unit}`),
+  ...["shaft", "fields"],
+];

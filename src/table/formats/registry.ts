@@ -53,6 +53,7 @@ const builtIn = [
     extensions: ["nmea"],
     options: ["skip"],
     line: async () => (await import("./nmea.js")).nmeaLine,
+    columns: async () => (await import("./nmea-sentences.js")).columnNames(),
   }),
   defineFormat({
     name: "syslog",

@@ -1,3 +1,4 @@
+import fs from "node:fs";
 import { childrenOf, residentBytes } from "../../harness/processes.js";
 
 function treeBytes(pid: number): number {
@@ -19,4 +20,15 @@ export function treePeak(pid = 0): () => number {
     clearInterval(timer);
     return peak;
   };
+}
+
+/** The CPU time of a process and of all its children, also those that have ended. */
+export function treeCpuSeconds(pid: number): number {
+  try {
+    const ticks = fs.readFileSync(`/proc/${pid}/stat`, "utf8").replace(/.*\) /, "").split(" ").slice(11, 15);
+    const own = ticks.reduce((sum, count) => sum + Number(count) / 100, 0);
+    return childrenOf(pid).reduce((sum, child) => sum + treeCpuSeconds(child), own);
+  } catch {
+    return 0;
+  }
 }

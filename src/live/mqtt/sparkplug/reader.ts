@@ -54,7 +54,11 @@ export class SparkplugReader {
     private readonly senders: Senders,
   ) {}
 
-  read(message: { topic: string; payload: Buffer; now: number }, write: Write, { table = "", rebirth }: Pick<Subscription, "table" | "rebirth">): void {
+  read(
+    message: { topic: string; payload: Buffer; now: number },
+    write: Write,
+    { table = "", rebirth }: Pick<Subscription, "table" | "rebirth">,
+  ): void {
     const { topic, now } = message;
     if (passedOver.test(topic)) return;
     const [group_id, kind, edge_node, device] = (topicPattern.exec(topic) ?? []).slice(1).filter(Boolean);

@@ -13,6 +13,6 @@ export const readSocket: StepDefinition<SocketOptions> = {
   claims: ({ url, listen }) => (listen || /^udp/i.test(url) ? [`The address ${url}`] : []),
   live: {
     listener: () => import("./listen.js"),
-    connection: (given) => [given.url, given.listen, given.interface],
+    connection: (given) => [given.url, given.listen, given.interface, given.format === "syslog"],
   },
 };

@@ -4,12 +4,15 @@ import net from "node:net";
 import { codeOf, Fault, messageOf } from "../../../../../protocol/fault.js";
 import { feedLines } from "../../../listening/lines.js";
 import type { Feed } from "../../../listening/source.js";
+import { feedSyslog } from "./counted.js";
 import type { SocketOptions } from "./options.js";
 
 interface Address {
   host: string;
   port: number;
 }
+
+type FeedStream = (stream: net.Socket, feed: Feed, sender?: string) => Promise<void>;
 
 /** The kernel keeps this much while the daemon is busy, as far as `net.core.rmem_max` allows. */
 const receiveBufferBytes = 8 << 20;
@@ -43,7 +46,7 @@ async function receive(
   await once(socket, "close");
 }
 
-async function accept(address: Address, feed: Feed, signal: AbortSignal): Promise<void> {
+async function accept(address: Address, feedStream: FeedStream, feed: Feed, signal: AbortSignal): Promise<void> {
   const server = net.createServer(keepAlive);
   server.maxConnections = mostSenders;
   const senders = new Map<net.Socket, Promise<unknown>>();
@@ -52,7 +55,7 @@ async function accept(address: Address, feed: Feed, signal: AbortSignal): Promis
   try {
     for await (const [socket] of on(server, "connection", { signal }) as AsyncIterable<[net.Socket]>) {
       // A sender's trouble is its own.
-      const read = feedLines(socket, feed, socket.remoteAddress).catch(() => {});
+      const read = feedStream(socket, feed, socket.remoteAddress).catch(() => {});
       senders.set(
         socket,
         read.finally(() => senders.delete(socket)),
@@ -64,13 +67,13 @@ async function accept(address: Address, feed: Feed, signal: AbortSignal): Promis
   }
 }
 
-async function connect(address: Address, feed: Feed, signal: AbortSignal): Promise<void> {
+async function connect(address: Address, feedStream: FeedStream, feed: Feed, signal: AbortSignal): Promise<void> {
   const socket = net.connect({ ...address, ...keepAlive, signal, timeout: connectMs });
   socket.on("timeout", () => socket.destroy(new Error(`no answer in ${connectMs / 1000} s`)));
   await once(socket, "connect");
   socket.setTimeout(0);
   feed.up();
-  await feedLines(socket, feed, socket.remoteAddress);
+  await feedStream(socket, feed, socket.remoteAddress);
 }
 
 export async function listen(options: SocketOptions, feed: Feed, _node: unknown, signal: AbortSignal): Promise<void> {
@@ -78,7 +81,13 @@ export async function listen(options: SocketOptions, feed: Feed, _node: unknown,
   const address = { host: hostname.replace(/^\[|\]$/g, ""), port: Number(port) };
   try {
     if (protocol === "udp:") await receive(address, options, feed, signal);
-    else await (options.listen ? accept : connect)(address, feed, signal);
+    else
+      await (options.listen ? accept : connect)(
+        address,
+        options.format === "syslog" ? feedSyslog : feedLines,
+        feed,
+        signal,
+      );
   } catch (error) {
     const remedy = remedies[codeOf(error) ?? ""] ?? "Check the cable, the address and the instrument.";
     throw new Fault("unavailable", "source_down", `${options.url} cannot be read: ${messageOf(error)}.`, remedy);
