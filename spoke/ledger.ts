@@ -18,7 +18,8 @@ import { countOf, includes, ranges, subtract, union } from "../protocol/ranges.j
 import { Fact } from "../src/delivery/fact.js";
 import type { Identity } from "../src/delivery/identity.js";
 import type { Ledger, StoredEntry } from "../src/delivery/ledger.js";
-import type { BaseNode, Finding } from "../src/platform/module.js";
+import type { BaseNode } from "../src/platform/module.js";
+import type { Finding } from "../src/platform/service.js";
 import { insertRows, type State } from "../src/platform/state/state.js";
 import { Mutex } from "../src/platform/system/mutex.js";
 import { notedEpoch, noteEpoch } from "./recovery/epoch-note.js";

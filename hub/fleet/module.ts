@@ -1,5 +1,6 @@
 import { fingerprint } from "../../protocol/crypto.js";
-import type { Metric, Module } from "../../src/platform/module.js";
+import type { Module } from "../../src/platform/module.js";
+import type { Metric } from "../../src/platform/service.js";
 import { type Cell, formatBytes, formatDuration, plural, printable, table } from "../../src/platform/text/format.js";
 import { chainOf } from "../identity/origins.js";
 import type { HubNode } from "../receive/node.js";

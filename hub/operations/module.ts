@@ -1,5 +1,6 @@
 import { Fault } from "../../protocol/fault.js";
-import { defineModule, type Service } from "../../src/platform/module.js";
+import { defineModule } from "../../src/platform/module.js";
+import type { Service } from "../../src/platform/service.js";
 import type { HubNode } from "../receive/node.js";
 import { type Engine, enginePart } from "../tables/engine.js";
 import { Audit, createAudit } from "./audit.js";

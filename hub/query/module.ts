@@ -1,5 +1,6 @@
 import { messageOf } from "../../protocol/fault.js";
-import { defineModule, type Finding } from "../../src/platform/module.js";
+import { defineModule } from "../../src/platform/module.js";
+import type { Finding } from "../../src/platform/service.js";
 import { Wakeup } from "../../src/platform/system/clock.js";
 import { addQueryRoutes } from "../../src/sql/answer/routes.js";
 import { querySettings } from "../../src/sql/settings.js";

@@ -1,6 +1,7 @@
 import { Fault } from "../../protocol/fault.js";
 import { upstreamFolder } from "../../src/node/roles.js";
-import { type Check, defineModule, type Finding } from "../../src/platform/module.js";
+import { defineModule } from "../../src/platform/module.js";
+import type { Check, Finding } from "../../src/platform/service.js";
 import { Wakeup } from "../../src/platform/system/clock.js";
 import { plural, printable } from "../../src/platform/text/format.js";
 import { relayingBySpoke } from "../identity/origins.js";

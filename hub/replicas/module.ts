@@ -1,5 +1,6 @@
 import { sql } from "kysely";
-import type { Module, Service } from "../../src/platform/module.js";
+import type { Module } from "../../src/platform/module.js";
+import type { Service } from "../../src/platform/service.js";
 import { databaseNow } from "../../src/platform/state/dialect.js";
 import type { HubNode } from "../receive/node.js";
 import { createReplicaTables, replicaTables } from "./schema.js";

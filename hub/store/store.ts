@@ -1,7 +1,8 @@
 import type { Fault } from "../../protocol/fault.js";
 import type { Ranges } from "../../protocol/ranges.js";
 import type { Loops } from "../../src/platform/loops.js";
-import type { BaseNode, Service } from "../../src/platform/module.js";
+import type { BaseNode } from "../../src/platform/module.js";
+import type { Service } from "../../src/platform/service.js";
 import type { Disk } from "../../src/platform/system/disk.js";
 
 /** Bytes whose hash has been checked: in memory, or in a synced file under `work/` that publishing takes away. */

@@ -1,5 +1,5 @@
 import { Fault } from "../../protocol/fault.js";
-import type { Check } from "../platform/module.js";
+import type { Check } from "../platform/service.js";
 import { formatDuration } from "../platform/text/format.js";
 import type { Delivery } from "./delivery.js";
 import type { Channel } from "./link/channel.js";

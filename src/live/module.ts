@@ -2,7 +2,8 @@
 
 import path from "node:path";
 import { frameLogsPart } from "../pipeline/listening/frame-log.js";
-import { type Check, defineModule, type Metric, type Node, Part, type SettingsOf } from "../platform/module.js";
+import { defineModule, type Node, Part, type SettingsOf } from "../platform/module.js";
+import type { Check, Metric } from "../platform/service.js";
 import { formatBytes } from "../platform/text/format.js";
 import { addWriteRoutes } from "./api/routes.js";
 import type { Writer } from "./api/writer.js";

@@ -1,4 +1,5 @@
-import type { Check, Node } from "../platform/module.js";
+import type { Node } from "../platform/module.js";
+import type { Check } from "../platform/service.js";
 
 export interface Examination {
   ok: boolean;

@@ -1,7 +1,8 @@
 import { sql } from "kysely";
 import { z } from "zod";
 import { withProgress } from "../platform/http/progress.js";
-import type { Finding, Metric, Node } from "../platform/module.js";
+import type { Node } from "../platform/module.js";
+import type { Finding, Metric } from "../platform/service.js";
 import { damageIn } from "../platform/state/state.js";
 import { printable } from "../platform/text/format.js";
 import { examine } from "./doctor.js";

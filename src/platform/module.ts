@@ -93,8 +93,6 @@ export interface Node extends BaseNode {
   commit(output: Output): Promise<void>;
 }
 
-export type { Check, Finding, Metric, Service } from "./service.js";
-
 export type SettingsOf<S extends z.ZodRawShape> = z.output<z.ZodObject<S>>;
 
 /** Names something that one module provides and others need. */

@@ -1,7 +1,8 @@
 import { Fault, messageOf } from "../../../protocol/fault.js";
 import { allowsSpoke, outOfScope, type Scope } from "../../../src/platform/auth/scope.js";
 import { formatOf } from "../../../src/platform/calls/destination.js";
-import type { Check, Module } from "../../../src/platform/module.js";
+import type { Module } from "../../../src/platform/module.js";
+import type { Check } from "../../../src/platform/service.js";
 import { isoTime, plural } from "../../../src/platform/text/format.js";
 import type { HubNode } from "../../receive/node.js";
 import { fleetOf, type SpokeView } from "../registry/module.js";

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { withProgress } from "../../../src/platform/http/progress.js";
-import { defineModule, type Service } from "../../../src/platform/module.js";
+import { defineModule } from "../../../src/platform/module.js";
+import type { Service } from "../../../src/platform/service.js";
 import type { HubNode } from "../../receive/node.js";
 import { onlyTables } from "../../tables/catalog/queue.js";
 import { columnsOf, requireTable, tableName } from "../../tables/catalog/tables.js";

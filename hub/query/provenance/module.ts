@@ -1,7 +1,8 @@
 import { z } from "zod";
 import { plainText } from "../../../protocol/names.js";
 import { outOfScope } from "../../../src/platform/auth/scope.js";
-import { defineModule, type Service } from "../../../src/platform/module.js";
+import { defineModule } from "../../../src/platform/module.js";
+import type { Service } from "../../../src/platform/service.js";
 import type { HubNode } from "../../receive/node.js";
 import { onlyTables } from "../../tables/catalog/queue.js";
 import { type Engine, enginePart } from "../../tables/engine.js";

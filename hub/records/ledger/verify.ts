@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { codeOf } from "../../../protocol/fault.js";
 import type { Chain } from "../../../protocol/ledger.js";
 import { chainHash, isSignedHead } from "../../../protocol/ledger.js";
-import type { Finding } from "../../../src/platform/module.js";
+import type { Finding } from "../../../src/platform/service.js";
 import type { Db } from "../db.js";
 import { entriesBetween } from "./entries.js";
 import type { EpochName } from "./epochs.js";

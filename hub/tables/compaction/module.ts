@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { withProgress } from "../../../src/platform/http/progress.js";
-import { defineModule, type Service, type SettingsOf, type ValuesOf } from "../../../src/platform/module.js";
+import { defineModule, type SettingsOf, type ValuesOf } from "../../../src/platform/module.js";
+import type { Service } from "../../../src/platform/service.js";
 import { duration } from "../../../src/platform/settings/units.js";
 import type { Lease } from "../../../src/platform/state/coordination.js";
 import { shrink } from "../../../src/platform/state/state.js";

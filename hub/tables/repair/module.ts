@@ -1,5 +1,6 @@
 import type { Report } from "../../../src/platform/http/progress.js";
-import { defineModule, type Finding } from "../../../src/platform/module.js";
+import { defineModule } from "../../../src/platform/module.js";
+import type { Finding } from "../../../src/platform/service.js";
 import { isoTime, plural } from "../../../src/platform/text/format.js";
 import type { HubNode } from "../../receive/node.js";
 import { countAwaitedRepairs } from "../../records/damage.js";

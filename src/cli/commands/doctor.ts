@@ -3,7 +3,7 @@ import { Fault } from "../../../protocol/fault.js";
 import { checkMachine, failure } from "../../node/checks/machine.js";
 import type { Examination } from "../../node/doctor.js";
 import { settingsSchema } from "../../node/modules.js";
-import type { Check } from "../../platform/module.js";
+import type { Check } from "../../platform/service.js";
 import type { NodeSettings } from "../../platform/settings/node.js";
 import { loadSettings, settingsFile } from "../../platform/settings/settings.js";
 import { realSystem } from "../../platform/system/system.js";

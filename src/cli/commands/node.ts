@@ -3,7 +3,7 @@ import { text } from "node:stream/consumers";
 import type { Command } from "commander";
 import YAML from "yaml";
 import { Fault } from "../../../protocol/fault.js";
-import type { Finding } from "../../platform/module.js";
+import type { Finding } from "../../platform/service.js";
 import { changeSetting, showSettings } from "../../platform/settings/settings.js";
 import { realDisk } from "../../platform/system/disk.js";
 import { realSystem } from "../../platform/system/system.js";

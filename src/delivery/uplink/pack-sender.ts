@@ -9,13 +9,13 @@ import type { Channel } from "../link/channel.js";
 import { urgent } from "../link/link.js";
 import { byRank } from "../outbox.js";
 import { type Exchange, type HubClient, retryCodes } from "./hub-client.js";
-import { type Limits, type Plan, Planner } from "./planner.js";
+import { type Limits, type PackPlan, Planner } from "./planner.js";
 import type { Pass, Sender, Totals, WireStatus } from "./sender.js";
 import type { OutgoingPack } from "./wire.js";
 
 /** A request under way. */
 interface Flight {
-  plan: Plan;
+  plan: PackPlan;
   asValues: boolean;
   /** The most that it can take on the link. A file's values may fit where its bytes do not. */
   mostBytes: number;

@@ -19,7 +19,7 @@ import { qualityFor } from "./compress.js";
 import { ValueSender } from "./value-sender.js";
 
 /** What one request carries. */
-export interface Plan {
+export interface PackPlan {
   parts: Part[];
   segments: LedgerSegment[];
   entries: Ranges;
@@ -63,7 +63,7 @@ const unoffered = ({ row, offered }: Upload): Ranges => (row.size === 0 ? [] : s
 /** Decides what goes into each request of a pass, and what its receipt means for the artifacts in it. */
 export class Planner {
   readonly #uploads = new Map<number, Upload>();
-  readonly #open = new Set<Plan>();
+  readonly #open = new Set<PackPlan>();
 
   constructor(
     private readonly delivery: Delivery,
@@ -71,7 +71,7 @@ export class Planner {
     private readonly staged: () => Receipt["staged"],
   ) {}
 
-  async next(limits: Limits): Promise<Plan | undefined> {
+  async next(limits: Limits): Promise<PackPlan | undefined> {
     const { ledger, outbox, receipts, files } = this.delivery;
     // Read first, so that the entries of artifacts queued meanwhile wait for their own pack.
     const kept = await ledger.kept();
@@ -141,7 +141,7 @@ export class Planner {
   }
 
   /** Call it once the receipt has been applied. Returns how many of the plan's artifacts are now synced. */
-  async answered(plan: Plan, receipt: Receipt): Promise<number> {
+  async answered(plan: PackPlan, receipt: Receipt): Promise<number> {
     const { outbox, receipts, files, node } = this.delivery;
     this.#open.delete(plan);
     const refusals = new Map(receipt.refused.map((refusal) => [refusal.seq, refusal]));

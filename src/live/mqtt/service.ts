@@ -1,4 +1,5 @@
-import type { Metric, Node, Service } from "../../platform/module.js";
+import type { Node } from "../../platform/module.js";
+import type { Metric, Service } from "../../platform/service.js";
 import { plural, printable } from "../../platform/text/format.js";
 import type { Limits } from "../../table/rows/write.js";
 import type { WriteBuffer } from "../buffer/buffer.js";

@@ -1,7 +1,8 @@
 import type { IPublishPacket, MqttClient } from "mqtt";
 import type { Hold } from "../../../protocol/declaration.js";
 import { Fault } from "../../../protocol/fault.js";
-import type { Check, Node } from "../../platform/module.js";
+import type { Node } from "../../platform/module.js";
+import type { Check } from "../../platform/service.js";
 import { Wakeup } from "../../platform/system/clock.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import { backoff } from "../../platform/system/system.js";

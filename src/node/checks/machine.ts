@@ -1,6 +1,6 @@
 import fs from "node:fs";
 import { Fault } from "../../../protocol/fault.js";
-import type { Check } from "../../platform/module.js";
+import type { Check } from "../../platform/service.js";
 import type { NodeSettings } from "../../platform/settings/node.js";
 import { stateFile } from "../../platform/state/state.js";
 import type { System } from "../../platform/system/system.js";

@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import { codeOf } from "../../../protocol/fault.js";
-import type { Check } from "../../platform/module.js";
+import type { Check } from "../../platform/service.js";
 import { isAbsent } from "../../platform/system/disk.js";
 import { userName } from "../../platform/system/user.js";
 import { plural } from "../../platform/text/format.js";

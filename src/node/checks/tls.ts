@@ -3,7 +3,7 @@ import fs from "node:fs";
 import net from "node:net";
 import path from "node:path";
 import { Fault, messageOf } from "../../../protocol/fault.js";
-import type { Check } from "../../platform/module.js";
+import type { Check } from "../../platform/service.js";
 import type { NodeSettings } from "../../platform/settings/node.js";
 import { formatDuration, isoTime } from "../../platform/text/format.js";
 

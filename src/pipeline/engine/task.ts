@@ -2,7 +2,8 @@
 
 import type { FaultBody } from "../../../protocol/fault.js";
 import type { RunRecord } from "../../../protocol/ledger.js";
-import type { Check, OutputFile } from "../../platform/module.js";
+import type { OutputFile } from "../../platform/module.js";
+import type { Check } from "../../platform/service.js";
 import type { Plan, PlanStep } from "../definition/plan.js";
 import type { Draft } from "../draft/draft.js";
 import type { CheckResult, ItemResult, Loss, OptionProblem, RunFacts } from "../step.js";

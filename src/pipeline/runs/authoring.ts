@@ -2,7 +2,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { z } from "zod";
 import { Fault } from "../../../protocol/fault.js";
-import type { Check } from "../../platform/module.js";
+import type { Check } from "../../platform/service.js";
 import { writeDurably } from "../../platform/system/disk.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import { paramDeclarations, pipelineSettings, stepLinks } from "../definition/file-schema.js";

@@ -1,5 +1,5 @@
 import type { FaultBody } from "../../../protocol/fault.js";
-import type { Metric } from "../../platform/module.js";
+import type { Metric } from "../../platform/service.js";
 import { isoTime, plural, printable } from "../../platform/text/format.js";
 import { describeProblem } from "../definition/plan.js";
 import type { SourceStatus } from "../listening/status.js";

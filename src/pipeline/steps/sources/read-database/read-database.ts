@@ -2,7 +2,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { Fault } from "../../../../../protocol/fault.js";
 import { workFolder } from "../../../../platform/folders.js";
-import type { Check } from "../../../../platform/module.js";
+import type { Check } from "../../../../platform/service.js";
 import { plural } from "../../../../platform/text/format.js";
 import { type Batch, matchName, namesOf } from "../../../../table/batch.js";
 import { Typing } from "../../../../table/typing.js";

@@ -1,5 +1,5 @@
 import { Fault } from "../../../../../../protocol/fault.js";
-import type { Check } from "../../../../../platform/module.js";
+import type { Check } from "../../../../../platform/service.js";
 import { CaptureRun } from "../changes/capture.js";
 import type { ReadOptions } from "../definition.js";
 import { MongoChanges } from "./capture.js";
