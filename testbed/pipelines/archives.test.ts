@@ -87,6 +87,18 @@ test("what would unpack beyond the limits is refused before it does", async () =
   await expect(draft(device, device.put("b.xlsx", "v\n1\n"))).rejects.toMatchObject({ code: "bad_workbook" });
 });
 
+test.each([
+  ["a.zip", zip],
+  ["a.tar", tarOf],
+])("a zipped member of %s counts against the limit by what it unpacks to", async (name, pack) => {
+  const device = await startDevice();
+  const large = Buffer.concat([gzipSync("v\n2\n"), ...Array(65).fill(gzipSync(Buffer.alloc(2 ** 20, "\n")))]);
+  device.put(`in/${name}`, await pack({ "small.csv.gz": gzipSync("v\n1\n"), "large.csv.gz": large }));
+  device.define("p", copying({}));
+  expect((await device.run("p")).error.message).toMatch(/large\.csv\.gz: It unpacks to more than its limit/);
+  expect(await device.column("t.out", "v")).toEqual(["1"]);
+});
+
 test("a workbook's sheet of readings is found, with its title, units and times, and followed as it grows", async () => {
   const device = await startDevice();
   const rows = [["Pump log"], ["When", "Flow", "Tag"], ["", "l/min", ""], ["@46070.381944444445", 2.3, "007"]];

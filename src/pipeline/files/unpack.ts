@@ -2,8 +2,9 @@
 import fs from "node:fs";
 import path from "node:path";
 import { pipeline } from "node:stream/promises";
+import { createGunzip } from "node:zlib";
 import picomatch from "picomatch";
-import { Fault } from "../../../protocol/fault.js";
+import { codeOf, Fault } from "../../../protocol/fault.js";
 import { badFile, type FormatOptions, type Member } from "../../table/formats/format.js";
 import { extensionFormat, formatOf, isArchive } from "./list.js";
 
@@ -28,11 +29,23 @@ function isWanted(name: string, { members, format }: Options): boolean {
   return format !== undefined || extensionFormat(name) !== undefined;
 }
 
+/** Only unzipping tells the size of a zipped member. Any damage is left for its reader to report. */
+async function spendUnzipped(local: string, member: Member): Promise<void> {
+  const unzipped = createGunzip({ chunkSize: 512 * 1024 });
+  pipeline(fs.createReadStream(local), unzipped).catch(() => {});
+  try {
+    for await (const { length } of unzipped) member.spend?.(length);
+  } catch (error) {
+    if (!codeOf(error)?.startsWith("Z_")) throw error;
+  }
+}
+
 /** Copies a member to a folder of its own, under a name that keeps only its extension. */
 async function copyOut(member: Member, folder: string, parent: string): Promise<string> {
   const ending = /(\.\w{1,10}([.-]\d[\d_-]{0,20})?)?(\.gz)?$/.exec(member.as ? "" : member.name)?.[0];
   const local = path.join(folder, `member${ending}`);
   await pipeline(await member.chunks(), fs.createWriteStream(local));
+  if (/\.gz$/i.test(local)) await spendUnzipped(local, member);
   const writtenAt = new Date(member.writtenAt ?? fs.statSync(parent).mtimeMs);
   await fs.promises.utimes(local, writtenAt, writtenAt);
   return local;

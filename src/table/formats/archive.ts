@@ -21,12 +21,13 @@ function badArchive(error: unknown): unknown {
 }
 
 /** Counts the sizes that members declare, which both libraries hold them to. */
-function budgetOf(file: string, most = maxBytes): (size: number) => void {
+function budgetOf(file: string, most = maxBytes): (size: number, files?: number) => void {
   const limit = Math.min(most, Math.max(alwaysAllowedBytes, fs.statSync(file).size * maxRatio));
   let [bytes, members] = [0, 0];
-  return (size) => {
+  return (size, files = 0) => {
     bytes += size;
-    if (bytes <= limit && ++members <= maxMembers) return;
+    members += files;
+    if (bytes <= limit && members <= maxMembers) return;
     const passed =
       bytes > limit
         ? `It unpacks to more than its limit of ${formatBytes(limit)}.`
@@ -51,7 +52,7 @@ export async function* zipMembers(file: string, most?: number): AsyncGenerator<M
     const spend = budgetOf(file, most);
     const entries = [];
     for await (const entry of zip.eachEntry()) {
-      spend(entry.uncompressedSize);
+      spend(entry.uncompressedSize, 1);
       if (!entry.fileName.endsWith("/")) entries.push(entry);
     }
     const opened = zip;
@@ -67,6 +68,7 @@ export async function* zipMembers(file: string, most?: number): AsyncGenerator<M
       yield {
         name: entry.fileName,
         writtenAt: entry.getLastModDate().getTime(),
+        spend,
         chunks: async () => explained(checked()),
       };
     }
@@ -86,9 +88,9 @@ async function* tarMembers(file: string): AsyncGenerator<Member> {
   try {
     for await (const entry of entries) {
       const { name, type, size = 0, mtime } = entry.header;
-      spend(size);
+      spend(size, 1);
       if (type === "file")
-        yield { name: name.replace(/^\.\//, ""), writtenAt: mtime?.getTime(), chunks: async () => explained(entry) };
+        yield { name: name.replace(/^\.\//, ""), writtenAt: mtime?.getTime(), spend, chunks: async () => explained(entry) };
       entry.resume();
     }
   } catch (error) {

@@ -112,6 +112,8 @@ export interface Member {
   writtenAt?: number;
   /** Set where the container has turned it into this format, with these options. */
   as?: FormatOptions & { format: string };
+  /** Counts bytes that it unpacks to in its turn against the container's limit, and throws once that is passed. */
+  spend?(bytes: number): void;
   /** To be read, or left, before the next member is asked for. */
   chunks(): Promise<AsyncIterable<Buffer> | Iterable<Buffer>>;
 }
