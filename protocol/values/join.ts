@@ -1,5 +1,9 @@
 import type { Cells, Sheet } from "./sheet.js";
 
+function putShifted(target: Int32Array, at: number, numbers: Int32Array, shift: number): void {
+  for (let own = 0; own < numbers.length; own++) target[at + own] = (numbers[own] as number) + shift;
+}
+
 function joinColumn(sheets: Sheet[], index: number, length: number): Cells {
   const pieces = sheets.map(({ columns }) => columns[index] as Cells);
   if (pieces.length === 1) return pieces[0] as Cells;
@@ -8,10 +12,10 @@ function joinColumn(sheets: Sheet[], index: number, length: number): Cells {
   const ends = pieces[0]?.ends && new Int32Array(count);
   let [at, firstRow, start] = [0, 0, 0];
   pieces.forEach((piece, sheet) => {
-    for (let own = 0; (rows || ends) && own < piece.count; own++, at++) {
-      if (rows) rows[at] = firstRow + (piece.rows?.[own] ?? own);
-      if (ends) ends[at] = start + (piece.ends?.[own] as number);
-    }
+    if (rows && piece.rows) putShifted(rows, at, piece.rows.subarray(0, piece.count), firstRow);
+    else if (rows) for (let own = 0; own < piece.count; own++) rows[at + own] = firstRow + own;
+    if (ends && piece.ends) putShifted(ends, at, piece.ends.subarray(0, piece.count), start);
+    at += piece.count;
     firstRow += (sheets[sheet] as Sheet).length;
     start += piece.values.length;
   });

@@ -43,9 +43,13 @@ export function take(batch: Batch, rows: Rows): Batch {
 
 /** The rows that pass a test, which is called once for each, in order. */
 export function keep(batch: Batch, test: (row: number) => boolean): Batch {
-  const rows: number[] = [];
-  for (let row = 0, count = batch.numRows; row < count; row++) if (test(row)) rows.push(row);
-  return rows.length === batch.numRows ? batch : take(batch, rows);
+  const rows = new Int32Array(batch.numRows);
+  let count = 0;
+  for (let row = 0; row < rows.length; row++) {
+    rows[count] = row;
+    count += Number(test(row));
+  }
+  return count === rows.length ? batch : take(batch, rows.subarray(0, count));
 }
 
 /** Row numbers by key, in order of first appearance. */

@@ -128,10 +128,11 @@ export function scanTimes(column: Column, zone: Zone | undefined): Scan {
 /** Whole doubles as 64-bit integers, without making a bigint of each. */
 export function toInt64(values: Float64Array): BigInt64Array {
   const words = new Int32Array(values.length * 2);
+  const integers = new BigInt64Array(words.buffer);
   for (let row = 0; row < values.length; row++) {
     const value = values[row] as number;
     words[row * 2] = value | 0;
     words[row * 2 + 1] = Math.floor(value / 2 ** 32);
   }
-  return new BigInt64Array(words.buffer);
+  return integers;
 }

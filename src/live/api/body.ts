@@ -3,9 +3,10 @@ import zlib from "node:zlib";
 import type { ZSTDDecoder } from "zstddec";
 import { codeOf, Fault } from "../../../protocol/fault.js";
 import { badRequest } from "../../platform/http/api.js";
-import { bodyOf, collect, tooLarge } from "../../platform/http/body.js";
+import { bodyOf, tooLarge } from "../../platform/http/body.js";
 import type { ApiContext } from "../../platform/http/context.js";
 import { Mutex } from "../../platform/system/mutex.js";
+import { Spares } from "./spares.js";
 
 const gunzip = promisify(zlib.gunzip);
 let zstd: Promise<ZSTDDecoder> | undefined;
@@ -41,31 +42,38 @@ async function decompress(bytes: Buffer, encoding: string, limit: number, isSnap
 /** Reads bodies, and bounds the memory of all the writes in progress together. */
 export class Bodies {
   readonly #decompressing = new Mutex();
+  readonly #spares = new Spares();
   #heldBytes = 0;
 
   constructor(private readonly limit: number) {}
 
-  /** `store` gets the decompressed body, which counts as held until it returns. */
+  /** `store` gets the decompressed body, which counts as held until it returns and is then written over. */
   async use<T>(c: ApiContext, store: (body: Buffer) => Promise<T>, isSnappy = false): Promise<T> {
-    if (Number(c.req.header("content-length")) > this.limit) throw tooLarge(this.limit);
+    const { limit } = this;
+    if (Number(c.req.header("content-length")) > limit) throw tooLarge(limit);
     let held = 0;
     const hold = (bytes: Buffer): Buffer => {
       held += bytes.length;
       this.#heldBytes += bytes.length;
-      if (this.#heldBytes <= this.limit * 3 || held === this.#heldBytes) return bytes;
+      if (this.#heldBytes <= limit * 3 || held === this.#heldBytes) return bytes;
       const details = { retry_after: 1 };
       throw new Fault("busy", "too_many_writes", "Too many writes are in progress.", "Send it again.", { details });
     };
     async function* chunks(): AsyncGenerator<Buffer> {
-      for await (const chunk of bodyOf(c)) yield hold(chunk);
+      for await (const chunk of bodyOf(c)) {
+        hold(chunk);
+        if (held > limit) throw tooLarge(limit);
+        yield chunk;
+      }
     }
     try {
-      const sent = await collect(chunks(), this.limit);
-      const body = await this.#decompressing.run(async () => {
-        const plain = await decompress(sent, c.req.header("content-encoding") ?? "", this.limit, isSnappy);
-        return plain === sent ? plain : hold(plain);
+      return await this.#spares.joined(chunks(), async (sent) => {
+        const body = await this.#decompressing.run(async () => {
+          const plain = await decompress(sent, c.req.header("content-encoding") ?? "", limit, isSnappy);
+          return plain === sent ? plain : hold(plain);
+        });
+        return store(body);
       });
-      return await store(body);
     } finally {
       this.#heldBytes -= held;
     }

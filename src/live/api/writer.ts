@@ -3,11 +3,12 @@ import { codeOf, Fault, messageOf } from "../../../protocol/fault.js";
 import { allowsDatabase, allowsSpoke, outOfScope } from "../../platform/auth/scope.js";
 import { badRequest } from "../../platform/http/api.js";
 import type { Node } from "../../platform/module.js";
+import { expectBurst } from "../../platform/system/heap.js";
 import type { MessageOptions } from "../../table/formats/format.js";
 import { messageParser } from "../../table/formats/message.js";
 import { formatNamed } from "../../table/formats/registry.js";
 import type { Rows } from "../../table/rows/rows.js";
-import { faultOf, folderName, type Limits, type Rejection, Write } from "../../table/rows/write.js";
+import { faultOf, folderName, type Limits, Write } from "../../table/rows/write.js";
 import { TimeParser } from "../../table/time.js";
 import type { WriteBuffer } from "../buffer/buffer.js";
 import type { WriteKey } from "../buffer/segment.js";
@@ -21,6 +22,7 @@ import type { Format, WriteCall } from "./routes.js";
 import { spellStrayBytes } from "./stray-bytes.js";
 
 const unlimited: Limits = { max_tables: Infinity, max_columns: Infinity };
+const burstBytes = 64 * 1024;
 const epochFormats: Record<string, string> = { s: "unix", ms: "unix_ms", us: "unix_us", ns: "unix_ns" };
 
 /** The options of the formats that do not name their own table. */
@@ -72,14 +74,15 @@ export class Writer {
   async telemetry(signal: Signal, call: WriteCall): Promise<Response> {
     const request = new (await import("../telemetry/request.js")).TelemetryRequest(signal, call.c, call.query.table);
     const store = async (database: string, body: Buffer): Promise<Response> => {
-      const { tables, rejections } = await this.#take(database, true, (write, onLine) =>
+      const { tables, write } = await this.#take(database, true, (write, onLine) =>
         request.read(body, write, onLine).then(() => write.finish()),
       );
       // These senders have no keys, and send the same body again when a reply is lost.
       const ownKey = request.isUnique ? JSON.stringify([signal, call.query, sha256(body)]) : undefined;
       if (tables.length > 0) await this.buffer.append(tables, keyOf(call, signal, database, body, ownKey));
-      this.totals.rejected += rejections.length;
-      return request.reply(rejections);
+      write.free();
+      this.totals.rejected += write.rejections.length;
+      return request.reply(write.rejections);
     };
     return signal === "prometheus" ? this.#accept(call, signal, store, true) : this.#accept(call, "otel", store);
   }
@@ -111,11 +114,14 @@ export class Writer {
     const { influx, query } = call;
     if (influx === 3 && sent.length === 0) throw badRequest("the write is empty");
     const body = influx === 1 || influx === 2 ? spellStrayBytes(sent) : sent;
-    const { tables, rejections, limit } = await this.#take(database, influx !== undefined, async (write, onLine) => {
+    if (body.length > burstBytes) expectBurst();
+    const { tables, write, limit } = await this.#take(database, influx !== undefined, async (write, onLine) => {
       const read = await this.#read(format, body, write, query, onLine);
       return query.accept_partial === "false" && write.rejections.length > 0 ? [] : read;
     });
     if (tables.length > 0) await this.buffer.append(tables, keyOf(call, format, database, sent));
+    write.free();
+    const { rejections } = write;
     if (rejections.length === 0) return;
     this.totals.rejected += rejections.length;
     throw badLines(call, { body, rejections, limit, stored: tables.reduce((sum, { count }) => sum + count, 0) });
@@ -126,13 +132,13 @@ export class Writer {
     database: string,
     isCollector: boolean,
     read: (write: Write, onLine: MessageOptions["onLine"]) => Promise<Rows[]>,
-  ): Promise<{ tables: Rows[]; rejections: Rejection[]; limit?: Fault }> {
+  ): Promise<{ tables: Rows[]; write: Write; limit?: Fault }> {
     const now = Math.floor(this.node.system.clock.now());
     const take = async (limits: Limits, onLine?: MessageOptions["onLine"]) => {
       const write = new Write(database, limits, now);
       const tables = await read(write, onLine);
       await this.buffer.names.admit(tables);
-      return { tables, rejections: write.rejections };
+      return { tables, write };
     };
     return take(this.settings).catch(async (error: unknown) => {
       if (!isCollector || !(error instanceof Fault) || !/^too_many_(tables|columns)$/.test(error.code)) throw error;

@@ -5,7 +5,13 @@ import type { Jobs } from "./jobs.js";
 
 const program: ChildProgram = {
   path: "src/live/converter/main.js",
-  nodeFlags: ["--max-semi-space-size=2", "--max-old-space-size=512", "--expose-gc"],
+  nodeFlags: [
+    ...["--max-semi-space-size=1", "--max-old-space-size=512", "--expose-gc"],
+    // Buffers count towards the heap's growth, and one job's should not set off a full collection.
+    "--heap-growing-percent=300",
+    // With so small a heap, V8's helper threads cost more time and memory than they save.
+    ...["--v8-pool-size=1", "--single-threaded-gc"],
+  ],
   died(how) {
     const message = `The process that converts writes ended unexpectedly (${how}).`;
     return new Fault("internal", "worker_ended", message, "If it repeats, see the log.");

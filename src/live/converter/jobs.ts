@@ -41,7 +41,7 @@ export const jobs = {
   flush({ file, size, folder, partition }: Flush): Flushed {
     const { tables, keys, damaged } = contentOf(file, read(file, size));
     const files = [...tables].flatMap(([table, writes]) => {
-      const writer = new TableWriter({ table, partition }, folder, namingSystem(file, table, realSystem.disk));
+      const writer = new TableWriter({ table, partition }, folder, namingSystem(file, table, realSystem.disk), true);
       for (const batch of batchesOfSparse(writes)) writer.add(batch);
       return writer.finish();
     });

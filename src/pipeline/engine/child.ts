@@ -1,6 +1,7 @@
 // The entry point of a run's process.
 import { Fault } from "../../../protocol/fault.js";
 import { giveUp, serveParent } from "../../platform/children/serve.js";
+import { expectFreeing } from "../../platform/system/buffers.js";
 import { realSystem } from "../../platform/system/system.js";
 import { usePlugins } from "../plugins/plugins.js";
 import { perform } from "./perform.js";
@@ -31,5 +32,6 @@ const jobs: Jobs = {
   stop: (id) => stops.get(id)?.abort(),
   residentBytes: () => process.memoryUsage.rss(),
 };
+expectFreeing();
 const parent = serveParent<Parent>(jobs);
 process.on("uncaughtException", (error) => giveUp(Fault.from(error)));

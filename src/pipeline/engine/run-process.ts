@@ -17,7 +17,7 @@ function died(how: string, output: string): Fault {
 
 const program: ChildProgram = {
   path: "src/pipeline/engine/child.js",
-  nodeFlags: ["--max-semi-space-size=4"],
+  nodeFlags: ["--max-semi-space-size=4", "--v8-pool-size=2"],
   runsUserCode: true,
   died,
 };

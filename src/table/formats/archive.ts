@@ -90,7 +90,12 @@ async function* tarMembers(file: string): AsyncGenerator<Member> {
       const { name, type, size = 0, mtime } = entry.header;
       spend(size, 1);
       if (type === "file")
-        yield { name: name.replace(/^\.\//, ""), writtenAt: mtime?.getTime(), spend, chunks: async () => explained(entry) };
+        yield {
+          name: name.replace(/^\.\//, ""),
+          writtenAt: mtime?.getTime(),
+          spend,
+          chunks: async () => explained(entry),
+        };
       entry.resume();
     }
   } catch (error) {

@@ -1,5 +1,6 @@
 // InfluxDB's line protocol: `measurement,tag=value field=1.5,other="text" 1700000000000000000`.
 import { isUtf8 } from "node:buffer";
+import { nextMark } from "../marks.js";
 import { digitsAt, shortNumberAt } from "../rows/digits.js";
 import type { ColumnBuilder } from "../rows/rows.js";
 import { quote, type TimedRows, type Write } from "../rows/write.js";
@@ -48,7 +49,10 @@ function unitBySize(bytes: Buffer, start: number, end: number): number {
 
 /** Its members are `private` and not `#private`, which on Node 20 would make a parse take nearly twice as long. */
 class Parser {
-  private at: number;
+  private at = 0;
+  private readonly view: DataView;
+  private readonly onRow: LineOptions["onRow"];
+  private readonly onLine: LineOptions["onLine"];
   /** Nanoseconds in the unit of the timestamps, if they all have the same. */
   private readonly unit?: number;
   private escaped = false;
@@ -62,9 +66,12 @@ class Parser {
   constructor(
     private readonly bytes: Buffer,
     private readonly write: Write,
-    private readonly options: LineOptions,
+    options: LineOptions,
   ) {
     this.at = textStart(bytes);
+    this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+    this.onRow = options.onRow;
+    this.onLine = options.onLine;
     this.unit = options.precision === "auto" ? undefined : precisions[options.precision ?? "ns"];
   }
 
@@ -81,7 +88,7 @@ class Parser {
         try {
           const rows = this.line();
           if (!allUtf8 && !isUtf8(bytes.subarray(start, this.at))) throw new Misfit("it is not UTF-8 text");
-          this.options.onRow?.(rows, rows.count);
+          this.onRow?.(rows, rows.count);
           if (++rows.count === sampleRows && this.measurements.size === 1) this.reserve(rows);
         } catch (error) {
           for (; counted < start; counted++) if (bytes[counted] === newline) line++;
@@ -126,7 +133,7 @@ class Parser {
     this.skipBlanks();
     if (!this.atEnd()) throw new Misfit("there is text after the timestamp");
     this.write.spend(this.place + 1);
-    this.options.onLine?.(rows.table, [
+    this.onLine?.(rows.table, [
       ...rows.timeColumns,
       ...measurement.places.slice(0, this.place).map(({ meaning }) => meaning.name),
     ]);
@@ -165,11 +172,8 @@ class Parser {
 
   /** Moves past a number or a boolean, and returns where it began. */
   private word(): number {
-    const { bytes } = this;
     const start = this.at;
-    let at = start;
-    while (at < bytes.length && (bytes[at] as number) > space && bytes[at] !== comma) at++;
-    this.at = at;
+    this.at = nextMark(this.view, start, this.bytes.length, comma, space + 1);
     return start;
   }
 
@@ -184,11 +188,13 @@ class Parser {
 
   /** Moves past a name and the mark that ends it, if they are next. */
   private skipRepeat({ start, end }: Seen<unknown>): boolean {
-    const { bytes } = this;
-    let at = this.at;
-    if (at + end - start >= bytes.length) return false;
-    for (let other = start; other <= end; ) if (bytes[at++] !== bytes[other++]) return false;
-    this.at = at;
+    const { bytes, view } = this;
+    const shift = this.at - start;
+    if (end + shift >= bytes.length) return false;
+    let at = start;
+    for (; at + 3 <= end; at += 4) if (view.getInt32(at, true) !== view.getInt32(at + shift, true)) return false;
+    for (; at <= end; at++) if (bytes[at] !== bytes[at + shift]) return false;
+    this.at = at + shift;
     return true;
   }
 
@@ -217,10 +223,7 @@ class Parser {
   ): ColumnBuilder {
     let seen = places[this.place];
     if (!seen || seen.kind !== kind || !this.sameKey) {
-      const name = this.nameText(start, end);
-      const meaning =
-        name === "time" ? rows.column("time_original", type, `${kind} time`) : rows.column(name, type, kind);
-      seen = { start, end, kind, meaning };
+      seen = { start, end, kind, meaning: this.columnNamed(rows, this.nameText(start, end), type, kind) };
       places[this.place] = seen;
     }
     this.place++;
@@ -232,18 +235,25 @@ class Parser {
     return seen.meaning;
   }
 
+  private columnNamed(rows: TimedRows, name: string, type: Type, kind: string): ColumnBuilder {
+    return name === "time" ? rows.column("time_original", type, `${kind} time`) : rows.column(name, type, kind);
+  }
+
   /** Moves past `key=`, and returns where the key began. */
   private key({ places }: Measurement, what: string): number {
     const start = this.at;
     const seen = places[this.place];
     this.sameKey = seen !== undefined && this.skipRepeat(seen);
-    if (this.sameKey) return start;
-    this.name(equals);
+    if (!this.sameKey) this.newKey(what);
+    return start;
+  }
+
+  private newKey(what: string): void {
+    const start = this.name(equals);
     if (start === this.at) throw new Misfit(`a ${what} has no name`);
     if (this.bytes[this.at] !== equals)
       throw new Misfit(`the ${what} ${quote(this.text(start, this.at))} has no value`);
     this.at++;
-    return start;
   }
 
   private tag(measurement: Measurement): void {

@@ -21,8 +21,10 @@ const types: Partial<Record<Token, Type>> = {
 
 class Tokens {
   at = 0;
-  /** The last token's value, its number of items, or the length of its bytes, which end at `at`. */
+  /** The last token's value, or its number of items. */
   number = 0;
+  /** Where the last token's bytes start. They end at `at`. */
+  start = 0;
   big = 0n;
   private readonly view: DataView;
 
@@ -38,13 +40,17 @@ class Tokens {
     return this.bytes.length - this.at;
   }
 
+  /** The commonest tokens are kept apart from the rest, so that this is short enough for V8 to inline. */
   next(): Token {
+    const byte = this.view.getUint8(this.take(1));
+    if (byte === 0xcb) return this.is("double", this.view.getFloat64(this.take(8)));
+    return (byte & 0xe0) === 0xa0 ? this.run("text", byte & 31) : this.other(byte);
+  }
+
+  private other(byte: number): Token {
     const view = this.view;
-    const byte = view.getUint8(this.take(1));
     if (byte < 0x80 || byte >= 0xe0) return this.is("whole", (byte << 24) >> 24);
     if (byte < 0xa0) return this.is(byte < 0x90 ? "map" : "array", byte & 15);
-    if (byte < 0xc0) return this.run("text", byte & 31);
-    if (byte === 0xcb) return this.is("double", view.getFloat64(this.take(8)));
     if (byte === 0xcf || byte === 0xd3) return this.long(byte === 0xd3);
     if (byte >= 0xcc && byte <= 0xce) return this.is("whole", this.unsigned(byte - 0xcc));
     if (byte >= 0xd0 && byte <= 0xd2) {
@@ -71,14 +77,14 @@ class Tokens {
   text(what: string): string {
     if (this.next() !== "text") throw new Misfit(`${what} must be text`);
     this.checkText();
-    return this.bytes.toString("utf8", this.at - this.number, this.at);
+    return this.bytes.toString("utf8", this.start, this.at);
   }
 
   checkText(): void {
+    const { bytes, start, at: end } = this;
     let bits = 0;
-    for (let at = this.at - this.number; at < this.at; at++) bits |= this.bytes[at] as number;
-    if (bits > 127 && !isUtf8(this.bytes.subarray(this.at - this.number, this.at)))
-      throw new Misfit("text is not UTF-8");
+    for (let at = start; at < end; at++) bits |= bytes[at] as number;
+    if (bits > 127 && !isUtf8(bytes.subarray(start, end))) throw new Misfit("text is not UTF-8");
   }
 
   skip(): void {
@@ -100,8 +106,8 @@ class Tokens {
   }
 
   private run(token: Token, length: number): Token {
-    this.take(length);
-    return this.is(token, length);
+    this.start = this.take(length);
+    return token;
   }
 
   /** Of 1, 2 or 4 bytes. */
@@ -160,7 +166,7 @@ function readValues(tokens: Tokens, rows: TimedRows, name: string, count: number
     else if (token === "big") column.add(row, tokens.big);
     else {
       if (token === "text") tokens.checkText();
-      column.addBytes(row, tokens.bytes, tokens.at - tokens.number, tokens.at);
+      column.addBytes(row, tokens.bytes, tokens.start, tokens.at);
     }
   }
 }

@@ -5,6 +5,8 @@ import { type Rows, type SparseColumn, widthOf } from "./rows.js";
 
 /** A batch holds every cell, null or not, so this bounds its memory. */
 const maxCells = 500_000;
+/** Writes that have this many values anyway may have as many cells, so that a segment of the log is one batch. */
+const maxDenseCells = 1_200_000;
 /** As the hub names the column for values whose type clashes. */
 const suffixes: Record<string, string> = { text: "varchar", integer: "bigint", binary: "blob" };
 
@@ -87,16 +89,27 @@ function gatherFixed(pieces: Piece[], words: number, count: number, places?: Int
   return new Uint8Array(gathered.buffer);
 }
 
+/** Puts the length of each of a piece's values after its place. */
+function putLengths(offsets: Int32Array, { column, from, to, shift }: Piece, places?: Int32Array): void {
+  const { rows, ends } = column as Required<SparseColumn>;
+  for (let index = from, start = startOf(column, from); index < to; index++) {
+    const row = (rows ? (rows[index] as number) : index) + shift;
+    offsets[(places ? (places[row] as number) : row) + 1] = (ends[index] as number) - start;
+    start = ends[index] as number;
+  }
+}
+
+function accumulate(numbers: Int32Array): void {
+  for (let at = 0, sum = 0; at < numbers.length; at++) {
+    sum = (sum + (numbers[at] as number)) | 0;
+    numbers[at] = sum;
+  }
+}
+
 function gatherBytes(pieces: Piece[], count: number, places?: Int32Array): Pick<Cells, "values" | "ends"> {
   const offsets = new Int32Array(count + 1);
-  for (const piece of pieces) {
-    const ends = piece.column.ends as Int32Array;
-    for (let index = piece.from, start = startOf(piece.column, index); index < piece.to; index++) {
-      offsets[placeOf(piece, index, places) + 1] = (ends[index] as number) - start;
-      start = ends[index] as number;
-    }
-  }
-  for (let at = 0; at < count; at++) offsets[at + 1] = (offsets[at + 1] as number) + (offsets[at] as number);
+  for (const piece of pieces) putLengths(offsets, piece, places);
+  accumulate(offsets);
   const values = new Uint8Array(offsets[count] as number);
   for (const piece of pieces) {
     const { column, from, to } = piece;
@@ -192,7 +205,8 @@ export function assembleWhole({ columns, count }: Rows): Assembled {
 /** Writes to one table as few batches of bounded size. Each has the columns of all the writes in it. */
 export function* assembleWrites(writes: Rows[]): Generator<Assembled> {
   const width = new Set(writes.flatMap(({ columns }) => columns.map(({ name, type }) => `${type} ${name}`))).size;
-  const maxRows = Math.max(1000, Math.floor(maxCells / width));
+  const values = writes.flatMap(({ columns }) => columns).reduce((sum, { count }) => sum + count, 0);
+  const maxRows = Math.max(1000, Math.floor(Math.max(maxCells, Math.min(values, maxDenseCells)) / width));
   let pieces: Piece[] = [];
   let length = 0;
   for (const { columns, count } of writes) {

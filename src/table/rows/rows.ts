@@ -1,5 +1,6 @@
 // Rows on their way in. The daemon builds them without Arrow, and a missing value takes no room, so a write's
 // memory follows its size however ragged its rows are.
+import { free } from "../../platform/system/buffers.js";
 import { isDecimal, type Type, type Value } from "../types.js";
 
 /** The values of one name and type. A name has several of these where its values differ in type. */
@@ -119,6 +120,10 @@ export class ColumnBuilder {
     };
   }
 
+  free(): void {
+    for (const array of [this.bytes, this.ends, this.rows]) if (array) free(array);
+  }
+
   private get size(): number {
     return this.width || this.count === 0 ? this.count * this.width : (this.ends[this.count - 1] as number);
   }
@@ -126,10 +131,14 @@ export class ColumnBuilder {
   /** Returns the new value's index. */
   private claim(row: number): number {
     if (this.count === this.room) this.reserve(1);
-    if (row !== this.count) this.rows ??= this.firstRows();
-    if (this.rows) this.rows[this.count] = row;
+    if (row !== this.count || this.rows !== undefined) this.noteRow(row);
     this.last = row;
     return this.count++;
+  }
+
+  private noteRow(row: number): void {
+    this.rows ??= this.firstRows();
+    this.rows[this.count] = row;
   }
 
   private firstRows(): Int32Array {
@@ -184,5 +193,9 @@ export class RowsBuilder {
   finish(): Rows {
     const columns = [...this.#columns.values()].map((column) => column.finish(this.count));
     return { table: this.table, count: this.count, columns };
+  }
+
+  free(): void {
+    for (const column of this.#columns.values()) column.free();
   }
 }

@@ -140,6 +140,11 @@ export class Write {
     const tables = [...this.#tables.values()].map((rows) => rows.finish()).filter(({ count }) => count > 0);
     return tables.map((rows) => ({ ...rows, columns: rows.columns.filter(({ count }) => count > 0) }));
   }
+
+  /** Gives back the memory of what `finish` returned, once that is stored. */
+  free(): void {
+    for (const rows of this.#tables.values()) rows.free();
+  }
 }
 
 /** For the formats that are taken whole or not at all, where a `Misfit` refuses the write. */

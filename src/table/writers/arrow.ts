@@ -58,6 +58,8 @@ function move(source: Uint8Array, width: number, length: number, from?: Int32Arr
 }
 
 function bytesOf({ values, valueOffsets, length }: Column, rows?: Int32Array): Pick<Cells, "values" | "ends"> {
+  if (!rows && valueOffsets[0] === 0)
+    return { values: values.subarray(0, valueOffsets[length]), ends: valueOffsets.subarray(1, length + 1) };
   const ends = new Int32Array(rows?.length ?? length);
   for (let at = 0, size = 0; at < ends.length; at++) {
     const row = rows?.[at] ?? at;
@@ -125,8 +127,9 @@ export function columnOfCells(name: string, { rows, values, ends }: Cells, lengt
   }
   if (ends) {
     const offsets = new Int32Array(length + 1);
-    for (let row = 0, at = 0; row < length; row++) {
-      offsets[row + 1] = (!rows || rows[at] === row ? ends[at++] : offsets[row]) as number;
+    if (!rows) offsets.set(ends.subarray(0, length), 1);
+    for (let row = 0, at = 0; rows && row < length; row++) {
+      offsets[row + 1] = (rows[at] === row ? ends[at++] : offsets[row]) as number;
     }
     return validity.column(type, values, offsets);
   }

@@ -3,6 +3,7 @@ import { DataType, Table, tableFromIPC, tableToIPC } from "apache-arrow";
 import * as parquet from "parquet-wasm/node";
 import { writerIds } from "../../../protocol/values/recipe.js";
 import type { Sheet } from "../../../protocol/values/sheet.js";
+import { free } from "../../platform/system/buffers.js";
 import type { Batch } from "../batch.js";
 import type { Column } from "../column.js";
 import { batchOfSheet, metadataOf, sheetOf } from "./arrow.js";
@@ -39,7 +40,10 @@ export function encodeParquet(
       .setColumnDictionaryEnabled(name, false)
       .setColumnEncoding(name, parquet.Encoding.DELTA_BINARY_PACKED);
   }
-  return parquet.writeParquet(parquet.Table.fromIPCStream(tableToIPC(table, "stream")), properties.build());
+  const stream = tableToIPC(table, "stream");
+  const inWasm = parquet.Table.fromIPCStream(stream);
+  free(stream);
+  return parquet.writeParquet(inWasm, properties.build());
 }
 
 function read(bytes: Uint8Array): Sheet | undefined {

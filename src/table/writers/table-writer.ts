@@ -1,4 +1,5 @@
 import type { OutputFile } from "../../platform/module.js";
+import { free } from "../../platform/system/buffers.js";
 import { type Batch, columnsOf, groupRows, take } from "../batch.js";
 import { readerOf, typeOf } from "../column.js";
 import { floorDivide } from "../types.js";
@@ -25,7 +26,15 @@ const partOverheadBytes = 200;
 function encode({ parts, within }: Pending): Encoded {
   const batches = parts.map(([batch, rows]) => (rows ? take(batch, rows) : batch));
   const sheet = sheetOf(batches);
-  return { bytes: sheet ? (smallWriter.write(sheet) ?? largeWriter.write(sheet)) : encodeParquet(batches), within };
+  if (!sheet) return { bytes: encodeParquet(batches), within };
+  const bytes = smallWriter.write(sheet) ?? largeWriter.write(sheet);
+  // The values of several batches were copied to join them.
+  if (batches.length > 1) for (const { values } of sheet.columns) free(values);
+  return { bytes, within };
+}
+
+function freeBatch({ data }: Batch): void {
+  for (const { values, valueOffsets } of data.children) for (const part of [values, valueOffsets]) if (part) free(part);
 }
 
 /** Turns batches into Parquet files in a scratch folder, ready for `node.commit`. Each schema gets its own files. */
@@ -38,6 +47,8 @@ export class TableWriter {
     private readonly options: TableOptions,
     private readonly folder: string,
     private readonly system: WriterSystem,
+    /** Set where nothing else uses the batches, so that their memory is freed as soon as they are written. */
+    private readonly ownsBatches = false,
   ) {}
 
   add(batch: Batch): void {
@@ -82,6 +93,7 @@ export class TableWriter {
     for (const pending of this.#pending.values()) {
       this.#files.push(saveFile(encode(pending), this.options, this.folder, this.system));
     }
+    if (this.ownsBatches) for (const { parts } of this.#pending.values()) for (const [batch] of parts) freeBatch(batch);
     this.#pending.clear();
     this.#bytes = 0;
   }

@@ -25,7 +25,7 @@ function misfitOf(records: CsvRecords, record: number, width: number, options: F
   return fits ? undefined : `it has ${plural(count, "field")}, and the header has ${width}`;
 }
 
-function rowsOf(records: CsvRecords, rows: number[], width: number, { names, units }: CsvLayout): Piece["rows"] {
+function rowsOf(records: CsvRecords, rows: Int32Array, width: number, { names, units }: CsvLayout): Piece["rows"] {
   const columns = records.columns(rows, width).flatMap((column, index) => {
     const name = names[index] ?? "";
     if (name === "" && column.values.length === 0) return [];
@@ -67,8 +67,11 @@ export const csv: StreamParser = (all, last, position, options) => {
   const repeatSizes = new Set(repeats?.flatMap((text) => [0, 1, 2].map((end) => Buffer.byteLength(text) + end)));
   let end = records.count;
   let widest = width;
-  const rows: number[] = [];
-  const lines: number[] = [];
+  const { short_rows, long_rows } = options;
+  const linesBefore = position.line;
+  const rows = new Int32Array(records.count);
+  const lines = new Float64Array(records.count);
+  let count = 0;
   const broken: Piece["broken"] = [];
   for (let record = 0; record < records.count; record++) {
     if (records.isBlank(record)) continue;
@@ -86,20 +89,26 @@ export const csv: StreamParser = (all, last, position, options) => {
       break;
     }
     if (repeats && repeatSizes.has(records.size(record)) && repeats.includes(records.text(record))) continue;
-    const line = position.line + (records.lines[record] as number) + 1;
+    const line = linesBefore + (records.lines[record] as number) + 1;
     const reason = misfitOf(records, record, width, options);
     if (reason) broken.push({ line, text: records.text(record), reason });
     else {
-      if (options.long_rows) widest = Math.max(widest, Math.min(maxColumns, records.width(record)));
-      rows.push(record);
-      lines.push(line);
+      if (long_rows) widest = Math.max(widest, Math.min(maxColumns, records.width(record)));
+      rows[count] = record;
+      lines[count++] = line;
     }
   }
   position.line += records.lines[end] as number;
   const length = start + (records.offsets[end] as number);
-  if (rows.length === 0) return { length, broken, passed };
-  if (options.short_rows || options.long_rows) checkCells(rows.length, widest);
-  return { length, rows: rowsOf(records, rows, widest, layout), lines, broken, passed };
+  if (count === 0) return { length, broken, passed };
+  if (short_rows || long_rows) checkCells(count, widest);
+  return {
+    length,
+    rows: rowsOf(records, rows.subarray(0, count), widest, layout),
+    lines: lines.subarray(0, count),
+    broken,
+    passed,
+  };
 };
 
 export const tsv: StreamParser = (bytes, last, position, options) =>
@@ -107,6 +116,6 @@ export const tsv: StreamParser = (bytes, last, position, options) =>
 
 function refuseOpenQuote(records: CsvRecords, linesBefore: number): void {
   if (!records.openQuote) return;
-  const message = `A quote opens on line ${linesBefore + (records.lines.at(-1) as number) + 1} and never closes.`;
+  const message = `A quote opens on line ${linesBefore + (records.lines[records.count] as number) + 1} and never closes.`;
   throw badFile("open_quote", message, 'Close it, and write a quote inside a field as "".');
 }

@@ -2,6 +2,7 @@
 // difference between an empty field and `""`.
 
 import { arrowType, type Column, Validity } from "../../column.js";
+import { nextMark } from "../../marks.js";
 import type { CsvLayout } from "../format.js";
 import { alignedFields } from "./aligned.js";
 
@@ -10,18 +11,25 @@ const lineFeed = 0x0a;
 const carriageReturn = 0x0d;
 const space = 0x20;
 
-/** Where the records and fields of some CSV bytes lie. */
+function doubled(numbers: Int32Array): Int32Array {
+  const grown = new Int32Array(numbers.length * 2);
+  grown.set(numbers);
+  return grown;
+}
+
+/** Where the records and fields of some CSV bytes lie. On Node 20, `private` is quicker than `#private`. */
 export class CsvRecords {
-  /** For each record: its first field, first byte and line. One more entry marks the end. */
-  readonly firsts = [0];
-  readonly offsets = [0];
-  readonly lines = [0];
+  count = 0;
+  /** For each record: its first field, first byte and line. The entry at `count` marks the end. */
+  firsts: Int32Array;
+  offsets: Int32Array;
+  lines: Int32Array;
   /** Records with text after a closing quote. */
   readonly misquoted = new Set<number>();
   /** Whether the bytes end inside quotes. */
   openQuote = false;
   /** Each field's start and end. A quoted field's start is stored negated. */
-  #bounds: Int32Array;
+  private bounds: Int32Array;
 
   constructor(
     readonly bytes: Buffer,
@@ -31,13 +39,13 @@ export class CsvRecords {
     /** A line that starts with this is an empty record. */
     private readonly comment?: string,
   ) {
-    this.#bounds = new Int32Array(Math.min(bytes.length >> 1, limit * 64) + 64);
-    if (layout.delimiter === "spaces") this.#splitAligned(last, limit);
-    else this.#split(layout.delimiter.charCodeAt(0), last, limit);
-  }
-
-  get count(): number {
-    return this.firsts.length - 1;
+    const guess = Math.min(bytes.length >> 5, limit) + 4;
+    this.firsts = new Int32Array(guess);
+    this.offsets = new Int32Array(guess);
+    this.lines = new Int32Array(guess);
+    this.bounds = new Int32Array(guess * 8);
+    if (layout.delimiter === "spaces") this.splitAligned(last, limit);
+    else this.split(layout.delimiter.charCodeAt(0), last, limit);
   }
 
   width(record: number): number {
@@ -51,8 +59,8 @@ export class CsvRecords {
       field < (this.firsts[record + 1] as number);
       field++
     ) {
-      const end = this.#bounds[field * 2 + 1] as number;
-      for (let at = Math.abs(this.#bounds[field * 2] as number); at < end; at++) {
+      const end = this.bounds[field * 2 + 1] as number;
+      for (let at = Math.abs(this.bounds[field * 2] as number); at < end; at++) {
         if ((this.bytes[at] as number) > space) return false;
       }
     }
@@ -60,15 +68,15 @@ export class CsvRecords {
   }
 
   isAllQuoted(record: number): boolean {
-    const fields = this.#bounds.subarray((this.firsts[record] as number) * 2, (this.firsts[record + 1] as number) * 2);
+    const fields = this.bounds.subarray((this.firsts[record] as number) * 2, (this.firsts[record + 1] as number) * 2);
     return fields.every((bound, index) => index % 2 === 1 || bound < 0);
   }
 
   /** The length and first byte of a record's first field, as one number: a quick way to rule out a header. */
   outline(record: number): number {
     const field = (this.firsts[record] as number) * 2;
-    const start = Math.abs(this.#bounds[field] as number);
-    return ((this.#bounds[field + 1] as number) - start) * 256 + (this.bytes[start] as number);
+    const start = Math.abs(this.bounds[field] as number);
+    return ((this.bounds[field + 1] as number) - start) * 256 + (this.bytes[start] as number);
   }
 
   size(record: number): number {
@@ -82,17 +90,16 @@ export class CsvRecords {
   cells(record: number): string[] {
     return Array.from({ length: this.width(record) }, (_, index) => {
       const field = (this.firsts[record] as number) + index;
-      const start = this.#bounds[field * 2] as number;
-      const text = this.bytes.toString("utf8", Math.abs(start), this.#bounds[field * 2 + 1]);
+      const start = this.bounds[field * 2] as number;
+      const text = this.bytes.toString("utf8", Math.abs(start), this.bounds[field * 2 + 1]);
       return start < 0 ? text.replaceAll('""', '"') : text;
     });
   }
 
   /** Each field of the given records, as text. An empty field is null unless it is quoted, and so is one that a record lacks. */
-  columns(records: readonly number[], width: number): Column[] {
+  columns(records: Int32Array, width: number): Column[] {
     const firsts = new Int32Array(records.length);
-    for (let row = 0; row < firsts.length; row++) firsts[row] = (this.firsts[records[row] as number] as number) * 2;
-    const bounds = this.#padded(records, firsts, width);
+    const bounds = this.findFirsts(records, firsts) < width ? this.paddedBounds(records, firsts, width) : this.bounds;
     const source = new DataView(this.bytes.buffer, this.bytes.byteOffset, this.bytes.length);
     // Words are copied whole, so a few bytes past a field are written too.
     const scratch = new Uint8Array(this.bytes.length + 4);
@@ -104,26 +111,48 @@ export class CsvRecords {
     });
   }
 
+  /** Puts where each record's bounds begin in `firsts`, and returns the width of the narrowest. */
+  private findFirsts(records: Int32Array, firsts: Int32Array): number {
+    let least = this.bounds.length;
+    for (let row = 0; row < firsts.length; row++) {
+      const record = records[row] as number;
+      firsts[row] = (this.firsts[record] as number) * 2;
+      least = Math.min(least, this.width(record));
+    }
+    return least;
+  }
+
   /** The bounds, with empty fields after those of short records. It moves `firsts` to match. */
-  #padded(records: readonly number[], firsts: Int32Array, width: number): Int32Array {
-    if (records.every((record) => this.width(record) >= width)) return this.#bounds;
+  private paddedBounds(records: Int32Array, firsts: Int32Array, width: number): Int32Array {
     const bounds = new Int32Array(records.length * width * 2);
     for (const [row, record] of records.entries()) {
       const first = firsts[row] as number;
       firsts[row] = row * width * 2;
-      bounds.set(this.#bounds.subarray(first, first + Math.min(width, this.width(record)) * 2), row * width * 2);
+      bounds.set(this.bounds.subarray(first, first + Math.min(width, this.width(record)) * 2), row * width * 2);
     }
     return bounds;
   }
 
-  #grow(): Int32Array {
-    const bounds = new Int32Array(this.#bounds.length * 2);
-    bounds.set(this.#bounds);
-    this.#bounds = bounds;
-    return bounds;
+  private grow(): Int32Array {
+    this.bounds = doubled(this.bounds);
+    return this.bounds;
   }
 
-  #splitAligned(last: boolean, limit: number): void {
+  /** Ends a record before this field, byte and line, and returns how many there are. */
+  private endRecord(field: number, offset: number, line: number): number {
+    const count = ++this.count;
+    if (count === this.firsts.length) {
+      this.firsts = doubled(this.firsts);
+      this.offsets = doubled(this.offsets);
+      this.lines = doubled(this.lines);
+    }
+    this.firsts[count] = field;
+    this.offsets[count] = offset;
+    this.lines[count] = line;
+    return count;
+  }
+
+  private splitAligned(last: boolean, limit: number): void {
     // A no-break space takes two bytes.
     const text = this.bytes.toString("latin1").replaceAll("\xc2\xa0", "  ");
     let filled = 0;
@@ -132,25 +161,22 @@ export class CsvRecords {
       if (whole === "" || (isOpen && !last)) return;
       const isComment = this.comment !== undefined && line.startsWith(this.comment);
       for (const [start, end] of isComment ? [] : alignedFields(line, this.layout.spans)) {
-        if (filled + 2 > this.#bounds.length) this.#grow();
+        if (filled + 2 > this.bounds.length) this.grow();
         const isQuoted = end - start > 1 && line[start] === '"' && line[end - 1] === '"';
-        this.#bounds[filled++] = isQuoted ? -(index + start + 1) : index + start;
-        this.#bounds[filled++] = index + end - (isQuoted ? 1 : 0);
+        this.bounds[filled++] = isQuoted ? -(index + start + 1) : index + start;
+        this.bounds[filled++] = index + end - (isQuoted ? 1 : 0);
       }
-      this.offsets.push(index + whole.length);
-      this.lines.push(this.lines.length);
-      if (this.firsts.push(filled >> 1) > limit) return;
+      if (this.endRecord(filled >> 1, index + whole.length, this.count + 1) >= limit) return;
     }
   }
 
-  #split(delimiter: number, last: boolean, limit: number): void {
-    const { bytes, firsts, offsets, lines } = this;
+  private split(delimiter: number, last: boolean, limit: number): void {
+    const { bytes } = this;
     const { padded } = this.layout;
     const comment = this.comment?.charCodeAt(0) ?? -1;
     const { length } = bytes;
     const words = new DataView(bytes.buffer, bytes.byteOffset, length);
-    const delimiters = Math.imul(delimiter, 0x01010101);
-    let bounds = this.#bounds;
+    let bounds = this.bounds;
     let filled = 0;
     let line = 0;
     let inRecord = false;
@@ -177,23 +203,16 @@ export class CsvRecords {
         }
       }
       const from = at;
-      // Four bytes at a time, up to the first that is the delimiter or below 0x0e, as line breaks are.
-      for (; at + 4 <= length; at += 4) {
-        const word = words.getInt32(at, true);
-        const other = word ^ delimiters;
-        const marks = (((other - 0x01010101) & ~other) | ((word - 0x0e0e0e0e) & ~word)) & 0x80808080;
-        if (marks === 0) continue;
-        at += (31 - Math.clz32(marks & -marks)) >> 3;
-        break;
-      }
       let byte = 0;
-      for (; at < length; at++) {
+      for (; ; at++) {
+        at = nextMark(words, at, length, delimiter, carriageReturn + 1);
+        if (at === length) break;
         byte = bytes[at] as number;
-        if (byte === delimiter || (byte <= carriageReturn && (byte === lineFeed || byte === carriageReturn))) break;
+        if (byte === delimiter || byte === lineFeed || byte === carriageReturn) break;
       }
-      if (end >= 0 && at > from) this.misquoted.add(firsts.length - 1);
+      if (end >= 0 && at > from) this.misquoted.add(this.count);
       if (at >= length && !last) return;
-      if (filled + 2 > bounds.length) bounds = this.#grow();
+      if (filled + 2 > bounds.length) bounds = this.grow();
       bounds[filled++] = start;
       bounds[filled++] = end < 0 ? at : end;
       inRecord = at < length && byte === delimiter;
@@ -203,9 +222,7 @@ export class CsvRecords {
         if (at === length && !last) return;
         if (at < length && bytes[at] === lineFeed) at++;
       }
-      offsets.push(at);
-      lines.push(++line);
-      if (firsts.push(filled >> 1) > limit) return;
+      if (this.endRecord(filled >> 1, at, ++line) >= limit) return;
     }
   }
 }
