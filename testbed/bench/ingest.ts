@@ -8,15 +8,22 @@ import { promisify } from "node:util";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { Packr } from "msgpackr";
 import { type Daemon, hubwardJson } from "../harness/processes.js";
-import type { Site } from "../harness/site.js";
+import { Site } from "../harness/site.js";
 import { seeded } from "../live/fixture.js";
 import { startInfluxdb } from "../services/influxdb.js";
 import { startPostgres } from "../services/postgres.js";
 import { treePeak } from "./support/process-tree.js";
-import { median, megabytes, type Suite, seconds, secondsOf } from "./support/suite.js";
+import { inTurns, median, megabytes, type Result, type Suite, seconds, secondsOf } from "./support/suite.js";
 
 const clients = 4;
 const batchRows = 5000;
+const lineRows = 4_000_000;
+
+interface Measured {
+  /** Rows a second. */
+  rate: number;
+  peak: number;
+}
 
 const perSecond = (rate: number): string => `${(Math.round(rate / 1000) * 1000).toLocaleString("en")}/s`;
 
@@ -90,7 +97,7 @@ async function expectRows(dir: string, expected: number): Promise<void> {
 }
 
 /** The time runs until every row is in Parquet, so a log that only grows would gain nothing. */
-async function writeToSpoke(site: Site, route: string, bodies: Buffer[]): Promise<{ rate: number; peak: number }> {
+async function writeToSpoke(site: Site, route: string, bodies: Buffer[]): Promise<Measured> {
   const { dir, token, daemon } = await startSpoke(site);
   const peak = treePeak(daemon.child.pid);
   const took = await secondsOf(async () => {
@@ -103,44 +110,62 @@ async function writeToSpoke(site: Site, route: string, bodies: Buffer[]): Promis
   return result;
 }
 
+async function writeToInfluxdb(site: Site, bodies: Buffer[]): Promise<Measured> {
+  const { url, server } = await startInfluxdb(site);
+  const peak = treePeak(server.child?.pid);
+  const took = await secondsOf(() => postAll(`${url}/write?db=bench`, bodies));
+  return { rate: (bodies.length * batchRows) / took, peak: peak() };
+}
+
+/** The median rates and peaks of a spoke, and of InfluxDB taking `lines`. Each round starts them anew. */
+async function besideInfluxdb(route: string, bodies: Buffer[], lines: Buffer[]): Promise<[Measured, Measured]> {
+  const [ourPeaks, theirPeaks] = [[] as number[], [] as number[]];
+  async function rateOf(write: (site: Site) => Promise<Measured>, peaks: number[]): Promise<number> {
+    const site = new Site();
+    const { rate, peak } = await write(site).finally(() => site.close());
+    peaks.push(peak);
+    return rate;
+  }
+  const { ours, theirs } = await inTurns({
+    ours: () => rateOf((site) => writeToSpoke(site, route, bodies), ourPeaks),
+    theirs: () => rateOf((site) => writeToInfluxdb(site, lines), theirPeaks),
+  });
+  return [
+    { rate: ours, peak: median(ourPeaks) },
+    { rate: theirs, peak: median(theirPeaks) },
+  ];
+}
+
+const rateResult = (work: string, ours: Measured, theirs: Measured, times: number): Result => ({
+  work: `${work} to Parquet, from ${clients} clients, with fsync`,
+  ours: `${perSecond(ours.rate)}, ${(ours.rate / theirs.rate).toFixed(2)} times`,
+  peers: `InfluxDB 1.6, until 4 million lines are acknowledged: ${perSecond(theirs.rate)}`,
+  target: `at least ${times} times`,
+  met: ours.rate >= theirs.rate * times,
+});
+
+const peakResult = (ours: Measured, theirs: Measured): Result => ({
+  work: "The daemon and its child meanwhile, at their peak",
+  ours: megabytes(ours.peak),
+  peers: `InfluxDB 1.6: ${megabytes(theirs.peak)}`,
+});
+
 export const suite: Suite = {
-  async lines(site) {
-    const rows = 4_000_000;
-    const bodies = Array.from(readings(rows), asLines);
-    const influx = await startInfluxdb(site);
-    const ours = await writeToSpoke(site, "/write", bodies);
-    const theirPeak = treePeak(influx.server.child?.pid);
-    const theirs = rows / (await secondsOf(() => postAll(`${influx.url}/write?db=bench`, bodies)));
+  async lines() {
+    const lines = Array.from(readings(lineRows), asLines);
+    const [ours, theirs] = await besideInfluxdb("/write", lines, lines);
     return [
-      {
-        work: `4 million lines of line protocol to Parquet, from ${clients} clients, with fsync`,
-        ours: `${perSecond(ours.rate)}, ${(ours.rate / theirs).toFixed(2)} times`,
-        peers: `InfluxDB 1.6, until acknowledged: ${perSecond(theirs)}`,
-        target: "at least 2 times",
-        met: ours.rate >= theirs * 2,
-      },
-      {
-        work: "The daemon and its child meanwhile, at their peak",
-        ours: megabytes(ours.peak),
-        peers: `InfluxDB 1.6: ${megabytes(theirPeak())}`,
-        target: "under 250 MB",
-        met: ours.peak < 250e6,
-      },
+      rateResult("4 million lines of line protocol", ours, theirs, 2),
+      { ...peakResult(ours, theirs), target: "under 250 MB", met: ours.peak < 250e6 },
     ];
   },
 
-  async msgpack(site) {
+  async msgpack() {
     const packr = new Packr({ useRecords: false });
     const some = Array.from(readings(1_000_000), (columns) => Buffer.from(packr.pack({ m: "pumps", columns })));
-    const { rate, peak } = await writeToSpoke(site, "/api/v1/write/msgpack", Array(12).fill(some).flat());
-    return [
-      {
-        work: `12 million rows of columnar MessagePack to Parquet, from ${clients} clients, with fsync`,
-        ours: `${perSecond(rate)}, in ${megabytes(peak)}`,
-        target: "2,000,000/s",
-        met: rate >= 2e6,
-      },
-    ];
+    const lines = Array.from(readings(lineRows), asLines);
+    const [ours, theirs] = await besideInfluxdb("/api/v1/write/msgpack", Array(12).fill(some).flat(), lines);
+    return [rateResult("12 million rows of columnar MessagePack", ours, theirs, 4), peakResult(ours, theirs)];
   },
 
   async postgres(site) {
