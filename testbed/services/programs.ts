@@ -52,7 +52,7 @@ function installFromDebian(name: string): void {
     run("apt-get", ["-o", "DPkg::Lock::Timeout=300", ...args], {
       ...{ DEBIAN_FRONTEND: "noninteractive", NEEDRESTART_SUSPEND: "1", HUBWARD_INSTALLING: "1" },
     });
-  const install = (): void => apt("install", "--yes", "--no-install-recommends", "--no-remove", name);
+  const install = (): void => apt("install", "--yes", "--no-install-recommends", "--no-remove", ...name.split(" "));
   try {
     install();
   } catch {

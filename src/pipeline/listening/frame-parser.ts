@@ -18,6 +18,8 @@ const [database, table] = ["live", "rows"];
 /** A write takes only so many bad lines. */
 const framesPerWrite = 5000;
 const mostSenders = 100;
+/** The formats in which the end of a line cannot be read as a line. */
+const showsItsStart = ["nmea", "ndjson", "json"];
 
 /** What a format remembers from one line to the next, by sender. */
 export type Memories = [sender: string, memory: Record<string, unknown>][];
@@ -83,8 +85,10 @@ export class FrameParser {
   }
 
   /** Returns why it could not. */
-  #add({ at, bytes = "", reading, sender = "" }: Frame, write: Write): string | undefined {
-    const { sender: column } = this.options;
+  #add({ at, bytes = "", reading, sender = "", mayLackStart }: Frame, write: Write): string | undefined {
+    const { sender: column, format = "lines" } = this.options;
+    if (mayLackStart && !showsItsStart.includes(format))
+      return "it is the first line that was heard, and may lack its start";
     const options: MessageOptions = {
       ...this.options,
       table,

@@ -1,16 +1,19 @@
 // What a live source has stored. Frames are kept as JSON in `buffer/`, so a later release must read them.
-import type { Reading } from "./source.js";
+import { LosslessNumber } from "lossless-json";
+import type { Reading, ReadingFacts } from "./source.js";
 
 /** JSON has no form for these. */
-type Stored = Exclude<Reading[string], bigint> | { integer: string } | { double: string };
+type Stored =
+  Exclude<Reading[string], bigint | LosslessNumber> | { integer: string } | { decimal: string } | { double: string };
 
 /** With only `at`, it says that the source was up until then. */
-export interface Frame {
+export interface Frame extends ReadingFacts {
   /** When it arrived, in Unix milliseconds. */
   at: number;
   /** One character for each byte. */
   bytes?: string;
   sender?: string;
+  mayLackStart?: true;
   /** Why the listener could not take the bytes. */
   bad?: string;
   reading?: Record<string, Stored>;
@@ -29,12 +32,14 @@ export const isBefore = (a: FramePosition, b: FramePosition): boolean =>
 
 function stored(value: Reading[string]): Stored {
   if (typeof value === "bigint") return { integer: String(value) };
+  if (value instanceof LosslessNumber) return { decimal: value.value };
   if (Object.is(value, -0)) return { double: "-0" };
   return typeof value === "number" && !Number.isFinite(value) ? { double: String(value) } : value;
 }
 
 function restored(value: Stored): Reading[string] {
   if (typeof value !== "object" || value === null) return value;
+  if ("decimal" in value) return new LosslessNumber(value.decimal);
   return "integer" in value ? BigInt(value.integer) : Number(value.double);
 }
 

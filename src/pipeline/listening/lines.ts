@@ -3,10 +3,19 @@ import type { Feed } from "./source.js";
 
 export const maxLineBytes = 65_536;
 
-/** Feeds each line of a stream until that ends. A line may end in LF, CR or both. One that is cut short is bad. */
-export async function feedLines(stream: Readable, feed: Pick<Feed, "bytes" | "bad">, sender?: string): Promise<void> {
+/**
+ * Feeds each line of a stream until that ends. A line may end in LF, CR or both. One that is cut short is bad.
+ * `isJoined` is for a stream that was going on before it was opened.
+ */
+export async function feedLines(
+  stream: Readable,
+  feed: Pick<Feed, "bytes" | "bad">,
+  sender?: string,
+  isJoined?: true,
+): Promise<void> {
   let rest = "";
   let isTooLong = false;
+  let mayLackStart = isJoined;
   const bytesOf = (text: string): Buffer => Buffer.from(text, "latin1");
   const refuseLong = (text: string): void =>
     feed.bad(bytesOf(text.slice(0, 1000)), `it is longer than the limit of ${maxLineBytes} bytes`);
@@ -18,7 +27,8 @@ export async function feedLines(stream: Readable, feed: Pick<Feed, "bytes" | "ba
       for (const line of lines) {
         if (isTooLong) isTooLong = false;
         else if (line.length > maxLineBytes) refuseLong(line);
-        else if (line !== "") feed.bytes(bytesOf(line), sender);
+        else if (line !== "") feed.bytes(bytesOf(line), sender, mayLackStart);
+        mayLackStart = undefined;
       }
       if (rest.length > maxLineBytes && !isTooLong) refuseLong(rest);
       isTooLong ||= rest.length > maxLineBytes;

@@ -4,7 +4,7 @@ import { Wakeup } from "../../platform/system/clock.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import { backoff } from "../../platform/system/system.js";
 import { type Frame, storeReading } from "./frames.js";
-import type { Feed, LiveSource, Reading } from "./source.js";
+import { type Feed, type LiveSource, type Reading, type ReadingFacts, whole } from "./source.js";
 
 /** Frames share one write to the flash for this long, which leaves it time to be durable within a second. */
 const gatherMs = 750;
@@ -14,7 +14,6 @@ const mostWaitingBytes = 8 << 20;
 const frameOverheadBytes = 40;
 /** A part that stays down is reported in stretches, so that a crash forgets no more than one. */
 const longestOutageMs = 600_000;
-const whole = "";
 
 interface Outage {
   /** Unset for a source that has never been up, and so has missed nothing. */
@@ -31,6 +30,7 @@ export class Listening implements Feed {
   readonly #storing = new Mutex();
   #gathered: Frame[] = [];
   #gatheredBytes = 0;
+  #units?: ReadingFacts["units"];
   #storingSince?: number;
   /** Frames for which there was no room, until that is on record. */
   #dropped?: { from: number; frames: number; why: string };
@@ -84,20 +84,23 @@ export class Listening implements Feed {
     if (part === whole) this.#gather({ at: this.#now() }, 0);
   }
 
-  down(part: string, why: Fault): void {
+  down(part: string, why: Fault, since = this.#now()): void {
     const before = this.#outages.get(part);
     if (why.message !== before?.why?.message) this.node.log.warn({ remedy: why.remedy }, why.message);
-    const isLong = part !== whole && this.#now() - (before?.since ?? Infinity) > longestOutageMs;
+    const isLong = part !== whole && this.#now() - (before?.since ?? Infinity) > longestOutageMs + this.#graceMs();
     if (before && isLong) this.#report(before);
-    this.#outages.set(part, { since: before && !isLong ? before.since : this.#now(), why });
+    this.#outages.set(part, { since: isLong ? this.#now() : before ? before.since : Math.floor(since), why });
   }
 
-  bytes(bytes: Buffer, sender?: string): void {
-    this.#take({ at: this.#now(), bytes: bytes.toString("latin1"), sender }, bytes.length);
+  bytes(bytes: Buffer, sender?: string, mayLackStart?: true): void {
+    this.#take({ at: this.#now(), bytes: bytes.toString("latin1"), sender, mayLackStart }, bytes.length);
   }
 
-  reading(reading: Reading): void {
-    this.#take({ at: this.#now(), reading: storeReading(reading) }, Object.keys(reading).length * frameOverheadBytes);
+  reading(reading: Reading, { units, series }: ReadingFacts = {}): void {
+    const frame: Frame = { at: this.#now(), reading: storeReading(reading), series };
+    // Once in each write, which is stored or dropped as a whole.
+    if (units !== this.#units) frame.units = this.#units = units;
+    this.#take(frame, Object.keys(reading).length * frameOverheadBytes);
   }
 
   bad(bytes: Buffer, reason: string): void {
@@ -114,6 +117,7 @@ export class Listening implements Feed {
       const [frames, dropped] = [this.#gathered, this.#dropped];
       if (frames.length === 0 && !dropped) return;
       [this.#gathered, this.#gatheredBytes, this.#storingSince] = [[], 0, frames[0]?.at];
+      this.#units = undefined;
       const { from, frames: count = 0 } = dropped ?? {};
       const lost = { from, frames: count, reason: "there was no room to store them" };
       try {
@@ -130,6 +134,10 @@ export class Listening implements Feed {
 
   #now(): number {
     return Math.floor(this.node.system.clock.now());
+  }
+
+  #graceMs(): number {
+    return this.source.graceMs?.(this.options) ?? 0;
   }
 
   #take(frame: Frame, bytes: number): void {
@@ -159,7 +167,7 @@ export class Listening implements Feed {
   }
 
   #report({ since, why }: Outage): void {
-    if (since === undefined || this.#now() - since <= (this.source.graceMs?.(this.options) ?? 0)) return;
+    if (since === undefined || this.#now() - since <= this.#graceMs()) return;
     this.lost(since, why?.message.replace(/\.$/, "") ?? "nothing was listening");
   }
 
@@ -179,10 +187,13 @@ export class Listening implements Feed {
     for (let failures = 1; !signal.aborted; failures++) {
       const startedAt = system.clock.elapsed();
       const why = await this.#connection(signal);
-      if (this.isUp) {
-        for (const part of [...this.#outages.keys()]) this.up(part);
-        this.#gather({ at: this.#now() }, 0);
+      // The next connection knows nothing of these parts, and the outage of the whole takes theirs over.
+      const upUntil = this.isUp ? Infinity : (this.#outages.get(whole)?.since ?? 0);
+      for (const [part, { since = 0 }] of this.#outages) {
+        if (part !== whole && since < upUntil) this.up(part);
+        else if (part !== whole) this.#outages.delete(part);
       }
+      if (this.isUp) this.#gather({ at: this.#now() }, 0);
       if (signal.aborted) return;
       this.down(whole, why);
       if (system.clock.elapsed() - startedAt > 10_000) failures = 1;

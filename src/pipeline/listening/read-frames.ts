@@ -1,6 +1,6 @@
 // A live source's part of a run: it reads the frames that the listener has stored.
-import { type Batch, batchOfRows, columnsOf } from "../../table/batch.js";
-import { valuesOf } from "../../table/column.js";
+import { type Batch, batchOf, batchOfRows, columnsOf } from "../../table/batch.js";
+import { valuesOf, withUnit } from "../../table/column.js";
 import { formatNamed } from "../../table/formats/registry.js";
 import type { Loss, Step, StepContext } from "../step.js";
 import { RecordFeed } from "../steps/sources/record-feed.js";
@@ -58,13 +58,31 @@ export async function open(options: Partial<LineOptions>, context: StepContext):
     context.reject(batchOfRows(badColumns, rows), new Map(reasons));
   }
 
+  function isNew({ series, reading }: Frame): boolean {
+    if (series === undefined) return true;
+    const [key, text] = [`latest ${series}`, JSON.stringify(reading)];
+    if (state.get(key) === text) return false;
+    state.set(key, text);
+    return true;
+  }
+
+  /** The pipeline's own `units` win over those that the source tells. */
+  function withUnits(batch: Batch): Batch {
+    const told = state.get<Frame["units"]>("units");
+    if (!told) return batch;
+    const all = new Map(Object.entries({ ...told, ...units }));
+    return batchOf([...columnsOf(batch)].map(([name, column]) => [name, withUnit(column, all.get(name))]));
+  }
+
   async function take(frames: Frame[], isReplay = false): Promise<void> {
     for (const { at, lost } of frames)
       if (lost) lose({ from: lost.from, until: at, rows: lost.frames, reason: lost.reason });
-    for (const { batches, bad } of parser.read(frames)) {
+    const told = isReplay ? undefined : frames.findLast((frame) => frame.units)?.units;
+    if (told) state.set("units", told);
+    for (const { batches, bad } of parser.read(isReplay ? frames : frames.filter(isNew))) {
       const kept = isReplay ? bad : bad.filter(mayQuarantine);
       if (kept.length > 0) reject(kept);
-      for (const batch of batches) {
+      for (const batch of batches.map(withUnits)) {
         const typed = typing ? typing.admit({ rows: { batch, untyped: new Set() }, broken: [] }, context.id) : batch;
         if (typed) await context.emit(typed);
       }

@@ -3,6 +3,8 @@ import { command } from "./sources/command/definition.js";
 import { readDatabase } from "./sources/read-database/definition.js";
 import { readFiles } from "./sources/read-files/definition.js";
 import { readHttp } from "./sources/read-http/definition.js";
+import { readModbus } from "./sources/read-modbus/definition.js";
+import { readSerial } from "./sources/read-serial/definition.js";
 import { readSocket } from "./sources/read-socket/definition.js";
 import { readSystem } from "./sources/read-system/definition.js";
 import { readTable } from "./sources/read-table/definition.js";
@@ -16,4 +18,6 @@ export const sources: StepDefinition[] = [
   readTable,
   readDatabase,
   readSocket,
+  readSerial,
+  readModbus,
 ];

@@ -16,6 +16,16 @@ import {
 /** YAML reads a bare `null` as nothing, and `.nan` as a number. */
 const marker = z.preprocess((value) => (value === null || Number.isNaN(value) ? String(value) : value), scalarText);
 
+export const encoding = () =>
+  z.string().transform((label, context) => {
+    try {
+      return new TextDecoder(label).encoding;
+    } catch {
+      context.addIssue({ code: "custom", message: "must be an encoding such as windows-1252 or utf-16le" });
+      return z.NEVER;
+    }
+  });
+
 /** How a source's records become typed rows. */
 // The return types of these schemas are the schemas themselves, so they are left to inference.
 export const reading = () => ({

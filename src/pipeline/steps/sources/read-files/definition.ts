@@ -5,17 +5,7 @@ import { formatOfExtension } from "../../../../table/formats/registry.js";
 import { formatName, scalarText } from "../../../definition/options.js";
 import type { StepDefinition } from "../../../step.js";
 import { nothingNew } from "../../nothing-new.js";
-import { onlyWhatApplies, reading } from "../reading-options.js";
-
-const encoding = () =>
-  z.string().transform((label, context) => {
-    try {
-      return new TextDecoder(label).encoding;
-    } catch {
-      context.addIssue({ code: "custom", message: "must be an encoding such as windows-1252 or utf-16le" });
-      return z.NEVER;
-    }
-  });
+import { encoding, onlyWhatApplies, reading } from "../reading-options.js";
 
 const options = z.lazy(() =>
   z
