@@ -1,18 +1,14 @@
-// One exact version of parquet-wasm, with fixed properties. Frozen: see docs/values.md. Only child processes load this.
+// The writer of large files. Frozen: see docs/values.md. Only child processes load this.
 import { DataType, Table, tableFromIPC, tableToIPC } from "apache-arrow";
 import * as parquet from "parquet-wasm/node";
 import { writerIds } from "../../../protocol/values/recipe.js";
 import type { Sheet } from "../../../protocol/values/sheet.js";
-import { free } from "../../platform/system/buffers.js";
 import type { Batch } from "../batch.js";
 import type { Column } from "../column.js";
 import { batchOfSheet, metadataOf, sheetOf } from "./arrow.js";
 import { metadataKey, metadataText, readFooter } from "./footer.js";
 import type { FrozenWriter } from "./frozen-writer.js";
-
-const rowGroupRows = 131_072;
-/** A column with more different values than fit here is both smaller and quicker to write without a dictionary. */
-const dictionaryBytes = 128 * 1024;
+import { encodeLarge, type LargeFile } from "./large-encoder.js";
 
 /** Rising integers, such as IDs, are tiny as differences and slow in a dictionary. The first values decide. */
 function isCounter(column?: Column): boolean {
@@ -22,29 +18,26 @@ function isCounter(column?: Column): boolean {
   return true;
 }
 
-/** Batches that share one schema, as the bytes of a Parquet file. Where one batch ends can change those bytes. */
-export function encodeParquet(
+/** Batches that share one schema, as a file. Where one batch ends can change its bytes. */
+export function largeFileOf(
   batches: Batch[],
   metadata = metadataText(batches[0]?.schema.fields.map((field) => ({ name: field.name, ...metadataOf(field) })) ?? []),
-): Uint8Array {
+): LargeFile {
   const table = new Table(batches);
-  let properties = new parquet.WriterPropertiesBuilder()
-    .setCompression(parquet.Compression.ZSTD)
-    .setStatisticsEnabled(parquet.EnabledStatistics.Chunk)
-    .setDictionaryPageSizeLimit(dictionaryBytes)
-    .setMaxRowGroupSize(rowGroupRows);
-  if (metadata) properties = properties.setKeyValueMetadata(new Map([[metadataKey, metadata]]));
-  for (const { name, type } of table.schema.fields) {
-    if (!DataType.isTimestamp(type) && !isCounter(table.getChild(name)?.data[0])) continue;
-    properties = properties
-      .setColumnDictionaryEnabled(name, false)
-      .setColumnEncoding(name, parquet.Encoding.DELTA_BINARY_PACKED);
-  }
-  const stream = tableToIPC(table, "stream");
-  const inWasm = parquet.Table.fromIPCStream(stream);
-  free(stream);
-  return parquet.writeParquet(inWasm, properties.build());
+  const rising = table.schema.fields
+    .filter(({ name, type }) => DataType.isTimestamp(type) || isCounter(table.getChild(name)?.data[0]))
+    .map(({ name }) => name);
+  return {
+    stream: tableToIPC(table, "stream"),
+    metadata: metadata ? new Map([[metadataKey, metadata]]) : undefined,
+    rising,
+  };
 }
+
+export const largeFileOfSheet = (sheet: Sheet): LargeFile =>
+  largeFileOf([batchOfSheet(sheet)], metadataText(sheet.fields));
+
+export const encodeParquet = (batches: Batch[]): Uint8Array => encodeLarge(largeFileOf(batches));
 
 function read(bytes: Uint8Array): Sheet | undefined {
   const { rows, metadata } = readFooter(bytes);
@@ -55,6 +48,6 @@ function read(bytes: Uint8Array): Sheet | undefined {
 
 export const largeWriter = {
   id: writerIds.large,
-  write: (sheet: Sheet): Uint8Array => encodeParquet([batchOfSheet(sheet)], metadataText(sheet.fields)),
+  write: (sheet: Sheet): Uint8Array => encodeLarge(largeFileOfSheet(sheet)),
   read,
 } satisfies FrozenWriter;
