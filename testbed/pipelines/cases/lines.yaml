@@ -101,6 +101,6 @@
   rows: [time, 2026-02-17T09:00:01Z, 2026-02-17T09:00:02Z]
 - title: a flag that is not for the format is refused
   file: a1.ndjson
-  flags: {"delimiter": ";"}
+  flags: { "delimiter": ";" }
   error: "--delimiter does nothing for ndjson"
   text: "{\"a\":1}\n"

@@ -128,7 +128,8 @@
 - title: Davis, with a and p for AM and PM, and names over two lines
   file: a1.txt
   text: "\t\tTemp\tHi\tLow\tOut\tDew\tWind\tWind\t\t\tRain\r\nDate\tTime\tOut\tTemp\tTemp\tHum\tPt.\tSpeed\tDir\tBar  \tRain\tRate\r\n17/02/26\t11:30 a\t3.5\t3.6\t3.1\t84\t1.0\t1.6\tSW\t1011.2\t0.00\t0.0\r\n17/02/26\t12:00 p\t---\t---\t---\t---\t---\t0.0\t---\t1011.0\t0.00\t0.0\r\n17/02/26\t1:30 p\t4.5\t4.6\t4.1\t80\t1.3\t3.2\tWSW\t1010.8\t0.20\t1.2\r\n"
-  rows: [time|Temp Out|Bar, 2026-02-17T11:30:00Z|3.5|1011.2, 2026-02-17T12:00:00Z|~|1011, 2026-02-17T13:30:00Z|4.5|1010.8]
+  rows:
+    [time|Temp Out|Bar, 2026-02-17T11:30:00Z|3.5|1011.2, 2026-02-17T12:00:00Z|~|1011, 2026-02-17T13:30:00Z|4.5|1010.8]
 - title: YSI, whose heading gives the order of day and month
   text: |
     sep=,

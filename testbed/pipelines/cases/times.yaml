@@ -203,7 +203,7 @@
   rows: [time|wind|offset, 2026-02-17T09:00:00Z|WEST|-5]
 - title: a zone beside the rows of a JSON document
   file: a1.json
-  text: "{\"timezone\":\"Europe/Oslo\",\"rows\":[{\"time\":\"2026-02-17T09:00\"}]}"
+  text: '{"timezone":"Europe/Oslo","rows":[{"time":"2026-02-17T09:00"}]}'
   rows: [time, 2026-02-17T08:00:00Z]
 - title: hours with a fraction
   text: "Date,Hour,v\n2026-02-17,9.25,1\n2026-02-17,9.50,2\n2026-02-17,9.75,2\n2026-02-17,10.00,2\n"

@@ -72,5 +72,12 @@
     2026-02-17 09:30:00,18,1.5
   rows: [a|b, ~|~, 15|2.5, 17|1.5, 18|1.5]
 - title: a unit at the end of a name
-  types: {"Temp °C": "double, °C", "Cond µS/cm": "double, µS/cm", "In/Out": "double", "Pump A": "double", "Air (°F)": "double, °F"}
+  types:
+    {
+      "Temp °C": "double, °C",
+      "Cond µS/cm": "double, µS/cm",
+      "In/Out": "double",
+      "Pump A": "double",
+      "Air (°F)": "double, °F",
+    }
   text: "Temp °C,Cond µS/cm,In/Out,Pump A,Air (°F)\n1.5,2.5,3.5,4.5,5.5\n"
