@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { fleet } from "../courier/fixture.js";
+import { filesUnder, fleet } from "../courier/fixture.js";
 import { hasShared } from "../harness/fixture.js";
 import { askHub, parquet } from "../harness/sql.js";
 import { putSeries, pyiceberg } from "../scale/fixture.js";
@@ -132,4 +132,28 @@ test("a space in a name may come as a plus, HEAD says whether a table exists, an
 show([catalog.table_exists(("my plant", name)) for name in ["pump 1", "other"]], catalog.namespace_exists("my plant"),
   [getattr(inspect, name)().num_rows for name in ["entries", "files", "manifests", "partitions", "snapshots", "history", "refs"]])`;
   expect(await pyiceberg(hub, script)).toEqual([[true, false], true, Array(7).fill(1)]);
+});
+
+test("pyiceberg reads and prunes rows that are still in data/, and reads them once after compaction", async () => {
+  const { hub, spoke } = await fleet();
+  for (const month of [1, 2])
+    spoke.put(
+      `lab/fresh/${month}.parquet`,
+      await parquet(`SELECT TIMESTAMPTZ '2026-0${month}-10' AS time, ${month} AS n`),
+    );
+  await spoke.sync();
+  const script = `table = catalog.load_table("lab.fresh")
+show([sorted(table.scan(snapshot_id=one.snapshot_id).to_arrow()["n"].to_pylist()) for one in table.snapshots()],
+  table.scan(row_filter="n = 2").to_arrow()["_artifact"].to_pylist(), len(list(table.scan(row_filter="n = 2").plan_files())))`;
+  const pruned = [["ship/lab/fresh/2.parquet"], 1];
+  expect(await pyiceberg(hub, script)).toEqual([[[1, 2]], ...pruned]);
+  expect(filesUnder(`${hub.dir}/data`)).toHaveLength(2);
+  await compact(hub);
+  expect(await pyiceberg(hub, script)).toEqual([
+    [
+      [1, 2],
+      [1, 2],
+    ],
+    ...pruned,
+  ]);
 });

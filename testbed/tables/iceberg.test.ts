@@ -1,7 +1,8 @@
 import fs from "node:fs";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { filesUnder } from "../courier/fixture.js";
 import { SqlHub } from "../harness/sql.js";
+import { icebergRows } from "./fixture.js";
 
 async function withHub(work, env) {
   const hub = await SqlHub.create(env);
@@ -80,4 +81,62 @@ test("the catalog is read-only, and keeps to its tokens", () =>
       error: { type: "NoSuchTableException" },
     });
     expect((await hub.request("DELETE", "/iceberg/v1/namespaces/plant/tables/pumps")).status).toBe(403);
+  }));
+
+const reading = (n) => ({ [`plant/pumps/${n}.parquet`]: `SELECT ${n} AS n` });
+const until = (check) => vi.waitFor(check, { timeout: 25_000, interval: 20 });
+const shows = (hub, numbers) =>
+  until(async () =>
+    expect((await icebergRows(hub.node, "plant/pumps", "SELECT n FROM rows ORDER BY n")).flat().map(Number)).toEqual(
+      numbers,
+    ),
+  );
+const copies = (hub) => filesUnder(`${hub.dir}/tables`).filter((name) => name.endsWith(".copy.parquet"));
+
+test("rows and retractions show before compaction, and each snapshot has each row once as compaction takes over", () =>
+  withHub(
+    ({ hub, load }) =>
+      hub.serve(async () => {
+        await hub.deliver("ship", reading(1));
+        await shows(hub, [1]);
+        hub.aheadMs = 3 * 3_600_000;
+        await hub.deliver("ship", { ...reading(2), ...reading(3) });
+        await shows(hub, [1, 2, 3]);
+        expect(filesUnder(`${hub.dir}/data`)).toHaveLength(3);
+
+        hub.aheadMs = 7 * 3_600_000;
+        await until(() => expect(filesUnder(`${hub.dir}/data`)).toHaveLength(2));
+        await hub.call("POST", "compact");
+        const totals = (await load("pumps")).metadata.snapshots.map(({ summary }) => summary["total-records"]);
+        expect(totals.slice(totals.indexOf("3")).join()).toMatch(/^3(,3)+$/);
+
+        await hub.deliver("ship", { ...reading(4), "plant/pumps/5.parquet": "SELECT 5.5::DOUBLE AS n" });
+        await shows(hub, [1, 2, 3, 4, 5.5]);
+        for (const n of [2, 4]) await hub.call("POST", "retract", { target: `ship/plant/pumps/${n}.parquet` });
+        await shows(hub, [1, 3, 5.5]);
+        await hub.call("POST", "retract", { target: "ship/plant/pumps/4.parquet", undo: true });
+        await shows(hub, [1, 3, 4, 5.5]);
+
+        await hub.call("POST", "compact");
+        hub.aheadMs += 7 * 3_600_000;
+        await until(() => expect(copies(hub)).toEqual([]));
+      }),
+    { HUBWARD_ICEBERG_EVERY: "30ms", HUBWARD_COMPACTION_EVERY: "100ms" },
+  ));
+
+test("where originals stay for ever, copies are merged and old metadata goes, and an unreadable file stops no other", () =>
+  withHub(async ({ hub, load }) => {
+    await hub.deliver("ship", { "plant/pumps/bad.parquet": Buffer.from("no table") });
+    const numbers = Array.from({ length: 18 }, (_, n) => n);
+    for (const n of numbers) {
+      await hub.deliver("ship", reading(n));
+      hub.aheadMs += 7 * 3_600_000;
+      // With nothing to expire, this only publishes.
+      await hub.call("POST", "expire");
+    }
+    await shows(hub, numbers);
+    expect([copies(hub).length, (await load("pumps")).metadata.snapshots.length]).toEqual([3, 2]);
+    expect(filesUnder(`${hub.dir}/tables/plant/pumps/_metadata`)).toHaveLength(6);
+    fs.rmSync(`${hub.dir}/tables`, { recursive: true });
+    await shows(hub, numbers);
   }));

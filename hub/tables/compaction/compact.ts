@@ -63,7 +63,7 @@ export const planningJob: Job = {
 export const icebergJob: Job = {
   does: "publish to Iceberg",
   limitMs: 600_000,
-  retryMs,
+  retryMs: [60_000, retryMs[1]],
   remedy: "Iceberg's readers see its last snapshot. Run `hubward doctor`, then `hubward compact`.",
 };
 
@@ -204,15 +204,24 @@ export async function splitOf(
   return rest.length > 0 ? { without: parts.filter((part) => names.has(artifactName(part))), rest } : undefined;
 }
 
+const nothingYet = (): Compacted => ({
+  files_before: 0,
+  files_after: 0,
+  bytes_before: 0,
+  bytes_after: 0,
+  rewritten: 0,
+  problems: [],
+});
+
+/** Writes again the merged files that a retraction or a change of type has made unfit for Iceberg, and no original. */
+export async function refit(engine: Engine, table: Table, lease: Lease): Promise<void> {
+  const options = { eager: false, arrivedBy: -1, partitionsBy: -1, keepOriginals: true, lease };
+  const round = engine.node.loops.items.round(compactionJob, { signal: lease.signal });
+  await new Compaction(engine, table, options, nothingYet(), { label: "", done: 0, total: 0 }, round).rewriteUnfit();
+}
+
 export async function compact(engine: Engine, tables: Table[], options: CompactOptions): Promise<Compacted> {
-  const result: Compacted = {
-    files_before: 0,
-    files_after: 0,
-    bytes_before: 0,
-    bytes_after: 0,
-    rewritten: 0,
-    problems: [],
-  };
+  const result = nothingYet();
   const progress = { label: "Compacting", done: 0, total: 0 };
   const { items } = engine.node.loops;
   const { lease, publish, eager: isAsked } = options;
@@ -252,7 +261,7 @@ export async function publishTables(
   for (const table of tables) {
     if (!publish || lease.signal.aborted) break;
     const name = tableName(table);
-    const work = (signal: AbortSignal): Promise<void> => publish(table, under(lease, signal));
+    const work = async (signal: AbortSignal): Promise<void> => void (await publish(table, under(lease, signal)));
     const failure = await node.loops.items.attempt(icebergJob, { name, table: name }, work, {
       signal: lease.signal,
       isAsked,

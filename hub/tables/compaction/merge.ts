@@ -8,6 +8,7 @@ import { slowestBytesPerMs } from "../../../src/sql/engine/pool.js";
 import { Columns } from "../../../src/sql/files/columns.js";
 import type { Layout } from "../../../src/sql/files/fields.js";
 import { planMerge } from "../../../src/sql/merge/plan.js";
+import type { StoredColumn } from "../../../src/sql/merge/stored.js";
 import type { MergeJob, MergeResult } from "../../../src/sql/merge/write-merged.js";
 import { artifactName, type CatalogFile, fileName, selectFiles } from "../catalog/files.js";
 import { discard, discardOriginals } from "../catalog/removal.js";
@@ -73,11 +74,11 @@ async function write(
   inputs: Input[],
   columns: Omit<MergeJob, "files" | "target">,
   { signal }: Lease,
-  without?: MergedArtifact[],
+  { without, suffix = "" }: { without?: MergedArtifact[]; suffix?: string },
 ): Promise<Written | NotMerged> {
   const { store, system } = node;
   const { spoke_id: spoke } = inputs[0] as Input;
-  const name = `${system.random(12).toString("hex")}.parquet`;
+  const name = `${system.random(12).toString("hex")}${suffix}.parquet`;
   const location = mergedPath(table.database, table.name, spoke, name);
   const files = inputs.map(({ location, path: own, sha256, layout }) => {
     const artifact = own === null ? undefined : artifactName({ spoke_id: spoke, path: own });
@@ -117,6 +118,37 @@ async function write(
   }
 }
 
+function planOf(
+  stored: StoredColumn[],
+  inputs: Input[],
+): { layout: Layout; columns: Omit<MergeJob, "files" | "target"> } {
+  const { layout, ...plan } = planMerge(new Columns(stored), stored, [...new Set(inputs.map((one) => one.layout))]);
+  return { layout, columns: { ...plan, table: stored } };
+}
+
+/** What a file has in common with those that it is made from. */
+export type Heritage = Pick<Input, "spoke_id" | "min_time" | "max_time" | "added_at">;
+
+const heritageOf = (inputs: Input[]): Heritage => ({
+  spoke_id: (inputs[0] as Input).spoke_id,
+  min_time: Math.min(...inputs.map((input) => input.min_time)),
+  max_time: Math.max(...inputs.map((input) => input.max_time)),
+  added_at: Math.max(...inputs.map((input) => input.added_at)),
+});
+
+/** Writes files of one spoke as a merge would, and leaves them in their table. The copy counts as garbage. */
+export async function writeCopy(
+  engine: Engine,
+  table: Table,
+  inputs: Input[],
+  stored: StoredColumn[],
+  lease: Lease,
+): Promise<(Written & Heritage & { layout: Layout }) | NotMerged> {
+  const { layout, columns } = planOf(stored, inputs);
+  const made = await write(engine, table, inputs, columns, lease, { suffix: ".copy" });
+  return "problems" in made ? made : { ...made, ...heritageOf(inputs), layout };
+}
+
 /**
  * Replaces files of one spoke by one. A single transaction swaps it in and makes garbage of the old ones, so a query
  * or a crash at any moment sees each row once.
@@ -127,24 +159,18 @@ export async function merge(
   inputs: Input[],
   { lease, keepOriginals, without, rest, alongside }: MergeOptions,
 ): Promise<{ size: number } | NotMerged> {
-  const stored = await storedColumns(engine.db, table.id);
-  const { layout, ...plan } = planMerge(new Columns(stored), stored, [...new Set(inputs.map((one) => one.layout))]);
-  const columns = { ...plan, table: stored };
-  const main = await write(engine, table, inputs, columns, lease, without);
+  const { layout, columns } = planOf(await storedColumns(engine.db, table.id), inputs);
+  const main = await write(engine, table, inputs, columns, lease, { without });
   if ("problems" in main) return main;
-  const other = rest && (await write(engine, table, inputs, columns, lease, rest));
+  const other = rest && (await write(engine, table, inputs, columns, lease, { without: rest }));
   if (other && "problems" in other) return other;
 
-  const most = (key: "max_time" | "tier" | "added_at"): number => Math.max(...inputs.map((input) => input[key]));
   async function add(trx: CatalogDb, written: Written): Promise<number> {
     await trx.deleteFrom("catalog_garbage").where("location", "=", written.location).execute();
     const file = {
-      ...{ table_id: table.id, spoke_id: (inputs[0] as Input).spoke_id, ...written },
+      ...{ table_id: table.id, ...heritageOf(inputs), ...written },
       layout_id: await new SchemaWriter(trx).layout(table.id, layout),
-      min_time: Math.min(...inputs.map((input) => input.min_time)),
-      max_time: most("max_time"),
-      tier: Math.max(1, most("tier") + (inputs.length > 1 ? 1 : 0)),
-      added_at: most("added_at"),
+      tier: Math.max(1, ...inputs.map(({ tier }) => tier + (inputs.length > 1 ? 1 : 0))),
     };
     return (await trx.insertInto("catalog_files").values(file).returning("id").executeTakeFirstOrThrow()).id;
   }

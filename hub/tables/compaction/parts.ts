@@ -3,8 +3,8 @@ import { Part } from "../../../src/platform/module.js";
 import type { Lease } from "../../../src/platform/state/coordination.js";
 import type { Table } from "../catalog/tables.js";
 
-/** Lists a table's merged files for Iceberg's readers. The caller holds the lease on the tables' files. */
-export type Publish = (table: Table, lease: Lease) => Promise<void>;
+/** Shows Iceberg's readers a table, and says whether that is all of it. The caller holds the lease on the tables' files. */
+export type Publish = (table: Table, lease: Lease) => Promise<boolean>;
 
 /** It is unset while Iceberg is turned off. */
 export const publishPart = new Part<Publish | undefined>("publishing to Iceberg");

@@ -7,29 +7,46 @@ import type { HubNode } from "../../receive/node.js";
 import type { Table } from "../catalog/tables.js";
 import { publishPart } from "../compaction/parts.js";
 import { enginePart } from "../engine.js";
+import { copyingJob } from "./copies.js";
 import { addCatalogRoutes } from "./rest.js";
-import { createSnapshots, forgetSnapshots } from "./snapshots.js";
+import { keepPublishing } from "./schedule.js";
+import { createCopies, createSnapshots, forgetSnapshots } from "./snapshots.js";
 
 const settings = {
-  iceberg: z.strictObject({ enabled: z.boolean().default(true), keep_snapshots: duration.prefault("6h") }).prefault({}),
+  iceberg: z
+    .strictObject({
+      enabled: z.boolean().default(true),
+      every: duration.prefault("5m"),
+      keep_snapshots: duration.prefault("6h"),
+    })
+    .prefault({}),
 };
 
-/** Publishes each table's merged files as an Iceberg table, after each compaction. */
+/** Publishes each table as an Iceberg table, soon after it changes and after each compaction. */
 export const iceberg = defineModule({
   name: "iceberg",
   settings,
-  migrations: [createSnapshots],
+  migrations: [createSnapshots, createCopies],
   needs: { engine: enginePart },
   provides: { publish: publishPart },
-  async open(_node: HubNode, { iceberg: own }, { engine }) {
+  async open(node: HubNode, { iceberg: own }, { engine }) {
     if (!own.enabled) {
       await forgetSnapshots(engine.db);
+      await node.loops.items.forget(copyingJob);
       return { provided: { publish: undefined } };
     }
-    async function publish(table: Table, lease: Lease): Promise<void> {
-      await (await driver("avsc", import("./publish.js"))).publish(engine, table, lease, own.keep_snapshots);
+    async function publish(table: Table, lease: Lease): Promise<boolean> {
+      return (await driver("avsc", import("./publish.js"))).publish(engine, table, lease, own.keep_snapshots);
     }
     addCatalogRoutes(engine, publish);
-    return { provided: { publish } };
+    return {
+      provided: { publish },
+      async run(signal) {
+        if (own.every === 0) return;
+        await node.coordination.onOneReplica("iceberg schedule", signal, (lease) =>
+          keepPublishing(engine, publish, own.every, lease.signal),
+        );
+      },
+    };
   },
 });

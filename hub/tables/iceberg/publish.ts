@@ -5,31 +5,42 @@ import { inChunks } from "../../../src/platform/state/state.js";
 import { bytesOf } from "../../../src/platform/storage/storage.js";
 import { Columns } from "../../../src/sql/files/columns.js";
 import { isCurrent } from "../../../src/sql/merge/plan.js";
-import { icebergFields, provenanceFields } from "../../../src/sql/merge/stored.js";
+import { icebergFields, provenanceFields, type StoredColumn } from "../../../src/sql/merge/stored.js";
 import type { Content } from "../../store/store.js";
-import type { CatalogFile } from "../catalog/files.js";
 import { hiddenArtifacts } from "../catalog/files.js";
 import { discard } from "../catalog/removal.js";
 import { frozenTier } from "../catalog/schema.js";
 import { storedColumns } from "../catalog/stored-columns.js";
 import type { Table } from "../catalog/tables.js";
 import { splitOf } from "../compaction/compact.js";
-import { selectInputs, withLayouts } from "../compaction/merge.js";
+import { type Input, selectInputs, withLayouts } from "../compaction/merge.js";
 import { groupBy, monthOf } from "../compaction/tiers.js";
 import type { Engine } from "../engine.js";
 import { mergedPath } from "../engine.js";
+import { Copier } from "./copies.js";
 import type { DataFile, Manifest, Schema } from "./manifests.js";
 import { encodeList, encodeManifest, manifestRevision } from "./manifests.js";
-import type { Snapshot } from "./snapshots.js";
-import { isIntact, metadataOf, saveSnapshot, snapshotsOf } from "./snapshots.js";
+import type { Copy, Snapshot } from "./snapshots.js";
+import { copiesOf, isIntact, metadataOf, saveCopies, saveSnapshot, snapshotsOf } from "./snapshots.js";
 
 const mostSnapshots = 100;
 const filesPerManifest = 2000;
 
-type File = CatalogFile & { rows: number; max_time: number };
+/** A merged file, by its ID, or a copy with its statistics. */
+type File = Pick<Copy, "location" | "spoke_id" | "size" | "rows" | "max_time"> & { id?: number; statistics?: string };
+
+interface Next {
+  snapshot: Omit<Snapshot, "metadata">;
+  copies: Copy[];
+  /** The locations that it is the first to name, and those that it no longer does. */
+  locations: string[];
+  ended: string[];
+}
 
 /** One look at a table, and the snapshot that follows from it. */
 class Publication {
+  /** Whether the table's current snapshot has all that can be published. */
+  isComplete = false;
   readonly #folder: string;
   /** The files that it has written. Like a merge's, they are garbage, which a pin then spares. */
   readonly #written: { location: string; content: Content }[] = [];
@@ -48,7 +59,7 @@ class Publication {
     const previous = stored.at(-1);
     const usable = previous && (await isIntact(node, previous)) ? stored : [];
     const now = node.system.clock.now();
-    const next = await this.#next(previous, usable.length > 0, lease.signal);
+    const next = await this.#next(previous, usable.length > 0, lease);
     // A snapshot stays for `keepMs` after the next has taken its place.
     const kept = usable
       .filter((_, at) => now - (usable[at + 1]?.created_at ?? now) < keepMs || (!next && at === usable.length - 1))
@@ -90,6 +101,7 @@ class Publication {
           .onConflict((conflict) => conflict.column("location").doUpdateSet(pin))
           .execute();
       }
+      if (next) await saveCopies(trx, table_id, next.copies);
       const metadata = { location, size: bytes.length, uri: this.#uriOf(location) };
       await saveSnapshot(trx, table_id, { ...current, metadata }, oldest.sequence);
     });
@@ -103,30 +115,35 @@ class Publication {
     return location;
   }
 
-  /** The merged files whose rows count, or nothing while some of those must first be written again. */
-  async #files(columns: Columns): Promise<File[] | undefined> {
-    const { db } = this.engine;
-    const hidden = await hiddenArtifacts(db);
-    const merged = selectInputs(db)
-      .select("file.rows")
-      .where("file.table_id", "=", this.table.id)
-      .where("file.artifact_id", "is", null);
-    const rows = await merged.where("file.tier", "<", frozenTier).orderBy("file.spoke_id").orderBy("file.id").execute();
-    for (const { id } of rows) if (hidden.has(id) && (await splitOf(db, id, hidden.get(id) ?? []))) return undefined;
-    const files = rows.filter(({ id }) => !hidden.has(id));
-    return (await withLayouts(db, files)).every(({ layout }) => isCurrent(layout, columns)) ? files : undefined;
+  /** The table at one moment, or nothing while some of its merged files must first be written again. */
+  #look(): Promise<{ columns: StoredColumn[]; merged: (Input & File)[]; originals: Input[] } | undefined> {
+    return this.engine.catalog.change(async (db) => {
+      const [columns, hidden] = [await storedColumns(db, this.table.id), await hiddenArtifacts(db)];
+      const all = selectInputs(db).select("file.rows").where("file.table_id", "=", this.table.id);
+      const rows = await all.where("file.tier", "<", frozenTier).orderBy("file.spoke_id").orderBy("file.id").execute();
+      for (const { id, path } of rows)
+        if (path === null && hidden.has(id) && (await splitOf(db, id, hidden.get(id) ?? []))) return undefined;
+      const shown = rows.filter(({ id }) => !hidden.has(id));
+      const files = (await withLayouts(db, shown)) as (Input & File)[];
+      const [merged, now] = [files.filter(({ path }) => path === null), new Columns(columns)];
+      if (!merged.every(({ layout }) => isCurrent(layout, now))) return undefined;
+      return { columns, merged, originals: files.filter(({ path, rows }) => path !== null && rows > 0) };
+    });
   }
 
-  /** A new snapshot, with the locations that it is the first to name and those that it no longer does. */
-  async #next(
-    previous: Snapshot | undefined,
-    isWhole: boolean,
-    signal: AbortSignal,
-  ): Promise<{ snapshot: Omit<Snapshot, "metadata">; locations: string[]; ended: string[] } | undefined> {
+  async #next(previous: Snapshot | undefined, isWhole: boolean, lease: Lease): Promise<Next | undefined> {
     const { db, node } = this.engine;
-    const columns = await storedColumns(db, this.table.id);
-    const files = await this.#files(new Columns(columns));
-    if (!files) return undefined;
+    const look = await this.#look();
+    if (!look) return undefined;
+    const { columns, merged, originals } = look;
+    const copier = new Copier(this.engine, this.table, columns, lease);
+    // Where the metadata has been lost, so have the copies: no backup has either.
+    const copies = await copier.cover(originals, isWhole ? await copiesOf(db, this.table.id) : []);
+    copies.sort((a, b) =>
+      a.spoke_id === b.spoke_id ? compare(a.location, b.location) : compare(a.spoke_id, b.spoke_id),
+    );
+    this.isComplete = copier.isComplete;
+    const files = [...merged, ...copies];
     const fields = icebergFields(columns);
     const isSameSchema = JSON.stringify(fields) === JSON.stringify(previous?.schema.fields);
     const schema: Schema = {
@@ -144,8 +161,8 @@ class Publication {
       .execute();
     const pins = new Map(isWhole ? live.map((pin) => [pin.location, pin]) : []);
     const manifests: Snapshot["manifests"] = {};
-    for (const group of groupsOf(files)) {
-      signal.throwIfAborted();
+    for (const group of [...groupsOf(merged), ...groupsOf(copies)]) {
+      lease.signal.throwIfAborted();
       const digest = sha256([manifestRevision, ...group.map(({ location }) => location)].join("\n"));
       const known = isWhole ? previous?.manifests[digest] : undefined;
       manifests[digest] =
@@ -181,7 +198,7 @@ class Publication {
     // Readers refuse a log whose times go back.
     const created_at = Math.max(node.system.clock.now(), isWhole ? (previous?.created_at ?? 0) + 1 : 0);
     const snapshot = { id, parent, sequence, created_at, schema, last_field, summary, manifests, list };
-    return { snapshot, ended, locations: [...named].filter((location) => !pins.has(location)) };
+    return { snapshot, copies, ended, locations: [...named].filter((location) => !pins.has(location)) };
   }
 
   async #manifest(
@@ -197,17 +214,17 @@ class Publication {
       .where(
         "id",
         "in",
-        group.map(({ id }) => id),
+        group.map(({ id = 0 }) => id),
       );
-    const statistics = new Map((await rows.execute()).map((row) => [row.id, JSON.parse(row.statistics ?? "{}")]));
-    const files = group.map(({ id, location, spoke_id: spoke, rows, size }): DataFile => {
+    const statistics = new Map((await rows.execute()).map((row) => [row.id, row.statistics]));
+    const files = group.map(({ id = 0, location, spoke_id: spoke, rows, size, statistics: own }): DataFile => {
       const origin = originOf(location);
       return {
         uri: this.#uriOf(location),
         spoke,
         rows,
         size,
-        statistics: statistics.get(id) ?? {},
+        statistics: JSON.parse(own ?? statistics.get(id) ?? "{}"),
         snapshot: origin.snapshot,
         since: origin.since,
       };
@@ -225,13 +242,17 @@ class Publication {
   }
 }
 
+const compare = (a: string, b: string): number => (a < b ? -1 : 1);
+
 /** By month, so that a manifest of old files is written once and then shared by later snapshots. */
 function groupsOf(files: File[]): File[][] {
   const months = groupBy(files, monthOf).sort(([a], [b]) => (a?.max_time ?? 0) - (b?.max_time ?? 0));
   return months.flatMap((month) => [...inChunks(month, filesPerManifest)]);
 }
 
-/** Adds a snapshot if the table's merged files or its columns have changed, and lets old ones go. */
-export function publish(engine: Engine, table: Table, lease: Lease, keepMs: number): Promise<void> {
-  return new Publication(engine, table).run(lease, keepMs);
+/** Adds a snapshot if the table's files or its columns have changed, and lets old ones go. False if rows still wait. */
+export async function publish(engine: Engine, table: Table, lease: Lease, keepMs: number): Promise<boolean> {
+  const publication = new Publication(engine, table);
+  await publication.run(lease, keepMs);
+  return publication.isComplete;
 }

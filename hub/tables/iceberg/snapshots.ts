@@ -1,9 +1,10 @@
 import fs from "node:fs";
 import { text } from "node:stream/consumers";
 import { sha256 } from "../../../protocol/crypto.js";
-import type { Migration } from "../../../src/platform/state/state.js";
-import type { StoreNode } from "../../store/store.js";
+import { inChunks, type Migration, since } from "../../../src/platform/state/state.js";
+import type { StoredFile, StoreNode } from "../../store/store.js";
 import type { CatalogDb } from "../catalog/schema.js";
+import type { Heritage } from "../compaction/merge.js";
 import type { Manifest, Schema } from "./manifests.js";
 import { partitionSpec } from "./manifests.js";
 
@@ -24,7 +25,20 @@ export interface Snapshot {
   metadata: { location: string; size: number; uri: string };
 }
 
-type Tables = { iceberg_snapshots: { table_id: number; sequence: number; snapshot: string } };
+/** A file that stands in for originals. No query reads it. */
+export interface Copy extends StoredFile, Heritage {
+  rows: number;
+  statistics: string;
+  layout_id: number;
+  tier: number;
+  artifacts: number[];
+}
+
+type Tables = {
+  iceberg_snapshots: { table_id: number; sequence: number; snapshot: string };
+  /** Each `Copy` that a table's current snapshot names, in JSON. */
+  iceberg_copies: { table_id: number; location: string; copy: string };
+};
 
 export const createSnapshots: Migration = ({ schema }) =>
   schema
@@ -34,6 +48,32 @@ export const createSnapshots: Migration = ({ schema }) =>
     .addColumn("snapshot", "text", (column) => column.notNull())
     .addPrimaryKeyConstraint("iceberg_snapshots_key", ["table_id", "sequence"])
     .execute();
+
+export const createCopies = since("0.2.0", ({ schema }) =>
+  schema
+    .createTable("iceberg_copies")
+    .addColumn("table_id", "integer", (column) => column.notNull())
+    .addColumn("location", "text", (column) => column.notNull())
+    .addColumn("copy", "text", (column) => column.notNull())
+    .addPrimaryKeyConstraint("iceberg_copies_key", ["table_id", "location"])
+    .execute(),
+);
+
+export async function copiesOf(db: CatalogDb, table: number): Promise<Copy[]> {
+  const rows = db.withTables<Tables>().selectFrom("iceberg_copies").select("copy").where("table_id", "=", table);
+  return (await rows.execute()).map(({ copy }) => JSON.parse(copy));
+}
+
+export async function saveCopies(trx: CatalogDb, table_id: number, copies: Copy[]): Promise<void> {
+  const db = trx.withTables<Tables>();
+  const rows = await db.selectFrom("iceberg_copies").select("location").where("table_id", "=", table_id).execute();
+  const gone = new Set(rows.map(({ location }) => location));
+  const added = copies.filter(({ location }) => !gone.delete(location));
+  for (const some of inChunks([...gone]))
+    await db.deleteFrom("iceberg_copies").where("table_id", "=", table_id).where("location", "in", some).execute();
+  for (const some of inChunks(added.map((copy) => ({ table_id, location: copy.location, copy: JSON.stringify(copy) }))))
+    await db.insertInto("iceberg_copies").values(some).execute();
+}
 
 /** Oldest first. */
 export async function snapshotsOf(db: CatalogDb, table: number, limit = 1000): Promise<Snapshot[]> {
@@ -118,5 +158,6 @@ export async function isIntact(node: StoreNode, snapshot: Snapshot): Promise<boo
 /** Frees every file that a snapshot names. */
 export async function forgetSnapshots(db: CatalogDb): Promise<void> {
   await db.withTables<Tables>().deleteFrom("iceberg_snapshots").execute();
+  await db.withTables<Tables>().deleteFrom("iceberg_copies").execute();
   await db.deleteFrom("catalog_pins").execute();
 }
