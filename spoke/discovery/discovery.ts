@@ -32,6 +32,9 @@ const mostProblems = 100;
 /** A declaration waits this long for a scan, and then goes by the one before. */
 const promptScanMs = 250;
 
+/** Loaded for the first Parquet file. */
+let footers: typeof import("../../src/table/writers/footer.js") | undefined;
+
 const isUnfinished = (name: string): boolean => /\.(part|tmp)$/i.test(name);
 const folderOf = (file: string): string => file.slice(0, Math.max(0, file.lastIndexOf("/")));
 
@@ -238,11 +241,15 @@ export class Discovery {
         if (this.#hasSettled(artifactPath, stat, before)) {
           // The small files before a large one should not wait for its hash.
           if (stat.size > 64 << 20) await this.#commit();
-          const hash =
-            stat.size > smallReadBytes ? (await hashFile(file)).sha256 : sha256(readSmallFile(file, stat.size));
+          const bytes = stat.size > smallReadBytes ? undefined : readSmallFile(file, stat.size);
+          const hash = bytes ? sha256(bytes) : (await hashFile(file)).sha256;
           const created_at = Math.floor(Math.min(stat.mtimeMs, clock.now()));
           found = { path: artifactPath, sha256: hash, size: stat.size, fingerprint, created_at, generated: 0 };
-          if (tableOf(artifactPath)) Object.assign(found, await extentOf(file, stat.size));
+          if (tableOf(artifactPath)) {
+            footers ??= await import("../../src/table/writers/footer.js");
+            const footer = footers.footerOf({ file, size: stat.size, bytes });
+            [found.rows, found.time] = [footer?.rows, footer && footers.timeRangeOf(footer)];
+          }
         }
       } catch (error) {
         if (!isSystemError(error)) throw error;
@@ -294,13 +301,6 @@ export class Discovery {
   #note(file: string, problem: string): void {
     if (this.problems.size < mostProblems) this.problems.set(file, problem);
   }
-}
-
-/** What a Parquet file's footer says of its rows. */
-async function extentOf(file: string, size: number): Promise<Pick<NewArtifact, "rows" | "time">> {
-  const { footerOf, timeRangeOf } = await import("../../src/table/writers/footer.js");
-  const footer = await footerOf({ file, size });
-  return footer ? { rows: footer.rows, time: timeRangeOf(footer) } : {};
 }
 
 function isSystemError(error: unknown): boolean {

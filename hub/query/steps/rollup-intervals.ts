@@ -146,7 +146,7 @@ async function compute(
   });
   await pipeline(bytes, fs.createWriteStream(file));
   const hashed = await hashFile(file);
-  const footer = await footerOf({ file, size: hashed.size });
+  const footer = footerOf({ file, size: hashed.size });
   return { file, path: `${partition.folder}/${name}`, rows, time: footer && timeRangeOf(footer), ...hashed };
 }
 

@@ -1,7 +1,9 @@
 import type { DuckDBConnection } from "@duckdb/node-api";
 import { messageOf } from "../../../protocol/fault.js";
 import { hashFile } from "../../platform/system/hash-file.js";
+import { footerOf } from "../../table/writers/footer.js";
 import { fileList, fold, readParquet } from "../quote.js";
+import { type Chunk, chunksOf, kindOf } from "./alike.js";
 import { type Field, keepApart } from "./fields.js";
 import { allTime } from "./filter.js";
 import { pastLimit } from "./limits.js";
@@ -21,17 +23,6 @@ export interface Shape {
   max_time: number;
 }
 export type Inspection = Shape | { problem: string };
-
-/** One column of one row group. */
-type Chunk = [
-  leaf: number,
-  rows: number,
-  values: number | null,
-  min: string | null,
-  max: string | null,
-  from: number | null,
-  to: number | null,
-];
 
 interface Footer {
   schema: [children: number | null, ...rest: unknown[]][];
@@ -180,20 +171,32 @@ class Describer {
   }
 }
 
-async function readShapes(connection: DuckDBConnection, files: string[]): Promise<Shape[]> {
+/** What DuckDB makes of a file's schema. */
+interface Reading {
+  schema: Footer["schema"];
+  columns: string[][];
+  units: Map<string, string> | undefined;
+}
+type Read = { shape: Shape; reading: Reading } | { problem: string };
+
+function shapeBy({ schema, columns, units }: Reading, chunks: Chunk[]): Shape {
+  const shape = shapeOf({ schema, chunks }, columns);
+  if (units) for (const field of shape.fields) field.unit = units.get(field.name);
+  return shape;
+}
+
+async function readShapes(connection: DuckDBConnection, files: string[]): Promise<Read[]> {
   const schemas = await byFile(connection, `parquet_schema(${fileList(files)})`, schemaRow, "ORDER BY column_id");
   const chunks = await byFile(connection, `parquet_metadata(${fileList(files)})`, chunkRow);
   const units = await readUnits(connection, files);
   const describer = new Describer(connection);
-  const shapes: Shape[] = [];
+  const shapes: Read[] = [];
   for (const file of files) {
     const signature = schemas.get(file);
     if (!signature) throw new Error("it has no footer");
-    const footer = { schema: JSON.parse(signature), chunks: JSON.parse(chunks.get(file) ?? "[]") };
-    const columns = await describer.describe(file, signature, footer.schema);
-    const shape = shapeOf(footer, columns);
-    for (const field of units.has(file) ? shape.fields : []) field.unit = units.get(file)?.get(field.name);
-    shapes.push(shape);
+    const schema = JSON.parse(signature);
+    const reading = { schema, columns: await describer.describe(file, signature, schema), units: units.get(file) };
+    shapes.push({ shape: shapeBy(reading, JSON.parse(chunks.get(file) ?? "[]")), reading });
   }
   return shapes;
 }
@@ -203,7 +206,7 @@ const problemOf = (error: unknown, file: string): { problem: string } => ({
 });
 
 /** Reads the footers of many files at once, halving the list to find those that cannot be read. */
-async function readOrHalve(connection: DuckDBConnection, files: string[]): Promise<Inspection[]> {
+async function readOrHalve(connection: DuckDBConnection, files: string[]): Promise<Read[]> {
   if (files.length === 0) return [];
   try {
     return await readShapes(connection, files);
@@ -217,14 +220,43 @@ async function readOrHalve(connection: DuckDBConnection, files: string[]): Promi
   }
 }
 
-/** Vets files, and reads the footers of those that are within the limits. */
+/** Vets files, and has DuckDB read the footers of those that are within the limits. */
+async function vetAndRead(connection: DuckDBConnection, files: string[]): Promise<Map<string, Read>> {
+  const reads = new Map<string, Read>();
+  for (const file of files) {
+    const problem = await pastLimit(file);
+    if (problem) reads.set(file, { problem });
+  }
+  const within = files.filter((file) => !reads.has(file));
+  for (const [at, read] of (await readOrHalve(connection, within)).entries()) reads.set(within[at] as string, read);
+  return reads;
+}
+
+const inspectionOf = (read: Read): Inspection => ("shape" in read ? read.shape : read);
+
+/** Reads footers. DuckDB is asked about the first file of each kind, and about any whose statistics are not plain. */
 export async function inspect(connection: DuckDBConnection, files: string[]): Promise<Inspection[]> {
-  const problems: (string | undefined)[] = [];
-  for (const file of files) problems.push(await pastLimit(file));
-  const within = files.filter((_, at) => !problems[at]);
-  const shapes = (await readOrHalve(connection, within)).values();
-  return problems.map((problem) => {
-    const seen = problem ? { problem } : (shapes.next().value as Inspection);
+  const firsts = new Map<string, string>();
+  const all = files.map((file) => {
+    const footer = footerOf({ file });
+    const kind = footer && kindOf(footer);
+    if (kind && !firsts.has(kind)) firsts.set(kind, file);
+    const first = (kind && firsts.get(kind)) || file;
+    return { file, first, footer: first === file ? undefined : footer };
+  });
+  const reads = await vetAndRead(connection, [...new Set(all.map(({ first }) => first))]);
+  for (const { file, first, footer } of all) {
+    const read = reads.get(first);
+    if (!footer || !read || !("reading" in read)) continue;
+    const chunks = chunksOf(footer, read.reading.columns);
+    if (chunks) reads.set(file, { shape: shapeBy(read.reading, chunks), reading: read.reading });
+  }
+  const others = await vetAndRead(
+    connection,
+    files.filter((file) => !reads.has(file)),
+  );
+  return files.map((file) => {
+    const seen = inspectionOf((reads.get(file) ?? others.get(file)) as Read);
     return "isFar" in seen && seen.isFar ? { problem: "it has a `time` that is over 273,000 years from 1970" } : seen;
   });
 }
@@ -254,7 +286,8 @@ export async function inspectFully(
   sha256: string,
   isNew: boolean,
 ): Promise<Inspection> {
-  const [seen] = (await (isNew ? inspect : readOrHalve)(connection, [file])) as [Inspection];
+  const all = isNew ? await inspect(connection, [file]) : (await readOrHalve(connection, [file])).map(inspectionOf);
+  const seen = all[0] as Inspection;
   if ("problem" in seen) return seen;
   const undecodable = await decodeProblem(connection, file);
   if (undecodable) return undecodable;

@@ -42,7 +42,7 @@ async function groupsOf<File extends StoredFile>(
 ): Promise<Group<File>[]> {
   const [groups, open] = [[] as Group<File>[], new Map<string, Group<File>>()];
   for (const file of files) {
-    const footer = await footerOf(file);
+    const footer = footerOf(file);
     const writer = footer && writerByCreator.get(footer.createdBy);
     if (!footer || !writer || !writers.includes(writer)) {
       plain.push({ file, reason: "foreign" });

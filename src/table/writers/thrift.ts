@@ -61,6 +61,9 @@ export function encodeStruct(value: Struct): Uint8Array {
 
 /** Reads bytes in order, and throws a `RangeError` where they end or make no sense. */
 export class Cursor {
+  /** Of the field, or the items of the list, that was begun last. */
+  #kind = 0;
+
   constructor(
     private readonly bytes: Uint8Array,
     public at = 0,
@@ -92,26 +95,93 @@ export class Cursor {
     return (value >> 1n) ^ -(value & 1n);
   }
 
+  /** A varint, which past 2^53 is rounded. */
+  number(): number {
+    for (let value = 0, scale = 1; scale < 2 ** 70; scale *= 128) {
+      const next = this.byte();
+      value += (next & 127) * scale;
+      if (next < 128) return value;
+    }
+    throw new RangeError("A number is too long.");
+  }
+
+  signedNumber(): number {
+    const start = this.at;
+    const value = this.number();
+    return (this.bytes[start] as number) & 1 ? -(value + 1) / 2 : value / 2;
+  }
+
+  /** The number of a struct's field that comes after `last`, or 0 at its end. The field's value is next. */
+  field(last: number): number {
+    const head = this.byte();
+    this.#kind = head & 15;
+    return head === 0 ? 0 : head >> 4 ? last + (head >> 4) : this.signedNumber();
+  }
+
+  /** The field's value, which must be an integer and not negative. */
+  count(): number {
+    const value = this.#kind >= i16 && this.#kind <= i64 ? this.signedNumber() : -1;
+    if (value < 0) throw new RangeError("A count is not one.");
+    return value;
+  }
+
+  binary(): Uint8Array {
+    if (this.#kind !== binary) throw new RangeError("A text is not one.");
+    return this.take(this.number());
+  }
+
+  /** How many items the field's list has. They are next. */
+  items(): number {
+    if (this.#kind !== list) throw new RangeError("A list is not one.");
+    const head = this.byte();
+    this.#kind = head & 15;
+    return head >> 4 === 15 ? this.number() : head >> 4;
+  }
+
+  /** Passes over the field's value. */
+  skip(depth = 0): void {
+    if (this.#kind > no) this.#skip(this.#kind, depth);
+  }
+
   /** All its integers come back as `number`, and its strings as bytes. */
   struct(depth = 0): Struct {
     const fields: Struct = {};
-    for (let [field, head] = [0, this.byte()]; head !== 0; head = this.byte()) {
-      field = head >> 4 ? field + (head >> 4) : Number(this.signedVarint());
-      fields[field] = (head & 15) <= no ? (head & 15) === yes : this.value(head & 15, depth + 1);
+    for (let field = this.field(0); field !== 0; field = this.field(field)) {
+      fields[field] = this.#kind <= no ? this.#kind === yes : this.#value(this.#kind, depth + 1);
     }
     return fields;
   }
 
-  private value(kind: number, depth: number): Thrift {
+  #value(kind: number, depth: number): Thrift {
     if (depth > maxDepth) throw new RangeError("It is nested too deeply.");
     if (kind <= byte) return this.byte();
-    if (kind === i16 || kind === i32 || kind === i64) return Number(this.signedVarint());
-    if (kind === double || kind === binary) return this.take(kind === double ? 8 : Number(this.varint()));
+    if (kind <= i64) return this.signedNumber();
+    if (kind <= binary) return this.take(kind === double ? 8 : this.number());
     if (kind === struct) return this.struct(depth);
-    if (kind !== list) throw new RangeError("It holds a type that Parquet does not use.");
-    const [head, items] = [this.byte(), [] as Thrift[]];
-    const length = head >> 4 === 15 ? Number(this.varint()) : head >> 4;
-    while (items.length < length) items.push(this.value(head & 15, depth + 1));
+    const [length, itemKind, items] = [this.#itemsOf(kind), this.#kind, [] as Thrift[]];
+    while (items.length < length) items.push(this.#value(itemKind, depth + 1));
     return items;
+  }
+
+  #skip(kind: number, depth: number): void {
+    if (depth > maxDepth) throw new RangeError("It is nested too deeply.");
+    if (kind <= byte) this.byte();
+    else if (kind <= i64) this.number();
+    else if (kind <= binary) {
+      const length = kind === double ? 8 : this.number();
+      this.at += length;
+      if (this.at > this.bytes.length) throw new RangeError("The data is cut short.");
+    } else if (kind === struct) {
+      for (let field = this.field(0); field !== 0; field = this.field(field)) this.skip(depth + 1);
+    } else {
+      const length = this.#itemsOf(kind);
+      for (let at = 0, itemKind = this.#kind; at < length; at++) this.#skip(itemKind, depth + 1);
+    }
+  }
+
+  #itemsOf(kind: number): number {
+    if (kind !== list) throw new RangeError("It holds a type that Parquet does not use.");
+    this.#kind = kind;
+    return this.items();
   }
 }
