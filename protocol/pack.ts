@@ -86,7 +86,8 @@ export class Reader {
   async some(most: number): Promise<Buffer> {
     while (this.#rest.length === 0) {
       const next = await this.chunks.next();
-      if (next.done) break;
+      // The last chunk's memory may have been given back by now.
+      if (next.done) return Buffer.alloc(0);
       this.#rest = next.value;
     }
     const bytes = this.#rest.subarray(0, most);

@@ -3,12 +3,14 @@ import path from "node:path";
 import { z } from "zod";
 import { Fault, parseJsonOr } from "../../protocol/fault.js";
 import { inChunks } from "../../src/platform/state/state.js";
+import { free } from "../../src/platform/system/buffers.js";
 import { unlessAbsent, writeDurably } from "../../src/platform/system/disk.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
 import type { System } from "../../src/platform/system/system.js";
 
 const listing = z.array(z.tuple([z.string(), z.int()]));
-const quietMs = 2000;
+/** Long enough for the questions that follow a backlog's arrival. */
+const quietMs = 5000;
 const mostPendingBytes = 256 << 20;
 
 interface Batch {
@@ -53,6 +55,7 @@ export class Journal {
     await writeDurably(this.system.disk, path.join(this.folder, name), copy);
     this.#pending.push({ name, locations: files.map(({ location }) => location), bytes: copy.length });
     this.#addedAt = this.system.clock.elapsed();
+    free(copy);
   }
 
   /** Retires batches, oldest first, for as long as `wanted` says. */

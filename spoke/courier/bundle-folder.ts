@@ -9,6 +9,7 @@ import { BlockWriter } from "../../src/delivery/drives/block-writer.js";
 import { HashingReader } from "../../src/delivery/drives/hashing-reader.js";
 import { onDrive } from "../../src/delivery/drives/modes.js";
 import type { ProgressCounter } from "../../src/delivery/drives/progress-counter.js";
+import { free } from "../../src/platform/system/buffers.js";
 import { writeDurably } from "../../src/platform/system/disk.js";
 import type { System } from "../../src/platform/system/system.js";
 
@@ -43,6 +44,7 @@ export class BundleFolder {
         const bytes = cipher?.update(chunk) ?? chunk;
         if (bytes.length > 0) crc = crc32(bytes, crc);
         await this.#writer.write(bytes);
+        if (cipher) free(bytes);
       }
       await this.#writer.finish();
     } finally {

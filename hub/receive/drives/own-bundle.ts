@@ -18,6 +18,7 @@ import { everything } from "../../../protocol/ranges.js";
 import { signedReceipt } from "../../../protocol/receipt.js";
 import { readSmall } from "../../../src/delivery/drives/drive.js";
 import { collect } from "../../../src/platform/http/body.js";
+import { free } from "../../../src/platform/system/buffers.js";
 import { fitsChain } from "../../records/ledger/entries.js";
 import { holdingsOf } from "../../records/ledger/epochs.js";
 import { forkCode } from "../commit.js";
@@ -64,7 +65,7 @@ class Unpacker {
     if (this.#isForked) throw new Fault("conflict", forkCode, "The ledger has forked.", "Take the ack to the spoke.");
   }
 
-  /** A file's plain bytes. It throws at the end if they were not the signed ones. */
+  /** A file's plain bytes, each block valid until the next. It throws at the end if they were not the signed ones. */
   async *#read({ name, size, sha256, iv }: BundleFile): AsyncGenerator<Buffer> {
     const { reader, folder, counter } = this.to;
     const cipher = iv === undefined ? undefined : this.seal?.cipher(iv);
@@ -74,7 +75,9 @@ class Unpacker {
         length += block.length;
         if (length > size) break;
         counter.add(block.length);
-        yield cipher?.update(block) ?? block;
+        const plain = cipher?.update(block);
+        yield plain ?? block;
+        if (plain) free(plain);
       }
     } catch (error) {
       throw codeOf(error) === "EIO" ? badBundle(name, `it cannot be read (${messageOf(error)}).`) : error;

@@ -12,6 +12,11 @@ export function free({ buffer }: ArrayBufferView): void {
   closedPort.postMessage(null, [buffer as ArrayBuffer]);
 }
 
+/** For a stream's chunk, which may be a part of a buffer whose rest is still to be read. */
+export function freeIfWhole(chunk: Uint8Array): void {
+  if (chunk.length === chunk.buffer.byteLength) free(chunk);
+}
+
 /**
  * The first buffer that is freed, or that wasm memory outgrows, makes V8 compile all loops over typed arrays again.
  * This gets that over with before any is compiled.

@@ -102,7 +102,7 @@ export async function writeDurably(disk: Disk, file: string, data: string | Uint
   await disk.remove(draft);
   const handle = await disk.open(draft, "wx", mode);
   try {
-    await handle.write(Buffer.from(data));
+    await handle.write(typeof data === "string" ? Buffer.from(data) : data);
     await handle.sync();
   } finally {
     await handle.close();
