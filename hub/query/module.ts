@@ -1,4 +1,5 @@
 import { messageOf } from "../../protocol/fault.js";
+import { tableOf } from "../../protocol/names.js";
 import { defineModule } from "../../src/platform/module.js";
 import type { Finding } from "../../src/platform/service.js";
 import { Wakeup } from "../../src/platform/system/clock.js";
@@ -15,6 +16,7 @@ import { runQuery } from "./run.js";
 /** Indexing waits for a lull, so that it does not compete with a burst of arrivals. A query never waits for this. */
 const lullMs = 500;
 const longestDelayMs = 10_000;
+const backlogFiles = 100;
 const recheckMs = 600_000;
 
 /** Reads the unreadable files again, since they may have been put right. Returns those that still cannot be read. */
@@ -35,7 +37,11 @@ async function keepIndexed(engine: Engine, signal: AbortSignal): Promise<void> {
   const { node, db, pool, catalog } = engine;
   const { clock } = node.system;
   const wakeup = new Wakeup(clock);
-  node.events.on("artifacts", () => wakeup.wake());
+  node.events.on("artifacts", ({ paths }) => {
+    // The SQL process starts while a backlog is still coming in.
+    if (paths.length >= backlogFiles && paths.some(tableOf)) pool.warm();
+    wakeup.wake();
+  });
   let checkedAt = clock.elapsed();
   let isFirst = true;
   await node.loops.repeat({ job: "index new files", everyMs: recheckMs, wakeup }, signal, async () => {
