@@ -17,6 +17,12 @@ export const hubward: Tool = {
         const { code, stderr } = await run(spoke, ["sync"]);
         if (code !== 0) throw new Error(`hubward sync exited with ${code}: ${stderr}`);
       },
+      async ask(sql) {
+        const headers = { authorization: `Bearer ${hub.token}`, "content-type": "application/json" };
+        const response = await fetch(`${url}/api/v1/query`, { method: "POST", headers, body: JSON.stringify({ sql }) });
+        if (!response.ok) throw new Error(await response.text());
+        return ((await response.json()) as { data: unknown[][] }).data[0] ?? [];
+      },
     };
   },
 };

@@ -21,6 +21,8 @@ export interface Contestant {
   target: string;
   /** Resolves once the tool says that all has arrived. */
   send(signal: AbortSignal): Promise<void>;
+  /** Asks the receiver a question in SQL, and gives the first row. */
+  ask?(sql: string): Promise<unknown[]>;
 }
 
 export interface Tool {
