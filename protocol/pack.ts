@@ -25,11 +25,20 @@ export interface RecipeHeader {
   offset: number;
 }
 
+/** The start of a file that no entry declares yet. Only the compact wire has these. */
+export interface EarlyBytes {
+  path: string;
+  size: number;
+  /** The whole file's, known once the body has ended. Unset if the bytes are to be dropped. */
+  sha256(): string | undefined;
+}
+
 /** `body` must be used before the next member is asked for. */
 export type Member = { name: string; body: AsyncIterable<Buffer> } & (
   | { kind: "segment" }
   | ({ kind: "slice" } & Slice)
   | ({ kind: "recipe" } & RecipeHeader)
+  | ({ kind: "early" } & EarlyBytes)
 );
 
 /** The two empty blocks that end a tar. */
@@ -124,7 +133,9 @@ function parseHeader(block: Buffer): { name: string; size: number } {
 }
 
 /** Reads a pack strictly: plain files under our own names, each once, and nothing after the end. No bytes is no members. */
-export async function* readPack(chunks: AsyncIterable<Buffer>): AsyncGenerator<Exclude<Member, RecipeHeader>> {
+export async function* readPack(
+  chunks: AsyncIterable<Buffer>,
+): AsyncGenerator<Exclude<Member, RecipeHeader | EarlyBytes>> {
   const reader = new Reader(chunks[Symbol.asyncIterator]());
   const names = new Set<string>();
   let ledgerBytes = 0;

@@ -37,10 +37,12 @@ export const receipt = news.extend({
   fork: z.boolean().optional(),
   /** For each of the spoke's other open requests, by nonce, a number that grows while the hub works on it. */
   receiving: z.record(z.string(), z.number()).optional(),
-  /** Time that the request spent on the hub's disk, which says nothing about the link's speed. */
+  /** Time that the request spent on the hub's own work, which says nothing about the link's speed. */
   busy_ms: z.number().optional(),
   /** The hub takes the compact wire from this spoke, and recipes of these writers. */
   compact: z.array(z.int()).max(256).optional(),
+  /** The hub takes the early bytes that the contact asked about. */
+  early: z.boolean().optional(),
 });
 export type Receipt = z.infer<typeof receipt>;
 

@@ -41,6 +41,8 @@ export const contact = greeting.extend({
     .optional(),
   /** It can use the compact wire. These are the writers that it believes the hub to have. */
   compact: z.array(z.int()).max(256).optional(),
+  /** It is hashing a file of this size, and asks whether it may send early bytes. */
+  early: z.int().min(0).optional(),
 });
 export type Contact = z.infer<typeof contact>;
 

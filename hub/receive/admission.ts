@@ -1,4 +1,5 @@
 import { Fault } from "../../protocol/fault.js";
+import type { Clock } from "../../src/platform/system/clock.js";
 import { jitter, type System } from "../../src/platform/system/system.js";
 
 const mostPerSpoke = 8;
@@ -7,11 +8,34 @@ const abortWaitMs = 5000;
 /** An upload under way. `activity` grows while bytes arrive or the hub works on them. */
 export interface Reception {
   activity: number;
+  /** Time spent waiting for the link to bring more. */
+  waitedMs: number;
   abandoned: AbortController;
   ended?: Promise<unknown>;
 }
 
-export const newReception = (): Reception => ({ activity: 0, abandoned: new AbortController() });
+export const newReception = (): Reception => ({ activity: 0, waitedMs: 0, abandoned: new AbortController() });
+
+/** Passes a body on, and notes its progress in the reception, once there is one. */
+export async function* noted(
+  chunks: AsyncIterable<Buffer>,
+  clock: Clock,
+  receptionNow: () => Reception | undefined,
+): AsyncGenerator<Buffer> {
+  let askedAt = clock.elapsed();
+  const note = (bytes: number): void => {
+    const reception = receptionNow();
+    if (!reception) return;
+    reception.activity += bytes;
+    reception.waitedMs += clock.elapsed() - askedAt;
+  };
+  for await (const chunk of chunks) {
+    note(chunk.length);
+    yield chunk;
+    askedAt = clock.elapsed();
+  }
+  note(0);
+}
 
 /** Bounds the uploads under way, and shares the room fairly: the fuller the hub, the fewer each spoke may have. */
 export class Admission {

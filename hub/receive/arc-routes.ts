@@ -23,6 +23,7 @@ import type { Content, Upload } from "../store/store.js";
 import { type Claim, header, wholeNumber } from "./gate.js";
 import type { HubNode } from "./node.js";
 import type { Receiving } from "./receiving.js";
+import { admitUpload } from "./room.js";
 
 const maxReconcileBytes = 256 * maxReconcileEntries;
 const byteCount = wholeNumber.refine((count) => count >= 0, "must not be negative");
@@ -111,7 +112,7 @@ async function receiveFile(
   }
   if (owner && (state || offset > 0)) throw conflict(path, owner);
 
-  await node.storage.admit(size - offset);
+  await admitUpload(node, upload, offset, size - offset);
   if (offset === 0) await staging.discard(upload);
   if (offset === (await staging.length(upload)))
     await staging.write(upload, offset, firstBytes(bodyOf(c), size - offset));

@@ -12,7 +12,7 @@ import type { ApiContext } from "../../src/platform/http/context.js";
 import type { KeySet } from "../identity/keys.js";
 import type { Credentials } from "../identity/registry.js";
 import { entriesBetween } from "../records/ledger/entries.js";
-import type { Reception } from "./admission.js";
+import { noted, type Reception } from "./admission.js";
 import type { PackRequest } from "./pack-request.js";
 import type { Receiving } from "./receiving.js";
 
@@ -67,13 +67,7 @@ export async function compactRequest(receiving: Receiving, c: ApiContext): Promi
   const arrivedAt = await gate.arrival();
   const hurry = new AbortController();
   let reception: Reception | undefined;
-  async function* counted(): AsyncGenerator<Buffer> {
-    for await (const chunk of bodyOf(c, hurry.signal)) {
-      if (reception) reception.activity += chunk.length;
-      yield chunk;
-    }
-  }
-  const reader = new Reader(counted());
+  const reader = new Reader(noted(bodyOf(c, hurry.signal), node.system.clock, () => reception));
   try {
     const deadline = setTimeout(() => hurry.abort(), headMs);
     const head = await readHead(reader).finally(() => clearTimeout(deadline));

@@ -1,17 +1,25 @@
 import { sha256 } from "../../protocol/crypto.js";
 import { Fault } from "../../protocol/fault.js";
 import { type ArtifactEntry, entry, readSegment, type VerifiedSegment } from "../../protocol/ledger.js";
-import { badPack, type Member, type OutgoingSlice, packLimits, type RecipeHeader } from "../../protocol/pack.js";
+import {
+  badPack,
+  type EarlyBytes,
+  type Member,
+  type OutgoingSlice,
+  packLimits,
+  type RecipeHeader,
+} from "../../protocol/pack.js";
 import { type Range, type Ranges, union } from "../../protocol/ranges.js";
 import { type Receipt, recipeRefused } from "../../protocol/receipt.js";
 import { collect } from "../../src/platform/http/body.js";
 import { bytesOf } from "../../src/platform/storage/storage.js";
 import { Copies } from "../records/copies.js";
 import { entryAt } from "../records/ledger/entries.js";
-import type { Content } from "../store/store.js";
+import type { Content, Spent, Upload } from "../store/store.js";
 import type { Arrival, Outcome } from "./commit.js";
 import type { HubNode } from "./node.js";
 import type { Rebuilder } from "./rebuilder.js";
+import { admitUpload } from "./room.js";
 
 /** An authenticated spoke, and where its ledger stands. */
 export interface Signer {
@@ -28,6 +36,7 @@ export interface ReceiverOptions {
   maxArtifactBytes: number;
   /** Hears of work that reads nothing from the pack, such as hashing an upload again. */
   onWork?(): void;
+  spent?: Spent;
   /** Needed only for a pack that can hold recipes. */
   rebuilder?: Rebuilder;
 }
@@ -81,6 +90,7 @@ export class PackReceiver {
     try {
       for await (const member of members) {
         if (member.kind === "segment") this.#takeSegment(await collect(member.body, packLimits.segmentBytes));
+        else if (member.kind === "early") await this.#takeEarly(member);
         else if (!(await (member.kind === "slice" ? this.#takeSlice(member) : this.#takeRecipe(member)))) break;
         if (this.#waitingBytes >= groupBytes) await this.#commit();
       }
@@ -96,6 +106,25 @@ export class PackReceiver {
     this.#named.push([segment.first, segment.last]);
     this.segments.push([segment.first, segment.last, segment.entries.at(-1)?.hash ?? ""]);
     for (const { seq, entry } of segment.entries) if (entry?.kind === "artifact") this.#declared.set(seq, entry);
+  }
+
+  /** Whether it would take the early bytes of a file of this size. */
+  async takesEarly(size: number): Promise<boolean> {
+    const { store, storage } = this.node;
+    return !!store.staging.writeEarly && size <= this.options.maxArtifactBytes && storage.hasRoomFor(size);
+  }
+
+  /** They are only staged. Like any slice, they count for nothing until all of the file matches a signed entry. */
+  async #takeEarly({ path, size, body, sha256: hash }: Member & EarlyBytes): Promise<void> {
+    const { store, storage, db } = this.node;
+    const { spoke } = this.signer;
+    if (!store.staging.writeEarly || size > this.options.maxArtifactBytes) throw badPack("it holds early bytes");
+    await storage.admit(size);
+    const name = async (): Promise<Upload | undefined> => {
+      const upload = { spoke, path, sha256: hash() ?? "" };
+      return upload.sha256 && !(await Copies.of(db, spoke, [path])).stateOf(upload) ? upload : undefined;
+    };
+    await store.staging.writeEarly(body, name, this.options.spent);
   }
 
   /** Refuses an artifact that no entry declares. */
@@ -175,8 +204,8 @@ export class PackReceiver {
       this.counts.already_present++;
       return undefined;
     }
-    await this.node.storage.admit(slice.length);
-    await staging.write(upload, slice.offset, slice.body);
+    await admitUpload(this.node, upload, slice.offset, slice.length);
+    await staging.write(upload, slice.offset, slice.body, this.options.spent);
     return this.#timed(() => staging.finish(upload, artifact.size, this.options.onWork));
   }
 

@@ -4,6 +4,7 @@ import { everything } from "../../protocol/ranges.js";
 import { digestOf, signedReceipt } from "../../protocol/receipt.js";
 import { packRoute } from "../../protocol/request.js";
 import type { ApiContext } from "../../src/platform/http/context.js";
+import { freeIfWhole } from "../../src/platform/system/buffers.js";
 import { lacksConflictCopy } from "../records/damage.js";
 import { holdingsOf } from "../records/ledger/epochs.js";
 import { newReception, type Reception } from "./admission.js";
@@ -30,18 +31,19 @@ async function answer(
 ): Promise<Response> {
   const { claim, secret, keys } = request;
   const { spoke, nonce } = claim.stamp;
-  const { key, epoch, head, clock, digest, compact: _, ...greeting } = request.contact;
+  const { key, epoch, head, clock, digest, early, compact: _, ...greeting } = request.contact;
   const isContact = !request.hasPack;
   // A spoke asks what the hub has only when it has given up on all its other requests.
   if (isContact && digest) await admission.abortUploads(spoke);
   const disagrees = digest !== undefined && !digestOf(await holdingsOf(node.db, { spoke, epoch })).startsWith(digest);
   const differs = disagrees || (digest !== undefined && (await lacksConflictCopy(node.db, spoke)));
   let current = newReception();
+  const startedAt = node.system.clock.elapsed();
   const onWork = (): void => void current.activity++;
   const receiver = new PackReceiver(
     node,
     { spoke, publicKey: key, epoch, head },
-    { route: "link", maxArtifactBytes, onWork, rebuilder },
+    { route: "link", maxArtifactBytes, onWork, rebuilder, spent: freeIfWhole },
   );
   const take = async (reception: Reception): Promise<void> => {
     current = reception;
@@ -72,13 +74,16 @@ async function answer(
   const receipt = await receiptFor(node, { spoke, epoch }, nonce, differs ? everything : receiver.scope);
   const here = admission.activityOf(spoke);
   const elsewhere = isContact ? await node.coordination.activityElsewhere(spoke) : undefined;
+  // Or a spoke would take a busy hub for a slow link, and spend its own processor on compressing.
+  const ownMs = isContact ? 0 : node.system.clock.elapsed() - startedAt - current.waitedMs;
   const extras = {
     refused: receiver.refused,
     fork,
     repeat_holds: !isNoted || undefined,
     receiving: elsewhere ? { ...elsewhere, ...here } : here,
-    busy_ms: Math.round(receiver.busyMs),
+    busy_ms: Math.round(Math.max(receiver.busyMs, ownMs)),
     compact: request.offer,
+    early: (early !== undefined && (await receiver.takesEarly(early))) || undefined,
   };
   const news = await node.notices.newsFor({ spoke, greeting, credentials: claim.credentials, secret });
   return request.reply(signedReceipt.write(keys.signing, { ...receipt, ...extras, ...news }), receiver.segments);

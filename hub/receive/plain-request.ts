@@ -9,20 +9,16 @@ import type { Caller } from "../../src/platform/auth/caller.js";
 import { badRequest } from "../../src/platform/http/api.js";
 import { bodyOf } from "../../src/platform/http/body.js";
 import type { ApiContext } from "../../src/platform/http/context.js";
-import type { Reception } from "./admission.js";
+import type { Clock } from "../../src/platform/system/clock.js";
+import { noted, type Reception } from "./admission.js";
 import { header } from "./gate.js";
 import type { PackRequest } from "./pack-request.js";
 import type { Receiving } from "./receiving.js";
 
-function packBytes(c: ApiContext, reception: Reception): AsyncIterable<Buffer> {
-  async function* counted(): AsyncGenerator<Buffer> {
-    for await (const chunk of bodyOf(c, reception.abandoned.signal)) {
-      reception.activity += chunk.length;
-      yield chunk;
-    }
-  }
+function packBytes(c: ApiContext, clock: Clock, reception: Reception): AsyncIterable<Buffer> {
+  const body = noted(bodyOf(c, reception.abandoned.signal), clock, () => reception);
   const encoding = header(c, "content-encoding", z.enum(["br", "identity"]).optional());
-  return encoding === "br" ? decompressed(counted()) : counted();
+  return encoding === "br" ? decompressed(body) : body;
 }
 
 /** A request that says who it is in its headers, and has a tar for a body. */
@@ -48,7 +44,7 @@ export async function plainRequest(
   return {
     ...{ claim, contact, secret, keys, offer },
     hasPack: c.req.header("content-length") !== "0",
-    members: (reception) => readPack(packBytes(c, reception)),
+    members: (reception) => readPack(packBytes(c, node.system.clock, reception)),
     reply: (signed) => c.body(signed.toString(), 200, { "content-type": receiptType }),
   };
 }

@@ -10,6 +10,7 @@ import { ticks } from "../../src/platform/system/clock.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
 import { release, type Staging } from "../store/store.js";
 import type { HubNode } from "./node.js";
+import { admitUpload } from "./room.js";
 
 /** Recipes whose files are larger than this take turns, which bounds the hub's memory however many spokes send them. */
 const aloneBytes = 1 << 20;
@@ -73,7 +74,7 @@ export class Rebuilder {
     hash: string,
   ): ReturnType<Staging["finish"]> {
     const upload = { spoke, ...valuesUpload(seqs[0] ?? 0, hash) };
-    await this.node.storage.admit(size - offset);
+    await admitUpload(this.node, upload, offset, size - offset);
     await this.node.store.staging.write(upload, offset, body);
     return this.node.store.staging.finish(upload, size);
   }

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import fs from "node:fs";
-import type { Disk, WritableFile } from "../../src/platform/system/disk.js";
+import { type Disk, moveDurably, type WritableFile } from "../../src/platform/system/disk.js";
 import { readBlocks } from "../../src/platform/system/hash-file.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
 
@@ -22,7 +22,7 @@ export class GrowingFile {
 
   constructor(
     private readonly disk: Disk,
-    readonly file: string,
+    public file: string,
   ) {
     this.length = this.#lengthOnDisk();
   }
@@ -44,6 +44,12 @@ export class GrowingFile {
   /** Makes what has been written durable, and lets go of the descriptor. */
   rest(): Promise<void> {
     return this.#mutex.run(() => this.#close());
+  }
+
+  /** After `rest`. */
+  async moveTo(file: string): Promise<void> {
+    await moveDurably(this.disk, this.file, file);
+    this.file = file;
   }
 
   /** Refuses any further bytes. */

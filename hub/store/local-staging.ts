@@ -9,7 +9,7 @@ import { readBlocks } from "../../src/platform/system/hash-file.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
 import type { System } from "../../src/platform/system/system.js";
 import { GrowingFile } from "./growing-file.js";
-import type { Content, Staging, Upload } from "./store.js";
+import type { Content, Spent, Staging, Upload } from "./store.js";
 
 const writeAheadBytes = 2 << 20;
 
@@ -24,7 +24,12 @@ interface Session {
 const namesIn = async (folder: string): Promise<string[]> => (await unlessAbsent(fs.promises.readdir(folder))) ?? [];
 
 /** Writes each chunk at once when the disk is idle, and in batches when it is not. */
-async function pour(chunks: AsyncIterable<Buffer> | Iterable<Buffer>, part: GrowingFile, start: number): Promise<void> {
+async function pour(
+  chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
+  part: GrowingFile,
+  start: number,
+  spent?: Spent,
+): Promise<void> {
   let offset = start;
   const sink = new Writable({
     highWaterMark: writeAheadBytes,
@@ -32,7 +37,10 @@ async function pour(chunks: AsyncIterable<Buffer> | Iterable<Buffer>, part: Grow
       const buffers: Buffer[] = batch.map(({ chunk }) => chunk);
       const at = offset;
       for (const buffer of buffers) offset += buffer.length;
-      part.offer(at, buffers).then(() => done(), done);
+      part.offer(at, buffers).then(() => {
+        for (const buffer of buffers) spent?.(buffer);
+        done();
+      }, done);
     },
   });
   const drained = finished(sink);
@@ -54,8 +62,11 @@ async function pour(chunks: AsyncIterable<Buffer> | Iterable<Buffer>, part: Grow
  */
 export class LocalStaging implements Staging {
   readonly #sessions = new Map<string, Session>();
+  /** Uploads that have no name yet. */
+  readonly #early = new Set<GrowingFile>();
+  #hasAllSessions = false;
 
-  /** `ready` holds finished uploads on their way to being published. */
+  /** `ready` holds what need not outlive a restart: early bytes, and finished uploads on their way to being published. */
   constructor(
     private readonly system: System,
     private readonly root: string,
@@ -74,12 +85,24 @@ export class LocalStaging implements Staging {
     return all;
   }
 
+  async bytes(): Promise<number> {
+    if (!this.#hasAllSessions) for await (const folder of this.#folders()) await this.#within(folder, async () => {});
+    this.#hasAllSessions = true;
+    const parts = [...this.#sessions.values()].flatMap(({ parts }) => [...parts.values()]);
+    return [...parts, ...this.#early].reduce((sum, { length }) => sum + length, 0);
+  }
+
   async length(upload: Upload): Promise<number> {
     const folder = this.#folderOf(upload);
     return (this.#sessions.get(folder)?.parts ?? this.#partsOnDisk(folder)).get(0)?.length ?? 0;
   }
 
-  async write(upload: Upload, offset: number, chunks: AsyncIterable<Buffer> | Iterable<Buffer>): Promise<void> {
+  async write(
+    upload: Upload,
+    offset: number,
+    chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
+    spent?: Spent,
+  ): Promise<void> {
     const { disk } = this.system;
     const folder = this.#folderOf(upload);
     const { session, start, part, changed } = await this.#within(folder, async (session) => {
@@ -94,12 +117,36 @@ export class LocalStaging implements Staging {
       return { session, start, part, changed };
     });
     try {
-      await pour(chunks, part, offset - start);
+      await pour(chunks, part, offset - start, spent);
     } finally {
       session.busy.splice(session.busy.indexOf(part), 1);
       await part.rest();
       await session.mutex.run(() => this.#absorb(session));
       await Promise.all([folder, ...changed].map((named) => unlessAbsent(disk.sync(named))));
+    }
+  }
+
+  async writeEarly(
+    chunks: AsyncIterable<Buffer>,
+    name: () => Promise<Upload | undefined>,
+    spent?: Spent,
+  ): Promise<void> {
+    const file = this.#readyFile();
+    const part = new GrowingFile(this.system.disk, file);
+    this.#early.add(part);
+    try {
+      await pour(chunks, part, 0, spent).finally(() => part.rest());
+      const upload = await name();
+      if (!upload || part.length === 0) return;
+      const folder = this.#folderOf(upload);
+      await this.#within(folder, async ({ parts }) => {
+        if (parts.has(0)) return;
+        await part.moveTo(path.join(folder, "0"));
+        parts.set(0, part);
+      });
+    } finally {
+      this.#early.delete(part);
+      await this.system.disk.remove(file);
     }
   }
 
@@ -111,7 +158,7 @@ export class LocalStaging implements Staging {
       if (!whole || whole.length < size) return undefined;
       await whole.end();
       const matches = whole.length === size && (await whole.digest(onBytes)) === upload.sha256;
-      const file = path.join(this.ready, this.system.random(12).toString("hex"));
+      const file = this.#readyFile();
       if (matches) {
         // Bytes from before a kill were never synced.
         await this.system.disk.sync(whole.file);
@@ -131,18 +178,25 @@ export class LocalStaging implements Staging {
 
   async sweep(untouchedSince: number): Promise<number> {
     let swept = 0;
-    for (const spoke of await namesIn(this.root)) {
-      for (const id of await namesIn(path.join(this.root, spoke))) {
-        const folder = path.join(this.root, spoke, id);
-        await this.#within(folder, async (session) => {
-          const times = [...session.parts.values()].map(({ file }) => fs.statSync(file, { throwIfNoEntry: false }));
-          if (session.busy.length > 0 || times.some((stat) => stat && stat.mtimeMs >= untouchedSince)) return;
-          await this.#drop(folder, session);
-          swept++;
-        });
-      }
+    for await (const folder of this.#folders()) {
+      await this.#within(folder, async (session) => {
+        const times = [...session.parts.values()].map(({ file }) => fs.statSync(file, { throwIfNoEntry: false }));
+        if (session.busy.length > 0 || times.some((stat) => stat && stat.mtimeMs >= untouchedSince)) return;
+        await this.#drop(folder, session);
+        swept++;
+      });
     }
     return swept;
+  }
+
+  async *#folders(): AsyncGenerator<string> {
+    for (const spoke of await namesIn(this.root)) {
+      for (const id of await namesIn(path.join(this.root, spoke))) yield path.join(this.root, spoke, id);
+    }
+  }
+
+  #readyFile(): string {
+    return path.join(this.ready, this.system.random(12).toString("hex"));
   }
 
   /** A file that could not be published becomes the upload's first part again. */

@@ -41,6 +41,9 @@ export interface Upload {
   sha256: string;
 }
 
+/** May be told of a chunk that is no longer needed. */
+export type Spent = (chunk: Buffer) => void;
+
 /** Uploads that are not whole yet. They outlive a restart, and their slices may arrive in any order. */
 export interface Staging {
   /** The byte offsets that it has of each of a spoke's uploads, by `uploadId`. */
@@ -48,7 +51,14 @@ export interface Staging {
   /** How many bytes it has from the start, with no hole. */
   length(upload: Upload): Promise<number>;
   /** Keeps `chunks` from `offset` on, durably, including those that came before the stream threw. */
-  write(upload: Upload, offset: number, chunks: AsyncIterable<Buffer> | Iterable<Buffer>): Promise<void>;
+  write(upload: Upload, offset: number, chunks: AsyncIterable<Buffer> | Iterable<Buffer>, spent?: Spent): Promise<void>;
+  /**
+   * Keeps the start of an upload that `name` gives only after the last chunk. Nothing is kept if it gives none, or
+   * the stream throws. A bucket's staging lacks this, since it cannot rename.
+   */
+  writeEarly?(chunks: AsyncIterable<Buffer>, name: () => Promise<Upload | undefined>, spent?: Spent): Promise<void>;
+  /** How many bytes it has, of all spokes. */
+  bytes(): Promise<number>;
   /**
    * Checks a complete upload's hash. Its staging ends at a mismatch, or when the content is released as done.
    * `undefined` while bytes are missing. `onBytes` hears of the work, since a large file takes a while.

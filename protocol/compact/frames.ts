@@ -3,14 +3,23 @@ import { sha256 } from "../crypto.js";
 import { decompressed } from "../decompress.js";
 import { Fault } from "../fault.js";
 import { type Chain, chainStart, encodeSegment, type LedgerSegment } from "../ledger.js";
-import { badPack, lengthChanged, type Member, type OutgoingSlice, packLimits, Reader } from "../pack.js";
+import { pathProblem } from "../names.js";
+import {
+  badPack,
+  type EarlyBytes,
+  lengthChanged,
+  type Member,
+  type OutgoingSlice,
+  packLimits,
+  Reader,
+} from "../pack.js";
 import type { Range } from "../ranges.js";
 import type { Recipe } from "../values/recipe.js";
 import { Cursor, sized, unzigzag, varint, zigzag } from "./bytes.js";
 import { memoId, memoIdBytes, memoLimits, readSized } from "./envelope.js";
 import { TextCoder } from "./text.js";
 
-const kinds = { history: 1, segment: 2, nextSegment: 3, recipe: 4, slice: 5, brotli: 6 };
+const kinds = { history: 1, segment: 2, nextSegment: 3, recipe: 4, slice: 5, brotli: 6, early: 7 };
 export const frameLimits = { historyEntries: 32, schemaBytes: 1 << 20, groupValueBytes: 4 << 20 };
 /** One file's values can be resumed after a cut if they are longer than this. */
 export const resumableBytes = 16 << 10;
@@ -72,6 +81,47 @@ export async function* sliceFrame({ seq, offset, length, body }: OutgoingSlice):
     yield chunk;
   }
   if (left !== 0) throw lengthChanged(seq);
+}
+
+const [blockLengthBytes, hashBytes] = [4, 32];
+
+export async function* earlyFrame(
+  { path, size, sha256: hash }: EarlyBytes,
+  blocks: AsyncIterable<Buffer>,
+): AsyncGenerator<Buffer> {
+  yield frame(kinds.early, varint(size), Buffer.from(path));
+  for await (const block of blocks) {
+    const length = Buffer.alloc(blockLengthBytes);
+    length.writeUInt32BE(block.length);
+    yield length;
+    yield block;
+  }
+  yield Buffer.concat([Buffer.alloc(blockLengthBytes), sized(Buffer.from(hash() ?? "", "hex"))]);
+}
+
+function earlyMember(fields: Cursor, reader: Reader): Member {
+  const [size, path] = [fields.varint(), fields.rest().toString()];
+  if (pathProblem(path)) throw badPack(`the path of its early bytes ${pathProblem(path)}`);
+  let hash: string | undefined;
+  async function* body(): AsyncGenerator<Buffer> {
+    for (let total = 0; ; ) {
+      const length = await reader.exactly(blockLengthBytes);
+      if (length.length < blockLengthBytes) throw badPack("it is cut short in early bytes");
+      let left = length.readUInt32BE();
+      if (left === 0) break;
+      total += left;
+      if (total > size) throw badPack(`it holds more than the ${size} bytes announced for ${path}`);
+      while (left > 0) {
+        const bytes = await reader.some(left);
+        if (bytes.length === 0) throw badPack("it is cut short in early bytes");
+        left -= bytes.length;
+        yield bytes;
+      }
+    }
+    const bytes = await readSized(reader, hashBytes);
+    if (bytes.length === hashBytes) hash = bytes.toString("hex");
+  }
+  return { kind: "early", name: `the early bytes of ${path}`, path, size, sha256: () => hash, body: body() };
 }
 
 /** What the hub has of a spoke, for frames to refer to. */
@@ -162,6 +212,9 @@ export async function* readFrames(source: Reader, chain: Chain, memory: Memory):
         if (seq < 1) throw badPack("a slice names entry 0");
         [artifacts, left] = [artifacts + 1, length];
         yield { kind: "slice", name: `the slice of entry ${seq}`, seq, offset, length, body: body() };
+      } else if (kind === kinds.early && frames === 0) {
+        yield earlyMember(fields, reader);
+        if ((await reader.exactly(1)).length > 0) throw badPack("it goes on after its early bytes");
       } else if (kind === kinds.brotli && reader === source) reader = new Reader(decompressed(source.rest()));
       else throw badPack(`a frame of kind ${kind} is unknown or out of place`);
       if (left > 0) for await (const _ of body());

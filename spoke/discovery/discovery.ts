@@ -23,11 +23,13 @@ export const discoverySettings = z
 /** Files that are too fresh to trust, with when each will have been still for long enough. */
 type Settling = Map<string, { fingerprint: string; readyAt: number; since: number }>;
 
-const batch = { files: 500, ms: 400 };
+/** A scan's first files go soon. Later ones wait longer, so that a slow device too makes few, full packs. */
+const batch = { files: 500, firstMs: 400, mostMs: 5000 };
 /** A rewrite in place leaves its folder unchanged, so each scan also looks at this many known files, in turn. */
 const revisits = { background: 100, asked: 10_000 };
 /** Sending shares the thread, and needs many short turns. */
 const turnMs = 2;
+const largeBytes = 64 << 20;
 const mostProblems = 100;
 /** A declaration waits this long for a scan, and then goes by the one before. */
 const promptScanMs = 250;
@@ -45,6 +47,7 @@ export class Discovery {
   #settling: Settling = new Map();
   #found: NewArtifact[] = [];
   #foundAt = 0;
+  #batchMs = batch.firstMs;
   #yieldedAt = 0;
   #revisitBelow = Number.MAX_SAFE_INTEGER;
   /** When the last whole scan began, by the monotonic clock, and the files that it left to settle. */
@@ -133,6 +136,7 @@ export class Discovery {
       const at = clock.elapsed();
       const before = this.#settling;
       this.#settling = new Map();
+      this.#batchMs = batch.firstMs;
       this.#foundAt = this.delivery.node.system.clock.elapsed();
       try {
         await this.#revisit(revisitCount);
@@ -239,11 +243,15 @@ export class Discovery {
         const fingerprint = fingerprintOf(stat);
         if (current?.fingerprint === fingerprint) continue;
         if (this.#hasSettled(artifactPath, stat, before)) {
-          // The small files before a large one should not wait for its hash.
-          if (stat.size > 64 << 20) await this.#commit();
-          const bytes = stat.size > smallReadBytes ? undefined : readSmallFile(file, stat.size);
-          const hash = bytes ? sha256(bytes) : (await hashFile(file)).sha256;
           const created_at = Math.floor(Math.min(stat.mtimeMs, clock.now()));
+          // The small files before a large one should not wait for its hash.
+          if (stat.size > largeBytes) await this.#commit();
+          const mayBeHeld = known.has(artifactPath) || created_at <= (this.delivery.ledger.rebuiltAt ?? -Infinity);
+          const bytes = stat.size > smallReadBytes ? undefined : readSmallFile(file, stat.size);
+          let hash = bytes && sha256(bytes);
+          if (stat.size > largeBytes && !mayBeHeld)
+            hash = await files.hashInTheOpen({ path: artifactPath, size: stat.size, fingerprint });
+          hash ??= (await hashFile(file)).sha256;
           found = { path: artifactPath, sha256: hash, size: stat.size, fingerprint, created_at, generated: 0 };
           if (tableOf(artifactPath)) {
             footers ??= await import("../../src/table/writers/footer.js");
@@ -266,7 +274,7 @@ export class Discovery {
         await setImmediate();
         this.#yieldedAt = clock.elapsed();
       }
-      if (this.#found.length >= batch.files || clock.elapsed() - this.#foundAt > batch.ms) await this.#commit();
+      if (this.#found.length >= batch.files || clock.elapsed() - this.#foundAt > this.#batchMs) await this.#commit();
     }
     return complete;
   }
@@ -287,6 +295,7 @@ export class Discovery {
     const { outbox, node } = this.delivery;
     const found = this.#found;
     this.#found = [];
+    if (found.length > 0) this.#batchMs = Math.min(batch.mostMs, this.#batchMs * 2);
     if (found.length > 0 || !this.folders.isSaved) {
       const [fresh, saved] = await node.db
         .transaction()

@@ -9,6 +9,7 @@ import type { BaseNode } from "../platform/module.js";
 import { isAbsent } from "../platform/system/disk.js";
 import { hashFile, readBlocks } from "../platform/system/hash-file.js";
 import { Mutex } from "../platform/system/mutex.js";
+import { Hashing } from "./hashing.js";
 import type { Outbox } from "./outbox.js";
 import type { OutboxRow } from "./schema.js";
 
@@ -51,6 +52,7 @@ export class ArtifactFiles {
   /** Held between a commit and the move of its files into `data/`, when they would seem to have vanished. */
   readonly publishing = new Mutex();
   readonly #root: string;
+  #hashing?: Hashing;
 
   constructor(
     private readonly node: BaseNode,
@@ -78,6 +80,20 @@ export class ArtifactFiles {
     await change(this.fileOf(artifactPath));
     const to = this.changeTimeOf(folder);
     if (from !== undefined && to !== undefined) this.events.emit("touched", folder, from, to);
+  }
+
+  /** Hashes a large file that the hub cannot have yet, and lets a link send its start meanwhile. */
+  hashInTheOpen(file: Pick<OutboxRow, "path" | "size" | "fingerprint">): Promise<string> {
+    this.#hashing = new Hashing(file.path, file.size, this.fileOf(file.path));
+    this.outbox.events.emit("work");
+    return this.#hashing.run(() => this.isUnchanged(file));
+  }
+
+  /** The file that is being hashed, if a link that carries this priority could start on it. */
+  hashingUpTo(lowest: number): Hashing | undefined {
+    const hashing = this.#hashing;
+    const isFree = hashing && !hashing.isOver && !hashing.isTaken;
+    return isFree && this.outbox.rankOf(hashing.path, null) <= lowest ? hashing : undefined;
   }
 
   /** Whether the file still looks as it did when it was hashed. Any doubt is settled by `recheck`. */

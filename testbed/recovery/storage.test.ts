@@ -1,5 +1,6 @@
 import fs from "node:fs";
 import { expect, test } from "vitest";
+import { admitUpload } from "../../hub/receive/room.js";
 import { sha256 } from "../../protocol/crypto.js";
 import { realSystem } from "../../src/platform/system/system.js";
 import { filesUnder, fleet } from "../courier/fixture.js";
@@ -79,6 +80,16 @@ test("a hub over its quota turns deliveries away as worth retrying", async () =>
   const { held } = await coverage(hub);
   expect(held).toBeLessThan(3);
   expect(await spoke.status()).toMatchObject({ failed: 0, pending: 3 - held });
+});
+
+test("unfinished uploads that fill a hub's quota keep a new one out, but not each other", async () => {
+  const { node } = (await fleet({ hub: { settings: { "storage.quota": "1MB" } } })).hub;
+  const [one, two, three] = ["a", "b", "c"].map((path) => ({ spoke: "ship-1", path, sha256: sha256(path) }));
+  for (const upload of [one, two]) await node.store.staging.write(upload, 0, [noise(500_000)]);
+  await expect(admitUpload(node, three, 0, 200_000)).rejects.toMatchObject({ code: "quota_full" });
+  await admitUpload(node, one, 500_000, 200_000);
+  await admitUpload(node, one, 0, 700_000);
+  await expect(admitUpload(node, one, 500_000, 600_000)).rejects.toMatchObject({ code: "quota_full" });
 });
 
 test("a spoke's state stays bounded, and a hub that has lost pruned entries says so", async () => {

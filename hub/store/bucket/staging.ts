@@ -5,6 +5,7 @@ import { type Range, type Ranges, union } from "../../../protocol/ranges.js";
 import { uploadId } from "../../../protocol/receipt.js";
 import type { BaseNode } from "../../../src/platform/module.js";
 import { inChunks } from "../../../src/platform/state/state.js";
+import { bytesOf } from "../../../src/platform/storage/storage.js";
 import { readBlocks } from "../../../src/platform/system/hash-file.js";
 import { Mutex } from "../../../src/platform/system/mutex.js";
 import { GrowingFile } from "../growing-file.js";
@@ -59,6 +60,11 @@ export class BucketStaging implements Staging {
     pieces.push(...[...this.#unsent].filter(({ spoke_id }) => spoke_id === spoke));
     const ids = new Set(pieces.map(({ upload }) => upload));
     return Object.fromEntries([...ids].map((id) => [id, spansOf(pieces.filter(({ upload }) => upload === id))]));
+  }
+
+  async bytes(): Promise<number> {
+    const all = this.#db.selectFrom("staged_pieces").select(({ fn }) => fn.sum<number | null>("size").as("size"));
+    return Number((await all.executeTakeFirstOrThrow()).size) + bytesOf([...this.#unsent]);
   }
 
   async length(upload: Upload): Promise<number> {

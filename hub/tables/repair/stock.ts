@@ -5,7 +5,7 @@ import { listedBytes } from "./files.js";
 
 const recountMs = 60_000;
 
-/** What the hub's files take. Adding them up is slow, so between two counts only what was received is added. */
+/** What files and unfinished uploads take. Adding up files is slow, so between two counts only arrivals are added. */
 export function hubStock({ db, node }: Engine): Stock {
   let counted: { at: number; bytes: Promise<number>; received: number } | undefined;
   return {
@@ -17,7 +17,7 @@ export function hubStock({ db, node }: Engine): Stock {
       last.bytes.catch(() => {
         counted = undefined;
       });
-      return (await last.bytes) + Math.max(0, received - last.received);
+      return (await last.bytes) + Math.max(0, received - last.received) + (await node.store.staging.bytes());
     },
   };
 }

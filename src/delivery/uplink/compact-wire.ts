@@ -106,7 +106,7 @@ export class CompactWire {
     const quality = rest.size > 0 ? pack.quality : undefined;
     if (quality !== undefined) waiting.push(brotliFrame);
     if (waiting.length > 0) yield Buffer.concat(waiting);
-    yield* quality === undefined ? slices : compressed(slices, quality, pack.bytes);
+    yield* pack.early ?? (quality === undefined ? slices : compressed(slices, quality, pack.bytes));
   }
 
   async #ledgerFrames(segments: LedgerSegment[]): Promise<Buffer[]> {

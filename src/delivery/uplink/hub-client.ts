@@ -19,6 +19,8 @@ export interface Exchange {
   signal: AbortSignal;
   /** Has the hub list all that it holds, if that is not what this node believes. */
   compare?: boolean;
+  /** Asks whether the hub takes the early bytes of a file of this size. */
+  early?: number;
   pack?: OutgoingPack;
 }
 
@@ -85,7 +87,7 @@ export class HubClient {
   }
 
   /** Returns a receipt that the hub signed for this very request, or throws. */
-  async exchange({ channel, signal, compare, pack }: Exchange): Promise<Receipt> {
+  async exchange({ channel, signal, compare, early, pack }: Exchange): Promise<Receipt> {
     const { identity, ledger, receipts, notices, node } = this.delivery;
     const greeting = compare ? this.#sparing(await notices.greeting()) : {};
     const declaring = await notices.declarer.forRequest(!compare && !pack);
@@ -104,6 +106,7 @@ export class HubClient {
       clock: node.system.clock.now(),
       digest: compare ? digestOf(receipts.known) : undefined,
       compact: compare && this.mayBeCompact ? (this.memory.writers ?? []) : undefined,
+      early,
     };
     const stamp = channel.stamp(this.clockOffsetMs, isCompact ? nonceBytes : undefined);
     const draft = { stamp, contact, secret, hub, pack };

@@ -3,6 +3,7 @@ import { intersect, subtract } from "../../../protocol/ranges.js";
 import type { Pace, PaceFollower } from "../../platform/module.js";
 import type { Delivery } from "../delivery.js";
 import { type Link, urgent } from "../link/link.js";
+import { earlyFileFor } from "./early.js";
 import type { Route } from "./route.js";
 
 /** Of a long run of unsent entries, only the newest are looked through for one that cannot wait. */
@@ -78,6 +79,7 @@ export class Pacer implements Pace {
     const [first] = await outbox.next(1);
     if (first && first.priority <= link.lowest) return true;
     if (identity.hub.protocol === "arc") return false;
+    if (earlyFileFor(this.delivery, link)) return true;
     const unsent = subtract(await ledger.kept(), receipts.known.entries);
     const newest = unsent.at(-1)?.[1];
     if (newest === undefined) return false;
@@ -94,6 +96,7 @@ export class Pacer implements Pace {
    * another must follow, which would be a large share of the cost of a few readings.
    */
   async isWorthEarlyRequest(link: Link, isPatient: boolean): Promise<boolean> {
+    if (earlyFileFor(this.delivery, link)) return true;
     const rows = await this.delivery.outbox.next(isPatient ? plenty.artifacts : 1, link.lowest);
     if (rows.length === 0) return false;
     if (!isPatient || rows[0]?.priority === urgent || rows.length === plenty.artifacts) return true;

@@ -4,10 +4,12 @@ import type { Receipt } from "../../../protocol/receipt.js";
 import { Wakeup } from "../../platform/system/clock.js";
 import { wireOverhead } from "../../platform/system/network.js";
 import type { Delivery } from "../delivery.js";
+import type { Hashing } from "../hashing.js";
 import { requestRoomBytes } from "../link/budget.js";
 import type { Channel } from "../link/channel.js";
 import { urgent } from "../link/link.js";
 import { byRank } from "../outbox.js";
+import { earlyFileFor, earlyPack } from "./early.js";
 import { type Exchange, type HubClient, retryCodes } from "./hub-client.js";
 import { type Limits, type PackPlan, Planner } from "./planner.js";
 import type { Pass, Sender, Totals, WireStatus } from "./sender.js";
@@ -113,6 +115,8 @@ export class PackSender implements Sender {
     const failures: unknown[] = [];
     const pace = { busySince: clock.elapsed(), bytes: this.totals.bytes_sent, lastAnswerAt: 0 };
     let launched = 0;
+    const giveUpEarly = new AbortController();
+    let early: { hashing: Hashing; done: Promise<void> } | undefined;
 
     const fly = async (flight: Flight): Promise<void> => {
       const { channel, signal } = pass;
@@ -141,9 +145,11 @@ export class PackSender implements Sender {
       while (failures.length === 0) {
         const { limits, waitMs } = this.#room(pass.channel, [...flights]);
         if (limits) await pass.checkRoute();
-        const isDear = pass.channel.link.budget !== undefined || (pass.channel.gauge.rate ?? 0) <= codingRate;
+        const isDear = pass.channel.link.isMetered || (pass.channel.gauge.rate ?? 0) <= codingRate;
         const fitsAsValues = isDear ? this.client.fitsAsValues.bind(this.client) : undefined;
-        const plan = limits && (await planner.next({ ...limits, fitsAsValues }));
+        // The receipt for a file's early bytes says where the rest begins.
+        const plan = limits && !early?.hashing.isOver && (await planner.next({ ...limits, fitsAsValues }));
+        const hashing = limits && !plan && !early && flights.size === 0 && (await this.#takeEarlyFile(pass));
         if (plan) {
           const asValues = isDear || plan.bytes <= quicklyCodedBytes;
           const mostBytes = Math.min(plan.bytes, limits.maxBytes);
@@ -166,17 +172,56 @@ export class PackSender implements Sender {
               pass.channel.link.meter.charge(flight.wireBytes * wireOverhead.ratio, artifacts);
               wake();
             });
-        } else if (flights.size > 0) await wakeup.wait(waitMs);
+        } else if (hashing) {
+          const done = this.#sendEarly(pass, hashing, flights, giveUpEarly)
+            .catch((error: unknown) => void failures.push(error))
+            .finally(() => {
+              early = undefined;
+              wake();
+            });
+          early = { hashing, done };
+        } else if (flights.size > 0 || early) await wakeup.wait(waitMs);
         else if (!(await wakeup.wait(0))) break;
       }
     } finally {
       outbox.events.off("work", wake);
-      await Promise.all([...flights].map(({ done }) => done));
+      giveUpEarly.abort();
+      await Promise.all([...flights, early].map((request) => request?.done));
       await this.client.values.rest();
       await outbox.unclaim();
     }
     if (failures.length > 0) throw failures[0];
     await pass.channel.gauge.delivered(this.totals.bytes_sent - pace.bytes, clock.elapsed() - pace.busySince);
+  }
+
+  /** The file that is being hashed, if sending its start now saves time, and the hub has signed that it takes it. */
+  async #takeEarlyFile({ channel, signal }: Pass): Promise<Hashing | undefined> {
+    const hashing = earlyFileFor(this.delivery, channel.link);
+    if (!hashing) return undefined;
+    hashing.isTaken = true;
+    const { rate = Infinity, maxRequestBytes } = channel.gauge;
+    // Beside a slow link's time the hashing is nothing, and its bytes are worth compressing.
+    if (this.client.wire === "plain" || rate <= codingRate || maxRequestBytes < hashing.size) return undefined;
+    const compare = this.client.wire === "unknown";
+    const { early } = await this.#exchange({ channel, signal, compare, early: hashing.size });
+    return early && this.client.wire === "compact" && !hashing.isOver ? hashing : undefined;
+  }
+
+  async #sendEarly(pass: Pass, hashing: Hashing, flights: Set<Flight>, giveUp: AbortController): Promise<void> {
+    const giveWay = async (): Promise<void> => {
+      while (flights.size > 0) await Promise.all([...flights].map(({ done }) => done));
+    };
+    const pack = earlyPack(hashing, giveWay, (count) => {
+      this.totals.bytes_sent += count;
+    });
+    const stop = (): void => giveUp.abort(pass.signal.reason);
+    pass.signal.addEventListener("abort", stop);
+    if (pass.signal.aborted) stop();
+    try {
+      await this.#exchange({ channel: pass.channel, signal: giveUp.signal, pack });
+    } finally {
+      pass.signal.removeEventListener("abort", stop);
+    }
   }
 
   /** What a new request may hold now, if one may start, and when to ask again. */

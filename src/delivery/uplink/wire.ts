@@ -7,6 +7,8 @@ import type { Part } from "../files.js";
 export interface OutgoingPack {
   segments: LedgerSegment[];
   parts: Part[];
+  /** A frame of early bytes, in place of both. */
+  early?: AsyncIterable<Buffer>;
   /** Its size as a tar, at most, and brotli's quality for it. */
   bytes: number;
   quality: number | undefined;

@@ -56,12 +56,18 @@ export class Storage implements Service {
   /**
    * Makes room for new data, or throws a fault that is worth retrying. Bytes that are `written` already count against
    * the quota alone. A policy that drops does so afterwards, when the new data can be weighed against the old.
+   * `overlooked` bytes of what is in use do not count against the quota this time.
    */
-  async admit(bytes: number, state: "coming" | "written" = "coming"): Promise<void> {
+  async admit(bytes: number, state: "coming" | "written" = "coming", overlooked = 0): Promise<void> {
     const added = this.settings.when_full === "refuse" ? bytes : 0;
-    const fault = await this.#makeRoom(added, state === "coming" ? added : 0);
+    const fault = await this.#makeRoom(added - overlooked, state === "coming" ? added : 0);
     await this.#noteRefused(fault ? Math.max(1, added) : 0);
     if (fault) throw fault;
+  }
+
+  /** Whether new data fits as things are. */
+  async hasRoomFor(bytes: number): Promise<boolean> {
+    return !(await this.#shortage(bytes, bytes)).fault;
   }
 
   /** Gets back within the limits, if that can be done. A failure is logged. */
