@@ -78,6 +78,8 @@ test.each([
   [{ read_modbus: { url: "tcp://other.invalid", registers: { a: 0 } } }, ["connect to other.invalid:502."]],
   [{ read_modbus: { url: "tcp://plc.invalid", map: "/nowhere/map.csv" } }, [expect.stringMatching(/^read /)]],
   [{ read_modbus: { device: "/nowhere/dev/tty0", registers: { a: 0 } } }, ["read /nowhere/dev/tty0."]],
+  [{ read_opcua: "opc.tcp://plc.invalid/line/2" }, []],
+  [{ read_opcua: "opc.tcp://other.invalid/line/2" }, ["connect to other.invalid:4840."]],
   [{ read_serial: "/nowhere/dev/tty0" }, ["read /nowhere/dev/tty0."]],
 ])("an instrument's host, port and map are fenced: %j", (step, messages) => {
   expect(refusals(() => [], [step])).toEqual(messages);

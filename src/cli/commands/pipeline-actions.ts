@@ -3,6 +3,7 @@ import path from "node:path";
 import { Fault } from "../../../protocol/fault.js";
 import { describeProblem, type Problem } from "../../pipeline/definition/plan.js";
 import type { StepPreview } from "../../pipeline/engine/task.js";
+import type { Browsed } from "../../pipeline/listening/source.js";
 import type { Rejects } from "../../pipeline/runs/quarantine.js";
 import type { RunView } from "../../pipeline/runs/run-record.js";
 import { formatDuration, isoTime, plural, printable, table } from "../../platform/text/format.js";
@@ -118,6 +119,16 @@ export async function check(cli: Cli, given: string | undefined, { schema }: Opt
     : [`${plural(result.pipelines.length, "pipeline")} checked, with no mistakes.`];
   cli.print({ ...fault?.toJSON(), ok: !fault, ...result, problems }, lines.join("\n"));
   if (fault) cli.fail(fault);
+}
+
+export async function browse(cli: Cli, pipeline: string, node?: string): Promise<void> {
+  const result = await cli.call<Browsed>("POST", route(pipeline, "browse"), { node });
+  const rows = result.nodes.map(({ path, id, type = "", value = "", quality = "Good" }) => [
+    ...[path, id, type],
+    quality === "Good" ? brief(value, 40) : quality,
+  ]);
+  const more = result.whole ? "" : `\nThere are more. \`hubward browse ${pipeline} ID\` lists those below one node.`;
+  cli.print(result, rows.length > 0 ? table(["path", "id", "type", "value"], rows) + more : "It has no nodes there.");
 }
 
 export async function preview(cli: Cli, pipeline: string, options: Options): Promise<void> {

@@ -76,6 +76,10 @@ export function addPipelineCommands(program: Command): void {
     .option("--to <time>", "its end")
     .action(lazily("preview"));
   program
+    .command("browse <pipeline> [node]")
+    .description("list the nodes of a pipeline's OPC UA server, or those below one")
+    .action(lazily("browse"));
+  program
     .command("backfill <pipeline>")
     .description("run a pipeline over a past stretch of time")
     .requiredOption("--from <time>", "the start, such as 2026-03-01")

@@ -25,12 +25,13 @@ interface Outage {
 export class Listening implements Feed {
   readonly totals = { frames: 0, dropped: 0 };
   last?: Frame;
+  stopped = AbortSignal.abort();
   readonly #outages = new Map<string, Outage>();
   readonly #wakeup: Wakeup;
   readonly #storing = new Mutex();
   #gathered: Frame[] = [];
   #gatheredBytes = 0;
-  #units?: ReadingFacts["units"];
+  #columns?: ReadingFacts["columns"];
   #storingSince?: number;
   /** Frames for which there was no room, until that is on record. */
   #dropped?: { from: number; frames: number; why: string };
@@ -71,6 +72,7 @@ export class Listening implements Feed {
   }
 
   async run(signal: AbortSignal): Promise<void> {
+    this.stopped = signal;
     await Promise.all([this.#keepConnected(signal), this.#keepStoring(signal)]);
     await this.storeNow();
   }
@@ -96,10 +98,10 @@ export class Listening implements Feed {
     this.#take({ at: this.#now(), bytes: bytes.toString("latin1"), sender, mayLackStart }, bytes.length);
   }
 
-  reading(reading: Reading, { units, series }: ReadingFacts = {}): void {
+  reading(reading: Reading, { columns, series }: ReadingFacts = {}): void {
     const frame: Frame = { at: this.#now(), reading: storeReading(reading), series };
     // Once in each write, which is stored or dropped as a whole.
-    if (units !== this.#units) frame.units = this.#units = units;
+    if (columns !== this.#columns) frame.columns = this.#columns = columns;
     this.#take(frame, Object.keys(reading).length * frameOverheadBytes);
   }
 
@@ -117,7 +119,7 @@ export class Listening implements Feed {
       const [frames, dropped] = [this.#gathered, this.#dropped];
       if (frames.length === 0 && !dropped) return;
       [this.#gathered, this.#gatheredBytes, this.#storingSince] = [[], 0, frames[0]?.at];
-      this.#units = undefined;
+      this.#columns = undefined;
       const { from, frames: count = 0 } = dropped ?? {};
       const lost = { from, frames: count, reason: "there was no room to store them" };
       try {

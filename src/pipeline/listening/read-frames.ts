@@ -68,17 +68,18 @@ export async function open(options: Partial<LineOptions>, context: StepContext):
 
   /** The pipeline's own `units` win over those that the source tells. */
   function withUnits(batch: Batch): Batch {
-    const told = state.get<Frame["units"]>("units");
+    const told = state.get<Frame["columns"]>("columns");
     if (!told) return batch;
     const all = new Map(Object.entries({ ...told, ...units }));
-    return batchOf([...columnsOf(batch)].map(([name, column]) => [name, withUnit(column, all.get(name))]));
+    return batchOf([...columnsOf(batch)].map(([name, column]) => [name, withUnit(column, all.get(name) ?? undefined)]));
   }
 
   async function take(frames: Frame[], isReplay = false): Promise<void> {
     for (const { at, lost } of frames)
       if (lost) lose({ from: lost.from, until: at, rows: lost.frames, reason: lost.reason });
-    const told = isReplay ? undefined : frames.findLast((frame) => frame.units)?.units;
-    if (told) state.set("units", told);
+    const told = isReplay ? undefined : frames.findLast((frame) => frame.columns)?.columns;
+    if (told) state.set("columns", told);
+    context.expect(Object.keys(state.get<Frame["columns"]>("columns") ?? {}));
     for (const { batches, bad } of parser.read(isReplay ? frames : frames.filter(isNew))) {
       const kept = isReplay ? bad : bad.filter(mayQuarantine);
       if (kept.length > 0) reject(kept);

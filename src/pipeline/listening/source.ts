@@ -7,8 +7,8 @@ import type { Node } from "../../platform/module.js";
 export type Reading = Record<string, string | number | bigint | LosslessNumber | boolean | null>;
 
 export interface ReadingFacts {
-  /** Units of measure, by column. Give the same object for as long as they stay the same. */
-  units?: Record<string, string>;
+  /** Each column that may come, with its unit of measure. Give the same object for as long as they stay the same. */
+  columns?: Record<string, string | null>;
   /** For a source that tells its latest values again at each connection: a repeat of its series' last is left out. */
   series?: string;
 }
@@ -21,6 +21,8 @@ export const whole = "";
 
 /** What a listener tells. All of it is durable within a second. */
 export interface Feed {
+  /** Aborts when no further connection will follow. */
+  readonly stopped: AbortSignal;
   /** The source is heard from now on, or one part of it is, such as `unit 3`. The time that it was not is a gap. */
   up(part?: string): void;
   /** One part is not heard, while the rest go on. `since` is when it last was, if that is not now. */
@@ -35,9 +37,18 @@ export interface Feed {
   lost(from: number, reason: string): void;
 }
 
+/** What a source has to offer. A folder has only a path and an ID. */
+export interface Browsed {
+  nodes: { path: string; id: string; type?: string; value?: string; quality?: string }[];
+  /** False if there are more. */
+  whole: boolean;
+}
+
 export interface Listener<Options> {
   /** Connects, and feeds until `signal` aborts. If it throws or returns before that, it is called again after a wait. */
   listen(options: Options, feed: Feed, node: Node, signal: AbortSignal): Promise<void>;
+  /** For `hubward browse`. `from` is an ID that it gave before. */
+  browse?(options: Options, from: string | undefined, node: Node, signal: AbortSignal): Promise<Browsed>;
 }
 
 export interface LiveSource<Options = unknown> {

@@ -4,6 +4,7 @@ import type { ParamValue } from "../definition/file-schema.js";
 import { type Plan, redactFault } from "../definition/plan.js";
 import { parseInstant } from "../definition/references.js";
 import type { Daemon, StepPreview } from "../engine/task.js";
+import type { Browsed } from "../listening/source.js";
 import type { Job } from "../queue/queue.js";
 import { everyTimetable } from "../queue/timetable.js";
 import type { Interval } from "../step.js";
@@ -180,6 +181,17 @@ export async function pause(
     throw refuse("bad_pipeline", `Pipeline ${name} has never loaded, so it does not run.`, "Run `hubward check`.");
   (await runs.live.named(name))?.hurry();
   return { pipeline: name, paused };
+}
+
+export async function browse(
+  runs: Runs,
+  name: string,
+  from: string | undefined,
+  signal: AbortSignal,
+): Promise<Browsed> {
+  const { plan } = await planByHand(runs, name, { params: {} });
+  const pipeline = await runs.live.named(plan.name);
+  return (await import("../listening/probe.js")).browse(pipeline, plan, from, runs.node, signal);
 }
 
 /** Runs a pipeline on a sample, from empty state, with a daemon that stores nothing. */

@@ -74,6 +74,13 @@ export function addPipelineRoutes(runs: Runs): void {
     async ({ c, param, body }) => (await requests()).preview(runs, param("name"), body, c.req.raw.signal),
   );
 
+  const browseBody = z.lazy(() => z.strictObject({ node: z.string().min(1).optional() }));
+  api.post(
+    "/api/v1/pipelines/:name/browse",
+    { ...admin("Lists the nodes of a pipeline's OPC UA server."), body: browseBody },
+    async ({ c, param, body }) => (await requests()).browse(runs, param("name"), body.node, c.req.raw.signal),
+  );
+
   const backfillBody = bodyOf(() => ({ ...interval(), every: duration.refine((ms) => ms > 0).optional() }));
   api.post(
     "/api/v1/pipelines/:name/backfill",

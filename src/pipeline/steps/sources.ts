@@ -4,6 +4,7 @@ import { readDatabase } from "./sources/read-database/definition.js";
 import { readFiles } from "./sources/read-files/definition.js";
 import { readHttp } from "./sources/read-http/definition.js";
 import { readModbus } from "./sources/read-modbus/definition.js";
+import { readOpcua } from "./sources/read-opcua/definition.js";
 import { readSerial } from "./sources/read-serial/definition.js";
 import { readSocket } from "./sources/read-socket/definition.js";
 import { readSystem } from "./sources/read-system/definition.js";
@@ -20,4 +21,5 @@ export const sources: StepDefinition[] = [
   readSocket,
   readSerial,
   readModbus,
+  readOpcua,
 ];

@@ -2,7 +2,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { Fault } from "../../../../../protocol/fault.js";
 import type { Node } from "../../../../platform/module.js";
-import { type Feed, mostColumns, whole } from "../../../listening/source.js";
+import { type Feed, mostColumns, type ReadingFacts, whole } from "../../../listening/source.js";
 import { Bus } from "./bus.js";
 import type { ModbusOptions } from "./options.js";
 import { type Register, registerOf } from "./registers.js";
@@ -27,7 +27,7 @@ interface Watched {
 /** Polls the units of one bus, and tells the feed what they gave and what they did not. */
 class Poller {
   readonly #watched = new Map<number, Watched>();
-  #units?: Record<string, string>;
+  #columns?: ReadingFacts["columns"];
   #mapStamp?: string;
   #mapFault?: Fault;
   #failure?: unknown;
@@ -74,7 +74,8 @@ class Poller {
       unit.registers.some(({ unit_id }) => unit_id !== undefined) ||
       this.#watched.size > 1;
     const reading = isOneOfSeveral ? { unit_id: BigInt(unit.id), ...poll.values } : poll.values;
-    if (Object.keys(poll.values).length > 0 && !this.signal.aborted) this.feed.reading(reading, { units: this.#units });
+    if (Object.keys(poll.values).length > 0 && !this.signal.aborted)
+      this.feed.reading(reading, { columns: this.#columns });
     return poll;
   }
 
@@ -161,7 +162,7 @@ class Poller {
       if (ids.has(id)) this.#watched.set(id, watched);
       else if (this.#watched.delete(id)) this.feed.up(`unit ${id}`);
     }
-    this.#units = units;
+    this.#columns = { ...Object.fromEntries(registers.map(({ name }) => [name, null])), ...units };
   }
 }
 

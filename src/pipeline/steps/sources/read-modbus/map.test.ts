@@ -32,6 +32,7 @@ test.each([
 
 test.each([
   [Buffer.from(plain, "latin1"), /not UTF-8/],
+  ['name,address\nair,1\n"water,2\noil,3', /a quote opens on line 3/],
   ["name,address\nair,40001", /may be a Modicon number/],
   ["name,address,scale\nair,1,0,1", /line 2: it has more fields/],
   ['name,address,scale\nair,1,"1,000"', /thousands mark/],

@@ -84,7 +84,7 @@ function tableIn(text: string, refuse: Refuse): [Row, ...Row[]] {
     const header = rows[at];
     if (!header) continue;
     if (records.openQuote)
-      throw refuse(`a quote opens on line ${(records.lines.at(-1) as number) + 1} and never closes`);
+      throw refuse(`a quote opens on line ${(records.lines[records.count] as number) + 1} and never closes`);
     const isRow = ({ cells }: Row): boolean => cells.some(Boolean) && cells.join() !== header.cells.join();
     return [header, ...rows.slice(at + 1).filter(isRow)];
   }
