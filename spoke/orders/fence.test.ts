@@ -6,7 +6,8 @@ import { vocabulary } from "../../src/pipeline/steps/vocabulary.js";
 import { Fence } from "./fence.js";
 
 const node = { dir: "/nowhere/spoke", secrets: { file: "/nowhere/spoke/secrets.yaml" } };
-const allowed = { dirs: ["/nowhere/logs"], hosts: ["plc.invalid:502"], secrets: [], env: [], allow: ["script"] };
+const dirs = ["/nowhere/logs", "/nowhere/dev/tty1", "/nowhere/spoke/secrets.yaml"];
+const allowed = { dirs, hosts: ["plc.invalid:502"], secrets: [], env: [], allow: ["script"] };
 
 /** The fence's messages for a pipeline that uses a source with this declaration. */
 function refusals(reaches, steps = [{ probe: {} }], more = {}) {
@@ -76,10 +77,11 @@ test("mail and chat are held to the same hosts", () => {
 test.each([
   [{ read_modbus: { url: "tcp://plc.invalid", map: "/nowhere/logs/map.csv" } }, []],
   [{ read_modbus: { url: "tcp://other.invalid", registers: { a: 0 } } }, ["connect to other.invalid:502."]],
-  [{ read_modbus: { url: "tcp://plc.invalid", map: "/nowhere/map.csv" } }, [expect.stringMatching(/^read /)]],
+  [{ read_modbus: { url: "tcp://plc.invalid", map: "/nowhere/map.csv" } }, ["read /nowhere/map.csv."]],
   [{ read_modbus: { device: "/nowhere/dev/tty0", registers: { a: 0 } } }, ["read /nowhere/dev/tty0."]],
-  [{ read_opcua: "opc.tcp://plc.invalid/line/2" }, []],
+  [{ read_opcua: "opc.tcp://plc.invalid:502/line/2" }, []],
   [{ read_opcua: "opc.tcp://other.invalid/line/2" }, ["connect to other.invalid:4840."]],
+  [{ read_serial: "/nowhere/dev/tty1" }, []],
   [{ read_serial: "/nowhere/dev/tty0" }, ["read /nowhere/dev/tty0."]],
 ])("an instrument's host, port and map are fenced: %j", (step, messages) => {
   expect(refusals(() => [], [step])).toEqual(messages);

@@ -71,12 +71,23 @@ export class Fence {
 
   #refusal(reach: Reach): Refusal | undefined {
     if ("glob" in reach) return this.#files(reach.glob);
-    if ("path" in reach)
-      return this.#files(reach.path) ?? this.#files(realPath(path.resolve(this.node.dir, reach.path)));
+    if ("path" in reach) return this.#file(reach.path);
     if ("url" in reach) return this.#host(reach.url);
     if ("forbidden" in reach) return [reach.forbidden];
     if (this.allowed.allow.includes(reach.needs)) return undefined;
     return [reach.needs === "delete" ? "delete files" : `run a ${reach.needs}`, "allow"];
+  }
+
+  /** It may be listed itself, so that a serial port does not need all of /dev. */
+  #file(given: string): Refusal | undefined {
+    const file = path.resolve(this.node.dir, given);
+    const isListed = this.allowed.dirs.some((one) => path.resolve(one) === file);
+    for (const one of [given, realPath(file)]) {
+      const refusal = this.#files(one);
+      if (refusal && refusal[1] !== "dirs") return refusal;
+      if (refusal && !isListed) return [`read ${path.resolve(this.node.dir, one)}`, "dirs"];
+    }
+    return undefined;
   }
 
   #files(glob: string): Refusal | undefined {
