@@ -165,6 +165,10 @@ test("retention deletes by table, also from within a merged file, after a dry ru
   await hub.deliver("ship", { "plant/pumps/1.parquet": old, "plant/pumps/2.parquet": at("2026-02-20") });
   await hub.call("POST", "compact");
   await hub.deliver("ship", { "plant/pumps/3.parquet": old, "plant/kept/1.parquet": old, "other/t/1.parquet": old });
+  // Iceberg makes a copy of the new original once it has lost its snapshot and is asked.
+  fs.rmSync(`${hub.dir}/tables/plant/pumps/_metadata`, { recursive: true });
+  await hub.request("GET", "/iceberg/v1/namespaces/plant/tables/pumps");
+  expect(filesIn(hub, "tables/plant/pumps")).toHaveLength(2);
   const expected = [{ table: "plant.pumps", artifacts: 2, rows: 4 }];
   expect((await hub.call("POST", "expire", { dry_run: true })).tables).toMatchObject(expected);
   expect(await hub.rows("SELECT count(*) FROM plant.pumps")).toEqual([[6]]);
@@ -173,7 +177,12 @@ test("retention deletes by table, also from within a merged file, after a dry ru
     data: [["ship/plant/pumps/2.parquet"]],
     complete: true,
   });
-  expect([filesIn(hub, "data").length, filesIn(hub, "tables").length]).toEqual([2, 1]);
+  expect(filesIn(hub, "data")).toHaveLength(2);
+  const stored = await (await duckdb()).runAndReadAll(
+    `SELECT _artifact FROM '${hub.dir}/tables/**/*.parquet' ORDER BY 1`,
+  );
+  const kept = ["other/t/1", "plant/kept/1", "plant/pumps/2"].flatMap((name) => Array(2).fill(`ship/${name}.parquet`));
+  expect(stored.getRows().flat()).toEqual(kept);
   expect(await hub.rows("SELECT count(*) FROM hubward.artifacts WHERE state = 'expired'")).toEqual([[2]]);
   expect(await hub.deliver("ship", { "plant/pumps/1.parquet": old })).toEqual(["already_present"]);
 });

@@ -1,5 +1,6 @@
 import fs from "node:fs";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { realSystem } from "../../src/platform/system/system.js";
 import { filesUnder } from "../courier/fixture.js";
 import { SqlHub } from "../harness/sql.js";
 import { icebergRows } from "./fixture.js";
@@ -140,3 +141,24 @@ test("where originals stay for ever, copies are merged and old metadata goes, an
     fs.rmSync(`${hub.dir}/tables`, { recursive: true });
     await shows(hub, numbers);
   }));
+
+test("a long compaction of one table does not hold back the snapshots of another", async () => {
+  let skippedMs = 0;
+  const clock = { ...realSystem.clock, elapsed: () => realSystem.clock.elapsed() + skippedMs };
+  const hub = await SqlHub.create({}, { clock });
+  onTestFinished(() => hub.remove());
+  for (const spoke of ["boat", "ship"])
+    await hub.deliver(spoke, { "a/slow/1.parquet": "SELECT 1", "a/slow/2.parquet": "SELECT 2" });
+  await hub.deliver("ship", reading(1));
+  const { store } = hub.node;
+  const [publish, written] = [store.publish.bind(store), []];
+  store.publish = (files) => {
+    const { location } = files[0];
+    if (/[0-9a-f]\.parquet$/.test(location)) skippedMs += 360_000;
+    written.push(location.split("/").slice(1, 4).join("/") + (location.includes(".copy") ? " copy" : ""));
+    return publish(files);
+  };
+  await hub.call("POST", "compact");
+  const order = ["a/slow/boat", "plant/pumps/_metadata", "a/slow/ship"];
+  expect([...new Set(written)].filter((name) => order.includes(name))).toEqual(order);
+});

@@ -30,6 +30,8 @@ export interface CompactOptions {
   keepOriginals: boolean;
   lease: Lease;
   publish?: Publish;
+  /** Is called wherever other work may replace files. */
+  keepUp?(lease: Lease): Promise<void>;
   report?: Report;
 }
 
@@ -60,10 +62,20 @@ export const planningJob: Job = {
   remedy: "Queries still read the table. Run `hubward verify`, then `hubward compact`.",
 };
 
+/** Iceberg is to be minutes behind again soon after a failure ends, however long that lasted. */
+export const icebergRetryMs: Job["retryMs"] = [60_000, 300_000];
+
+export const refittingJob: Job = {
+  does: "rewrite for Iceberg",
+  limitMs: 60_000,
+  retryMs: icebergRetryMs,
+  remedy: "Iceberg's readers see the table's last snapshot. Run `hubward verify`, then `hubward compact`.",
+};
+
 export const icebergJob: Job = {
   does: "publish to Iceberg",
   limitMs: 600_000,
-  retryMs: [60_000, retryMs[1]],
+  retryMs: icebergRetryMs,
   remedy: "Iceberg's readers see its last snapshot. Run `hubward doctor`, then `hubward compact`.",
 };
 
@@ -105,6 +117,7 @@ class Compaction {
       .groupBy("file.spoke_id")
       .having(({ fn }) => fn.countAll(), ">", 1);
     for (const { spoke_id } of await spokes.execute()) {
+      await this.options.keepUp?.(this.options.lease);
       // A round that meets a damaged file marks it, and the next goes on without it.
       for (let again = true, round = 0; again && round < 3; round++) {
         const [hidden, contested] = [await hiddenArtifacts(db), await contestedPaths(db)];
@@ -216,8 +229,9 @@ const nothingYet = (): Compacted => ({
 /** Writes again the merged files that a retraction or a change of type has made unfit for Iceberg, and no original. */
 export async function refit(engine: Engine, table: Table, lease: Lease): Promise<void> {
   const options = { eager: false, arrivedBy: -1, partitionsBy: -1, keepOriginals: true, lease };
-  const round = engine.node.loops.items.round(compactionJob, { signal: lease.signal });
+  const round = engine.node.loops.items.round(refittingJob, { signal: lease.signal });
   await new Compaction(engine, table, options, nothingYet(), { label: "", done: 0, total: 0 }, round).rewriteUnfit();
+  await round.end(tableName(table));
 }
 
 export async function compact(engine: Engine, tables: Table[], options: CompactOptions): Promise<Compacted> {
@@ -228,6 +242,7 @@ export async function compact(engine: Engine, tables: Table[], options: CompactO
   const asked = { signal: lease.signal, isAsked };
   for (const table of tables) {
     if (lease.signal.aborted) break;
+    await options.keepUp?.(lease);
     const name = tableName(table);
     const failure = await items.attempt(
       planningJob,

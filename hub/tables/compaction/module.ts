@@ -13,7 +13,7 @@ import { type Engine, enginePart } from "../engine.js";
 import { sweepPatienceMs, withFilesLease } from "../files-lease.js";
 import { compact, compactionJob, icebergJob, planningJob, publishTables } from "./compact.js";
 import { expire, expiryJob } from "./expire.js";
-import { freeThroughPart, publishPart } from "./parts.js";
+import { freeThroughPart, keepUpPart, publishPart } from "./parts.js";
 
 const period = z.union(
   [z.literal("forever").transform(() => Number.POSITIVE_INFINITY), duration.refine((ms) => ms > 0)],
@@ -57,12 +57,12 @@ async function steadyTime({ db, node }: Engine, passedMs: number): Promise<numbe
   return steady;
 }
 
-const needs = { engine: enginePart, publish: publishPart, freeThrough: freeThroughPart };
+const needs = { engine: enginePart, publish: publishPart, keepUp: keepUpPart, freeThrough: freeThroughPart };
 
 function open(
   node: HubNode,
   { compaction, retention }: Settings,
-  { engine, publish, freeThrough }: ValuesOf<typeof needs>,
+  { engine, publish, keepUp, freeThrough }: ValuesOf<typeof needs>,
 ): Service {
   const { clock } = node.system;
   const keepOriginals = compaction.keep_originals;
@@ -89,6 +89,7 @@ function open(
             partitionsBy: arrivedBy,
             keepOriginals,
             publish,
+            keepUp,
             lease,
             report,
           });
@@ -143,6 +144,7 @@ function open(
       partitionsBy,
       keepOriginals,
       publish,
+      keepUp,
       lease,
     };
     const result = await compact(engine, await listTables(engine.db), options);

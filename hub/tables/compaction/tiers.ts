@@ -1,4 +1,5 @@
 import { allTime } from "../../../src/sql/files/filter.js";
+import { topTier } from "../catalog/schema.js";
 
 const fanIn = 16;
 const targetBytes = 256e6;
@@ -54,5 +55,15 @@ export function chooseMerges<File extends Candidate>(files: File[], now: number,
     if (eager || set.every(({ added_at }) => now - added_at > quietMs)) return runsOf(set);
     const tiers = groupBy(set, ({ tier }) => tier);
     return tiers.filter((tier) => tier[0]?.tier === 0 || tier.length >= fanIn).flatMap(runsOf);
+  });
+}
+
+/** Each file is in one group: those that compaction would merge, or alone. */
+export function eagerGroups<File extends Candidate & { spoke_id: string }>(files: File[]): File[][] {
+  return groupBy(files, ({ spoke_id }) => spoke_id).flatMap((own) => {
+    const small = own.filter(({ size, tier }) => size < smallBytes && tier < topTier);
+    const merges = chooseMerges(small, 0, true);
+    const merged = new Set(merges.flat());
+    return [...merges, ...own.filter((file) => !merged.has(file)).map((file) => [file])];
   });
 }

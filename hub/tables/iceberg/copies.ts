@@ -8,30 +8,21 @@ import { isCurrent } from "../../../src/sql/merge/plan.js";
 import type { StoredColumn } from "../../../src/sql/merge/stored.js";
 import { frozenTier, topTier } from "../catalog/schema.js";
 import { layoutsOf, SchemaWriter, type Table, tableName } from "../catalog/tables.js";
+import { icebergRetryMs } from "../compaction/compact.js";
 import { type Input, mergeMs, writeCopy } from "../compaction/merge.js";
-import { chooseMerges, groupBy, smallBytes } from "../compaction/tiers.js";
+import { chooseMerges, eagerGroups, groupBy, smallBytes } from "../compaction/tiers.js";
 import type { Engine } from "../engine.js";
 import type { Copy } from "./snapshots.js";
 
 export const copyingJob: Job = {
   does: "copy to Iceberg",
   limitMs: 60_000,
-  retryMs: [60_000, 3_600_000],
+  retryMs: icebergRetryMs,
   remedy: "Queries read these rows, and Iceberg gets them later. Run `hubward doctor`, then `hubward compact`.",
 };
 
 /** A backlog that takes longer than this to copy goes into several snapshots. */
 const backlogMs = 120_000;
-
-/** Each file is in one group: those that compaction would merge, or alone. */
-function groupsOf(files: Input[]): Input[][] {
-  return groupBy(files, ({ spoke_id }) => spoke_id).flatMap((own) => {
-    const small = own.filter(({ size, tier }) => size < smallBytes && tier < topTier);
-    const merges = chooseMerges(small, 0, true);
-    const merged = new Set(merges.flat());
-    return [...merges, ...own.filter((file) => !merged.has(file)).map((file) => [file])];
-  });
-}
 
 /** Works out the copies for one snapshot. The new ones are garbage until that pins them. */
 export class Copier {
@@ -61,7 +52,7 @@ export class Copier {
     const shown = new Set<number | null>(before.flatMap(({ artifacts }) => artifacts));
     const due = [...lacking.values()].filter(({ tier }) => tier < frozenTier);
     // If one of these fails, there is no snapshot, since rows that readers have seen would vanish from it.
-    for (const group of groupsOf(due.filter((file) => shown.has(file.artifact_id))))
+    for (const group of eagerGroups(due.filter((file) => shown.has(file.artifact_id))))
       await this.#copy(group, this.lease);
 
     const table = tableName(this.table);
@@ -71,7 +62,7 @@ export class Copier {
     for (const own of groupBy(fresh, ({ spoke_id }) => spoke_id)) {
       const item = { name: `${table} of ${own[0]?.spoke_id}`, table, extraMs: mergeMs(own) };
       const failure = await round.attempt(item, async (signal) => {
-        for (const group of groupsOf(own)) {
+        for (const group of eagerGroups(own)) {
           if (clock.elapsed() < deadline) await this.#copy(group, under(this.lease, signal));
           else this.isComplete = false;
         }

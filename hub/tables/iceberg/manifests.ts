@@ -4,12 +4,7 @@ import zlib from "node:zlib";
 import avro from "avsc";
 import type { Statistics } from "../../../src/sql/merge/statistics.js";
 import type { IcebergField } from "../../../src/sql/merge/stored.js";
-import { provenanceFields } from "../../../src/sql/merge/stored.js";
-
-export const partitionSpec = {
-  "spec-id": 0,
-  fields: [{ name: "_spoke", transform: "identity", "source-id": provenanceFields._spoke, "field-id": 1000 }],
-};
+import { partitionSpec } from "../../../src/sql/merge/stored.js";
 
 // Iceberg's two Avro files, in format version 2. Names, types and field IDs are the specification's.
 

@@ -5,11 +5,12 @@ import { duration } from "../../../src/platform/settings/units.js";
 import type { Lease } from "../../../src/platform/state/coordination.js";
 import type { HubNode } from "../../receive/node.js";
 import type { Table } from "../catalog/tables.js";
-import { publishPart } from "../compaction/parts.js";
+import { refittingJob } from "../compaction/compact.js";
+import { keepUpPart, publishPart } from "../compaction/parts.js";
 import { enginePart } from "../engine.js";
 import { copyingJob } from "./copies.js";
 import { addCatalogRoutes } from "./rest.js";
-import { keepPublishing } from "./schedule.js";
+import { Schedule } from "./schedule.js";
 import { createCopies, createSnapshots, forgetSnapshots } from "./snapshots.js";
 
 const settings = {
@@ -28,25 +29,23 @@ export const iceberg = defineModule({
   settings,
   migrations: [createSnapshots, createCopies],
   needs: { engine: enginePart },
-  provides: { publish: publishPart },
+  provides: { publish: publishPart, keepUp: keepUpPart },
   async open(node: HubNode, { iceberg: own }, { engine }) {
     if (!own.enabled) {
       await forgetSnapshots(engine.db);
-      await node.loops.items.forget(copyingJob);
-      return { provided: { publish: undefined } };
+      for (const job of [copyingJob, refittingJob]) await node.loops.items.forget(job);
+      return { provided: { publish: undefined, keepUp: undefined } };
     }
     async function publish(table: Table, lease: Lease): Promise<boolean> {
       return (await driver("avsc", import("./publish.js"))).publish(engine, table, lease, own.keep_snapshots);
     }
     addCatalogRoutes(engine, publish);
+    if (own.every === 0) return { provided: { publish, keepUp: undefined } };
+    const schedule = new Schedule(engine, publish, own.every);
     return {
-      provided: { publish },
-      async run(signal) {
-        if (own.every === 0) return;
-        await node.coordination.onOneReplica("iceberg schedule", signal, (lease) =>
-          keepPublishing(engine, publish, own.every, lease.signal),
-        );
-      },
+      provided: { publish, keepUp: (lease: Lease) => schedule.keepUp(lease) },
+      run: (signal) =>
+        node.coordination.onOneReplica("iceberg schedule", signal, (lease) => schedule.run(lease.signal)),
     };
   },
 });

@@ -2,11 +2,11 @@ import fs from "node:fs";
 import { text } from "node:stream/consumers";
 import { sha256 } from "../../../protocol/crypto.js";
 import { inChunks, type Migration, since } from "../../../src/platform/state/state.js";
+import { partitionSpec } from "../../../src/sql/merge/stored.js";
 import type { StoredFile, StoreNode } from "../../store/store.js";
 import type { CatalogDb } from "../catalog/schema.js";
 import type { Heritage } from "../compaction/merge.js";
 import type { Manifest, Schema } from "./manifests.js";
-import { partitionSpec } from "./manifests.js";
 
 /** One snapshot of a table. */
 export interface Snapshot {

@@ -28,6 +28,11 @@ export interface Stored {
 
 export const provenanceFields = { _spoke: 1, _artifact: 2 };
 
+export const partitionSpec = {
+  "spec-id": 0,
+  fields: [{ name: "_spoke", transform: "identity", "source-id": provenanceFields._spoke, "field-id": 1000 }],
+};
+
 const scalars: [RegExp, sql: string, iceberg: string][] = [
   [/^(U?(TINYINT|SMALLINT|INTEGER)|BIGINT)$/, "BIGINT", "long"],
   [/^UBIGINT$/, "DECIMAL(20,0)", "decimal(20,0)"],
