@@ -8,6 +8,7 @@ import { addDeployCommands } from "./fleet/orders/commands.js";
 import { addSpokesCommands } from "./fleet/registry/commands.js";
 import { addKeyCommands } from "./fleet/registry/key-commands.js";
 import { addOperationCommands } from "./operations/commands.js";
+import { addEraseCommand } from "./operations/erasure/commands.js";
 import { addColumnCommands } from "./query/columns/commands.js";
 import { addProvenanceCommands } from "./query/provenance/commands.js";
 import { addImportCommands } from "./receive/drives/commands.js";
@@ -43,6 +44,7 @@ export function addHubCommands(program: Command, init: Command): void {
   addProvenanceCommands(program);
   addColumnCommands(program);
   addCompactionCommands(program);
+  addEraseCommand(program);
   addOperationCommands(program);
   addDeployCommands(program);
   addMigrateCommand(program);

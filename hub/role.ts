@@ -13,6 +13,7 @@ import { Notices } from "./identity/notices.js";
 import { Registry } from "./identity/registry.js";
 import { createHolds, createRegistry } from "./identity/schema.js";
 import { spokesLabelled } from "./identity/spokes.js";
+import { erasing } from "./operations/erasure/module.js";
 import { operations } from "./operations/module.js";
 import { columnTypes } from "./query/columns/module.js";
 import { derivedTables } from "./query/derived/module.js";
@@ -74,6 +75,7 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
     operations,
     pipelinesOnHub(),
     derivedTables,
+    erasing,
     repairing,
     deploying,
     alerts,

@@ -2,7 +2,7 @@ import type { Generated, Insertable, Kysely } from "kysely";
 import { z } from "zod";
 import type { Outcome } from "../../src/platform/http/api.js";
 import type { BaseNode } from "../../src/platform/module.js";
-import type { Migration } from "../../src/platform/state/state.js";
+import type { Migration, State } from "../../src/platform/state/state.js";
 import { isoTime } from "../../src/platform/text/format.js";
 
 type Tables = {
@@ -50,6 +50,15 @@ const longestText = 2000;
 
 const withoutSecrets = (body: string): string =>
   JSON.stringify(JSON.parse(body), (key, value) => (/secret|token|password/i.test(key) ? "[hidden]" : value));
+
+/** Records a change in the transaction that makes it, so that no crash leaves it out. */
+export async function recordChange(
+  trx: State,
+  entry: Pick<Tables["audit"], "at" | "actor" | "action" | "detail" | "message">,
+): Promise<void> {
+  const row = { ...entry, outcome: "ok", refused: 0 as const };
+  await trx.withTables<Tables>().insertInto("audit").values(row).execute();
+}
 
 /** Records every change that takes an admin, and every refusal of a token, a signature, a scope or a statement. */
 export class Audit {

@@ -81,6 +81,10 @@ async function download(
       `The hub has no artifact ${name}.`,
       "See `hubward artifacts list`.",
     );
+  if (row.erased_rows !== null) {
+    const remedy = "Query its table for any rows that it has left.";
+    throw new Fault("not_found", "artifact_gone", `An erasure has taken the file of ${name}.`, remedy);
+  }
   if (row.shown_state !== "held" || row.location === null) {
     const remedy = "`hubward trace` says what became of it. compaction.keep_originals keeps files that are merged.";
     throw new Fault(

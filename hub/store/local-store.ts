@@ -118,6 +118,13 @@ export class LocalStore implements Store {
         folder = path.dirname(folder);
       }
     }
+    await syncFoldersOf(this.node.system.disk, this.node.dir, locations);
+  }
+
+  async orphans(): Promise<string[]> {
+    const listing = fs.promises.readdir(this.pathOf("orphans"), { recursive: true, withFileTypes: true });
+    const files = ((await unlessAbsent(listing)) ?? []).filter((entry) => entry.isFile());
+    return files.map(({ parentPath, name }) => path.relative(this.node.dir, path.join(parentPath, name)));
   }
 
   run(loops: Loops, signal: AbortSignal): Promise<void> {

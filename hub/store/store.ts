@@ -88,7 +88,12 @@ export interface Store {
   read(file: Omit<StoredFile, "sha256">, range?: ByteRange): Promise<AsyncIterable<Buffer> | undefined>;
   /** What other programs call a location. */
   uriOf(location: string): string;
+  /** Once it returns, neither a power cut nor this process's cache has the files. */
   remove(locations: string[]): Promise<void>;
+  /** The locations of the files that were moved out of the way, each `orphans/<random>/<where it was>`. */
+  orphans(): Promise<string[]>;
+  /** Deletes the local copies of a shared store's files, since another replica may have removed some. */
+  dropCache?(): void;
   /** Background work, until `signal` aborts. */
   run(loops: Loops, signal: AbortSignal): Promise<void>;
   close(): Promise<void>;

@@ -23,6 +23,7 @@ const settings = {
 };
 
 export const definitionsPart = new Part<Definitions>("the node's pipelines");
+export const runsPart = new Part<Runs>("the runs of the node's pipelines");
 
 /** The pipeline engine. A role passes in the steps and triggers that only it has. */
 export function pipelines<N extends Node, Needs extends Parts>(
@@ -34,14 +35,14 @@ export function pipelines<N extends Node, Needs extends Parts>(
     migrations,
     settings,
     needs: { ...needs, frameLogs: frameLogsPart },
-    provides: { definitions: definitionsPart },
+    provides: { definitions: definitionsPart, runs: runsPart },
     async open(node: N, { pipelines: own }, needed) {
       const { steps = [], ...options } = optionsOf(needed as ValuesOf<Needs>) as PipelineOptions;
       const added = await usePlugins(node.dir, node.settings.plugins, steps);
       const runs = new Runs(node, { ...options, steps: [...steps, ...added] }, own, needed.frameLogs as FrameLogs);
       addPipelineRoutes(runs);
       return {
-        provided: { definitions: runs.definitions },
+        provided: { definitions: runs.definitions, runs },
         async run(signal) {
           const triggering = node.coordination.onOneReplica("schedules", signal, async (lease) => {
             await Promise.all([new Triggers(runs, lease).run(), runs.calls.run(lease.signal)]);

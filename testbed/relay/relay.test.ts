@@ -66,6 +66,28 @@ test("two levels of relay deliver each row once, under the spoke's own signature
   });
 });
 
+test("rows that are erased on a relay leave no gap above, and each hub names the other", async () => {
+  const site = testSite();
+  const shore = await startHub(site, { id: "shore" });
+  const ship = await relayUnder(site, shore, "ship");
+  const engine = await startSpoke(site, ship, "engine");
+  engine.put("plant/pumps/a.parquet", await readings(0, 10));
+  await engine.sync();
+  const request = { table: "plant.pumps", where: "n < 4", reason: "asked" };
+  const places = async (hub) => (await hub.call("POST", "/api/v1/erase", request)).remains.map(({ place }) => place);
+  expect(await places(ship)).toContain("upstream");
+  await syncUp(ship);
+  expect(await places(shore)).toContain("relay");
+  for (const hub of [ship, shore]) {
+    expect(await askHub(hub, "SELECT min(n), count(*) FROM plant.pumps")).toMatchObject({
+      data: [[4, 6]],
+      complete: true,
+    });
+    expect(await hub.call("POST", "/api/v1/verify")).toMatchObject({ problems: [] });
+  }
+  expect(filesUnder(shore.data())).toEqual([]);
+});
+
 test("a relay's daemon forwards by itself, and the spoke's commands work on its directory", async () => {
   const site = testSite();
   const shore = await startHub(site, { id: "shore" });

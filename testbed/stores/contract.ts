@@ -5,6 +5,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { recordTables } from "../../hub/records/schema.js";
 import type { Content, Store } from "../../hub/store/store.js";
+import type { CatalogTables } from "../../hub/tables/catalog/schema.js";
 import { sha256 } from "../../protocol/crypto.js";
 import { fileProblem, hashFile } from "../../src/platform/system/hash-file.js";
 import { noise, testSite } from "../harness/fixture.js";
@@ -12,6 +13,7 @@ import { startHub, startSpoke, type TestHub } from "../harness/nodes.js";
 import { putFile, type Site } from "../harness/site.js";
 import { askHub, parquet } from "../harness/sql.js";
 import { repair } from "../recovery/fixture.js";
+import { filesWith } from "../tables/erased.js";
 
 /** What the hub's code counts on from its state and its store. `placeOf` gives the settings that choose them. */
 export function contract(placeOf: () => Promise<NodeJS.ProcessEnv>): void {
@@ -119,6 +121,30 @@ export function contract(placeOf: () => Promise<NodeJS.ProcessEnv>): void {
     expect(await recordTables(db).selectFrom("artifacts").selectAll().execute()).toEqual([]);
     const outcomes = (await Promise.all(["one", "one", "two"].map((text) => deliver(text)))).flat();
     expect(outcomes.map(({ outcome }) => outcome)).toEqual(["committed", "already_present", "conflict"]);
+  });
+
+  test("erased rows leave the store, its cache and its orphans", async () => {
+    const { hub, store } = await open();
+    const bytes = await parquet("SELECT unnest(['mallory', 'ann']) AS customer");
+    const location = "data/ship/shop/orders/a.parquet";
+    const arrival = { path: "shop/orders/a.parquet", sha256: sha256(bytes), size: bytes.length, content: { bytes } };
+    await hub.node.committer.commit({ spoke: "ship", route: "link", arrivals: [arrival] });
+    await store.publish([{ location: `orphans/0a/${location}`, content: { bytes } }]);
+    await store.staging.write({ spoke: "ship", ...arrival }, 0, [bytes.subarray(0, -1)]);
+    await hub.call("GET", "/iceberg/v1/namespaces/shop/tables/orders");
+    await hub.call("POST", "/api/v1/verify");
+    const request = { table: "shop.orders", where: "customer = 'mallory'", reason: "asked" };
+    expect(await hub.call("POST", "/api/v1/erase", request)).toMatchObject({ rows: 1, problems: [] });
+    // On a shared state the old files wait for other replicas' readers, which is skipped here.
+    const state = hub.node.db.withTables<CatalogTables>();
+    await state.updateTable("catalog_garbage").set({ listed_at: 0 }).execute();
+    await state.updateTable("erasures").set({ stage_at: 0 }).execute();
+    expect(await repair(hub)).toMatchObject({ ok: true });
+    expect(await hub.status()).toMatchObject({ unfinished_erasures: 0 });
+    expect(await filesWith(hub.dir, "mallory")).toEqual([]);
+    expect([await store.read({ location, size: bytes.length }), await store.orphans()]).toEqual([undefined, []]);
+    expect(await store.staging.list("ship")).toEqual({});
+    expect(await askHub(hub, "SELECT customer FROM shop.orders")).toMatchObject({ data: [["ann"]], complete: true });
   });
 
   test("a hub receives, deploys, answers, compacts, heals and shows it all", async () => {

@@ -48,6 +48,7 @@ async function trace(cli: Cli, artifact: string, options: { proof?: string }): P
       `${formatBytes(found.size)}${rows === null ? "" : `, ${plural(rows, "row")}`}, SHA-256 ${found.sha256}`,
     ],
     ["state", `${found.state}${found.retraction ? `: ${found.retraction}` : ""}`],
+    ["erased", found.erased_rows && plural(found.erased_rows, "row")],
     ["file", found.location],
     ["merged in", found.merged_into],
     ...runFacts(found.run),

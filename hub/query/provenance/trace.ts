@@ -24,6 +24,8 @@ export interface Trace {
   sha256: string;
   size: number;
   rows: number | null;
+  /** Set if it had more. */
+  erased_rows?: number;
   table: string | null;
   state: string;
   retraction: string | null;
@@ -70,6 +72,7 @@ export async function trace(engine: Engine, found: ArtifactRow, withRun: boolean
   return {
     ...{ artifact: artifactName(row), spoke: row.spoke_id, path, sha256, size, rows, table: row.table_name },
     ...{ state: row.shown_state, retraction, location, merged_into, route, received_at: isoTime(row.received_at) },
+    erased_rows: row.erased_rows || undefined,
     run: run ?? (id ? { id } : null),
     ledger: place
       ? {

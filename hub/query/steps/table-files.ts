@@ -1,7 +1,9 @@
+import { Fault } from "../../../protocol/fault.js";
 import type { TableFile } from "../../../src/pipeline/step.js";
 import type { Layout } from "../../../src/sql/files/fields.js";
 import { ownColumnsIn } from "../../../src/sql/merge/plan.js";
 import { selectArtifacts } from "../../tables/catalog/contents.js";
+import { withheldProblem } from "../../tables/catalog/erased.js";
 import { artifactName } from "../../tables/catalog/files.js";
 import { onlyTables } from "../../tables/catalog/queue.js";
 import { findTable, layoutsOf } from "../../tables/catalog/tables.js";
@@ -24,6 +26,11 @@ export async function tableFiles({ node, db, catalog }: Engine, name: string, af
       .limit(pageArtifacts)
       .execute();
   }, onlyTables(name));
+  const withheld = page.find(({ problem }) => problem === withheldProblem);
+  if (withheld) {
+    const message = `${artifactName(withheld)} cannot be read yet: ${withheldProblem}.`;
+    throw new Fault("unavailable", "file_withheld", message, "The run is tried again.");
+  }
   const merged = page.flatMap((row) => (row.merged_into === null ? [] : (row.layout_id as number)));
   const layouts = await layoutsOf(db, merged);
   const files = new Map<string, TableFile>();

@@ -13,6 +13,8 @@ interface Entry {
   sha256?: string;
   loans: number;
   fetching?: Promise<void>;
+  /** It goes when its last loan ends. */
+  isUnwanted?: boolean;
 }
 
 const mostEntries = 200_000;
@@ -81,6 +83,22 @@ export class Cache {
     fs.rmSync(this.pathOf(location), { force: true });
   }
 
+  /** For an object that is gone from the bucket. Its copy goes even if it is on loan. */
+  remove(location: string): void {
+    this.forget(location);
+    const entry = this.#entries.get(location);
+    if (!entry) return;
+    Object.assign(entry, { sha256: undefined, isUnwanted: true });
+    fs.rmSync(this.pathOf(location), { force: true });
+  }
+
+  clear(): void {
+    for (const [location, entry] of this.#entries) {
+      entry.isUnwanted = true;
+      this.forget(location);
+    }
+  }
+
   #checkRoom(files: StoredFile[]): void {
     const total = (some: StoredFile[]): number => some.reduce((sum, { size }) => sum + size, 0);
     if (total(files) > this.limit) {
@@ -101,11 +119,14 @@ export class Cache {
       if (!this.#entries.delete(location)) this.bytes += size;
       this.#entries.set(location, entry);
       if (entry.loans++ === 0) this.#lentBytes += entry.size;
-      return entry;
+      return { location, entry };
     });
     this.#trim();
     return () => {
-      for (const entry of pinned.splice(0)) if (--entry.loans === 0) this.#lentBytes -= entry.size;
+      for (const { location, entry } of pinned.splice(0)) {
+        if (--entry.loans === 0) this.#lentBytes -= entry.size;
+        if (entry.isUnwanted) this.forget(location);
+      }
       this.#trim();
     };
   }

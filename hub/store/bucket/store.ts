@@ -8,7 +8,7 @@ import { eachAtOnce } from "../../../src/platform/system/at-once.js";
 import { Copies } from "../../records/copies.js";
 import type { ByteRange, Content, Loan, Store, StoredFile } from "../store.js";
 import type { BucketPlace } from "./address.js";
-import { Bucket, probe } from "./bucket.js";
+import { Bucket, isDenied, probe } from "./bucket.js";
 import { Cache } from "./cache.js";
 import { BucketStaging } from "./staging.js";
 
@@ -80,7 +80,22 @@ export class BucketStore implements Store {
 
   async remove(locations: string[]): Promise<void> {
     await this.bucket.remove(locations);
-    for (const location of locations) this.#cache.forget(location);
+    for (const location of locations) this.#cache.remove(location);
+  }
+
+  async orphans(): Promise<string[]> {
+    const locations: string[] = [];
+    try {
+      for await (const page of this.bucket.list("orphans/")) locations.push(...page.map(({ location }) => location));
+    } catch (fault) {
+      // `doctor` reports a bucket that may not be listed.
+      if (!isDenied(fault)) throw fault;
+    }
+    return locations;
+  }
+
+  dropCache(): void {
+    this.#cache.clear();
   }
 
   async run(): Promise<void> {}

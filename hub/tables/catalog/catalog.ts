@@ -13,6 +13,7 @@ import { absentAmong, folderAway } from "./absent.js";
 import { recordChanges } from "./changes.js";
 import { absorbArtifacts } from "./columns.js";
 import { leaveDamagedFiles } from "./damaged.js";
+import { withholdFiles } from "./erased.js";
 import { type CatalogFile, fileName } from "./files.js";
 import { isPartition, replacedBy } from "./partitions.js";
 import { type Arrival, fillQueue, nextInQueue, queuedTables, takeFromQueue, type Wanted } from "./queue.js";
@@ -34,7 +35,7 @@ type Findings = Pick<CatalogTables["catalog_files"], "layout_id" | "rows" | "min
   tier?: number;
 };
 
-async function findingsOf(writer: SchemaWriter, table: number, seen: Inspection): Promise<Findings> {
+export async function findingsOf(writer: SchemaWriter, table: number, seen: Inspection): Promise<Findings> {
   if ("problem" in seen) return { layout_id: null, rows: 0, ...allTime, problem: seen.problem };
   const { rows, min_time, max_time } = seen;
   const found = { layout_id: await writer.layout(table, seen), rows, min_time, max_time, problem: null };
@@ -45,8 +46,8 @@ async function findingsOf(writer: SchemaWriter, table: number, seen: Inspection)
 /** Knows which files make up each table, and what is in them. */
 export class Catalog {
   readonly db: CatalogDb;
-  /** `changed`: `catalog_changes` is gaining rows. */
-  readonly events = new EventEmitter<{ changed: [] }>().setMaxListeners(0);
+  /** `changed`: `catalog_changes` is gaining rows. `withheld`: a file has come back with erased rows. */
+  readonly events = new EventEmitter<{ changed: []; withheld: [] }>().setMaxListeners(0);
   /** False once everything that was committed has been queued, which is up to the ID `#last`. */
   #isBehind = true;
   #last = 0;
@@ -108,9 +109,15 @@ export class Catalog {
     return this.node.loops.items.waitMs(indexing);
   }
 
-  /** Changes the catalog in one transaction, between two readers. */
+  /** Changes the catalog in one transaction, between two readers. No change can bring erased rows back into a table. */
   change<T>(work: (trx: CatalogDb) => Promise<T>): Promise<T> {
-    return this.#locked(() => this.db.transaction().execute(work));
+    return this.#locked(() =>
+      this.db.transaction().execute(async (trx) => {
+        const result = await work(trx);
+        if (await withholdFiles(trx)) this.events.emit("withheld");
+        return result;
+      }),
+    );
   }
 
   /** Notes that these artifacts' rows have joined or left their tables. */

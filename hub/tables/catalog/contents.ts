@@ -14,6 +14,9 @@ import type { Table } from "./tables.js";
 const earliest = sql<number | null>`nullif(part.min_time, ${allTime.min_time}) + 1`;
 const latest = sql<number | null>`nullif(part.max_time, ${allTime.max_time}) - 1`;
 
+/** Null unless an erasure bears on the artifact. */
+const erasedRows = sql<number | null>`(select sum(rows) from erased_artifacts where artifact_id = artifact.id)`;
+
 /** Artifacts with what the catalog knows of them. */
 // The return type is Kysely's builder, so it is left to inference.
 export function selectArtifacts(db: CatalogDb) {
@@ -25,8 +28,10 @@ export function selectArtifacts(db: CatalogDb) {
     .selectAll("artifact")
     .select(["part.rows", earliest.as("min_time"), latest.as("max_time"), "file.problem"])
     .select(["file.location as merged_into", "retractions.reason as retraction"])
+    .select(erasedRows.as("erased_rows"))
     .select(
       sql<string>`case when artifact.state != 'held' then artifact.state
+        when artifact.location is null and coalesce(part.rows, 0) = 0 and ${erasedRows} is not null then 'erased'
         when retractions.artifact_id is not null then 'retracted'
         when part.artifact_id is not null and part.file_id is null then 'expired' else 'held' end`.as("shown_state"),
     );

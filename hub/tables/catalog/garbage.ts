@@ -13,6 +13,11 @@ export class Garbage {
     private readonly graceMs: number,
   ) {}
 
+  /** How long a file stays after the first sweep that finds it. */
+  get waitMs(): number {
+    return this.node.coordination.hasPeers ? this.graceMs : 0;
+  }
+
   /** Keeps every file that the catalog has now, until the returned function is called. */
   hold(): () => void {
     let release = (): void => {};
@@ -27,10 +32,10 @@ export class Garbage {
   }
 
   /**
-   * Leaves it all for another time if readers take longer than `patienceMs`. The caller makes sure that no merge is
-   * under way, since its output is listed here until it is swapped in.
+   * Leaves it all for another time if readers take longer than `patienceMs`, and then returns false. The caller makes
+   * sure that no merge is under way, since its output is listed here until it is swapped in.
    */
-  async sweep(patienceMs: number): Promise<void> {
+  async sweep(patienceMs: number): Promise<boolean> {
     const { clock } = this.node.system;
     const pinned = this.db
       .selectFrom("catalog_pins")
@@ -54,10 +59,11 @@ export class Garbage {
       const done = new AbortController();
       void Promise.all(this.#readers).then(() => done.abort());
       await clock.sleep(patienceMs, done.signal);
-      if (!done.signal.aborted) return;
+      if (!done.signal.aborted) return false;
       const locations = rows.map(({ location }) => location);
       await this.node.store.remove(locations);
       await this.db.deleteFrom("catalog_garbage").where("location", "in", locations).execute();
     }
+    return true;
   }
 }

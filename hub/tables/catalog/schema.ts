@@ -85,6 +85,18 @@ export type CatalogTables = {
   retractions: { artifact_id: number; at: number; by: string; reason: string };
   /** So that a run's artifacts which arrive later are retracted too. */
   retracted_runs: { spoke_id: string; run: string; at: number; by: string; reason: string };
+  /**
+   * `plan` is JSON. An erasure takes `rows` out of the tables, then waits for the old `files` to be deleted. It goes back
+   * to `rows` when an artifact is sent again.
+   */
+  erasures: { id: Generated<number>; at: number; plan: string; stage: "rows" | "files" | "done"; stage_at: number };
+  /** The `RowRule`, in JSON, by which an erasure picks a table's rows. */
+  erasure_rules: { erasure_id: number; table_id: number; rule: string };
+  /**
+   * The artifacts that an erasure takes `rows` from. One that is `due` has them still. One that is `withheld` cannot be
+   * read now, and must be searched before anybody reads it.
+   */
+  erased_artifacts: { artifact_id: number; erasure_id: number; state: "due" | "withheld" | "done"; rows: number };
 };
 
 export type CatalogDb = Kysely<CatalogTables>;
@@ -252,6 +264,37 @@ const createQueue = since("0.2.0", async ({ schema }) => {
     .execute();
 });
 
+const createErasures = since("0.2.0", async ({ schema }) => {
+  await schema
+    .createTable("erasures")
+    .addColumn("id", "integer", key)
+    .addColumn("at", "bigint", required)
+    .addColumn("plan", "text", required)
+    .addColumn("stage", "text", required)
+    .addColumn("stage_at", "bigint", required)
+    .execute();
+  await schema
+    .createTable("erasure_rules")
+    .addColumn("erasure_id", "bigint", required)
+    .addColumn("table_id", "integer", required)
+    .addColumn("rule", "text", required)
+    .addPrimaryKeyConstraint("erasure_rules_key", ["erasure_id", "table_id"])
+    .execute();
+  await schema
+    .createTable("erased_artifacts")
+    .addColumn("artifact_id", "bigint", required)
+    .addColumn("erasure_id", "bigint", required)
+    .addColumn("state", "text", required)
+    .addColumn("rows", "bigint", required)
+    .addPrimaryKeyConstraint("erased_artifacts_key", ["artifact_id", "erasure_id"])
+    .execute();
+  await schema
+    .createIndex("erased_artifacts_by_state")
+    .on("erased_artifacts")
+    .columns(["state", "erasure_id", "artifact_id"])
+    .execute();
+});
+
 export const catalogMigrations: Migration[] = [
   createTables,
   createFiles,
@@ -259,4 +302,5 @@ export const catalogMigrations: Migration[] = [
   addUnits,
   keepOwnTypes,
   createQueue,
+  createErasures,
 ];

@@ -7,9 +7,11 @@ import { bytesOf } from "../../../src/platform/storage/storage.js";
 import { slowestBytesPerMs } from "../../../src/sql/engine/pool.js";
 import { Columns } from "../../../src/sql/files/columns.js";
 import type { Layout } from "../../../src/sql/files/fields.js";
+import type { RowRule } from "../../../src/sql/files/matching.js";
 import { planMerge } from "../../../src/sql/merge/plan.js";
 import type { StoredColumn } from "../../../src/sql/merge/stored.js";
 import type { MergeJob, MergeResult } from "../../../src/sql/merge/write-merged.js";
+import type { Store } from "../../store/store.js";
 import { artifactName, type CatalogFile, fileName, selectFiles } from "../catalog/files.js";
 import { discard, discardOriginals } from "../catalog/removal.js";
 import { type CatalogDb, frozenTier } from "../catalog/schema.js";
@@ -55,6 +57,8 @@ export interface MergeOptions {
   without?: MergedArtifact[];
   /** The input's other artifacts. With these, the rows that are left out go to a file of their own. */
   rest?: MergedArtifact[];
+  /** The rows that meet it are left out. */
+  erasing?: RowRule;
   /** More writes for the transaction of the swap. `file` is the new file's ID. */
   alongside?(trx: CatalogDb, file: number): Promise<void>;
 }
@@ -66,6 +70,14 @@ export interface NotMerged {
 }
 
 type Written = Extract<MergeResult, { sha256: string }> & { location: string };
+
+/** Files as a SQL process takes them, once they are lent. */
+export function scannedFiles(store: Store, inputs: Input[], hidden?: string[]): MergeJob["files"] {
+  return inputs.map(({ location, spoke_id, path: own, sha256, layout }) => {
+    const artifact = own === null ? undefined : artifactName({ spoke_id, path: own });
+    return { local: store.pathOf(location), spoke: spoke_id, artifact, sha256, layout, hidden };
+  });
+}
 
 /** Writes and publishes one file. It counts as garbage until it is swapped in. */
 async function write(
@@ -80,10 +92,7 @@ async function write(
   const { spoke_id: spoke } = inputs[0] as Input;
   const name = `${system.random(12).toString("hex")}${suffix}.parquet`;
   const location = mergedPath(table.database, table.name, spoke, name);
-  const files = inputs.map(({ location, path: own, sha256, layout }) => {
-    const artifact = own === null ? undefined : artifactName({ spoke_id: spoke, path: own });
-    return { local: store.pathOf(location), spoke, artifact, sha256, layout, hidden: without?.map(artifactName) };
-  });
+  const files = scannedFiles(store, inputs, without?.map(artifactName));
   const giveBack = await store.lend(inputs);
   const child = pool.take();
   const target = path.join(child.limits.scratch, name);
@@ -157,10 +166,10 @@ export async function merge(
   engine: Engine,
   table: Table,
   inputs: Input[],
-  { lease, keepOriginals, without, rest, alongside }: MergeOptions,
+  { lease, keepOriginals, without, rest, erasing, alongside }: MergeOptions,
 ): Promise<{ size: number } | NotMerged> {
   const { layout, columns } = planOf(await storedColumns(engine.db, table.id), inputs);
-  const main = await write(engine, table, inputs, columns, lease, { without });
+  const main = await write(engine, table, inputs, { ...columns, erasing }, lease, { without });
   if ("problems" in main) return main;
   const other = rest && (await write(engine, table, inputs, columns, lease, { without: rest }));
   if (other && "problems" in other) return other;

@@ -1,11 +1,14 @@
 import fs from "node:fs";
 import { text } from "node:stream/consumers";
+import { sql } from "kysely";
 import { sha256 } from "../../../protocol/crypto.js";
 import { inChunks, type Migration, since } from "../../../src/platform/state/state.js";
 import { partitionSpec } from "../../../src/sql/merge/stored.js";
 import type { StoredFile, StoreNode } from "../../store/store.js";
 import type { CatalogDb } from "../catalog/schema.js";
+import type { Table } from "../catalog/tables.js";
 import type { Heritage } from "../compaction/merge.js";
+import { mergedPath } from "../engine.js";
 import type { Manifest, Schema } from "./manifests.js";
 
 /** One snapshot of a table. */
@@ -153,6 +156,22 @@ export async function isIntact(node: StoreNode, snapshot: Snapshot): Promise<boo
     await text(start);
   }
   return fs.existsSync(await node.store.localFile(snapshot.list));
+}
+
+/** Ends a table's history, and frees all its files. The next snapshot is written anew, under the next sequence number. */
+export async function dropSnapshots(trx: CatalogDb, table: number): Promise<void> {
+  const [last] = await snapshotsOf(trx, table, 1);
+  if (last) await saveSnapshot(trx, table, { ...last, metadata: { ...last.metadata, uri: "" } }, last.sequence);
+  await saveCopies(trx, table, []);
+  await trx.deleteFrom("catalog_pins").where("table_id", "=", table).execute();
+}
+
+/** Whether a snapshot names a file of this spoke in the table. */
+export async function hasPublished(db: CatalogDb, table: Table, spoke: string): Promise<boolean> {
+  const folder = `${mergedPath(table.database, table.name, spoke)}/`;
+  const pins = db.selectFrom("catalog_pins").select("location").where("table_id", "=", table.id);
+  const own = pins.where(sql<boolean>`substr(location, 1, ${sql.lit([...folder].length)}) = ${folder}`);
+  return (await own.limit(1).executeTakeFirst()) !== undefined;
 }
 
 /** Frees every file that a snapshot names. */

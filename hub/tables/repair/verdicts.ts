@@ -4,6 +4,7 @@ import type { Artifact } from "../../records/artifacts.js";
 import { clearDamage, recordDamage } from "../../records/damage.js";
 import { artifactView } from "../../records/views.js";
 import { withdrawFile } from "../catalog/damaged.js";
+import { withholdErased } from "../catalog/erased.js";
 import type { CatalogDb } from "../catalog/schema.js";
 import { merge, selectInputs, withLayouts } from "../compaction/merge.js";
 import type { Engine } from "../engine.js";
@@ -35,6 +36,10 @@ export async function markDamaged(engine: Engine, spoke: string, files: Map<List
     for (const [file, problem] of files) {
       const rows = await dependents(trx, file).where("damage", "is", null).execute();
       found.push({ problem, artifacts: rows });
+      await withholdErased(
+        trx,
+        rows.map(({ id }) => id),
+      );
       const read = trx
         .selectFrom("catalog_files")
         .select("id")

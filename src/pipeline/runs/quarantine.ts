@@ -13,6 +13,11 @@ export type Rejects = { id: string; pipeline: string; step: string; run: string;
 /** Older files can no longer be replayed. Their rows stay in the quarantine table. */
 const keptFiles = 1000;
 
+async function countDropped(trx: State, pipeline: string, rows: number): Promise<void> {
+  const update = tablesOf(trx).updateTable("pipelines").where("name", "=", pipeline);
+  if (rows > 0) await update.set((row) => ({ dropped_rejects: row("dropped_rejects", "+", rows) })).execute();
+}
+
 /** The node's own copies of quarantined rows, which stay until they are replayed whatever retention does. */
 export class Quarantine {
   constructor(private readonly node: Node) {}
@@ -83,11 +88,20 @@ export class Quarantine {
       .execute();
     const surplus = all.filter(({ id }) => !replayed.includes(id)).slice(keptFiles);
     const rows = surplus.reduce((sum, file) => sum + file.rows, 0);
-    const counted = db.updateTable("pipelines").set((row) => ({ dropped_rejects: row("dropped_rejects", "+", rows) }));
-    if (rows > 0) await counted.where("name", "=", pipeline).execute();
+    await countDropped(trx, pipeline, rows);
     const dropped = [...replayed, ...surplus.map(({ id }) => id)];
     for (const ids of inChunks(dropped)) await db.deleteFrom("pipeline_rejects").where("id", "in", ids).execute();
     return dropped;
+  }
+
+  /** Gives up a copy before it is replayed. `left` of its rows are still in the quarantine table. */
+  async giveUp({ id, pipeline }: Rejects, left: number): Promise<void> {
+    await this.remove([id]);
+    await syncFoldersOf(this.node.system.disk, this.node.dir, [path.relative(this.node.dir, this.file(id))]);
+    await this.node.db.transaction().execute(async (trx) => {
+      await tablesOf(trx).deleteFrom("pipeline_rejects").where("id", "=", id).execute();
+      await countDropped(trx, pipeline, left);
+    });
   }
 
   async remove(ids: string[]): Promise<void> {

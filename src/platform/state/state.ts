@@ -91,14 +91,17 @@ export async function damageIn(db: State): Promise<string | undefined> {
   return verdict === "ok" ? undefined : verdict?.replace(/\s+/g, " ");
 }
 
-/** Gives back the room of an SQLite file that is more than a fifth empty. Otherwise new rows fill it in time. */
-export async function shrink(db: State, freeBytes: number): Promise<void> {
+/**
+ * Gives back the room of an SQLite file that is more than a fifth empty. Otherwise new rows fill it in time. With
+ * `always`, it does so however little that is, so that no deleted value stays in the file.
+ */
+export async function shrink(db: State, freeBytes: number, always = false): Promise<void> {
   if (isPostgres(db)) return;
   const query = sql<{ all: number; unused: number }>`select page_count * page_size as "all",
     freelist_count * page_size as unused from pragma_page_count, pragma_freelist_count, pragma_page_size`;
   const { all = 0, unused = 0 } = (await query.execute(db)).rows[0] ?? {};
   // It is written twice on the way: to a temporary file, and to the log.
-  if (unused < Math.max(all / 5, 1e6) || freeBytes < 3 * (all - unused)) return;
+  if ((!always && unused < Math.max(all / 5, 1e6)) || freeBytes < 3 * (all - unused)) return;
   await sql`vacuum`.execute(db);
   await sql`pragma wal_checkpoint(truncate)`.execute(db);
 }

@@ -1,8 +1,11 @@
 import { findDamaged, type Inspection, inspect, inspectFully } from "../files/inspect.js";
+import { countMatches, type Matches, type RowRule } from "../files/matching.js";
 import type { View } from "../files/views.js";
 import { type MergeJob, type MergeResult, writeMerged } from "../merge/write-merged.js";
 import type { Format, Style } from "../results/formats.js";
 import type { Reference } from "../statement/analyze.js";
+import { followColumns } from "../statement/follow-columns.js";
+import { type RowCondition, readCondition } from "../statement/row-condition.js";
 import type { Database } from "./database.js";
 import { type Piece, Session, type Statement } from "./session.js";
 
@@ -26,6 +29,18 @@ export class Jobs {
 
   merge(job: MergeJob): Promise<MergeResult> {
     return this.database.use((connection) => writeMerged(connection, job));
+  }
+
+  readCondition(text: string, columns: string[], now: number): Promise<RowCondition> {
+    return this.database.use((connection) => readCondition(connection, text, columns, now));
+  }
+
+  countMatches(rule: RowRule, files: MergeJob["files"]): Promise<Matches> {
+    return this.database.use((connection) => countMatches(connection, rule, files));
+  }
+
+  followColumns(sql: string, columns: string[]): Promise<string[] | undefined> {
+    return this.database.use((connection) => followColumns(connection, sql, columns));
   }
 
   /** For the hub's own queries over files, which need no guard. */

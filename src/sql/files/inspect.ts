@@ -279,6 +279,15 @@ export async function findDamaged(connection: DuckDBConnection, files: string[],
   return damaged;
 }
 
+/** The places in `files` of those that are gone, or no longer have their hash. */
+export async function findChanged(files: { local: string; sha256: string }[]): Promise<number[]> {
+  const changed: number[] = [];
+  for (const [at, { local, sha256 }] of files.entries()) {
+    if ((await hashFile(local).catch(() => undefined))?.sha256 !== sha256) changed.push(at);
+  }
+  return changed;
+}
+
 /** Like `inspect`, but also checks every value and the file's hash. One that was let in before is not vetted again. */
 export async function inspectFully(
   connection: DuckDBConnection,

@@ -2,7 +2,8 @@ import type { DuckDBConnection } from "@duckdb/node-api";
 import { messageOf } from "../../../protocol/fault.js";
 import { hashFile } from "../../platform/system/hash-file.js";
 import { type Column, Columns } from "../files/columns.js";
-import { findDamaged } from "../files/inspect.js";
+import { findChanged, findDamaged } from "../files/inspect.js";
+import { type RowRule, selectJudged } from "../files/matching.js";
 import { type ScannedFile, scanFiles, type Values } from "../files/scan.js";
 import { unitsOption } from "../files/units.js";
 import { contributions, firstOf } from "../files/views.js";
@@ -16,6 +17,8 @@ export interface MergeJob extends Pick<MergePlan, "shown" | "own"> {
   table: Column[];
   files: (ScannedFile & { sha256: string })[];
   target: string;
+  /** The rows that meet it are left out. */
+  erasing?: RowRule;
 }
 
 export type MergeResult =
@@ -37,7 +40,7 @@ async function summary(connection: DuckDBConnection, select: string): Promise<st
 }
 
 /** Each value passes through its column's type, or its own, on the way to the stored one. */
-function selectStored({ table, shown, own, files }: MergeJob): string {
+function selectStored({ table, shown, own, files, erasing }: MergeJob): string {
   const columns = new Columns(table);
   function asStored(values: Values[]): string[] {
     const byColumn = contributions(columns, values);
@@ -45,21 +48,23 @@ function selectStored({ table, shown, own, files }: MergeJob): string {
     for (const { field, sql } of values) byKey.set(keyOf(field), [...(byKey.get(keyOf(field)) ?? []), sql]);
     return [...shown, ...own].map((column) => {
       const parts = "key" in column ? byKey.get(column.key) : byColumn.get(column.id);
-      return `CAST(${firstOf(parts, column.type)} AS ${column.sql}) AS ${identifier(column.name)}`;
+      return `CAST(${firstOf(parts, column.type)} AS ${column.sql})`;
     });
   }
   const names = [...shown, ...own].map(({ name }) => identifier(name));
-  return `SELECT ${["_spoke", "_artifact", ...names]} FROM (${scanFiles(files, asStored)})`;
+  if (erasing) {
+    const kept = ["_spoke", "_artifact", ...names.map((name, at) => `v${at} AS ${name}`)];
+    return `FROM (SELECT ${kept} FROM (${selectJudged(erasing, files, asStored)}) WHERE NOT is_met)`;
+  }
+  const named = (values: Values[]): string[] => asStored(values).map((sql, at) => `${sql} AS ${names[at]}`);
+  return `SELECT ${["_spoke", "_artifact", ...names]} FROM (${scanFiles(files, named)})`;
 }
 
 /** Writes the files' rows to one file, sorted by time, and proves that it holds the same rows. Runs in a SQL process. */
 export async function writeMerged(connection: DuckDBConnection, job: MergeJob): Promise<MergeResult> {
   const { shown: columns, own, files, target } = job;
   // Merging a rotten file would give its wrong values a fresh hash.
-  const damaged: number[] = [];
-  for (const [at, { local, sha256 }] of files.entries()) {
-    if ((await hashFile(local).catch(() => undefined))?.sha256 !== sha256) damaged.push(at);
-  }
+  const damaged = await findChanged(files);
   if (damaged.length > 0) return { damaged };
 
   const select = selectStored(job);
