@@ -15,6 +15,7 @@ import { createHolds, createRegistry } from "./identity/schema.js";
 import { spokesLabelled } from "./identity/spokes.js";
 import { erasing } from "./operations/erasure/module.js";
 import { operations } from "./operations/module.js";
+import { pgwire } from "./pgwire/module.js";
 import { columnTypes } from "./query/columns/module.js";
 import { derivedTables } from "./query/derived/module.js";
 import { query } from "./query/module.js";
@@ -80,6 +81,7 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
     deploying,
     alerts,
     webConsole,
+    pgwire,
   ],
 
   async open(base, places) {

@@ -1,7 +1,7 @@
 import type { Generated, Insertable, Kysely } from "kysely";
 import { z } from "zod";
 import type { Outcome } from "../../src/platform/http/api.js";
-import type { BaseNode } from "../../src/platform/module.js";
+import { type BaseNode, Part } from "../../src/platform/module.js";
 import type { Migration, State } from "../../src/platform/state/state.js";
 import { isoTime } from "../../src/platform/text/format.js";
 
@@ -27,6 +27,15 @@ export interface AuditEntry extends Omit<Tables["audit"], "id" | "at" | "refused
   at: string | undefined;
   refused: boolean;
 }
+
+/** A request, by HTTP or otherwise, and how it ended. */
+interface Attempt extends Pick<Outcome, "caller" | "body" | "fault"> {
+  action: string;
+  address: string | undefined;
+  isChange?: boolean;
+}
+
+export const auditPart = new Part<Audit>("the audit log");
 
 export const createAudit: Migration = async ({ schema }) => {
   await schema
@@ -68,8 +77,13 @@ export class Audit {
 
   constructor(private readonly node: BaseNode) {
     this.#db = node.db.withTables<Tables>();
-    node.api.observers.push((outcome) =>
-      this.#observe(outcome).catch((err: unknown) => node.log.error({ err }, "cannot write the audit log")),
+    node.api.observers.push(({ c, route, ...outcome }) =>
+      this.record({
+        ...outcome,
+        action: `${route.method} ${c.req.path}`,
+        address: c.env?.incoming?.socket.remoteAddress,
+        isChange: route.access === "admin" && route.method !== "GET",
+      }),
     );
     const query = z.object({
       before: z.coerce.number().int().optional(),
@@ -97,16 +111,21 @@ export class Audit {
     });
   }
 
-  async #observe({ c, route, caller, body, fault }: Outcome): Promise<void> {
+  /** Keeps it if it is a change or was refused. */
+  record(attempt: Attempt): Promise<void> {
+    return this.#record(attempt).catch((err: unknown) => this.node.log.error({ err }, "cannot write the audit log"));
+  }
+
+  async #record({ action, address, isChange, caller, body, fault }: Attempt): Promise<void> {
     const isRefusal = fault?.kind === "unauthenticated" || fault?.kind === "forbidden";
-    if (!isRefusal && (route.access !== "admin" || route.method === "GET")) return;
+    if (!isRefusal && !isChange) return;
     if (this.node.system.clock.elapsed() - this.#minute.startedAt > 60_000) await this.flush();
     if (isRefusal) this.refusals++;
     if (isRefusal && ++this.#minute.refusals > refusalsPerMinute) return;
     await this.#add({
       actor: caller?.name,
-      address: c.env?.incoming?.socket.remoteAddress,
-      action: `${route.method} ${c.req.path}`.slice(0, longestText),
+      address,
+      action: action.slice(0, longestText),
       detail: body === undefined || body === "{}" ? null : withoutSecrets(body).slice(0, longestText),
       outcome: fault?.code ?? "ok",
       message: fault?.message.slice(0, longestText),

@@ -3,13 +3,12 @@ import { defineModule } from "../../src/platform/module.js";
 import type { Service } from "../../src/platform/service.js";
 import type { HubNode } from "../receive/node.js";
 import { type Engine, enginePart } from "../tables/engine.js";
-import { Audit, createAudit } from "./audit.js";
+import { Audit, auditPart, createAudit } from "./audit.js";
 import { addDownloadRoutes } from "./downloads.js";
 import { openApi } from "./openapi.js";
 
-function open(engine: Engine): Service {
+function open(engine: Engine, audit: Audit): Service {
   const { node } = engine;
-  const audit = new Audit(node);
   addDownloadRoutes(engine);
 
   node.api.get("/api/v1/openapi.json", { summary: "This API as an OpenAPI document.", access: "public" }, () =>
@@ -52,5 +51,9 @@ export const operations = defineModule({
   name: "operations",
   migrations: [createAudit],
   needs: { engine: enginePart },
-  open: (_node: HubNode, _settings, { engine }) => open(engine),
+  provides: { audit: auditPart },
+  open(node: HubNode, _settings, { engine }) {
+    const audit = new Audit(node);
+    return { ...open(engine, audit), provided: { audit } };
+  },
 });

@@ -1,9 +1,10 @@
 import { messageOf } from "../../protocol/fault.js";
 import { tableOf } from "../../protocol/names.js";
-import { defineModule } from "../../src/platform/module.js";
+import { defineModule, Part } from "../../src/platform/module.js";
 import type { Finding } from "../../src/platform/service.js";
 import { Wakeup } from "../../src/platform/system/clock.js";
 import { addQueryRoutes } from "../../src/sql/answer/routes.js";
+import type { Answer } from "../../src/sql/answer/running.js";
 import { querySettings } from "../../src/sql/settings.js";
 import type { HubNode } from "../receive/node.js";
 import { countFiles, fileName, hiddenArtifacts, selectFiles } from "../tables/catalog/files.js";
@@ -11,7 +12,7 @@ import { catalogMigrations } from "../tables/catalog/schema.js";
 import { hasTables } from "../tables/catalog/tables.js";
 import { type Engine, enginePart, openEngine } from "../tables/engine.js";
 import { readsListener } from "./derived/follow.js";
-import { runQuery } from "./run.js";
+import { type Query, runQuery } from "./run.js";
 
 /** Indexing waits for a lull, so that it does not compete with a burst of arrivals. A query never waits for this. */
 const lullMs = 500;
@@ -59,26 +60,33 @@ async function keepIndexed(engine: Engine, signal: AbortSignal): Promise<void> {
   });
 }
 
+/** Runs a client's query, and counts it. */
+export type Ask = (query: Query) => Promise<Answer>;
+export const askPart = new Part<Ask>("clients' queries");
+
 export const query = defineModule({
   name: "catalog",
   migrations: catalogMigrations,
   settings: querySettings,
-  provides: { engine: enginePart },
+  provides: { engine: enginePart, ask: askPart },
   async open(node: HubNode, settings) {
     const engine = await openEngine(node, settings.query);
     const counts = { answered: 0, failed: 0 };
-    addQueryRoutes(node, (question, c) => {
-      const step = new URLSearchParams(c.env?.local ? c.req.header("hubward-step") : undefined);
-      const onReads = readsListener(engine, step.get("pipeline") ?? "", step.get("id") ?? "");
-      const running = runQuery(engine, { ...question, onReads });
+    const ask: Ask = (question) => {
+      const running = runQuery(engine, question);
       running.then(
         () => counts.answered++,
         () => counts.failed++,
       );
       return running;
+    };
+    addQueryRoutes(node, (question, c) => {
+      const step = new URLSearchParams(c.env?.local ? c.req.header("hubward-step") : undefined);
+      const onReads = readsListener(engine, step.get("pipeline") ?? "", step.get("id") ?? "");
+      return ask({ ...question, onReads });
     });
     return {
-      provided: { engine },
+      provided: { engine, ask },
       run: (signal) => keepIndexed(engine, signal),
       close: () => engine.pool.close(),
       async verify() {

@@ -40,7 +40,7 @@ function withUnreadable(fault: Fault, completeness?: Completeness): Fault {
 }
 
 async function tryQuery(engine: Engine, query: Query, spentMs: number): Promise<Answer> {
-  const { sql, parameters, database, scope = {} } = query;
+  const { sql, parameters, database, homes, isOnlyDescribed, scope = {} } = query;
   const running = new RunningQuery(engine, query, spentMs);
   let resolver: Resolver | undefined;
   let completeness: Completeness | undefined;
@@ -53,7 +53,7 @@ async function tryQuery(engine: Engine, query: Query, spentMs: number): Promise<
   async function begin(): Promise<[SqlProcess, Reference[]]> {
     const child = await running.takeTurn(() => engine.garbage.hold());
     const limits = isLimited(scope) ? JSON.stringify(scope) : "";
-    return [child, await child.call("analyze", { sql, parameters, database }, limits)];
+    return [child, await child.call("analyze", { sql, parameters, database, homes, isOnlyDescribed }, limits)];
   }
 
   return running.answer(explain, async () => {

@@ -2,10 +2,10 @@ import { once } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
 import net from "node:net";
-import path from "node:path";
 import { getRequestListener } from "@hono/node-server";
 import { Fault, messageOf } from "../../protocol/fault.js";
 import type { Node, Role } from "../platform/module.js";
+import { readCertificate } from "../platform/settings/certificate.js";
 import { tryLock } from "../platform/state/lock.js";
 import { spendMemoryOnSpeed } from "../platform/system/heap.js";
 import type { System } from "../platform/system/system.js";
@@ -32,14 +32,13 @@ function listenerFor(node: Node, local: boolean, isEmbedded: boolean): http.Requ
 }
 
 async function listenOnNetwork(node: Node, isEmbedded: boolean): Promise<http.Server> {
-  const { listen, tls } = node.settings;
-  const secure = tls.cert !== undefined || tls.key !== undefined;
+  const { listen } = node.settings;
+  let secure: ReturnType<typeof readCertificate>;
   let server: http.Server;
   try {
-    if (secure && !(tls.cert && tls.key)) throw new Error("only one of tls.cert and tls.key is set");
-    const [cert, key] = [tls.cert, tls.key].map((file) => file && fs.readFileSync(path.resolve(node.dir, file)));
+    secure = readCertificate(node.dir, node.settings);
     server = secure
-      ? (await import("node:https")).createServer({ ...serverOptions, cert, key }, listenerFor(node, false, isEmbedded))
+      ? (await import("node:https")).createServer({ ...serverOptions, ...secure }, listenerFor(node, false, isEmbedded))
       : http.createServer(serverOptions, listenerFor(node, false, isEmbedded));
   } catch (cause) {
     const remedy = "Point tls.cert and tls.key at a matching certificate and key in PEM form.";

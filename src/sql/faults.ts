@@ -1,11 +1,12 @@
 import { codeOf, Fault, messageOf } from "../../protocol/fault.js";
 
-export function badSql(message: string): Fault {
+export function badSql(message: string, details: { position?: number } = {}): Fault {
   return new Fault(
     "usage",
     "bad_sql",
     message,
     "Correct the query. `DESCRIBE database.table` lists a table's columns.",
+    { details },
   );
 }
 
@@ -31,4 +32,20 @@ export function faultOf(error: unknown): Fault {
   const isOwn = /^(Binder|Catalog|Conversion|Parser|Out of Range|Parameter [\w ]+|Mismatch Type) Error/.test(message);
   const isRead = /^Invalid Input/.test(message) ? /parquet|file|page|compress|encoding/i.test(message) : !isOwn;
   return new Fault("usage", "bad_sql", message, badSql("").remedy, { details: isRead ? { while_reading: true } : {} });
+}
+
+/** Gives an error in `sql` a `position`, counted from 1, if DuckDB's excerpt points at just one place. */
+export function placed(error: unknown, sql: string): unknown {
+  const [, lead = "", number, excerpt = "", indent = ""] =
+    /\n(LINE (\d+): (?:\.\.\.)?)(.*?)(?:\.\.\.)?\n( *)\^+\s*$/.exec(messageOf(error)) ?? [];
+  const lines = sql.split("\n");
+  const line = lines[Number(number) - 1] ?? "";
+  const at = line.indexOf(excerpt);
+  // The caret stands under a letter only where all before it are one column wide.
+  const before = excerpt.slice(0, indent.length - lead.length);
+  if (!excerpt || at < 0 || at !== line.lastIndexOf(excerpt) || /[^\t -\u02ff]/.test(before)) return error;
+  const fault = faultOf(error);
+  fault.details.position =
+    lines.slice(0, Number(number) - 1).reduce((sum, { length }) => sum + length + 1, 1) + at + before.length;
+  return fault;
 }

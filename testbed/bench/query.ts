@@ -48,7 +48,7 @@ async function serve(site: Site, hub: TestHub): Promise<Served> {
 }
 
 /** Each spoke gets two files of five million readings: fifty sensors, every ten seconds. */
-async function loadReadings(site: Site, spokes: number): Promise<TestHub> {
+export async function loadReadings(site: Site, spokes: number): Promise<TestHub> {
   const hub = await startHub(site, { mode: "command" });
   for (let part = 0; part < spokes * 2; part++) {
     const file = site.path("part.parquet");

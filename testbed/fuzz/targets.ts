@@ -29,6 +29,7 @@ import { smallWriter } from "../../src/table/writers/small.js";
 import { sheetOfRows } from "../values/sheets.js";
 import { compactTargets } from "./compact.js";
 import type { Target } from "./fuzz.js";
+import { pgwireTargets } from "./pgwire.js";
 import { telemetryTargets } from "./telemetry.js";
 
 const key = new SigningKey("A".repeat(43));
@@ -219,6 +220,7 @@ export async function targets(): Promise<Record<string, Target>> {
     ),
     ...(await telemetryTargets(written)),
     recipes: recipe(),
+    ...pgwireTargets(),
     ...(await compactTargets()),
     expressions: {
       sample: Buffer.from(

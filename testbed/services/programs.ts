@@ -92,6 +92,13 @@ export function findProgram({ name, debian, conda, condaExtras = [], onlyOwn, fo
   throw new Error(`${name} is not installed. Install ${ways.filter(Boolean).join(", or ")}.`);
 }
 
+/** For what is no program, such as a driver. `file` is one that the packages bring. */
+export function findDebianFile(file: string, packages: string): string {
+  if (!fs.existsSync(file) && isRoot && lookFor("apt-get")) installFromDebian(packages);
+  if (fs.existsSync(file)) return file;
+  throw new Error(`${file} is not there. Install Debian's ${packages}.`);
+}
+
 /** The script of a program from npm that is too large to be among the project's own dependencies. */
 export function findNodeProgram(name: string, release: string): string {
   const prefix = path.join(os.homedir(), ".cache", "hubward", "services", release);

@@ -14,7 +14,7 @@ import type { SystemTable } from "./system-table.js";
 
 export const systemDatabase = "hubward";
 
-const systemTables = new Map(Object.entries({ ...catalogTables, ...ledgerTables }));
+export const systemTables = new Map(Object.entries({ ...catalogTables, ...ledgerTables }));
 
 export function systemTableOf({ database, name }: Reference, defaultDatabase?: string): SystemTable | undefined {
   return fold(database ?? defaultDatabase ?? "") === systemDatabase ? systemTables.get(fold(name)) : undefined;

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { hubId } from "../../../protocol/names.js";
 import { size } from "./units.js";
 
-const address = z.string().transform((text, context) => {
+export const address = z.string().transform((text, context) => {
   const [, host, port] = /^\[?(.*?)\]?:(\d{1,5})$/.exec(text) ?? [];
   if (host !== undefined && Number(port) < 65536) return { host: host || "0.0.0.0", port: Number(port) };
   context.addIssue({ code: "custom", message: "must be HOST:PORT, such as 127.0.0.1:8470" });

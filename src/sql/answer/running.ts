@@ -7,7 +7,7 @@ import type { SqlPool, SqlProcess } from "../engine/pool.js";
 import type { Piece, Statement } from "../engine/session.js";
 import type { Slots } from "../engine/slots.js";
 import type { View } from "../files/views.js";
-import type { Format, Style } from "../results/formats.js";
+import type { Encoding, Style } from "../results/formats.js";
 import type { QuerySettings } from "../settings.js";
 import type { Completeness, Demand } from "./completeness.js";
 
@@ -20,7 +20,7 @@ export interface SqlEngine {
 }
 
 export interface Question extends Statement {
-  format: Format;
+  format: Encoding;
   style?: Style;
   scope?: Scope;
   /** Refuses to answer from tables with gaps. */

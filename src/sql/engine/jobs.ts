@@ -2,7 +2,7 @@ import { findDamaged, type Inspection, inspect, inspectFully } from "../files/in
 import { countMatches, type Matches, type RowRule } from "../files/matching.js";
 import type { View } from "../files/views.js";
 import { type MergeJob, type MergeResult, writeMerged } from "../merge/write-merged.js";
-import type { Format, Style } from "../results/formats.js";
+import type { Encoding, Style } from "../results/formats.js";
 import type { Reference } from "../statement/analyze.js";
 import { followColumns } from "../statement/follow-columns.js";
 import { type RowCondition, readCondition } from "../statement/row-condition.js";
@@ -53,7 +53,7 @@ export class Jobs {
     return this.#session.analyze();
   }
 
-  execute(views: View[], format: Format, style: Style): Promise<Piece> {
+  execute(views: View[], format: Encoding, style: Style): Promise<Piece> {
     return (this.#session as Session).execute(views, format, style);
   }
 

@@ -1,8 +1,10 @@
 import type { DuckDBConnection, DuckDBPreparedStatement, DuckDBResult } from "@duckdb/node-api";
+import { placed } from "../faults.js";
 import type { View } from "../files/views.js";
 import { identifier } from "../quote.js";
-import type { Encoded, Format, Style } from "../results/formats.js";
+import type { Encoded, Encoding, Style } from "../results/formats.js";
 import { parquetBytes } from "../results/parquet.js";
+import { postgresBytes, postgresShape } from "../results/postgres/rows.js";
 import { textBytes } from "../results/text.js";
 import { analyze, type Reference } from "../statement/analyze.js";
 import { withUnits } from "../statement/describe.js";
@@ -14,6 +16,13 @@ export interface Statement {
   parameters?: Record<string, string | number | boolean | null>;
   /** The database of tables that are named without one. */
   database?: string;
+  /**
+   * Names tables as PostgreSQL's clients do. This gives the database of each that is named alone, by its folded name,
+   * and the first of three parts is ignored.
+   */
+  homes?: Map<string, string>;
+  /** Only the types of its columns are wanted, so its tables are taken to have no rows. */
+  isOnlyDescribed?: boolean;
 }
 
 /** Part of an answer's bytes, and how many rows it has had so far. */
@@ -56,12 +65,17 @@ export class Session {
       this.statement.sql,
       this.#parameters,
       this.statement.database,
+      this.statement.homes,
     );
     this.#sql = sql;
-    return references;
+    return this.statement.isOnlyDescribed ? references.map((one) => ({ ...one, filter: { spokes: [] } })) : references;
   }
 
-  async execute(views: View[], format: Format, { spreadsheet = false, durations }: Style): Promise<Piece> {
+  async execute(
+    views: View[],
+    format: Encoding,
+    { spreadsheet = false, durations, binary = [] }: Style,
+  ): Promise<Piece> {
     const { connection } = this;
     for (const { database, name, select } of views) {
       const schema = `memory.${identifier(database)}`;
@@ -80,13 +94,19 @@ export class Session {
       );
       return this.more();
     }
-    this.#prepared = await connection.prepare(this.#sql);
-    this.#prepared.bind(this.#parameters);
-    this.#result = await this.#prepared.stream();
-    this.#encoded =
-      format === "arrow"
-        ? (await import("../results/arrow.js")).arrowBytes(this.#result, durations)
-        : textBytes(this.#result, format, spreadsheet);
+    this.#prepared = await connection.prepare(this.#sql).catch((error: unknown) => {
+      throw this.#sql === this.statement.sql ? placed(error, this.#sql) : error;
+    });
+    const prepared = this.#prepared;
+    const start = async (): Promise<DuckDBResult> => {
+      prepared.bind(this.#parameters);
+      this.#result = await prepared.stream();
+      return this.#result;
+    };
+    if (format === "arrow") this.#encoded = (await import("../results/arrow.js")).arrowBytes(await start(), durations);
+    else if (format !== "postgres") this.#encoded = textBytes(await start(), format, spreadsheet);
+    else if (this.statement.isOnlyDescribed) this.#encoded = postgresShape(prepared, start);
+    else this.#encoded = postgresBytes(await start(), binary);
     return this.more();
   }
 

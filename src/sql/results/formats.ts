@@ -10,11 +10,16 @@ export const mediaTypes = {
 export type Format = keyof typeof mediaTypes;
 export const formats = Object.keys(mediaTypes) as Format[];
 
+/** PostgreSQL's messages are offered only over its own protocol. */
+export type Encoding = Format | "postgres";
+
 export interface Style {
   /** Keeps a spreadsheet from taking text in a CSV answer for a formula. */
   spreadsheet?: boolean;
   /** Gives intervals as Arrow's durations, which more readers know than its intervals. */
   durations?: boolean;
+  /** Which columns PostgreSQL's messages have in binary. */
+  binary?: boolean[];
 }
 
 /** An encoder's output. `rows` counts the rows that the bytes complete. */

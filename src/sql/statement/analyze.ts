@@ -36,6 +36,7 @@ export async function analyze(
   sql: string,
   parameters: Parameters,
   defaultDatabase: string | undefined,
+  homes?: Map<string, string>,
 ): Promise<{ sql: string; references: Reference[] }> {
   const tree = await parse(connection, sql);
   const instead = listing(tree, defaultDatabase);
@@ -49,14 +50,21 @@ export async function analyze(
 
   const references: Reference[] = [];
   const names = namesIn(tree, mentions);
+  let isMoved = false;
   for (const mention of mentions) {
     const path = mention.table.qualified_name?.path ?? [];
+    const { length } = path;
+    const home = length === 1 && homes?.get(fold(path[0] ?? ""));
+    if (home) path.unshift(home);
+    if (homes && length === 3) path.shift();
+    isMoved ||= path.length !== length;
     if (path.length > 2) throw notAllowed(`The name ${path.join(".")}, which has more than two parts,`);
     const [name = "", database] = path.toReversed();
     const bounds = await boundsOf(connection, mention, parameters);
     references.push({ database, name, bounds, filter: filterOf(bounds), names });
   }
-  if (!references.some(({ database = "" }) => catalogs.includes(fold(database)))) return { sql, references };
+  if (!isMoved && !references.some(({ database = "" }) => catalogs.includes(fold(database))))
+    return { sql, references };
   for (const { table } of mentions) {
     const path = table.qualified_name?.path ?? [];
     if (path.length === 2) path.unshift("memory");

@@ -61,7 +61,11 @@ const isWide = (tree: Tree): boolean =>
 function columnOf({ table, select }: Mention, tree: Tree | undefined): string | undefined {
   const alias = fold(table.alias || (table.qualified_name?.path?.at(-1) ?? ""));
   const names = tree?.column_names?.map(fold) ?? [];
-  const isOurs = names.length === 1 ? select?.from_table === table : names.length === 2 && names[0] === alias;
+  // Query builders write `plant.pumps.time`.
+  const path = table.alias ? undefined : table.qualified_name?.path?.map(fold);
+  const isInFull = names.length === 3 && path?.length === 2 && path.every((part, at) => part === names[at]);
+  const isOurs =
+    names.length === 1 ? select?.from_table === table : isInFull || (names.length === 2 && names[0] === alias);
   return isOurs ? names.at(-1) : undefined;
 }
 

@@ -62,7 +62,13 @@ async function call(connection: DuckDBConnection, name: string, argument: string
 export async function parse(connection: DuckDBConnection, sql: string): Promise<Tree> {
   const parsed = JSON.parse(await call(connection, "json_serialize_sql", sql));
   if (parsed.error) {
-    if (!/Only SELECT/.test(parsed.error_message)) throw badSql(`Parser Error: ${parsed.error_message}`);
+    if (!/Only SELECT/.test(parsed.error_message)) {
+      const before = parsed.position && Buffer.from(sql).toString("utf8", 0, Number(parsed.position));
+      throw badSql(
+        `Parser Error: ${parsed.error_message}`,
+        before === undefined ? {} : { position: before.length + 1 },
+      );
+    }
     throw notAllowed("A statement other than SELECT (or a PIVOT that does not list its values with IN)");
   }
   if (parsed.statements.length === 0) throw badSql("The query is empty.");
