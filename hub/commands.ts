@@ -11,6 +11,7 @@ import { addOperationCommands } from "./operations/commands.js";
 import { addEraseCommand } from "./operations/erasure/commands.js";
 import { addColumnCommands } from "./query/columns/commands.js";
 import { addProvenanceCommands } from "./query/provenance/commands.js";
+import { addViewCommands } from "./query/views/commands.js";
 import { addImportCommands } from "./receive/drives/commands.js";
 import { addMigrateCommand } from "./replicas/migrate/command.js";
 import { addCompactionCommands } from "./tables/compaction/commands.js";
@@ -43,6 +44,7 @@ export function addHubCommands(program: Command, init: Command): void {
   addQueryCommand(program);
   addProvenanceCommands(program);
   addColumnCommands(program);
+  addViewCommands(program);
   addCompactionCommands(program);
   addEraseCommand(program);
   addOperationCommands(program);

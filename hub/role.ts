@@ -21,6 +21,7 @@ import { derivedTables } from "./query/derived/module.js";
 import { query } from "./query/module.js";
 import { provenance } from "./query/provenance/module.js";
 import { pipelinesOnHub } from "./query/steps/module.js";
+import { views } from "./query/views/module.js";
 import { Committer } from "./receive/commit.js";
 import { importing } from "./receive/drives/module.js";
 import { receiving } from "./receive/module.js";
@@ -71,6 +72,7 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
     query,
     provenance,
     columnTypes,
+    views,
     compacting,
     iceberg,
     operations,

@@ -8,13 +8,15 @@ import type { Filter } from "../../src/sql/files/filter.js";
 import type { ScannedFile, Values } from "../../src/sql/files/scan.js";
 import { isTimestamp, isZoned } from "../../src/sql/files/types.js";
 import { asColumns, inSpans, type Span, selectRows, type View } from "../../src/sql/files/views.js";
-import { fold, identifier } from "../../src/sql/quote.js";
+import { fold, identifier, literal, textList } from "../../src/sql/quote.js";
 import type { Reference } from "../../src/sql/statement/analyze.js";
 import { isHolder } from "../records/holdings.js";
 import { type CatalogFile, hasFiles } from "../tables/catalog/files.js";
+import { partitionMark } from "../tables/catalog/partitions.js";
 import { columnsOf, findTable, listTables, type Table, tableKey, tableName } from "../tables/catalog/tables.js";
 import type { Engine } from "../tables/engine.js";
-import type { TableRead } from "./completeness/shape.js";
+import { spokesOf, type TableRead } from "./completeness/shape.js";
+import type { SpokeColumns } from "./derived/spoke-columns.js";
 import { systemDatabase } from "./provenance/system-tables.js";
 import { readableFiles } from "./table-scan.js";
 import { typeWarnings } from "./warnings.js";
@@ -27,6 +29,8 @@ export interface Window {
 interface Scan {
   columns: Columns;
   files: ScannedFile[];
+  /** Set where the files also have rows that the caller may not see: the column that says whose each is. */
+  spokeColumn?: string;
 }
 
 /** Turns the names in one query into views over the files that its caller may see. Use it on a current catalog. */
@@ -39,6 +43,7 @@ export class Resolver {
   constructor(
     private readonly engine: Engine,
     private readonly scope: Scope,
+    private readonly spokeColumns: SpokeColumns,
     private readonly window?: Window,
   ) {}
 
@@ -47,14 +52,17 @@ export class Resolver {
     for (const reference of references) {
       const key = JSON.stringify([fold(reference.database ?? "main"), fold(reference.name)]);
       named.set(key, [...(named.get(key) ?? []), reference]);
-      if (defaultDatabase !== undefined && fold(reference.database ?? systemDatabase) !== systemDatabase) {
+      if (
+        defaultDatabase !== undefined &&
+        !reference.isInView &&
+        fold(reference.database ?? systemDatabase) !== systemDatabase
+      ) {
         throw badSql(`With x-arc-database set, write ${reference.name}, not ${reference.database}.${reference.name}.`);
       }
     }
     for (const all of named.values()) {
-      const { database, name, names } = all[0] as Reference;
-      const filters = all.map(({ filter }) => filter);
-      const select = await this.#select(database ?? defaultDatabase, name, filters, names);
+      const { database, name } = all[0] as Reference;
+      const select = await this.#select(database ?? defaultDatabase, name, all);
       const table = await findTable(this.engine.db, database ?? defaultDatabase ?? "", name);
       const columns = table ? await columnsOf(this.engine.db, table.id) : [];
       const units = columns.flatMap(({ name, unit }): [string, string][] => (unit ? [[name, unit]] : []));
@@ -62,8 +70,10 @@ export class Resolver {
     }
   }
 
-  async #select(database: string | undefined, name: string, filters: Filter[], names?: string[]): Promise<string> {
+  async #select(database: string | undefined, name: string, uses: Reference[]): Promise<string> {
     const { engine, scope } = this;
+    const filters = uses.map(({ filter }) => filter);
+    const names = uses.every((use) => use.names) ? uses.flatMap((use) => use.names ?? []) : undefined;
     if (database === undefined) throw await this.#unknown(name, name);
     const allowed = allowsDatabase(scope, database);
     const table = allowed && (await findTable(engine.db, database, name));
@@ -73,10 +83,8 @@ export class Resolver {
     }
     const current = allowed && !table && (await this.#selectCurrent(database, name, filters));
     if (current) return current;
-    const scan = table && (await this.#scan(table, filters));
-    const select = scan
-      ? selectRows(scan.columns, scan.files, names)
-      : await this.#selectSpoke(database, name, filters);
+    const scan = table && (await this.#scan(table, filters, uses));
+    const select = scan ? this.#rowsOf(scan, names) : await this.#selectSpoke(database, name, filters);
     if (select) return select;
     if (!allowed) throw outOfScope(`${database}.${name}`);
     this.reads.push({ table: `${database}.${name}`, filters: this.#inScope(filters), unreadable: [], warnings: [] });
@@ -91,12 +99,40 @@ export class Resolver {
     }));
   }
 
-  async #scan(table: Table, wanted: Filter[]): Promise<Scan> {
-    const { db } = this.engine;
+  #rowsOf({ columns, files, spokeColumn }: Scan, names?: string[]): string {
+    if (spokeColumn === undefined) return selectRows(columns, files, names);
+    const rows = selectRows(columns, files, names && [...names, spokeColumn]);
+    const isRolledUp = `_spoke = ${literal(this.engine.node.id)} AND starts_with(split_part(_artifact, '/', 4), '${partitionMark}')`;
+    const whose = `CASE WHEN ${isRolledUp} THEN ${identifier(spokeColumn)}::VARCHAR ELSE _spoke END`;
+    // DuckDB moves no condition past an OFFSET. One of the caller's could show another's row in an error.
+    return `FROM (${rows}) WHERE list_contains(${textList(this.scope.spokes ?? [])}, ${whose}) OFFSET 0`;
+  }
+
+  /** The column that says whose each derived row is, if this query needs one. It throws if a scope cannot do without. */
+  async #spokeColumnOf(table: Table, columns: Columns, uses: Reference[]): Promise<string | undefined> {
+    const { engine, scope, spokeColumns } = this;
+    const [name, hub] = [tableName(table), engine.node.id];
+    if (!spokeColumns.isDerived(name) || !uses.some(({ filter }) => allowsSpoke(filter, hub))) return undefined;
+    const isNarrowed = uses.every(({ bounds }) => Object.values(bounds).some((bound) => bound?.is));
+    if (allowsSpoke(scope, hub) && !isNarrowed) return undefined;
+    const column = await spokeColumns.of(name);
+    if (column !== undefined && columns.named(column)) return column;
+    if (allowsSpoke(scope, hub) || (await hasFiles(engine.db, table.id, ...(scope.spokes ?? [])))) return undefined;
+    const message = `${name} is made from the rows of all spokes, and cannot be limited to this token's.`;
+    const remedy = "Read its source. Or have it made by a `rollup` that groups by _spoke and joins no other table.";
+    throw new Fault("forbidden", "out_of_scope", message, remedy);
+  }
+
+  async #scan(table: Table, wanted: Filter[], uses: Reference[] = []): Promise<Scan> {
+    const { db, node } = this.engine;
     const columns = new Columns(await columnsOf(db, table.id));
     const type = columns.named("time")?.type ?? "";
+    const column = await this.#spokeColumnOf(table, columns, uses);
+    const isMixed = column !== undefined && !allowsSpoke(this.scope, node.id);
+    const asked = uses.map(({ bounds }): Filter => ({ spokes: bounds[column ?? ""]?.is }));
+    const origins = column === undefined ? undefined : spokesOf(isMixed ? this.#inScope(asked) : asked);
     const filters = this.#inScope(wanted).map(({ spokes, zoned, ...time }) => ({
-      spokes,
+      spokes: isMixed ? [...(spokes ?? []), node.id] : spokes,
       ...(isTimestamp(type) && time),
       ...(isZoned(type) && zoned),
     }));
@@ -106,10 +142,11 @@ export class Resolver {
     this.reads.push({
       table: tableName(table),
       filters,
+      origins,
       unreadable: shown.filter((file) => file.problem !== null),
       warnings: await typeWarnings(db, tableName(table), columns, found),
     });
-    return { columns, files };
+    return { columns, files, spokeColumn: isMixed ? column : undefined };
   }
 
   /** The rows that a change log's source table has now. Any file may bear on them, whatever its times. */

@@ -94,7 +94,7 @@ export async function findingsOf(engine: Engine, reads: TableRead[], scope: Scop
       return together([own, await heldOnHub(engine, read.table, derivations)]);
     }
     const made = together([...inherited, await heldOnHub(engine, read.table, derivations)]);
-    return together([own, trail.length === 0 ? withinScope(made, scope, read.table, engine.node.id) : made]);
+    return together([own, trail.length === 0 ? withinScope(made, scope, read, engine.node.id) : made]);
   }
 
   const all: Findings[] = [];

@@ -30,11 +30,13 @@ function derivedSpan({ every }: Derivation, range: Range): Pick<Gap, "from" | "u
 /** `examine` gives all the findings on one table. */
 export async function inherit(
   { db, node }: Engine,
-  { table, filters }: TableRead,
+  { table, filters, origins }: TableRead,
   link: Derivation,
   examine: (source: TableRead) => Promise<Findings>,
 ): Promise<Findings> {
-  const { pipeline, source, spokes } = link;
+  const { pipeline, source } = link;
+  // The source may be a rollup too, whose rows are the hub's.
+  const spokes = origins ? [...origins, node.id] : link.spokes;
   const behind: Gap = { table, spoke: node.id, kind: "behind", count: 1, via: source || undefined };
   if (link.kind === "unknown") {
     const reason = `as pipeline ${pipeline} has not run yet, or not since the upgrade`;
@@ -44,7 +46,7 @@ export async function inherit(
   if (time.length === 0) return noFindings();
   const onlyTimed = filters.every((filter) => filter.onlyTimed);
   const sourceFilters = time.map(([from, to]) => ({ spokes, from, to, onlyTimed }));
-  const found = await examine({ table: source, filters: sourceFilters, warnings: [] });
+  const found = await examine({ table: source, filters: sourceFilters, origins, warnings: [] });
   const gaps = found.gaps.map((gap): Gap => {
     if (gap.table === null) return gap;
     const span = derivedSpan(link, rangeOf({ from: gap.from, to: gap.until }));
@@ -80,7 +82,7 @@ export async function inherit(
  * What a token may know of the findings on a derived table's sources. Of all that is outside its scope, it learns only
  * that the table which it may read is incomplete.
  */
-export function withinScope(found: Findings, scope: Scope, table: string, hub: string): Findings {
+export function withinScope(found: Findings, scope: Scope, { table, origins }: TableRead, hub: string): Findings {
   const isOpen = (name: string): boolean => allowsDatabase(scope, name.split(".")[0] ?? "");
   // Any gap may have come through the table that it may not read.
   const isTraced = found.sources.every((source) => isOpen(source.table));
@@ -97,16 +99,18 @@ export function withinScope(found: Findings, scope: Scope, table: string, hub: s
     gaps: found.gaps.filter(isShown),
     holds: found.holds.filter(isShown),
   };
-  // The derived rows are the hub's own. Without the hub in its scope, the token reads none of them.
-  if (!allowsSpoke(scope, hub)) return shown;
+  // The derived rows are the hub's own. Without the hub in its scope, the token reads only those of its spokes.
+  if (!allowsSpoke(scope, hub) && !origins) return shown;
+  const isOwn = isTraced && !!origins?.every((spoke) => allowsSpoke(scope, spoke));
   const gap: Gap = {
     table,
     spoke: hub,
     kind: "behind",
     count: 1,
-    reason: "for a cause that this token's scope does not cover",
+    reason: isOwn ? "until its pipeline has run again" : "for a cause that this token's scope does not cover",
   };
   if (shown.gaps.length < found.gaps.length) shown.gaps.push(gap);
   // Its other limits are no earlier than `through`.
-  return { ...shown, through: 0, limits: [{ through: found.through, gap }] };
+  const told = isOwn ? { through: found.through, byContact: found.byContact } : { through: 0 };
+  return { ...shown, ...told, limits: [{ through: found.through, gap }] };
 }

@@ -8,6 +8,8 @@ export interface TableRead {
   table: string;
   /** The rows that it can have used pass one of these. */
   filters: Filter[];
+  /** Of a rollup that keeps spokes apart: it can have used only the rows that are made from these. */
+  origins?: string[];
   /** Looked up if it is unset. */
   unreadable?: CatalogFile[];
   warnings: string[];

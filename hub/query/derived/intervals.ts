@@ -18,6 +18,9 @@ export interface Cursor {
 
 export const digestOf = (options: RollupOptions): string => sha256(JSON.stringify(options));
 
+/** What a rollup's table calls a column of its query. */
+export const storedName = (name: string): string => (/^_(spoke|artifact)$/i.test(name) ? `${name}__source` : name);
+
 /** Where DuckDB's `time_bucket` counts from: a Monday. */
 export const origin = Date.UTC(2000, 0, 3);
 export const always: Range = [allTime.min_time, allTime.max_time];

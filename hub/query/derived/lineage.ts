@@ -38,7 +38,15 @@ export function plannedDerivations(plan: Plan): Derivation[] {
       const source = kind === "rollup" ? rollup.source : rollup.table;
       if (step.lookup || isMapped) return { ...link, kind: "lookup", source };
       if (kind === "read_table") return { ...link, kind, source, every: isTimed ? 1 : undefined, skipped: [] };
-      return { ...link, kind: "rollup", source, every: isTimed ? rollup.every : undefined, digest: digestOf(rollup) };
+      const query = table === fold(rollup.table) ? rollup.query : undefined;
+      return {
+        ...link,
+        kind: "rollup",
+        source,
+        every: isTimed ? rollup.every : undefined,
+        digest: digestOf(rollup),
+        query,
+      };
     });
   });
 }
@@ -54,7 +62,8 @@ export async function listDerivations(db: State, plans: Plan[]): Promise<Derivat
     const known = stored.get(plan.name);
     for (const planned of plannedDerivations(plan)) {
       const same = known?.find((one) => identityOf(one) === identityOf(planned));
-      if (same?.kind === "rollup" && planned.kind === "rollup") same.digest = planned.digest;
+      if (same?.kind === "rollup" && planned.kind === "rollup")
+        Object.assign(same, { digest: planned.digest, query: planned.query });
       if (!same && !(known && planned.kind === "unknown")) all.push(planned);
     }
   }

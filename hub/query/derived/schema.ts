@@ -20,8 +20,9 @@ interface Link {
 
 /** How a step makes one table from another, and how far it has come. Rollups and `read_table` keep their own cursors. */
 export type Derivation = Link &
+  /** It has its `query` if the table is the rollup's own, and not that of a later step. */
   (
-    | { kind: "rollup"; digest: string }
+    | { kind: "rollup"; digest: string; query?: string }
     | { kind: "read_table"; skipped: Ranges }
     /** It has `read` some time, and rows have come for the `stale` part of that since. */
     | ({ kind: "sql"; read: Ranges; stale: Ranges; definition?: string } & Progress)

@@ -1,6 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { tableOf } from "../../../protocol/names.js";
 import { allowsArtifact, allowsDatabase, type Scope } from "../../../src/platform/auth/scope.js";
+import type { State } from "../../../src/platform/state/state.js";
 import { fold } from "../../../src/sql/quote.js";
 import type { Bounds } from "../../../src/sql/statement/filter-of.js";
 import { listSpokes } from "../../identity/spokes.js";
@@ -14,6 +15,8 @@ import { artifactName } from "../../tables/catalog/files.js";
 import { onlyTables, type Wanted } from "../../tables/catalog/queue.js";
 import type { CatalogDb } from "../../tables/catalog/schema.js";
 import { columnsOf, listTables, type Table, tableName } from "../../tables/catalog/tables.js";
+import { storedDerivations } from "../derived/schema.js";
+import { keyOf, listViews } from "../views/saved.js";
 import { count, placesIn, type SystemTable, text, time } from "./system-table.js";
 
 const pageRows = 500;
@@ -29,13 +32,26 @@ async function tablesIn(db: CatalogDb, scope: Scope, bounds: Bounds = {}): Promi
   );
 }
 
+async function rollupTables(db: CatalogDb): Promise<string[]> {
+  const links = [...(await storedDerivations(db as unknown as State)).values()].flat();
+  return links.flatMap((link) => (link.kind === "rollup" && link.query !== undefined ? link.table : []));
+}
+
 const tables: SystemTable = {
   columns: { database: text, name: text, spokes: count, artifacts: count, rows: count, min_time: time, max_time: time },
   describes: () => () => true,
   async *pages(db, scope) {
+    const views = await listViews(db, scope);
+    yield views.map(({ database, name }) => ({ database, name }));
+    const rollups = scope.spokes ? await rollupTables(db) : [];
     for (const table of await tablesIn(db, scope)) {
+      if (views.some(({ key }) => key === keyOf(table))) continue;
       const shares = await sharesOf(db, table, scope);
-      if (scope.spokes && shares.length === 0) continue;
+      if (scope.spokes && shares.length === 0) {
+        // Its sizes would tell of other spokes.
+        if (rollups.includes(fold(tableName(table)))) yield [table];
+        continue;
+      }
       const times = shares
         .flatMap(({ min_time, max_time }) => [min_time ?? [], max_time ?? []].flat())
         .sort((a, b) => a - b);

@@ -14,8 +14,9 @@ import { filesUnder, partitionMark } from "../../tables/catalog/partitions.js";
 import { onlyTables } from "../../tables/catalog/queue.js";
 import { tableNamed } from "../../tables/catalog/tables.js";
 import type { Engine } from "../../tables/engine.js";
-import { type Cursor, digestOf, few, origin, type RollupOptions } from "../derived/intervals.js";
+import { type Cursor, digestOf, few, origin, type RollupOptions, storedName } from "../derived/intervals.js";
 import { type Query, runQuery } from "../run.js";
+import { refuseView } from "../views/saved.js";
 
 interface Partition {
   folder: string;
@@ -58,6 +59,7 @@ async function rowsOf<Row>(engine: Engine, query: Omit<Query, "format">): Promis
 }
 
 export async function isRolledUp(engine: Engine, options: RollupOptions, state: unknown): Promise<boolean> {
+  await refuseView(engine.db, options.source);
   await engine.catalog.catchUp(onlyTables(options.source));
   const source = await tableNamed(engine.db, options.source);
   const cursor = state as Cursor | undefined;
@@ -70,6 +72,7 @@ export async function isRolledUp(engine: Engine, options: RollupOptions, state: 
 async function findWork(engine: Engine, options: RollupOptions, old: Cursor | undefined): Promise<RollupWork> {
   const { db, node, catalog } = engine;
   const { every, table } = options;
+  for (const name of [options.source, table]) await refuseView(db, name);
   await catalog.catchUp(onlyTables(options.source, table));
   const source = await tableNamed(engine.db, options.source);
   const digest = digestOf(options);
@@ -125,7 +128,7 @@ async function compute(
     const remedy = "Select time_bucket(INTERVAL …, time) AS time, with the interval in `every`.";
     throw new Fault("usage", "bad_rollup", "A rollup's query must give a timestamp column named time.", remedy);
   }
-  const stored = (name: string): string => identifier(/^_(spoke|artifact)$/i.test(name) ? `${name}__source` : name);
+  const stored = (name: string): string => identifier(storedName(name));
   const outside = literal(
     "A row's time is outside the interval that it was computed from. `every` must be a multiple of the query's bucket.",
   );

@@ -8,11 +8,13 @@ import { artifactName } from "../../tables/catalog/files.js";
 import { onlyTables } from "../../tables/catalog/queue.js";
 import { findTable, layoutsOf } from "../../tables/catalog/tables.js";
 import type { Engine } from "../../tables/engine.js";
+import { refuseView } from "../views/saved.js";
 
 const pageArtifacts = 2000;
 
 /** The files that hold a table's next artifacts, for `read_table`. Each merged file is read once for a page. */
 export async function tableFiles({ node, db, catalog }: Engine, name: string, after = "0"): Promise<TableFile[]> {
+  await refuseView(db, name);
   const page = await catalog.current(async () => {
     const table = await findTable(db, ...(name.split(".") as [string, string]));
     if (!table) return [];

@@ -89,11 +89,13 @@ export async function originsOf(
   return rows.map((row) => ({ layout_id: row.layout_id, first: artifactName(row), count: row.count }));
 }
 
-export async function hasFiles(db: CatalogDb, table_id: number, spoke_id: string): Promise<boolean> {
+export async function hasFiles(db: CatalogDb, table_id: number, ...spokes: string[]): Promise<boolean> {
+  if (spokes.length === 0) return false;
   const own = db
     .selectFrom("catalog_files")
     .select("id")
-    .where((row) => row.and({ table_id, spoke_id }));
+    .where("table_id", "=", table_id)
+    .where("spoke_id", "in", spokes);
   return !!(await own.limit(1).executeTakeFirst());
 }
 

@@ -18,11 +18,13 @@ const value = z.union([
     ),
 ]);
 
+export const sqlText = z
+  .string()
+  .max(256 * 1024)
+  .refine((sql) => !sql.includes("\0"), "must not hold a NUL character");
+
 const request = z.strictObject({
-  sql: z
-    .string()
-    .max(256 * 1024)
-    .refine((sql) => !sql.includes("\0"), "must not hold a NUL character"),
+  sql: sqlText,
   params: z.union([z.array(value), z.record(z.string(), value)]).optional(),
   format: z.enum(formats).optional(),
   spreadsheet: z.boolean().optional(),

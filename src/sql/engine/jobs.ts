@@ -3,9 +3,11 @@ import { countMatches, type Matches, type RowRule } from "../files/matching.js";
 import type { View } from "../files/views.js";
 import { type MergeJob, type MergeResult, writeMerged } from "../merge/write-merged.js";
 import type { Encoding, Style } from "../results/formats.js";
-import type { Reference } from "../statement/analyze.js";
 import { followColumns } from "../statement/follow-columns.js";
 import { type RowCondition, readCondition } from "../statement/row-condition.js";
+import type { Reference, SavedView } from "../statement/analyze.js";
+import { keyedBy } from "../statement/origins.js";
+import { parse } from "../statement/tree.js";
 import type { Database } from "./database.js";
 import { type Piece, Session, type Statement } from "./session.js";
 
@@ -51,6 +53,15 @@ export class Jobs {
   async analyze(statement: Statement, scope: string): Promise<Reference[]> {
     this.#session = new Session(await this.database.connect(scope), statement, this.database.limits.scratch);
     return this.#session.analyze();
+  }
+
+  withViews(saved: SavedView[]): Promise<Reference[]> {
+    return (this.#session as Session).withViews(saved);
+  }
+
+  /** Within a query, so that it opens no other instance than the query's. */
+  async keyedBy(sql: string, table: string, column: string): Promise<string | undefined> {
+    return keyedBy(await parse((this.#session as Session).connection, sql), table, column);
   }
 
   execute(views: View[], format: Encoding, style: Style): Promise<Piece> {

@@ -6,7 +6,7 @@ import type { Encoded, Encoding, Style } from "../results/formats.js";
 import { parquetBytes } from "../results/parquet.js";
 import { postgresBytes, postgresShape } from "../results/postgres/rows.js";
 import { textBytes } from "../results/text.js";
-import { analyze, type Reference } from "../statement/analyze.js";
+import { analyze, type Reference, type SavedView } from "../statement/analyze.js";
 import { withUnits } from "../statement/describe.js";
 import { type Parameters, parse } from "../statement/tree.js";
 
@@ -38,13 +38,14 @@ const pieceBytes = 1 << 19;
 export class Session {
   readonly #parameters: Parameters;
   #sql = "";
+  #saved: View[] = [];
   #prepared?: DuckDBPreparedStatement;
   #result?: DuckDBResult;
   #encoded?: Encoded;
   #rows = 0;
 
   constructor(
-    private readonly connection: DuckDBConnection,
+    readonly connection: DuckDBConnection,
     private readonly statement: Statement,
     private readonly scratch: string,
   ) {
@@ -60,13 +61,20 @@ export class Session {
   async analyze(): Promise<Reference[]> {
     // One transaction also gives `now()` one value, in the filters and in the query.
     await this.connection.run("BEGIN");
-    const { sql, references } = await analyze(
+    return this.withViews([]);
+  }
+
+  /** Analyzes it again, once it is known which of its names are views. */
+  async withViews(saved: SavedView[]): Promise<Reference[]> {
+    const { sql, references, views } = await analyze(
       this.connection,
       this.statement.sql,
       this.#parameters,
       this.statement.database,
+      saved,
       this.statement.homes,
     );
+    this.#saved = views;
     this.#sql = sql;
     return this.statement.isOnlyDescribed ? references.map((one) => ({ ...one, filter: { spokes: [] } })) : references;
   }
@@ -77,7 +85,7 @@ export class Session {
     { spreadsheet = false, durations, binary = [] }: Style,
   ): Promise<Piece> {
     const { connection } = this;
-    for (const { database, name, select } of views) {
+    for (const { database, name, select } of [...views, ...this.#saved]) {
       const schema = `memory.${identifier(database)}`;
       await connection.run(
         `CREATE SCHEMA IF NOT EXISTS ${schema}; CREATE VIEW ${schema}.${identifier(name)} AS ${select}`,

@@ -1,6 +1,7 @@
 import { fold } from "../quote.js";
 import type { Mention } from "./guard.js";
-import { childrenOf, type Tree } from "./tree.js";
+import { columnOf, isFiltered, originOf } from "./origins.js";
+import { isConstant, type Tree } from "./tree.js";
 
 /** Something that every row a query uses from a table must meet. Each value is a constant expression. */
 export interface Condition {
@@ -10,30 +11,11 @@ export interface Condition {
   isStrict?: boolean;
   /** Set if it is not the column that is compared, but the start of its day, hour or minute. */
   grainMs?: number;
+  /** Set if it is the start of a bucket that is compared. The column may be later by all of these intervals. */
+  widths?: Tree[];
 }
 
 const grains: Record<string, number | undefined> = { day: 86_400_000, hour: 3_600_000, minute: 60_000, second: 1000 };
-
-/** Functions that give the same result each time within one transaction. */
-const stableFunctions =
-  /^([-+*]|to_[a-z]+|trunc|now|today|get_current_timestamp|date_trunc|time_bucket|epoch_ms|strptime|make_(date|timestamp(tz)?))$/;
-
-function isConstant(tree: Tree): boolean {
-  if (tree.class === "COLUMN_REF") return false;
-  if (tree.class === "FUNCTION" && !stableFunctions.test(fold(tree.function_name ?? ""))) return false;
-  const known = ["FUNCTION", "CONSTANT", "PARAMETER", "CAST", "TYPE", undefined].includes(tree.class);
-  return known && childrenOf(tree).every(isConstant);
-}
-
-/** False where dropping a row could change which other rows come out, as on the right of an ASOF join. */
-function isFilteredBy(from: Tree | undefined, table: Tree): boolean {
-  if (from === table) return true;
-  if (from?.type !== "JOIN" || !["REGULAR", "CROSS", "NATURAL", "ASOF"].includes(from.ref_type ?? "")) return false;
-  if (from.ref_type === "ASOF")
-    return ["INNER", "LEFT"].includes(from.join_type ?? "") && isFilteredBy(from.left, table);
-  if (["SEMI", "ANTI"].includes(from.join_type ?? "")) return isFilteredBy(from.left, table);
-  return isFilteredBy(from.left, table) || isFilteredBy(from.right, table);
-}
 
 const conjuncts = (tree: Tree): Tree[] =>
   tree.type === "CONJUNCTION_AND" ? (tree.children ?? []).flatMap(conjuncts) : [tree];
@@ -46,46 +28,16 @@ function rounded(tree: Tree | undefined): [inner: Tree | undefined, grainMs?: nu
   return typeof grainMs === "number" ? [inner, grainMs] : [tree];
 }
 
-const isBlank = (value: unknown): boolean => !value || (Array.isArray(value) && value.length === 0);
-const plainKeys = ["class", "type", "query_location", "query_location_length"];
-const hasOnly = (tree: Tree, keys: string[]): boolean =>
-  Object.entries(tree).every(([key, value]) => keys.includes(key) || isBlank(value));
-
-/** Whether an expression looks at other rows, or can give columns of any name. */
-const isWide = (tree: Tree): boolean =>
-  ["WINDOW", "STAR"].includes(tree.class ?? "") ||
-  /^un(nest|list)$/i.test(tree.function_name ?? "") ||
-  childrenOf(tree).some(isWide);
-
-/** The column of the mentioned table that an expression is, if it is one. */
-function columnOf({ table, select }: Mention, tree: Tree | undefined): string | undefined {
-  const alias = fold(table.alias || (table.qualified_name?.path?.at(-1) ?? ""));
-  const names = tree?.column_names?.map(fold) ?? [];
-  // Query builders write `plant.pumps.time`.
-  const path = table.alias ? undefined : table.qualified_name?.path?.map(fold);
-  const isInFull = names.length === 3 && path?.length === 2 && path.every((part, at) => part === names[at]);
-  const isOurs =
-    names.length === 1 ? select?.from_table === table : isInFull || (names.length === 2 && names[0] === alias);
-  return isOurs ? names.at(-1) : undefined;
-}
-
-/** Whether each row of a SELECT comes from one row of the table, and has this column of it under the same name. */
-function passesOn(mention: Mention, column: string): boolean {
-  const { select_list: list = [], aggregate_handling, ...clauses } = mention.select ?? {};
-  if (aggregate_handling !== "STANDARD_HANDLING") return false;
-  if (!hasOnly(clauses, [...plainKeys, "cte_map", "from_table", "where_clause"])) return false;
-  const others = list.filter((item) => item.class !== "STAR" || !hasOnly(item, plainKeys));
-  const hasStar = others.length < list.length;
-  if (others.some(isWide) || (hasStar && clauses.from_table !== mention.table)) return false;
-  const named = others.filter((item) => fold(item.alias || (item.column_names?.at(-1) ?? "")) === column);
-  return (hasStar || named.length > 0) && named.every((item) => columnOf(mention, item) === column);
-}
-
 /** What WHERE clauses say of a table's columns: its own, and those around it. Leaving a condition out is always safe. */
 export function conditionsOf(mention: Mention): Condition[] {
-  const { table, select, outer } = mention;
-  if (table.column_name_alias?.length || !isFilteredBy(select?.from_table, table)) return [];
-  const around = outer ? conditionsOf(outer).filter(({ column }) => passesOn(mention, column)) : [];
+  const { select, outer } = mention;
+  if (!isFiltered(mention)) return [];
+  const around = (outer ? conditionsOf(outer) : []).flatMap((condition): Condition[] => {
+    const { column, width } = originOf(mention, condition.column) ?? {};
+    if (column === undefined || (width && condition.on === "is")) return [];
+    const widths = width && condition.on === "to" ? [...(condition.widths ?? []), width] : condition.widths;
+    return [{ ...condition, column, widths }];
+  });
   return select?.where_clause ? [...around, ...conditionsIn(select.where_clause, mention)] : around;
 }
 

@@ -22,20 +22,31 @@ function readText({ literal }: Tree, isTime: boolean): Reading | undefined {
     : undefined;
 }
 
+// Text is read with its offset beside a zoned column, and without it beside another; either may be meant.
+const asTimes = (name: string): string[] =>
+  ["TIMESTAMPTZ", "TIMESTAMP"].map((type) => `epoch_us(try_cast(${name} AS ${type})) / 1000`);
+
+/** DuckDB counts 30 days for a month, and the longest has 31. */
+function asLongestMs(name: string): string[] {
+  const interval = `try_cast(${name} AS INTERVAL)`;
+  return [`1000 * (epoch(${interval}) + 86400 * (12 * year(${interval}) + month(${interval})))`];
+}
+
 /** Has DuckDB work out constants, so that they mean just what they will mean in the query. */
-async function evaluate(connection: DuckDBConnection, constants: Tree[], parameters: Parameters): Promise<Reading[]> {
+async function evaluate(
+  connection: DuckDBConnection,
+  constants: Tree[],
+  parameters: Parameters,
+  readings: (name: string) => string[],
+): Promise<Reading[]> {
   if (constants.length === 0) return [];
   const node = { type: "SELECT_NODE", cte_map: { map: [] }, select_list: constants, from_table: { type: "EMPTY" } };
   const select = await unparse(connection, { ...node, aggregate_handling: "STANDARD_HANDLING" } as Tree);
   const names = constants.map((_, at) => `c${at}`);
-  // Text is read with its offset beside a zoned column, and without it beside another; either may be meant.
-  const outputs = names.flatMap((name) => [
-    name,
-    ...["TIMESTAMPTZ", "TIMESTAMP"].map((type) => `epoch_us(try_cast(${name} AS ${type})) / 1000`),
-  ]);
+  const outputs = names.flatMap((name) => [name, ...readings(name)]);
   const used = Object.fromEntries(constants.flatMap(parametersIn).map((name) => [name, parameters[name] ?? null]));
   const [row = []] = (await connection.runAndReadAll(`SELECT ${outputs} FROM (${select}) t(${names})`, used)).getRows();
-  return names.map((_, at) => row.slice(at * 3, at * 3 + 3) as Reading);
+  return names.map(() => row.splice(0, outputs.length / names.length) as Reading);
 }
 
 /** The texts that a column may have, and its span as a time in Unix milliseconds. Both ends count. */
@@ -50,17 +61,18 @@ export interface Bound {
 /** By column, what every row that a query can use of a table keeps within. */
 export type Bounds = Record<string, Bound | undefined>;
 
-/** The columns that are looked at: those that pick a table's files, and those that system tables take. */
+/** The columns that are worth a trip to DuckDB: those that pick a table's files, and those that system tables take. */
 const textColumns = ["_spoke", "artifact", "spoke", "path", "table_name", "sha256", "run", "state"];
 const timeColumns = ["time", "received_at"];
 
-function narrow(span: Bound, { on, values, isStrict, grainMs = 1 }: Condition, times: number[]): void {
+function narrow(span: Bound, { on, values, isStrict, grainMs = 1 }: Condition, times: number[], laterMs: number): void {
   // A time between two milliseconds may be rounded either way, and nanoseconds are not seen here.
   const isExact = times.every(Number.isInteger) && !values.some((value) => /\.\d{7}/.test(JSON.stringify(value)));
   const inwards = isExact ? Number(isStrict ?? false) : -1;
   const startOf = (time: number): number => Math.floor(time / grainMs) * grainMs;
   if (on === "from") span.from = Math.max(span.from ?? -Infinity, startOf(Math.min(...times)) + inwards * grainMs);
-  else span.to = Math.min(span.to ?? Infinity, startOf(Math.ceil(Math.max(...times)) - inwards) + grainMs - 1);
+  else
+    span.to = Math.min(span.to ?? Infinity, startOf(Math.ceil(Math.max(...times)) - inwards) + grainMs - 1 + laterMs);
 }
 
 export async function boundsOf(
@@ -68,16 +80,24 @@ export async function boundsOf(
   mention: Mention,
   parameters: Parameters,
 ): Promise<Bounds> {
-  const conditions = conditionsOf(mention).filter(
-    ({ column, on, values }) =>
-      (on === "is" ? textColumns : timeColumns).includes(column) && values.length <= mostConstants,
-  );
-  const unread = conditions.flatMap(({ on, values }) => values.filter((value) => !readText(value, on !== "is")));
-  const evaluated = await evaluate(connection, unread, parameters);
-  const bounds: Bounds = {};
+  const read = (value: Tree, on: Condition["on"]): Reading | undefined =>
+    on === "is" && value.class === "PARAMETER" ? [parameters[value.identifier ?? ""]] : readText(value, on !== "is");
+  const isWanted = ({ column, on, values }: Condition): boolean =>
+    on === "is"
+      ? textColumns.includes(column) || values.every((value) => read(value, on))
+      : timeColumns.includes(column);
+  const conditions = conditionsOf(mention).filter((one) => isWanted(one) && one.values.length <= mostConstants);
+  const unread = conditions.flatMap(({ on, values }) => values.filter((value) => !read(value, on)));
+  const evaluated = await evaluate(connection, unread, parameters, asTimes);
+  const allWidths = conditions.flatMap(({ widths = [] }) => widths);
+  const lengths = await evaluate(connection, allWidths, parameters, asLongestMs);
+  const bounds: Bounds = Object.create(null);
   for (const condition of conditions) {
-    const { column, on, values, grainMs } = condition;
-    const readings = values.map((value) => readText(value, on !== "is") ?? (evaluated.shift() as Reading));
+    const { column, on, values, grainMs, widths = [] } = condition;
+    const readings = values.map((value) => read(value, on) ?? (evaluated.shift() as Reading));
+    const laterMs = lengths
+      .splice(0, widths.length)
+      .reduce((sum, [, ms]) => sum + Math.ceil(Number(ms ?? Number.NaN)), 0);
     const bound = bounds[column] ?? {};
     bounds[column] = bound;
     const texts = readings.map(([value]) => value);
@@ -85,10 +105,10 @@ export async function boundsOf(
     if (on === "is" && texts.every((text) => typeof text === "string")) {
       bound.is = texts.filter((text) => bound.is?.includes(text) ?? true);
     }
-    if (on === "is" || !times.every((time) => typeof time === "number")) continue;
-    narrow(bound, condition, times);
+    if (on === "is" || Number.isNaN(laterMs) || !times.every((time) => typeof time === "number")) continue;
+    narrow(bound, condition, times, laterMs);
     bound.zoned ??= {};
-    narrow(bound.zoned, condition, grainMs ? times : readings.map(([, zoned]) => zoned as number));
+    narrow(bound.zoned, condition, grainMs ? times : readings.map(([, zoned]) => zoned as number), laterMs);
   }
   return bounds;
 }

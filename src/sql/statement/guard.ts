@@ -45,11 +45,12 @@ function check(tree: Tree): void {
 
 /**
  * Refuses everything in a statement but reading, and returns the tables that it names. The caller must define each:
- * DuckDB would take any other name for a file, or for one of its own catalog views.
+ * DuckDB would take any other name for a file, or for one of its own catalog views. `usedAt` is where
+ * another statement names this one, as a view.
  */
-export function guard(statement: Tree): Mention[] {
+export function guard(statement: Tree, usedAt?: Mention): Mention[] {
   const mentions: Mention[] = [];
-  const uses: { body: Tree | undefined; at: Mention }[] = [];
+  const uses: { body: Tree | undefined; at: Mention }[] = usedAt ? [{ body: statement, at: usedAt }] : [];
 
   function visit(tree: Tree, outerCtes: Cte[], outerSelect?: Tree): void {
     check(tree);
@@ -79,6 +80,8 @@ export function guard(statement: Tree): Mention[] {
   visit(statement, []);
   const onlyUse = new Map<Tree | undefined, Mention | undefined>();
   for (const { body, at } of uses) if (body) onlyUse.set(body, onlyUse.has(body) ? undefined : at);
-  for (const mention of [...mentions, ...uses.map(({ at }) => at)]) mention.outer = onlyUse.get(mention.select);
+  for (const mention of [...mentions, ...uses.map(({ at }) => at)]) {
+    if (mention !== usedAt) mention.outer = onlyUse.get(mention.select);
+  }
   return mentions;
 }

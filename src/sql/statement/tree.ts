@@ -1,6 +1,6 @@
 import type { DuckDBConnection, DuckDBValue } from "@duckdb/node-api";
 import { badSql, notAllowed } from "../faults.js";
-import { literal } from "../quote.js";
+import { fold, literal } from "../quote.js";
 
 export type Parameters = Record<string, DuckDBValue>;
 
@@ -41,6 +41,12 @@ export interface Tree {
   identifier?: string;
   select_list?: Tree[];
   aggregate_handling?: string;
+  group_sets?: number[][];
+  qualify?: Tree | null;
+  modifiers?: Tree[];
+  distinct_on_targets?: Tree[];
+  /** Of a window function. */
+  partitions?: Tree[];
   orders?: Tree[];
   literal?: { kind: string; text: string };
 }
@@ -51,6 +57,17 @@ export function childrenOf(tree: Tree): Tree[] {
 
 export function parametersIn(tree: Tree): string[] {
   return tree.class === "PARAMETER" ? [tree.identifier ?? ""] : childrenOf(tree).flatMap(parametersIn);
+}
+
+/** Functions that give the same result each time within one transaction. */
+const stableFunctions =
+  /^([-+*]|to_[a-z]+|trunc|now|today|get_current_timestamp|date_trunc|time_bucket|epoch_ms|strptime|make_(date|timestamp(tz)?))$/;
+
+export function isConstant(tree: Tree): boolean {
+  if (tree.class === "COLUMN_REF") return false;
+  if (tree.class === "FUNCTION" && !stableFunctions.test(fold(tree.function_name ?? ""))) return false;
+  const known = ["FUNCTION", "CONSTANT", "PARAMETER", "CAST", "TYPE", undefined].includes(tree.class);
+  return known && childrenOf(tree).every(isConstant);
 }
 
 /** A literal spares the two trips that preparing and binding would take. */
