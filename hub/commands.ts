@@ -1,12 +1,12 @@
 import type { Command } from "commander";
 import { action } from "../src/cli/cli.js";
-import { addQueryCommand } from "../src/cli/commands/query.js";
 import { becomeOwner } from "../src/cli/directory.js";
 import { serveCommand } from "../src/platform/settings/service.js";
 import { realSystem } from "../src/platform/system/system.js";
 import { addDeployCommands } from "./fleet/orders/commands.js";
 import { addSpokesCommands } from "./fleet/registry/commands.js";
 import { addKeyCommands } from "./fleet/registry/key-commands.js";
+import { addMcpCommand } from "./mcp/command.js";
 import { addOperationCommands } from "./operations/commands.js";
 import { addEraseCommand } from "./operations/erasure/commands.js";
 import { addColumnCommands } from "./query/columns/commands.js";
@@ -41,10 +41,10 @@ export function addHubCommands(program: Command, init: Command): void {
   addKeyCommands(program);
   addForkCommands(program);
   addImportCommands(program);
-  addQueryCommand(program);
   addProvenanceCommands(program);
   addColumnCommands(program);
   addViewCommands(program);
+  addMcpCommand(program);
   addCompactionCommands(program);
   addEraseCommand(program);
   addOperationCommands(program);

@@ -23,6 +23,7 @@ import { takingOrders } from "./orders/module.js";
 import { statusPage } from "./page/module.js";
 import { spokePipelines } from "./pipelines.js";
 import { Publisher, publishing } from "./publish.js";
+import { querying } from "./query/module.js";
 import { takeOverBacklog } from "./recovery/backlog.js";
 import { recovery } from "./recovery/module.js";
 import { openSpokeState, setAsideIfDamaged } from "./recovery/state.js";
@@ -56,6 +57,7 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
     fencing,
     takingOrders,
     statusPage,
+    querying,
   ],
 
   async open(node, config) {

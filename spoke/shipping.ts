@@ -1,4 +1,3 @@
-import { holdText } from "../src/delivery/hold-text.js";
 import { outboxStates } from "../src/delivery/schema.js";
 import { deliveryStatus, statusLines } from "../src/delivery/status.js";
 import { waitingTables } from "../src/delivery/waits.js";
@@ -6,6 +5,7 @@ import { holdsOf, SparingLook } from "../src/platform/holds.js";
 import type { Module } from "../src/platform/module.js";
 import type { Metric } from "../src/platform/service.js";
 import { isoTime, plural, printable } from "../src/platform/text/format.js";
+import { holdText } from "../src/platform/text/holds.js";
 import type { SpokeNode } from "./node.js";
 import { addSyncRoutes } from "./routes.js";
 

@@ -5,6 +5,7 @@ import { addCompletionCommand } from "./cli/commands/completion.js";
 import { addDriveCommands } from "./cli/commands/drive.js";
 import { addNodeCommands } from "./cli/commands/node.js";
 import { addPipelineCommands } from "./cli/commands/pipelines.js";
+import { addQueryCommand } from "./cli/commands/query.js";
 import { addTokenCommands } from "./cli/commands/tokens.js";
 import { useRoles } from "./node/roles.js";
 import { description, version } from "./platform/package.js";
@@ -32,6 +33,7 @@ export async function runCommand(args: string[]): Promise<void> {
   const init = program.command("init").description("make a directory a hub or a spoke");
   addNodeCommands(program);
   addTokenCommands(program);
+  addQueryCommand(program);
   program.commandsGroup("Pipelines, on both roles:");
   addPipelineCommands(program);
   program.commandsGroup(roleHeadings.hub);

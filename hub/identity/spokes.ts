@@ -36,3 +36,16 @@ export async function spokesLabelled(db: Db, wanted: Record<string, string>): Pr
     return pairs.every(([key, value]) => own[key] === value) ? id : [];
   });
 }
+
+/** The enabled spokes that no relay has brought, oldest first. */
+export function directSpokes(db: Db): Promise<Pick<Spoke, "id" | "registered_at" | "last_route">[]> {
+  const identity = identityTables(db);
+  return identity
+    .selectFrom("spokes")
+    .select(["id", "registered_at", "last_route"])
+    .where("enabled", "=", 1)
+    .where("id", "not in", identity.selectFrom("relayed").select("spoke_id"))
+    .orderBy("registered_at")
+    .orderBy("id")
+    .execute();
+}

@@ -67,7 +67,7 @@ export const askPart = new Part<Ask>("clients' queries");
 export const query = defineModule({
   name: "catalog",
   migrations: catalogMigrations,
-  settings: querySettings,
+  settings: querySettings({ memory: "1GB", spill: "20GB", concurrency: 4 }),
   provides: { engine: enginePart, ask: askPart },
   async open(node: HubNode, settings) {
     const engine = await openEngine(node, settings.query);

@@ -1,15 +1,14 @@
 import { Fault } from "../../protocol/fault.js";
 import { allowsDatabase, allowsSpoke, outOfScope, type Scope } from "../../src/platform/auth/scope.js";
-import { badSql } from "../../src/sql/faults.js";
 import { currentSuffix, isChangeLog, selectCurrent } from "../../src/sql/files/change-log.js";
 import { Columns } from "../../src/sql/files/columns.js";
 import { keepApart } from "../../src/sql/files/fields.js";
-import type { Filter } from "../../src/sql/files/filter.js";
+import { type Filter, forTimeOf } from "../../src/sql/files/filter.js";
 import type { ScannedFile, Values } from "../../src/sql/files/scan.js";
-import { isTimestamp, isZoned } from "../../src/sql/files/types.js";
-import { asColumns, inSpans, type Span, selectRows, type View } from "../../src/sql/files/views.js";
+import { asColumns, inSpans, type Span, selectRows, unitsOf, type View } from "../../src/sql/files/views.js";
 import { fold, identifier, literal, textList } from "../../src/sql/quote.js";
 import type { Reference } from "../../src/sql/statement/analyze.js";
+import { byName, namesUsed } from "../../src/sql/statement/references.js";
 import { isHolder } from "../records/holdings.js";
 import { type CatalogFile, hasFiles } from "../tables/catalog/files.js";
 import { partitionMark } from "../tables/catalog/partitions.js";
@@ -17,7 +16,6 @@ import { columnsOf, findTable, listTables, type Table, tableKey, tableName } fro
 import type { Engine } from "../tables/engine.js";
 import { spokesOf, type TableRead } from "./completeness/shape.js";
 import type { SpokeColumns } from "./derived/spoke-columns.js";
-import { systemDatabase } from "./provenance/system-tables.js";
 import { readableFiles } from "./table-scan.js";
 import { typeWarnings } from "./warnings.js";
 
@@ -48,32 +46,18 @@ export class Resolver {
   ) {}
 
   async resolve(references: Reference[], defaultDatabase?: string): Promise<void> {
-    const named = new Map<string, Reference[]>();
-    for (const reference of references) {
-      const key = JSON.stringify([fold(reference.database ?? "main"), fold(reference.name)]);
-      named.set(key, [...(named.get(key) ?? []), reference]);
-      if (
-        defaultDatabase !== undefined &&
-        !reference.isInView &&
-        fold(reference.database ?? systemDatabase) !== systemDatabase
-      ) {
-        throw badSql(`With x-arc-database set, write ${reference.name}, not ${reference.database}.${reference.name}.`);
-      }
-    }
-    for (const all of named.values()) {
-      const { database, name } = all[0] as Reference;
+    for (const all of byName(references, defaultDatabase)) {
+      const [{ database, name }] = all;
       const select = await this.#select(database ?? defaultDatabase, name, all);
       const table = await findTable(this.engine.db, database ?? defaultDatabase ?? "", name);
       const columns = table ? await columnsOf(this.engine.db, table.id) : [];
-      const units = columns.flatMap(({ name, unit }): [string, string][] => (unit ? [[name, unit]] : []));
-      this.views.push({ database: database ?? "main", name, select, units });
+      this.views.push({ database: database ?? "main", name, select, units: unitsOf(columns) });
     }
   }
 
   async #select(database: string | undefined, name: string, uses: Reference[]): Promise<string> {
     const { engine, scope } = this;
     const filters = uses.map(({ filter }) => filter);
-    const names = uses.every((use) => use.names) ? uses.flatMap((use) => use.names ?? []) : undefined;
     if (database === undefined) throw await this.#unknown(name, name);
     const allowed = allowsDatabase(scope, database);
     const table = allowed && (await findTable(engine.db, database, name));
@@ -84,7 +68,7 @@ export class Resolver {
     const current = allowed && !table && (await this.#selectCurrent(database, name, filters));
     if (current) return current;
     const scan = table && (await this.#scan(table, filters, uses));
-    const select = scan ? this.#rowsOf(scan, names) : await this.#selectSpoke(database, name, filters);
+    const select = scan ? this.#rowsOf(scan, namesUsed(uses)) : await this.#selectSpoke(database, name, filters);
     if (select) return select;
     if (!allowed) throw outOfScope(`${database}.${name}`);
     this.reads.push({ table: `${database}.${name}`, filters: this.#inScope(filters), unreadable: [], warnings: [] });
@@ -126,16 +110,13 @@ export class Resolver {
   async #scan(table: Table, wanted: Filter[], uses: Reference[] = []): Promise<Scan> {
     const { db, node } = this.engine;
     const columns = new Columns(await columnsOf(db, table.id));
-    const type = columns.named("time")?.type ?? "";
     const column = await this.#spokeColumnOf(table, columns, uses);
     const isMixed = column !== undefined && !allowsSpoke(this.scope, node.id);
     const asked = uses.map(({ bounds }): Filter => ({ spokes: bounds[column ?? ""]?.is }));
     const origins = column === undefined ? undefined : spokesOf(isMixed ? this.#inScope(asked) : asked);
-    const filters = this.#inScope(wanted).map(({ spokes, zoned, ...time }) => ({
-      spokes: isMixed ? [...(spokes ?? []), node.id] : spokes,
-      ...(isTimestamp(type) && time),
-      ...(isZoned(type) && zoned),
-    }));
+    const filters = this.#inScope(wanted).map(({ spokes, ...time }) =>
+      forTimeOf(columns.named("time")?.type, { ...time, spokes: isMixed ? [...(spokes ?? []), node.id] : spokes }),
+    );
     const found = await readableFiles(this.engine, table, filters);
     const { shown, readable, files } = found;
     for (const [at, { local }] of files.entries()) this.files.set(local, readable[at] as CatalogFile);

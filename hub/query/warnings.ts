@@ -1,6 +1,7 @@
 import { plural } from "../../src/platform/text/format.js";
 import type { Columns } from "../../src/sql/files/columns.js";
-import type { Field, Layout } from "../../src/sql/files/fields.js";
+import type { Layout } from "../../src/sql/files/fields.js";
+import { odditiesOf } from "../../src/sql/files/oddities.js";
 import { type CatalogFile, fileName, originsOf } from "../tables/catalog/files.js";
 import type { CatalogDb } from "../tables/catalog/schema.js";
 import { layoutsOf } from "../tables/catalog/tables.js";
@@ -8,21 +9,6 @@ import type { TableScan } from "./table-scan.js";
 
 /** One odd file can have thousands of odd columns. */
 const mostWarnings = 20;
-
-function findingsOf(columns: Columns, field: Field): string[] {
-  const { main, beside } = columns.place(field);
-  const column = beside ?? main;
-  if (!column || field.values === "none") return [];
-  const { name, type, clash_of, pinned } = column;
-  const findings = field.rounded ? [`${name} is rounded, since it is a decimal of over 38 digits in`] : [];
-  const are = `They are ${field.type} in`;
-  if (main && beside) findings.push(`any values of ${main.name} that do not fit ${main.type} are in ${name}. ${are}`);
-  else if (beside || clash_of !== null)
-    findings.push(`the values of ${clash_of ?? field.name} are in ${name} where their type clashes. ${are}`);
-  else if (type === "VARCHAR" && field.type !== "VARCHAR" && !pinned)
-    findings.push(`${name} is text because its files differ. It is ${field.type} in`);
-  return findings;
-}
 
 /** Names the artifacts whose values are not where, or not of the kind, that their own column would suggest. */
 export async function typeWarnings(
@@ -33,7 +19,7 @@ export async function typeWarnings(
 ): Promise<string[]> {
   const known = new Map<Layout, Set<string>>();
   function findingsIn(layout: Layout): Set<string> {
-    const findings = known.get(layout) ?? new Set(layout.fields.flatMap((field) => findingsOf(columns, field)));
+    const findings = known.get(layout) ?? new Set(layout.fields.flatMap((field) => odditiesOf(columns, field)));
     known.set(layout, findings);
     return findings;
   }

@@ -1,8 +1,9 @@
-import { holdText } from "../../../src/delivery/hold-text.js";
 import { allowsSpoke, type Scope } from "../../../src/platform/auth/scope.js";
 import { holdsOf } from "../../../src/platform/holds.js";
-import { isoTime, plural } from "../../../src/platform/text/format.js";
-import { type AnswerHold, type Completeness, type Gap, gapKinds } from "../../../src/sql/answer/completeness.js";
+import { isoTime } from "../../../src/platform/text/format.js";
+import { holdText } from "../../../src/platform/text/holds.js";
+import type { AnswerHold, Gap } from "../../../src/sql/answer/completeness.js";
+import { troubles } from "../../../src/sql/answer/describe.js";
 import { spanOf, spanText } from "../../../src/sql/answer/spans.js";
 import { fold } from "../../../src/sql/quote.js";
 import { fleetMoment, type HoldRow, holdRows, listHolds } from "../../identity/holds.js";
@@ -13,12 +14,7 @@ import { listDerivations } from "../derived/lineage.js";
 import type { Derivation } from "../derived/schema.js";
 import { ledgerGaps, lossesAtSource, tableGaps } from "./gaps.js";
 import { inherit, withinScope } from "./inherited.js";
-import { gapSentence } from "./sentences.js";
 import { type Findings, noFindings, spokesOf, type TableRead } from "./shape.js";
-
-/** The holds that need a person. Every answer on their table names them. */
-export const troubles = ["failing", "paused", "quarantined", "unreadable", "unshippable"];
-const [listed, told] = [100, 5];
 
 export const answerHold = (hold: HoldRow, table: string | null): AnswerHold => ({
   ...{ spoke: hold.spoke_id, table: hold.table_key === "" ? null : table, reason: hold.reason },
@@ -104,33 +100,4 @@ export async function findingsOf(engine: Engine, reads: TableRead[], scope: Scop
   const gaps = distinct(found.gaps, (gap) => gap).sort((a, b) => Number(!a.table) - Number(!b.table));
   const limits = distinct(found.limits, ({ through, gap }) => [through, gap.reason]);
   return { ...found, gaps, limits, holds: distinct(found.holds, (hold) => ({ ...hold, table: null })) };
-}
-
-export function holdNotices(holds: AnswerHold[]): string[] {
-  const notices = holds.slice(0, told).map((hold) => `Note: on ${hold.spoke}, ${holdText(hold)}.`);
-  return holds.length > told
-    ? [...notices, `${plural(holds.length - told, "more note")}: see hubward.holds.`]
-    : notices;
-}
-
-/** Says what the ledgers declare of the tables that were read, and the hub cannot show. */
-export function describe({ gaps, holds, through, byContact }: Findings, reads: TableRead[], now: number): Completeness {
-  const tables = [...new Set(reads.map(({ table }) => table))];
-  const heard_through = through > 0 && through < Infinity ? (isoTime(through) ?? null) : null;
-  const notices = gaps.slice(0, told).map((gap) => `Incomplete: ${gapSentence(gap, now)}`);
-  if (gaps.length > told) notices.push(`${plural(gaps.length - told, "more gap")}: see hubward.coverage.`);
-  if (gaps.length === 0 && tables.length > 0) {
-    notices.push(`Complete: no known gaps in ${tables.join(", ")}${heard_through ? `, as of ${heard_through}` : ""}.`);
-  }
-  notices.push(...holdNotices(holds), ...reads.flatMap(({ warnings }) => warnings));
-  const counts = Object.fromEntries(gapKinds.map((kind) => [kind, 0])) as Record<Gap["kind"], number>;
-  for (const { kind, count } of gaps) counts[kind] += count;
-  return {
-    ...{ complete: gaps.length === 0, tables, heard_through, judged_by_contact: byContact, ...counts },
-    quarantined: holds.reduce((sum, { reason, rows = 0 }) => sum + (reason === "quarantined" ? rows : 0), 0),
-    failing: holds.filter(({ reason }) => reason === "failing").length,
-    gaps: gaps.slice(0, listed).map((gap) => ({ ...gap, from: isoTime(gap.from), until: isoTime(gap.until) })),
-    holds: holds.slice(0, listed),
-    notices,
-  };
 }

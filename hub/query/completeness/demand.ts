@@ -1,13 +1,14 @@
 import { Fault } from "../../../protocol/fault.js";
-import { holdText } from "../../../src/delivery/hold-text.js";
 import { allowsSpoke, type Scope } from "../../../src/platform/auth/scope.js";
 import { isoTime } from "../../../src/platform/text/format.js";
+import { holdText } from "../../../src/platform/text/holds.js";
 import type { AnswerHold, Completeness, Demand } from "../../../src/sql/answer/completeness.js";
+import { describe, holdNotices } from "../../../src/sql/answer/describe.js";
 import { holdRows } from "../../identity/holds.js";
 import { relayingBySpoke } from "../../identity/origins.js";
 import { type ListedSpoke, listSpokes } from "../../identity/spokes.js";
 import type { Engine } from "../../tables/engine.js";
-import { answerHold, describe, findingsOf, holdNotices } from "./assess.js";
+import { answerHold, findingsOf } from "./assess.js";
 import { type Findings, spokesOf, type TableRead } from "./shape.js";
 
 type Asked = Pick<ListedSpoke, "id" | "heard_through" | "holds">;

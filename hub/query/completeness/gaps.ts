@@ -11,7 +11,7 @@ import { absentEntries } from "../../records/ledger/absent.js";
 import { type SourceGap, sourceGaps } from "../../records/source-gaps.js";
 import { artifactName, type CatalogFile, fileName } from "../../tables/catalog/files.js";
 import type { CatalogDb } from "../../tables/catalog/schema.js";
-import { waitReasons, whyWaiting } from "./sentences.js";
+import { waitReasons, whyWaiting } from "./waits.js";
 
 /** Says why a spoke's missing artifacts of a table wait, if the spoke has told. */
 export async function waitReader(

@@ -1,5 +1,6 @@
 // What is known of an answer's completeness while it is worked out.
-import type { AnswerHold, Gap } from "../../../src/sql/answer/completeness.js";
+import type { Gap } from "../../../src/sql/answer/completeness.js";
+import type { Known } from "../../../src/sql/answer/describe.js";
 import type { Filter } from "../../../src/sql/files/filter.js";
 import type { CatalogFile } from "../../tables/catalog/files.js";
 
@@ -15,17 +16,11 @@ export interface TableRead {
   warnings: string[];
 }
 
-/** All that is known of some tables, before it is put in words. */
-export interface Findings {
+export interface Findings extends Known {
   /** Those that were read, and those that they are made from. */
   sources: TableRead[];
-  gaps: Gap[];
-  holds: AnswerHold[];
   /** Gaps that count only for someone who asks for completeness through a later time than theirs. */
   limits: { through: number; gap: Gap }[];
-  /** Infinite if no spoke bears on them. Zero if one has declared nothing. */
-  through: number;
-  byContact: number;
 }
 
 export const noFindings = (): Findings => ({

@@ -7,12 +7,11 @@ import type { View } from "../../../src/sql/files/views.js";
 import { fileList, fold, identifier, literal } from "../../../src/sql/quote.js";
 import type { Reference } from "../../../src/sql/statement/analyze.js";
 import type { Bounds } from "../../../src/sql/statement/filter-of.js";
+import { systemDatabase } from "../../../src/sql/statement/references.js";
 import type { Engine } from "../../tables/engine.js";
 import { catalogTables } from "./catalog-rows.js";
 import { ledgerTables } from "./ledger-rows.js";
 import type { SystemTable } from "./system-table.js";
-
-export const systemDatabase = "hubward";
 
 export const systemTables = new Map(Object.entries({ ...catalogTables, ...ledgerTables }));
 

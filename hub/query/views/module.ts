@@ -5,10 +5,10 @@ import { isoTime } from "../../../src/platform/text/format.js";
 import { sqlText } from "../../../src/sql/answer/routes.js";
 import { fold } from "../../../src/sql/quote.js";
 import { mainDatabase } from "../../../src/sql/statement/analyze.js";
+import { systemDatabase } from "../../../src/sql/statement/references.js";
 import type { HubNode } from "../../receive/node.js";
 import { findTable, tableName } from "../../tables/catalog/tables.js";
 import { type Engine, enginePart } from "../../tables/engine.js";
-import { systemDatabase } from "../provenance/system-tables.js";
 import { runQuery } from "../run.js";
 import { createViews, keyOf, listViews, sourcesOf, type ViewRow, viewsFrom, withViews } from "./saved.js";
 

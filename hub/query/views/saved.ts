@@ -3,6 +3,7 @@ import { Fault } from "../../../protocol/fault.js";
 import { allowsDatabase, outOfScope, type Scope } from "../../../src/platform/auth/scope.js";
 import { inChunks, since } from "../../../src/platform/state/state.js";
 import { mainDatabase, type Reference, type SavedView } from "../../../src/sql/statement/analyze.js";
+import { systemDatabase } from "../../../src/sql/statement/references.js";
 import type { CatalogDb } from "../../tables/catalog/schema.js";
 import { tableKey, tableName } from "../../tables/catalog/tables.js";
 
@@ -50,7 +51,7 @@ function isOpen(view: ViewRow, all: Map<string, ViewRow>, scope: Scope): boolean
   for (const key of reached) {
     const own = all.get(key);
     const [database = ""] = key.split("/");
-    if (database !== (own ? mainDatabase : "hubward") && !allowsDatabase(scope, database)) return false;
+    if (database !== (own ? mainDatabase : systemDatabase) && !allowsDatabase(scope, database)) return false;
     for (const source of own ? sourcesOf(own) : []) reached.add(source);
   }
   return true;

@@ -4,7 +4,7 @@ import { type Command, Option } from "commander";
 import { Fault } from "../../../protocol/fault.js";
 import { printable } from "../../platform/text/format.js";
 import { type Format, formats } from "../../sql/results/formats.js";
-import { actionOn, type Cli, collectPairs } from "../cli.js";
+import { action, type Cli, collectPairs } from "../cli.js";
 
 interface Options {
   format?: Format;
@@ -57,7 +57,9 @@ async function query(cli: Cli, sql: string | undefined, options: Options): Promi
 export function addQueryCommand(program: Command): void {
   program
     .command("query [sql]")
-    .description("run SQL over the fleet's tables; `-` reads it from stdin, and none opens a prompt")
+    .description(
+      "run SQL over the fleet's tables, or over what a spoke holds; `-` reads it from stdin, and none opens a prompt",
+    )
     .addOption(new Option("--format <format>", "how to write the answer (default: table)").choices(formats))
     .option("--param <name=value>", "bind $name, or 1=value for $1; repeat for more", collectPairs)
     .option("--spreadsheet", "in CSV, put ' before text that a spreadsheet would take for a formula")
@@ -65,5 +67,5 @@ export function addQueryCommand(program: Command): void {
     .option("--require-complete", "fail if the tables that it reads have gaps")
     .option("--through <time>", "also fail unless every spoke has been heard from up to this time")
     .option("--label <key=value>", "with --through, only the spokes with this label", collectPairs)
-    .action(actionOn("hub", query));
+    .action(action(query));
 }

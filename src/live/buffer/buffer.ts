@@ -2,7 +2,7 @@ import fs from "node:fs/promises";
 import path from "node:path";
 import { Fault } from "../../../protocol/fault.js";
 import { workFolder } from "../../platform/folders.js";
-import type { Node } from "../../platform/module.js";
+import type { Node, OutputFile } from "../../platform/module.js";
 import { Wakeup } from "../../platform/system/clock.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import type { Rows } from "../../table/rows/rows.js";
@@ -117,6 +117,19 @@ export class WriteBuffer {
     await this.#flushSealed();
   }
 
+  /** Copies the rows that are no artifacts yet to Parquet files in `folder`. No flush commits until `alongside` ends. */
+  copyTo(folder: string, alongside: () => Promise<void>): Promise<OutputFile[]> {
+    return this.#flushing.run(async () => {
+      const open = Object.values(this.#logs).flatMap((log) => log.open ?? []);
+      const files: OutputFile[] = [];
+      for (const segment of [...this.#waiting.segments, ...this.#sealed, ...open]) {
+        if (!(await this.#isMarked(segment))) files.push(...(await this.#encodeTo(folder, segment)).files);
+      }
+      await alongside();
+      return files;
+    });
+  }
+
   /** Why a table is set aside, if one is. */
   get setAside(): Fault | undefined {
     return this.#waiting.fault;
@@ -214,15 +227,19 @@ export class WriteBuffer {
     return !!(await this.#db.selectFrom("ingest_flushed").selectAll().where("segment", "=", name).executeTakeFirst());
   }
 
-  async #encode({ name, size }: Segment): Promise<Flushed> {
+  async #encode(segment: Segment): Promise<Flushed> {
     const { disk } = this.node.system;
     const folder = path.join(workFolder(this.node.dir), "ingest");
     // The folder itself stays, since making it anew for each flush would wear the flash.
     disk.makeFolder(folder);
     for (const left of await fs.readdir(folder)) await disk.remove(path.join(folder, left));
+    return this.#encodeTo(folder, segment);
+  }
+
+  async #encodeTo(folder: string, { name, size }: Segment): Promise<Flushed> {
     const partition = this.node.protocol === "arc" ? "hour" : "none";
     const job = { file: path.join(this.#folder, name), size, folder, partition } as const;
-    return (await flushSmall(job, disk)) ?? (await this.#converter.call("flush", job));
+    return (await flushSmall(job, this.node.system.disk)) ?? (await this.#converter.call("flush", job));
   }
 
   async #flushSegment(segment: Segment, convert = (): Promise<Flushed> => this.#encode(segment)): Promise<void> {

@@ -28,7 +28,8 @@ export function presentedToken(c: ApiContext): string | undefined {
 /** Who is calling, if they have a valid token. */
 export async function identify(c: ApiContext, tokens: Tokens, access: Access): Promise<Caller> {
   if (c.env?.forwarded?.caller) return c.env.forwarded.caller;
-  if (c.env?.local) return { name: "local", level: "admin" };
+  // A command on the node's own socket may give up its rights for a token's.
+  if (c.env?.local && !c.req.header("hubward-use-token")) return { name: "local", level: "admin" };
   if (access === "public") return { name: "anonymous", level: "public" };
   const token = presentedToken(c);
   const caller = token === undefined ? undefined : await tokens.find(token);

@@ -57,7 +57,7 @@ export class RunningQuery {
   readonly #held: (() => void)[] = [];
   readonly #turn: (() => void)[] = [];
   #child?: SqlProcess;
-  readonly signal = this.#stop.signal;
+  readonly signal: AbortSignal = this.#stop.signal;
 
   constructor(
     private readonly engine: SqlEngine,

@@ -13,6 +13,9 @@ export interface View {
   units?: [column: string, unit: string][];
 }
 
+export const unitsOf = (columns: Column[]): View["units"] =>
+  columns.flatMap(({ name, unit }): [string, string][] => (unit ? [[name, unit]] : []));
+
 /** Half-open, in Unix milliseconds. */
 export interface Span {
   from: number;

@@ -1,5 +1,5 @@
-import type { Hold } from "../../protocol/declaration.js";
-import { formatCount } from "../platform/text/format.js";
+import type { Hold } from "../../../protocol/declaration.js";
+import { formatCount } from "./format.js";
 
 export const rowsText = (rows: number): string => `${formatCount(rows)} ${rows === 1 ? "row" : "rows"}`;
 

@@ -1,0 +1,64 @@
+// The Parquet files that a spoke has made or found, by its outbox and its ledger.
+import path from "node:path";
+import { setImmediate } from "node:timers/promises";
+import { sql } from "kysely";
+import { entry, type TimeRange } from "../../protocol/ledger.js";
+import { tableOf } from "../../protocol/names.js";
+import { dataFolder } from "../../src/platform/folders.js";
+import { fold } from "../../src/sql/quote.js";
+import type { SpokeNode } from "../node.js";
+
+export interface TableFile {
+  table: string;
+  path: string;
+  sha256: string;
+  /** Where to read it. Unset once it has been deleted. */
+  local?: string;
+  /** Whether this spoke's own writer made it. */
+  isOwn: boolean;
+  /** Whether the hub has confirmed it. */
+  isSynced?: boolean;
+  rows?: number;
+  time?: TimeRange;
+}
+
+type Row = {
+  seq: number;
+  path: string;
+  sha256: string;
+  state: string;
+  generated: number;
+  is_here: number;
+  text: string | null;
+};
+
+const pageRows = 1000;
+
+/** The newest version of each file in these tables, or in any, oldest first. */
+export async function tableFiles({ db, dir }: SpokeNode, tables?: string[]): Promise<TableFile[]> {
+  const files = new Map<string, TableFile>();
+  // SQLite's LIKE ignores case as SQL's names do. It only narrows, so a wildcard in a name does no harm.
+  const folders = tables?.map((table) => sql`path like ${`${table.replaceAll(".", "_")}/%`}`) ?? [
+    sql`path like '%.parquet'`,
+  ];
+  for (let after: number | undefined = 0; after !== undefined && folders.length > 0; await setImmediate()) {
+    const { rows }: { rows: Row[] } = await sql<Row>`
+      select seq, path, sha256, state, generated, fingerprint is not null as is_here, text
+      from outbox left join ledger using (seq)
+      where seq > ${after} and (${sql.join(folders, sql` or `)}) order by seq limit ${pageRows}`.execute(db);
+    after = rows.at(-1)?.seq;
+    for (const row of rows) {
+      const table = tableOf(row.path);
+      if (table === null || tables?.includes(fold(table)) === false) continue;
+      // A file may have been changed back to an earlier version.
+      if (!row.is_here && files.get(row.path)?.local) continue;
+      const declared = entry.safeParse(JSON.parse(row.text || "null")).data;
+      files.set(row.path, {
+        ...{ table, path: row.path, sha256: row.sha256, isOwn: row.generated === 1, isSynced: row.state === "synced" },
+        local: row.is_here ? path.join(dataFolder(dir), row.path) : undefined,
+        ...(declared?.kind === "artifact" && { rows: declared.rows, time: declared.time }),
+      });
+    }
+  }
+  return [...files.values()];
+}
