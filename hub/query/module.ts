@@ -14,6 +14,8 @@ import { type Engine, enginePart, openEngine } from "../tables/engine.js";
 import { readsListener } from "./derived/follow.js";
 import { type Query, runQuery } from "./run.js";
 
+export const hubQuerySettings = querySettings({ memory: "1GB", spill: "20GB", concurrency: 4 });
+
 /** Indexing waits for a lull, so that it does not compete with a burst of arrivals. A query never waits for this. */
 const lullMs = 500;
 const longestDelayMs = 10_000;
@@ -67,7 +69,7 @@ export const askPart = new Part<Ask>("clients' queries");
 export const query = defineModule({
   name: "catalog",
   migrations: catalogMigrations,
-  settings: querySettings({ memory: "1GB", spill: "20GB", concurrency: 4 }),
+  settings: hubQuerySettings,
   provides: { engine: enginePart, ask: askPart },
   async open(node: HubNode, settings) {
     const engine = await openEngine(node, settings.query);

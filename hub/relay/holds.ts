@@ -8,7 +8,9 @@ export async function untoldSpokes({ db }: BaseNode): Promise<Hold[]> {
   const forwarded = relayDb(db).selectFrom("relay_progress").select("spoke_id").where("job", "=", "forward");
   const told = new Set((await forwarded.where("note", "is not", null).execute()).map(({ spoke_id }) => spoke_id));
   // An Arc spoke's files are never forwarded, and a lower relay answers for its own spokes.
-  const [first, ...more] = (await directSpokes(db)).filter(({ id, last_route }) => last_route !== "arc" && !told.has(id));
+  const [first, ...more] = (await directSpokes(db)).filter(
+    ({ id, last_route }) => last_route !== "arc" && !told.has(id),
+  );
   if (!first) return [];
   const name = more.length > 0 ? `${first.id} and ${more.length} more` : first.id;
   return [{ reason: "relayed", name, since: Math.floor(first.registered_at) }];

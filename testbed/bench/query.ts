@@ -1,12 +1,12 @@
 import http from "node:http";
 import { finished } from "node:stream/promises";
 import { judge } from "../../hub/query/completeness/demand.js";
+import { hubQuerySettings } from "../../hub/query/module.js";
 import type { Compacted } from "../../hub/tables/compaction/compact.js";
 import { openEngine } from "../../hub/tables/engine.js";
 import { sha256 } from "../../protocol/crypto.js";
 import { inChunks } from "../../src/platform/state/state.js";
 import { hashFile } from "../../src/platform/system/hash-file.js";
-import { querySettings } from "../../src/sql/settings.js";
 import { startHub, type TestHub } from "../harness/nodes.js";
 import { childrenOf, type Daemon, residentBytes } from "../harness/processes.js";
 import type { Site } from "../harness/site.js";
@@ -201,7 +201,7 @@ async function completeness(site: Site): Promise<Result[]> {
 
   const sql = "SELECT count(*), avg(channel_0) FROM plant.pump WHERE time < '2026-02-01'";
   const reads = [{ table: "plant.pump", filters: [{ to: Date.UTC(2026, 1, 1) }], unreadable: [], warnings: [] }];
-  const engine = await openEngine(hub.node, querySettings.query.parse(undefined));
+  const engine = await openEngine(hub.node, hubQuerySettings.query.parse(undefined));
   const times = { query: [] as number[], check: [] as number[] };
   for (let round = 0; round < 60; round++) {
     times.query.push(await secondsOf(() => hub.call("POST", "/api/v1/query", { sql, require_complete: true })));

@@ -74,11 +74,15 @@ test("a scheduled pipeline holds the moment to its last good run, and a watched 
   pipeline(spoke, "pumps", pumps("on_file: in/*.csv"));
   await run(spoke, "pumps");
   const idle = await moment();
-  await spoke.sync();
-  expect((await through(hub, idle)).complete).toBe(true);
+  await eventually("a look at the folder", async () => (await spoke.sync()) && (await through(hub, idle)).complete);
   input(spoke, "b.csv", csv([2]));
   const dropped = await moment();
-  await spoke.sync();
+  // After a slow look at the folder, the spoke goes by that look for a while, and holds the moment back to it.
+  await eventually("the news", async () => {
+    await spoke.sync();
+    const { code, message } = await through(hub, dropped);
+    return code !== "incomplete" || message.includes("pipeline pumps has work to do");
+  });
   expect((await through(hub, dropped)).message).toContain("pipeline pumps has work to do");
 });
 
@@ -180,8 +184,9 @@ test.each([-200_000, 200_000, 86_400_000])(
     await write(spoke, "pumps", 1);
     await spoke.sync();
     const early = new Date().toISOString();
-    ahead.hub += 5000;
-    ahead.spoke += 5000;
+    // The spoke knows the hub's time only to within a request's duration.
+    ahead.hub += 60_000;
+    ahead.spoke += 60_000;
     await spoke.sync();
     expect((await through(hub, early)).complete).toBe(true);
     await write(spoke, "pumps", 1);

@@ -1,6 +1,7 @@
 import fs from "node:fs";
 import http from "node:http";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { sha256 } from "../../protocol/crypto.js";
 import { hasShared, noise, testSite } from "../harness/fixture.js";
 import { History } from "../harness/history.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
@@ -40,7 +41,8 @@ test("an upload that is cut on one replica resumes on another", async () => {
   const spoke = await startSpoke(site, hub, "ship", { url: link.url });
   spoke.put("large", bytes);
   const cut = spoke.sync().catch(() => {});
-  await eventually("half of it", () => link.bytes > 15e6);
+  const upload = { spoke: "ship", path: "large", sha256: sha256(bytes) };
+  await eventually("half of it", async () => (await hub.node.store.staging.length(upload)) > 15e6);
   await link.close();
   await cut;
   await hub.stop();

@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
+import Sqlite from "better-sqlite3";
 
 export interface Program {
   name: string;
@@ -40,6 +41,19 @@ function run(command: string, args: string[], env?: NodeJS.ProcessEnv): void {
   execFileSync(command, args, { stdio: "pipe", env: { ...process.env, ...env }, maxBuffer: 2 ** 26 });
 }
 
+/** Test files run side by side, and none may find a program that another has half installed. A kill frees the lock. */
+function alone<T>(name: string, work: () => T): T {
+  const folder = path.join(os.homedir(), ".cache", "hubward", "locks");
+  fs.mkdirSync(folder, { recursive: true });
+  const lock = new Sqlite(path.join(folder, encodeURIComponent(name)), { timeout: 900_000 });
+  try {
+    lock.exec("BEGIN EXCLUSIVE");
+    return work();
+  } finally {
+    lock.close();
+  }
+}
+
 /** Debian starts a server as it installs it, and at every boot. Tests start their own, so both are prevented. */
 function installFromDebian(name: string): void {
   const [policy, atBoot] = ["/usr/sbin/policy-rc.d", "/etc/systemd/system/multi-user.target.wants"];
@@ -65,13 +79,12 @@ function installFromDebian(name: string): void {
   }
 }
 
-/** The path of a program. A missing one is installed: from Debian when run as root, else from conda-forge. */
-export function findProgram({ name, debian, conda, condaExtras = [], onlyOwn, forAnyUser }: Program): string {
+function findOrInstall({ name, debian, conda, condaExtras = [], onlyOwn, forAnyUser }: Program): string {
   const cache = forAnyUser && isRoot ? "/var/cache" : path.join(os.homedir(), ".cache");
   const prefix = conda && path.join(cache, "hubward", "services", conda);
   const find = (): string | undefined => lookFor(name, [...ownFolders(prefix), ...(onlyOwn ? [] : systemFolders())]);
   if (!find()) {
-    if (debian && isRoot && lookFor("apt-get")) installFromDebian(debian);
+    if (debian && isRoot && lookFor("apt-get")) alone("apt-get", () => installFromDebian(debian));
     else if (conda && prefix && lookFor("micromamba")) {
       run("micromamba", [
         "create",
@@ -92,9 +105,15 @@ export function findProgram({ name, debian, conda, condaExtras = [], onlyOwn, fo
   throw new Error(`${name} is not installed. Install ${ways.filter(Boolean).join(", or ")}.`);
 }
 
+/** The path of a program. A missing one is installed: from Debian when run as root, else from conda-forge. */
+export const findProgram = (program: Program): string =>
+  alone(program.conda ?? program.debian ?? program.name, () => findOrInstall(program));
+
 /** For what is no program, such as a driver. `file` is one that the packages bring. */
 export function findDebianFile(file: string, packages: string): string {
-  if (!fs.existsSync(file) && isRoot && lookFor("apt-get")) installFromDebian(packages);
+  alone("apt-get", () => {
+    if (!fs.existsSync(file) && isRoot && lookFor("apt-get")) installFromDebian(packages);
+  });
   if (fs.existsSync(file)) return file;
   throw new Error(`${file} is not there. Install Debian's ${packages}.`);
 }
@@ -103,6 +122,8 @@ export function findDebianFile(file: string, packages: string): string {
 export function findNodeProgram(name: string, release: string): string {
   const prefix = path.join(os.homedir(), ".cache", "hubward", "services", release);
   const script = path.join(prefix, "node_modules", ".bin", name);
-  if (!fs.existsSync(script)) run("npm", ["install", "--prefix", prefix, "--ignore-scripts", "--no-audit", release]);
+  alone(release, () => {
+    if (!fs.existsSync(script)) run("npm", ["install", "--prefix", prefix, "--ignore-scripts", "--no-audit", release]);
+  });
   return script;
 }

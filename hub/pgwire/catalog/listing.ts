@@ -3,7 +3,8 @@
 import type { Answer } from "../../../src/sql/answer/running.js";
 import { fold, identifier } from "../../../src/sql/quote.js";
 import { postgresType } from "../../../src/sql/results/postgres/types.js";
-import { systemDatabase, systemTables } from "../../query/provenance/system-tables.js";
+import { systemDatabase } from "../../../src/sql/statement/references.js";
+import { systemTables } from "../../query/provenance/system-tables.js";
 import type { Query } from "../../query/run.js";
 
 /** Runs a query as the client. */
