@@ -64,7 +64,11 @@ test("rows go from every kind of file, and the others stay as they were", async 
   expect(await traced("all")).toMatchObject({ state: "erased", erased_rows: 1 });
   expect(await traced("b")).toMatchObject({ state: "held", rows: 4, erased_rows: 2 });
   expect((await hub.call("GET", "audit")).entries.filter(({ action }) => action === "erase")).toMatchObject([
-    { actor: "local", detail: JSON.stringify(ofMallory), message: "Erasure 1: 10 rows in 8 artifacts." },
+    {
+      actor: "local",
+      detail: JSON.stringify({ ...ofMallory, rows: 10 }),
+      message: "Erasure 1: 10 rows in 8 artifacts.",
+    },
   ]);
 });
 
@@ -94,7 +98,8 @@ test("a condition passes a query's guard, and one that is refused or fails erase
   expect((await hub.request("POST", "/api/v1/erase", ofMallory, { token })).status).toBe(403);
   expect(await numbers(hub)).toHaveLength(6);
 
-  const where = "time < now() AND current_date > '2026-01-01' AND nullif(n, 1) < 3 -- a null is no match";
+  const where =
+    "time < now() AND current_date > '2026-01-01' AND list_filter([nullif(n, 1)], lambda x: x < 3)[1] >= 0 -- a null is no match";
   hub.aheadMs = 86_400_000 * 365;
   expect(await hub.call("POST", "erase", { ...ofMallory, where, spoke: "ship" })).toMatchObject({ rows: 2 });
   expect(await numbers(hub)).toEqual([1, 3, 4, 5]);
@@ -114,6 +119,43 @@ test("a file that cannot be searched stops no other, and goes only when that is 
   expect(await hub.call("POST", "erase", { ...ofMallory, whole_files: true })).toMatchObject({ problems: [] });
   expect(await filesWith(hub.dir, "mallory")).toEqual([]);
   expect(await hub.query("SELECT count(*) FROM shop.orders")).toMatchObject({ data: [[4]], complete: true });
+});
+
+test("a file that cannot be written again keeps the erasure open, and its neighbours lose their rows", async () => {
+  const hub = await openHub();
+  const good = await parquet(orders(0, 3, ", MAP {'QQQQ': 1, 'RRRR': 2} AS m"), "COMPRESSION uncompressed");
+  const twice = Buffer.from(good.toString("latin1").replaceAll("RRRR", "QQQQ"), "latin1");
+  await hub.deliver("ship", { "shop/orders/good.parquet": good, "shop/orders/twice.parquet": twice });
+  const problems = [expect.stringContaining("twice.parquet cannot be written again")];
+  expect(await hub.call("POST", "erase", ofMallory)).toMatchObject({ finished: false, problems });
+  expect(await numbers(hub)).toEqual([0, 1, 1, 2, 2]);
+  expect(await hub.call("GET", "status")).toMatchObject({
+    unfinished_erasures: 1,
+    set_aside: [{ code: "not_erased" }],
+  });
+  expect(await hub.call("POST", "erase", { ...ofMallory, whole_files: true })).toMatchObject({ rows: 3, problems: [] });
+  expect(await hub.call("GET", "status")).toMatchObject({ unfinished_erasures: 0, set_aside: [] });
+  expect(await filesWith(hub.dir, "mallory")).toEqual([]);
+});
+
+test("a merged file that is put back after an erasure shows no erased row, and keeps those that came later", async () => {
+  const hub = await openHub();
+  await hub.deliver("ship", { "shop/orders/a.parquet": orders(0, 3), "shop/orders/b.parquet": orders(3, 6) });
+  await hub.call("POST", "compact");
+  const file = `${hub.dir}/${(await hub.rows("SELECT merged_into FROM hubward.artifacts"))[0][0]}`;
+  const bytes = fs.readFileSync(file);
+  fs.writeFileSync(file, "rot");
+  expect(await hub.call("POST", "erase", ofMallory)).toMatchObject({ rows: 0, problems: [expect.any(String)] });
+  await hub.deliver("ship", { "shop/orders/c.parquet": orders(6, 7) });
+  fs.writeFileSync(file, bytes);
+  await hub.call("POST", "verify");
+  expect(await hub.query("SELECT n FROM shop.orders")).toMatchObject({ data: [[6]], complete: false });
+  expect(await hub.call("POST", "verify", { repair: true })).toMatchObject({ ok: true });
+  expect(await hub.query("SELECT list(n ORDER BY n) FROM shop.orders")).toMatchObject({
+    data: [[[...upTo(6), 6]]],
+    complete: true,
+  });
+  expect(fs.existsSync(file)).toBe(false);
 });
 
 test("an erasure that is cut at any commit or deletion has not begun, or is finished by a repair", async () => {

@@ -134,7 +134,7 @@ show([catalog.table_exists(("my plant", name)) for name in ["pump 1", "other"]],
   expect(await pyiceberg(hub, script)).toEqual([[true, false], true, Array(7).fill(1)]);
 });
 
-test("pyiceberg reads and prunes rows that are still in data/, and reads them once after compaction", async () => {
+test("pyiceberg reads and prunes rows that are still in data/, reads them once after compaction, and never once they are erased", async () => {
   const { hub, spoke } = await fleet();
   for (const month of [1, 2])
     spoke.put(
@@ -156,4 +156,9 @@ show([sorted(table.scan(snapshot_id=one.snapshot_id).to_arrow()["n"].to_pylist()
     ],
     ...pruned,
   ]);
+  const erase = (where) => hub.call("POST", "/api/v1/erase", { table: "lab.fresh", where, reason: "asked" });
+  await erase("n = 1");
+  expect(await pyiceberg(hub, script)).toEqual([[[2]], ...pruned]);
+  await erase("true");
+  expect(await pyiceberg(hub, script)).toEqual([[[]], [], 0]);
 });

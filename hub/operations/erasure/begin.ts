@@ -159,7 +159,7 @@ export async function begin(
     await eraseOtherFiles(trx, id, others);
     const files = others.length > 0 ? `, and ${plural(others.length, "other file")}` : "";
     const message = `Erasure ${id}: ${plural(counted.rows, "row")} in ${plural(counted.artifacts, "artifact")}${files}.`;
-    const detail = JSON.stringify({ table: request.table, where, spoke, reason: request.reason });
+    const detail = JSON.stringify({ table: request.table, where, spoke, reason: request.reason, rows: counted.rows });
     await recordChange(trx as unknown as State, { at, actor: by, action: "erase", detail, message });
     return id;
   });

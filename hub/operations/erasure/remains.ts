@@ -8,6 +8,7 @@ import { unlessAbsent } from "../../../src/platform/system/disk.js";
 import { plural } from "../../../src/platform/text/format.js";
 import { fold } from "../../../src/sql/quote.js";
 import { relayingBySpoke } from "../../identity/origins.js";
+import { listDerivations } from "../../query/derived/lineage.js";
 import { countGaps } from "../../records/gaps.js";
 import { hasUpstream } from "../../relay/upstream.js";
 import type { Engine } from "../../tables/engine.js";
@@ -86,6 +87,10 @@ export async function remainsOf({ node, db }: Engine, reach: Reach): Promise<Rem
       "table",
       `In ${table}, which a pipeline has made in a way that the condition cannot follow. Erase from it too.`,
     );
+  const links = await listDerivations(node.db, []);
+  const sources = links.flatMap(({ table, source }) => (table === fold(reach.table ?? "") && source) || []);
+  for (const source of new Set(sources))
+    add("table", `In ${source}, from which ${reach.table} is made, and may be made again. Erase from it too.`);
   const orphans = (await node.store.orphans()).length;
   if (orphans > 0) add("hub", `In ${plural(orphans, "file")} under orphans/, which no table reads.`);
   const uploads = path.join(workFolder(node.dir), "uploads");

@@ -93,7 +93,7 @@ export type CatalogTables = {
   /** The `RowRule`, in JSON, by which an erasure picks a table's rows. */
   erasure_rules: { erasure_id: number; table_id: number; rule: string };
   /**
-   * The artifacts that an erasure takes `rows` from. One that is `due` has them still. One that is `withheld` cannot be
+   * The artifacts that an erasure bears on, and the `rows` that it has taken. One that is `due` has them still. One that is `withheld` cannot be
    * read now, and must be searched before anybody reads it.
    */
   erased_artifacts: { artifact_id: number; erasure_id: number; state: "due" | "withheld" | "done"; rows: number };

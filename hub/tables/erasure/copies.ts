@@ -4,6 +4,7 @@ import { artifactView, notHeldIds } from "../../records/views.js";
 import { findingsOf } from "../catalog/catalog.js";
 import { withheldProblem } from "../catalog/erased.js";
 import { dropFile } from "../catalog/removal.js";
+import { retractLateArrivals } from "../catalog/retractions.js";
 import type { CatalogDb } from "../catalog/schema.js";
 import { SchemaWriter } from "../catalog/tables.js";
 import type { Engine } from "../engine.js";
@@ -60,6 +61,7 @@ export async function enterCopies({ db, node, pool, catalog }: Engine, tables?: 
         .insertInto("catalog_artifacts")
         .values({ ...part, artifact_id: id })
         .execute();
+      await retractLateArrivals(trx, [id]);
     });
   }
 }

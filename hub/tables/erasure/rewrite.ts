@@ -41,7 +41,9 @@ async function dropWhole(engine: Engine, trx: CatalogDb, erasure: number, parts:
 /** Binds the hub to erase what a search has found. The files that go whole go with this transaction. */
 export async function commitTo(engine: Engine, trx: CatalogDb, erasure: number, found: Found): Promise<void> {
   if (found.rule) await saveRule(trx, erasure, found.table.id, found.rule);
-  await mark(trx, erasure, "due", found.matching);
+  // Rows are counted as they go, since another erasure may get to them first.
+  const due = found.matching.map(({ id }) => ({ id, erased: 0 }));
+  await mark(trx, erasure, "due", due);
   await mark(trx, erasure, "withheld", found.unsearched);
   await dropWhole(engine, trx, erasure, found.whole);
 }

@@ -1,7 +1,8 @@
 // A user's condition on a table's rows, which must give the same verdict on a row whenever it is asked.
 import type { DuckDBConnection } from "@duckdb/node-api";
 import { Fault } from "../../../protocol/fault.js";
-import { notAllowed } from "../faults.js";
+import { suggestion } from "../../platform/text/suggest.js";
+import { badSql, notAllowed } from "../faults.js";
 import type { Filter } from "../files/filter.js";
 import { fold, literal } from "../quote.js";
 import { analyze, rewritten } from "./analyze.js";
@@ -52,7 +53,10 @@ export async function readCondition(
   const listing = "SELECT DISTINCT function_name FROM duckdb_functions() WHERE stability != 'CONSISTENT'";
   const changing = new Set((await connection.runAndReadAll(listing)).getRows().flat());
   const names = new Set<string>();
-  for (const node of nodesOf(tree.where_clause as Tree)) {
+  const nodes = nodesOf(tree.where_clause as Tree);
+  const lambdas = nodes.flatMap((node) => (node.class === "LAMBDA" ? nodesOf(node.lhs as Tree) : []));
+  const parameters = new Set(lambdas.map(({ column_names }) => fold(column_names?.[0] ?? "")));
+  for (const node of nodes) {
     if (node.class === "SUBQUERY") throw refuse("it has a subquery", "Run that query, and list its values with IN.");
     if (node.class === "STAR" || node.class === "POSITIONAL_REFERENCE")
       throw refuse("it picks columns by pattern or place", "Name each column.");
@@ -65,6 +69,8 @@ export async function readCondition(
       Object.assign(node, (await parse(connection, start + moment)).where_clause);
     } else if (otherClocks.test(name) || (node.function_name && changing.has(name)))
       throw refuse(`${name} changes from call to call`, "Write out the value, or use now().");
+    else if (node.column_names && !parameters.has(name))
+      throw badSql(`The table has no column ${node.column_names[0]}. ${suggestion(name, columns)}`.trim());
   }
   const sql = (await rewritten(connection, tree)).slice(start.length);
   const { references } = await analyze(connection, `SELECT 1 FROM rows WHERE ${sql}`, {}, undefined);

@@ -28,6 +28,8 @@ export interface Tree {
   /** Of a cast. */
   child?: Tree;
   type_expr?: { type_name?: string };
+  /** Of a lambda: its parameters. */
+  lhs?: Tree;
   show_type?: string;
   query?: Tree | null;
   join_type?: string;
