@@ -1,6 +1,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
+import { eventually } from "../harness/processes.js";
 import { askHub } from "../harness/sql.js";
 import { contact, count, health, input, moment, pair, pipeline, readings, run, through, write } from "./fixture.js";
 
