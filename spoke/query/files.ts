@@ -2,7 +2,7 @@
 import path from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { sql } from "kysely";
-import { entry, type TimeRange } from "../../protocol/ledger.js";
+import type { TimeRange } from "../../protocol/ledger.js";
 import { tableOf } from "../../protocol/names.js";
 import { dataFolder } from "../../src/platform/folders.js";
 import { fold } from "../../src/sql/quote.js";
@@ -29,7 +29,9 @@ type Row = {
   state: string;
   generated: number;
   is_here: number;
-  text: string | null;
+  rows: number | null;
+  min: number | null;
+  max: number | null;
 };
 
 const pageRows = 1000;
@@ -43,7 +45,8 @@ export async function tableFiles({ db, dir }: SpokeNode, tables?: string[]): Pro
   ];
   for (let after: number | undefined = 0; after !== undefined && folders.length > 0; await setImmediate()) {
     const { rows }: { rows: Row[] } = await sql<Row>`
-      select seq, path, sha256, state, generated, fingerprint is not null as is_here, text
+      select seq, path, sha256, state, generated, fingerprint is not null as is_here, nullif(text, '') ->> 'rows' as rows,
+        nullif(text, '') ->> '$.time.min' as min, nullif(text, '') ->> '$.time.max' as max
       from outbox left join ledger using (seq)
       where seq > ${after} and (${sql.join(folders, sql` or `)}) order by seq limit ${pageRows}`.execute(db);
     after = rows.at(-1)?.seq;
@@ -52,11 +55,12 @@ export async function tableFiles({ db, dir }: SpokeNode, tables?: string[]): Pro
       if (table === null || tables?.includes(fold(table)) === false) continue;
       // A file may have been changed back to an earlier version.
       if (!row.is_here && files.get(row.path)?.local) continue;
-      const declared = entry.safeParse(JSON.parse(row.text || "null")).data;
+      const { min, max } = row;
       files.set(row.path, {
         ...{ table, path: row.path, sha256: row.sha256, isOwn: row.generated === 1, isSynced: row.state === "synced" },
         local: row.is_here ? path.join(dataFolder(dir), row.path) : undefined,
-        ...(declared?.kind === "artifact" && { rows: declared.rows, time: declared.time }),
+        rows: row.rows ?? undefined,
+        time: min === null || max === null ? undefined : { min, max },
       });
     }
   }
