@@ -256,9 +256,15 @@ test("derived tables lose the rows too, or are named, and no pipeline reads the 
   - write: shop.report
   - derive: { who: "'everybody'" }
   - write: shop.totals`,
+    viewed: `
+  - sql: FROM shop.swapped
+  - write: shop.viewed`,
   };
   spoke.put("shop/orders/a.parquet", await parquet(orders(0, 6)));
   await spoke.sync();
+  // What it calls a customer is none, so these rows must not be taken for Mallory's.
+  const sql = "SELECT n, 'mal' || 'lory' AS customer FROM shop.orders WHERE n = 1";
+  await hub.call("POST", "/api/v1/views", { name: "shop.swapped", sql });
   const run = (name) => hub.call("POST", `/api/v1/pipelines/${name}/runs`, { wait: true });
   for (const [name, steps] of Object.entries(pipelines)) {
     fs.writeFileSync(`${hub.dir}/pipelines/${name}.yaml`, `steps:${steps}\n`);
@@ -266,9 +272,9 @@ test("derived tables lose the rows too, or are named, and no pipeline reads the 
   }
   const erased = await hub.call("POST", "/api/v1/erase", ofMallory);
   expect(erased).toMatchObject({ rows: 2, problems: [], finished: true });
-  expect(erased.remains.filter(({ place }) => place === "table")).toMatchObject([
-    { text: expect.stringContaining("shop.totals") },
-  ]);
+  const named = erased.remains.flatMap(({ place, text }) => (place === "table" ? /shop\.\w+/.exec(text)[0] : []));
+  expect(named.sort()).toEqual(["shop.totals", "shop.viewed"]);
+  expect(await hub.call("POST", "/api/v1/erase", { ...ofMallory, table: "shop.viewed" })).toMatchObject({ rows: 1 });
   expect(await filesWith(hub.dir, "mallory")).toEqual([]);
   await run("copy");
   const column = async (table) => (await askHub(hub, `SELECT n FROM ${table} ORDER BY n`)).data.flat();

@@ -144,7 +144,7 @@ export async function begin(
     spokes: [...new Set([...parts.map(({ spoke_id }) => spoke_id), ...(spoke === undefined ? [] : [spoke])])],
     ...{ table: table && tableName(table), only: condition.filter.spokes },
     untouched: copies.filter(({ rows, recomputed }) => rows === null && !recomputed).map((count) => count.table),
-    readers: readersOf(plans, [...roots, ...derived.map((one) => one.table)]),
+    readers: await readersOf(engine, plans, [...roots, ...derived.map((one) => one.table)]),
   };
   if (request.dry_run) return { counted, reach };
 

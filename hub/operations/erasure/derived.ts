@@ -2,8 +2,12 @@
 import { type Plan, type PlanStep, stateKey } from "../../../src/pipeline/definition/plan.js";
 import { provenanceColumns } from "../../../src/sql/files/fields.js";
 import { fold } from "../../../src/sql/quote.js";
+import { storedName } from "../../query/derived/intervals.js";
+import { listViews, sourcesOf } from "../../query/views/saved.js";
 import { listDerivations } from "../../query/derived/lineage.js";
 import type { Derivation } from "../../query/derived/schema.js";
+import { tableName } from "../../tables/catalog/tables.js";
+import { Fault } from "../../../protocol/fault.js";
 import type { Engine } from "../../tables/engine.js";
 
 /** A table that is made from one that loses rows. */
@@ -24,20 +28,18 @@ type Names = string[] | undefined;
 
 const keepingAll = ["filter", "sort", "union", "check", "dedupe", "deadband", "write", "write_database", "notify"];
 
-const stored = (name: string): string => (provenanceColumns.includes(name) ? `${name}__source` : name);
-
 /** The one answer that all give. */
 const agreed = (all: Names[]): Names =>
   all.every((one) => JSON.stringify(one) === JSON.stringify(all[0])) ? all[0] : undefined;
 
-/** What a step's rows call these columns of its input, if it changes none of their values. */
-async function through({ pool }: Engine, { kind, options }: PlanStep, names: string[]): Promise<Names> {
+/** What a step's rows call these columns of its input or `source`, if it changes none of their values. */
+async function through({ pool }: Engine, { kind, options }: PlanStep, source: string, names: string[]): Promise<Names> {
   const unless = (isChanged: boolean): Names => (isChanged ? undefined : names);
   const keeps = (kept: string[] = []): Names => unless(names.some((name) => !kept.map(fold).includes(name)));
   const spares = (changed: string[]): Names => unless(changed.some((name) => names.includes(fold(name))));
   if (keepingAll.includes(kind)) return names;
   // It puts its own `_spoke` and `_artifact` in the place of those that a file has.
-  if (kind === "read_table") return spares(provenanceColumns.map(stored));
+  if (kind === "read_table") return spares(provenanceColumns.map(storedName));
   if (kind === "select") return keeps(options as string[]);
   if (kind === "aggregate" || kind === "window") return keeps((options as { by?: string[] }).by);
   if (kind === "drop") return spares(options as string[]);
@@ -47,20 +49,24 @@ async function through({ pool }: Engine, { kind, options }: PlanStep, names: str
     return spares([...pairs.values()])?.map((name) => pairs.get(name) ?? name);
   }
   if (kind !== "sql" && kind !== "rollup") return undefined;
-  const outputs = await pool.call("followColumns", (options as { query: string }).query, names).catch(() => undefined);
-  return kind === "rollup" ? outputs?.map(stored) : outputs;
+  const { query } = options as { query: string };
+  const outputs = await pool.call("followColumns", query, source, names).catch((error: unknown) => {
+    if (!["bad_sql", "sql_not_allowed"].includes(Fault.from(error).code)) throw error;
+  });
+  if (!outputs) return undefined;
+  return kind === "rollup" ? outputs.map(storedName) : outputs;
 }
 
 /** The names that columns have after this step and after each that follows it, once for each way there. */
-async function trail(engine: Engine, plan: Plan, step: PlanStep, before: Names): Promise<[PlanStep, Names][]> {
-  const names = before && (await through(engine, step, before));
+async function trail(engine: Engine, plan: Plan, step: PlanStep, source: string, before: Names): Promise<[PlanStep, Names][]> {
+  const names = before && (await through(engine, step, source, before));
   const found: [PlanStep, Names][] = [[step, names]];
   for (const next of plan.steps.filter(({ from }) => from.includes(step.id)))
-    found.push(...(await trail(engine, plan, next, names)));
+    found.push(...(await trail(engine, plan, next, source, names)));
   return found;
 }
 
-/** The table that a step's options name. A query is taken to read each table whose name it has. */
+/** A query is taken to read each table whose name it has. */
 function reads({ kind, options }: PlanStep, table: string): boolean {
   const { table: own = "", source = "", query = "", step } = Object(options) as Record<string, never>;
   if (kind === "map") return reads(step as never, table);
@@ -76,8 +82,14 @@ function reads({ kind, options }: PlanStep, table: string): boolean {
   );
 }
 
-export const readersOf = (plans: Plan[], tables: string[]): Plan[] =>
-  plans.filter(({ steps }) => steps.some((step) => tables.some((table) => reads(step, table))));
+/** The pipelines that read these tables, or views of them. */
+export async function readersOf({ db }: Engine, plans: Plan[], tables: string[]): Promise<Plan[]> {
+  const [views, keys] = [await listViews(db), new Set(tables.map((table) => table.replace(".", "/")))];
+  for (const key of keys) for (const view of views) if (sourcesOf(view).includes(key)) keys.add(view.key);
+  const seen = views.filter(({ key }) => keys.has(key)).flatMap((view) => [tableName(view), view.name].map(fold));
+  const names = [...tables, ...seen];
+  return plans.filter(({ steps }) => steps.some((step) => names.some((name) => reads(step, name))));
+}
 
 class Tracing {
   /** Each comes after those that it is made from. */
@@ -121,8 +133,8 @@ class Tracing {
   /** A row is set aside with the names that it has at that step, so they must be the same at each. */
   async visitQuarantine(plan: Plan): Promise<void> {
     const [source, ...others] = plan.steps.filter(({ from }) => from.length === 0) as [PlanStep];
-    const [table, ...more] = this.tables.filter((one) => reads(source, one));
-    const steps = await trail(this.engine, plan, source, this.#names.get(table ?? ""));
+    const [table = "", ...more] = this.tables.filter((one) => reads(source, one));
+    const steps = await trail(this.engine, plan, source, table, this.#names.get(table));
     const columns = others.length + more.length > 0 ? undefined : agreed(steps.map(([, names]) => names));
     const own = { table: fold(`quarantine.${plan.name}`), writers: [plan.name] };
     this.derived.push({ ...own, isRollup: false, columns, isQuarantine: true });
@@ -142,9 +154,9 @@ class Tracing {
   async #waysOf(link: Derivation): Promise<Names[]> {
     const start = this.#stepOf(link);
     if (!start || link.kind === "lookup") return [undefined];
-    const steps = await trail(this.engine, ...start, this.#names.get(fold(link.source)));
+    const steps = await trail(this.engine, ...start, link.source, this.#names.get(fold(link.source)));
     const ends = steps.filter(([step]) => this.#writes(link, step));
-    return ends.length > 0 ? ends.map(([, names]) => names?.map(stored)) : [undefined];
+    return ends.length > 0 ? ends.map(([, names]) => names?.map(storedName)) : [undefined];
   }
 }
 
@@ -153,6 +165,6 @@ export async function derivedFrom(engine: Engine, plans: Plan[], roots: string[]
   const links = await listDerivations(engine.node.db, plans);
   const tracing = new Tracing(engine, plans, links, roots.map(fold), names);
   for (const { table } of links) await tracing.visit(table);
-  for (const plan of readersOf(plans, tracing.tables)) await tracing.visitQuarantine(plan);
+  for (const plan of await readersOf(engine, plans, tracing.tables)) await tracing.visitQuarantine(plan);
   return tracing.derived;
 }

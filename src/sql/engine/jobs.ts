@@ -4,7 +4,6 @@ import type { View } from "../files/views.js";
 import { type MergeJob, type MergeResult, writeMerged } from "../merge/write-merged.js";
 import type { Encoding, Style } from "../results/formats.js";
 import type { Reference, SavedView } from "../statement/analyze.js";
-import { followColumns } from "../statement/follow-columns.js";
 import { keyedBy } from "../statement/origins.js";
 import { type RowCondition, readCondition } from "../statement/row-condition.js";
 import { parse } from "../statement/tree.js";
@@ -41,8 +40,11 @@ export class Jobs {
     return this.database.use((connection) => countMatches(connection, rule, files));
   }
 
-  followColumns(sql: string, columns: string[]): Promise<string[] | undefined> {
-    return this.database.use((connection) => followColumns(connection, sql, columns));
+  /** As `keyedBy`, outside a query. Unset unless the statement has all the columns so. */
+  async followColumns(sql: string, table: string, columns: string[]): Promise<string[] | undefined> {
+    const tree = await this.database.use((connection) => parse(connection, sql));
+    const outputs = columns.flatMap((column) => keyedBy(tree, table, column) ?? []);
+    return outputs.length === columns.length ? outputs : undefined;
   }
 
   /** For the hub's own queries over files, which need no guard. */
