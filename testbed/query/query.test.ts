@@ -92,6 +92,8 @@ describe("answers", () => {
     const sql = "SELECT count(*), $text FROM plant.pumps WHERE time >= $from AND _spoke = $spoke AND value > $least";
     const params = { text: "'; DROP", from: "2026-01-02", spoke: "ship-1", least: "149" };
     expect(await hub.rows(sql, { params })).toEqual([[10, "'; DROP"]]);
+    const positional = "SELECT count(*) FROM plant.pumps WHERE value > ? AND _spoke = ? AND time >= ?";
+    expect(await hub.rows(positional, { params: [149, "ship-1", "2026-01-02"] })).toEqual([[10]]);
     expect(await hub.rows("SELECT ?, ?, ?", { params: [2 ** 40, 0.5, null] })).toEqual([[2 ** 40, 0.5, null]]);
     expect((await hub.query("SELECT $1")).message).toBe("The parameter $1 has no value.");
     expect((await hub.query("SELECT $1", { params: [2 ** 53] })).code).toBe("bad_request");

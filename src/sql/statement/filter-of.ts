@@ -40,11 +40,15 @@ async function evaluate(
   readings: (name: string) => string[],
 ): Promise<Reading[]> {
   if (constants.length === 0) return [];
-  const node = { type: "SELECT_NODE", cte_map: { map: [] }, select_list: constants, from_table: { type: "EMPTY" } };
+  // Only some of the query's parameters are here, and DuckDB cannot bind $3 where there is no $1. Names may have gaps.
+  const select_list: Tree[] = JSON.parse(JSON.stringify(constants), (_, tree) =>
+    tree?.class === "PARAMETER" ? { ...tree, identifier: `p${tree.identifier}` } : tree,
+  );
+  const node = { type: "SELECT_NODE", cte_map: { map: [] }, select_list, from_table: { type: "EMPTY" } };
   const select = await unparse(connection, { ...node, aggregate_handling: "STANDARD_HANDLING" } as Tree);
   const names = constants.map((_, at) => `c${at}`);
   const outputs = names.flatMap((name) => [name, ...readings(name)]);
-  const used = Object.fromEntries(constants.flatMap(parametersIn).map((name) => [name, parameters[name] ?? null]));
+  const used = Object.fromEntries(constants.flatMap(parametersIn).map((name) => [`p${name}`, parameters[name] ?? null]));
   const [row = []] = (await connection.runAndReadAll(`SELECT ${outputs} FROM (${select}) t(${names})`, used)).getRows();
   return names.map(() => row.splice(0, outputs.length / names.length) as Reading);
 }
