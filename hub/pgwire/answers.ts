@@ -7,7 +7,7 @@ import type { Audit } from "../operations/audit.js";
 import type { Ask } from "../query/module.js";
 import type { Query } from "../query/run.js";
 import type { Engine } from "../tables/engine.js";
-import { homesOf, listColumns, type Reader } from "./catalog/listing.js";
+import { homesOf, type Listings, type Reader } from "./catalog/listing.js";
 import type { CatalogProcesses } from "./catalog/processes.js";
 import { mayBeOfCatalog } from "./catalog/signs.js";
 import { Rows } from "./rows.js";
@@ -48,6 +48,7 @@ export class Answers {
   constructor(
     private readonly hub: Hub,
     private readonly catalog: CatalogProcesses,
+    private readonly listings: Listings,
     private readonly client: Client,
     private readonly variables: Variables,
   ) {}
@@ -73,7 +74,7 @@ export class Answers {
     const { sql } = select;
     const { variables } = this;
     if (!(await this.catalog.use(caller, signal, (child) => child.call("isOfCatalog", sql)))) return undefined;
-    const tables = await listColumns(this.#reader(caller, signal));
+    const tables = await this.listings.of(caller.scope, this.#reader(caller, signal));
     const names = ["search_path", "application_name", "hubward.require_complete", "hubward.through", "hubward.labels"];
     const settings = Object.fromEntries(names.map((name) => [name, variables.get(name) ?? ""]));
     const query = { sql, types, binding, settings, database: variables.database };

@@ -123,7 +123,7 @@ export class Connection {
         const [statement, ...more] = statementsIn(message.sql);
         if (more.length > 0) throw sqlError("42601", "A prepared statement cannot hold more than one statement.");
         const select = statement?.kind === "declare" ? statement.select : statement;
-        const length = Math.max(message.types.length, select?.kind === "select" ? select.parameters : 0);
+        const length = Math.max(message.types.length, select && "parameters" in select ? select.parameters : 0);
         const types = Array.from({ length }, (_, at) => message.types[at] ?? 0);
         statements.add(message.name, { statement, text: message.sql, types }, message.sql.length + 8 * length);
         return wire.send(frame("1"));

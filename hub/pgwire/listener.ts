@@ -5,6 +5,7 @@ import { Fault, messageOf } from "../../protocol/fault.js";
 import { readCertificate } from "../../src/platform/settings/certificate.js";
 import { frame, int32 } from "../../src/sql/results/postgres/frames.js";
 import { Answers, type Hub } from "./answers.js";
+import { Listings } from "./catalog/listing.js";
 import { CatalogProcesses } from "./catalog/processes.js";
 import { Connection } from "./connection.js";
 import { Session } from "./session.js";
@@ -26,6 +27,7 @@ export class Listener {
   /** By the key that cancels their query. */
   readonly #signedIn = new Map<string, { token: string; connection: Connection }>();
   readonly #catalog: CatalogProcesses;
+  readonly #listings = new Listings();
 
   constructor(
     private readonly hub: Hub,
@@ -93,7 +95,7 @@ export class Listener {
         throw sqlError("53300", message, "Close some, or raise pgwire.connections.");
       }
       const variables = new Variables(greeting.parameters);
-      const answers = new Answers(this.hub, this.#catalog, client, variables);
+      const answers = new Answers(this.hub, this.#catalog, this.#listings, client, variables);
       const connection = new Connection(
         wire,
         new Session(wire, answers, variables, () => this.#sessionsOf(token)),

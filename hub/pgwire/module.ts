@@ -13,7 +13,7 @@ export const pgwire = defineModule({
     pgwire: z.strictObject({ listen: address.optional(), connections: z.int().min(1).default(100) }).prefault({}),
   },
   needs: { engine: enginePart, ask: askPart, audit: auditPart },
-  open(_node: HubNode, { pgwire: { listen, connections } }, needs) {
+  open(node: HubNode, { pgwire: { listen, connections } }, needs) {
     if (!listen) return {};
     let listener: Listener | undefined;
     return {
@@ -26,6 +26,10 @@ export const pgwire = defineModule({
         const { address, connections } = listener;
         const lines = [`PostgreSQL clients: ${connections}, on ${address}`];
         return { fields: { pgwire: { address, connections } }, lines };
+      },
+      async doctor() {
+        const how = node.settings.tls.cert ? "with TLS" : "without TLS. Tokens and data reach it in the clear";
+        return [{ subject: "pgwire", ok: true, message: `On ${listen.host}:${listen.port}, ${how}.` }];
       },
       metrics: async () => [
         {

@@ -3,9 +3,10 @@ import type { Answers } from "./answers.js";
 import { Named } from "./named.js";
 import { Rows, typesIn } from "./rows.js";
 import type { Select, Statement } from "./statement/statements.js";
+import type { Word } from "./statement/words.js";
 import type { Variables } from "./variables.js";
 import { noticeResponse, sqlError } from "./wire/errors.js";
-import type { Binding } from "./wire/messages.js";
+import { type Binding, utf8Of } from "./wire/messages.js";
 import type { Wire } from "./wire/wire.js";
 
 const mostUnreadBytes = 128 << 20;
@@ -36,6 +37,13 @@ function settingQuery(name: string): Select {
       ? "SELECT name, setting, short_desc AS description FROM pg_settings"
       : `SELECT current_setting(${literal(name)}) AS "${name.replaceAll('"', "")}"`;
   return { kind: "select", sql, start: 0, parameters: 0 };
+}
+
+function textOf({ kind, value }: Word, { values }: Binding): string {
+  if (kind !== "parameter") return value;
+  const bytes = values[Number(value) - 1];
+  if (!bytes) throw sqlError("42P02", `The parameter $${value} has no value.`);
+  return utf8Of(bytes);
 }
 
 /** What statements do. A transaction only groups them: each query sees the tables as they are when it starts. */
@@ -73,8 +81,8 @@ export class Session {
   async #rowsOf(prepared: Prepared, binding: Binding | undefined, signal: AbortSignal): Promise<Rows | undefined> {
     const { statement, types } = prepared;
     this.#refuseIfFailed(statement);
-    if (statement?.kind === "set" && statement.answers)
-      return Rows.ofText("set_config", statement.values?.[0] ?? "", binding?.binary ?? []);
+    if (statement?.kind === "set_config")
+      return Rows.ofText("set_config", binding ? textOf(statement.value, binding) : "", binding?.binary ?? []);
     if (statement?.kind === "fetch") return this.open(this.portals.get(statement.name), signal);
     if (statement?.kind !== "select" && statement?.kind !== "show") return undefined;
     const value = statement.kind === "show" ? this.variables.get(statement.name) : undefined;
@@ -150,14 +158,22 @@ export class Session {
         });
         return "DECLARE CURSOR";
       }
-      case "set": {
-        const warning = this.variables.set(statement.name, statement.values, statement.isLocal);
-        if (warning) this.wire.send(noticeResponse(warning, "WARNING"));
-        return rows ? `SELECT ${await rows.send(Infinity, this.wire, signal)}` : statement.tag;
+      case "set":
+        this.#set(statement.name, statement.values, statement.isLocal);
+        return statement.tag;
+      case "set_config": {
+        const { binding } = portal;
+        this.#set(textOf(statement.name, binding).toLowerCase(), [textOf(statement.value, binding)], statement.isLocal);
+        return `SELECT ${await (rows as Rows).send(Infinity, this.wire, signal)}`;
       }
       default:
         return this.#control(statement);
     }
+  }
+
+  #set(...setting: Parameters<Variables["set"]>): void {
+    const warning = this.variables.set(...setting);
+    if (warning) this.wire.send(noticeResponse(warning, "WARNING"));
   }
 
   sizeOf({ prepared, binding }: Portal): number {

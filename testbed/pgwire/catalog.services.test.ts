@@ -143,6 +143,16 @@ test("no part of the catalog tells a scoped token of what is outside its scope",
   expect(await rowsOf(scoped, "SELECT tablename FROM pg_tables WHERE schemaname = 'plant'")).toEqual([["pumps"]]);
 });
 
+test("a new table or column is in the catalog at once", async () => {
+  const client = await door.connect();
+  const columns = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass('yard.cranes') ORDER BY attnum";
+  expect(await rowsOf(client, columns)).toEqual([]);
+  await door.deliver("ship-1", "yard/cranes/1.parquet", "SELECT 1 AS xmin");
+  expect((await rowsOf(client, columns)).flat()).toEqual(["xmin", "_spoke", "_artifact"]);
+  await door.deliver("ship-1", "yard/cranes/2.parquet", 'SELECT 1 AS "Load ""t"""');
+  expect((await rowsOf(client, columns)).flat()).toEqual(["xmin", 'Load "t"', "_spoke", "_artifact"]);
+});
+
 test("the catalog reads no file, changes nothing, and ends a query that goes too far", async () => {
   const client = await door.connect();
   const refused = [

@@ -148,7 +148,8 @@ test("an incomplete answer comes with a notice or is refused, but not for a gap 
   ]);
   const strict = await door.connect({ options: "-c hubward.through=2999-01-01" });
   await expect(strict.query(panel(23))).rejects.toMatchObject({ code: "55000" });
-  expect(await rowsOf(strict, `SET hubward.through = '2025-12-24'; ${panel(23)}`)).toEqual(buckets);
+  await strict.query("SELECT set_config('hubward.through', $1, false)", ["2025-12-24"]);
+  expect(await rowsOf(strict, panel(23))).toEqual(buckets);
 });
 
 test("a token keeps to its scope, stops working when it is revoked, and each refusal is audited", async () => {

@@ -87,9 +87,10 @@ export class CatalogJobs {
   async answer(tables: ListedTable[], query: CatalogQuery): Promise<Uint8Array> {
     this.#catalog ??= await openCatalog(this.emptyCopy);
     const catalog = this.#catalog;
-    const wanted = JSON.stringify([query.database, tables]);
-    if (wanted !== this.#mirrored) await mirror(catalog, query.database, tables);
+    const wanted = JSON.stringify(tables);
+    if (wanted !== this.#mirrored) await mirror(catalog, tables);
     this.#mirrored = wanted;
+    await catalog.query("UPDATE pg_database SET datname = $1::name WHERE datname <> $1::name", [query.database]);
     await catalog.exec("BEGIN READ ONLY");
     try {
       const settings = { ...query.settings, role: readerRole };

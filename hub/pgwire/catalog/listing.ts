@@ -1,5 +1,7 @@
 // What a token may know of the tables. It comes from queries that the same token could send over HTTP.
 
+import { codeOf } from "../../../protocol/fault.js";
+import type { Scope } from "../../../src/platform/auth/scope.js";
 import type { Answer } from "../../../src/sql/answer/running.js";
 import { fold, identifier } from "../../../src/sql/quote.js";
 import { postgresType } from "../../../src/sql/results/postgres/types.js";
@@ -43,9 +45,14 @@ const everyColumn = `
   FROM hubward.tables t LEFT JOIN hubward.columns c ON c.table_name = t.database || '.' || t.name
   GROUP BY t.database, t.name ORDER BY t.database, t.name`;
 
+function none(error: unknown): Column[] {
+  if (codeOf(error) === "cancelled") throw error;
+  return [];
+}
+
 const origin = ["_spoke", "_artifact"].map((name) => ({ name, type: "VARCHAR" }));
 
-export async function listColumns(read: Reader): Promise<ListedTable[]> {
+async function listColumns(read: Reader): Promise<ListedTable[]> {
   const tables = [...systemTables].map(([name, { columns }]) =>
     listed(
       systemDatabase,
@@ -57,10 +64,29 @@ export async function listColumns(read: Reader): Promise<ListedTable[]> {
   for (const { database, name, columns } of await rowsOf<Row>(read, everyColumn)) {
     const sql = `SELECT column_name AS name, column_type AS type FROM (DESCRIBE ${identifier(database)}.${identifier(name)})`;
     // One that cannot be described is listed all the same. A query of it will say why.
-    const all = columns ? [...columns, ...origin] : await rowsOf<Column>(read, sql, true).catch(() => []);
+    const all = columns ? [...columns, ...origin] : await rowsOf<Column>(read, sql, true).catch(none);
     tables.push(listed(database, name, all));
   }
   return tables;
+}
+
+const manyTables = 100;
+const keptMs = 10_000;
+
+/** Tools ask the catalog many times in a row, so a list that takes long to make is used again for a moment. */
+export class Listings {
+  /** By scope. */
+  readonly #recent = new Map<string, ListedTable[]>();
+
+  async of(scope: Scope | undefined, read: Reader): Promise<ListedTable[]> {
+    const key = JSON.stringify(scope ?? {});
+    const tables = this.#recent.get(key) ?? (await listColumns(read));
+    if (tables.length >= manyTables && !this.#recent.has(key)) {
+      this.#recent.set(key, tables);
+      setTimeout(() => this.#recent.delete(key), keptMs).unref();
+    }
+    return tables;
+  }
 }
 
 /** The database of each table that can be named without one: the first on the path, or else the only one. */

@@ -69,7 +69,7 @@ function numbering(): (...names: string[]) => number {
 }
 
 /** Writes the catalog's own rows. CREATE TABLE would choose the OIDs, and refuse `xmin` or 1,601 columns. */
-export async function mirror(catalog: PGlite, database: string, listed: ListedTable[]): Promise<void> {
+export async function mirror(catalog: PGlite, listed: ListedTable[]): Promise<void> {
   const oidOf = numbering();
   const names = [...new Set(listed.map((table) => table.database))].filter(
     (name) => !/^(pg_catalog|pg_toast|information_schema)$/.test(name),
@@ -89,7 +89,6 @@ export async function mirror(catalog: PGlite, database: string, listed: ListedTa
       DELETE FROM pg_attribute WHERE attrelid >= ${firstOid};
       DELETE FROM pg_class WHERE oid >= ${firstOid};
       DELETE FROM pg_namespace WHERE oid >= ${firstOid}`);
-    await trx.query("UPDATE pg_database SET datname = $1", [database]);
     await trx.query(
       `INSERT INTO pg_namespace SELECT oid, name, 10, '{${readerRole}=U/postgres}'
        FROM json_to_recordset($1) AS s(oid oid, name name) WHERE oid >= ${firstOid}`,
@@ -118,4 +117,6 @@ export async function mirror(catalog: PGlite, database: string, listed: ListedTa
       [tables],
     );
   });
+  // Nothing else frees the rows that were replaced.
+  await catalog.exec("VACUUM pg_attribute, pg_class, pg_namespace");
 }

@@ -16,7 +16,8 @@ export type Statement =
   | { kind: "begin" | "commit" | "rollback" | "rollback to" | "discard all" }
   /** Has nothing to act on, since no query changes anything. */
   | { kind: "nothing"; tag: string }
-  | { kind: "set"; name: string; values?: string[]; isLocal: boolean; tag: string; answers?: boolean }
+  | { kind: "set"; name: string; values?: string[]; isLocal: boolean; tag: string }
+  | { kind: "set_config"; name: Word; value: Word; isLocal: boolean; parameters: number }
   | { kind: "show"; name: string }
   | { kind: "declare"; name: string; select: Select; isHeld: boolean; isBinary: boolean }
   | { kind: "fetch" | "move"; name: string; count: number }
@@ -73,13 +74,14 @@ function setOf(all: Word[]): Statement {
   return { kind: "set", name, values: isDefault ? undefined : values, isLocal: is(all[0], "local"), tag: "SET" };
 }
 
-/** `SELECT set_config('name', 'value', false)`, which some drivers send for SET. */
-function setConfigOf(all: Word[]): Statement | undefined {
+/** `SELECT set_config('name', $1, false)` is how a driver gives SET a parameter. */
+function setConfigOf(all: Word[], { parameters }: Select): Statement | undefined {
   const words = is(all[0], "pg_catalog") ? all.slice(2) : all;
   const [call, , name, , value, , local] = words;
-  if (words.length !== 8 || !is(call, "set_config") || name?.kind !== "string" || value?.kind !== "string") return;
-  const isLocal = is(local, "true");
-  return { kind: "set", name: name.value.toLowerCase(), values: [value.value], isLocal, tag: "SELECT", answers: true };
+  const isText = (word?: Word): word is Word => word?.kind === "string" || word?.kind === "parameter";
+  if (words.length !== 8 || !is(call, "set_config") || !isText(name) || !isText(value) || !is(local, "true", "false"))
+    return;
+  return { kind: "set_config", name, value, isLocal: is(local, "true"), parameters };
 }
 
 function declareOf(text: string, words: Word[]): Statement {
@@ -146,8 +148,10 @@ function statementOf(text: string, words: Word[]): Statement {
       return { kind: "close", name: is(last, "all") ? undefined : (last?.value ?? "") };
     case "deallocate":
       return { kind: "deallocate", name: is(last, "all") ? undefined : (last?.value ?? "") };
-    case "select":
-      return setConfigOf(rest) ?? selectOf(text, words);
+    case "select": {
+      const select = selectOf(text, words);
+      return setConfigOf(rest, select) ?? select;
+    }
     default:
       return selectOf(text, words);
   }
