@@ -113,16 +113,17 @@ export class Answers {
     return { rows, notices: binding ? notices : [] };
   }
 
-  /** Most queries name each table's database, so the tables are listed only once a name is not found. */
+  /** Most queries name each table's database, so without a search path the tables are listed only once one is not found. */
   async #ask(query: Query, read: Reader): Promise<Answer> {
     const { searchPath } = this.variables;
     const path = JSON.stringify(searchPath ?? null);
-    const known = this.#homes?.path === path ? this.#homes.byName : new Map();
+    if (this.#homes?.path !== path)
+      this.#homes = { path, byName: searchPath ? await homesOf(read, searchPath) : new Map() };
     try {
-      return await read({ ...query, homes: known });
+      return await read({ ...query, homes: this.#homes.byName });
     } catch (error) {
       if (codeOf(error) !== "unknown_table") throw error;
-      this.#homes = { path, byName: await homesOf(read, searchPath) };
+      this.#homes.byName = await homesOf(read, searchPath);
       return read({ ...query, homes: this.#homes.byName });
     }
   }

@@ -24,6 +24,7 @@ beforeAll(async () => {
   spoke.put("plant/pumps/held-1.parquet", await readings("2025-12-24 06:00", 360));
   await spoke.sync();
   await door.deliver("ship-1", "crew/secret_pay/1.parquet", "SELECT 5000 AS secret_wage");
+  await door.hub.call("POST", "/api/v1/views", { name: "plant.secret_view", sql: "FROM crew.secret_pay" });
   await door.deliver("secret-ship", "plant/secret_still/1.parquet", "SELECT 40 AS secret_proof");
 });
 afterAll(() => site.close());
@@ -143,7 +144,7 @@ test("no part of the catalog tells a scoped token of what is outside its scope",
   expect(await rowsOf(scoped, "SELECT tablename FROM pg_tables WHERE schemaname = 'plant'")).toEqual([["pumps"]]);
 });
 
-test("a new table or column is in the catalog at once", async () => {
+test("a new table, column or view is in the catalog at once", async () => {
   const client = await door.connect();
   const columns = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass('yard.cranes') ORDER BY attnum";
   expect(await rowsOf(client, columns)).toEqual([]);
@@ -151,6 +152,12 @@ test("a new table or column is in the catalog at once", async () => {
   expect((await rowsOf(client, columns)).flat()).toEqual(["xmin", "_spoke", "_artifact"]);
   await door.deliver("ship-1", "yard/cranes/2.parquet", 'SELECT 1 AS "Load ""t"""');
   expect((await rowsOf(client, columns)).flat()).toEqual(["xmin", 'Load "t"', "_spoke", "_artifact"]);
+  await door.hub.call("POST", "/api/v1/views", {
+    name: "yard.docks",
+    sql: "SELECT _spoke, max(xmin) AS most FROM yard.cranes GROUP BY 1",
+  });
+  await door.deliver("ship-1", "yard/docks/1.parquet", "SELECT 1 AS hidden");
+  expect((await rowsOf(client, columns.replace("cranes", "docks"))).flat()).toEqual(["_spoke", "most"]);
 });
 
 test("the catalog reads no file, changes nothing, and ends a query that goes too far", async () => {

@@ -53,6 +53,10 @@ test("a table is named alone while that is clear, or through the search path", a
   const other = await door.connect();
   await expect(other.query("FROM pay")).rejects.toMatchObject({ code: "42P01" });
   expect(await rowsOf(other, "SET search_path = spare, crew; SELECT wage FROM pay")).toEqual([["1"]]);
+  await door.hub.call("POST", "/api/v1/views", { name: "valves", sql: "SELECT max(v) * 10 AS v FROM plant.valves" });
+  const sum = "SELECT sum(v) FROM valves";
+  expect(await rowsOf(await door.connect(), sum)).toEqual([["20"]]);
+  expect(await rowsOf(await door.connect({ options: "-c search_path=plant" }), sum)).toEqual([["3"]]);
 });
 
 test("an error has its SQLSTATE and position, fails its transaction, and leaves the connection usable", async () => {

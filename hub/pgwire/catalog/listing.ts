@@ -5,6 +5,7 @@ import type { Scope } from "../../../src/platform/auth/scope.js";
 import type { Answer } from "../../../src/sql/answer/running.js";
 import { fold, identifier } from "../../../src/sql/quote.js";
 import { postgresType } from "../../../src/sql/results/postgres/types.js";
+import { mainDatabase } from "../../../src/sql/statement/analyze.js";
 import { systemDatabase } from "../../../src/sql/statement/references.js";
 import { systemTables } from "../../query/provenance/system-tables.js";
 import type { Query } from "../../query/run.js";
@@ -40,9 +41,11 @@ const listed = (database: string, name: string, columns: Column[]): ListedTable 
   }),
 });
 
+/** A view has no count of artifacts. The columns under its name are those of a table that it hides. */
 const everyColumn = `
   SELECT t.database, t.name, list({name: c.name, type: c.type} ORDER BY c.id) FILTER (c.name IS NOT NULL) AS columns
   FROM hubward.tables t LEFT JOIN hubward.columns c ON c.table_name = t.database || '.' || t.name
+    AND t.artifacts IS NOT NULL
   GROUP BY t.database, t.name ORDER BY t.database, t.name`;
 
 function none(error: unknown): Column[] {
@@ -52,7 +55,7 @@ function none(error: unknown): Column[] {
 
 const origin = ["_spoke", "_artifact"].map((name) => ({ name, type: "VARCHAR" }));
 
-async function listColumns(read: Reader): Promise<ListedTable[]> {
+async function listColumns(read: Reader): Promise<{ tables: ListedTable[]; isSlow: boolean }> {
   const tables = [...systemTables].map(([name, { columns }]) =>
     listed(
       systemDatabase,
@@ -61,16 +64,16 @@ async function listColumns(read: Reader): Promise<ListedTable[]> {
     ),
   );
   type Row = { database: string; name: string; columns: Column[] | null };
-  for (const { database, name, columns } of await rowsOf<Row>(read, everyColumn)) {
+  const rows = await rowsOf<Row>(read, everyColumn);
+  for (const { database, name, columns } of rows) {
     const sql = `SELECT column_name AS name, column_type AS type FROM (DESCRIBE ${identifier(database)}.${identifier(name)})`;
     // One that cannot be described is listed all the same. A query of it will say why.
     const all = columns ? [...columns, ...origin] : await rowsOf<Column>(read, sql, true).catch(none);
     tables.push(listed(database, name, all));
   }
-  return tables;
+  return { tables, isSlow: rows.length >= 100 || rows.filter(({ columns }) => !columns).length >= 5 };
 }
 
-const manyTables = 100;
 const keptMs = 10_000;
 
 /** Tools ask the catalog many times in a row, so a list that takes long to make is used again for a moment. */
@@ -80,8 +83,10 @@ export class Listings {
 
   async of(scope: Scope | undefined, read: Reader): Promise<ListedTable[]> {
     const key = JSON.stringify(scope ?? {});
-    const tables = this.#recent.get(key) ?? (await listColumns(read));
-    if (tables.length >= manyTables && !this.#recent.has(key)) {
+    const recent = this.#recent.get(key);
+    if (recent) return recent;
+    const { tables, isSlow } = await listColumns(read);
+    if (isSlow && !this.#recent.has(key)) {
       this.#recent.set(key, tables);
       setTimeout(() => this.#recent.delete(key), keptMs).unref();
     }
@@ -97,7 +102,7 @@ export async function homesOf(read: Reader, searchPath: string[] | undefined): P
   for (const { database, name } of tables)
     databases.set(fold(name), [...(databases.get(fold(name)) ?? []), fold(database)]);
   const homes = [...databases].flatMap(([name, all]): [string, string][] => {
-    const first = (searchPath ?? ["public"]).map(fold).find((database) => all.includes(database));
+    const first = (searchPath ?? [mainDatabase, "public"]).map(fold).find((database) => all.includes(database));
     const home = first ?? (!searchPath && all.length === 1 ? all[0] : undefined);
     return home === undefined ? [] : [[name, home]];
   });

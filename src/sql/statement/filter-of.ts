@@ -48,7 +48,9 @@ async function evaluate(
   const select = await unparse(connection, { ...node, aggregate_handling: "STANDARD_HANDLING" } as Tree);
   const names = constants.map((_, at) => `c${at}`);
   const outputs = names.flatMap((name) => [name, ...readings(name)]);
-  const used = Object.fromEntries(constants.flatMap(parametersIn).map((name) => [`p${name}`, parameters[name] ?? null]));
+  const used = Object.fromEntries(
+    constants.flatMap(parametersIn).map((name) => [`p${name}`, parameters[name] ?? null]),
+  );
   const [row = []] = (await connection.runAndReadAll(`SELECT ${outputs} FROM (${select}) t(${names})`, used)).getRows();
   return names.map(() => row.splice(0, outputs.length / names.length) as Reading);
 }
