@@ -3,7 +3,8 @@ export const identifier = (name: string): string => `"${name.replaceAll('"', '""
 export const literal = (text: string): string => `'${text.replaceAll("'", "''")}'`;
 
 /** DuckDB ignores the case of ASCII letters in names, and of no others. */
-export const fold = (name: string): string => name.replace(/[A-Z]/g, (letter) => letter.toLowerCase());
+export const fold = (name: string): string =>
+  /[^ -~]/.test(name) ? name.replace(/[A-Z]/g, (letter) => letter.toLowerCase()) : name.toLowerCase();
 
 /** A list of texts with no line break in them. One literal parses far faster than 100,000. */
 export const textList = (texts: string[]): string => `string_split(${literal(texts.join("\n"))}, chr(10))`;

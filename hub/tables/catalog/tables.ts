@@ -2,7 +2,7 @@ import { sha256 } from "../../../protocol/crypto.js";
 import { Fault } from "../../../protocol/fault.js";
 import { inChunks } from "../../../src/platform/state/state.js";
 import type { Column } from "../../../src/sql/files/columns.js";
-import type { Layout } from "../../../src/sql/files/fields.js";
+import type { Field, Layout } from "../../../src/sql/files/fields.js";
 import { fold } from "../../../src/sql/quote.js";
 import type { CatalogDb } from "./schema.js";
 
@@ -63,6 +63,7 @@ export async function layoutsOf(db: CatalogDb, ids: number[]): Promise<Map<numbe
 /** Adds tables and layouts within one transaction, asking the database once for each. */
 export class SchemaWriter {
   readonly #ids = new Map<string, number>();
+  #last?: { fields: Field[]; layout: string; digest: string };
 
   constructor(private readonly trx: CatalogDb) {}
 
@@ -77,8 +78,11 @@ export class SchemaWriter {
   }
 
   layout(table_id: number, { width, fields }: Layout): Promise<number> {
-    const layout = JSON.stringify({ width, fields });
-    const digest = sha256(layout);
+    if (this.#last?.fields !== fields) {
+      const layout = JSON.stringify({ width, fields });
+      this.#last = { fields, layout, digest: sha256(layout) };
+    }
+    const { layout, digest } = this.#last;
     return this.#once(`${table_id} ${digest}`, async () => {
       const query = this.trx
         .selectFrom("catalog_layouts")

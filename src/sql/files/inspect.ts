@@ -128,7 +128,7 @@ function shapeOf({ schema, chunks }: Footer, described: string[][]): Shape {
   });
   return {
     width: fields.length,
-    fields: keepApart(splitNanoseconds(fields)),
+    fields,
     rows,
     filled: counts,
     isFar,
@@ -176,13 +176,21 @@ interface Reading {
   schema: Footer["schema"];
   columns: string[][];
   units: Map<string, string> | undefined;
+  /** Files whose values are alike too share their fields, which are then named, sent and stored once. */
+  fields: Map<string, Field[]>;
 }
 type Read = { shape: Shape; reading: Reading } | { problem: string };
 
-function shapeBy({ schema, columns, units }: Reading, chunks: Chunk[]): Shape {
+function shapeBy({ schema, columns, units, fields }: Reading, chunks: Chunk[]): Shape {
   const shape = shapeOf({ schema, chunks }, columns);
-  if (units) for (const field of shape.fields) field.unit = units.get(field.name);
-  return shape;
+  const key = shape.fields.map(({ values, whole }) => `${values} ${whole}`).join();
+  let named = fields.get(key);
+  if (!named) {
+    named = keepApart(splitNanoseconds(shape.fields));
+    if (units) for (const field of named) field.unit = units.get(field.name);
+    fields.set(key, named);
+  }
+  return { ...shape, fields: named };
 }
 
 async function readShapes(connection: DuckDBConnection, files: string[]): Promise<Read[]> {
@@ -195,7 +203,8 @@ async function readShapes(connection: DuckDBConnection, files: string[]): Promis
     const signature = schemas.get(file);
     if (!signature) throw new Error("it has no footer");
     const schema = JSON.parse(signature);
-    const reading = { schema, columns: await describer.describe(file, signature, schema), units: units.get(file) };
+    const columns = await describer.describe(file, signature, schema);
+    const reading = { schema, columns, units: units.get(file), fields: new Map() };
     shapes.push({ shape: shapeBy(reading, JSON.parse(chunks.get(file) ?? "[]")), reading });
   }
   return shapes;
