@@ -4,7 +4,7 @@ export interface ChartRow {
   bars: { tool: string; seconds: number | string }[];
 }
 
-const layout = { width: 720, label: 84, bar: 470, line: 20, heading: 30 };
+const layout = { width: 720, label: 100, bar: 470, line: 20, heading: 30 };
 
 /** Time taken by each tool, each row on its own scale. Its colours read on a light page and a dark one. */
 export function chartOf(rows: ChartRow[]): string {
