@@ -9,8 +9,8 @@ import { segmentsOf, segmentTime } from "./folder.js";
 import { Log } from "./log.js";
 import { encodeEntry, lengthOf, readSegment, type Segment } from "./segment.js";
 
-/** A run takes one segment at a time. */
-const segmentBytes = 1 << 20;
+/** A run takes one segment at a time. As objects, in both processes, its frames take many times this. */
+const segmentBytes = 128 << 10;
 
 /** A live source's frames, in a write-ahead log of their own. It keeps the segment that a run has reached. */
 export class FramesOnDisk implements FrameLog {

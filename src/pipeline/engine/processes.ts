@@ -16,7 +16,7 @@ const stuckMs = 10_000;
 export const displaced = (): Fault =>
   new Fault("unavailable", "displaced", "The process that live pipelines share has ended.", "The run starts again.");
 
-/** Finds each task a process. Only live runs are ever in one together, so stopping any other stops it alone. */
+/** Finds each task a process. Only live pipelines' tasks are ever in one together, so stopping any other stops it alone. */
 export class RunProcesses {
   readonly #pool = new ChildPool<Jobs, RunProcess>(() => new RunProcess(), { idleMs: warmMs, mostIdle: 1 });
   /** The one that the next live run joins. */
@@ -32,8 +32,8 @@ export class RunProcesses {
   async execute<T extends Task>(task: T, daemon?: Daemon, signal?: AbortSignal): Promise<Tasks[T["kind"]]["result"]> {
     signal?.throwIfAborted();
     // Modules that a user's code loads, and programs that it starts, must not outlast its run.
-    const canShare = task.kind === "run" && !task.plan.runsUserCode;
-    const joins = canShare && task.joinsOthers === true;
+    const canShare = task.kind === "run" ? !task.plan.runsUserCode : task.kind === "check" && task.joinsOthers === true;
+    const joins = canShare && "joinsOthers" in task && task.joinsOthers === true;
     const child = joins ? this.#join() : canShare ? this.#pool.take() : this.#pool.start();
     const id = ++this.#tasks;
     child.tasks.set(id, daemon);
@@ -44,7 +44,7 @@ export class RunProcesses {
     let staysWarm = false;
     try {
       const result = await child.call("perform", id, task, this.plugins);
-      staysWarm = canShare && this.#isFrequent();
+      staysWarm = canShare && (task.kind === "check" || this.#isFrequent());
       return result as never;
     } catch (error) {
       staysWarm = joins;
@@ -60,7 +60,8 @@ export class RunProcesses {
   }
 
   #join(): RunProcess {
-    if (!this.#joined || this.#joined.ended) this.#joined = this.#pool.take();
+    if (!this.#joined || this.#joined.ended)
+      this.#joined = this.#pool.takeIdle(({ isFrugal }) => isFrugal) ?? this.#pool.start(() => new RunProcess(true));
     return this.#joined;
   }
 

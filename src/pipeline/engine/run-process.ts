@@ -1,5 +1,5 @@
 import { Fault } from "../../../protocol/fault.js";
-import { Child, type ChildProgram } from "../../platform/children/child.js";
+import { Child, type ChildProgram, frugal } from "../../platform/children/child.js";
 import type { Daemon, Task } from "./task.js";
 
 function died(how: string, output: string): Fault {
@@ -41,13 +41,13 @@ export interface Parent {
 /** The child process in which tasks are done. */
 export class RunProcess extends Child<Jobs> {
   /** `tasks` has the daemon's side of each one that is going on. */
-  constructor(readonly tasks = new Map<number, Daemon | undefined>()) {
+  constructor(readonly isFrugal = false, readonly tasks = new Map<number, Daemon | undefined>()) {
     const parent: Parent = {
       async tell(id, method, args) {
         const daemon = tasks.get(id);
         return daemon && Reflect.apply(daemon[method], daemon, args);
       },
     };
-    super(program, parent);
+    super(isFrugal ? { ...program, ...frugal } : program, parent);
   }
 }

@@ -61,7 +61,7 @@ export interface StepPreview {
 
 export interface Tasks {
   run: { task: RunTask; result: StepPreview[] };
-  check: { task: { kind: "check"; steps: PlanStep[] }; result: OptionProblem[][] };
+  check: { task: { kind: "check"; steps: PlanStep[]; joinsOthers?: boolean }; result: OptionProblem[][] };
   doctor: { task: { kind: "doctor"; steps: PlanStep[]; dir: string; isDeployed?: boolean }; result: Check[] };
   draft: { task: { kind: "draft"; file: string; name: string; options?: object }; result: Draft };
 }

@@ -1,14 +1,14 @@
 import fs from "node:fs";
 import path from "node:path";
-import { Fault, messageOf } from "../../../protocol/fault.js";
+import { codeOf, Fault, messageOf } from "../../../protocol/fault.js";
 import type { Node } from "../../platform/module.js";
 import { unlessAbsent } from "../../platform/system/disk.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import type { compile, RunInputs, Vocabulary } from "../definition/compile.js";
-import { badPipeline, type Plan, type Problem, redact } from "../definition/plan.js";
+import { badPipeline, isLive, type Plan, type Problem, redact } from "../definition/plan.js";
 import type { Executor } from "../engine/task.js";
 import type { PipelineOptions } from "../role-options.js";
-import type { StepDefinition } from "../step.js";
+import type { OptionProblem, StepDefinition } from "../step.js";
 import { tablesOf } from "./schema.js";
 
 export interface Version {
@@ -164,7 +164,7 @@ export class Definitions {
     const { plan, source, steps, hidden } = await this.#compile(name, text, asDeployed);
     // A deployed pipeline that is refused already gets no process, in which its steps might touch what it was refused.
     const isSkipped = trusted || steps.length === 0 || (asDeployed && !plan);
-    const found = isSkipped ? [] : await this.execute({ kind: "check", steps });
+    const found = isSkipped ? [] : await this.#check(steps, plan);
     for (const [at, step] of steps.entries()) {
       const place = ["steps", step.index, step.kind];
       for (const { path, message, remedy } of found[at] ?? [])
@@ -209,6 +209,14 @@ export class Definitions {
     }
     const problems = source.problems.sort((a, b) => a.line - b.line);
     return { plan: problems.length === 0 ? plan : undefined, problems };
+  }
+
+  /** A live pipeline is checked in the process that it will run in, so that an edit does not need a second one. */
+  async #check(steps: Plan["steps"], plan: Plan | undefined): Promise<OptionProblem[][]> {
+    const { runsUserCode } = await import("../definition/reach.js");
+    const joinsOthers = plan && isLive(plan) && !runsUserCode(plan, await this.language());
+    const check = (): Promise<OptionProblem[][]> => this.execute({ kind: "check", steps, joinsOthers });
+    return check().catch((error: unknown) => (codeOf(error) === "displaced" ? check() : Promise.reject(error)));
   }
 
   #follows({ settings }: Plan, name: string, seen: Set<string>): boolean {

@@ -10,6 +10,8 @@ export interface ChildProgram {
   path: string;
   args?: string[];
   nodeFlags: string[];
+  /** Added to its environment. */
+  env?: Record<string, string>;
   /** How far it yields the processor to the daemon, as for `nice`. */
   niceness?: number;
   /** It gets the daemon's environment, its standard error is kept for `died`, and what it starts ends with it. */
@@ -34,12 +36,12 @@ export class Child<Jobs> {
     private readonly program: ChildProgram,
     parent: object = {},
   ) {
-    const { path, args = [], nodeFlags, niceness, runsUserCode = false } = program;
+    const { path, args = [], nodeFlags, env, niceness, runsUserCode = false } = program;
     const child = fork(fileURLToPath(built(path)), args, {
       serialization: "advanced",
       execArgv: nodeFlags,
       detached: runsUserCode,
-      env: runsUserCode ? process.env : {},
+      env: { ...(runsUserCode && process.env), ...env },
       stdio: ["ignore", "ignore", runsUserCode ? "pipe" : "inherit", "ipc"],
     });
     this.#process = child;
@@ -106,3 +108,13 @@ export class Child<Jobs> {
 }
 
 export const stopping = (): Fault => new Fault("unavailable", "stopping", "The node is stopping.", "Try again later.");
+
+/** For a process that stays for long and has little to do at a time. It saves about a third of its memory. */
+export const frugal: Pick<ChildProgram, "nodeFlags" | "env"> = {
+  nodeFlags: [
+    ...["--max-semi-space-size=1", "--optimize-for-size", "--single-threaded"],
+    ...["--no-wasm-tier-up", "--no-wasm-dynamic-tiering", "--wasm-lazy-validation"],
+  ],
+  // Otherwise glibc keeps what has been freed, in a heap for each thread.
+  env: { MALLOC_ARENA_MAX: "1", MALLOC_MMAP_THRESHOLD_: "65536" },
+};

@@ -23,8 +23,13 @@ export class ChildPool<Jobs, Kind extends Child<Jobs> = Child<Jobs>> {
   ) {}
 
   take(): Kind {
-    this.#idle = this.#idle.filter((child) => !child.ended);
-    return this.#idle.pop() ?? this.start();
+    return this.takeIdle(() => true) ?? this.start();
+  }
+
+  takeIdle(fits: (child: Kind) => boolean): Kind | undefined {
+    const taken = this.#idle.findLast((child) => !child.ended && fits(child));
+    this.#idle = this.#idle.filter((child) => !child.ended && child !== taken);
+    return taken;
   }
 
   giveBack(child: Kind): void {
@@ -63,9 +68,9 @@ export class ChildPool<Jobs, Kind extends Child<Jobs> = Child<Jobs>> {
   }
 
   /** Starts a child even if one is idle. */
-  start(): Kind {
+  start(create = this.create): Kind {
     if (this.#isClosed) throw stopping();
-    const child = this.create();
+    const child = create();
     this.#all.add(child);
     void child.exited.then(() => this.#all.delete(child));
     return child;

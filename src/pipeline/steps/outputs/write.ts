@@ -5,10 +5,14 @@ import type { Batch } from "../../../table/batch.js";
 import { type Cut, FileCutter } from "../../../table/writers/file-cutter.js";
 import { encodeLarge } from "../../../table/writers/large-encoder.js";
 import { saveFile, type TableOptions } from "../../../table/writers/output.js";
+import { maxSmallWeight } from "../../../table/writers/small.js";
 import { encodeBeside } from "../../../table/writers/thread.js";
 import type { Step, StepContext } from "../../step.js";
 
 const mostHeldBytes = 4 << 20;
+
+const textBytesOf = ({ data }: Batch): number =>
+  data.children.reduce((sum, { values, valueOffsets }) => sum + (valueOffsets ? (values?.byteLength ?? 0) : 0), 0);
 
 /** Once a run has filled a file, each is encoded on another thread while the rows of the next are read. */
 export function open(options: TableOptions, context: StepContext): Step {
@@ -19,7 +23,7 @@ export function open(options: TableOptions, context: StepContext): Step {
   let writing = Promise.resolve();
   // A live batch has the columns and types of whatever came in that second, and each schema would get its own file.
   const held: Batch[] = [];
-  let heldBytes = 0;
+  let [heldBytes, heldWeight] = [0, 0];
 
   async function write({ content, within }: Cut): Promise<void> {
     const bytes = content instanceof Uint8Array ? content : await encode(content);
@@ -44,12 +48,16 @@ export function open(options: TableOptions, context: StepContext): Step {
   }
 
   async function release(): Promise<void> {
-    heldBytes = 0;
+    [heldBytes, heldWeight] = [0, 0];
     for (const batch of aligned(held.splice(0))) await add(batch);
   }
 
   async function hold(batch: Batch): Promise<void> {
+    // A large file needs wasm here, and one more process to go over a link. Wide rows would make too many small ones.
+    const weight = batch.numRows * batch.numCols * 8 + textBytesOf(batch);
+    if (weight < maxSmallWeight / 2 && heldWeight + weight > maxSmallWeight) await release().then(startWriting);
     held.push(batch);
+    heldWeight += weight;
     heldBytes += batch.data.byteLength + batch.numCols * 1024;
     if (heldBytes > mostHeldBytes) await release();
   }

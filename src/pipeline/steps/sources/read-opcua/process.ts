@@ -1,7 +1,7 @@
 // The OPC UA library takes 60 MB and seconds to load, and prints as it likes. So it has a process, which all sessions share.
 import { Fault } from "../../../../../protocol/fault.js";
 import type { Args, Result } from "../../../../platform/children/channel.js";
-import { Child, type ChildProgram, stopping } from "../../../../platform/children/child.js";
+import { Child, type ChildProgram, frugal, stopping } from "../../../../platform/children/child.js";
 import type { Jobs } from "./client/jobs.js";
 
 /** Each request to a server has a much shorter limit, so only a process that hangs meets this. */
@@ -9,7 +9,7 @@ const stuckMs = 300_000;
 
 const program: ChildProgram = {
   path: "src/pipeline/steps/sources/read-opcua/client/main.js",
-  nodeFlags: ["--max-semi-space-size=1", "--max-old-space-size=512", "--v8-pool-size=1", "--single-threaded-gc"],
+  ...frugal,
   died: (how) =>
     new Fault("unavailable", "source_down", `The OPC UA client's process ended (${how}).`, "It is started again."),
 };
