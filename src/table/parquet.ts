@@ -1,6 +1,7 @@
 import { openAsBlob } from "node:fs";
 import { DataType, tableFromIPC } from "apache-arrow";
-import * as parquet from "parquet-wasm/node";
+import type { RecordBatch as EncodedBatch } from "parquet-wasm/node";
+import { parquetLibrary } from "./parquet-library.js";
 import { Fault, messageOf } from "../../protocol/fault.js";
 import { type Batch, batchOf, columnsOf } from "./batch.js";
 import { columnOf, typeOf, valuesOf, withUnit } from "./column.js";
@@ -30,7 +31,7 @@ function withoutDictionaries(batch: Batch, units: Map<string, string>): Batch {
 }
 
 async function* decode(file: string): AsyncGenerator<Batch> {
-  const source = await parquet.ParquetFile.fromFile(await openAsBlob(file));
+  const source = await parquetLibrary().ParquetFile.fromFile(await openAsBlob(file));
   try {
     const metadata = source.metadata();
     const groups = metadata.rowGroups();
@@ -42,7 +43,7 @@ async function* decode(file: string): AsyncGenerator<Batch> {
     if (tooLarge) throw new Error("a row group is over the limit of 512 MiB");
     let rows = 0;
     for await (const encoded of await source.stream({ batchSize: 16_384, concurrency: 1 })) {
-      for (const batch of tableFromIPC((encoded as parquet.RecordBatch).intoIPCStream()).batches) {
+      for (const batch of tableFromIPC((encoded as EncodedBatch).intoIPCStream()).batches) {
         rows += batch.numRows;
         yield withoutDictionaries(batch, units);
       }

@@ -1,5 +1,5 @@
 // One exact version of parquet-wasm, with fixed properties. Frozen: see docs/values.md. It needs no Arrow.
-import * as parquet from "parquet-wasm/node";
+import { parquetLibrary } from "../parquet-library.js";
 import { free } from "../../platform/system/buffers.js";
 
 const rowGroupRows = 131_072;
@@ -16,6 +16,7 @@ export interface LargeFile {
 }
 
 export function encodeLarge({ stream, metadata, rising }: LargeFile): Uint8Array {
+  const parquet = parquetLibrary();
   let properties = new parquet.WriterPropertiesBuilder()
     .setCompression(parquet.Compression.ZSTD)
     .setStatisticsEnabled(parquet.EnabledStatistics.Chunk)

@@ -1,6 +1,6 @@
 // The writer of large files. Frozen: see docs/values.md. Only child processes load this.
 import { DataType, Table, tableFromIPC, tableToIPC } from "apache-arrow";
-import * as parquet from "parquet-wasm/node";
+import { parquetLibrary } from "../parquet-library.js";
 import { writerIds } from "../../../protocol/values/recipe.js";
 import type { Sheet } from "../../../protocol/values/sheet.js";
 import type { Batch } from "../batch.js";
@@ -41,7 +41,7 @@ export const encodeParquet = (batches: Batch[]): Uint8Array => encodeLarge(large
 
 function read(bytes: Uint8Array): Sheet | undefined {
   const { rows, metadata } = readFooter(bytes);
-  const sheet = sheetOf(tableFromIPC(parquet.readParquet(bytes, { batchSize: rows }).intoIPCStream()).batches);
+  const sheet = sheetOf(tableFromIPC(parquetLibrary().readParquet(bytes, { batchSize: rows }).intoIPCStream()).batches);
   for (const field of sheet?.fields ?? []) if (metadata.has(field.name)) field.metadata = metadata.get(field.name);
   return sheet;
 }
