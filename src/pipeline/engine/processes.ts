@@ -21,6 +21,9 @@ export class RunProcesses {
   readonly #pool = new ChildPool<Jobs, RunProcess>(() => new RunProcess(), { idleMs: warmMs, mostIdle: 1 });
   /** The one that the next live run joins. */
   #joined?: RunProcess;
+  /** How often the shared process has ended under each pipeline since its last commit. The cause is among these. */
+  readonly #deaths = new Map<string, number>();
+  #hasOneApart = false;
   #tasks = 0;
   #lastRunAt = Number.NEGATIVE_INFINITY;
 
@@ -33,10 +36,18 @@ export class RunProcesses {
     signal?.throwIfAborted();
     // Modules that a user's code loads, and programs that it starts, must not outlast its run.
     const canShare = task.kind === "run" ? !task.plan.runsUserCode : task.kind === "check" && task.joinsOthers === true;
-    const joins = canShare && "joinsOthers" in task && task.joinsOthers === true;
+    const mayJoin = canShare && "joinsOthers" in task && task.joinsOthers === true;
+    const name = task.kind === "run" ? task.plan.name : "";
+    // One at a time, since it may be a lack of memory that ends them.
+    const isApart = mayJoin && !this.#hasOneApart && (this.#deaths.get(name) ?? 0) >= 2;
+    const joins = mayJoin && !isApart;
     const child = joins ? this.#join() : canShare ? this.#pool.take() : this.#pool.start();
     const id = ++this.#tasks;
-    child.tasks.set(id, daemon);
+    if (isApart) this.#hasOneApart = true;
+    child.tasks.set(
+      id,
+      daemon && { ...daemon, commit: (commit) => daemon.commit(commit).then(() => void this.#deaths.delete(name)) },
+    );
     const done = new AbortController();
     const stop = (): void => (joins ? void child.call("stop", id).catch(() => {}) : child.kill(stopping()));
     signal?.addEventListener("abort", stop, { signal: done.signal });
@@ -48,8 +59,11 @@ export class RunProcesses {
       return result as never;
     } catch (error) {
       staysWarm = joins;
-      throw joins && child.ended ? displaced() : error;
+      if (!joins || !child.ended) throw error;
+      if (name) this.#deaths.set(name, (this.#deaths.get(name) ?? 0) + 1);
+      throw displaced();
     } finally {
+      if (isApart) this.#hasOneApart = false;
       done.abort();
       await this.#leave(child, id, staysWarm);
     }

@@ -8,8 +8,8 @@ import { type BadFrame, FrameParser } from "./frame-parser.js";
 import { type Frame, type FramePosition, type FrameReply, type FrameRequest, isBefore } from "./frames.js";
 import type { LineOptions } from "./line-options.js";
 
-/** A long backlog is committed in parts of about this many frames. */
-const framesPerCommit = 200_000;
+/** A long backlog is committed in parts of about this many frames, so that a killed run has little to do again. */
+const framesPerCommit = 10_000;
 /** Noise on a line must not fill the disk. */
 const quarantine = { burst: 1000, perSecond: 10 };
 /** Losses for one reason that are closer together than this are told as one. */

@@ -151,7 +151,7 @@ export class Attempt {
       ...(trigger === "live" && {
         urgent: await this.runs.urgentSteps(plan),
         // One that keeps failing may be what ends the others' process.
-        joinsOthers: this.job.attempt <= 2 && !(await this.runs.pipelineState(name))?.failing,
+        joinsOthers: !(await this.runs.pipelineState(name))?.failing,
       }),
     };
   }
