@@ -1,11 +1,11 @@
 import { openAsBlob } from "node:fs";
 import { DataType, tableFromIPC } from "apache-arrow";
 import type { RecordBatch as EncodedBatch } from "parquet-wasm/node";
-import { parquetLibrary } from "./parquet-library.js";
 import { Fault, messageOf } from "../../protocol/fault.js";
 import { type Batch, batchOf, columnsOf } from "./batch.js";
 import { columnOf, typeOf, valuesOf, withUnit } from "./column.js";
 import type { FileParser } from "./formats/format.js";
+import { parquetLibrary } from "./parquet-library.js";
 import { unitsIn } from "./units.js";
 import { metadataKey } from "./writers/footer.js";
 

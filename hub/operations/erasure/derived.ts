@@ -1,13 +1,14 @@
 // Where the hub's pipelines have taken a table's rows, and whether a condition on them can be asked there too.
+
+import { Fault } from "../../../protocol/fault.js";
 import { type Plan, type PlanStep, stateKey } from "../../../src/pipeline/definition/plan.js";
 import { provenanceColumns } from "../../../src/sql/files/fields.js";
 import { fold } from "../../../src/sql/quote.js";
 import { storedName } from "../../query/derived/intervals.js";
-import { listViews, sourcesOf } from "../../query/views/saved.js";
 import { listDerivations } from "../../query/derived/lineage.js";
 import type { Derivation } from "../../query/derived/schema.js";
+import { listViews, sourcesOf } from "../../query/views/saved.js";
 import { tableName } from "../../tables/catalog/tables.js";
-import { Fault } from "../../../protocol/fault.js";
 import type { Engine } from "../../tables/engine.js";
 
 /** A table that is made from one that loses rows. */
@@ -58,7 +59,13 @@ async function through({ pool }: Engine, { kind, options }: PlanStep, source: st
 }
 
 /** The names that columns have after this step and after each that follows it, once for each way there. */
-async function trail(engine: Engine, plan: Plan, step: PlanStep, source: string, before: Names): Promise<[PlanStep, Names][]> {
+async function trail(
+  engine: Engine,
+  plan: Plan,
+  step: PlanStep,
+  source: string,
+  before: Names,
+): Promise<[PlanStep, Names][]> {
   const names = before && (await through(engine, step, source, before));
   const found: [PlanStep, Names][] = [[step, names]];
   for (const next of plan.steps.filter(({ from }) => from.includes(step.id)))

@@ -41,7 +41,10 @@ export interface Parent {
 /** The child process in which tasks are done. */
 export class RunProcess extends Child<Jobs> {
   /** `tasks` has the daemon's side of each one that is going on. */
-  constructor(readonly isFrugal = false, readonly tasks = new Map<number, Daemon | undefined>()) {
+  constructor(
+    readonly isFrugal = false,
+    readonly tasks = new Map<number, Daemon | undefined>(),
+  ) {
     const parent: Parent = {
       async tell(id, method, args) {
         const daemon = tasks.get(id);

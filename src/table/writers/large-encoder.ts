@@ -1,6 +1,7 @@
 // One exact version of parquet-wasm, with fixed properties. Frozen: see docs/values.md. It needs no Arrow.
-import { parquetLibrary } from "../parquet-library.js";
+
 import { free } from "../../platform/system/buffers.js";
+import { parquetLibrary } from "../parquet-library.js";
 
 const rowGroupRows = 131_072;
 /** A column with more different values than fit here is both smaller and quicker to write without a dictionary. */

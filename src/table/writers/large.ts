@@ -1,10 +1,10 @@
 // The writer of large files. Frozen: see docs/values.md. Only child processes load this.
 import { DataType, Table, tableFromIPC, tableToIPC } from "apache-arrow";
-import { parquetLibrary } from "../parquet-library.js";
 import { writerIds } from "../../../protocol/values/recipe.js";
 import type { Sheet } from "../../../protocol/values/sheet.js";
 import type { Batch } from "../batch.js";
 import type { Column } from "../column.js";
+import { parquetLibrary } from "../parquet-library.js";
 import { batchOfSheet, metadataOf, sheetOf } from "./arrow.js";
 import { metadataKey, metadataText, readFooter } from "./footer.js";
 import type { FrozenWriter } from "./frozen-writer.js";
