@@ -51,7 +51,7 @@ class UnreachableServer extends EventEmitter {
 /** A module's first import takes longer than its next, so a seed would run otherwise alone than after others. */
 async function loadEverything(): Promise<void> {
   const unused =
-    /(^|\/)(main\b|recipe-main|child\.|start-small|mqtt|database\/|browser|migrate|commands\/)|commands?\.js$/;
+    /(^|\/)(main\b|recipe-main|child\.|start-small|mqtt|read-opcua\/client|database\/|browser|migrate|commands\/)|commands?\.js$/;
   for (const folder of ["protocol", "src", "spoke", "hub"]) {
     const base = new URL(`../../../${folder}/`, import.meta.url);
     for (const name of real.readdirSync(base, { recursive: true, encoding: "utf8" })) {
