@@ -1,7 +1,8 @@
 // The calls that a client and an embedded spoke share, over any way of sending a request.
 import type { Table } from "apache-arrow";
 import { stringify } from "lossless-json";
-import { Fault, faultBody, parseJsonOr } from "../protocol/fault.js";
+import { Fault, parseJsonOr } from "../protocol/fault.js";
+import { faultBody } from "../protocol/fault-body.js";
 import type { Row } from "../src/table/formats/format.js";
 import type { NodeCalls } from "./types.js";
 

@@ -6,7 +6,7 @@ import { joinHub } from "../spoke/init.js";
 import { spokeRole } from "../spoke/role.js";
 import { spokeSyncRoute } from "../spoke/routes.js";
 import { host } from "../src/node/host.js";
-import { roleOf, settingsFile } from "../src/platform/settings/settings.js";
+import { roleOf, settingsFile } from "../src/platform/settings/file.js";
 import { realSystem } from "../src/platform/system/system.js";
 import { call, nodeCalls, type Send } from "./calls.js";
 import type { Spoke, SpokeOptions } from "./types.js";

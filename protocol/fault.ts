@@ -1,4 +1,4 @@
-import { z } from "zod";
+import type { z } from "zod";
 
 const kinds = {
   usage: { status: 400, exit: 1 },
@@ -17,13 +17,9 @@ const kinds = {
 /** Decides an error's HTTP status, its exit code and whether it is worth retrying. */
 export type FaultKind = keyof typeof kinds;
 
-export const faultBody = z.looseObject({
-  kind: z.enum(Object.keys(kinds) as FaultKind[]),
-  code: z.string(),
-  message: z.string(),
-  remedy: z.string(),
-});
-export type FaultBody = z.infer<typeof faultBody>;
+export const faultKinds = Object.keys(kinds) as FaultKind[];
+
+export type FaultBody = { kind: FaultKind; code: string; message: string; remedy: string; [more: string]: unknown };
 
 interface FaultOptions extends ErrorOptions {
   /** More fields for the error's JSON form. `retry_after` (seconds) also becomes the HTTP header. */

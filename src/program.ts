@@ -36,13 +36,16 @@ export async function runCommand(args: string[]): Promise<void> {
   addQueryCommand(program);
   program.commandsGroup("Pipelines, on both roles:");
   addPipelineCommands(program);
+  // Loading the roles' commands takes longer than `status` itself, and a daemon would keep them in memory.
+  const [asked] = new Command().option("--dir [path]").option("--json").parseOptions(args).operands;
+  const isWanted = (): boolean => !program.commands.some((one) => one !== init && one.name() === asked);
   program.commandsGroup(roleHeadings.hub);
-  (await import("../hub/commands.js")).addHubCommands(program, init);
+  if (isWanted()) (await import("../hub/commands.js")).addHubCommands(program, init);
   program.commandsGroup(roleHeadings.spoke);
-  (await import("../spoke/commands.js")).addSpokeCommands(program, init);
+  if (isWanted()) (await import("../spoke/commands.js")).addSpokeCommands(program, init);
   program.commandsGroup("Anywhere:");
   addDriveCommands(program);
-  (await import("../testbed/demo/command.js")).addDemoCommand(program);
+  if (isWanted()) (await import("../testbed/demo/command.js")).addDemoCommand(program);
   addCompletionCommand(program);
   program.helpCommand("help [command]", "show a command's usage");
 

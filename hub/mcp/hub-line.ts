@@ -1,6 +1,7 @@
 import fs from "node:fs";
 import { text } from "node:stream/consumers";
-import { Fault, faultBody, messageOf, parseJsonOr, parseOr } from "../../protocol/fault.js";
+import { Fault, messageOf, parseJsonOr, parseOr } from "../../protocol/fault.js";
+import { faultBody } from "../../protocol/fault-body.js";
 import { Cli } from "../../src/cli/cli.js";
 import { httpUrl } from "../../src/platform/settings/node.js";
 import { realNetwork } from "../../src/platform/system/network.js";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { faultBody } from "../../protocol/fault.js";
+import { faultBody } from "../../protocol/fault-body.js";
 import type { Api } from "../../src/platform/http/api.js";
 import { version } from "../../src/platform/package.js";
 

@@ -6,7 +6,7 @@ import { type Host, host } from "../../src/node/host.js";
 import { loadRole, upstreamFolder } from "../../src/node/roles.js";
 import type { BaseNode, Node } from "../../src/platform/module.js";
 import type { Service } from "../../src/platform/service.js";
-import { settingsFile } from "../../src/platform/settings/settings.js";
+import { settingsFile } from "../../src/platform/settings/file.js";
 
 /** The spoke through which this hub delivers to the hub above. */
 export type UpstreamNode = Node & { delivery: Delivery; uplink: Uplink };

@@ -1,8 +1,8 @@
 import fs from "node:fs";
 import path from "node:path";
 import { Fault } from "../../protocol/fault.js";
+import { stateFolder } from "../../src/platform/folders.js";
 import type { BaseNode } from "../../src/platform/module.js";
-import { stateFolder } from "../../src/platform/state/state.js";
 import { writeDurably } from "../../src/platform/system/disk.js";
 import { hasArtifacts } from "../records/artifacts.js";
 import type { BucketStore } from "./bucket/store.js";

@@ -4,12 +4,11 @@ import path from "node:path";
 import { createInterface } from "node:readline";
 import { json } from "node:stream/consumers";
 import { type Command, InvalidArgumentError } from "commander";
-import { codeOf, Fault, faultBody } from "../../protocol/fault.js";
+import { codeOf, Fault } from "../../protocol/fault.js";
 import { loadRole, upstreamFolder } from "../node/roles.js";
-import { pluginsNamedIn, usePlugins } from "../pipeline/plugins/plugins.js";
 import { progressType } from "../platform/http/progress.js";
 import type { Role } from "../platform/module.js";
-import { type RoleName, roleOf, settingsFile } from "../platform/settings/settings.js";
+import { type RoleName, roleOf, settingsFile } from "../platform/settings/file.js";
 import { printable } from "../platform/text/format.js";
 import { Connection } from "./connection.js";
 import { becomeOwner, defaultDirectory, explainRefusal, type Purpose } from "./directory.js";
@@ -36,6 +35,7 @@ export class Cli {
   /** With the node's plugins loaded, since its settings may name their formats. */
   async role(): Promise<Role> {
     const name = roleOf(this.dir);
+    const { pluginsNamedIn, usePlugins } = await import("../pipeline/plugins/plugins.js");
     try {
       const plugins = pluginsNamedIn(this.dir, process.env);
       // A plugin is the node's own code, and must not run as root.
@@ -71,6 +71,7 @@ export class Cli {
   ): Promise<IncomingMessage> {
     const response = await (await this.connect()).request(method, route, body, headers);
     if ((response.statusCode ?? 500) < 400) return response;
+    const { faultBody } = await import("../../protocol/fault-body.js");
     throw Fault.fromJSON(faultBody.parse(await json(response)));
   }
 

@@ -4,13 +4,13 @@ import os from "node:os";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
 import { codeOf, Fault } from "../../protocol/fault.js";
+import { type RoleName, settingsFile } from "../platform/settings/file.js";
 import {
   installedServices,
   type PackagedService,
   serviceAt,
   serviceEnvironment,
 } from "../platform/settings/service.js";
-import { type RoleName, settingsFile } from "../platform/settings/settings.js";
 import { userName } from "../platform/system/user.js";
 
 /** What a command says of the node that it is for. */

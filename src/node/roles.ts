@@ -1,6 +1,6 @@
 import path from "node:path";
 import type { Role } from "../platform/module.js";
-import type { RoleName } from "../platform/settings/settings.js";
+import type { RoleName } from "../platform/settings/file.js";
 
 export type RoleLoaders = Record<RoleName, () => Promise<Role>>;
 

@@ -1,6 +1,6 @@
 import fs from "node:fs";
 import path from "node:path";
-import { stateFolder } from "../platform/state/state.js";
+import { stateFolder } from "../platform/folders.js";
 
 const longestSocketPath = 100;
 const openFolders = new Map<string, number>();

@@ -54,8 +54,8 @@ async function dashboard(site: Site): Promise<Result[]> {
     const askBare = (): Promise<(number | undefined)[]> =>
       Promise.all(
         queries.map(async (sql, at) => {
-          // Bare DuckDB has no `_spoke`, so it groups by file.
-          const own = sql.replace("plant.readings", files).replace("_spoke", "filename");
+          // Bare DuckDB has no `_spoke`, so it takes that from each file's path.
+          const own = sql.replace("plant.readings", files).replace("_spoke", "split_part(filename, '/', -4)");
           return (await bare[at]?.runAndReadAll(own))?.getRows().length;
         }),
       );

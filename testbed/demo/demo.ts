@@ -1,6 +1,7 @@
 import fs from "node:fs";
 import path from "node:path";
-import { Fault, faultBody } from "../../protocol/fault.js";
+import { Fault } from "../../protocol/fault.js";
+import { faultBody } from "../../protocol/fault-body.js";
 import type { Cli } from "../../src/cli/cli.js";
 import { formatBytes, plural } from "../../src/platform/text/format.js";
 import { eventually, hubward } from "../harness/processes.js";

@@ -4,7 +4,8 @@ import YAML from "yaml";
 import { initHub } from "../../hub/init.js";
 import type { HubNode } from "../../hub/receive/node.js";
 import { hubRole } from "../../hub/role.js";
-import { Fault, faultBody } from "../../protocol/fault.js";
+import { Fault } from "../../protocol/fault.js";
+import { faultBody } from "../../protocol/fault-body.js";
 import { decodeJoinCode, type Invitation } from "../../protocol/join-code.js";
 import { joinHub } from "../../spoke/init.js";
 import type { SpokeNode } from "../../spoke/node.js";
@@ -13,7 +14,7 @@ import type { SyncResult } from "../../spoke/sync.js";
 import { type Host, host } from "../../src/node/host.js";
 import { useRoles } from "../../src/node/roles.js";
 import type { Node, Role } from "../../src/platform/module.js";
-import { settingsFile } from "../../src/platform/settings/settings.js";
+import { settingsFile } from "../../src/platform/settings/file.js";
 import { realSystem, type System } from "../../src/platform/system/system.js";
 import { putFile, type Site } from "./site.js";
 

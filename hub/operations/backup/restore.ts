@@ -1,9 +1,10 @@
 import fs from "node:fs";
 import path from "node:path";
 import { Fault } from "../../../protocol/fault.js";
+import { stateFolder } from "../../../src/platform/folders.js";
 import type { Report } from "../../../src/platform/http/progress.js";
-import { settingsFile } from "../../../src/platform/settings/settings.js";
-import { stateFile, stateFolder } from "../../../src/platform/state/state.js";
+import { settingsFile } from "../../../src/platform/settings/file.js";
+import { stateFile } from "../../../src/platform/state/state.js";
 import { eachAtOnce } from "../../../src/platform/system/at-once.js";
 import { fileProblem } from "../../../src/platform/system/hash-file.js";
 import type { System } from "../../../src/platform/system/system.js";

@@ -1,7 +1,8 @@
 import http from "node:http";
 import { json } from "node:stream/consumers";
 import { RecordBatchReader } from "apache-arrow";
-import { Fault, faultBody } from "../../../protocol/fault.js";
+import { Fault } from "../../../protocol/fault.js";
+import { faultBody } from "../../../protocol/fault-body.js";
 import { socketPath } from "../../../src/node/socket.js";
 import type { Step, StepContext } from "../../../src/pipeline/step.js";
 import { batchOf, columnsOf } from "../../../src/table/batch.js";

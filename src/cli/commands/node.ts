@@ -4,7 +4,6 @@ import type { Command } from "commander";
 import YAML from "yaml";
 import { Fault } from "../../../protocol/fault.js";
 import type { Finding } from "../../platform/service.js";
-import { changeSetting, showSettings } from "../../platform/settings/settings.js";
 import { realDisk } from "../../platform/system/disk.js";
 import { realSystem } from "../../platform/system/system.js";
 import { plural, printable } from "../../platform/text/format.js";
@@ -50,6 +49,7 @@ async function doctor(cli: Cli): Promise<void> {
 // These two work on the file itself, since a node with a broken setting cannot be opened.
 async function showConfig(cli: Cli): Promise<void> {
   const { settingsSchema } = await import("../../node/modules.js");
+  const { showSettings } = await import("../../platform/settings/settings.js");
   const schema = settingsSchema(await cli.role());
   // This also takes up a packaged service's variables.
   becomeOwner(cli.dir);
@@ -59,6 +59,7 @@ async function showConfig(cli: Cli): Promise<void> {
 
 async function setConfig(cli: Cli, key: string, input: string): Promise<void> {
   const { settingsSchema } = await import("../../node/modules.js");
+  const { changeSetting } = await import("../../platform/settings/settings.js");
   const schema = settingsSchema(await cli.role());
   becomeOwner(cli.dir);
   const value = await changeSetting(realDisk, cli.dir, schema, key, input);

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { Fault, faultBody, messageOf } from "../../../protocol/fault.js";
+import { Fault, messageOf } from "../../../protocol/fault.js";
+import { faultBody } from "../../../protocol/fault-body.js";
 import { maxReceiptBytes } from "../../../protocol/receipt.js";
 import type { Stamp } from "../../../protocol/request.js";
 import type { Delivery } from "../delivery.js";

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { Fault, faultBody } from "../../../protocol/fault.js";
+import { Fault } from "../../../protocol/fault.js";
+import { faultBody } from "../../../protocol/fault-body.js";
 import { priorities } from "../../../protocol/names.js";
 import { ticks, Wakeup } from "../../platform/system/clock.js";
 import { Mutex } from "../../platform/system/mutex.js";

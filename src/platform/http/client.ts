@@ -1,4 +1,5 @@
-import { Fault, faultBody } from "../../../protocol/fault.js";
+import { Fault } from "../../../protocol/fault.js";
+import { faultBody } from "../../../protocol/fault-body.js";
 import { admit } from "../auth/access.js";
 import type { Caller } from "../auth/caller.js";
 import type { Api, Method } from "./api.js";

@@ -6,6 +6,7 @@ import { Fault } from "../../../protocol/fault.js";
 import { writeDurably } from "../system/disk.js";
 import type { System } from "../system/system.js";
 import { parseYaml } from "../text/yaml.js";
+import { variableFor } from "./secret-variable.js";
 
 /** Named secrets: from the environment, else a systemd credential, else the node's 0600 file. */
 export class Secrets {
@@ -53,8 +54,4 @@ export class Secrets {
     if (document.errors.length === 0 && values.success) return new Map(Object.entries(values.data));
     throw new Fault("usage", "bad_config", `${this.file} cannot be read.`, "Write one `name: value` a line.");
   }
-}
-
-export function variableFor(name: string): string {
-  return `HUBWARD_SECRET_${name.toUpperCase()}`;
 }

@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import path from "node:path";
-import { variableFor } from "./secrets.js";
-import type { RoleName } from "./settings.js";
+import type { RoleName } from "./file.js";
+import { variableFor } from "./secret-variable.js";
 
 /** Where the files in systemd/ put a role's service. */
 export interface PackagedService {

@@ -1,48 +1,13 @@
-import fs from "node:fs";
-import path from "node:path";
 import YAML from "yaml";
 import { z } from "zod";
 import { Fault, parseOr } from "../../../protocol/fault.js";
-import { type Disk, isAbsent, writeDurably } from "../system/disk.js";
-import { parseYaml } from "../text/yaml.js";
+import { type Disk, writeDurably } from "../system/disk.js";
+import { badSettings, readDocument, settingsFile } from "./file.js";
 
-export type RoleName = "hub" | "spoke";
 type Tree = Record<string, unknown>;
 
-export const settingsFile = (dir: string): string => path.join(dir, "hubward.yaml");
 const envName = (key: string): string => `HUBWARD_${key.replaceAll(".", "_").toUpperCase()}`;
 const secretKey = /(^|_)(secret|token|password)$|^(master|signing|private)_key$/;
-
-function badSettings(dir: string, problem: string, remedy: string): Fault {
-  return new Fault("usage", "bad_config", `${settingsFile(dir)}: ${problem}`, remedy);
-}
-
-function readDocument(dir: string): YAML.Document {
-  let text: string;
-  try {
-    text = fs.readFileSync(settingsFile(dir), "utf8");
-  } catch (error) {
-    if (!isAbsent(error)) throw error;
-    const remedy = "Run `hubward init hub` or `hubward init spoke --join CODE`, or name another directory with --dir.";
-    throw new Fault("usage", "not_initialized", `${dir} is not a Hubward directory: it has no hubward.yaml.`, remedy);
-  }
-  const document = parseYaml(text);
-  // The lines after the first quote the file, which might hold a secret.
-  const problem = document.errors[0]?.message.split("\n")[0]?.replace(/:$/, "");
-  if (problem) throw badSettings(dir, problem, "Correct the YAML at that line.");
-  if (!YAML.isMap(document.contents)) throw badSettings(dir, "it holds no settings", "Write one `key: value` a line.");
-  // A key with nothing after it, such as a section whose lines are all commented out, is not set.
-  document.contents.items = document.contents.items.filter(
-    ({ value }) => !YAML.isScalar(value) || value.value !== null,
-  );
-  return document;
-}
-
-export function roleOf(dir: string): RoleName {
-  const role = readDocument(dir).get("role");
-  if (role === "hub" || role === "spoke") return role;
-  throw badSettings(dir, "role must be hub or spoke", "Put back the `role:` line that `init` wrote.");
-}
 
 /** Each single setting under its dotted key. */
 function leaves(schema: z.ZodType, prefix = ""): [key: string, schema: z.ZodType][] {

@@ -2,7 +2,7 @@ import fs from "node:fs";
 import path from "node:path";
 import Database from "better-sqlite3";
 import { codeOf, Fault } from "../../../protocol/fault.js";
-import { stateFolder } from "./state.js";
+import { stateFolder } from "../folders.js";
 
 /**
  * Takes the directory's lock and returns its release, or `undefined` while another process has it.

@@ -4,8 +4,9 @@ import path from "node:path";
 import Database from "better-sqlite3";
 import { sql } from "kysely";
 import { expect, onTestFinished, test } from "vitest";
+import { stateFolder } from "../folders.js";
 import { tryLock } from "./lock.js";
-import { openState, since, stateFile, stateFolder, withoutSync } from "./state.js";
+import { openState, since, stateFile, withoutSync } from "./state.js";
 
 function directory() {
   const dir = fs.mkdtempSync(path.join(os.tmpdir(), "hubward-"));

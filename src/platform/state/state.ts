@@ -3,6 +3,7 @@ import path from "node:path";
 import Database from "better-sqlite3";
 import { CompiledQuery, type Insertable, Kysely, type SqliteDatabase, SqliteDialect, sql } from "kysely";
 import { codeOf, Fault, messageOf } from "../../../protocol/fault.js";
+import { stateFolder } from "../folders.js";
 import { isPostgres } from "./dialect.js";
 
 /**
@@ -34,7 +35,6 @@ type Tables = {
 
 const cachedStatements = 48;
 
-export const stateFolder = (dir: string): string => path.join(dir, "state");
 export const stateFile = (dir: string): string => path.join(stateFolder(dir), "hubward.db");
 
 export const isCorruption = (error: unknown): boolean => /^SQLITE_(CORRUPT|NOTADB)/.test(codeOf(error) ?? "");

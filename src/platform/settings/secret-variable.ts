@@ -1,0 +1,3 @@
+export function variableFor(name: string): string {
+  return `HUBWARD_SECRET_${name.toUpperCase()}`;
+}
