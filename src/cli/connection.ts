@@ -48,7 +48,8 @@ export class Connection {
     headers?: Record<string, string>,
   ): Promise<http.IncomingMessage> {
     return new Promise((resolve, reject) => {
-      const options = { socketPath: socketPath(this.dir), agent: this.#agent, method, path };
+      // Without a `servername`, Node spends 6 ms on finding out that "localhost" is no IPv6 address.
+      const options = { socketPath: socketPath(this.dir), servername: "", agent: this.#agent, method, path };
       http
         .request({ ...options, headers: { "content-type": "application/json", ...headers } }, resolve)
         .on("error", reject)
