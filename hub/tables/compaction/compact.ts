@@ -138,7 +138,17 @@ class Compaction {
     const { db, node } = this.engine;
     const { arrivedBy, partitionsBy } = this.options;
     const [columns, contested] = [new Columns(await storedColumns(db, this.table.id)), await contestedPaths(db)];
-    const rows = await selectInputs(db).where("file.table_id", "=", this.table.id).execute();
+    const rows = await selectInputs(db)
+      .where("file.table_id", "=", this.table.id)
+      // A fleet's originals that are not yet due may be a million.
+      .where(({ eb, or }) =>
+        or([
+          eb("file.artifact_id", "is", null),
+          eb("file.added_at", "<=", arrivedBy),
+          eb("file.spoke_id", "=", node.id).and("file.added_at", "<=", partitionsBy),
+        ]),
+      )
+      .execute();
     const hidden = await hiddenArtifacts(db);
     for (const input of await withLayouts(db, rows)) {
       const { id, spoke_id, path, added_at, layout } = input;

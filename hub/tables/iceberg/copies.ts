@@ -1,4 +1,5 @@
 // An original has no field IDs and no `_spoke`, so a snapshot names a copy of it until compaction takes it.
+import { setImmediate } from "node:timers/promises";
 import { Fault } from "../../../protocol/fault.js";
 import type { Job } from "../../../src/platform/items.js";
 import { type Lease, under } from "../../../src/platform/state/coordination.js";
@@ -6,12 +7,13 @@ import { Columns } from "../../../src/sql/files/columns.js";
 import type { Layout } from "../../../src/sql/files/fields.js";
 import { isCurrent } from "../../../src/sql/merge/plan.js";
 import type { StoredColumn } from "../../../src/sql/merge/stored.js";
-import { frozenTier, topTier } from "../catalog/schema.js";
+import { topTier } from "../catalog/schema.js";
 import { layoutsOf, SchemaWriter, type Table, tableName } from "../catalog/tables.js";
 import { icebergRetryMs } from "../compaction/compact.js";
 import { type Input, mergeMs, writeCopy } from "../compaction/merge.js";
 import { chooseMerges, eagerGroups, groupBy, smallBytes } from "../compaction/tiers.js";
 import type { Engine } from "../engine.js";
+import { inputsOf, type Originals } from "./originals.js";
 import type { Copy } from "./snapshots.js";
 
 export const copyingJob: Job = {
@@ -38,36 +40,43 @@ export class Copier {
   ) {}
 
   /** Copies that hold the rows of these originals, each once, and no others. */
-  async cover(originals: Input[], before: Copy[]): Promise<Copy[]> {
-    const { clock } = this.engine.node.system;
+  async cover(originals: Originals, before: Copy[]): Promise<Copy[]> {
+    const { db, node } = this.engine;
     const layouts = await this.#layouts(before);
     const columns = new Columns(this.columns);
-    const lacking = new Map(originals.map((file) => [file.artifact_id, file]));
-    for (const copy of before) {
-      if (!copy.artifacts.every((id) => lacking.has(id))) continue;
-      if (!isCurrent(layouts.get(copy.layout_id) as Layout, columns)) continue;
-      this.#copies.add(copy);
-      for (const id of copy.artifacts) lacking.delete(id);
-    }
-    const shown = new Set<number | null>(before.flatMap(({ artifacts }) => artifacts));
-    const due = [...lacking.values()].filter(({ tier }) => tier < frozenTier);
-    // If one of these fails, there is no snapshot, since rows that readers have seen would vanish from it.
-    for (const group of eagerGroups(due.filter((file) => shown.has(file.artifact_id))))
-      await this.#copy(group, this.lease);
-
+    const earlier = new Map(groupBy(before, ({ spoke_id }) => spoke_id).map((own) => [own[0]?.spoke_id, own]));
     const table = tableName(this.table);
-    const round = this.engine.node.loops.items.round(copyingJob, { signal: this.lease.signal });
-    const deadline = clock.elapsed() + backlogMs;
-    const fresh = due.filter((file) => !shown.has(file.artifact_id));
-    for (const own of groupBy(fresh, ({ spoke_id }) => spoke_id)) {
-      const item = { name: `${table} of ${own[0]?.spoke_id}`, table, extraMs: mergeMs(own) };
+    const round = node.loops.items.round(copyingJob, { signal: this.lease.signal });
+    let spentMs = 0;
+    for (const spoke of originals.spokes) {
+      // With no file to wait for, a large fleet would hold up the daemon.
+      await setImmediate();
+      const [lacking, again] = [originals.of(spoke), new Map<number, number>()];
+      for (const copy of earlier.get(spoke) ?? []) {
+        const isFit = isCurrent(layouts.get(copy.layout_id) as Layout, columns);
+        const stays = isFit && copy.artifacts.every((id) => lacking.has(id));
+        if (stays) this.#copies.add(copy);
+        for (const id of copy.artifacts) {
+          if (!stays && lacking.has(id)) again.set(id, lacking.get(id) as number);
+          lacking.delete(id);
+        }
+      }
+      // If one of these fails, there is no snapshot, since rows that readers have seen would vanish from it.
+      for (const group of eagerGroups(await inputsOf(db, again))) await this.#copy(group, this.lease);
+
+      if (lacking.size === 0) continue;
+      const startedAt = node.system.clock.elapsed();
+      const deadline = startedAt + backlogMs - spentMs;
+      const fresh = await inputsOf(db, lacking);
+      const item = { name: `${table} of ${spoke}`, table, extraMs: mergeMs(fresh) };
       const failure = await round.attempt(item, async (signal) => {
-        for (const group of eagerGroups(own)) {
-          if (clock.elapsed() < deadline) await this.#copy(group, under(this.lease, signal));
+        for (const group of eagerGroups(fresh)) {
+          if (node.system.clock.elapsed() < deadline) await this.#copy(group, under(this.lease, signal));
           else this.isComplete = false;
         }
       });
       if (failure) this.isComplete = false;
+      spentMs += node.system.clock.elapsed() - startedAt;
     }
     await round.end(table);
     if (this.isComplete) await this.#mergeCopies();

@@ -20,6 +20,7 @@ import { mergedPath } from "../engine.js";
 import { Copier } from "./copies.js";
 import type { DataFile, Manifest, Schema } from "./manifests.js";
 import { encodeList, encodeManifest, manifestRevision } from "./manifests.js";
+import { Originals } from "./originals.js";
 import type { Copy, Snapshot } from "./snapshots.js";
 import { copiesOf, isIntact, metadataOf, saveCopies, saveSnapshot, snapshotsOf } from "./snapshots.js";
 
@@ -116,18 +117,17 @@ class Publication {
   }
 
   /** The table at one moment, or nothing while some of its merged files must first be written again. */
-  #look(): Promise<{ columns: StoredColumn[]; merged: (Input & File)[]; originals: Input[] } | undefined> {
+  #look(): Promise<{ columns: StoredColumn[]; merged: (Input & File)[]; originals: Originals } | undefined> {
     return this.engine.catalog.change(async (db) => {
       const [columns, hidden] = [await storedColumns(db, this.table.id), await hiddenArtifacts(db)];
       const all = selectInputs(db).select("file.rows").where("file.table_id", "=", this.table.id);
-      const rows = await all.where("file.tier", "<", frozenTier).orderBy("file.spoke_id").orderBy("file.id").execute();
-      for (const { id, path } of rows)
-        if (path === null && hidden.has(id) && (await splitOf(db, id, hidden.get(id) ?? []))) return undefined;
+      const fit = all.where("file.artifact_id", "is", null).where("file.tier", "<", frozenTier);
+      const rows = await fit.orderBy("file.spoke_id").orderBy("file.id").execute();
+      for (const { id } of rows) if (hidden.has(id) && (await splitOf(db, id, hidden.get(id) ?? []))) return undefined;
       const shown = rows.filter(({ id }) => !hidden.has(id));
-      const files = (await withLayouts(db, shown)) as (Input & File)[];
-      const [merged, now] = [files.filter(({ path }) => path === null), new Columns(columns)];
+      const [merged, now] = [(await withLayouts(db, shown)) as (Input & File)[], new Columns(columns)];
       if (!merged.every(({ layout }) => isCurrent(layout, now))) return undefined;
-      return { columns, merged, originals: files.filter(({ path, rows }) => path !== null && rows > 0) };
+      return { columns, merged, originals: await Originals.list(db, this.table.id, hidden) };
     });
   }
 
