@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { Fault } from "../../protocol/fault.js";
 import { Misfit } from "../../src/table/types.js";
 import { Dice } from "../sim/dice.js";
@@ -25,6 +26,8 @@ export async function fuzz({ sample, items, read }: Target, seed: number, count:
   const dice = new Dice(seed);
   let readable = 0;
   for (let run = 0; run < count; run++) {
+    // zlib lets go of a stream only between ticks, and most parsers never wait for one.
+    if (run % 1000 === 0) await setImmediate();
     const bytes = mutate(dice, sample);
     try {
       if ((await read(bytes)) > 0 && !bytes.equals(sample)) readable++;
