@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { testSite } from "../harness/fixture.js";
 import { startHub, startSpoke, type TestHub } from "../harness/nodes.js";
 import { eventually } from "../harness/processes.js";
+import { SkippingClock } from "../harness/skipping-clock.js";
 import { askHub, parquet } from "../harness/sql.js";
 
 const readings = (start: string, value: number) =>
@@ -17,9 +18,9 @@ steps:
       table: plant.totals
 `;
 
-async function setUp() {
+async function setUp(options = {}) {
   const site = testSite();
-  const hub = await startHub(site);
+  const hub = await startHub(site, options);
   const spoke = await startSpoke(site, hub, "ship");
   const define = (name: string, text: string) => fs.writeFileSync(`${hub.dir}/pipelines/${name}.yaml`, text);
   const run = (name: string) =>
@@ -91,6 +92,23 @@ test("on_arrival runs a pipeline over new rows, each once, whether or not they h
     "SELECT _spoke, _spoke__source, count(*), count(DISTINCT _artifact__source) FROM copies.pumps GROUP BY ALL",
   );
   expect(rows.data).toEqual([["hub", "ship", 12, 3]]);
+});
+
+test("what a failed on_arrival run left is read an hour later, though nothing more arrives", async () => {
+  const clock = new SkippingClock();
+  const { hub, define, ship } = await setUp({ system: { clock } });
+  await ship("1", await readings("2026-03-01", 1));
+  await askHub(hub, "SELECT count(*) FROM plant.pumps");
+  const file = hub.data("ship/plant/pumps/1.parquet");
+  fs.renameSync(file, `${file}.away`);
+  define("copy", "on_arrival: plant.*\nretries: 0\nsteps:\n  - read_table: plant.pumps\n  - write: copies.pumps\n");
+  const hasEnded = async (status: string) =>
+    (await hub.call<{ runs: [] }>("GET", `/api/v1/runs?status=${status}`)).runs.length > 0;
+  await eventually("the failure", () => hasEnded("failed"));
+  fs.renameSync(`${file}.away`, file);
+  clock.skip(3_600_000);
+  await eventually("the second run", () => hasEnded("succeeded"));
+  expect((await askHub(hub, "SELECT sum(value) FROM copies.pumps")).data).toEqual([[4]]);
 });
 
 test("the sql step feeds a query's rows to other steps, and fails with its query", async () => {

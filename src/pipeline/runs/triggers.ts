@@ -11,6 +11,10 @@ type Fired = "queued" | "idle" | "later";
 const reloadMs = 2000;
 /** A clock that is further behind the schedule than this was set back, and the schedule follows it. */
 const setBackMs = 60_000;
+const tryAgainMs = 3_600_000;
+
+/** What a run that a watcher starts is said to be started by. */
+const causeOf = (watcher: string): string => watcher.replace(/^on_/, "");
 
 export async function timetableOf({ settings: { schedule, timezone, every } }: Plan): Promise<Timetable | undefined> {
   if (schedule === undefined && every === undefined) return undefined;
@@ -52,18 +56,27 @@ export class Triggers {
       const stop = new AbortController();
       const { triggers } = await definitions.language();
       const watchers = Object.entries(plan.triggers).map(async ([name, options]) => {
-        await triggers
-          .get(name)
-          ?.watch(options, () => void this.#fire(plan, name.replace(/^on_/, "")), node, stop.signal);
+        await triggers.get(name)?.watch(options, () => void this.#fire(plan, causeOf(name)), node, stop.signal);
       });
       const failed = (error: unknown): void => {
         node.log.error({ pipeline: plan.name, err: error }, "a trigger failed, and will start again");
         stop.abort();
       };
       const done = Promise.all(
-        [this.#keepSchedule(plan, stop.signal), ...watchers].map((watcher) => watcher.catch(failed)),
+        [this.#keepSchedule(plan, stop.signal), this.#keepTrying(plan, stop.signal), ...watchers].map((watcher) =>
+          watcher.catch(failed),
+        ),
       );
       this.#watched.set(plan.name, { digest: plan.digest, stop, done });
+    }
+  }
+
+  /** A watcher fires only for something new, and what a failed run left must not wait for that. */
+  async #keepTrying(plan: Plan, signal: AbortSignal): Promise<void> {
+    const [watcher] = Object.keys(plan.triggers);
+    while (watcher && !signal.aborted) {
+      if ((await this.runs.pipelineState(plan.name))?.failing) await this.#fire(plan, causeOf(watcher));
+      await this.runs.node.system.clock.sleep(tryAgainMs, signal);
     }
   }
 
