@@ -74,10 +74,10 @@ export class Triggers {
   /** A watcher fires only for something new, and what a failed run left must not wait for that. */
   async #keepTrying(plan: Plan, signal: AbortSignal): Promise<void> {
     const [watcher] = Object.keys(plan.triggers);
-    while (watcher && !signal.aborted) {
+    if (!watcher) return;
+    await this.runs.node.loops.repeat({ job: `try ${plan.name} again`, everyMs: tryAgainMs }, signal, async () => {
       if ((await this.runs.pipelineState(plan.name))?.failing) await this.#fire(plan, causeOf(watcher));
-      await this.runs.node.system.clock.sleep(tryAgainMs, signal);
-    }
+    });
   }
 
   /** Ticks that were missed, by an outage, a pause or a slow run, become one run whose interval spans them all. */
