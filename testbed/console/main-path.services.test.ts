@@ -1,73 +1,20 @@
 import fs from "node:fs";
 import path from "node:path";
-import { chromium } from "playwright-core";
 import { expect, test } from "vitest";
-import { testSite } from "../harness/fixture.js";
-import { openSpoke, startHub, startSpoke, withClockOff } from "../harness/nodes.js";
+import { openSpoke, startSpoke, withClockOff } from "../harness/nodes.js";
 import { hubwardJson } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
-import { parquet } from "../harness/sql.js";
-import { findProgram } from "../services/programs.js";
-
-const hourMs = 3_600_000;
-const lastHour = Math.floor(Date.now() / hourMs) - 1;
-
-/** An hour of made-up readings, in that hour's folder. */
-async function putHour(spoke, hoursAgo, phase) {
-  const start = new Date((lastHour - hoursAgo) * hourMs).toISOString();
-  const minute = `(range - ${hoursAgo * 60})`;
-  const value = `round(${40 + 8 * phase} + 9 * sin(${minute} / 170 + ${phase}) + 2 * sin(${minute} / 23), 2)`;
-  const rows = await parquet(
-    `SELECT '${start}'::TIMESTAMPTZ + to_minutes(range) AS time, ${value} AS celsius FROM range(60)`,
-  );
-  spoke.put(
-    `engine/coolant/${start.slice(0, 13).replace(/[-T]/g, "/")}/${hoursAgo === 7 || hoursAgo === 8 ? "late" : "a"}.parquet`,
-    rows,
-  );
-}
+import { look, putHour, testConsole } from "./fixture.js";
 
 test("an admin registers a spoke, sees its data arrive, finds a gap on the map and charts a query", async () => {
-  const site = testSite();
-  const hub = await startHub(site, { id: "shore" });
-  const browser = await chromium.launch({ executablePath: findProgram({ name: "chromium", debian: "chromium" }) });
-  site.onClose(() => browser.close());
-  const page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
-  const complaints = [];
-  page.on("pageerror", (error) => complaints.push(error.message));
-  page.on("console", (message) => message.text().includes("Content Security") && complaints.push(message.text()));
-  page.on("request", (request) => request.url().startsWith("http://127.0.0.1:") || complaints.push(request.url()));
-
-  /** Each page must fit a phone. SCREENSHOTS names a folder to keep pictures in. */
-  async function look(name) {
-    await page.waitForLoadState();
-    for (const [width, colorScheme] of [
-      [390, "dark"],
-      [1280, "dark"],
-      [1280, "light"],
-    ]) {
-      await page.setViewportSize({ width, height: 800 });
-      await page.emulateMedia({ colorScheme });
-      await page.waitForFunction(() => document.documentElement.scrollWidth <= innerWidth);
-      if (process.env.SCREENSHOTS)
-        await page.screenshot({
-          fullPage: true,
-          path: path.join(process.env.SCREENSHOTS, `${name}-${width}-${colorScheme}.png`),
-        });
-    }
-  }
-
-  await page.goto(hub.url);
-  // Autofocus comes with the first paint, which on a busy machine is later than the load event.
-  await page.locator("[name=token]:focus").waitFor();
-  await page.keyboard.type(hub.adminToken);
-  await page.keyboard.press("Enter");
+  const { site, hub, page } = await testConsole();
   await page.getByText("No spokes yet").waitFor();
   await page.getByRole("link", { name: "Add a spoke" }).first().click();
   await page.locator("[name=id]").fill("trawler");
   await page.locator("[name=labels]").fill("fleet=north");
   await page.getByRole("button", { name: "Add spoke" }).click();
   const command = await page.locator("#join").textContent();
-  await look("join");
+  await look(page, "join");
   await hubwardJson(site.path("trawler"), command.split(" ").slice(1));
 
   await page.getByRole("link", { name: "Fleet" }).click();
@@ -99,25 +46,25 @@ test("an admin registers a spoke, sees its data arrive, finds a gap on the map a
   // With no reload.
   await page.getByText("1 artifact in conflict").waitFor();
   await page.getByRole("row", { name: /trawler.*by link/ }).waitFor();
-  await look("fleet");
+  await look(page, "fleet");
   await page.keyboard.press("/");
   await page.keyboard.type("fleet=north");
   await page.getByRole("link", { name: "ferry" }).waitFor({ state: "detached" });
 
   await page.getByRole("link", { name: "trawler" }).click();
   await page.getByRole("img", { name: /check: 3 → 2, 1 rejected/ }).waitFor();
-  await look("spoke");
+  await look(page, "spoke");
 
   await page.getByRole("link", { name: "Coverage" }).click();
   await page.locator("a.slot.missing").first().waitFor();
-  await look("coverage");
+  await look(page, "coverage");
   await page.locator("a.slot.missing").first().click();
   await page.getByText(/Gaps in engine.coolant/).waitFor();
   await page
     .getByRole("cell", { name: /late\.parquet/ })
     .first()
     .waitFor();
-  await look("gaps");
+  await look(page, "gaps");
 
   await page.getByRole("link", { name: "Query" }).click();
   // The editor shows before the script that listens for its shortcut has run.
@@ -127,11 +74,11 @@ test("an admin registers a spoke, sees its data arrive, finds a gap on the map a
   await page.getByLabel("SQL").fill(sql);
   await page.keyboard.press("Control+Enter");
   await page.getByText(/Incomplete: in engine.coolant, trawler.* lacks .*2 artifacts of trawler/).waitFor();
-  await look("table");
+  await look(page, "table");
   await page.getByRole("button", { name: "Chart" }).click();
   await page.locator("#chart canvas").waitFor();
   expect(await page.locator("#chart .u-label").allTextContents()).toEqual(["Time", "ferry", "trawler", "tug"]);
-  await look("chart");
+  await look(page, "chart");
   const [download] = await Promise.all([
     page.waitForEvent("download"),
     page.getByRole("button", { name: "CSV" }).click(),
@@ -148,13 +95,12 @@ test("an admin registers a spoke, sees its data arrive, finds a gap on the map a
   await page.getByRole("button", { name: "Use this copy" }).last().click();
   await page.getByText("No conflicts").waitFor();
   await page.getByRole("link", { name: "Manage" }).click();
-  await look("manage");
+  await look(page, "manage");
   await page.getByRole("button", { name: "Rotate" }).click();
   await page.getByText("ferry has a new secret").waitFor();
 
   await trawler.stop();
   await page.goto((await site.serve(trawler.dir)).url);
   await page.getByText("Data is waiting to be delivered").waitFor();
-  await look("device");
-  expect(complaints).toEqual([]);
+  await look(page, "device");
 });
