@@ -70,9 +70,25 @@ for (const file of plainFiles) {
 }
 
 // What browsers load, by the name that src/platform/web/assets.ts serves it under.
-const scripts = { "console.js": "hub/console/browser/main.ts", "page.js": "src/platform/web/browser/main.ts" };
+const inFolder = (name, ending) =>
+  readdirSync(name, { recursive: true })
+    .filter((file) => file.endsWith(ending))
+    .map((file) => `${name}/${file}`)
+    .sort();
+const scripts = {
+  "console.js": "hub/console/browser/main.ts",
+  "page.js": "src/platform/web/browser/main.ts",
+  // browser/NAME.page.ts becomes NAME.js, which only its own page loads.
+  ...Object.fromEntries(
+    inFolder("hub/console/browser", ".page.ts").map((file) => [`${path.basename(file, ".page.ts")}.js`, file]),
+  ),
+};
 const joined = {
-  "console.css": ["node_modules/uplot/dist/uPlot.min.css", "src/platform/web/page.css", "hub/console/console.css"],
+  "console.css": [
+    "node_modules/uplot/dist/uPlot.min.css",
+    "src/platform/web/page.css",
+    ...new Set(["hub/console/console.css", ...inFolder("hub/console", ".css")]),
+  ],
   "page.css": ["src/platform/web/page.css"],
   "icon.svg": ["src/platform/web/icon.svg"],
 };
