@@ -1,18 +1,22 @@
-// Lays out the files of a package: the program, the Node that runs this script, and what systemd needs.
+// Lays out the files of a package: the program, the target's Node, and what systemd needs. Every format has these.
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
+import { sqliteAddon, sqliteFor } from "./sqlite.mjs";
+import { runsOn } from "./target.mjs";
 
 const home = "usr/lib/hubward";
-const neverLoaded = /\.(map|[cm]?ts)$/;
+const neverLoaded = /\.(map|[cm]?ts|bare)$/;
 // What compiling SQLite leaves behind. Its one result is added by name.
 const sqliteSources = /^node_modules\/better-sqlite3\/(build|deps|src)$/;
-const sqliteAddon = "node_modules/better-sqlite3/build/Release/better_sqlite3.node";
+// Libraries bring addons for many systems. Those for musl and Android would pass for ours by their processor.
+const isForeignAddon = (target, file) =>
+  file.endsWith(".node") && fs.statSync(file).isFile() && (/musl|android/.test(file) || !runsOn(target, file));
 
 export const unitsOf = (roles) => [...roles.map((role) => `hubward-${role}.service`), "hubward-join.service"];
 export const settingsOf = (roles) => roles.map((role) => `etc/hubward/${role}.env`);
 
-/** The installed libraries that the program runs on. Their native parts are already built for this very Node. */
+/** The installed libraries that the program runs on. */
 function libraries(roles) {
   const { packages } = JSON.parse(fs.readFileSync("package-lock.json", "utf8"));
   const unwanted = roles.includes("hub") ? /\/@types\// : /\/@(types|duckdb)\//;
@@ -21,8 +25,7 @@ function libraries(roles) {
     .map(([folder]) => folder);
 }
 
-function nodeLicence() {
-  const prefix = path.dirname(path.dirname(process.execPath));
+function nodeLicence({ prefix }) {
   const places = ["LICENSE", "share/doc/nodejs/LICENSE", "share/doc/nodejs/copyright"];
   const found = places.map((name) => path.join(prefix, name)).find(fs.existsSync);
   if (found) return found;
@@ -36,7 +39,14 @@ function setModes(target) {
   if (stat.isDirectory()) for (const name of fs.readdirSync(target)) setModes(path.join(target, name));
 }
 
-export function layOut(root, name, roles) {
+/** One of Debian's maintainer scripts, which the other formats run too. */
+export const scriptOf = (script, roles) =>
+  fs
+    .readFileSync(`packaging/debian/${script}`, "utf8")
+    .replaceAll("@ROLES@", roles.join(" "))
+    .replaceAll("@UNITS@", unitsOf(roles).join(" "));
+
+export function layOut(root, { name, roles, manifest, target }) {
   const copy = (from, to, filter) =>
     fs.cpSync(from, path.join(root, to), { recursive: true, dereference: true, filter });
   const write = (to, text) => {
@@ -44,15 +54,18 @@ export function layOut(root, name, roles) {
     fs.writeFileSync(path.join(root, to), text);
   };
 
-  copy(process.execPath, `${home}/node`);
+  copy(target.node.program, `${home}/node`);
   copy("dist", `${home}/dist`);
-  copy("package.json", `${home}/package.json`);
+  write(`${home}/package.json`, `${JSON.stringify(manifest, null, 2)}\n`);
   for (const folder of libraries(roles)) {
     const isWanted = (file) =>
-      !neverLoaded.test(file) && !sqliteSources.test(file) && file !== `${folder}/node_modules`;
+      !neverLoaded.test(file) &&
+      !sqliteSources.test(file) &&
+      file !== `${folder}/node_modules` &&
+      !isForeignAddon(target, file);
     copy(folder, `${home}/${folder}`, isWanted);
   }
-  copy(sqliteAddon, `${home}/${sqliteAddon}`);
+  copy(sqliteFor(target), `${home}/${sqliteAddon}`);
   copy("packaging/hubward", "usr/bin/hubward");
 
   for (const unit of [...unitsOf(roles), "media-hubward.mount"])
@@ -71,12 +84,12 @@ export function layOut(root, name, roles) {
     fish: "usr/share/fish/vendor_completions.d/hubward.fish",
   };
   for (const [shell, file] of Object.entries(completions)) {
-    write(file, execFileSync(process.execPath, [path.join(root, home, "dist/src/main.js"), "completion", shell]));
+    write(file, execFileSync(process.execPath, ["dist/src/main.js", "completion", shell]));
   }
 
   copy("docs", "usr/share/doc/hubward");
   copy("LICENSE", `usr/share/doc/${name}/copyright`);
-  copy(nodeLicence(), `usr/share/doc/${name}/LICENSE.node`);
+  copy(nodeLicence(target.node), `usr/share/doc/${name}/LICENSE.node`);
 
   setModes(root);
   // A proxy's address may have a password in it.

@@ -15,7 +15,7 @@ const bootLimitMs = 40 * 60_000;
 const run = (command: string, ...args: string[]): void => void execFileSync(command, args, { stdio: "inherit" });
 
 function buildPackage(out: string, ...flags: string[]): string {
-  return execFileSync(process.execPath, ["packaging/deb.mjs", "--out", out, ...flags], { encoding: "utf8" }).trim();
+  return execFileSync(process.execPath, ["packaging/main.mjs", "--out", out, ...flags], { encoding: "utf8" }).trim();
 }
 
 /** A fresh copy of a root that debootstrap made once, with the scripts and packages in its /test. */
