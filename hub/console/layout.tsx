@@ -3,6 +3,7 @@ import type { FC, PropsWithChildren } from "hono/jsx";
 import { formatCount } from "../../src/platform/text/format.js";
 import { Assets } from "../../src/platform/web/assets.js";
 import { Document } from "../../src/platform/web/parts.js";
+import { Outcome } from "./outcome.js";
 import { link, type Page } from "./visit.js";
 
 export const assets = new Assets(link("/assets"), ["console.css", "console.js", "icon.svg"]);
@@ -29,6 +30,14 @@ export const Form: FC<
     <input type="hidden" name="csrf" value={c.var.csrf} />
     {children}
   </form>
+);
+
+export const Hidden: FC<{ fields: Record<string, string | undefined> }> = ({ fields }) => (
+  <>
+    {Object.entries(fields).map(
+      ([name, value]) => value !== undefined && <input type="hidden" name={name} value={value} />,
+    )}
+  </>
 );
 
 export interface Choice {
@@ -76,6 +85,7 @@ export const Layout: FC<FrameProps> = ({ c, title, section, narrow, children }) 
         </Form>
       </header>
       <main id="main" tabindex={-1} class={narrow ? "narrow" : undefined}>
+        <Outcome c={c} />
         {children}
       </main>
     </Bare>
@@ -85,7 +95,7 @@ export const Layout: FC<FrameProps> = ({ c, title, section, narrow, children }) 
 /** Searches as you type. `keep` holds the page's other choices. */
 export const Search: FC<{ label: string; value: string; keep: Record<string, string | undefined> }> = (props) => (
   <form class="search" method="get" data-search>
-    {Object.entries(props.keep).map(([name, value]) => value && <input type="hidden" name={name} value={value} />)}
+    <Hidden fields={props.keep} />
     <input
       type="search"
       name="q"

@@ -101,8 +101,9 @@ export function addSignIn(app: ConsoleApp, node: HubNode, sessions: Sessions): v
     const caller = await sessions.callerOf(session);
     const isPost = c.req.method === "POST";
     if (!caller) {
-      const { pathname, search } = new URL(c.req.url);
-      return c.redirect(link("/sign-in", { next: isPost || pathname === path ? undefined : pathname + search }), 303);
+      // A form is not sent again. The visitor comes back to the page that it was on.
+      const page = (isPost ? (c.req.header("referer") ?? "") : c.req.url).replace(/^https?:\/\/[^/]*/, "");
+      return c.redirect(link("/sign-in", { next: ownPage(page) === path ? undefined : page }), 303);
     }
     c.set("caller", caller);
     c.set("client", new Client(node.api, c, caller));

@@ -1,5 +1,6 @@
 import { keepLive, refresh } from "../../../src/platform/web/browser/live.js";
 import { drawChart } from "./chart.js";
+import { guardForms } from "./forms.js";
 
 // Every page works without this script, but for the chart. It adds the keys, copying and live updates.
 
@@ -58,9 +59,6 @@ search?.addEventListener("input", () => {
   typing = setTimeout(refresh, 150);
 });
 
-// Reloading a page that shows a new secret must not make another.
-const afterwards = document.querySelector<HTMLElement>("[data-shown-once]")?.dataset.shownOnce;
-if (afterwards) history.replaceState(null, "", afterwards);
-
+guardForms();
 prefersDark.addEventListener("change", () => redraw?.());
 void keepLive();

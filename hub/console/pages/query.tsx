@@ -158,7 +158,7 @@ async function queryPage(c: Page, given: string | undefined, view: string, resul
       <h1>Query</h1>
       <div class="workbench">
         <div class="stack">
-          <Form c={c} action={link("/query")} id="query" class="card">
+          <Form c={c} action={link("/query")} id="query" class="card" data-repeatable>
             <input type="hidden" name="last_view" value={view} />
             <textarea
               name="sql"

@@ -1,28 +1,48 @@
+import { controls, purposeOf, retype, typedText } from "./controls.js";
+
 const everyMs = 4000;
 const patienceMs = 15_000;
 
-/** Changes only what differs, so that scrolling, focus and selected text stay. */
+function isSameThing(node: Element, fresh: Element): boolean {
+  return node.tagName === fresh.tagName && (!node.matches(controls) || purposeOf(node) === purposeOf(fresh));
+}
+
+/** Changes only what differs, so that scrolling, focus and selected text stay. A control never takes on another job. */
 function patch(node: Node, fresh: Node): void {
   if (node.isEqualNode(fresh)) return;
-  if (!(node instanceof Element && fresh instanceof Element && node.tagName === fresh.tagName)) {
-    node.parentNode?.replaceChild(fresh, node);
+  if (!(node instanceof Element && fresh instanceof Element && isSameThing(node, fresh))) {
+    node.parentNode?.replaceChild(fresh.cloneNode(true), node);
     return;
   }
+  if (node instanceof HTMLDetailsElement) fresh.toggleAttribute("open", node.open);
   for (const name of node.getAttributeNames()) if (!fresh.hasAttribute(name)) node.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   const [have, want] = [[...node.childNodes], [...fresh.childNodes]];
   for (const [at, child] of want.entries()) {
     const old = have[at];
     if (old) patch(old, child);
-    else node.append(child);
+    else node.append(child.cloneNode(true));
   }
   for (const extra of have.slice(want.length)) extra.remove();
 }
 
-/** The page at `url`. If the session has ended, the browser goes to sign in again instead. */
+/** Rows change places. The focus and typed text stay with their control, and go to no other if it is gone. */
+function update(region: Element, fresh: Element): void {
+  const focused = document.activeElement;
+  const purpose = focused && region.contains(focused) && purposeOf(focused);
+  const typed = typedText(region);
+  patch(region, fresh);
+  retype(region, typed);
+  if (!purpose || focused.isConnected) return;
+  const twin = [...region.querySelectorAll<HTMLElement>(controls)].find((one) => purposeOf(one) === purpose);
+  twin?.focus({ preventScroll: true });
+}
+
+/** The page at `url`. If the session has ended, or the page is no more, the browser loads what there is instead. */
 export async function fetchPage(url: string, init: RequestInit): Promise<Document | undefined> {
   const response = await fetch(url, init);
-  if (response.redirected || response.status === 401) return void location.reload();
+  const isGone = url === location.href && !init.method && [403, 404].includes(response.status);
+  if (response.redirected || response.status === 401 || isGone) return void location.reload();
   return new DOMParser().parseFromString(await response.text(), "text/html");
 }
 
@@ -30,7 +50,7 @@ function mark(state: "live" | "stale"): void {
   const element = document.getElementById("live-mark");
   if (!element || element.className === state) return;
   element.className = state;
-  element.textContent = state === "live" ? "Live" : "Not updating: no answer. Trying again";
+  element.textContent = state === "live" ? "Live" : "No answer, so this may be out of date. Trying again";
 }
 
 let latest = 0;
@@ -44,12 +64,7 @@ export async function refresh(): Promise<void> {
   const fresh = [...(page?.querySelectorAll("[data-live]") ?? [])];
   mark(fresh.length === regions.length ? "live" : "stale");
   if (fresh.length !== regions.length) return;
-  const link = document.activeElement?.closest("[data-live] a")?.getAttribute("href");
-  for (const [at, region] of regions.entries()) patch(region, fresh[at] as Element);
-  // Rows change places, and the focus belongs with its row.
-  if (link && document.activeElement?.getAttribute("href") !== link) {
-    document.querySelector<HTMLElement>(`[data-live] a[href="${CSS.escape(link)}"]`)?.focus({ preventScroll: true });
-  }
+  for (const [at, region] of regions.entries()) update(region, fresh[at] as Element);
 }
 
 export async function keepLive(): Promise<void> {
