@@ -4,6 +4,7 @@ import { duration } from "../../src/platform/settings/units.js";
 import type { HubNode } from "../receive/node.js";
 import { enginePart } from "../tables/engine.js";
 import type { consoleApp } from "./app.js";
+import { addPipelineRoutes } from "./data/pipeline-routes.js";
 import { addRecordRoutes } from "./data/routes.js";
 import { createSessions, Sessions } from "./sessions.js";
 
@@ -28,7 +29,8 @@ export const webConsole = defineModule({
   needs: { engine: enginePart },
   open(node: HubNode, { console: own }, { engine }) {
     addRecordRoutes(engine);
-    if (!own.enabled) return {};
+    const close = addPipelineRoutes(engine);
+    if (!own.enabled) return { close };
     // Most commands open the hub only for a moment, so the pages load with the first visit.
     let app: Promise<ReturnType<typeof consoleApp>> | undefined;
     node.api.app.get("/", (c) => c.redirect("/console"));
@@ -36,6 +38,6 @@ export const webConsole = defineModule({
       app ??= import("./app.js").then((pages) => pages.consoleApp(node, new Sessions(node, own.session)));
       return (await app).fetch(c.req.raw, c.env);
     });
-    return {};
+    return { close };
   },
 });

@@ -82,7 +82,7 @@ export class Audit {
         ...outcome,
         action: `${route.method} ${c.req.path}`,
         address: c.env?.incoming?.socket.remoteAddress,
-        isChange: route.access === "admin" && route.method !== "GET",
+        isChange: route.access === "admin" && route.method !== "GET" && !route.changesNothing,
       }),
     );
     const query = z.object({

@@ -129,3 +129,32 @@ export function artifactSlots(
     .groupBy(["a", "b"])
     .execute();
 }
+
+/** The IDs of a table's newest artifacts, and of the newest of each layout from each spoke. `total` counts them all. */
+export async function sampleArtifacts(
+  db: CatalogDb,
+  table: Table,
+  { spokes }: Scope,
+  newest: number,
+): Promise<{ sample: { id: number; layout_id: number | null }[]; total: number }> {
+  const parts = db
+    .selectFrom("catalog_files as file")
+    .innerJoin("catalog_artifacts as part", "part.file_id", "file.id")
+    .leftJoin("retractions", "retractions.artifact_id", "part.artifact_id")
+    .select("part.layout_id")
+    .where("file.table_id", "=", table.id)
+    .where("retractions.artifact_id", "is", null)
+    .where((row) => (spokes ? row.or(spokes.length > 0 ? [row("file.spoke_id", "in", spokes)] : []) : row.and([])));
+  const latest = await parts
+    .select("part.artifact_id as id")
+    .orderBy("part.artifact_id", "desc")
+    .limit(newest)
+    .execute();
+  if (latest.length < newest) return { sample: latest, total: latest.length };
+  const shapes = await parts
+    .select(({ fn }) => [fn.max<number>("part.artifact_id").as("id"), fn.countAll<number>().as("count")])
+    .groupBy(["file.spoke_id", "part.layout_id"])
+    .execute();
+  const sample = new Map([...latest, ...shapes].map(({ id, layout_id }) => [id, { id, layout_id }]));
+  return { sample: [...sample.values()], total: shapes.reduce((sum, { count }) => sum + count, 0) };
+}

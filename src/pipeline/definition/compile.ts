@@ -115,14 +115,27 @@ function checkParams(source: SourceText, declared: ParamDeclarations, text: stri
   }
 }
 
-/** Reads a pipeline file. There is a plan only if `source.problems` is empty; `steps` has those that could be read. */
+export interface Compiled {
+  source: SourceText;
+  /** Set only if `source.problems` is empty. */
+  plan?: Plan;
+  /** Those whose options could be read. */
+  steps: PlanStep[];
+  /** With the others too, for drawing. */
+  outline: PlanStep[];
+  /** Set if the text is YAML at all. */
+  digest?: string;
+  hidden: Plan["hidden"];
+}
+
+/** Reads a pipeline file. */
 export function compile(
   name: string,
   text: string,
   vocabulary: Vocabulary,
   surroundings: Surroundings,
   run?: RunInputs,
-): { source: SourceText; plan?: Plan; steps: Plan["steps"]; hidden: Plan["hidden"] } {
+): Compiled {
   const tooLarge = text.length > maxFileBytes;
   const source = new SourceText(`pipelines/${name}.yaml`, tooLarge ? "" : text);
   if (tooLarge) source.report([], "The file is over the limit of 256 KiB.", "Move data into a file that a step reads.");
@@ -130,7 +143,7 @@ export function compile(
     source.report([], "A pipeline's name must be up to 64 letters, digits, _ and -.", "Rename the file.");
   if (!isRecord(source.value)) {
     if (source.problems.length === 0) source.report([], "The file holds no pipeline.", "Start it with `steps:`.");
-    return { source, steps: [], hidden: [] };
+    return { source, steps: [], outline: [], hidden: [] };
   }
   const { params = {}, steps: rawSteps, ...rest } = source.value;
   const declared = source.parse(paramDeclarations, params, ["params"]) ?? {};
@@ -152,17 +165,15 @@ export function compile(
   }
   const settings = source.parse(pipelineSettings, own, [], ["steps", "params", ...vocabulary.triggers.keys()]);
   checkSchedule(source, name, settings ?? (typeof own.schedule === "string" ? { schedule: own.schedule } : {}));
-  const steps = compileGraph(source, rawSteps, vocabulary.steps, fill);
+  const outline = compileGraph(source, rawSteps, vocabulary.steps, fill);
+  const steps = outline.filter(({ options }) => options !== undefined);
   const starters = [...["schedule", "every", "after"].filter((key) => own[key]), ...Object.keys(triggers)];
   const isLive = checkLive(source, steps, starters);
   checkParams(source, declared, text, isLive || starters.length > 0);
   const { hidden, usesInterval } = references;
   for (const problem of source.problems) problem.message = redact(problem.message, hidden);
-  if (!settings || source.problems.length > 0) return { source, steps, hidden };
-  return {
-    source,
-    steps,
-    hidden,
-    plan: { name, digest: digestOf(source.value), settings, triggers, steps, usesInterval, hidden },
-  };
+  const digest = digestOf(source.value);
+  const read = { source, steps, outline, hidden, digest };
+  if (!settings || source.problems.length > 0) return read;
+  return { ...read, plan: { name, digest, settings, triggers, steps, usesInterval, hidden } };
 }

@@ -111,7 +111,7 @@ function traceUses(source: SourceText, steps: PlanStep[], all: Definitions): voi
   }
 }
 
-/** Returns the steps whose options are valid, and reports the rest. */
+/** Returns the steps of known kinds, and reports their mistakes. One whose options are not valid has none. */
 export function compileGraph(source: SourceText, written: unknown, all: Definitions, fill: Fill): PlanStep[] {
   if (!Array.isArray(written) || written.length === 0) {
     source.report(["steps"], "steps must be a list of steps.", "Start each with a dash, like `- read_files: …`.");
@@ -150,5 +150,5 @@ export function compileGraph(source: SourceText, written: unknown, all: Definiti
     ids.push(id);
   });
   if (steps.length === written.length) traceUses(source, steps, all);
-  return steps.filter((step) => step.options !== undefined);
+  return steps;
 }

@@ -61,6 +61,14 @@ export class SourceText {
   /** Reports at the deepest part of `path` that the file has. */
   report(path: Path, message: string, remedy = ""): void {
     this.#reported.add(path.join("/"));
+    this.#add(this.#offsetOf(path), message, remedy.trim());
+  }
+
+  lineOf(path: Path): number {
+    return this.#lines.linePos(this.#offsetOf(path)).line;
+  }
+
+  #offsetOf(path: Path): number {
     let node: unknown = this.#document.contents;
     let offset = 0;
     for (const key of path) {
@@ -69,7 +77,7 @@ export class SourceText {
       const at = pair?.key ?? node;
       if (YAML.isNode(at)) offset = at.range?.[0] ?? offset;
     }
-    this.#add(offset, message, remedy.trim());
+    return offset;
   }
 
   /** Parses the value found at `path`, reporting each issue. */

@@ -6,6 +6,7 @@ import { type Batch, columnsOf, keep, matchName, namesOf, typesOf } from "../../
 import { type Column, nullColumn } from "../../table/column.js";
 import { textReader } from "../../table/convert.js";
 import { TableWriter } from "../../table/writers/table-writer.js";
+import { alarmTables } from "../definition/alarm-tables.js";
 import { type PlanStep, redact, redactFault, stateKey } from "../definition/plan.js";
 import type { Step, StepContext } from "../step.js";
 import { rejectsOf } from "./rejects.js";
@@ -137,7 +138,10 @@ export class Stage {
       commit.quarantined.push({ step: id, rows: file.rows ?? 0, reason, file: file.file });
     }
     if (writer) this.context.log("warn", `Quarantined ${plural(this.#counts.rejected, "row")}, such as: ${reason}`);
-    commit.tally.steps.push({ id, kind: this.plan.kind, from: this.plan.from, ...this.#counts });
+    const { kind, from } = this.plan;
+    // The hub may not have the pipeline's text, and must know how to read an alarm's rows.
+    const alarms = kind === "alarm" && this.#counts.rows_out > 0 && alarmTables(this.run.task.plan.steps, this.plan);
+    commit.tally.steps.push({ id, kind, from, ...this.#counts, ...(alarms && { alarms }) });
     this.#counts = { rows_in: 0, rows_out: 0, rejected: 0 };
     this.#rejects = undefined;
   }

@@ -15,6 +15,8 @@ export interface RouteSpec<Body = unknown, Query = unknown> {
   provesItself?(c: ApiContext): boolean;
   /** The handler keeps to `caller.scope`. Without this, a token that has a scope is refused. */
   scoped?: boolean;
+  /** It is a POST only for the size of its question, so the audit log leaves it out. */
+  changesNothing?: boolean;
   /** A JSON body; an empty one reads as `{}`. Leave it out to read the body as a stream. */
   body?: z.ZodType<Body>;
   query?: z.ZodType<Query>;
