@@ -9,6 +9,7 @@ import { addEnrolPages } from "./pages/enrol.js";
 import { addFleetPage } from "./pages/fleet.js";
 import { addQueryPage } from "./pages/query.js";
 import { addSpokePages } from "./pages/spoke.js";
+import { pipelinePages } from "./pipelines/pages.js";
 import type { Sessions } from "./sessions.js";
 import { addSignIn } from "./sign-in.js";
 import { type ConsoleApp, type ConsoleEnv, link, type Page } from "./visit.js";
@@ -42,6 +43,7 @@ export function consoleApp(node: HubNode, sessions: Sessions): ConsoleApp {
   app.get("/assets/:name", (c) => assets.serve(c));
   addSignIn(app, node, sessions);
   for (const add of [addFleetPage, addCoveragePage, addEnrolPages, addSpokePages, addQueryPage]) add(app);
+  for (const add of pipelinePages) add(app);
 
   app.notFound((c) => faultPage(c, new Fault("not_found", "no_page", "There is no such page.", "Check the address.")));
   app.onError((error, c) => {

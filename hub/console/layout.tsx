@@ -58,8 +58,13 @@ export const Choices: FC<{ label: string; class: "tabs" | "segments"; of: Choice
 
 export const Layout: FC<FrameProps> = ({ c, title, section, narrow, children }) => {
   const { caller, hub } = c.var;
-  const sections = Object.entries({ Fleet: link(), Coverage: link("/coverage"), Query: link("/query") })
-    .filter(([label]) => label !== "Fleet" || !caller.scope?.databases)
+  const sections = Object.entries({
+    Fleet: link(),
+    Coverage: link("/coverage"),
+    Query: link("/query"),
+    Operations: link("/operations"),
+  })
+    .filter(([label]) => !["Fleet", "Pipelines"].includes(label) || !caller.scope?.databases)
     .map(([label, href]) => ({ label, href, current: label === section }));
   return (
     <Bare c={c} title={title}>
