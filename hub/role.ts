@@ -8,6 +8,7 @@ import { alerts } from "./fleet/health/module.js";
 import { fleet } from "./fleet/module.js";
 import { deploying } from "./fleet/orders/module.js";
 import { registration } from "./fleet/registry/module.js";
+import { reruns } from "./fleet/reruns/module.js";
 import { HubKeys } from "./identity/keys.js";
 import { Notices } from "./identity/notices.js";
 import { Registry } from "./identity/registry.js";
@@ -34,6 +35,8 @@ import {
   createLedgers,
   slimArtifacts,
 } from "./records/migrations.js";
+import { recordStoredReruns } from "./records/reruns/record.js";
+import { createReruns } from "./records/reruns/schema.js";
 import { recordSourceGap } from "./records/source-gaps.js";
 import { relaying } from "./relay/module.js";
 import { replicas } from "./replicas/module.js";
@@ -56,6 +59,8 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
     slimArtifacts,
     addTimesToGaps,
     createHolds,
+    createReruns,
+    recordStoredReruns,
   ],
   openState: openHubState,
   modules: [
@@ -81,6 +86,7 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
     erasing,
     repairing,
     deploying,
+    reruns,
     alerts,
     webConsole,
     pgwire,

@@ -3,6 +3,7 @@ import { isSignedBy, lengthPrefixed, type SigningKey, sha256, signatureText } fr
 import { Fault, parseJsonOr } from "./fault.js";
 import { artifactPath, hubId, priority, sha256Hex, spokeId } from "./names.js";
 import { ranges } from "./ranges.js";
+import { rerunPart } from "./reruns.js";
 
 export const sequenceNumber = z.int().min(1);
 export const epochId = z.string().regex(/^[0-9a-f]{16}$/, "must be 16 lowercase hex digits");
@@ -75,6 +76,9 @@ export const entry = z.discriminatedUnion("kind", [
   }),
   /** The spoke no longer has these entries or their artifacts, and cannot send them again. */
   z.object({ kind: z.literal("checkpoint"), at: wallTime, pruned: ranges }),
+  rerunPart.extend({ kind: z.literal("rerun"), at: wallTime }),
+  /** A pipeline whose last run failed is no longer on the spoke, so no good run will follow. */
+  z.object({ kind: z.literal("retired"), at: wallTime, pipeline: z.string() }),
   /** What the spoke did with the hub's order number `serial` for one pipeline or set of sync rules. */
   z.object({
     kind: z.literal("deploy"),

@@ -4,6 +4,7 @@ import { declaration } from "./declaration.js";
 import { epochId, wallTime } from "./ledger.js";
 import { hubId, plainText, spokeId } from "./names.js";
 import { vitals } from "./notices.js";
+import { rerunVerdict } from "./reruns.js";
 
 export const maxParcelLabelBytes = 256 << 10;
 
@@ -32,6 +33,8 @@ export const parcelLabel = z.object({
   declared: declaration.optional(),
   clock_skew_ms: z.number().optional(),
   vitals: vitals.optional(),
+  /** What the relay has decided about the spoke's latest reruns. */
+  reruns: z.array(rerunVerdict).optional(),
 });
 export type ParcelLabel = z.infer<typeof parcelLabel>;
 

@@ -132,7 +132,10 @@ export class Committer {
       const occasion = { now, isLive: route === "link" };
       if (ledger) await recordLedger(trx, spoke, ledger, copies.stateOf, occasion);
     });
-    if (held.length > 0) this.node.events.emit("artifacts", { spoke, paths: held.map(({ path }) => path) });
+    // A rerun's last entry can change the tables with no artifact.
+    const endsRerun = ledger?.segments.some(({ entries }) => entries.some(({ entry }) => entry?.kind === "rerun"));
+    if (held.length > 0 || endsRerun)
+      this.node.events.emit("artifacts", { spoke, paths: held.map(({ path }) => path) });
 
     return arrivals.map((arrival): Outcome => {
       const fault = refusals.get(arrival.path);

@@ -19,6 +19,7 @@ import { heartbeatMs, hubsBelow, isRelay, relayingBySpoke } from "../identity/or
 import type { HubNode } from "../receive/node.js";
 import type { Epoch } from "../records/ledger/epochs.js";
 import { isCurrentEpoch, listEpochs, parseHoldings } from "../records/ledger/epochs.js";
+import { verdictsOf } from "../records/reruns/reruns.js";
 import { fillParcel, type ParcelContents } from "./parcel-contents.js";
 import { artifactsByPriority } from "./priorities.js";
 import { discardParcels, progressOf, saveProgress } from "./progress.js";
@@ -129,6 +130,7 @@ export class Forwarder {
     const [{ head } = chain] = await listEpochs(this.#db, { spoke: id, epoch });
     const through =
       (isCurrentEpoch(chain) && believed(spoke?.heard_through ?? null, this.node.system.clock.now())) || undefined;
+    const reruns = await verdictsOf(this.#db, id);
 
     return {
       ...{ version: 1, through: hubs, spoke: id, hub: this.node.id, epoch, key, head, abandoned },
@@ -137,6 +139,7 @@ export class Forwarder {
       declared: through && spoke?.holds ? { through, holds: spoke.holds } : undefined,
       clock_skew_ms: spoke?.clock_skew_ms ?? undefined,
       vitals: spoke?.vitals,
+      reruns: reruns.length > 0 ? reruns : undefined,
     };
   }
 
@@ -156,6 +159,7 @@ export class Forwarder {
       label.vitals?.problems,
       holds,
       label.vitals?.budget?.spent,
+      ...(label.reruns ?? []),
     ]);
     const unheardMs = Math.abs((heard_through ?? 0) - (progress.heard_through ?? 0));
     let isNews = note !== progress.note || unheardMs >= (eager ? 1 : heartbeatMs);

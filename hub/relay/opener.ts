@@ -16,6 +16,7 @@ import { originalsUnder } from "../records/artifacts.js";
 import { isHolder } from "../records/holdings.js";
 import { type EpochName, listEpochs } from "../records/ledger/epochs.js";
 import { abandonLedgers } from "../records/ledger/losses.js";
+import { takeVerdicts } from "../records/reruns/reruns.js";
 import { discardParcels, progressOf, saveProgress } from "./progress.js";
 import { type RelayDb, relayDb } from "./schema.js";
 import { hasUpstream } from "./upstream.js";
@@ -92,6 +93,8 @@ export class Opener {
         yield chunk;
       }
     }
+    if (await takeVerdicts(this.#db, { spoke, relay }, label.reruns ?? [], node.system.clock.now()))
+      node.events.emit("artifacts", { spoke, paths: [] });
     await receiver.take(readPack(pack()));
     await this.#noteNews(relay, name, label);
     if (await isRelay(node, spoke)) await this.#openAll(spoke, options, depth + 1);

@@ -2,7 +2,7 @@ import type { Node } from "../platform/module.js";
 import type { State } from "../platform/state/state.js";
 import type { DeployedPipelines } from "./definition/deployed.js";
 import type { Plan } from "./definition/plan.js";
-import type { Commit, Executor } from "./engine/task.js";
+import type { Commit, Executor, RunTask } from "./engine/task.js";
 import type { RunFacts, StepDefinition, TableFile } from "./step.js";
 import type { TriggerDefinition } from "./trigger.js";
 
@@ -20,7 +20,7 @@ export interface PipelineOptions<N extends Node = Node> {
   deployed?: DeployedPipelines;
   steps?: StepDefinition<unknown, N>[];
   triggers?: TriggerDefinition<unknown, N>[];
-  follow?(plan: Plan, run: RunFacts): Promise<RunFollower | undefined>;
+  follow?(plan: Plan, run: RunFacts, state: RunTask["state"]): Promise<RunFollower | undefined>;
   /** Where the role keeps its tables: see `StepScope.tableFiles`. */
   tableFiles(node: N, table: string, after: string | undefined): Promise<TableFile[]>;
 }

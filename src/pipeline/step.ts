@@ -9,6 +9,7 @@ import type { Check } from "../platform/service.js";
 import type { System } from "../platform/system/system.js";
 import type { Batch } from "../table/batch.js";
 import type { Column } from "../table/column.js";
+import type { ParamValue } from "./definition/file-schema.js";
 import type { LiveSource } from "./listening/source.js";
 import type { OptionProblem, Step, StepOutline, StepState } from "./step-contract.js";
 
@@ -72,7 +73,7 @@ export interface RunFacts {
   dir: string;
   node: string;
   protocol: Node["protocol"];
-  /** What started it: `manual`, `schedule`, `backfill`, `replay`, `after`, `file`, `hook`, `live` or a role's own trigger. */
+  /** What started it: `manual`, `schedule`, `backfill`, `replay`, `rerun`, `after`, `file`, `hook`, `live` or a role's own trigger. */
   trigger: string;
   interval: Interval;
   /** Set when the pipeline refers to its interval, so that the next run asks its sources for something else. */
@@ -89,6 +90,10 @@ export interface RunFacts {
   reprocess?: string;
   /** Set when the pipeline's state was forgotten for this run. */
   reset?: boolean;
+  /** The parameters that it was given. */
+  params?: Record<string, ParamValue>;
+  /** The artifacts of the quarantine table whose rows it replays. */
+  replays?: string[];
 }
 
 export type Loss = Omit<SourceGap, "source" | "tables">;
@@ -101,6 +106,29 @@ export interface ItemResult {
   status: "succeeded" | "failed";
   rows: number;
   error?: string;
+}
+
+/** A stretch that a source has read, with all that it needs to read exactly that again. */
+export interface Read<Mark = unknown> {
+  /** The step's ID and kind. */
+  step: string;
+  kind: string;
+  /** What people call it. */
+  source: string;
+  /** The same for all stretches of one file or table. */
+  key: string;
+  /** `restarts`: it takes in again what earlier reads of its key did. `continues`: it is one stretch with the last. */
+  relation?: "restarts" | "continues";
+  mark: Mark;
+}
+
+/** What a rerun has a source do, in place of reading what is new. */
+export interface Rereading<Mark = unknown> {
+  reads: Read<Mark>[];
+  /** Only find out what is missing. */
+  isTrial: boolean;
+  /** Says that the source no longer has one of the reads as it was. `reason` completes "… cannot be read again:". */
+  missing(read: Read<Mark>, reason: string): void;
 }
 
 export interface StepContext {
@@ -123,6 +151,10 @@ export interface StepContext {
   send(body: string): void;
   /** Records for the ledger what was read, as a half-open range. */
   covered(source: string, from?: string, to?: string): void;
+  /** Records on the node how to read a stretch again. The rows of a source that never calls it cannot be rerun. */
+  noteRead(read: Omit<Read, "step" | "kind">): void;
+  /** Set for a source in a rerun. */
+  rereading?: Rereading;
   /** Records for the ledger how a check went. */
   checked(result: Omit<CheckResult, "step">): void;
   /** Records how one item of a `map` went. */

@@ -48,14 +48,15 @@ function sampleBacklog(last: History["backlog"], size: number, now: number, wind
 }
 
 async function* runsIn(db: Db, spoke: string, epoch: string, ranges: Ranges): AsyncGenerator<LastRun> {
-  for await (const page of entryPages(db, { spoke, epoch }, ["run", "deploy"], ranges)) {
+  for await (const page of entryPages(db, { spoke, epoch }, ["run", "deploy", "retired"], ranges)) {
     for (const { seq, entry } of page) {
       // A pipeline that was taken off will have no good run to end its failure.
       if (entry.kind === "deploy" && entry.outcome === "removed")
         yield { pipeline: entry.name.slice(0, 128), epoch, seq };
+      if (entry.kind === "retired") yield { pipeline: entry.pipeline.slice(0, 128), epoch, seq };
       if (entry.kind !== "run") continue;
-      const { id, pipeline, status, error = "", part_of } = entry.run;
-      if (status === "cancelled" || part_of !== undefined) continue;
+      const { id, pipeline, status, error = "", part_of, trigger } = entry.run;
+      if (status === "cancelled" || trigger === "rerun" || part_of !== undefined) continue;
       const failure = status === "failed" ? { run: id.slice(0, 64), error: error.slice(0, 300) } : undefined;
       yield { pipeline: pipeline.slice(0, 128), epoch, seq, failure };
     }

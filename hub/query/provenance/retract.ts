@@ -15,7 +15,11 @@ export interface Retracted {
 }
 
 /** Hides the rows of an artifact or of a whole run; with no `why`, shows them again. Nothing is deleted. */
-export async function setRetracted({ db, catalog }: Engine, target: string, why?: Retraction): Promise<Retracted> {
+export async function setRetracted(
+  { node, db, catalog }: Engine,
+  target: string,
+  why?: Retraction,
+): Promise<Retracted> {
   const one = await findArtifact(db, target).catch(Fault.from);
   if (one instanceof Fault && one.code !== "unknown_artifact") throw one;
   const isRun = one instanceof Fault;
@@ -29,7 +33,7 @@ export async function setRetracted({ db, catalog }: Engine, target: string, why?
     const ids = artifacts.map(({ id }) => id);
     let rows = 0;
     await db.transaction().execute(async (trx) => {
-      await (why ? retract(trx, ids, why) : reinstate(trx, ids));
+      await (why ? retract(trx, ids, why) : reinstate(trx, ids, node.system.clock.now()));
       await retypeTablesOf(trx, ids);
       await catalog.noteChanges(trx, ids);
       if (isRun) await setRunRetracted(trx, { spoke_id, run: target }, why);

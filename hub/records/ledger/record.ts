@@ -6,6 +6,7 @@ import { partitionTime } from "../../../src/delivery/outbox.js";
 import { inChunks, insertRows } from "../../../src/platform/state/state.js";
 import type { Db } from "../db.js";
 import { extentOf, type Gap } from "../gaps.js";
+import { recordRerun } from "../reruns/record.js";
 import type { RecordTables } from "../schema.js";
 import { recordTables } from "../schema.js";
 import { recordSourceGap } from "../source-gaps.js";
@@ -194,6 +195,7 @@ export async function recordLedger(
     hasNews = true;
   }
   if (hasNews) await alignTwins(trx, spoke);
+  for (const { entry } of fresh) if (entry?.kind === "rerun") await recordRerun(trx, spoke, entry, occasion.now);
   const firstRun = fresh.find(({ entry }) => entry?.kind === "run" || entry?.kind === "fork");
   if (firstRun) await findRereads(trx, name, firstRun.seq);
 }

@@ -8,6 +8,7 @@ import type { SqlPool } from "../../../src/sql/engine/pool.js";
 import { allTime } from "../../../src/sql/files/filter.js";
 import type { Inspection } from "../../../src/sql/files/inspect.js";
 import { lastArtifactId } from "../../records/artifacts.js";
+import { listReruns } from "../../records/reruns/reruns.js";
 import type { StoreNode } from "../../store/store.js";
 import { absentAmong, folderAway } from "./absent.js";
 import { recordChanges } from "./changes.js";
@@ -18,6 +19,7 @@ import { type CatalogFile, fileName } from "./files.js";
 import { isPartition, replacedBy } from "./partitions.js";
 import { type Arrival, fillQueue, nextInQueue, queuedTables, takeFromQueue, type Wanted } from "./queue.js";
 import { dropFile } from "./removal.js";
+import { countAwaited, isWanted, swapRerun } from "./reruns.js";
 import { retractLateArrivals } from "./retractions.js";
 import { type CatalogDb, type CatalogTables, frozenTier, topTier } from "./schema.js";
 import { SchemaWriter } from "./tables.js";
@@ -51,6 +53,8 @@ export class Catalog {
   /** False once everything that was committed has been queued, which is up to the ID `#last`. */
   #isBehind = true;
   #last = 0;
+  /** False while no rerun can be due. */
+  #mayHaveReruns = true;
   readonly #indexing = new NamedMutexes();
 
   constructor(
@@ -72,7 +76,10 @@ export class Catalog {
       const done = await this.#locked(async () => {
         await this.#fillQueue();
         if (round < 2) last = this.#last;
-        const behind = wanted ? (await queuedTables(this.db, last)).filter(wanted) : [];
+        // A rerun's tables change together, so a reader of one waits for the others.
+        const tied = (await this.#swapReruns()).filter((tables) => wanted && tables.some(wanted)).flat();
+        const isNeeded: Wanted = (table) => wanted?.(table) || tied.includes(table);
+        const behind = wanted ? (await queuedTables(this.db, last)).filter(isNeeded) : [];
         return behind.length > 0 ? { behind } : { value: await task() };
       });
       if (!done.behind) return done.value;
@@ -102,6 +109,7 @@ export class Catalog {
     const tables = await queuedTables(this.db, this.#last);
     await this.node.loops.items.forget(indexing, ({ item }) => !tables.includes(item));
     await this.#indexTables(tables, this.#last, false);
+    await this.#locked(() => this.#swapReruns());
   }
 
   /** How long until a table that could not be indexed is to be tried again. */
@@ -111,13 +119,7 @@ export class Catalog {
 
   /** Changes the catalog in one transaction, between two readers. No change can bring erased rows back into a table. */
   change<T>(work: (trx: CatalogDb) => Promise<T>): Promise<T> {
-    return this.#locked(() =>
-      this.db.transaction().execute(async (trx) => {
-        const result = await work(trx);
-        if (await withholdFiles(trx)) this.events.emit("withheld");
-        return result;
-      }),
-    );
+    return this.#locked(() => this.#change(work));
   }
 
   /** Notes that these artifacts' rows have joined or left their tables. */
@@ -174,8 +176,35 @@ export class Catalog {
     return this.node.coordination.exclusively("catalog", work);
   }
 
+  #change<T>(work: (trx: CatalogDb) => Promise<T>): Promise<T> {
+    return this.db.transaction().execute(async (trx) => {
+      const result = await work(trx);
+      if (await withholdFiles(trx)) this.events.emit("withheld");
+      return result;
+    });
+  }
+
+  /** Carries out each verdict that can be. Returns the tables of each rerun that still waits for artifacts. */
+  async #swapReruns(): Promise<string[][]> {
+    const due = this.#mayHaveReruns ? await listReruns(this.db, { is_due: 1 }) : [];
+    this.#mayHaveReruns = due.length > 0;
+    const waiting: string[][] = [];
+    for (const { spoke_id, id } of due) {
+      await this.#change(async (trx) => {
+        const [rerun] = await listReruns(trx, { spoke_id, id });
+        if (!rerun) return;
+        if (isWanted(rerun) && !rerun.is_shown && (await countAwaited(trx, rerun, 1)) > 0)
+          return void waiting.push(JSON.parse(rerun.tables));
+        await swapRerun(trx, rerun, this.node.system.clock.now());
+        this.events.emit("changed");
+      }).catch((err: unknown) => this.node.log.error({ err, spoke: spoke_id, rerun: id }, "cannot swap in a rerun"));
+    }
+    return waiting;
+  }
+
   async #fillQueue(): Promise<void> {
     if (!this.#isBehind && !this.node.coordination.hasPeers) return;
+    this.#mayHaveReruns = true;
     this.#isBehind = false;
     try {
       const last = await lastArtifactId(this.node.coordination);
@@ -257,7 +286,7 @@ export class Catalog {
           .execute();
         await trx.insertInto("catalog_artifacts").values(added).execute();
         const ids = arrivals.map(({ id }) => id);
-        await retractLateArrivals(trx, ids);
+        await retractLateArrivals(trx, ids, system.clock.now());
         await absorbArtifacts(trx, arrivals);
         await this.noteChanges(trx, ids);
         for (const arrival of arrivals.filter(({ spoke_id, path }) => spoke_id === this.node.id && isPartition(path))) {

@@ -21,3 +21,29 @@ export async function withholdErased(trx: CatalogDb, artifacts: number[]): Promi
   for (const some of inChunks(artifacts))
     await trx.updateTable("erased_artifacts").set({ state: "withheld" }).where("artifact_id", "in", some).execute();
 }
+
+/** A rerun reads erased rows from their source again, so its artifacts take over the erasures of those that they replace. */
+export async function carryErasures(trx: CatalogDb, from: number[], to: number[]): Promise<void> {
+  const erasures = new Set<number>();
+  for (const some of inChunks(from)) {
+    const marks = trx.selectFrom("erased_artifacts").select("erasure_id").distinct().where("artifact_id", "in", some);
+    for (const { erasure_id } of await marks.execute()) erasures.add(erasure_id);
+  }
+  for (const some of erasures.size > 0 ? inChunks(to) : []) {
+    const marks = await trx
+      .selectFrom("catalog_artifacts as part")
+      .innerJoin("catalog_files as file", "file.id", "part.file_id")
+      .innerJoin("erasure_rules as rule", "rule.table_id", "file.table_id")
+      .select(["part.artifact_id", "rule.erasure_id"])
+      .where("part.artifact_id", "in", some)
+      .where("rule.erasure_id", "in", [...erasures])
+      .execute();
+    for (const rows of inChunks(marks.map((mark) => ({ ...mark, state: "withheld" as const, rows: 0 })))) {
+      await trx
+        .insertInto("erased_artifacts")
+        .values(rows)
+        .onConflict((conflict) => conflict.doNothing())
+        .execute();
+    }
+  }
+}

@@ -82,7 +82,8 @@ export type CatalogTables = {
   catalog_garbage: { location: string; listed_at: number | null };
   /** The artifacts whose rows were in a file that is damaged. `replaced` is 1 once they are read from elsewhere. */
   catalog_damaged: { artifact_id: number; file_id: number; replaced: 0 | 1 };
-  retractions: { artifact_id: number; at: number; by: string; reason: string };
+  /** `rerun` is null where a person has retracted the artifact. */
+  retractions: { artifact_id: number; at: number; by: string; reason: string; rerun: string | null };
   /** So that a run's artifacts which arrive later are retracted too. */
   retracted_runs: { spoke_id: string; run: string; at: number; by: string; reason: string };
   /**
@@ -295,6 +296,10 @@ const createErasures = since("0.2.0", async ({ schema }) => {
     .execute();
 });
 
+const addRerunToRetractions = since("0.2.0", ({ schema }) =>
+  schema.alterTable("retractions").addColumn("rerun", "text").execute(),
+);
+
 export const catalogMigrations: Migration[] = [
   createTables,
   createFiles,
@@ -303,4 +308,5 @@ export const catalogMigrations: Migration[] = [
   keepOwnTypes,
   createQueue,
   createErasures,
+  addRerunToRetractions,
 ];

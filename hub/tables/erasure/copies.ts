@@ -61,7 +61,7 @@ export async function enterCopies({ db, node, pool, catalog }: Engine, tables?: 
         .insertInto("catalog_artifacts")
         .values({ ...part, artifact_id: id })
         .execute();
-      await retractLateArrivals(trx, [id]);
+      await retractLateArrivals(trx, [id], system.clock.now());
     });
   }
 }

@@ -12,6 +12,8 @@ const emptyCommit = (): Commit => ({
   quarantined: [],
   messages: [],
   losses: [],
+  reads: [],
+  missing: [],
   tally: { steps: [], sources: [], checks: [], items: [] },
 });
 
@@ -60,7 +62,8 @@ export class Run implements SharedRun {
   /** A run that keeps no cursor would store its first part again when it is retried, so it commits once. */
   async checkpoint(): Promise<boolean> {
     const { preview, trigger, reprocess } = this.task.facts;
-    if (preview || reprocess || trigger === "backfill" || this.#stages.some(({ step }) => step.holdsRows)) return false;
+    if (preview || reprocess || trigger === "backfill" || this.task.reread) return false;
+    if (this.#stages.some(({ step }) => step.holdsRows)) return false;
     await this.#commit();
     return true;
   }
@@ -100,7 +103,8 @@ export class Run implements SharedRun {
   }
 
   async #drain(source: Stage): Promise<void> {
-    if (!this.task.replay || source.plan.lookup) {
+    const isAsked = !this.task.replay && source.context.rereading?.reads.length !== 0;
+    if (isAsked || source.plan.lookup) {
       await source
         .guard(() => source.step.read?.())
         .catch((error: unknown) => {

@@ -8,7 +8,7 @@ import { textReader } from "../../table/convert.js";
 import { TableWriter } from "../../table/writers/table-writer.js";
 import { alarmTables } from "../definition/alarm-tables.js";
 import { type PlanStep, redact, redactFault, stateKey } from "../definition/plan.js";
-import type { Step, StepContext } from "../step.js";
+import type { Rereading, Step, StepContext } from "../step.js";
 import { rejectsOf } from "./rejects.js";
 import { TrackedState } from "./step-state.js";
 import type { Commit, Daemon, RunTask, StepPreview } from "./task.js";
@@ -81,6 +81,10 @@ export class Stage {
       send: (body) => void run.pending.messages.push({ step: id, body }),
       covered: (source, from, to) =>
         void run.pending.tally.sources.push({ source: hide(source), from: from && hide(from), to: to && hide(to) }),
+      noteRead: (read) => {
+        if (!plan.lookup) run.pending.reads.push({ ...read, source: hide(read.source), step: id, kind: plan.kind });
+      },
+      rereading: plan.lookup ? undefined : this.#rereading(hide),
       checked: (result) =>
         void run.pending.tally.checks.push(JSON.parse(hide(JSON.stringify({ step: id, ...result })))),
       itemDone: ({ item, error, ...result }) =>
@@ -101,6 +105,18 @@ export class Stage {
       log: (level, message) => void daemon.log(level, id, hide(message)),
       ask: (question) => daemon.ask(id, question) as never,
     };
+  }
+
+  #rereading(hide: (text: string) => string): Rereading | undefined {
+    const { reread } = this.run.task;
+    return (
+      reread && {
+        reads: reread.reads.filter(({ step }) => step === this.plan.id),
+        isTrial: reread.isTrial,
+        missing: (read, reason) =>
+          void this.run.pending.missing.push({ at: reread.reads.indexOf(read), reason: hide(reason) }),
+      }
+    );
   }
 
   /** Names the step in any error that comes from it. */

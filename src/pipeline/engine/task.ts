@@ -6,7 +6,7 @@ import type { OutputFile } from "../../platform/module.js";
 import type { Check } from "../../platform/service.js";
 import type { Plan, PlanStep } from "../definition/plan.js";
 import type { Draft } from "../draft/draft.js";
-import type { CheckResult, ItemResult, Loss, OptionProblem, RunFacts } from "../step.js";
+import type { CheckResult, ItemResult, Loss, OptionProblem, Read, RunFacts } from "../step.js";
 
 export interface RunTask {
   kind: "run";
@@ -17,6 +17,8 @@ export interface RunTask {
   state: Map<string, Map<string, string>>;
   /** Quarantined rows to push into the steps that rejected them, in place of reading the sources. */
   replay?: { step: string; file: string }[];
+  /** For a rerun: what the sources read, in place of what is new. */
+  reread?: { reads: Read[]; isTrial: boolean };
   /** The steps whose rows a live run commits at once. */
   urgent?: string[];
   /** Set for a live run, which mostly waits, and so may be in one process with others. */
@@ -45,6 +47,9 @@ export interface Commit {
   /** Webhook bodies to queue. */
   messages: { step: string; body: string }[];
   losses: Loss[];
+  reads: Read[];
+  /** In a rerun: the places in `reread.reads` of those that are no longer there. */
+  missing: { at: number; reason: string }[];
   tally: Tally;
   /** Set on the run's last commit. */
   last?: { problems: FaultBody[] };

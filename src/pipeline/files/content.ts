@@ -91,6 +91,16 @@ export class Content {
     }
   }
 
+  /** The bytes from `start` until before `end`. */
+  async *between(start: number, end: number): AsyncGenerator<Buffer> {
+    let left = end - start;
+    for await (const bytes of this.#stream(start, chunkBytes)) {
+      if (left > 0) yield bytes.subarray(0, left);
+      left -= bytes.length;
+      if (left <= 0) return;
+    }
+  }
+
   async #range(start: number, end: number): Promise<Buffer> {
     const parts: Buffer[] = [];
     let length = 0;

@@ -93,7 +93,7 @@ export class Attempt {
         if (!ended.signal.aborted)
           this.#stop.abort(new Fault("unavailable", "timeout", message, "Raise `timeout`, or find what it waits for."));
       });
-      this.#follower = await this.runs.follow?.(task.plan, task.facts);
+      this.#follower = await this.runs.follow?.(task.plan, task.facts, task.state);
       disk.makeFolder(folder);
       await execute(task, this.#daemon(task.plan), this.#stop.signal);
     } catch (error) {
@@ -140,6 +140,8 @@ export class Attempt {
       preview: false,
       reprocess,
       reset,
+      params: this.#request.params,
+      replays: waiting?.flatMap(({ artifact }) => artifact ?? []),
     };
     return {
       kind: "run",
@@ -191,7 +193,7 @@ export class Attempt {
   }
 
   async #commit(commit: Commit): Promise<void> {
-    const { files, state, quarantined, messages, losses, tally, last } = commit;
+    const { files, state, messages, losses, tally, last } = commit;
     const { node, queue, states, quarantine, calls } = this.runs;
     const { id, name, trigger } = this.job;
     if (this.#stop.signal.aborted) throw superseded();
@@ -200,7 +202,7 @@ export class Attempt {
     const status = last && (error ? "failed" : "succeeded");
     const outcome = { ...withTally(this.#outcome, tally, files.length), error: error?.toJSON() };
     const reset = this.#request.reset && this.#outcome.steps.length === 0;
-    const copies = await quarantine.copy(name, id, quarantined);
+    const copies = await quarantine.copy(name, id, commit);
     const didWork = (steps: Tally["steps"]): boolean => steps.some((step) => step.rows_out + step.rejected > 0);
     let dropped: string[] = [];
     const alongside = async (trx: State): Promise<void> => {

@@ -4,11 +4,19 @@ import type { Node } from "../../platform/module.js";
 import { inChunks, type State } from "../../platform/state/state.js";
 import { syncFoldersOf } from "../../platform/system/disk.js";
 import { readBlocks } from "../../platform/system/hash-file.js";
-import type { Quarantined } from "../engine/task.js";
+import type { Commit } from "../engine/task.js";
 import { tablesOf } from "./schema.js";
 import { keptFolder } from "./step-states.js";
 
-export type Rejects = { id: string; pipeline: string; step: string; run: string; rows: number; reason: string };
+export type Rejects = {
+  id: string;
+  pipeline: string;
+  step: string;
+  run: string;
+  rows: number;
+  reason: string;
+  artifact: string | null;
+};
 
 /** Older files can no longer be replayed. Their rows stay in the quarantine table. */
 const keptFiles = 1000;
@@ -29,7 +37,8 @@ export class Quarantine {
   list(pipeline?: string): Promise<Rejects[]> {
     const all = tablesOf(this.node.db)
       .selectFrom("pipeline_rejects")
-      .select(["id", "pipeline", "step", "run", "rows", "reason"])
+      .select(["id", "pipeline", "step", "run", "rows", "reason", "artifact"])
+      .where("suspended", "=", 0)
       .orderBy("seq");
     return (pipeline === undefined ? all : all.where("pipeline", "=", pipeline)).execute();
   }
@@ -37,21 +46,22 @@ export class Quarantine {
   /** The rows that have been quarantined and not replayed. */
   async count(pipeline: string): Promise<number> {
     const { rows } = await sql<{ count: number }>`select dropped_rejects +
-      (select coalesce(sum(rows), 0) from pipeline_rejects where pipeline = ${pipeline}) as count
+      (select coalesce(sum(rows), 0) from pipeline_rejects where pipeline = ${pipeline} and suspended = 0) as count
       from pipelines where name = ${pipeline}`.execute(this.node.db);
     return rows[0]?.count ?? 0;
   }
 
   /** Makes durable copies, before the commit that records them. */
-  async copy(pipeline: string, run: string, files: Quarantined[]): Promise<Rejects[]> {
+  async copy(pipeline: string, run: string, { quarantined: files, files: outputs }: Commit): Promise<Rejects[]> {
     const { disk, random } = this.node.system;
-    const copies = files.map(({ step, rows, reason }) => ({
+    const copies = files.map(({ step, rows, reason, file }) => ({
       id: random(8).toString("hex"),
       pipeline,
       run,
       step,
       rows,
       reason: reason.slice(0, 500),
+      artifact: outputs.find((output) => output.file === file)?.path ?? null,
     }));
     if (copies.length === 0) return copies;
     const folder = keptFolder(this.node.dir, "quarantine");
@@ -92,6 +102,16 @@ export class Quarantine {
     const dropped = [...replayed, ...surplus.map(({ id }) => id)];
     for (const ids of inChunks(dropped)) await db.deleteFrom("pipeline_rejects").where("id", "in", ids).execute();
     return dropped;
+  }
+
+  /** Keeps the copies of just these artifacts from being counted or replayed. */
+  async suspend(trx: State, pipeline: string, isSuspended: (artifact: string) => boolean): Promise<void> {
+    const db = tablesOf(trx);
+    for (const row of await db.selectFrom("pipeline_rejects").selectAll().where("pipeline", "=", pipeline).execute()) {
+      const suspended = row.artifact !== null && isSuspended(row.artifact) ? 1 : 0;
+      if (suspended !== row.suspended)
+        await db.updateTable("pipeline_rejects").set({ suspended }).where("id", "=", row.id).execute();
+    }
   }
 
   /** Gives up a copy before it is replayed. `left` of its rows are still in the quarantine table. */

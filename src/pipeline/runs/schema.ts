@@ -28,6 +28,10 @@ type Tables = {
     run: string;
     rows: number;
     reason: string;
+    /** Its twin in the quarantine table. Null if 0.1.0 made it. */
+    artifact: string | null;
+    /** 1 while a rerun has dealt with the same rows, or may yet be accepted. */
+    suspended: Generated<0 | 1>;
   };
 };
 export type PipelineDb = Kysely<Tables>;
@@ -85,4 +89,11 @@ export const migrations: Migration[] = [
       and status = 'succeeded' and "trigger" not in ('backfill', 'replay')), 0)`.execute(db);
   }),
   since("0.2.0", (db) => createCallTroubles(db, "pipeline")),
+  since("0.2.0", async ({ schema }) => {
+    await schema.alterTable("pipeline_rejects").addColumn("artifact", "text").execute();
+    await schema
+      .alterTable("pipeline_rejects")
+      .addColumn("suspended", "integer", (column) => column.notNull().defaultTo(0))
+      .execute();
+  }),
 ];

@@ -17,6 +17,10 @@ export function describeEntry(entry: Entry): string {
       return `${plural(countOf(entry.pruned), "entry", "entries")} pruned`;
     case "deploy":
       return `${entry.name} version ${entry.version} ${entry.outcome}${entry.error ? `: ${entry.error}` : ""}`;
+    case "rerun":
+      return `${entry.pipeline} (${entry.id}): ${plural(entry.adds.length, "artifact")} in place of ${entry.replaces.length}`;
+    case "retired":
+      return `${entry.pipeline} is no longer on the spoke`;
     default:
       return "";
   }

@@ -151,6 +151,8 @@ class MapStep implements Step {
       emit: async (rows) => held.add(rows),
       checkpoint: async () => false,
       covered: (...range) => void effects.push(() => context.covered(...range)),
+      // Its items come from rows, so a rerun could not ask for the same again.
+      noteRead: () => {},
       output: (...files) => void effects.push(() => context.output(...files)),
       reject(rows, reasons, result = rows) {
         const marked = batchOf(columnsOf(rows).set("_item", columnOf("text", Array(rows.numRows).fill(name))));

@@ -1,10 +1,12 @@
 // Reading in chunks. Each is one short statement that starts after the last row of the one before, and one commit.
+
 import { sha256 } from "../../../../../protocol/crypto.js";
 import { Fault } from "../../../../../protocol/fault.js";
-import { type Batch, batchOf, columnsOf, keep } from "../../../../table/batch.js";
+import { type Batch, keep } from "../../../../table/batch.js";
 import type { StepContext } from "../../../step.js";
-import type { Cell, Database, Page, Sortable, Statement } from "./database.js";
+import type { Database, Page, Sortable, Statement } from "./database.js";
 import { positionKey, type ReadOptions } from "./definition.js";
+import { decode, encode, type KeyMark, orderName, RowTally, wantedRows } from "./key-mark.js";
 import { hashDigits, maxTies, savedPosition, setNotices, tooManyTies, wholeRead } from "./position.js";
 import type { Selection } from "./selection.js";
 
@@ -15,18 +17,6 @@ interface Position {
   last: (string | null)[];
   /** The hashes, end to end, of the rows read so far that have the last row's cursor. */
   tied?: string;
-}
-
-/** A cell as text that keeps its type. */
-function encode(cell: Cell): string | null {
-  if (cell === null) return null;
-  return typeof cell === "object" ? `x${Buffer.from(cell).toString("hex")}` : `${(typeof cell)[0]}${cell}`;
-}
-
-function decode(text: string | null): Cell {
-  if (text === null) return null;
-  const [type, rest] = [text[0], text.slice(1)];
-  return type === "s" ? rest : type === "b" ? BigInt(rest) : type === "n" ? Number(rest) : Buffer.from(rest, "hex");
 }
 
 /**
@@ -57,7 +47,7 @@ export class KeysetReader {
     this.#canTie = this.#cursor !== undefined && !(key.length === 1 && order.length === 1);
     this.#places = order.map((column) => columns.indexOf(column));
     this.#of = this.#cursor
-      ? `${options.table ?? "a query"} by ${order.map(({ name }) => name).join(", ")}`
+      ? orderName(options, selection)
       : `${wholeRead} ${sha256(JSON.stringify(selection.statement())).slice(0, 8)}`;
     const position = savedPosition<Position>(context, this.#of);
     this.#last = position?.last;
@@ -100,6 +90,8 @@ export class KeysetReader {
     const from = this.#last;
     let [read, fresh] = [0, 0];
     let next: Position["last"] | undefined;
+    const tally = new RowTally(this.#places);
+    let isTied = false;
     for await (const page of this.db.pages(statement)) {
       const count = Math.min(page.count, limit - read);
       if (count < page.count) next = this.#orderOf(page, count);
@@ -108,6 +100,12 @@ export class KeysetReader {
       const known = this.#known(page, count);
       this.#moveTo(page, count, known);
       fresh += count - known.size;
+      for (let row = 0; this.#cursor && row < count; row++) {
+        if (known.has(row)) continue;
+        // Without a fresh start at the tie, the database has put the row after the last one.
+        if (tally.rows === 0) isTied = this.#skip.cursor !== null && this.#cursorOf(page, row) === from?.[0];
+        tally.add(page, row);
+      }
       if (count > known.size) await this.#emit(page, (row) => row < count && !known.has(row));
     }
     const last = this.#last;
@@ -119,7 +117,16 @@ export class KeysetReader {
     }
     this.context.state.set(positionKey, { of: this.#of, last, tied: this.#tied?.join("") } satisfies Position);
     if (this.#cursor) this.context.covered(this.source, from?.[0]?.slice(1), last[0]?.slice(1));
+    if (this.#cursor) this.#noteRead({ from, to: last, rows: tally.rows, sum: tally.sum }, isTied);
     return next !== undefined;
+  }
+
+  #noteRead(stretch: Pick<KeyMark, "from" | "to" | "rows" | "sum">, isTied: boolean): void {
+    const { context, source } = this;
+    const { query, bind } = this.options;
+    const text = JSON.stringify([query, bind]);
+    const mark: KeyMark = { of: this.#of, ...stretch, ...(context.redact(text) === text && { query, bind }) };
+    context.noteRead({ source, key: this.#of, relation: isTied ? "continues" : undefined, mark });
   }
 
   #orderOf(page: Page, row: number): Position["last"] {
@@ -164,8 +171,7 @@ export class KeysetReader {
   }
 
   #emit(page: Page, wanted: (row: number) => boolean): Promise<void> {
-    const columns = [...columnsOf(page.batch())].filter(([name]) => !this.selection.unwanted.includes(name));
-    return this.emit(keep(batchOf(columns), wanted));
+    return this.emit(keep(wantedRows(page, this.selection), wanted));
   }
 
   /** Says in `status` which rows this cursor cannot see. */

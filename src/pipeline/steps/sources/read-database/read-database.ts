@@ -17,6 +17,7 @@ import { type Mysql, openMysql } from "./mysql/mysql.js";
 import { PostgresChanges } from "./postgres/capture.js";
 import type { CaptureOptions } from "./postgres/capture-setup.js";
 import { Postgres } from "./postgres/postgres.js";
+import { rereadKeys } from "./reread.js";
 import { Selection } from "./selection.js";
 import { openSqlite } from "./sqlite.js";
 import { addressOf, engineOf } from "./url.js";
@@ -62,8 +63,14 @@ export function open(options: ReadOptions, context: StepContext): Step {
 
   return {
     async read() {
+      if (context.rereading && (options.changes || engineOf(options.url) === "mongodb")) {
+        for (const read of context.rereading.reads)
+          context.rereading.missing(read, "the pipeline now reads it another way");
+        return;
+      }
       if (engineOf(options.url) === "mongodb") return readMongo({ options, context, source: sourceOf(options), emit });
       db = await connect(options, context.run.dir, context.folder);
+      if (context.rereading) return rereadKeys(db, options, context, sourceOf(options), emit);
       changes = changesOf(db, options);
       if (changes) return capture.read(changes);
       await new KeysetReader(db, await Selection.of(db, options), options, context, sourceOf(options), emit).read();

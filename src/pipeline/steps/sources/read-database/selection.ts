@@ -2,6 +2,9 @@ import { Fault } from "../../../../../protocol/fault.js";
 import { type Cell, type Database, findColumn, type Sortable, type Statement } from "./database.js";
 import type { ReadOptions } from "./definition.js";
 
+/** Gets a function that binds a value and returns its place in the SQL. */
+type Condition = (bind: (column: Sortable, value: Cell) => string) => string;
+
 /** A table or query with its columns and order worked out, and the statements that read it. */
 export class Selection {
   private constructor(
@@ -59,8 +62,7 @@ export class Selection {
     );
   }
 
-  /** `where` gets a function that binds a value and returns its place in the SQL. */
-  statement(where?: (bind: (column: Sortable, value: Cell) => string) => string, limit?: number): Statement {
+  statement(where?: Condition, limit?: number): Statement {
     const values = [...this.from.values];
     const condition = where?.((column, value) => {
       const placeholder = this.db.placeholder(values.push(value));
@@ -77,8 +79,20 @@ export class Selection {
 
   /** The rows that come after the one with these values of `order`. */
   after(last: Cell[], limit: number): Statement {
-    const { order } = this;
+    return this.statement(this.#isAfter(last), limit);
+  }
+
+  /** The rows after `first`, or from the start, up to and with `last`. */
+  between(first: Cell[] | undefined, last: Cell[]): Statement {
     return this.statement((bind) => {
+      const start = first ? this.#isAfter(first)(bind) : `${this.order[0]?.sql} IS NOT NULL`;
+      return `(${start}) AND NOT (${this.#isAfter(last)(bind)})`;
+    });
+  }
+
+  #isAfter(last: Cell[]): Condition {
+    const { order } = this;
+    return (bind) => {
       const value = (at: number): string => bind(order[at] as Sortable, last[at] ?? null);
       if (this.db.comparesRows)
         return `(${order.map(({ sql }) => sql).join(", ")}) > (${order.map((_, at) => value(at)).join(", ")})`;
@@ -88,6 +102,6 @@ export class Selection {
           .map(({ sql }, at) => `${sql} = ${value(at)} AND `)
           .join("");
       return order.map(({ sql }, at) => `(${tiedBefore(at)}${sql} > ${value(at)})`).join(" OR ");
-    }, limit);
+    };
   }
 }

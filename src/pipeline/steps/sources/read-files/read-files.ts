@@ -1,8 +1,7 @@
 import { Fault } from "../../../../../protocol/fault.js";
 import { isAbsent } from "../../../../platform/system/disk.js";
 import { plural } from "../../../../platform/text/format.js";
-import { type Batch, batchOf, columnsOf, take } from "../../../../table/batch.js";
-import { columnOf } from "../../../../table/column.js";
+import { type Batch, take } from "../../../../table/batch.js";
 import type { FileParser, FormatOptions } from "../../../../table/formats/format.js";
 import { readText } from "../../../../table/formats/read.js";
 import { TrackedState } from "../../../engine/step-state.js";
@@ -20,9 +19,10 @@ import {
   stampOf,
 } from "../../../files/list.js";
 import { holdsFiles, inMember, type PlainFile, plainFilesOf } from "../../../files/unpack.js";
-import type { Step, StepContext } from "../../../step.js";
+import type { Rereading, Step, StepContext } from "../../../step.js";
 import { inInterval, RecordFeed } from "../record-feed.js";
 import type { ReadFilesOptions } from "./definition.js";
+import { type FileMark, labelled } from "./mark.js";
 
 /** A run commits this often, so that a kill loses little work and a ledger entry can name every file. */
 const checkpointBytes = 256 * 2 ** 20;
@@ -54,7 +54,11 @@ class FileReader implements Step {
 
   async read(): Promise<void> {
     const { options, context } = this;
-    const { state, run } = context;
+    const { state, run, rereading } = context;
+    if (rereading) {
+      const { FileRereader } = await import("./reread.js");
+      return new FileRereader(options, context, rereading as Rereading<FileMark>, this.#feed).read();
+    }
     const files = await listFiles(options.glob, run.dir, true);
     if (files.length === 0) context.log("warn", `No file matches ${options.glob}.`);
     const cursors = new Cursors(state, files, options.encoding);
@@ -167,7 +171,15 @@ class FileReader implements Step {
     let covered = 0;
     const reached = (): number => (format.file ? cursor?.rows : cursor?.offset) ?? 0;
     const cover = (): void => {
-      if (reached() > covered) this.context.covered(file.path, String(covered), String(reached()));
+      if (cursor && reached() > covered) {
+        const { key, offset, head, tail } = cursor;
+        const { inside, options } = plain;
+        const place = { relative: file.relative, inside, encoding: options.encoding, isRows: !!format.file };
+        const mark: FileMark = { ...place, from: covered, to: reached(), offset, head, tail };
+        const relation = restart && covered === 0 ? "restarts" : undefined;
+        this.context.covered(file.path, String(covered), String(reached()));
+        this.context.noteRead({ source: file.path, key, relation, mark });
+      }
       covered = reached();
     };
     try {
@@ -188,7 +200,7 @@ class FileReader implements Step {
         this.#sinceCommit.bytes += step.batch?.data.byteLength ?? 0;
         cursor = step.cursor;
         if (cursor.offset > 0) cursors.save(cursor);
-        if (step.batch) yield this.#labelled(step.batch, file);
+        if (step.batch) yield labelled(step.batch, this.options, file.relative);
         if (cursor.done) this.#sinceCommit.files++;
         if (this.#sinceCommit.bytes < checkpointBytes && this.#sinceCommit.files < checkpointFiles) continue;
         Object.assign(this.#sinceCommit, { bytes: 0, files: 0 });
@@ -199,13 +211,6 @@ class FileReader implements Step {
       cover();
       await content.close();
     }
-  }
-
-  #labelled(batch: Batch, file: Listed): Batch {
-    const name = this.options.file_column;
-    return name
-      ? batchOf(columnsOf(batch).set(name, columnOf("text", Array(batch.numRows).fill(file.relative))))
-      : batch;
   }
 
   async *#text(

@@ -3,7 +3,7 @@ import { Fault } from "../../../../../protocol/fault.js";
 import { type Batch, batchOf, columnsOf, keep } from "../../../../table/batch.js";
 import { columnOf, nullColumn, readerOf } from "../../../../table/column.js";
 import { readParquet } from "../../../../table/parquet.js";
-import type { Step, StepContext, TableFile } from "../../../step.js";
+import type { Rereading, Step, StepContext, TableFile } from "../../../step.js";
 import { inInterval } from "../record-feed.js";
 
 function shaped(batch: Batch, { only, without = [], columns = {} }: TableFile): Batch {
@@ -26,12 +26,21 @@ async function damageIn(file: string): Promise<Fault | undefined> {
   }
 }
 
+async function reread(context: StepContext, { reads, isTrial, missing }: Rereading<TableFile>): Promise<void> {
+  for (const read of reads) {
+    const { file } = read.mark;
+    if (await damageIn(file)) missing(read, fs.existsSync(file) ? "it is damaged" : "it is gone");
+    else if (!isTrial) for await (const batch of readParquet(file)) await context.emit(shaped(batch, read.mark));
+  }
+}
+
 export function open({ table }: { table: string }, context: StepContext): Step {
   // The cursor belongs to its table, so a step that is pointed at another one starts that from its beginning.
   const key = `cursor ${table}`;
   const nextPage = (): Promise<TableFile[]> => context.ask({ after: context.state.get(key) });
   return {
     async read() {
+      if (context.rereading) return reread(context, context.rereading as Rereading<TableFile>);
       for (let files = await nextPage(); files.length > 0; ) {
         for (const file of files) {
           const damage = await damageIn(file.file);
@@ -53,6 +62,7 @@ export function open({ table }: { table: string }, context: StepContext): Step {
             for await (const batch of readParquet(file.file))
               await context.emit(inInterval(shaped(batch, file), context));
           context.covered(file.artifact);
+          if (!damage) context.noteRead({ source: file.artifact, key: file.artifact, mark: file });
           context.state.set(key, file.cursor);
         }
         files = await nextPage();

@@ -1,0 +1,64 @@
+// Reruns as people see them.
+import type { RerunReport, RerunRequest } from "../../../protocol/reruns.js";
+import { isoTime } from "../../../src/platform/text/format.js";
+import { type RerunRow, rerunPages } from "../../records/reruns/reruns.js";
+import { countRows } from "../../tables/catalog/contents.js";
+import { countAwaited, isWanted } from "../../tables/catalog/reruns.js";
+import type { CatalogDb } from "../../tables/catalog/schema.js";
+
+/**
+ * `ordered`: the spoke has not answered. `proposed`: it waits for an admin. `arriving`: it is accepted, and waits for
+ * its artifacts. `undone`: an admin has taken it back, or turned it down.
+ */
+export type RerunState = "ordered" | "proposed" | "arriving" | "applied" | "undone" | "failed";
+
+export interface RerunView extends Partial<Omit<RerunReport, "ordered">> {
+  id: string;
+  spoke: string;
+  pipeline?: string;
+  of_version?: number;
+  since?: string;
+  state: RerunState;
+  seen_at?: string;
+  /** Unset if the device started it. */
+  ordered_by?: string;
+  decided_by?: string;
+  objection?: string;
+  tables: string[];
+  /** The old rows that it takes the place of, as far as the hub has them. */
+  replaces_rows: number;
+  /** Its new artifacts that have not come. */
+  awaited: number;
+}
+
+function stateOf(rerun: RerunRow, report: RerunReport | undefined): RerunState {
+  if (report?.error !== undefined) return "failed";
+  if (rerun.accepted === 0) return "undone";
+  if (rerun.is_shown) return "applied";
+  if (!rerun.is_told) return rerun.parts === "[]" && rerun.ordered_by !== null ? "ordered" : "arriving";
+  return isWanted(rerun) ? "arriving" : "proposed";
+}
+
+export async function viewOf(db: CatalogDb, rerun: RerunRow): Promise<RerunView> {
+  const request: Partial<RerunRequest> = JSON.parse(rerun.request ?? "{}");
+  const report: RerunReport | undefined = rerun.report === null ? undefined : JSON.parse(rerun.report);
+  const { ordered: _, ...told } = report ?? {};
+  let replaces_rows = 0;
+  for await (const { artifacts } of rerunPages(db, rerun, "replaces")) {
+    const ids = artifacts.filter(({ path }) => !path.startsWith("quarantine/")).map(({ id }) => id);
+    replaces_rows += await countRows(db, ids);
+  }
+  return {
+    ...{ id: rerun.id, spoke: rerun.spoke_id, pipeline: request.pipeline, of_version: request.of_version },
+    since: isoTime(request.since) ?? undefined,
+    state: stateOf(rerun, report),
+    seen_at: isoTime(rerun.seen_at) ?? undefined,
+    ordered_by: rerun.ordered_by ?? undefined,
+    decided_by: rerun.decided_by ?? undefined,
+    objection: rerun.objection ?? undefined,
+    tables: JSON.parse(rerun.tables),
+    ...told,
+    replaces_rows,
+    awaited: rerun.is_shown ? 0 : await countAwaited(db, rerun),
+  };
+}
