@@ -20,6 +20,8 @@ export interface Finding {
 export interface Check {
   subject: string;
   ok: boolean;
+  /** It is no failure, but the user should know. */
+  note?: true;
   message: string;
   remedy?: string;
 }

@@ -19,7 +19,15 @@ test("doctor tries the hub, and tells a refusal from a stranger and from a dead 
   const { dir } = hub;
   const spoke = await site.initSpoke(dir, "ship", hub.url);
   const { checks } = await commandJson(spoke, ["doctor"]);
-  expect(checks.map(({ subject }) => subject)).toEqual(["config", "permissions", "disk", "clock", "tls", "hub"]);
+  expect(checks.map(({ subject }) => subject)).toEqual([
+    "config",
+    "permissions",
+    "disk",
+    "encryption",
+    "clock",
+    "tls",
+    "hub",
+  ]);
 
   const portal = await site.http((_, response) => response.end("<html>Sign in</html>"));
   expect(await findings(spoke, { HUBWARD_HUB_URL: portal })).toEqual({ hub: expect.stringMatching(/not the hub/) });

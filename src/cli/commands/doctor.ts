@@ -46,8 +46,8 @@ async function findings(cli: Cli): Promise<Check[]> {
 export async function doctor(cli: Cli): Promise<void> {
   const checks = await findings(cli);
   const failed = checks.filter(({ ok }) => !ok).length;
-  const lines = checks.flatMap(({ ok, subject, message, remedy }) => [
-    `${ok ? "ok  " : "FAIL"}  ${subject}: ${message}`,
+  const lines = checks.flatMap(({ ok, note, subject, message, remedy }) => [
+    `${ok ? (note ? "note" : "ok  ") : "FAIL"}  ${subject}: ${message}`,
     ...(remedy?.split("\n").map((line) => `      ${line}`) ?? []),
   ]);
   cli.print({ ok: failed === 0, checks } satisfies Examination, lines.map(printable).join("\n"));

@@ -5,6 +5,7 @@ import type { NodeSettings } from "../../platform/settings/node.js";
 import { stateFile } from "../../platform/state/state.js";
 import type { System } from "../../platform/system/system.js";
 import { formatBytes, formatDuration, isoTime } from "../../platform/text/format.js";
+import { checkEncryption } from "./encryption.js";
 import { checkPermissions } from "./permissions.js";
 import { checkTls } from "./tls.js";
 
@@ -47,6 +48,7 @@ export function checkMachine(dir: string, { clock }: System, settings?: NodeSett
   const checks: Record<string, () => Check[]> = {
     permissions: () => checkPermissions(dir),
     disk: () => checkDisk(dir),
+    encryption: () => checkEncryption(dir),
     clock: () => checkClock(dir, clock.now()),
     tls: () => (settings ? checkTls(dir, settings, clock.now()) : []),
   };
