@@ -79,7 +79,7 @@ export const entry = z.discriminatedUnion("kind", [
   rerunPart.extend({ kind: z.literal("rerun"), at: wallTime }),
   /** A pipeline whose last run failed is no longer on the spoke, so no good run will follow. */
   z.object({ kind: z.literal("retired"), at: wallTime, pipeline: z.string() }),
-  /** What the spoke did with the hub's order number `serial` for one pipeline or set of sync rules. */
+  /** What the spoke did with the hub's order number `serial` under one name. */
   z.object({
     kind: z.literal("deploy"),
     at: wallTime,
@@ -91,11 +91,17 @@ export const entry = z.discriminatedUnion("kind", [
     error: z.string().optional(),
     /** The version that is in force afterwards, if one is, with the digest that its runs have. */
     running: z.object({ version: count, digest: z.string() }).optional(),
+    /** With `refused`: it was tried, and undone. A 0.1.0 hub above a relay would take no further outcome. */
+    reverted: z.boolean().optional(),
+    /** What was done, for people and for programs. */
+    detail: z.string().optional(),
+    result: z.record(z.string(), z.unknown()).optional(),
   }),
 ]);
 export type Entry = z.infer<typeof entry>;
 export type ArtifactEntry = Extract<Entry, { kind: "artifact" }>;
 export type SourceGap = Omit<Extract<Entry, { kind: "source_gap" }>, "kind" | "at">;
+export type OrderReport = Extract<Entry, { kind: "deploy" }>;
 export type LossEntry = Extract<Entry, { kind: "loss" }>;
 
 const knownKinds = new Set<string>(entry.options.map((option) => option.shape.kind.value));

@@ -1,4 +1,5 @@
 import { Fault } from "../protocol/fault.js";
+import { subtract } from "../protocol/ranges.js";
 import { type DeliveryStatus, deliveryStatus } from "../src/delivery/status.js";
 import type { Report } from "../src/platform/http/progress.js";
 import type { SpokeNode } from "./node.js";
@@ -22,6 +23,12 @@ export interface SyncResult {
   unshippable: { path: string; problem: string }[];
   receipts: DeliveryStatus["receipts"];
   warning?: string;
+}
+
+async function hasUnsentAnswer({ ledger, delivery }: SpokeNode): Promise<boolean> {
+  const head = await ledger.head();
+  const newest = await ledger.read(subtract([[Math.max(1, head - 15), head]], delivery.receipts.known.entries));
+  return newest.some(({ text }) => JSON.parse(text).kind === "deploy");
 }
 
 /** One `sync`: gathers what is new while already sending, and ends when nothing is left that may be sent. */
@@ -54,6 +61,9 @@ export async function syncNow(node: SpokeNode, report: Report, signal: AbortSign
   });
   async function deliver(): Promise<void> {
     await uplink.drain(gathering, signal);
+    // The answers to orders that came just now go in the same `sync`.
+    await delivery.notices.settled();
+    if (await hasUnsentAnswer(node)) await uplink.drain(Promise.resolve(), signal);
     // The hub should end up knowing that all this is declared, which a request from before the end could not say.
     const isTold = (): boolean => node.protocol === "arc" || delivery.notices.declarer.takenAt >= gatheredAt;
     for (let tries = 0; tries < 2 && !isTold(); tries++) await uplink.drain(Promise.resolve(), signal);

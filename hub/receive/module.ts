@@ -1,5 +1,6 @@
 import { fileRoute, reconcileRoute } from "../../protocol/arc.js";
 import { Fault } from "../../protocol/fault.js";
+import { sliceRoute } from "../../protocol/order-files.js";
 import { packRoute } from "../../protocol/request.js";
 import { defineModule } from "../../src/platform/module.js";
 import { Admission } from "./admission.js";
@@ -7,6 +8,7 @@ import { addArcRoutes } from "./arc-routes.js";
 import { Gate } from "./gate.js";
 import { createMemos, Memos } from "./memos.js";
 import type { HubNode } from "./node.js";
+import { addOrderFileRoute } from "./order-file-route.js";
 import { addPackRoute } from "./pack-route.js";
 import { limitsPart, parcelsPart } from "./parts.js";
 import { Rebuilder } from "./rebuilder.js";
@@ -37,10 +39,12 @@ export const receiving = defineModule({
     };
     if (receive.network) {
       addPackRoute(context);
+      addOrderFileRoute(context);
       addArcRoutes(context);
     } else {
       const spec = { summary: "Turned off by receive.network.", access: "sync" } as const;
-      for (const route of [packRoute, reconcileRoute, fileRoute]) node.api.post(route, spec, refuseNetworkSync);
+      for (const route of [packRoute, sliceRoute, reconcileRoute, fileRoute])
+        node.api.post(route, spec, refuseNetworkSync);
     }
     return {
       run(signal) {

@@ -85,6 +85,6 @@ async function answer(
     compact: request.offer,
     early: (early !== undefined && (await receiver.takesEarly(early))) || undefined,
   };
-  const news = await node.notices.newsFor({ spoke, greeting, credentials: claim.credentials, secret });
+  const news = await node.notices.newsFor({ spoke, epoch, greeting, credentials: claim.credentials, secret });
   return request.reply(signedReceipt.write(keys.signing, { ...receipt, ...extras, ...news }), receiver.segments);
 }

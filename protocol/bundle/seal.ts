@@ -39,9 +39,13 @@ export class Seal {
     return content ? Buffer.from(content) : undefined;
   }
 
-  /** Encrypts a file, or decrypts it. It needs no tag: the signed manifest has the ciphertext's hash. */
-  cipher(iv: string): Cipher {
-    return createCipheriv("aes-256-ctr", this.#keyFor("files"), Buffer.from(iv, "hex"));
+  /** Encrypts a file from `offset` on, or decrypts it. It needs no tag, since the file's hash is signed. */
+  cipher(iv: string, offset = 0): Cipher {
+    const counter = BigInt.asUintN(128, BigInt(`0x${iv}`) + BigInt(Math.floor(offset / 16)));
+    const start = Buffer.from(counter.toString(16).padStart(32, "0"), "hex");
+    const cipher = createCipheriv("aes-256-ctr", this.#keyFor("files"), start);
+    cipher.update(Buffer.alloc(offset % 16));
+    return cipher;
   }
 
   #keyFor(purpose: string): Buffer {

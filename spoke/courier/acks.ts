@@ -11,6 +11,7 @@ import type { OutboxRow } from "../../src/delivery/schema.js";
 import { isoTime } from "../../src/platform/text/format.js";
 import { artifactsIn, type Bundle } from "./bundles.js";
 import type { Courier } from "./courier.js";
+import { takeOrderFiles } from "./order-files.js";
 
 interface Applied {
   bundle_id: string;
@@ -46,19 +47,27 @@ interface Candidate {
 const importAgain = "Import the bundle again on the hub, which writes a fresh ack.";
 const badAck = (name: string, problem: string): Fault => badBundle(name, problem, importAgain, "bad_ack");
 
-async function unsealed({ bundles }: Courier, { bundle }: Candidate, bytes: Buffer): Promise<Buffer | undefined> {
+async function unsealed(
+  { bundles }: Courier,
+  { bundle }: Candidate,
+  sealed: Buffer,
+): Promise<{ bytes?: Buffer; seal?: Seal }> {
   for (const key of bundle?.key ? [bundle.key] : await bundles.sealKeys()) {
-    const opened = new Seal(Buffer.from(key, "hex")).open("ack", bytes);
-    if (opened) return opened;
+    const seal = new Seal(Buffer.from(key, "hex"));
+    const bytes = seal.open("ack", sealed);
+    if (bytes) return { bytes, seal };
   }
-  return undefined;
+  return {};
 }
 
 /** The verified receipt and the key that signed it, or nothing if the ack is another spoke's. */
-async function receiptIn(courier: Courier, ack: Candidate): Promise<{ receipt: Receipt; signer: string } | undefined> {
+async function receiptIn(
+  courier: Courier,
+  ack: Candidate,
+): Promise<{ receipt: Receipt; signer: string; seal?: Seal } | undefined> {
   const { spoke, hub } = courier.node.delivery.identity;
   const raw = await readSmall(ack.folder, ack.name, maxReceiptBytes);
-  const bytes = ack.format === "sealed" ? await unsealed(courier, ack, raw) : raw;
+  const { bytes, seal } = ack.format === "sealed" ? await unsealed(courier, ack, raw) : { bytes: raw };
   if (!bytes && ack.expected) throw badAck(ack.name, "it is damaged, or answers no sealed bundle of this spoke.");
   if (!bytes) return undefined;
   const named = signedReceipt.peek(bytes, "it");
@@ -70,7 +79,7 @@ async function receiptIn(courier: Courier, ack: Candidate): Promise<{ receipt: R
   // The hub's key may have been rotated while the drive was away.
   const then = (await courier.bundles.get(named.answers))?.hub_key;
   const signer = then && signedReceipt.isSignedBy(then, bytes) ? then : hub.publicKey;
-  return { receipt: signedReceipt.read(signer, bytes, "it"), signer };
+  return { receipt: signedReceipt.read(signer, bytes, "it"), signer, seal };
 }
 
 async function applyReceipt({ node, bundles }: Courier, receipt: Receipt): Promise<Applied> {
@@ -150,6 +159,7 @@ async function applyOne(courier: Courier, ack: Candidate): Promise<Applied | und
   if (!verified) return undefined;
   const applied = await applyReceipt(courier, verified.receipt);
   await courier.node.delivery.notices.take(verified.receipt, verified.signer);
+  applied.warnings.push(...(await takeOrderFiles(courier.node.delivery.notices.downloads, ack.folder, verified.seal)));
   return applied;
 }
 
@@ -175,6 +185,7 @@ export async function applyAcks(
       if (ack.expected) refused.push(inFolder(folder, badAck(name, problem)).toJSON());
     }
   }
+  await courier.node.delivery.notices.settled();
   const conflicts = new Map(all.flatMap((one) => one.conflicts).map((conflict) => [conflict.path, conflict]));
   return {
     applied: all.length > 0,

@@ -11,6 +11,10 @@ import type { Reach } from "../../src/pipeline/step.js";
 import type { BaseNode, SettingsOf } from "../../src/platform/module.js";
 import { stateFile } from "../../src/platform/state/state.js";
 import { isWithin } from "../../src/platform/system/disk.js";
+import { orderFolders } from "./folders.js";
+
+const permit = z.enum(["command", "script", "delete", "settings", "files", "logs", "upgrade"]);
+export type Permit = z.infer<typeof permit>;
 
 const names = z.array(z.string().min(1)).default([]);
 
@@ -22,7 +26,7 @@ export const deploySettings = {
       hosts: z.array(z.string().regex(/^[^/\s]+$/, "must be a host or host:port, not a URL")).default([]),
       secrets: names,
       env: names,
-      allow: z.array(z.enum(["command", "script", "delete"])).default([]),
+      allow: z.array(permit).default([]),
     })
     .prefault({}),
 };
@@ -38,13 +42,20 @@ function realPath(target: string): string {
     : path.join(realPath(path.dirname(target)), path.basename(target));
 }
 
-/** Keeps deployed pipelines to what the device's own settings allow. */
+/** Keeps the hub's orders to what the device's own settings allow. */
 export class Fence {
   constructor(
     private readonly node: BaseNode,
     private readonly allowed: Allowed,
     private readonly isOwnPipeline: (name: string) => boolean,
   ) {}
+
+  /** Why the device takes no order that needs this, if it does not. */
+  objection(needs?: Permit): string | undefined {
+    if (!this.allowed.enabled) return "The device takes no deploys: deploy.enabled is false.";
+    if (!needs || this.allowed.allow.includes(needs)) return undefined;
+    return `The device does not allow this. Its owner can add ${needs} to deploy.allow.`;
+  }
 
   readonly permit = (scope: "env" | "secret", name: string): void => {
     const setting = scope === "env" ? "env" : "secrets";
@@ -95,6 +106,7 @@ export class Fence {
     const { dir, secrets } = this.node;
     const { base, test } = matcher(glob, dir);
     const [real, home] = [realPath(base), realPath(dir)];
+    if (Object.values(orderFolders).some((folder) => isWithin(path.join(home, folder), real))) return undefined;
     const reaches = (file: string): boolean =>
       test(path.join(base, path.relative(real, path.join(home, path.relative(dir, file)))));
     if (isWithin(home, real) || (isWithin(real, home) && [secrets.file, stateFile(dir)].some(reaches))) {

@@ -1,57 +1,71 @@
 import { z } from "zod";
-import { deployTopics, fetchNotice, order, stretch } from "../../protocol/deploy.js";
+import { fetchNotice, order, ordersNotice, orderTopics, stretch } from "../../protocol/orders.js";
 import { definitionsPart } from "../../src/pipeline/module.js";
 import { defineModule } from "../../src/platform/module.js";
-import { printable } from "../../src/platform/text/format.js";
 import type { SpokeNode } from "../node.js";
-import { deployedPart } from "./deployed.js";
+import { deployedPart, fencePart } from "./deployed.js";
+import { errandsPart } from "./errands/errand.js";
 import { Orders } from "./orders.js";
+import { CarriedSweeper } from "./standing/carried.js";
+import { fileOrders } from "./standing/file.js";
+import { pipelineOrders } from "./standing/pipeline.js";
+import { rulesOrders } from "./standing/rules.js";
+import { ordersStatus } from "./status.js";
 import { hurryStretch } from "./stretches.js";
 
 const reviewEveryMs = 600_000;
+/** How long `sync` and `export` wait for errands where a daemon will see them through anyway. */
+const patienceMs = 30_000;
 
-/** Pipelines and sync rules from the hub, and its requests for artifacts. */
+/** The hub's orders, and its requests for artifacts. */
 export const takingOrders = defineModule({
   name: "deploy",
-  needs: { deployed: deployedPart, definitions: definitionsPart },
-  async open(node: SpokeNode, _settings, { deployed, definitions }) {
+  needs: { deployed: deployedPart, fence: fencePart, definitions: definitionsPart },
+  provides: { errands: errandsPart },
+  async open(node: SpokeNode, _settings, { deployed, fence, definitions }) {
     const { notices } = node.delivery;
-    const orders = await Orders.open(node, definitions, deployed);
+    const orders = new Orders(node, fence);
+    const sweeper = new CarriedSweeper(node);
+    for (const kind of [rulesOrders(node), fileOrders(node), pipelineOrders(node, definitions, deployed, fence)]) {
+      await orders.addStanding(kind);
+    }
 
-    notices.on(deployTopics.orders, z.array(order), async (all) => {
-      for (const one of all) await orders.take(one);
+    notices.on(orderTopics.deploy, z.array(order), (all) => orders.take(all));
+    notices.on(orderTopics.orders, ordersNotice, async (notice) => {
+      if (notice.epoch === node.ledger.epoch) await orders.take(notice.orders);
     });
-    if (deployed.enabled) {
-      notices.on(deployTopics.fetch, fetchNotice, ({ paths }) => node.outbox.hurry(paths));
-      notices.on(deployTopics.stretches, z.array(stretch), async (all) => {
+    if (!fence.objection()) {
+      notices.on(orderTopics.fetch, fetchNotice, ({ paths }) => node.outbox.hurry(paths));
+      notices.on(orderTopics.stretches, z.array(stretch), async (all) => {
         for (const one of all) await hurryStretch(node, one);
       });
     }
 
-    const warn = (err: unknown): void => node.log.warn({ err }, "cannot reconsider a deploy");
-    const review = (): Promise<void> => orders.review().catch(warn);
-    const retry = (): Promise<void> => orders.retry().then(review, warn);
+    async function settled(): Promise<void> {
+      const over = new AbortController();
+      const patience = node.url ? [node.system.clock.sleep(patienceMs, over.signal)] : [];
+      await Promise.race([orders.idle(), ...patience]).finally(() => over.abort());
+    }
+    notices.onSettling(settled);
+
+    let hasRetried = false;
+    async function goOn(): Promise<void> {
+      const retries = !hasRetried || !node.url;
+      hasRetried = true;
+      await orders.review();
+      await orders.advance(retries);
+      await orders.whileStill((all) => sweeper.sweep(all.flatMap(({ running }) => running?.text ?? [])));
+    }
     return {
-      async run(signal) {
-        await retry();
-        const loop = { job: "review deployed pipelines", everyMs: reviewEveryMs, firstMs: reviewEveryMs };
-        await node.loops.repeat(loop, signal, () => orders.review());
-      },
+      provided: { errands: { add: (errand) => orders.addErrand(errand) } },
+      run: (signal) => node.loops.repeat({ job: "carry out the hub's orders", everyMs: reviewEveryMs }, signal, goOn),
       // A spoke that runs no daemon gets its retries here.
-      flush: () => (node.url ? review() : retry()),
-      async status() {
-        const rows = orders.all.flatMap(({ last, running, stopped, error = stopped }) => {
-          const version = stopped === undefined ? running?.version : undefined;
-          return running || error
-            ? { name: last.name, version, refused_version: error ? last.version : undefined, error }
-            : [];
-        });
-        const lines = rows.map(({ name, version, refused_version, error }) => {
-          const refusal = error ? `; version ${refused_version} was refused: ${error}` : "";
-          return printable(`deployed ${name}: ${version ? `version ${version}` : "none"} in force${refusal}`);
-        });
-        return { fields: { deployed: rows }, lines };
+      async flush() {
+        await goOn().catch((err: unknown) => node.log.warn({ err }, "cannot reconsider an order"));
+        await settled();
       },
+      status: async () => ordersStatus(await orders.book.all(), notices.downloads),
+      close: () => orders.close(),
     };
   },
 });

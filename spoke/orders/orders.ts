@@ -1,164 +1,240 @@
-import { z } from "zod";
-import { sha256 } from "../../protocol/crypto.js";
-import type { Order } from "../../protocol/deploy.js";
-import { order } from "../../protocol/deploy.js";
+import fs from "node:fs";
 import { Fault } from "../../protocol/fault.js";
-import { Fact } from "../../src/delivery/fact.js";
-import type { PriorityRules } from "../../src/delivery/priorities.js";
-import { parseRules } from "../../src/delivery/priorities.js";
-import { badPipeline } from "../../src/pipeline/definition/plan.js";
-import type { Definitions } from "../../src/pipeline/runs/definitions.js";
+import { isErrand, type Order, type OrderFile } from "../../protocol/orders.js";
+import type { Downloads } from "../../src/delivery/downloads.js";
+import { version } from "../../src/platform/package.js";
+import { readBlocks } from "../../src/platform/system/hash-file.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
+import { formatBytes } from "../../src/platform/text/format.js";
 import type { SpokeNode } from "../node.js";
-import type { deployedPart } from "./deployed.js";
+import { Book, type OrderState, verdictOn } from "./book.js";
+import type { Errand } from "./errands/errand.js";
+import { ErrandRunner } from "./errands/runner.js";
+import type { Fence } from "./fence.js";
+import type { Given, Running, Standing } from "./kind.js";
 
-/** The last order taken under a name, and the one in force, which differ after a refusal. */
-const orderState = z.object({
-  last: order,
-  error: z.string().optional(),
-  running: order.extend({ text: z.string(), digest: z.string() }).optional(),
-  /** Why the version in force cannot run for now, as after a change to the device's settings. */
-  stopped: z.string().optional(),
-});
-type OrderState = z.infer<typeof orderState>;
+const refusal = (message: string): Fault => new Fault("forbidden", "not_allowed", message, "");
+/** A failure that may pass is no verdict, and the order is tried again. */
+const isVerdict = (error: unknown): error is Fault => error instanceof Fault && !error.retryable;
 
-const longestError = 2000;
-const ordersFact = new Fact("deployed", z.array(orderState));
-
-/** Takes the hub's orders. Each is applied whole, with its ledger entry, or leaves the last good version running. */
+/** Takes the hub's orders. Each is applied whole, with its ledger entry, or leaves the last good version in force. */
 export class Orders {
+  readonly book: Book;
+  readonly errands: ErrandRunner;
   readonly #mutex = new Mutex();
+  readonly #kinds = new Map<string, Standing | Errand>();
+  readonly #downloads: Downloads;
+  #isClosed = false;
 
-  private constructor(
+  constructor(
     private readonly node: SpokeNode,
-    private readonly definitions: Definitions,
-    private readonly enabled: boolean,
-    public all: OrderState[],
-    /** The pipelines in force, which `Definitions` reads. */
-    private readonly texts: Map<string, string>,
+    private readonly fence: Fence,
   ) {
-    this.#publish();
+    this.book = new Book(node);
+    this.errands = new ErrandRunner(node, this.book, () => this.#nudge());
+    this.#downloads = node.delivery.notices.downloads;
+    this.#downloads.events.on("arrived", () => this.#nudge());
   }
 
-  static async open(
-    node: SpokeNode,
-    definitions: Definitions,
-    { enabled, texts }: (typeof deployedPart)["value"],
-  ): Promise<Orders> {
-    const orders = new Orders(node, definitions, enabled, (await ordersFact.read(node.db)) ?? [], texts);
-    await node.db.transaction().execute((trx) => node.prioritize(trx, orders.#rules(orders.all)));
-    return orders;
+  addErrand(errand: Errand): void {
+    this.#kinds.set(errand.kind, errand);
   }
 
-  take(given: Order): Promise<void> {
+  async addStanding(kind: Standing): Promise<void> {
+    this.#kinds.set(kind.kind, kind);
+    const running = this.#inForce(await this.book.all(), kind);
+    await this.node.db.transaction().execute(async (trx) => kind.record?.(trx, running));
+    await kind.enforce?.(running);
+  }
+
+  /** Once this returns they are in the book, and no crash loses them. */
+  take(orders: Order[]): Promise<void> {
     return this.#mutex.run(async () => {
-      const before = this.all.find(({ last }) => last.name === given.name);
-      if (!before || given.serial > before.last.serial) await this.#apply(await this.#judge(given, before));
-      else if (given.serial < before.last.serial) await this.#record(given, before, "outdated");
+      await this.node.db.transaction().execute(async (trx) => {
+        for (const last of orders) {
+          const before = await this.book.find(last.name, trx);
+          if (before && last.serial < before.last.serial) {
+            await this.book.report(trx, last, { outcome: "outdated", running: verdictOn(before).running });
+          } else if (before?.last.serial !== last.serial) {
+            await this.book.put(trx, { last, pending: true, running: before?.running, stopped: before?.stopped });
+          }
+        }
+      });
+      await this.#advance().catch((err: unknown) => this.node.log.warn({ err }, "cannot apply an order yet"));
+      this.node.outbox.events.emit("work");
     });
   }
 
-  /** Tries refused orders again, since the device's settings or secrets may have changed. */
-  retry(): Promise<void> {
-    return this.#mutex.run(() => this.#retry());
+  /** Goes on with the orders that have no outcome. `retries` adds the refused ones, since the device may have changed. */
+  advance(retries = false): Promise<void> {
+    return this.#mutex.run(() => this.#advance(retries ? "" : undefined));
   }
 
   /** Tells the hub of each version in force that can no longer run, or can again. */
   review(): Promise<void> {
     return this.#mutex.run(async () => {
-      for (const before of this.all) {
-        const stopped = before.running && (await this.#whyStopped(before.running));
-        if (stopped !== before.stopped) await this.#record(before.last, { ...before, stopped });
+      for (const before of await this.book.all()) {
+        if (before.pending || !before.running) continue;
+        const kind = this.#standing(before.running);
+        const stopped = this.fence.objection(kind?.needs) ?? (await kind?.whyStopped?.(before.running));
+        if (stopped !== before.stopped) await this.#record({ ...before, stopped });
       }
     });
   }
 
-  async #retry(naming = ""): Promise<void> {
-    for (const { name } of this.all.map(({ last }) => last)) {
-      const before = this.all.find(({ last }) => last.name === name);
-      if (before?.error === undefined || !before.last.text?.includes(naming)) continue;
-      const after = await this.#judge(before.last, before);
-      if (after.error === undefined) await this.#apply(after);
-    }
-  }
-
-  async #apply(after: OrderState): Promise<void> {
-    await this.#record(after.last, after);
-    // Another may have been refused only because it runs after this one, which had not come yet.
-    if (after.error === undefined) await this.#retry(after.last.name);
-  }
-
-  async #judge(last: Order, before: OrderState | undefined): Promise<OrderState> {
-    const { text } = last;
-    if (text === undefined) return { last };
-    try {
-      return { last, running: { ...last, text, digest: await this.#digestOf(last, text) } };
-    } catch (error) {
-      // A failure that may pass is no verdict, and the order comes again.
-      if (!(error instanceof Fault) || error.retryable) throw error;
-      return { ...before, last, error: error.message.slice(0, longestError) };
-    }
-  }
-
-  /** Why the device has no place for it, whatever it says. */
-  #objectionTo({ name, kind }: Order): string | undefined {
-    if (!this.enabled) return "The device takes no deploys: deploy.enabled is false.";
-    const isTaken = kind === "pipeline" && this.definitions.hasFile(name);
-    return isTaken ? `The device has a pipeline of its own called ${name}.` : undefined;
-  }
-
-  async #whyStopped(running: Order): Promise<string | undefined> {
-    const objection = this.#objectionTo(running);
-    if (objection || running.kind === "rules") return objection;
-    const { good, problems } = await this.definitions.entry(running.name);
-    return good ? undefined : badPipeline(problems).message.slice(0, longestError);
-  }
-
-  /** Throws what is wrong with it. */
-  async #digestOf(given: Order, text: string): Promise<string> {
-    const { name, kind } = given;
-    const objection = this.#objectionTo(given);
-    if (objection) throw new Fault("forbidden", "not_allowed", objection, "");
-    if (kind === "rules") return sha256(JSON.stringify(parseRules(name, text)));
-    const { definitions } = this;
-    await definitions.all();
-    const { plan, problems } = await definitions.examine(name, text, false, true);
-    if (!plan) throw badPipeline(problems);
-    return plan.digest;
-  }
-
-  async #record({ name, serial, version }: Order, after: OrderState, given?: "outdated"): Promise<void> {
-    const { db, ledger, outbox, system, log } = this.node;
-    const error = given ? undefined : (after.error ?? after.stopped);
-    const outcome = given ?? (error !== undefined ? "refused" : after.running ? "applied" : "removed");
-    const live = after.stopped === undefined ? after.running : undefined;
-    const running = live && { version: live.version, digest: live.digest };
-    const all = [...this.all.filter(({ last }) => last.name !== name), after].sort((a, b) =>
-      a.last.name < b.last.name ? -1 : 1,
-    );
-    await db.transaction().execute(async (trx) => {
-      await ledger.append(trx, [
-        { kind: "deploy", at: system.clock.now(), name, serial, version, outcome, error, running },
-      ]);
-      await ordersFact.write(trx, all);
-      await this.node.prioritize(trx, this.#rules(all));
+  /** Undoes an order that was applied, unless a later one has come, and puts `earlier` in force again. */
+  revert(applied: Order, earlier: Running | undefined, why: string): Promise<void> {
+    return this.#mutex.run(async () => {
+      const now = await this.book.find(applied.name);
+      if (now?.last.serial !== applied.serial) return;
+      await this.#record({ last: now.last, running: earlier, error: why, reverted: true });
     });
-    this.all = all;
-    this.#publish();
-    log[error ? "warn" : "info"]({ name, version, outcome, error }, "took an order from the hub");
+  }
+
+  /** Gives the book to `work`, and changes nothing meanwhile. */
+  whileStill(work: (all: OrderState[]) => Promise<void>): Promise<void> {
+    return this.#mutex.run(async () => work(await this.book.all()));
+  }
+
+  /** Returns once all that can be done now has been. */
+  async idle(): Promise<void> {
+    await this.#mutex.run(async () => {});
+    await this.errands.idle();
+    await this.#mutex.run(async () => {});
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await this.errands.close();
+    await this.idle();
+  }
+
+  #nudge(): void {
+    if (this.#isClosed) return;
+    this.advance().catch((err: unknown) => this.node.log.warn({ err }, "cannot apply an order yet"));
+  }
+
+  /** Refused orders whose text has `naming` in it are tried again too. One that fails holds up no other. */
+  async #advance(naming?: string): Promise<void> {
+    const failures: unknown[] = [];
+    const namings = naming === undefined ? [] : [naming];
+    for (let hasMoved = true; hasMoved; ) {
+      hasMoved = false;
+      const retried = namings.splice(0);
+      await this.#wantFiles();
+      for (const { name } of (await this.book.all()).map(({ last }) => last)) {
+        const state = (await this.book.find(name)) as OrderState;
+        const isRetried = state.error && !state.reverted && retried.some((one) => state.last.text?.includes(one));
+        if (!state.pending && !isRetried) continue;
+        const after = await this.#step(state).catch((error: unknown) => void failures.push(error));
+        hasMoved ||= after !== undefined;
+        // Another may have been refused only because it needs this one, which had not come yet.
+        if (after && after.error === undefined) namings.push(name.replace(/^file:/, ""));
+      }
+    }
+    if (failures.length > 0) throw failures[0];
+  }
+
+  /** Returns the name's new state, if it has one. */
+  async #step(state: OrderState): Promise<OrderState | undefined> {
+    const { last, running, stopped } = state;
+    if (this.errands.isDoing(last.name)) return undefined;
+    if (last.text === undefined) {
+      if (running) await this.#standing(running)?.remove?.(running);
+      return this.#record({ last }, running);
+    }
+    const order = { ...last, text: last.text };
+    try {
+      const kind = await this.#kindFor(order);
+      // A refusal that came before the files did no longer holds, so they are wanted now.
+      if (!state.pending && order.files?.some((file) => !this.#downloads.has(file))) {
+        this.#requireRoom(order);
+        const again = { last, running, stopped, pending: true };
+        await this.node.db.transaction().execute((trx) => this.book.put(trx, again));
+        return again;
+      }
+      const others = (await this.book.all()).filter((one) => one.pending && one.last.name !== last.name);
+      if (!(await this.#hasFiles(kind, order, running))) return undefined;
+      if (others.some((other) => kind.waitsFor?.(order, other.last))) return undefined;
+      const fileOf = (name: string): string => this.#fileOf(order, name);
+      if ("perform" in kind) return void this.errands.start(kind, order, fileOf);
+      return await this.#record({ last, running: { ...order, ...(await kind.prepare(order, fileOf)) } }, running);
+    } catch (error) {
+      if (!isVerdict(error)) throw error;
+      if (!state.pending) return undefined;
+      if (!isErrand(last.kind)) return this.#record({ last, running, stopped, error: error.message });
+      await this.errands.settle(order, { outcome: "refused", detail: error.message });
+      return { last, error: error.message };
+    }
+  }
+
+  async #kindFor(order: Given): Promise<Standing | Errand> {
+    const kind = this.#kinds.get(order.kind);
+    if (!kind) throw refusal(`It runs ${version}, and cannot take this order.`);
+    const objection = this.fence.objection(kind.needs);
+    if (objection) throw refusal(objection);
+    await kind.vet?.(order);
+    return kind;
+  }
+
+  async #hasFiles(kind: Standing | Errand, order: Given, running: Running | undefined): Promise<boolean> {
+    const places =
+      "prepare" in kind ? [order, ...(running ? [running] : [])].flatMap((one) => kind.placesOf?.(one) ?? []) : [];
+    for (const file of order.files ?? []) {
+      const isCopy = (place: (typeof places)[number]): boolean =>
+        place.sha256 === file.sha256 && fs.statSync(place.file, { throwIfNoEntry: false })?.size === file.size;
+      const copy = this.#downloads.progressOf(file) === 0 ? places.find(isCopy) : undefined;
+      if (copy || file.size === 0) await this.#downloads.copy(file, copy ? readBlocks(copy.file) : []);
+    }
+    this.#requireRoom(order);
+    return (order.files ?? []).every((file) => this.#downloads.has(file));
+  }
+
+  #requireRoom({ files = [] }: Order): void {
+    const lacking = files.reduce((sum, file) => sum + file.size - this.#downloads.progressOf(file), 0);
+    const { free } = this.node.system.disk.space(this.node.dir);
+    if (lacking <= free / 2) return;
+    throw refusal(
+      `Its files need ${formatBytes(lacking)}, which is over half of the ${formatBytes(free)} that is free.`,
+    );
+  }
+
+  #fileOf({ files = [] }: Order, name: string): string {
+    const file = files.find((one) => one.name === name);
+    if (!file) throw refusal(`The order has no file called ${name}.`);
+    return this.#downloads.pathOf(file);
+  }
+
+  /** A refused order keeps what has come for it, so that trying it again costs nothing. */
+  async #wantFiles(): Promise<void> {
+    const all = await this.book.all();
+    const filesOf = ({ last, pending, error }: OrderState): OrderFile[] =>
+      last.files?.filter((file) => pending || (error !== undefined && this.#downloads.has(file))) ?? [];
+    await this.#downloads.want(all.flatMap(filesOf));
+  }
+
+  #standing({ kind }: Order): Standing | undefined {
+    const found = this.#kinds.get(kind);
+    return found && "prepare" in found ? found : undefined;
+  }
+
+  #inForce(all: OrderState[], { kind, needs }: Standing): Running[] {
+    return this.fence.objection(needs) ? [] : all.flatMap(({ running }) => (running?.kind === kind ? running : []));
+  }
+
+  /** `replaced` may be of another kind, as when a file of rules has become a pipeline. */
+  async #record(after: OrderState, replaced?: Running): Promise<OrderState> {
+    const { db, outbox } = this.node;
+    const touched = [after.last, after.running, replaced].flatMap((one) => (one && this.#standing(one)) ?? []);
+    const kinds = [...new Set(touched)];
+    const all = await db.transaction().execute(async (trx) => {
+      const all = await this.book.put(trx, after);
+      await this.book.report(trx, after.last, verdictOn(after));
+      for (const kind of kinds) await kind.record?.(trx, this.#inForce(all, kind));
+      return all;
+    });
+    for (const kind of kinds) await kind.enforce?.(this.#inForce(all, kind));
     outbox.events.emit("work");
-  }
-
-  #inForce(all: OrderState[], kind: Order["kind"]): NonNullable<OrderState["running"]>[] {
-    return all.flatMap(({ running }) => (this.enabled && running?.kind === kind ? running : []));
-  }
-
-  #rules(all: OrderState[]): PriorityRules {
-    return this.#inForce(all, "rules").flatMap(({ name, text }) => parseRules(name, text));
-  }
-
-  #publish(): void {
-    this.texts.clear();
-    for (const { name, text } of this.#inForce(this.all, "pipeline")) this.texts.set(name, text);
+    return after;
   }
 }

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
-import type { Stretch } from "../../protocol/deploy.js";
 import { entry } from "../../protocol/ledger.js";
 import { tableOf } from "../../protocol/names.js";
+import type { Stretch } from "../../protocol/orders.js";
 import { fold } from "../../src/sql/quote.js";
 import type { SpokeNode } from "../node.js";
 

@@ -1,6 +1,8 @@
 import fs from "node:fs";
 import http from "node:http";
+import { Readable } from "node:stream";
 import { json } from "node:stream/consumers";
+import { pipeline } from "node:stream/promises";
 import { setTimeout } from "node:timers/promises";
 import { codeOf, Fault } from "../../protocol/fault.js";
 import type { Host } from "../node/host.js";
@@ -46,6 +48,7 @@ export class Connection {
     throw new Fault("unavailable", "directory_locked", `Another process holds ${dir}.`, remedy);
   }
 
+  /** `body` goes as JSON, unless it is a stream. */
   request(
     method: string,
     path: string,
@@ -55,10 +58,11 @@ export class Connection {
     return new Promise((resolve, reject) => {
       // Without a `servername`, Node spends 6 ms on finding out that "localhost" is no IPv6 address.
       const options = { socketPath: socketPath(this.dir), servername: "", agent: this.#agent, method, path };
-      http
-        .request({ ...options, headers: { "content-type": "application/json", ...headers } }, resolve)
-        .on("error", reject)
-        .end(body === undefined ? undefined : JSON.stringify(body));
+      const type = body instanceof Readable ? "application/octet-stream" : "application/json";
+      const request = http.request({ ...options, headers: { "content-type": type, ...headers } }, resolve);
+      request.on("error", reject);
+      if (body instanceof Readable) pipeline(body, request).catch(reject);
+      else request.end(body === undefined ? undefined : JSON.stringify(body));
     });
   }
 

@@ -4,6 +4,7 @@ import type { BaseNode } from "../platform/module.js";
 import { version } from "../platform/package.js";
 import { Mutex } from "../platform/system/mutex.js";
 import { Declarer } from "./declarer.js";
+import { Downloads } from "./downloads.js";
 import { Fact } from "./fact.js";
 import type { Identity } from "./identity.js";
 import { Renewals } from "./renewals.js";
@@ -14,6 +15,8 @@ const heardFact = new Fact("notices_heard", z.record(z.string(), z.string()));
 export class Notices {
   readonly #listeners = new Map<string, (body: unknown) => Promise<void>>();
   readonly #mutex = new Mutex();
+  readonly #settling: (() => Promise<void>)[] = [];
+  readonly downloads: Downloads;
 
   private constructor(
     private readonly node: BaseNode,
@@ -21,7 +24,9 @@ export class Notices {
     readonly renewals: Renewals,
     readonly declarer: Declarer,
     private heard: Record<string, string>,
-  ) {}
+  ) {
+    this.downloads = new Downloads(node);
+  }
 
   static async open(node: BaseNode, identity: Identity): Promise<Notices> {
     return new Notices(
@@ -43,6 +48,16 @@ export class Notices {
       if (parsed.success) await listener(parsed.data);
       else this.node.log.warn({ topic }, "a notice from the hub is in a form that this version cannot read");
     });
+  }
+
+  /** `wait` returns once a listener has done all that it can do now of what it was told. */
+  onSettling(wait: () => Promise<void>): void {
+    this.#settling.push(wait);
+  }
+
+  /** For a command that must not end before the orders that it brought have been carried out. */
+  async settled(): Promise<void> {
+    for (const wait of this.#settling) await wait();
   }
 
   async greeting(): Promise<Greeting> {

@@ -40,7 +40,9 @@ test("a pipeline reaches an offline spoke by drive, and its result comes back by
   expect(await rollouts(hub)).toEqual([]);
   expect(await commandJson(hub.dir, args)).toMatchObject({ version: 1, changed: true });
   expect(await commandJson(hub.dir, args)).toMatchObject({ version: 1, changed: false });
-  expect(await rollouts(hub)).toEqual([{ name: "pumps", spoke: "ship", wanted: 1, state: "waiting" }]);
+  expect(await rollouts(hub)).toEqual([
+    { name: "pumps", kind: "pipeline", spoke: "ship", wanted: 1, state: "waiting" },
+  ]);
 
   await exportTo(spoke, drive());
   await importFrom(hub, drive());

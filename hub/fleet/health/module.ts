@@ -1,7 +1,7 @@
 import { Fault, messageOf } from "../../../protocol/fault.js";
 import { allowsSpoke, outOfScope, type Scope } from "../../../src/platform/auth/scope.js";
 import { formatOf } from "../../../src/platform/calls/destination.js";
-import type { Module } from "../../../src/platform/module.js";
+import { defineModule, Part } from "../../../src/platform/module.js";
 import type { Check } from "../../../src/platform/service.js";
 import { isoTime, plural } from "../../../src/platform/text/format.js";
 import type { HubNode } from "../../receive/node.js";
@@ -10,7 +10,7 @@ import { alertLine, destinationOf } from "./calls.js";
 import { healths } from "./health.js";
 import { addCallTroubles, createAlertTables } from "./schema.js";
 import { type AlertSettings, alertSettings } from "./settings.js";
-import { acknowledge, survey } from "./survey.js";
+import { acknowledge, type SpokeHealth, survey } from "./survey.js";
 import { Watch } from "./watch.js";
 
 export const fleetRoute = "/api/v1/fleet";
@@ -83,15 +83,19 @@ async function callProblems(node: HubNode, settings: AlertSettings, watch: Watch
   return (await watch.calls.problems()).map(({ message }) => ({ ...problem, message }));
 }
 
-export const alerts: Module<HubNode, typeof alertSettings> = {
+export const surveyPart = new Part<() => Promise<SpokeHealth[]>>("the fleet's health");
+
+export const alerts = defineModule({
   name: "alerts",
   settings: alertSettings,
+  provides: { survey: surveyPart },
   migrations: [createAlertTables, addCallTroubles],
-  open(node, { alerts: settings }) {
+  open(node: HubNode, { alerts: settings }) {
     const watch = new Watch(node, settings);
     addRoutes(node, settings, watch);
     const problems = (): Promise<Check[]> => callProblems(node, settings, watch);
     return {
+      provided: { survey: () => survey(node, settings) },
       async run(signal) {
         await Promise.all([watch.run(signal), watch.calls.run(signal)]);
       },
@@ -125,4 +129,4 @@ export const alerts: Module<HubNode, typeof alertSettings> = {
       },
     };
   },
-};
+});

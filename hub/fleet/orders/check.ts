@@ -9,7 +9,7 @@ import { usePlugins } from "../../../src/pipeline/plugins/plugins.js";
 import { vocabulary } from "../../../src/pipeline/steps/vocabulary.js";
 import { realClock } from "../../../src/platform/system/clock.js";
 import { parseYaml } from "../../../src/platform/text/yaml.js";
-import { type DeployParams, kindOf, settingsOf, valuesFor, withDefaults } from "./definition.js";
+import { type DeployParams, kindOf, lackedBy, settingsOf, valuesFor, withDefaults } from "./definition.js";
 
 function checkValues(text: string, { shared, own }: DeployParams): void {
   const document = parseYaml(text);
@@ -34,7 +34,13 @@ export async function checkDefinition(
   plugins: Plugins,
 ): Promise<void> {
   checkValues(file, params);
-  const distinct = new Map(spokes.map((spoke) => valuesFor(params, spoke)).map((own) => [JSON.stringify(own), own]));
+  // A spoke that lacks a value is named by `lackNote`, and holds up no other.
+  const complete = spokes.filter((spoke) => lackedBy(file, params, spoke).every(({ value }) => value !== undefined));
+  const distinct = new Map(
+    (complete.length > 0 ? complete : spokes)
+      .map((spoke) => valuesFor(params, spoke))
+      .map((own) => [JSON.stringify(own), own]),
+  );
   const texts = [...distinct.values()].map((own) => withDefaults(file, own));
   const [first = ""] = texts;
   if (kindOf(first) === "rules") return void parseRules(name, first);

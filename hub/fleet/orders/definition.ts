@@ -1,6 +1,6 @@
 import type YAML from "yaml";
-import type { Order } from "../../../protocol/deploy.js";
 import { Fault } from "../../../protocol/fault.js";
+import type { OrderKind } from "../../../protocol/orders.js";
 import { type ParamDeclarations, paramDeclarations } from "../../../src/pipeline/definition/file-schema.js";
 import { suggestion } from "../../../src/platform/text/suggest.js";
 import { parseYaml } from "../../../src/platform/text/yaml.js";
@@ -18,9 +18,10 @@ export const valuesFor = ({ shared, own }: DeployParams, spoke: string): Values 
   ...(Object.hasOwn(own, spoke) && own[spoke]),
 });
 
-export function kindOf(text: string): Order["kind"] {
+export function kindOf(text: string): OrderKind {
   const document = parseYaml(text);
-  return document.has("priorities") && !document.has("steps") ? "rules" : "pipeline";
+  if (document.has("steps")) return "pipeline";
+  return document.has("settings") ? "settings" : document.has("priorities") ? "rules" : "pipeline";
 }
 
 interface Setting {
@@ -52,4 +53,24 @@ export function withDefaults(text: string, values: Values): string {
     document.setIn(["params", name], document.createNode({ type, default: value }, { flow: true }));
   }
   return settings.length > 0 ? document.toString({ lineWidth: 0 }) : text;
+}
+
+/** The parameters that other spokes have a value of their own for, and this one has not, with what it gets instead. */
+export function lackedBy(text: string, params: DeployParams, spoke: string): { name: string; value?: string }[] {
+  const columns = Object.assign({}, ...Object.values(params.own));
+  const has = new Set(Object.keys(valuesFor(params, spoke)).map((name) => name.toLowerCase()));
+  const lacking = Object.keys(columns).filter((name) => !has.has(name.toLowerCase()));
+  if (lacking.length === 0) return [];
+  const document = parseYaml(text);
+  const declared = paramDeclarations.safeParse(document.toJS()?.params ?? {}).data ?? {};
+  return settingsOf(document, Object.fromEntries(lacking.map((name) => [name, ""]))).map(({ name }) => {
+    return { name, value: declared[name]?.default?.toString() };
+  });
+}
+
+export function lackNote(text: string, params: DeployParams, spoke: string): string | undefined {
+  const notes = lackedBy(text, params, spoke).map(({ name, value }) => {
+    return `It has no value for ${name}, and ${value === undefined ? "cannot run without one" : `gets the default, ${value}`}.`;
+  });
+  return notes.join(" ") || undefined;
 }

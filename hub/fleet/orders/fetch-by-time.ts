@@ -1,7 +1,7 @@
 import { z } from "zod";
-import type { Stretch } from "../../../protocol/deploy.js";
 import { Fault } from "../../../protocol/fault.js";
 import { plainText } from "../../../protocol/names.js";
+import type { Stretch } from "../../../protocol/orders.js";
 import { instant } from "../../../src/platform/settings/units.js";
 import { fold } from "../../../src/sql/quote.js";
 import type { IdentityNode } from "../../identity/node.js";

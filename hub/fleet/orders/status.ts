@@ -1,60 +1,103 @@
-import type { Entry } from "../../../protocol/ledger.js";
+import type { OrderReport } from "../../../protocol/ledger.js";
+import { isErrand, type OrderKind } from "../../../protocol/orders.js";
 import type { IdentityNode } from "../../identity/node.js";
-import { relayingBySpoke } from "../../identity/origins.js";
-import type { Labels } from "../../identity/registry.js";
-import { listSpokes } from "../../identity/spokes.js";
 import { deployReports } from "../../records/ledger/entries.js";
-import { listTargets, targetsFor } from "./orders.js";
-import { deployDb } from "./schema.js";
-
-type Report = Extract<Entry, { kind: "deploy" }>;
+import { type OwnSpoke, ownSpokes } from "./aim.js";
+import { type DeployTables, deployDb } from "./schema.js";
+import { type Target, Targets, whyUnable } from "./targets.js";
 
 /** How far one spoke has come with one name. */
 export interface Rollout {
   name: string;
+  kind: OrderKind;
   spoke: string;
   /** Unset when it is to have none. */
   wanted?: number;
   running?: number;
-  /** `waiting`: its ledger does not say yet what it did. `outdated`: it has a later order than the hub knows. */
-  state: Report["outcome"] | "waiting";
+  /**
+   * `queued`: its wave has not gone. `waiting`: its ledger does not say yet what it did. `outdated`: it has a later
+   * order than the hub knows. `unable`: its version has no such orders.
+   */
+  state: OrderReport["outcome"] | "reverted" | "queued" | "waiting" | "unable";
   error?: string;
+  detail?: string;
+  result?: Record<string, unknown>;
+  wave?: number;
+  /** While it waits for files: their size, and how much has gone by link. */
+  bytes?: number;
+  sent_bytes?: number;
 }
 
-/** The spokes that take their orders from this hub. A relay's spokes take theirs from the relay. */
-export async function ownSpokes(node: IdentityNode): Promise<{ id: string; labels: Labels }[]> {
-  const relaying = await relayingBySpoke(node);
-  return (await listSpokes(node.db)).filter(({ id }) => !relaying.has(id));
+type Told = DeployTables["orders"];
+
+function stateOf(
+  spoke: OwnSpoke,
+  target: Target | undefined,
+  told: Told | undefined,
+  report: OrderReport | undefined,
+): Pick<Rollout, "state" | "error" | "detail" | "result" | "bytes" | "sent_bytes"> {
+  const isTold = told?.deployment === (target?.id ?? null);
+  if (isTold && report && report.serial === told.serial) {
+    const { outcome, reverted, error, detail, result } = report;
+    return { state: reverted ? "reverted" : outcome, error, detail, result };
+  }
+  const error = target && whyUnable(spoke, target);
+  if (error) return { state: "unable", error };
+  if (target?.isQueued) return { state: "queued" };
+  const bytes = target?.files.reduce((sum, { size }) => sum + size, 0);
+  return { state: "waiting", ...(bytes && { bytes, sent_bytes: (isTold && told.sent_bytes) || 0 }) };
 }
 
-/** Who runs which version, by what their ledgers say. */
+/** Who has done what with which order, by what their ledgers say. */
 export async function rollouts(node: IdentityNode, only?: string): Promise<Rollout[]> {
   const db = deployDb(node.db);
-  const all = await listTargets(db);
+  const all = await Targets.read(db);
   const told = new Map(
     (await db.selectFrom("orders").selectAll().execute()).map((row) => [`${row.spoke_id}/${row.name}`, row]),
   );
-  const reports = new Map<string, Report>();
-  for (const { spoke_id, report } of await deployReports(db)) {
+  const reports = new Map<string, OrderReport>();
+  for (const { spoke_id, epoch, report } of await deployReports(db)) {
     const key = `${spoke_id}/${report.name}`;
-    const known = reports.get(key)?.serial ?? 0;
-    const answersOrder = report.serial === told.get(key)?.serial;
+    const [order, known] = [told.get(key), reports.get(key)?.serial ?? 0];
+    const answersOrder = report.serial === order?.serial;
+    // Of two epochs' answers, the one from the device that calls now.
+    if (answersOrder && known === report.serial && order.answered_in !== null && order.answered_in !== epoch) continue;
     if (answersOrder || (report.outcome !== "outdated" && report.serial >= known)) reports.set(key, report);
   }
-  const names = [...new Set(all.map(({ name }) => name))].filter((name) => name === (only ?? name)).sort();
-  const spokes = (await ownSpokes(node)).map(({ id, labels }) => ({ id, targets: targetsFor(all, labels) }));
-  return names.flatMap((name) =>
-    spokes.flatMap(({ id: spoke, targets }): Rollout[] => {
-      const [target, order, report] = [
-        targets.get(name),
-        told.get(`${spoke}/${name}`),
-        reports.get(`${spoke}/${name}`),
-      ];
+  const latest = db.selectFrom("deployments").select(({ fn }) => fn.max("id").as("id"));
+  const named = await db
+    .selectFrom("deployments")
+    .select(["name", "kind"])
+    .where("id", "in", latest.groupBy("name"))
+    .execute();
+  const names = named.filter(({ name }) => name === (only ?? name)).sort((a, b) => (a.name < b.name ? -1 : 1));
+  const spokes = (await ownSpokes(node)).map((spoke) => ({ spoke, targets: all.of(spoke, true) }));
+  return names.flatMap(({ name, kind }) =>
+    spokes.flatMap(({ spoke, targets }): Rollout[] => {
+      const [target, key] = [targets.get(name), `${spoke.id}/${name}`];
+      const report = reports.get(key);
       const wanted = target && !target.removes ? target.version : undefined;
-      if (wanted === undefined && !report?.running) return [];
-      const isAnswered = order && report?.serial === order.serial && order.deployment === (target?.id ?? null);
-      const outcome = isAnswered ? { state: report.outcome, error: report.error } : { state: "waiting" as const };
-      return [{ name, spoke, wanted, running: report?.running?.version, ...outcome }];
+      if (wanted === undefined && !report?.running && !(target && isErrand(kind))) return [];
+      const about = { name, kind: target?.kind ?? kind, spoke: spoke.id, wanted, running: report?.running?.version };
+      return [{ ...about, ...stateOf(spoke, target, told.get(key), report), wave: target?.wave }];
     }),
   );
+}
+
+/** The hashes of the files that an order may still need. A pipeline's are kept in every version, for a rollback. */
+export async function filesNeeded(node: IdentityNode): Promise<Set<string>> {
+  const db = deployDb(node.db);
+  const all = await Targets.read(db);
+  const isOpen = ({ state }: Rollout): boolean => ["queued", "waiting", "unable"].includes(state);
+  const open = new Set((await rollouts(node)).filter(isOpen).map(({ spoke, name }) => `${spoke}/${name}`));
+  const aimed = (await ownSpokes(node)).flatMap((spoke) =>
+    [...all.of(spoke).values(), ...all.of(spoke, true).values()].filter(
+      ({ kind, name, isQueued }) => !isErrand(kind) || isQueued || open.has(`${spoke.id}/${name}`),
+    ),
+  );
+  const pipelines = db.selectFrom("deployments").select("files").where("kind", "=", "pipeline");
+  const carried = (await pipelines.execute()).map(({ files }) => ({
+    files: JSON.parse(files ?? "[]") as Target["files"],
+  }));
+  return new Set([...all.standing, ...aimed, ...carried].flatMap(({ files }) => files.map(({ sha256 }) => sha256)));
 }

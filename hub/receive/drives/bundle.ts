@@ -1,8 +1,9 @@
 import { type BundleFormat, badBundle, layouts } from "../../../protocol/bundle/layout.js";
 import { Fault } from "../../../protocol/fault.js";
 import type { Greeting } from "../../../protocol/notices.js";
+import { isOrderFileName } from "../../../protocol/order-files.js";
 import type { Receipt } from "../../../protocol/receipt.js";
-import { undeclared } from "../../../src/delivery/drives/drive.js";
+import { type DriveFile, undeclared } from "../../../src/delivery/drives/drive.js";
 import type { HashingReader } from "../../../src/delivery/drives/hashing-reader.js";
 import type { ProgressCounter } from "../../../src/delivery/drives/progress-counter.js";
 import type { IdentityNode } from "../../identity/node.js";
@@ -38,6 +39,8 @@ export interface Bundle {
   unpack(unpacking: Unpacking): Promise<void>;
   /** What the hub holds now, in the form that the spoke reads. */
   ack(answer: Pick<Receipt, "refused" | "fork">): Promise<Buffer>;
+  /** The files that go back with that ack. Arc's form carries no orders. */
+  enclosures?(): Promise<DriveFile[]>;
 }
 
 /** Refuses a bundle that is for another hub, or from a spoke that is unknown or disabled. A drive outlives a rotation. */
@@ -68,7 +71,9 @@ export async function signerOf(
 /** Refuses a folder with any file more, less, longer or shorter than the manifest says. */
 export function checkListing({ files, format }: Bundle, found: Map<string, number>): void {
   const { manifest, ack } = layouts[format];
-  for (const name of found.keys()) if (!files.has(name) && name !== manifest && name !== ack) throw undeclared(name);
+  for (const name of found.keys()) {
+    if (!files.has(name) && name !== manifest && name !== ack && !isOrderFileName(name)) throw undeclared(name);
+  }
   for (const [name, size] of files) {
     if (!found.has(name)) throw badBundle(name, "it is missing.");
     if (found.get(name) !== size) throw badBundle(name, `it has ${found.get(name)} bytes, and should have ${size}.`);

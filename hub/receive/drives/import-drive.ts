@@ -8,6 +8,7 @@ import {
   readSmall,
   unfinished,
   writeAck,
+  writeEnclosures,
 } from "../../../src/delivery/drives/drive.js";
 import type { ProgressCounter } from "../../../src/delivery/drives/progress-counter.js";
 import { isoTime } from "../../../src/platform/text/format.js";
@@ -45,15 +46,17 @@ async function importOne(
   counter: ProgressCounter,
   ackTo?: string,
 ): Promise<BundleResult> {
+  const { disk } = importer.node.system;
   const { folder, format } = found;
   if (!format) throw unfinished();
   const bundle = await importer.open(format, (name, limit) => readSmall(folder, name, limit));
   const { ack, refused, imported_at, ...counts } = await importer.take(bundle, folder, folder, counter);
   const warnings = refused.map(({ message }) => message);
-  const written = await writeAck(importer.node.system.disk, { ...bundle, folder }, ack, ackTo).catch((error) => {
+  const written = await writeAck(disk, { ...bundle, folder }, ack, ackTo).catch((error) => {
     warnings.push(`Its ack could not be written (${messageOf(error)}). Import it again with --ack-to DIR.`);
     return undefined;
   });
+  if (written) warnings.push(...(await writeEnclosures(disk, written, (await bundle.enclosures?.()) ?? [])));
   return {
     ...{ dir: folder, format, bundle_id: bundle.id, spoke_id: bundle.spoke, ...counts, warnings, ack: written },
     ...{ created_at: isoTime(bundle.createdAt), imported_at: isoTime(imported_at) },

@@ -13,6 +13,7 @@ import { Seal } from "../../../protocol/bundle/seal.js";
 import { sameMac } from "../../../protocol/crypto.js";
 import { codeOf, Fault, messageOf } from "../../../protocol/fault.js";
 import type { VerifiedSegment } from "../../../protocol/ledger.js";
+import { onDriveAs } from "../../../protocol/order-files.js";
 import { badPack, packLimits, readPack } from "../../../protocol/pack.js";
 import { everything } from "../../../protocol/ranges.js";
 import { signedReceipt } from "../../../protocol/receipt.js";
@@ -167,10 +168,15 @@ export async function openOwnBundle(node: HubNode, format: "plain" | "sealed", r
       const receipt = { ...(await receiptFor(node, { spoke, epoch }, id, everything)), ...answer };
       const credentials = await node.registry.credentials(spoke);
       await node.registry.noteSecretUsed(spoke, credentials, secret);
-      const news = await node.notices.newsFor({ spoke, greeting: manifest, credentials, secret });
+      const news = await node.notices.newsFor({ spoke, epoch, greeting: manifest, credentials, secret });
       const { signing } = (await node.keys.tagged(manifest.hub_key)) ?? (await node.keys.newest());
       const signed = signedReceipt.write(signing, { ...receipt, ...news });
       return seal?.close("ack", signed, node.system.random) ?? signed;
     },
+    enclosures: async () =>
+      (await node.notices.enclosuresFor(spoke)).map(({ sha256, size, read }) => {
+        const { name, through } = onDriveAs(sha256, seal);
+        return { name, size, read: (offset: number) => through(read(offset), offset) };
+      }),
   };
 }

@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import type { Entry, VerifiedSegment } from "../../../protocol/ledger.js";
+import type { Entry, OrderReport, VerifiedSegment } from "../../../protocol/ledger.js";
 import { chainHash } from "../../../protocol/ledger.js";
 import type { Range, Ranges } from "../../../protocol/ranges.js";
 import { bridge, includes, intersect, rangesOf } from "../../../protocol/ranges.js";
@@ -119,15 +119,17 @@ export async function withEntries<Row extends { spoke_id: string; epoch: string 
   return rows.map((row) => ({ ...row, entry: chains.get(row.epoch + row.spoke_id)?.texts.get(row.seq ?? 0) ?? null }));
 }
 
-/** What every spoke's ledger says of its orders, oldest first. */
+/** What every spoke's ledger, or one's, says of its orders, oldest first. */
 export async function deployReports(
   db: Db,
-): Promise<{ spoke_id: string; report: Extract<Entry, { kind: "deploy" }> }[]> {
-  const entries = recordTables(db)
+  only?: string,
+): Promise<{ spoke_id: string; epoch: string; report: OrderReport }[]> {
+  const all = recordTables(db)
     .selectFrom("entries")
-    .select(["spoke_id", "text"])
+    .select(["spoke_id", "epoch", "text"])
     .where("kind", "=", sql.lit("deploy"));
-  return (await entries.orderBy("seq").execute()).map(({ spoke_id, text }) => ({ spoke_id, report: JSON.parse(text) }));
+  const entries = only === undefined ? all : all.where("spoke_id", "=", only);
+  return (await entries.orderBy("seq").execute()).map(({ text, ...row }) => ({ ...row, report: JSON.parse(text) }));
 }
 
 /** Whether a segment agrees with every stored entry that it overlaps or touches. If not, two devices wrote this epoch. */

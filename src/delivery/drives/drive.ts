@@ -3,7 +3,8 @@ import path from "node:path";
 import { type BundleFormat, badBundle, formatHaving, idInName, layouts } from "../../../protocol/bundle/layout.js";
 import { codeOf, Fault, messageOf } from "../../../protocol/fault.js";
 import { isClutter } from "../../../protocol/names.js";
-import { type Disk, writeDurably } from "../../platform/system/disk.js";
+import { type Disk, moveDurably, writeDurably } from "../../platform/system/disk.js";
+import { formatBytes } from "../../platform/text/format.js";
 import { onDrive } from "./modes.js";
 
 /** A bundle's folder, as far as the names in it tell. */
@@ -99,6 +100,38 @@ export async function readSmall(folder: string, name: string, limit: number): Pr
   } finally {
     await handle.close();
   }
+}
+
+/** A file that goes back to the spoke beside its ack. */
+export interface DriveFile {
+  name: string;
+  size: number;
+  read(offset: number): AsyncIterable<Buffer>;
+}
+
+/** Puts the files of a spoke's orders beside its ack. Returns a warning for each that could not be written. */
+export async function writeEnclosures(realDisk: Disk, ack: string, files: DriveFile[]): Promise<string[]> {
+  const disk = onDrive(realDisk);
+  const warnings: string[] = [];
+  for (const { name, size, read } of files) {
+    const [file, draft] = [name, `.${name}.tmp`].map((one) => path.join(path.dirname(ack), one)) as [string, string];
+    try {
+      await disk.remove(draft);
+      const handle = await disk.open(draft, "wx");
+      try {
+        for await (const chunk of read(0)) await handle.write(chunk);
+        await handle.sync();
+      } finally {
+        await handle.close();
+      }
+      await moveDurably(disk, draft, file);
+    } catch (error) {
+      await disk.remove(draft).catch(() => {});
+      const remedy = "Its order waits for the link or the next drive.";
+      warnings.push(`A file of ${formatBytes(size)} for the spoke was not written (${messageOf(error)}). ${remedy}`);
+    }
+  }
+  return warnings;
 }
 
 /** Writes an ack into its bundle's folder or, given `ackTo`, into a folder of the same name there. */

@@ -1,9 +1,12 @@
+import { brotliDecompressSync } from "node:zlib";
 import { z } from "zod";
 import { nonceBytes } from "../../../protocol/compact/envelope.js";
+import { mac } from "../../../protocol/crypto.js";
 import { codeOf, Fault, messageOf } from "../../../protocol/fault.js";
 import { type Greeting, newsIn, tagOf } from "../../../protocol/notices.js";
+import { type SliceRequest, sliceFields, sliceMac, sliceRoute } from "../../../protocol/order-files.js";
 import { digestOf, type Receipt, signedReceipt, signedTime } from "../../../protocol/receipt.js";
-import type { Contact } from "../../../protocol/request.js";
+import { type Contact, headersOf } from "../../../protocol/request.js";
 import type { Delivery } from "../delivery.js";
 import { Fact } from "../fact.js";
 import type { Channel, Reply } from "../link/channel.js";
@@ -150,6 +153,32 @@ export class HubClient {
     await notices.declarer.answered(declaring, receipt);
     await notices.take(receipt, hubKey);
     return receipt;
+  }
+
+  /** Part of an order's file, and what it took on the link. It is empty if the hub has no such file for this spoke. */
+  async slice(
+    channel: Channel,
+    signal: AbortSignal,
+    part: Omit<SliceRequest, "hub_key">,
+  ): Promise<{ bytes: Buffer; wireBytes: number }> {
+    const { secret, hub } = this.delivery.identity;
+    const stamp = channel.stamp(this.clockOffsetMs);
+    const slice = { ...part, hub_key: tagOf(hub.publicKey) };
+    const query = new URLSearchParams(Object.entries(slice).map(([key, value]): [string, string] => [key, `${value}`]));
+    const headers = { ...headersOf(stamp, mac(secret, ...sliceFields(stamp, slice))), "content-length": "0" };
+    const reply = await channel.post({ route: `${sliceRoute}?${query}`, headers, signal });
+    if (reply.status !== 200)
+      throw await this.#refusal(channel, reply, {
+        nonce: stamp.nonce,
+        secret,
+        hubKey: hub.publicKey,
+        isCompact: false,
+      });
+    const [given, rest] = [reply.body.subarray(0, 32), reply.body.subarray(32)];
+    if (!given.equals(sliceMac(secret, stamp.nonce, rest))) throw channel.notTheHub("a file's slice has the wrong MAC");
+    const content = rest.subarray(1);
+    const bytes = rest[0] === 1 ? brotliDecompressSync(content, { maxOutputLength: part.length }) : content;
+    return { bytes, wireBytes: reply.body.length };
   }
 
   #sparing(greeting: Greeting): Greeting {

@@ -3,6 +3,7 @@ import { intersect, subtract } from "../../../protocol/ranges.js";
 import type { Pace, PaceFollower } from "../../platform/module.js";
 import type { Delivery } from "../delivery.js";
 import { type Link, urgent } from "../link/link.js";
+import { mayDownload } from "./downloader.js";
 import { earlyFileFor } from "./early.js";
 import type { Route } from "./route.js";
 
@@ -75,11 +76,11 @@ export class Pacer implements Pace {
 
   /** Whether there is something to send that the link should be woken for. */
   async hasWork(link: Link): Promise<boolean> {
-    const { outbox, ledger, receipts, identity } = this.delivery;
+    const { outbox, ledger, receipts, identity, notices } = this.delivery;
     const [first] = await outbox.next(1);
     if (first && first.priority <= link.lowest) return true;
     if (identity.hub.protocol === "arc") return false;
-    if (earlyFileFor(this.delivery, link)) return true;
+    if (earlyFileFor(this.delivery, link) || mayDownload(notices.downloads, link)) return true;
     const unsent = subtract(await ledger.kept(), receipts.known.entries);
     const newest = unsent.at(-1)?.[1];
     if (newest === undefined) return false;

@@ -9,6 +9,7 @@ import { requestRoomBytes } from "../link/budget.js";
 import type { Channel } from "../link/channel.js";
 import { urgent } from "../link/link.js";
 import { byRank } from "../outbox.js";
+import { Downloader } from "./downloader.js";
 import { earlyFileFor, earlyPack } from "./early.js";
 import { type Exchange, type HubClient, retryCodes } from "./hub-client.js";
 import { type Limits, type PackPlan, Planner } from "./planner.js";
@@ -41,6 +42,7 @@ const priorityOf = ({ plan }: Flight): number => plan.parts[0]?.row.priority ?? 
 /** Delivers to a Hubward hub: packs back to back, with no question asked first unless a request's fate is unknown. */
 export class PackSender implements Sender {
   readonly totals: Totals = { contacts: 0, advances: 0, sent: 0, bytes_sent: 0 };
+  readonly #downloader: Downloader;
   #staged: Receipt["staged"] = {};
   /** Whether the hub may hold something that this node has no receipt for. Unset until the outbox has been asked. */
   #inDoubt?: boolean;
@@ -50,7 +52,9 @@ export class PackSender implements Sender {
   constructor(
     private readonly delivery: Delivery,
     private readonly client: HubClient,
-  ) {}
+  ) {
+    this.#downloader = new Downloader(delivery.notices.downloads, client, () => delivery.node.system.clock.elapsed());
+  }
 
   async wireStatus(): Promise<WireStatus> {
     return { wire: this.client.wire, sent_as_bytes: await this.client.values.fallbacks() };
@@ -78,6 +82,13 @@ export class PackSender implements Sender {
       await this.#drain(pass, false);
     }
     this.#inDoubt = false;
+    // Data goes between the slices, so a large file delays it by one slice at most.
+    while (await this.#downloader.step(pass)) {
+      this.totals.advances++;
+      this.#inDoubt = true;
+      await this.#drain(pass, false);
+      this.#inDoubt = false;
+    }
   }
 
   async #mustAskFirst(): Promise<boolean> {

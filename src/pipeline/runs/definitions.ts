@@ -2,6 +2,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { codeOf, Fault, messageOf } from "../../../protocol/fault.js";
 import type { Node } from "../../platform/module.js";
+import type { Check } from "../../platform/service.js";
 import { unlessAbsent } from "../../platform/system/disk.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import type { compile, RunInputs, Vocabulary } from "../definition/compile.js";
@@ -209,6 +210,11 @@ export class Definitions {
     }
     const problems = source.problems.sort((a, b) => a.line - b.line);
     return { plan: problems.length === 0 ? plan : undefined, problems };
+  }
+
+  /** Tests what these steps reach. */
+  doctor(steps: Plan["steps"], isDeployed: boolean): Promise<Check[]> {
+    return this.execute({ kind: "doctor", steps, dir: this.node.dir, isDeployed });
   }
 
   /** A live pipeline is checked in the process that it will run in, so that an edit does not need a second one. */

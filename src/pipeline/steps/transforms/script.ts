@@ -3,6 +3,7 @@ import path from "node:path";
 import { pathToFileURL } from "node:url";
 import { sha256 } from "../../../../protocol/crypto.js";
 import { Fault, messageOf } from "../../../../protocol/fault.js";
+import type { Check } from "../../../platform/service.js";
 import type { Batch } from "../../../table/batch.js";
 import { Reasons } from "../../../table/convert.js";
 import type { Type } from "../../../table/types.js";
@@ -41,6 +42,23 @@ function rowsOf(result: Result): Row[] {
   throw new Error("it must return an object, a list of objects or nothing");
 }
 
+async function load(file: string): Promise<{ script: Script; digest: string }> {
+  const digest = sha256(fs.readFileSync(file));
+  const script: Script = await import(`${pathToFileURL(file).href}?${digest}`);
+  if (typeof (script.row ?? script.default) === "function") return { script, digest };
+  throw new Error("it exports neither a default function nor `row`");
+}
+
+const nameIt = "Name a JavaScript module (.mjs), by its path from the node's directory.";
+
+export function doctor({ file: name }: { file: string }, dir: string): Promise<Check[]> {
+  const [file, subject] = [path.resolve(dir, name), `script ${path.basename(name)}`];
+  return load(file).then(
+    () => [{ subject, ok: true, message: "It loads." }],
+    (error: unknown) => [{ subject, ok: false, message: describe(error, file), remedy: nameIt }],
+  );
+}
+
 export async function open(
   { file: name, options = {} }: { file: string; options?: Record<string, unknown> },
   context: StepContext,
@@ -48,16 +66,7 @@ export async function open(
   const file = path.resolve(context.run.dir, name);
   const failed = (error: unknown, remedy = "Correct the script; nothing of this batch was stored."): Fault =>
     new Fault("usage", "script_failed", describe(error, file), remedy);
-  let script: Script;
-  let digest: string;
-  try {
-    digest = sha256(fs.readFileSync(file));
-    script = await import(`${pathToFileURL(file).href}?${digest}`);
-    if (typeof (script.row ?? script.default) !== "function")
-      throw new Error("it exports neither a default function nor `row`");
-  } catch (error) {
-    throw failed(error, "Name a JavaScript module (.mjs), by its path from the node's directory.");
-  }
+  const { script, digest } = await load(file).catch((error: unknown) => Promise.reject(failed(error, nameIt)));
   const state = context.state.get<Helpers["state"]>("script") ?? {};
   const types = new Map(context.state.get<[string, Type][]>("types"));
   let used = false;

@@ -1,0 +1,3 @@
+export const deployRoute = "/api/v1/deploys";
+export const ordersRoute = "/api/v1/orders";
+export const orderFilesRoute = `${ordersRoute}/files`;
