@@ -12,7 +12,7 @@ import { reruns } from "./fleet/reruns/module.js";
 import { HubKeys } from "./identity/keys.js";
 import { Notices } from "./identity/notices.js";
 import { Registry } from "./identity/registry.js";
-import { createHolds, createRegistry } from "./identity/schema.js";
+import { addSpokeUrls, createHolds, createRegistry } from "./identity/schema.js";
 import { spokesLabelled } from "./identity/spokes.js";
 import { erasing } from "./operations/erasure/module.js";
 import { operations } from "./operations/module.js";
@@ -61,6 +61,7 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
     createHolds,
     createReruns,
     recordStoredReruns,
+    addSpokeUrls,
   ],
   openState: openHubState,
   modules: [

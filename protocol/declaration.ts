@@ -36,7 +36,7 @@ export const hold = z.object({
   reason: z.string().regex(/^[a-z_]{1,32}$/),
   /** The pipeline, link or path that it is about. */
   name: z.string().max(declarationLimits.name).optional(),
-  /** Each as `database.table`. Unset means that it may be any table. */
+  /** Each as `database.table`. Unset means that it may be any table, and empty that it is about other files. */
   tables: z.array(z.string().max(512)).optional(),
   /** These tables are declared only up to this moment. Zero means not at all. */
   since: wallTime.optional(),

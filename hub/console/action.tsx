@@ -7,7 +7,7 @@ import { Form, Hidden, Layout } from "./layout.js";
 import { done } from "./outcome.js";
 import type { ConsoleApp, Page } from "./visit.js";
 
-type Fields = Record<string, string | undefined>;
+export type Fields = Record<string, string | undefined>;
 
 export interface Plan {
   /** A question that names the thing: "Disable ferry?" */

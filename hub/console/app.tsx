@@ -4,11 +4,13 @@ import { pageHeaders } from "../../src/platform/web/assets.js";
 import { Card, Empty } from "../../src/platform/web/parts.js";
 import type { HubNode } from "../receive/node.js";
 import { assets, Bare, Layout } from "./layout.js";
+import { addAuditPage } from "./pages/audit.js";
 import { addCoveragePage } from "./pages/coverage.js";
 import { addEnrolPages } from "./pages/enrol.js";
 import { addFleetPage } from "./pages/fleet.js";
 import { addQueryPage } from "./pages/query.js";
 import { addSpokePages } from "./pages/spoke.js";
+import { addTokenPages } from "./pages/tokens.js";
 import { pipelinePages } from "./pipelines/pages.js";
 import type { Sessions } from "./sessions.js";
 import { addSignIn } from "./sign-in.js";
@@ -44,6 +46,7 @@ export function consoleApp(node: HubNode, sessions: Sessions): ConsoleApp {
   addSignIn(app, node, sessions);
   for (const add of [addFleetPage, addCoveragePage, addEnrolPages, addSpokePages, addQueryPage]) add(app);
   for (const add of pipelinePages) add(app);
+  for (const add of [addTokenPages, addAuditPage]) add(app);
 
   app.notFound((c) => faultPage(c, new Fault("not_found", "no_page", "There is no such page.", "Check the address.")));
   app.onError((error, c) => {

@@ -2,7 +2,7 @@ import { getCookie } from "hono/cookie";
 import type { FC, PropsWithChildren } from "hono/jsx";
 import { formatCount } from "../../src/platform/text/format.js";
 import { Assets } from "../../src/platform/web/assets.js";
-import { Document } from "../../src/platform/web/parts.js";
+import { Card, Document } from "../../src/platform/web/parts.js";
 import { Outcome } from "./outcome.js";
 import { link, type Page } from "./visit.js";
 
@@ -22,11 +22,13 @@ export const Bare: FC<FrameProps> = ({ c, title, children }) => (
   </Document>
 );
 
-/** A form that changes something. `confirm` is asked first. */
-export const Form: FC<
-  PropsWithChildren<{ c: Page; action: string; class?: string; id?: string; confirm?: string }>
-> = ({ c, confirm, children, ...attributes }) => (
-  <form method="post" data-confirm={confirm} {...attributes}>
+/** A form that changes something. */
+export const Form: FC<PropsWithChildren<{ c: Page; action: string; class?: string; id?: string }>> = ({
+  c,
+  children,
+  ...attributes
+}) => (
+  <form method="post" {...attributes}>
     <input type="hidden" name="csrf" value={c.var.csrf} />
     {children}
   </form>
@@ -66,6 +68,9 @@ export const Layout: FC<FrameProps> = ({ c, title, section, narrow, children }) 
   })
     .filter(([label]) => !["Fleet", "Pipelines"].includes(label) || !caller.scope?.databases)
     .map(([label, href]) => ({ label, href, current: label === section }));
+  if (c.var.client.may("GET", "/api/v1/tokens")) {
+    sections.push({ label: "Access", href: link("/tokens"), current: section === "Access" });
+  }
   return (
     <Bare c={c} title={title}>
       <a class="skip" href="#main">
@@ -125,7 +130,40 @@ export const Pager: FC<PagerProps> = ({ offset, size, total, linkTo }) =>
     <footer class="row">
       {formatCount(Math.min(total, offset + 1))}–{formatCount(Math.min(total, offset + size))} of {formatCount(total)}
       <span class="push" />
-      {offset > 0 && <a href={linkTo(offset > size ? offset - size : undefined)}>← Previous</a>}
+      {offset > 0 && <a href={linkTo(Math.max(0, Math.min(offset, total) - size) || undefined)}>← Previous</a>}
       {offset + size < total && <a href={linkTo(offset + size)}>Next →</a>}
     </footer>
   );
+
+/** For a list that is read backwards from its newest, and has no total. */
+export const Older: FC<{ newest?: string | false; older?: string | false }> = ({ newest, older }) =>
+  !newest && !older ? null : (
+    <footer class="row">
+      {newest && <a href={newest}>← Newest</a>}
+      <span class="push" />
+      {older && <a href={older}>Older →</a>}
+    </footer>
+  );
+
+type ShownOnceProps = { lead: string; text: string; what: string; onward: Omit<Choice, "current"> };
+
+/** A secret to copy. Reloading leads `onward`, and does not make another. */
+export const ShownOnce: FC<PropsWithChildren<ShownOnceProps>> = ({ lead, text, what, onward, children }) => (
+  <Card>
+    <div class="pad stack" data-shown-once={onward.href}>
+      <p>{lead}</p>
+      <pre id="secret" class="command">
+        {text}
+      </pre>
+      <div class="row">
+        <button type="button" class="primary" data-copy="secret" aria-live="polite" autofocus>
+          Copy the {what}
+        </button>
+        <a class="button" href={onward.href}>
+          {onward.label}
+        </a>
+      </div>
+    </div>
+    <footer>{children}</footer>
+  </Card>
+);

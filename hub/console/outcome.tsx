@@ -4,8 +4,13 @@ import { mac, sameMac } from "../../protocol/crypto.js";
 import { Notice } from "../../src/platform/web/parts.js";
 import type { Page } from "./visit.js";
 
-/** Proxies limit the length of an address. */
-const longestText = 600;
+/** nginx takes 4 kB of headers by default, and each byte may take three in an address. */
+const mostBytes = 900;
+
+function clipped(text: string): string {
+  const { read } = new TextEncoder().encodeInto(text, new Uint8Array(mostBytes));
+  return read < text.length ? `${text.slice(0, read)}…` : text;
+}
 
 /** So that nobody can make the console say something by sending a link. */
 const proofOf = (c: Page, text: string): string => mac(c.var.csrf, `done ${text}`);
@@ -13,7 +18,7 @@ const proofOf = (c: Page, text: string): string => mac(c.var.csrf, `done ${text}
 /** Goes on to a page of the console, which says `text` at its top. */
 export function done(c: Page, page: string, text: string): Response {
   const url = new URL(page, c.req.url);
-  url.searchParams.set("done", text.length > longestText ? `${text.slice(0, longestText)}…` : text);
+  url.searchParams.set("done", clipped(text));
   url.searchParams.set("proof", proofOf(c, url.searchParams.get("done") ?? ""));
   return c.redirect(url.pathname + url.search + url.hash, 303);
 }

@@ -58,6 +58,7 @@ export interface NewSpoke {
   secret?: string;
   /** It is a hub, which relays its own spokes. */
   relay?: boolean;
+  url?: string;
 }
 
 export interface Sighting {
@@ -96,7 +97,7 @@ export class Registry {
     const added = new Map<string, SpokeAccess>();
     await this.node.db.transaction().execute(async (state) => {
       const trx = identityTables(state);
-      for (const { id, name, labels, relay, secret = this.#freshSecret() } of spokes) {
+      for (const { id, name, labels, relay, url, secret = this.#freshSecret() } of spokes) {
         if (await trx.selectFrom("spokes").select("id").where("id", "=", id).executeTakeFirst()) continue;
         const origin = await trx.selectFrom("relayed").select("via").where("spoke_id", "=", id).executeTakeFirst();
         if (origin?.via !== via) {
@@ -105,7 +106,7 @@ export class Registry {
         }
         if (relay) await trx.insertInto("relays").values({ spoke_id: id }).execute();
         const granted = { secret, token: await this.node.tokens.issueToSpoke(state, id) };
-        const row = { id, name, labels: JSON.stringify(labels), ...this.#sealed(granted) };
+        const row = { id, name, url, labels: JSON.stringify(labels), ...this.#sealed(granted) };
         await trx
           .insertInto("spokes")
           .values({ ...row, enabled: 1, registered_at: this.node.system.clock.now() })
@@ -131,14 +132,15 @@ export class Registry {
     return spoke;
   }
 
-  /** Labels are merged into the spoke's own; an empty value takes one away. */
-  async change(id: string, change: { name?: string; labels?: Labels; enabled?: boolean }): Promise<void> {
+  /** Labels are merged into the spoke's own; an empty value takes one away, as an empty `url` does. */
+  async change(id: string, change: { name?: string; labels?: Labels; enabled?: boolean; url?: string }): Promise<void> {
     const spoke = await this.get(id);
     const merged = Object.entries({ ...spoke.labels, ...change.labels }).filter(([, value]) => value !== "");
     await this.#db
       .updateTable("spokes")
       .set({
         name: change.name,
+        url: change.url === "" ? null : change.url,
         labels: change.labels && JSON.stringify(Object.fromEntries(merged)),
         enabled: (change.enabled ?? spoke.enabled) ? 1 : 0,
       })

@@ -31,6 +31,8 @@ export type IdentityTables = {
     hub_key: string | null;
     /** JSON: how it last said it was doing. */
     vitals: string | null;
+    /** Where its join codes say that the hub is. Null takes the hub's own `url`. */
+    url: string | null;
   };
   /** The same holds, with a row for each table. */
   holds: {
@@ -115,3 +117,7 @@ export const createHolds = since("0.2.0", async (db) => {
     await sql`create index ${sql.raw(index)}`.execute(db);
   }
 });
+
+export const addSpokeUrls = since("0.2.0", ({ schema }) =>
+  schema.alterTable("spokes").addColumn("url", "text").execute(),
+);

@@ -5,7 +5,7 @@ import { believed } from "./holds.js";
 import type { Spoke } from "./registry.js";
 import { identityTables } from "./schema.js";
 
-export type ListedSpoke = Omit<Spoke, "secret_pending" | "public_key" | "hub_key" | "vitals">;
+export type ListedSpoke = Omit<Spoke, "secret_pending" | "public_key" | "hub_key" | "vitals" | "url">;
 
 /** Every registered spoke by ID, with nothing of its keys. `heard_through` is that of these tables, or of all. */
 export async function listSpokes(db: Db, now = Number.POSITIVE_INFINITY, tables?: string[]): Promise<ListedSpoke[]> {

@@ -2,6 +2,8 @@ import { setImmediate } from "node:timers/promises";
 import { type RawBuilder, sql } from "kysely";
 import type { Entry } from "../../protocol/ledger.js";
 import { allTime } from "../../src/sql/files/filter.js";
+import { fold } from "../../src/sql/quote.js";
+import { Copies } from "./copies.js";
 import type { Db } from "./db.js";
 import type { Gap } from "./gaps.js";
 import { isOfTable } from "./gaps.js";
@@ -13,8 +15,8 @@ export interface LedgerRow {
   hash: string;
   /** A newer spoke's may be of a kind that this version does not know. */
   entry: Entry;
-  /** For an artifact, what the hub has of it. */
-  state?: Gap["state"] | "held";
+  /** For an artifact, what the hub has of it. `superseded` is a copy that lost a settled conflict. */
+  state?: Gap["state"] | "held" | "superseded";
 }
 
 export interface LedgerPage {
@@ -31,21 +33,23 @@ export interface LedgerRequest {
   limit: number;
 }
 
-/** The hub's copy of one epoch of a spoke's ledger, newest first. */
-export async function ledgerPage(db: Db, spoke: string, request: LedgerRequest): Promise<LedgerPage> {
+/** The current ones first, and then those that ended last. */
+export async function epochsOf(db: Db, spoke: string): Promise<LedgerPage["epochs"]> {
   const known = await recordTables(db)
     .selectFrom("epochs")
     .select(["epoch", "head_seq", "superseded", "abandoned"])
     .where("spoke_id", "=", spoke)
-    .orderBy("abandoned")
-    .orderBy("superseded")
+    .orderBy(sql`case when abandoned + superseded = 0 then 0 else 1 end`)
+    .orderBy("grew_at", "desc")
     .orderBy("head_seq", "desc")
+    .orderBy("epoch")
     .execute();
-  const epochs = known.map((row) => ({
-    epoch: row.epoch,
-    head: row.head_seq,
-    current: !row.superseded && !row.abandoned,
-  }));
+  return known.map((row) => ({ epoch: row.epoch, head: row.head_seq, current: !row.superseded && !row.abandoned }));
+}
+
+/** The hub's copy of one epoch of a spoke's ledger, newest first. */
+export async function ledgerPage(db: Db, spoke: string, request: LedgerRequest): Promise<LedgerPage> {
+  const epochs = await epochsOf(db, spoke);
   const { epoch = epochs[0]?.epoch, kind, before = Number.MAX_SAFE_INTEGER, limit } = request;
   const name = { spoke, epoch: epoch ?? "" };
   const rows: HashedRow[] = [];
@@ -66,9 +70,12 @@ export async function ledgerPage(db: Db, spoke: string, request: LedgerRequest):
     )
     .execute();
   const states = new Map(gaps.map(({ seq, state }) => [seq, state]));
-  const entries = rows.map(({ seq, hash, text, kind }): LedgerRow => {
-    return { seq, hash, entry: JSON.parse(text), state: kind === "artifact" ? (states.get(seq) ?? "held") : undefined };
-  });
+  const entries: LedgerRow[] = rows.map(({ seq, hash, text }) => ({ seq, hash, entry: JSON.parse(text) }));
+  const paths = entries.flatMap(({ entry }) => (entry.kind === "artifact" ? entry.path : []));
+  const copies = await Copies.of(db, spoke, paths);
+  for (const row of entries) {
+    if (row.entry.kind === "artifact") row.state = states.get(row.seq) ?? copies.stateOf(row.entry) ?? "held";
+  }
   return { epochs, epoch, entries };
 }
 
@@ -109,4 +116,32 @@ export async function gapPage(db: Db, spoke: string, { table, from, to, offset, 
     total,
     gaps: await all.selectAll().orderBy("at", "desc").orderBy("path").limit(limit).offset(offset).execute(),
   };
+}
+
+export interface SourceGapPage {
+  total: number;
+  /** `from` is null where it is not known when the loss began. */
+  gaps: { source: string; from: number | null; until: number; rows: number | null; reason: string }[];
+}
+
+/** The stretches in which a spoke's sources lost rows, newest first. One that bears on several tables is listed once. */
+export async function sourceGapPage(db: Db, spoke: string, request: GapRequest): Promise<SourceGapPage> {
+  const { table, from = allTime.min_time, to = allTime.max_time, offset, limit } = request;
+  const gaps = recordTables(db)
+    .selectFrom("source_gaps")
+    .select(["source", "max_time as until"])
+    .select(({ fn }) => [
+      sql<number | null>`nullif(min_time, ${sql.lit(allTime.min_time)})`.as("from"),
+      fn.max("rows").as("rows"),
+      fn.min("reason").as("reason"),
+    ])
+    .where((row) => row.and({ spoke_id: spoke, certain: 1 }))
+    .where("max_time", ">=", from)
+    .where("min_time", "<", to)
+    .$if(table !== undefined, (some) => some.where("table_key", "in", ["", fold(table ?? "")]))
+    .groupBy(["source", "min_time", "max_time"]);
+  const all = recordTables(db).selectFrom(gaps.as("losses"));
+  const { total } = await all.select(({ fn }) => fn.countAll<number>().as("total")).executeTakeFirstOrThrow();
+  const page = all.selectAll().orderBy("until", "desc").orderBy("source").limit(limit).offset(offset);
+  return { total, gaps: await page.execute() };
 }

@@ -8,19 +8,18 @@ import type { Uplink } from "./uplink/uplink.js";
 const reasons: Record<string, HoldReason> = { priority: "priority", budget: "budget", window: "link_window" };
 /** A path up to its second slash. */
 const tableFolder = sql<string>`substr(path, 1, instr(path, '/') + instr(substr(path, instr(path, '/') + 1), '/'))`;
+/** For a Parquet file, a path that is in the same table. For any other, one that is in none. */
+export const tablePath = sql<string>`case when path like '%.parquet' then ${tableFolder} || '_.parquet' else '' end`;
 
 /** Why declared artifacts wait, by table, so that the hub can say it of their gaps. */
 export async function waitingTables(outbox: Outbox, uplink: Uplink): Promise<Hold[]> {
-  const folders = outbox.db
-    .selectFrom("outbox")
-    .select(tableFolder.as("folder"))
-    .distinct()
-    .where("path", "like", "%.parquet");
+  const folders = outbox.db.selectFrom("outbox").select(tablePath.as("example")).distinct();
   const holds = new Map<string, Hold & { tables: string[] }>();
-  const add = (reason: HoldReason, name: string | undefined, found: { folder: string }[]): void => {
-    const tables = found.flatMap(({ folder }) => tableOf(`${folder}_.parquet`) ?? []);
+  const add = (reason: HoldReason, name: string | undefined, found: { example: string }[]): void => {
+    const tables = found.flatMap(({ example }) => tableOf(example) ?? []);
     const all = new Set([...(holds.get(reason)?.tables ?? []), ...tables]);
     if (all.size > 0) holds.set(reason, { reason, name, tables: [...all].sort() });
+    if (tables.length < found.length) holds.set(`${reason} of other files`, { reason, name, tables: [] });
   };
   add(
     "undeliverable",

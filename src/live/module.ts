@@ -16,9 +16,12 @@ import { ingestSettings } from "./settings.js";
 
 const settings = { ingest: ingestSettings };
 
-export const bufferPart = new Part<{ limits: SettingsOf<typeof settings>["ingest"]; open(): Promise<WriteBuffer> }>(
-  "the write buffer",
-);
+export const bufferPart = new Part<{
+  limits: SettingsOf<typeof settings>["ingest"];
+  open(): Promise<WriteBuffer>;
+  /** Unset until something has opened it. */
+  opened(): WriteBuffer | undefined;
+}>("the write buffer");
 
 /** Made on first use. A failure is not kept, so the next use tries again. */
 class Lazy<T> {
@@ -86,7 +89,10 @@ export const liveWrites = defineModule({
     if (node.role === "hub") await flush().catch(() => {});
 
     return {
-      provided: { buffer: { limits: ingest, open: () => buffer.get() }, frameLogs: frameLogs(node, ingest) },
+      provided: {
+        buffer: { limits: ingest, open: () => buffer.get(), opened: () => buffer.value },
+        frameLogs: frameLogs(node, ingest),
+      },
       flush,
       async run() {
         if (segmentsIn(node.dir).length > 0) await buffer.get();

@@ -55,5 +55,8 @@ test("the map and health agree with a query about a truncated file, and the map 
   const { notices } = (await askHub(hub, count)).completeness;
   expect(map).toMatchObject({ complete: false, notices, spokes: [{ unreadable: 1, missing: 1, any_time: true }] });
   expect(marked(map, "missing")).toHaveLength(1);
-  expect((await health(hub)).conditions).toMatchObject([{ kind: "gap", message: "1 file unreadable" }]);
+  expect((await health(hub)).conditions).toMatchObject([
+    { kind: "gap", message: "1 file unreadable" },
+    { kind: "held_back" },
+  ]);
 });

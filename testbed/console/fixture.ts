@@ -1,10 +1,11 @@
 import path from "node:path";
-import { type Browser, type BrowserContextOptions, chromium, type Page } from "playwright-core";
+import { type Browser, type BrowserContextOptions, chromium, firefox, type Page } from "playwright-core";
 import { expect, onTestFinished } from "vitest";
 import { testSite } from "../harness/fixture.js";
 import { type NodeOptions, startHub, type TestHub, type TestSpoke } from "../harness/nodes.js";
 import type { Site } from "../harness/site.js";
 import { parquet } from "../harness/sql.js";
+import { startNginx } from "../services/nginx.js";
 import { findProgram } from "../services/programs.js";
 
 export const phone = { width: 390, height: 800 };
@@ -14,6 +15,14 @@ export const chromiumPath = (): string => findProgram({ name: "chromium", debian
 
 export async function startBrowser(site: Site, executablePath = chromiumPath()): Promise<Browser> {
   const browser = await chromium.launch({ executablePath });
+  site.onClose(() => browser.close());
+  return browser;
+}
+
+/** An unpatched Firefox, which Playwright drives over WebDriver BiDi. */
+export async function startFirefox(site: Site): Promise<Browser> {
+  const executablePath = findProgram({ name: "firefox-esr", debian: "firefox-esr" });
+  const browser = await firefox.launch({ channel: "moz-firefox", executablePath });
   site.onClose(() => browser.close());
   return browser;
 }
@@ -68,11 +77,26 @@ export interface TestConsole {
   pageAs(token: { name?: string; level: string; spokes?: string[]; databases?: string[] }): Promise<Page>;
 }
 
+/** How the visitor reaches the hub. */
+export interface Approach {
+  launch?(site: Site): Promise<Browser>;
+  /** Starts a proxy with a self-signed certificate, and returns its URL. */
+  front?(site: Site, hubUrl: string): Promise<string>;
+}
+
+export const behindNginx: Approach = { front: (site, url) => startNginx(site, [url], { tls: true }) };
+
 /** A hub named `shore`, and a browser in which its admin is signed in. */
-export async function testConsole(options: NodeOptions = {}, site = testSite()): Promise<TestConsole> {
+export async function testConsole(
+  options: NodeOptions = {},
+  site = testSite(),
+  { launch = startBrowser, front }: Approach = {},
+): Promise<TestConsole> {
   const hub = await startHub(site, { id: "shore", ...options });
-  const browser = await startBrowser(site);
-  const pageWith = async (token: string): Promise<Page> => signIn(await openPage(browser, hub.url), token);
+  const browser = await launch(site);
+  const url = (await front?.(site, hub.url)) ?? hub.url;
+  const pageWith = async (token: string): Promise<Page> =>
+    signIn(await openPage(browser, url, { ignoreHTTPSErrors: !!front }), token);
   const pageAs: TestConsole["pageAs"] = async (asked) =>
     pageWith((await hub.call<{ token: string }>("POST", "/api/v1/tokens", { name: "visitor", ...asked })).token);
   return { site, hub, browser, page: await pageWith(hub.adminToken), pageAs };

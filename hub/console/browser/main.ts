@@ -39,11 +39,6 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
-document.addEventListener("submit", (event) => {
-  const question = (event.target as HTMLElement).dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
-});
-
 document.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) editor?.form?.requestSubmit();
   if (event.key !== "/" || !search || (event.target as Element).matches("input, textarea")) return;

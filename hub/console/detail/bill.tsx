@@ -1,6 +1,6 @@
 import { billItems, billSummary } from "../../../src/delivery/link/bill.js";
 import { formatBytes, formatTime } from "../../../src/platform/text/format.js";
-import { Card, Empty, Table } from "../../../src/platform/web/parts.js";
+import { Card, Empty, List } from "../../../src/platform/web/parts.js";
 import type { Tab } from "./frame.js";
 
 export const billTab: Tab = async (_, { vitals: { bill } = {} }) => {
@@ -17,15 +17,14 @@ export const billTab: Tab = async (_, { vitals: { bill } = {} }) => {
   return bill.links.map((link) => (
     <Card title={`Link ${link.link}`} aside={<small>Counted by the spoke at {formatTime(bill.as_of)} UTC</small>}>
       <p class="pad">{billSummary(link)}.</p>
-      <Table head={["Spent on", "#Bytes", "#Share"]}>
-        {billItems(link).map(([what, bytes]) => (
-          <tr>
-            <td class="wrap">{what}</td>
-            <td class="number">{formatBytes(bytes)}</td>
-            <td class="number">{Math.round((100 * bytes) / Math.max(1, link.bytes))}%</td>
-          </tr>
-        ))}
-      </Table>
+      <List
+        head={["~Spent on", "#Bytes", "#Share"]}
+        rows={billItems(link).map(([what, bytes]) => [
+          what,
+          formatBytes(bytes),
+          `${Math.round((100 * bytes) / Math.max(1, link.bytes))}%`,
+        ])}
+      />
     </Card>
   ));
 };

@@ -4,13 +4,58 @@ import { Ago, LiveMark, Notice, Stat } from "../../../src/platform/web/parts.js"
 import { fleetRoute } from "../../fleet/health/module.js";
 import { severities } from "../../fleet/health/settings.js";
 import type { SpokeHealth } from "../../fleet/health/survey.js";
-import type { Choice } from "../layout.js";
-import { Choices, Form, Layout } from "../layout.js";
-import type { Page } from "../visit.js";
-import { spokeLink } from "../visit.js";
+import { type Action, ActionButton, addAction, type Fields, type Plan } from "../action.js";
+import { type Choice, Choices, Layout } from "../layout.js";
+import { type ConsoleApp, type Page, spokeLink } from "../visit.js";
 import { Budget, budgetText, Disk, diskText, HealthBadge, healthLooks, labelsOf, routeOf, Skew } from "./facts.js";
 
 export const spokeRoute = (id: string): string => `${fleetRoute}/${encodeURIComponent(id)}`;
+
+/** The spoke that the address names. */
+export const spokeOf = (c: Page): Promise<SpokeHealth> => c.var.client.get(spokeRoute(c.req.param("id") ?? ""));
+
+interface SpokeAction extends Pick<Action, "needs" | "asks"> {
+  /** The tab that it starts from and ends on. */
+  tab: string;
+  plan(spoke: SpokeHealth, fields: Fields, c: Page): Plan | Promise<Plan>;
+  run(c: Page, spoke: SpokeHealth, fields: Fields): ReturnType<Action["run"]>;
+}
+
+export function addSpokeAction(app: ConsoleApp, verb: string, { tab, plan, run, ...action }: SpokeAction): void {
+  addAction(app, `/spokes/:id/${verb}`, {
+    ...action,
+    section: "Fleet",
+    back: (c) => spokeLink(c.req.param("id") ?? "", tab),
+    plan: async (c, fields) => plan(await spokeOf(c), fields, c),
+    run: async (c, fields) => run(c, await spokeOf(c), fields),
+  });
+}
+
+const acknowledging: Action["needs"] = ["POST", `${fleetRoute}/:id/acknowledge`];
+
+export function addAcknowledging(app: ConsoleApp): void {
+  addSpokeAction(app, "acknowledge", {
+    needs: acknowledging,
+    tab: "",
+    plan({ spoke_id, conditions, lost, lost_entries, lost_at_source, forks }) {
+      const lasting = conditions.filter((one) => one.lasting);
+      return {
+        title: `Acknowledge what has happened to ${spoke_id}?`,
+        effects: [
+          ...lasting.map(({ message }) => `${message.replace(/\.$/, "")}.`),
+          "Its losses, forks and failed runs so far no longer count against its health. New ones will.",
+          "Nothing is mended by this, and queries still name what is lost.",
+        ],
+        button: "Acknowledge",
+        basis: JSON.stringify([lost, lost_entries, lost_at_source, forks, lasting.map(({ subject }) => subject)]),
+      };
+    },
+    async run(c, { spoke_id }) {
+      const { health } = await c.var.client.call<SpokeHealth>("POST", `${spokeRoute(spoke_id)}/acknowledge`);
+      return `Acknowledged. The health of ${spoke_id} is now: ${health}.`;
+    },
+  });
+}
 
 /** A tab of a spoke's page. */
 export type Tab = (c: Page, spoke: SpokeHealth) => Promise<Child>;
@@ -19,10 +64,8 @@ const Conditions: FC<{ c: Page; spoke: SpokeHealth }> = ({ c, spoke }) => (
   <>
     {spoke.conditions.map(({ kind, message, remedy, lasting }) => (
       <Notice tone={healthLooks[severities[kind]].tone} message={message} remedy={remedy}>
-        {lasting && c.var.client.may("POST", `${fleetRoute}/:id/acknowledge`) && (
-          <Form c={c} action={spokeLink(spoke.spoke_id, "acknowledge")}>
-            <button type="submit">Acknowledge</button>
-          </Form>
+        {lasting && c.var.client.may(...acknowledging) && (
+          <ActionButton to={spokeLink(spoke.spoke_id, "acknowledge")}>Acknowledge…</ActionButton>
         )}
       </Notice>
     ))}
@@ -59,6 +102,14 @@ const Figures: FC<{ spoke: SpokeHealth; now: number }> = ({ spoke, now }) => (
   </dl>
 );
 
+/** The top of a spoke's first tab. */
+export const AtAGlance: FC<{ c: Page; spoke: SpokeHealth }> = ({ c, spoke }) => (
+  <>
+    <Conditions c={c} spoke={spoke} />
+    <Figures spoke={spoke} now={c.var.now} />
+  </>
+);
+
 type FrameProps = PropsWithChildren<{ c: Page; spoke: SpokeHealth; tabs: Choice[]; live: boolean }>;
 
 export const SpokeFrame: FC<FrameProps> = ({ c, spoke, tabs, live, children }) => {
@@ -78,8 +129,13 @@ export const SpokeFrame: FC<FrameProps> = ({ c, spoke, tabs, live, children }) =
           </div>
           <small>{about.filter(Boolean).join(" · ")}</small>
         </div>
-        <Conditions c={c} spoke={spoke} />
-        <Figures spoke={spoke} now={c.var.now} />
+        {spoke.secret_pending && (
+          <Notice
+            tone="info"
+            message="It has not taken its new secret yet"
+            remedy="That reaches it at its next contact, or with its next ack. The old one works until then."
+          />
+        )}
       </div>
       <div class="row">
         <Choices label="This spoke's records" class="segments" of={tabs} />

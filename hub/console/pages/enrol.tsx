@@ -1,9 +1,9 @@
 import type { FC } from "hono/jsx";
 import { Fault } from "../../../protocol/fault.js";
 import { decodeJoinCode } from "../../../protocol/join-code.js";
-import { Card, Notice } from "../../../src/platform/web/parts.js";
+import { Notice } from "../../../src/platform/web/parts.js";
 import { type Enrolled, spokesRoute } from "../../fleet/registry/module.js";
-import { Form, Layout } from "../layout.js";
+import { Form, Layout, ShownOnce } from "../layout.js";
 import { type ConsoleApp, link, type Page, spokeLink } from "../visit.js";
 
 /** One `key=value` a line. */
@@ -33,38 +33,46 @@ export const NameAndLabels: FC<{ name?: string; labels?: string }> = ({ name, la
   </>
 );
 
-export function joinPage(
+export const HubAddress: FC<{ url?: string }> = ({ url }) => (
+  <label>
+    Hub's address <small>Where the device will find this hub. Empty takes the hub's own setting.</small>
+    <input type="url" name="url" value={url} placeholder="https://hub.example:8470" />
+  </label>
+);
+
+/** An Arc spoke takes no join code, so it is shown its `secret` instead. */
+export async function joinPage(
   c: Page,
   title: string,
   lead: string,
-  { spoke_id, join = "" }: Enrolled,
-): Response | Promise<Response> {
+  spoke: Enrolled,
+  secret?: string,
+): Promise<Response> {
+  const { spoke_id, join = "" } = spoke;
   const { url } = decodeJoinCode(join);
+  const onward = { label: `Go to ${spoke_id}`, href: spokeLink(spoke_id) };
   return c.html(
     <Layout c={c} title={title} section="Fleet" narrow>
       <h1>{title}</h1>
-      <Card>
-        <div class="pad stack" data-shown-once={spokeLink(spoke_id)}>
-          <p>{lead}</p>
-          <pre id="join" class="command">
-            hubward init spoke --join {join}
-          </pre>
-          <div class="row">
-            <button type="button" class="primary" data-copy="join" aria-live="polite" autofocus>
-              Copy the command
-            </button>
-            <a class="button" href={spokeLink(spoke_id)}>
-              Go to {spoke_id}
-            </a>
-          </div>
-        </div>
-        <footer>It holds the spoke's secret, and is shown only now. The device will look for this hub at {url}.</footer>
-      </Card>
-      {/^https?:\/\/(127\.|localhost|\[::1\])/.test(url) && (
+      {secret ? (
+        <ShownOnce
+          lead="The old one has stopped working. Put this one in Arc's settings."
+          text={secret}
+          what="secret"
+          onward={onward}
+        >
+          It is shown only now.
+        </ShownOnce>
+      ) : (
+        <ShownOnce lead={lead} text={`hubward init spoke --join ${join}`} what="command" onward={onward}>
+          It holds the spoke's secret, and is shown only now. The device will look for this hub at {url}.
+        </ShownOnce>
+      )}
+      {!secret && /^https?:\/\/(127\.|localhost|\[::1\])/.test(url) && (
         <Notice
           tone="warn"
           message="That address works only on the hub's own machine."
-          remedy="For other devices, run `hubward config set url https://…` on the hub, restart it, and rotate this spoke's secret for a new command. Drives work either way."
+          remedy="For another device, rotate this spoke's secret under Manage, and give the address there. `hubward config set url https://…` sets it for all. Drives work either way."
         />
       )}
     </Layout>,
@@ -90,10 +98,7 @@ function addPage(c: Page, given: Record<string, string> = {}, fault?: Fault): Re
           />
         </label>
         <NameAndLabels name={given.name} labels={given.labels} />
-        <label>
-          Hub's address <small>Where the device will find this hub. Empty takes the hub's own setting.</small>
-          <input type="url" name="url" value={given.url} placeholder="https://hub.example:8470" />
-        </label>
+        <HubAddress url={given.url} />
         <div class="row">
           <button type="submit" class="primary">
             Add spoke

@@ -11,23 +11,29 @@ import { Layout, Pager, Search } from "../layout.js";
 import { type ConsoleApp, link, queryOf, spokeLink } from "../visit.js";
 
 const pageSize = 100;
+const reasonsShown = 2;
 const choices = z.object({
   q: z.string().max(200).default(""),
   health: z.enum(healths).optional(),
   offset: z.coerce.number().int().min(0).default(0),
 });
 
+const pendingText = "New secret not taken yet";
+
 /** Every word must be somewhere in what is known of the spoke. */
 function matches(spoke: SpokeHealth, words: string[]): boolean {
   const troubles = spoke.conditions.flatMap(({ kind, message }) => [kind, message]);
   const known = [spoke.spoke_id, spoke.name, spoke.health, spoke.vitals?.version, routeOf(spoke)];
+  if (spoke.secret_pending) known.push(pendingText);
   const text = [...known, ...labelsOf(spoke), ...troubles].join(" ").toLowerCase();
   return words.every((word) => text.includes(word));
 }
 
-function summaryOf({ conditions: [worst, ...others], health }: SpokeHealth): string | undefined {
-  if (health === "waiting") return "Not heard from yet";
-  return worst && `${others.length > 0 ? `(${others.length + 1}) ` : ""}${worst.message}`;
+function reasonsOf({ conditions, health, last_seen_at, secret_pending }: SpokeHealth): string[] {
+  const reasons = conditions.slice(0, reasonsShown).map(({ message }) => message);
+  if (conditions.length > reasonsShown) reasons.push(`and ${conditions.length - reasonsShown} more`);
+  if (health === "waiting") reasons.push(last_seen_at ? "Its new device has not joined yet" : "Not heard from yet");
+  return secret_pending ? [...reasons, pendingText] : reasons;
 }
 
 const Row: FC<{ spoke: SpokeHealth; now: number }> = ({ spoke, now }) => (
@@ -38,7 +44,9 @@ const Row: FC<{ spoke: SpokeHealth; now: number }> = ({ spoke, now }) => (
     </th>
     <td>
       <HealthBadge health={spoke.health} />
-      <small title={spoke.conditions.map(({ message }) => message).join("\n")}>{summaryOf(spoke)}</small>
+      {reasonsOf(spoke).map((reason) => (
+        <small>{reason}</small>
+      ))}
     </td>
     <td data-label="Last contact">
       <Ago time={spoke.last_seen_at} now={now} />

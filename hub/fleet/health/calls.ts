@@ -31,6 +31,7 @@ const headlines: Record<Kind, string> = {
   silent: "silent",
   failed_run: "failed run",
   conflict: "conflict",
+  held_back: "data held back",
   backlog: "growing backlog",
   problem: "problem",
   disk: "low on disk",

@@ -1,6 +1,7 @@
 // The one definition of a spoke's health. The console shows it, and alerts report its changes.
 import { formatBytes, formatDuration, plural } from "../../../src/platform/text/format.js";
 import { heartbeatMs } from "../../identity/origins.js";
+import { waitTexts } from "../../query/completeness/waits.js";
 import type { SpokeView } from "../registry/module.js";
 import { backlogOf, type History } from "./history.js";
 import { type AlertSettings, type Kind, kinds, severities } from "./settings.js";
@@ -66,6 +67,16 @@ function counted(artifacts: number, entries: number): string {
   return parts.filter(Boolean).join(" and ");
 }
 
+/** The spoke's own reasons for what it has declared and not delivered. */
+const whyHeld = ({ holds = [] }: SpokeView): string => waitTexts(holds).join(", or ");
+
+function heldRemedy({ holds = [], via }: SpokeView): string {
+  if (holds.some(({ reason }) => reason === "undeliverable"))
+    return "`hubward requeue --all` on the device tries again.";
+  const asking = via ? "" : " To get some of it sooner, ask for it under Gaps, or with `hubward fetch`.";
+  return `It comes when a link may carry it, or by drive.${asking}`;
+}
+
 type Finding = Omit<Condition, "kind">;
 
 const rules: Record<Kind, (facts: Facts) => Finding | Finding[] | false | undefined> = {
@@ -89,10 +100,11 @@ const rules: Record<Kind, (facts: Facts) => Finding | Finding[] | false | undefi
     const unreadable = spoke.unreadable > 0 && `${plural(spoke.unreadable, "file")} unreadable`;
     const remedies = [
       (lost || atSource) && "What is lost will not arrive; its gaps give the reason.",
-      overdue && "`hubward status` on the device says why its data waits.",
+      overdue && (whyHeld(spoke) ? heldRemedy(spoke) : "It has given no reason. Check its link or courier."),
       unreadable && "`hubward verify` names what cannot be read.",
     ];
-    const message = [lost, atSource, overdue, unreadable].filter(Boolean).join("; ");
+    const late = overdue && [overdue, whyHeld(spoke)].filter(Boolean).join(", ");
+    const message = [lost, atSource, late, unreadable].filter(Boolean).join("; ");
     return message !== "" && { message, remedy: remedies.filter(Boolean).join(" "), lasting: isLost || isLostAtSource };
   },
 
@@ -118,6 +130,13 @@ const rules: Record<Kind, (facts: Facts) => Finding | Finding[] | false | undefi
     spoke.conflicts > 0 && {
       message: `${plural(spoke.conflicts, "artifact")} in conflict`,
       remedy: "A path came again with other content. Choose the copy that the tables use.",
+    },
+
+  held_back: ({ spoke }) =>
+    backlogOf(spoke) > 0 &&
+    whyHeld(spoke) !== "" && {
+      message: `${counted(spoke.missing, spoke.unseen_entries)} missing, ${whyHeld(spoke)}`,
+      remedy: heldRemedy(spoke),
     },
 
   backlog: ({ spoke, history }) =>

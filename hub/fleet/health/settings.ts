@@ -10,6 +10,7 @@ export const severities = {
   silent: "failing",
   failed_run: "failing",
   conflict: "warning",
+  held_back: "warning",
   backlog: "warning",
   problem: "warning",
   disk: "warning",

@@ -23,9 +23,7 @@ const rank = ({ health, conditions: [worst] }: SpokeHealth): number =>
 
 function worstFirst(a: SpokeHealth, b: SpokeHealth): number {
   const byTrouble = rank(a) - rank(b) || b.conditions.length - a.conditions.length;
-  return (
-    byTrouble || (a.conditions.length > 0 && backlogOf(b) - backlogOf(a)) || byName.compare(a.spoke_id, b.spoke_id)
-  );
+  return byTrouble || backlogOf(b) - backlogOf(a) || byName.compare(a.spoke_id, b.spoke_id);
 }
 
 /** The health of these spokes, or of all, worst first. */

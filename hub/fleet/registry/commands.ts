@@ -115,7 +115,8 @@ async function show(cli: Cli, id: string): Promise<void> {
 
 export function addSpokesCommands(program: Command): void {
   const spokes = program.command("spokes").description("register and manage spokes");
-  const urlHelp = "where the spoke will reach the hub (default: the `url` setting, else the listening address)";
+  const urlHelp =
+    "where the spoke will reach the hub (default: as it was last told, else the `url` setting, else the listening address)";
 
   spokes
     .command("add [id]")

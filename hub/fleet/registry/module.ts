@@ -31,7 +31,9 @@ const newSpoke = z.object({
   relay: z.boolean().optional(),
 });
 const target = z.object({ url: httpUrl.optional() });
-const rotation = target.extend({ revoke: z.boolean().default(false) });
+/** Unset keeps the address that the spoke was last given. Empty goes back to the hub's own. */
+const newTarget = z.object({ url: z.literal("").or(httpUrl).optional() });
+const rotation = newTarget.extend({ revoke: z.boolean().default(false) });
 const enrolment = target.extend({
   spokes: z
     .array(newSpoke)
@@ -48,6 +50,8 @@ export interface SpokeView extends Coverage, Relaying {
   name: string;
   enabled: boolean;
   labels: Labels;
+  /** The hub's address in its join codes, if it was given one of its own. */
+  url?: string;
   key_fingerprint?: string;
   registered_at?: string;
   last_seen_at?: string;
@@ -87,6 +91,7 @@ function viewOf(
     name: spoke.name,
     enabled: spoke.enabled === 1,
     labels: spoke.labels,
+    url: spoke.url ?? undefined,
     key_fingerprint: spoke.public_key ? fingerprint(spoke.public_key) : undefined,
     registered_at: isoTime(spoke.registered_at),
     last_seen_at: isoTime(spoke.last_seen_at),
@@ -128,10 +133,10 @@ export const registration: Module<IdentityNode, typeof inviteSettings> = {
         (await coverageBySpoke(node.db)).get(id),
       );
 
-    async function addNew(spokes: z.infer<typeof newSpoke>[], url = settings.url): Promise<Enrolled[]> {
-      const invite = await inviter(node, url);
+    async function addNew(spokes: z.infer<typeof newSpoke>[], url?: string): Promise<Enrolled[]> {
+      const invite = await inviter(node, url ?? settings.url);
       const added = await registry.addNew(
-        spokes.map(({ spoke_id: id, name = id, ...more }) => ({ id, name, ...more })),
+        spokes.map(({ spoke_id: id, name = id, ...more }) => ({ id, name, url, ...more })),
       );
       return spokes.map(({ spoke_id, relay }) => {
         const granted = added.get(spoke_id);
@@ -144,13 +149,14 @@ export const registration: Module<IdentityNode, typeof inviteSettings> = {
       });
     }
 
-    async function reinviter(id: string, url = settings.url): Promise<(granted: SpokeAccess) => string> {
-      const { relay, via } = await view(id);
+    async function reinviter(id: string, given?: string): Promise<(granted: SpokeAccess) => string> {
+      const { relay, via, url } = await view(id);
       if (via !== undefined) {
         const message = `Spoke ${id} belongs to the hub ${via}, which relays it.`;
         throw new Fault("conflict", "relayed_spoke", message, "Run the command on that hub.");
       }
-      const invite = await inviter(node, url);
+      const invite = await inviter(node, (given ?? url) || settings.url);
+      if (given !== undefined) await registry.change(id, { url: given });
       return (granted) => invite(id, granted, relay);
     }
 
@@ -188,7 +194,7 @@ export const registration: Module<IdentityNode, typeof inviteSettings> = {
     });
 
     const replacing = "Makes way for a new device under a spoke's ID, and records what never arrived as lost.";
-    api.post(`${one}/replace`, { summary: replacing, access, body: target }, async (call) => {
+    api.post(`${one}/replace`, { summary: replacing, access, body: newTarget }, async (call) => {
       const spoke_id = call.param("id");
       const invite = await reinviter(spoke_id, call.body.url);
       const granted = await registry.replace(spoke_id, (trx) => abandonLedgers(trx, spoke_id));

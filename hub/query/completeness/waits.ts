@@ -1,5 +1,7 @@
 // Why a spoke's declared artifacts have not come.
-import type { HoldReason } from "../../../protocol/declaration.js";
+import type { Hold, HoldReason } from "../../../protocol/declaration.js";
+import { tableOf } from "../../../protocol/names.js";
+import { bearsOn } from "../../../src/platform/holds.js";
 import { fold } from "../../../src/sql/quote.js";
 import type { HoldRow } from "../../identity/holds.js";
 
@@ -13,9 +15,20 @@ const waits = {
 export const waitReasons = Object.keys(waits) as (keyof typeof waits)[];
 
 export function whyWaiting(holds: HoldRow[], table: string): string | undefined {
-  for (const reason of waitReasons) {
-    const hold = holds.find((one) => one.reason === reason && ["", fold(table)].includes(one.table_key));
-    if (hold) return waits[reason](hold.name);
-  }
-  return undefined;
+  return waitTexts(holds.filter(({ table_key }) => ["", fold(table)].includes(table_key)))[0];
+}
+
+/** Those of some holds that are about declared artifacts, in words. */
+export function waitTexts(holds: { reason: string; name?: string | null }[]): string[] {
+  const texts = waitReasons.flatMap((reason) =>
+    holds.filter((hold) => hold.reason === reason).map(({ name = null }) => waits[reason](name)),
+  );
+  return [...new Set(texts)];
+}
+
+/** Why the artifact on a path waits. A spoke gives its reasons by table, so there may be several. */
+export function whyPathWaits(holds: Hold[], path: string): string | undefined {
+  const table = tableOf(path);
+  const own = holds.filter((hold) => (table === null ? !hold.tables?.length : bearsOn(hold, [table])));
+  return waitTexts(own).join(", or ") || undefined;
 }

@@ -41,18 +41,29 @@ async function conflictAt({ db }: Engine, artifact: string): Promise<Conflict | 
   };
 }
 
-export async function listConflicts(engine: Engine, withSettled: boolean): Promise<Conflict[]> {
+interface ConflictRequest {
+  /** With those that are settled. */
+  all: boolean;
+  spoke?: string;
+  path?: string;
+  offset?: number;
+  limit?: number;
+}
+
+export async function listConflicts(
+  engine: Engine,
+  { all, spoke, path, offset = 0, limit = Number.POSITIVE_INFINITY }: ConflictRequest,
+): Promise<{ conflicts: Conflict[]; total: number }> {
   const copies = await copiesNotHeld(engine.db);
+  const found = [...copies.filter(({ state }) => all || state === "conflict"), ...(await toldConflicts(engine.db))];
+  const wanted = found.filter((one) => one.spoke_id === (spoke ?? one.spoke_id) && one.path === (path ?? one.path));
+  const names = [...new Set(wanted.map(artifactName))].sort();
   const conflicts: Conflict[] = [];
-  const open = [
-    ...copies.filter(({ state }) => withSettled || state === "conflict"),
-    ...(await toldConflicts(engine.db)),
-  ];
-  for (const name of new Set(open.map(artifactName))) {
+  for (const name of names.slice(offset, offset + limit)) {
     const conflict = await conflictAt(engine, name);
     if (conflict) conflicts.push(conflict);
   }
-  return conflicts;
+  return { conflicts, total: names.length };
 }
 
 /** `keep` is the start of a copy's hash, `held` for the copy in the tables, or `latest` for the last to arrive. */

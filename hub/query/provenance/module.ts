@@ -46,13 +46,17 @@ function open(engine: Engine): Service {
       setRetracted(engine, target, undo ? undefined : { at: node.system.clock.now(), by: caller.name, reason }),
   );
 
-  const listing = z.object({ all: z.stringbool().default(false) });
+  const listing = z.object({
+    all: z.stringbool().default(false),
+    spoke: z.string().optional(),
+    path: z.string().optional(),
+    offset: z.coerce.number().int().min(0).optional(),
+    limit: z.coerce.number().int().min(1).optional(),
+  });
   api.get(
     "/api/v1/conflicts",
     { summary: "Lists paths that came with more than one content.", access: "read", query: listing },
-    async ({ query }) => ({
-      conflicts: await listConflicts(engine, query.all),
-    }),
+    ({ query }) => listConflicts(engine, query),
   );
 
   const choice = z.strictObject({

@@ -52,12 +52,19 @@ export type ImportView = Omit<ImportRow, "refused" | "created_at" | "imported_at
 };
 
 /** Newest first. */
-export async function importHistory(db: State, limit: number, spoke?: string): Promise<ImportView[]> {
-  const all = imports(db).selectFrom("imports").selectAll().orderBy("imported_at", "desc").limit(limit);
-  const rows = await (spoke === undefined ? all : all.where("spoke_id", "=", spoke)).execute();
-  return rows.map(({ refused: _, ...row }) => ({
+export async function importHistory(
+  db: State,
+  { spoke, limit, offset }: { spoke?: string; limit: number; offset: number },
+): Promise<{ bundles: ImportView[]; total: number }> {
+  const all = imports(db)
+    .selectFrom("imports")
+    .where((row) => row.and({ spoke_id: spoke }));
+  const { total } = await all.select(({ fn }) => fn.countAll<number>().as("total")).executeTakeFirstOrThrow();
+  const page = all.selectAll().orderBy("imported_at", "desc").orderBy("bundle_id").limit(limit).offset(offset);
+  const bundles = (await page.execute()).map(({ refused: _, ...row }) => ({
     ...row,
     created_at: isoTime(row.created_at),
     imported_at: isoTime(row.imported_at),
   }));
+  return { bundles, total };
 }

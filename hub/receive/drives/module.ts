@@ -25,7 +25,10 @@ const settings = { bundles: driveSettings.prefault({}) };
 
 const importRoute = "/api/v1/bundle-import";
 const importRequest = z.object({ path: absolutePath, ack_to: absolutePath.optional() });
-const historyQuery = z.object({ limit: z.coerce.number().int().min(1).default(100) });
+const historyQuery = z.object({
+  limit: z.coerce.number().int().min(1).default(100),
+  offset: z.coerce.number().int().min(0).default(0),
+});
 const sliceQuery = z.object({ name: z.string(), offset: wholeNumber.refine((at) => at >= 0, "must not be negative") });
 const sweepEveryMs = 3_600_000;
 
@@ -46,13 +49,13 @@ function addImportRoutes(importer: Importer, allowed: AllowedPaths): void {
     api.get(route, { summary: "Lists imported bundles, newest first.", access, query: historyQuery }, async (call) => {
       const spoke_id = call.param("spoke") || undefined;
       const limit = Math.min(call.query.limit, 1000);
-      const bundles = await importHistory(db, limit, spoke_id);
+      const { bundles, total } = await importHistory(db, { spoke: spoke_id, limit, offset: call.query.offset });
       const coverage = await coverageBySpoke(db);
       const gaps = [...new Set(bundles.map((bundle) => bundle.spoke_id))].flatMap((spoke) => {
         const { missing = 0, unseen_entries = 0 } = coverage.get(spoke) ?? {};
         return missing + unseen_entries > 0 ? [{ spoke_id: spoke, missing, unseen_entries }] : [];
       });
-      return { spoke_id, limit, bundles, gaps };
+      return { spoke_id, limit, total, bundles, gaps };
     });
   }
 }

@@ -3,6 +3,7 @@ import path from "node:path";
 import { Fault } from "../../../protocol/fault.js";
 import { workFolder } from "../../platform/folders.js";
 import type { Node, OutputFile } from "../../platform/module.js";
+import { Pulse } from "../../platform/pulse.js";
 import { Wakeup } from "../../platform/system/clock.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import type { Rows } from "../../table/rows/rows.js";
@@ -28,6 +29,8 @@ export class WriteBuffer {
   /** Why the last flush failed, until one succeeds. */
   trouble?: Fault;
   readonly totals = { accepted: 0, flushed: 0 };
+  /** By table, since this start. */
+  readonly pulses = new Map<string, Pulse>();
   readonly #db: IngestDb;
   readonly #folder: string;
   readonly #sealed: Segment[];
@@ -103,7 +106,11 @@ export class WriteBuffer {
         if (log === this.#logs.usual) for (const { table } of tables) this.#usualTables.add(table);
         if (before === undefined || before !== log.openedAt) this.#wakeup.wake();
       });
-      for (const { count } of tables) this.totals.accepted += count;
+      for (const { table, count } of tables) {
+        this.totals.accepted += count;
+        if (!this.pulses.has(table)) this.pulses.set(table, new Pulse());
+        this.pulses.get(table)?.note(this.node.system.clock.now());
+      }
     };
     if (!key) return store();
     if (this.#inherited && this.#sealed.includes(this.#inherited)) await this.#flushSealed();

@@ -1,5 +1,6 @@
 import { Fault } from "../../../protocol/fault.js";
 import type { Node } from "../../platform/module.js";
+import { Pulse } from "../../platform/pulse.js";
 import { Wakeup } from "../../platform/system/clock.js";
 import { Mutex } from "../../platform/system/mutex.js";
 import { backoff } from "../../platform/system/system.js";
@@ -25,6 +26,7 @@ interface Outage {
 export class Listening implements Feed {
   readonly totals = { frames: 0, dropped: 0 };
   last?: Frame;
+  readonly pulse = new Pulse();
   stopped = AbortSignal.abort();
   readonly #outages = new Map<string, Outage>();
   readonly #wakeup: Wakeup;
@@ -145,6 +147,7 @@ export class Listening implements Feed {
   #take(frame: Frame, bytes: number): void {
     this.totals.frames++;
     this.last = frame;
+    this.pulse.note(frame.at);
     if (this.#gatheredBytes < mostWaitingBytes) this.#gather(frame, bytes);
     else this.#drop([frame], "they come faster than the disk takes them.");
   }

@@ -8,6 +8,8 @@ export interface SourceStatus {
   /** `stopped` is what a command sees when no daemon runs. */
   state: "up" | "down" | "stopped";
   last_reading?: { at?: string; text: string };
+  /** Between its recent readings. */
+  usual_pause_ms?: number;
   /** Since the daemon began to listen. */
   frames: number;
   dropped: number;
@@ -28,6 +30,7 @@ export async function sourceStatus(pipeline: LivePipeline): Promise<SourceStatus
   return {
     state: listening ? (listening.isUp ? "up" : "down") : "stopped",
     last_reading: last && { at: isoTime(last.at), text: textOf(last) },
+    usual_pause_ms: listening?.pulse.usualMs,
     ...(listening?.totals ?? { frames: 0, dropped: 0 }),
     buffered_bytes: log.bytesAfter(await pipeline.position()),
     problems: (listening?.problems ?? []).map(({ message, remedy }) => redact(`${message} ${remedy}`, plan.hidden)),

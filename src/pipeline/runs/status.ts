@@ -12,6 +12,8 @@ export interface PipelineStatus {
   state: "ok" | "paused" | "failing" | "broken";
   description?: string;
   digest?: string;
+  /** Those that it writes. */
+  tables?: string[];
   next_run_at?: string;
   last_run?: { id: string; status: string; at?: string };
   /** For a live pipeline. */
@@ -56,6 +58,7 @@ export async function pipelineStatuses(runs: Runs): Promise<PipelineStatus[]> {
       state: problems.length > 0 ? "broken" : paused ? "paused" : error ? "failing" : "ok",
       description: good?.plan.settings.description,
       digest: good?.plan.digest,
+      tables: good && (await runs.holds.tablesOf(good.plan)).writes,
       next_run_at: good && !paused ? isoTime((await timetableOf(good.plan))?.(system.clock.now())) : undefined,
       last_run: last && { id: last.id, status: last.status, at: isoTime(last.started_at ?? last.created_at) },
       source,

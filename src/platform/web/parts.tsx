@@ -112,6 +112,23 @@ export const Table: FC<PropsWithChildren<{ head: string[]; class?: string }>> = 
   </div>
 );
 
+const cellClass = (heading: string): string | undefined => ({ "#": "number", "~": "wrap" })[heading.charAt(0)];
+
+/** A table whose rows become blocks on a phone, so that nothing is off screen. `~` heads text that may be long. */
+export const List: FC<{ head: string[]; rows: Child[][] }> = ({ head, rows }) => (
+  <Table class="list" head={head.map((text) => text.replace(/^~/, ""))}>
+    {rows.map((cells) => (
+      <tr>
+        {head.map((text, at) => (
+          <td class={cellClass(text)} data-label={text.replace(/^[#~]/, "") || undefined}>
+            {cells[at]}
+          </td>
+        ))}
+      </tr>
+    ))}
+  </Table>
+);
+
 export const Ago: FC<{ time: string | undefined; now: number }> = ({ time, now }) => {
   if (time === undefined) return <span class="muted">never</span>;
   const age = now - Date.parse(time);
