@@ -30,7 +30,6 @@ import { openSpokeState, setAsideIfDamaged } from "./recovery/state.js";
 import { retention } from "./retention/module.js";
 import { createSpokeTables, keyUnpublishedByPath } from "./schema.js";
 import { shipping } from "./shipping.js";
-import { upgradeGate } from "./upgrade/gate.js";
 
 const settings = {
   hub: hubSettings,
@@ -45,7 +44,6 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
   settings,
   migrations: [createDeliveryTables, createSpokeTables, keyUnpublishedByPath],
   openState: openSpokeState,
-  gate: upgradeGate,
   beforeRepair: (dir, system) => setAsideIfDamaged(spokeRole, dir, system),
   modules: [
     shipping,

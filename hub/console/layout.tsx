@@ -6,7 +6,7 @@ import { Card, Document } from "../../src/platform/web/parts.js";
 import { Outcome } from "./outcome.js";
 import { link, type Page } from "./visit.js";
 
-export const assets = new Assets(link("/assets"), ["console.css", "console.js", "icon.svg"]);
+export const assets = new Assets(link("/assets"), ["console.css", "console.js", "icon.svg", "pipeline.js"]);
 
 type FrameProps = PropsWithChildren<{ c: Page; title: string; section?: string; narrow?: boolean }>;
 
@@ -64,6 +64,7 @@ export const Layout: FC<FrameProps> = ({ c, title, section, narrow, children }) 
     Fleet: link(),
     Coverage: link("/coverage"),
     Query: link("/query"),
+    Pipelines: link("/pipelines"),
     Operations: link("/operations"),
   })
     .filter(([label]) => !["Fleet", "Pipelines"].includes(label) || !caller.scope?.databases)

@@ -13,7 +13,7 @@ import { type ConsoleApp, type ConsoleEnv, link, type Page } from "./visit.js";
 
 const maxFormBytes = 1 << 20;
 
-function forgedRequest(): Fault {
+export function forgedRequest(): Fault {
   const message = "The form did not come from this console, or came from an earlier session.";
   return new Fault("forbidden", "forged_request", message, "Load the page again, and send the form from there.");
 }

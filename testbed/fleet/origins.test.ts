@@ -59,6 +59,18 @@ test("a preview reads only its samples, whatever the pipeline names", async () =
   const preview = (bytes) =>
     hub.call("POST", "/api/v1/deploys/preview", { text, samples: [{ step: "read_socket", name: "a", bytes }] });
   expect((await preview(btoa("1\r\n2\r\n"))).steps[2].rows).toEqual([["1"], ["2"]]);
+  expect((await preview(btoa("1\n".repeat(30_000)))).steps[2].rows_out).toBe(30_000);
+  const limited = {
+    text: `every: 1h\nparams:\n  limit: {type: number}\nsteps:\n- read_files: /a.csv\n- filter: n > \${params.limit}\n- write: a.b`,
+  };
+  const mistakes = async (params) => (await hub.call("POST", "/api/v1/deploys/check", { ...limited, params })).problems;
+  expect(await mistakes({})).toMatchObject([{ line: 3, message: expect.stringContaining("no value") }]);
+  expect(await mistakes({ limit: "high" })).toContainEqual(expect.objectContaining({ line: 2 }));
+  const filtered = await hub.call("POST", "/api/v1/deploys/preview", {
+    ...{ ...limited, params: { limit: "5" } },
+    samples: [{ step: "read_files", name: "a.csv", bytes: btoa(`n\n${"4\n".repeat(400_000)}6\n`) }],
+  });
+  expect(filtered.steps[2].rows).toEqual([["6"]]);
   await expect(preview(Buffer.alloc(4_000_001).toString("base64"))).rejects.toThrow("at most 4 MB");
   expect(JSON.stringify(await hub.call("GET", "/api/v1/audit"))).not.toContain("preview");
 });

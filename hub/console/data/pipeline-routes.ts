@@ -10,7 +10,11 @@ export const previewRoute = "/api/v1/deploys/preview";
 export const originsRoute = "/api/v1/origins";
 export const alarmsRoute = "/api/v1/alarms";
 
-const draft = z.strictObject({ name: z.string().max(200).default("pipeline"), text: z.string() });
+const draft = z.strictObject({
+  name: z.string().max(200).default("pipeline"),
+  text: z.string(),
+  params: z.record(z.string(), z.string()).default({}),
+});
 const whole = z.coerce.number().int().min(0);
 const page = z.object({ offset: whole.max(100_000).default(0), limit: whole.min(1).max(200).default(50) });
 
@@ -28,7 +32,7 @@ export function addPipelineRoutes(engine: Engine): () => Promise<void> {
   api.post(
     checkRoute,
     { ...trying, summary: "Finds the mistakes in a text for spokes, and gives its graph.", body: draft },
-    async ({ body }) => (await workshop()).examine(body.name, body.text),
+    async ({ body }) => (await workshop()).examine(body),
   );
 
   const previews = new Mutex();

@@ -3,7 +3,7 @@ import { RunProcesses } from "../../../src/pipeline/engine/processes.js";
 import type { Engine } from "../../tables/engine.js";
 import { Origins } from "../origins/origins.js";
 import { Writers } from "../origins/writers.js";
-import { compileForSpokes, type Examined, examine } from "../pipelines/examine.js";
+import { type Examined, examine, type Trial } from "../pipelines/examine.js";
 import { type Previewed, preview } from "../pipelines/preview.js";
 import type { Sample } from "../pipelines/samples.js";
 import { Alarms } from "../watch/alarms.js";
@@ -23,18 +23,14 @@ export class Workshop {
     this.#checker = new RunProcesses({ dir, names: settings.plugins }, system.clock);
   }
 
-  examine(name: string, text: string): Promise<Examined> {
-    return examine(this.engine.node, name, text, (task) => this.#checker.execute(task));
+  examine(trial: Trial): Promise<Examined> {
+    return examine(this.engine.node, trial, (task) => this.#checker.execute(task));
   }
 
-  async preview(
-    { name, text, samples }: { name: string; text: string; samples: Sample[] },
-    signal: AbortSignal,
-  ): Promise<Previewed> {
-    const { node } = this.engine;
-    const { problems } = await this.examine(name, text);
+  async preview(trial: Trial & { samples: Sample[] }, signal: AbortSignal): Promise<Previewed> {
+    const { problems } = await this.examine(trial);
     if (problems.length > 0) throw badPipeline(problems);
-    return preview(node, { name, steps: (await compileForSpokes(node, name, text)).outline, samples }, signal);
+    return preview(this.engine.node, trial, signal);
   }
 
   close(): Promise<void> {

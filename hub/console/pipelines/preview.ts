@@ -11,7 +11,9 @@ import { readFiles } from "../../../src/pipeline/steps/sources/read-files/defini
 import { reading } from "../../../src/pipeline/steps/sources/reading-options.js";
 import { vocabulary } from "../../../src/pipeline/steps/vocabulary.js";
 import { workFolder } from "../../../src/platform/folders.js";
+import { withDefaults } from "../../fleet/orders/definition.js";
 import type { HubNode } from "../../receive/node.js";
+import { compileForSpokes, type Trial } from "./examine.js";
 import { type Sample, takesSample } from "./samples.js";
 
 export interface Previewed {
@@ -20,7 +22,7 @@ export interface Previewed {
   notes: string[];
 }
 
-const limits = { ms: 20_000, memory: 64e6, frames: 10_000, notes: 20 };
+const limits = { ms: 20_000, memory: 64e6, notes: 20 };
 const onlyRows = [
   ...["filter", "select", "rename", "drop", "derive", "cast", "dedupe", "sort", "union", "join", "aggregate"],
   ...["window", "deadband", "alarm", "check"],
@@ -36,8 +38,8 @@ const inner = z.object({ step: z.object({ kind: z.string(), options: z.unknown()
 
 function readingSample(step: PlanStep, file: string): PlanStep {
   const { kind, options } = (step.kind === "map" && inner.safeParse(step.options).data?.step) || step;
-  const given = Object.entries((textSources.includes(kind) && options) || {});
-  const kept = Object.fromEntries(given.filter(([key]) => howToRead.includes(key)));
+  const wanted = textSources.includes(kind) ? howToRead : ["time", "time_format", "timezone"];
+  const kept = Object.fromEntries(Object.entries(options ?? {}).filter(([key]) => wanted.includes(key)));
   const reader = { kind: readFiles.name, implementation: readFiles.implementation.href, from: [], isLive: false };
   return { ...step, ...reader, options: { ...kept, glob: file, settle: 0 } };
 }
@@ -53,7 +55,7 @@ const plainName = ({ name }: Sample): string =>
 function framesOf({ bytes }: Sample, at: number): FrameReply {
   const lines = Buffer.from(bytes, "base64")
     .toString("latin1")
-    .split(/\r\n?|\n/, limits.frames);
+    .split(/\r\n?|\n/);
   return { frames: lines.filter(Boolean).map((line) => ({ at, bytes: line })), end: null };
 }
 
@@ -81,17 +83,23 @@ function standIns(steps: PlanStep[], files: Map<string, string>): { safe: PlanSt
 
 export async function preview(
   node: HubNode,
-  { name, steps, samples }: { name: string; steps: PlanStep[]; samples: Sample[] },
+  { name, text, params, samples }: Trial & { samples: Sample[] },
   signal: AbortSignal,
 ): Promise<Previewed> {
   const { clock, disk, random } = node.system;
+  const now = Math.floor(clock.now());
+  const interval = { from: 0, to: now };
+  const compiled = await compileForSpokes(node, name, withDefaults(text, params), { params: {}, interval });
+  const { outline: steps, hidden, source } = compiled;
+  const unset = source.problems.find(({ message }) => /^Parameter \S+ has no default/.test(message));
+  if (unset) throw new Fault("usage", "bad_parameter", unset.message, "Give it a value among the parameters.");
   const dir = path.join(workFolder(node.dir), `preview-${random(8).toString("hex")}`);
   const files = new Map(samples.map((sample, at) => [sample.step, path.join(dir, String(at), plainName(sample))]));
   const { safe, skipped } = standIns(steps, files);
   const hide = (text: string): string => text.replaceAll(`${dir}/`, "\0").replace(/\0\d+\//g, "");
   const notes: string[] = [];
   const note = (text: string): void => void (notes.length < limits.notes && notes.push(hide(text)));
-  const now = Math.floor(clock.now());
+  for (const name of new Set(hidden.map(([, name]) => name))) note(`${name} is empty here. Only a spoke has it.`);
   const daemon: Daemon = {
     async commit({ last }) {
       for (const { message, remedy } of last?.problems ?? []) note(`${message} ${remedy}`);
@@ -103,7 +111,7 @@ export async function preview(
   const plan = { name, digest: "", settings, triggers: {}, steps: safe, usesInterval: false, hidden: [] };
   const facts = {
     ...{ id: "preview", pipeline: name, digest: "", dir, node: node.id, protocol: node.protocol },
-    ...{ trigger: "manual", interval: { from: now, to: now }, preview: true },
+    ...{ trigger: "manual", interval, preview: true },
   };
   const processes = new RunProcesses({ dir, names: [] }, clock);
   const timeout = AbortSignal.timeout(limits.ms);
@@ -113,7 +121,7 @@ export async function preview(
       disk.makeFolder(path.dirname(files.get(step) as string));
       disk.create(files.get(step) as string, Buffer.from(bytes, "base64"));
     }
-    const task = { kind: "run", plan, facts, folder: dir, state: new Map() } as const;
+    const task = { kind: "run", plan, facts, folder: dir, state: new Map(), readsAll: true } as const;
     const shown = await processes.execute(task, daemon, AbortSignal.any([signal, timeout]));
     const byId = new Map(shown.map((step) => [step.id, { ...step, reasons: step.reasons.map(hide) }]));
     return { steps: steps.map(({ id }) => byId.get(id) ?? { id, skipped: skipped.get(id) ?? "" }), notes };

@@ -1,6 +1,7 @@
 import type { Child, FC, PropsWithChildren } from "hono/jsx";
 import { z } from "zod";
 import { LiveMark } from "../../../src/platform/web/parts.js";
+import { deployRoute } from "../../fleet/orders/routes.js";
 import { Choices, Layout } from "../layout.js";
 import { link, type Page } from "../visit.js";
 
@@ -11,11 +12,12 @@ export const operationsLink = (tab = "", query?: Parameters<typeof link>[1]): st
   link(`/operations${tab && `/${tab}`}`, query);
 
 /** The tabs that the visitor's token opens. */
-function tabsFor({ var: { caller } }: Page): [label: string, tab: string][] {
+function tabsFor({ var: { caller, client } }: Page): [label: string, tab: string][] {
   const all: [string, string, boolean][] = [
     ["Alarms", "", true],
     ["Alerts", "alerts", !caller.scope?.databases],
     ["Spending", "spending", !caller.scope?.databases],
+    ["Orders", "orders", client.may("GET", deployRoute)],
   ];
   return all.flatMap(([label, tab, isOpen]) => (isOpen ? [[label, tab]] : []));
 }

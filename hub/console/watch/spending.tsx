@@ -76,7 +76,7 @@ const Row: FC<Spending> = ({ spoke, link, standing, bytes, budget, projected, da
         <Usage used={bytes} limit={budget} label={usedOf(bytes, budget)} />
       )}
     </td>
-    <td data-label="By the month's end">{projected === undefined ? <None /> : formatBytes(projected)}</td>
+    <td data-label="Month's end, at this rate">{projected === undefined ? <None /> : formatBytes(projected)}</td>
     <td data-label="Dearest table">{dearest ?? <None />}</td>
     <td data-label="Counted">{at ? `${formatTime(at)} UTC` : <None />}</td>
   </tr>
@@ -93,7 +93,7 @@ export function addSpendingPage(app: ConsoleApp): void {
     const current = links.filter(({ standing }) => standing !== "old");
     const count = (wanted: string): string => formatCount(links.filter(({ standing }) => standing === wanted).length);
     const untold = spokes.length - new Set(current.map(({ spoke }) => spoke)).size;
-    const head = ["Link", "State", "Spent", "Of its budget", "By the month's end", "Dearest table", "Counted"];
+    const head = ["Link", "State", "Spent", "Of its budget", "Month's end, at this rate", "Dearest table", "Counted"];
     return c.html(
       <Operations c={c} tab="Spending">
         <dl class="stats">
@@ -106,7 +106,7 @@ export function addSpendingPage(app: ConsoleApp): void {
           {links.length === 0 ? (
             <Empty title="No link has been counted yet" hint="A spoke says what its links carry, once it sends data." />
           ) : (
-            <Table class="listing" head={head}>
+            <Table class="list" head={head}>
               {links.slice(offset, offset + pageSize).map((one) => (
                 <Row {...one} />
               ))}

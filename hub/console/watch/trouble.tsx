@@ -67,7 +67,7 @@ export function addTroublePages(app: ConsoleApp): void {
               hint="An alarm is open from the row that a pipeline's `alarm` step writes as `raised`, until its `cleared`."
             />
           ) : (
-            <Table class="listing" head={["Alarm", "State", "Spoke", "Since", "Reading that raised it"]}>
+            <Table class="list" head={["Alarm", "State", "Spoke", "Since", "Reading that raised it"]}>
               {alarms.map((alarm) => (
                 <AlarmRow alarm={alarm} spoke={spokes.get(alarm.spoke)} now={now} />
               ))}
@@ -99,7 +99,7 @@ export function addTroublePages(app: ConsoleApp): void {
           {all.length === 0 ? (
             <Empty title="No open alerts" hint="A spoke shows here when it goes silent, fails a run or falls behind." />
           ) : (
-            <Table class="listing" head={["Spoke", "Kind", "What is wrong", ...(fired.length > 0 ? ["Fired"] : [])]}>
+            <Table class="list" head={["Spoke", "Kind", "What is wrong", ...(fired.length > 0 ? ["Fired"] : [])]}>
               {all.slice(offset, offset + pageSize).map(({ spoke_id, kind, message, remedy, since }) => (
                 <tr>
                   <th scope="row">

@@ -40,10 +40,7 @@ function rowOf(cells: Map<string, string>, idKey: string, refuse: (problem: stri
   };
 }
 
-/** Reads a list of spokes: an `id` column, perhaps `name` and `labels`, and a label for each other column. */
 export async function readFleetFile(file: string): Promise<FleetRow[]> {
-  const refuse = (problem: string, remedy = "Correct the file. Nothing has been changed."): Fault =>
-    new Fault("bad_data", "bad_fleet_file", `${file}: ${problem}.`, remedy);
   let bytes: Buffer;
   try {
     if (fs.statSync(file).size > maxFileBytes) throw new Error("it is larger than 8 MiB");
@@ -56,6 +53,13 @@ export async function readFleetFile(file: string): Promise<FleetRow[]> {
       "Name a CSV file of spokes.",
     );
   }
+  return parseFleetFile(file, bytes);
+}
+
+/** Reads a list of spokes: an `id` column, perhaps `name` and `labels`, and a label for each other column. */
+export async function parseFleetFile(file: string, bytes: Buffer): Promise<FleetRow[]> {
+  const refuse = (problem: string, remedy = "Correct the file. Nothing has been changed."): Fault =>
+    new Fault("bad_data", "bad_fleet_file", `${file}: ${problem}.`, remedy);
   // Every cell is text, so only the ID column tells the header from a title above it.
   const lines = bytes.toString().split(/\r\n?|\n/);
   const skip = lines.findIndex((line) =>

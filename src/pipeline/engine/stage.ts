@@ -169,7 +169,8 @@ export class Stage {
     const { preview } = this.run.task.facts;
     if (preview) this.#sample(batch);
     for (const { stage, input } of this.outputs) await stage.push(batch, input);
-    if (preview && this.plan.from.length === 0 && !this.plan.lookup && this.preview.rows_out >= sampleRows)
+    const stopsEarly = preview && !this.run.task.readsAll;
+    if (stopsEarly && this.plan.from.length === 0 && !this.plan.lookup && this.preview.rows_out >= sampleRows)
       throw enoughForPreview;
   }
 

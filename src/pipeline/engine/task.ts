@@ -23,6 +23,8 @@ export interface RunTask {
   urgent?: string[];
   /** Set for a live run, which mostly waits, and so may be in one process with others. */
   joinsOthers?: boolean;
+  /** A preview of samples, which are small, reads them to their end. */
+  readsAll?: boolean;
 }
 
 /** What happened since the last commit. */
