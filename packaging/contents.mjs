@@ -13,7 +13,8 @@ const sqliteSources = /^node_modules\/better-sqlite3\/(build|deps|src)$/;
 const isForeignAddon = (target, file) =>
   file.endsWith(".node") && fs.statSync(file).isFile() && (/musl|android/.test(file) || !runsOn(target, file));
 
-export const unitsOf = (roles) => [...roles.map((role) => `hubward-${role}.service`), "hubward-join.service"];
+export const unitsOf = (roles) =>
+  [...roles, "join", "upgrade"].map((name) => `hubward-${name}.service`).concat("hubward-upgrade.path");
 export const settingsOf = (roles) => roles.map((role) => `etc/hubward/${role}.env`);
 
 /** The installed libraries that the program runs on. */
@@ -74,6 +75,8 @@ export function layOut(root, { name, roles, manifest, target }) {
     copy(`systemd/hubward-${role}.sysusers`, `usr/lib/sysusers.d/hubward-${role}.conf`);
     copy(`systemd/hubward-${role}.tmpfiles`, `usr/lib/tmpfiles.d/hubward-${role}.conf`);
     copy(`systemd/${role}.env`, `etc/hubward/${role}.env`);
+    // As it was shipped, for the package that undoes an upgrade.
+    copy(`systemd/${role}.env`, `${home}/${role}.env`);
   }
   copy("systemd/90-hubward-drive.rules", "usr/lib/udev/rules.d/90-hubward-drive.rules");
   copy("systemd/join-from-boot", `${home}/join-from-boot`);

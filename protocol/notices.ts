@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { keyText, sha256 } from "./crypto.js";
 import { declaration } from "./declaration.js";
+import { installedPackage } from "./release/release.js";
 
 /** Enough of a hash to tell versions of a thing apart. It proves nothing. */
 export const tagOf = (text: string): string => sha256(text).slice(0, 16);
@@ -34,6 +35,8 @@ export type Bill = z.infer<typeof bill>;
 /** How a spoke is doing, for people. Nothing is decided on it. */
 export const vitals = z.object({
   version: z.string().max(64),
+  /** What dpkg has installed. On a link it is sent only now and then, and the hub keeps the last one. */
+  package: installedPackage.optional().catch(undefined),
   disk: z.object({ free: bytes, total: bytes }).optional(),
   /** Of the metered link that is nearest to its limit. */
   budget: z
@@ -53,8 +56,8 @@ export const vitals = z.object({
 export type Vitals = z.infer<typeof vitals>;
 
 /** Differs between two vitals when the later must not wait. */
-export const newsIn = ({ problems, budget, bill, quiet_ms }: Partial<Vitals> = {}): string =>
-  JSON.stringify([problems, budget?.spent && budget.link, bill?.as_of, quiet_ms]);
+export const newsIn = ({ problems, budget, bill, quiet_ms, package: installed }: Partial<Vitals> = {}): string =>
+  JSON.stringify([problems, budget?.spent && budget.link, bill?.as_of, quiet_ms, installed]);
 
 /** What a spoke says of itself by either route: in a request's contact, or in a bundle's manifest. */
 export const greeting = z.object({

@@ -2,7 +2,7 @@
 // shows with thousands of small artifacts, and they accept extensions that a pack must not have.
 
 export const blockBytes = 512;
-const field = { name: 0, mode: 100, size: 124, checksum: 148, type: 156, magic: 257, prefix: 345 };
+const field = { name: 0, mode: 100, size: 124, mtime: 136, checksum: 148, type: 156, magic: 257, prefix: 345 };
 const largestOctalSize = 8 ** 11 - 1;
 
 const template = Buffer.alloc(blockBytes);
@@ -26,8 +26,30 @@ export function headerOf(name: string, size: number): Buffer {
     block.writeUInt32BE(0x8000_0000, field.size);
     block.writeBigUInt64BE(BigInt(size), field.size + 4);
   }
+  return sealed(block);
+}
+
+function sealed(block: Buffer): Buffer {
   block.write(`${checksumOf(block).toString(8).padStart(6, "0")}\0 `, field.checksum);
   return block;
+}
+
+/** For a package, in the GNU form that dpkg reads. A folder's name ends in a slash, and a long name has blocks of its own. */
+export function gnuHeaderOf(name: string, size: number, mode: number, mtime: number): Buffer {
+  function header(text: string, length: number, type: string): Buffer {
+    const block = headerOf(text, length);
+    block.write(mode.toString(8).padStart(7, "0"), field.mode);
+    block.write(mtime.toString(8).padStart(11, "0"), field.mtime);
+    block.write(type, field.type);
+    block.write("ustar  \0", field.magic);
+    return sealed(block);
+  }
+  const own = header(name, size, name.endsWith("/") ? "5" : "0");
+  const length = Buffer.byteLength(name) + 1;
+  if (length <= 100) return own;
+  const long = Buffer.alloc(Math.ceil(length / blockBytes) * blockBytes);
+  long.write(name);
+  return Buffer.concat([header("././@LongLink", length, "L"), long, own]);
 }
 
 function octalAt(block: Buffer, start: number, length: number): number {

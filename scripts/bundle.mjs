@@ -44,6 +44,13 @@ await bundle({
   output: { dir: folder, chunkFileNames: "main.[name].[hash].js", strictExecutionOrder: true, ...readable },
 });
 
+// It must run by itself, while the rest of the package is being replaced.
+await bundle({
+  input: "dist/spoke/upgrade/installer/main.js",
+  platform: "node",
+  output: { file: "dist/installer.mjs", ...readable },
+});
+
 // All plain files share one copy of a library. api/ is left out: it gives a program tables of the installed Arrow.
 await bundle({
   input: Object.fromEntries(big.map((name) => [name, `\0${name}`])),

@@ -30,6 +30,7 @@ import { openSpokeState, setAsideIfDamaged } from "./recovery/state.js";
 import { retention } from "./retention/module.js";
 import { createSpokeTables, keyUnpublishedByPath } from "./schema.js";
 import { shipping } from "./shipping.js";
+import { upgradeGate } from "./upgrade/gate.js";
 
 const settings = {
   hub: hubSettings,
@@ -44,6 +45,7 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
   settings,
   migrations: [createDeliveryTables, createSpokeTables, keyUnpublishedByPath],
   openState: openSpokeState,
+  gate: upgradeGate,
   beforeRepair: (dir, system) => setAsideIfDamaged(spokeRole, dir, system),
   modules: [
     shipping,

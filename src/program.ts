@@ -6,6 +6,7 @@ import { addDriveCommands } from "./cli/commands/drive.js";
 import { addNodeCommands } from "./cli/commands/node.js";
 import { addPipelineCommands } from "./cli/commands/pipelines.js";
 import { addQueryCommand } from "./cli/commands/query.js";
+import { addReleaseCommands } from "./cli/commands/release.js";
 import { addTokenCommands } from "./cli/commands/tokens.js";
 import { useRoles } from "./node/roles.js";
 import { description, version } from "./platform/package.js";
@@ -45,6 +46,7 @@ export async function runCommand(args: string[]): Promise<void> {
   if (isWanted()) (await import("../spoke/commands.js")).addSpokeCommands(program, init);
   program.commandsGroup("Anywhere:");
   addDriveCommands(program);
+  addReleaseCommands(program);
   if (isWanted()) (await import("../testbed/demo/command.js")).addDemoCommand(program);
   addCompletionCommand(program);
   program.helpCommand("help [command]", "show a command's usage");

@@ -256,13 +256,16 @@ export class Registry {
     const isTaken = heardThrough !== undefined && isKnown;
     const through = Math.min(heardThrough ?? 0, declared?.through ?? now);
     const holds = !declared ? null : declared.same ? known : JSON.stringify(declared.holds ?? []);
+    // These two come only now and then.
+    const last: Partial<Vitals> = JSON.parse(before?.vitals ?? "{}");
+    const installed = last.version === vitals?.version ? last.package : undefined;
     const contact = {
       last_seen_at: now,
       last_route: route,
       clock_skew_ms: skewMs,
       hub_key,
-      // A bill comes only now and then.
-      vitals: vitals && JSON.stringify({ ...vitals, bill: vitals.bill ?? JSON.parse(before?.vitals ?? "{}").bill }),
+      vitals:
+        vitals && JSON.stringify({ ...vitals, bill: vitals.bill ?? last.bill, package: vitals.package ?? installed }),
     };
     // Drives and requests arrive out of order. A first declaration replaces a time of contact, which promised less.
     const isLater = sql<boolean>`(coalesce(heard_through, 0) not between ${through + 1} and ${now + clockToleranceMs}

@@ -50,6 +50,7 @@ export async function setAsideIfDamaged(role: Role<SpokeNode>, dir: string, syst
   const unlock = tryLock(dir);
   if (!unlock) return;
   try {
+    await role.gate?.(dir, system, "command");
     if (await isDamaged().catch((error) => isCorruption(error) || Promise.reject(error))) await setAside(dir, system);
   } finally {
     unlock();

@@ -47,11 +47,11 @@ export class Cli {
     return loadRole(name);
   }
 
-  async connect(mode: "daemon" | "command" = "command"): Promise<Connection> {
+  async connect(mode: "daemon" | "command" = "command", giveUp?: AbortSignal): Promise<Connection> {
     if (!this.#connection) {
       roleOf(this.dir);
       becomeOwner(this.dir);
-      this.#connection = await Connection.open(this.dir, () => this.role(), mode);
+      this.#connection = await Connection.open(this.dir, () => this.role(), mode, giveUp);
     }
     return this.#connection;
   }

@@ -23,7 +23,12 @@ export class Connection {
   private constructor(private readonly dir: string) {}
 
   /** In `daemon` mode this process must become the host, so it waits for a passing command and refuses a daemon. */
-  static async open(dir: string, role: () => Promise<Role>, mode: "daemon" | "command"): Promise<Connection> {
+  static async open(
+    dir: string,
+    role: () => Promise<Role>,
+    mode: "daemon" | "command",
+    giveUp?: AbortSignal,
+  ): Promise<Connection> {
     fs.mkdirSync(`${dir}/state`, { recursive: true, mode: 0o700 });
     const connection = new Connection(dir);
     for (let waited = 0; waited < patienceMs; waited += 100) {
@@ -35,7 +40,7 @@ export class Connection {
         throw new Fault("usage", "already_running", message, "Stop it first, or name another directory with --dir.");
       }
       const { host } = await import("../node/host.js");
-      connection.host = await host(await role(), dir, realSystem, mode);
+      connection.host = await host(await role(), dir, realSystem, mode, false, giveUp);
       if (connection.host) return connection;
       await setTimeout(100);
     }

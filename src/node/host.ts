@@ -3,7 +3,8 @@ import fs from "node:fs";
 import http from "node:http";
 import net from "node:net";
 import { getRequestListener } from "@hono/node-server";
-import { Fault, messageOf } from "../../protocol/fault.js";
+import { codeOf, Fault, type FaultBody, messageOf } from "../../protocol/fault.js";
+import { type Trial, underUpgrade } from "../platform/gate.js";
 import type { Node, Role } from "../platform/module.js";
 import { readCertificate } from "../platform/settings/certificate.js";
 import { tryLock } from "../platform/state/lock.js";
@@ -25,21 +26,28 @@ const drainMs = 3000;
 // An upload on a slow link may take days. Each handler bounds the silence in its body instead.
 const serverOptions = { requestTimeout: 0, headersTimeout: 60_000, keepAliveTimeout: 75_000 };
 
-function listenerFor(node: Node, local: boolean, isEmbedded: boolean): http.RequestListener {
-  // The server's own Request and Response are faster, but it makes them global.
-  const options = { overrideGlobalObjects: !isEmbedded };
-  return getRequestListener((request, env) => node.api.app.fetch(request, { ...env, local }), options);
+function askToWait(): Response {
+  const fault = underUpgrade();
+  return Response.json(fault, { status: fault.status, headers: { "retry-after": `${fault.details.retry_after}` } });
 }
 
-async function listenOnNetwork(node: Node, isEmbedded: boolean): Promise<http.Server> {
+/** Throws unless the node can do what its users will ask first. */
+async function checkReady({ api }: Node): Promise<void> {
+  for (const route of ["/ready", "/api/v1/status"]) {
+    const answer = await api.app.request(route, {}, { local: true });
+    if (!answer.ok) throw new Error(((await answer.json()) as FaultBody).message);
+  }
+}
+
+async function listenOnNetwork(node: Node, listener: http.RequestListener): Promise<http.Server> {
   const { listen } = node.settings;
   let secure: ReturnType<typeof readCertificate>;
   let server: http.Server;
   try {
     secure = readCertificate(node.dir, node.settings);
     server = secure
-      ? (await import("node:https")).createServer({ ...serverOptions, ...secure }, listenerFor(node, false, isEmbedded))
-      : http.createServer(serverOptions, listenerFor(node, false, isEmbedded));
+      ? (await import("node:https")).createServer({ ...serverOptions, ...secure }, listener)
+      : http.createServer(serverOptions, listener);
   } catch (cause) {
     const remedy = "Point tls.cert and tls.key at a matching certificate and key in PEM form.";
     throw new Fault("usage", "bad_tls", `TLS cannot start: ${messageOf(cause)}`, remedy, { cause });
@@ -64,17 +72,34 @@ export async function host<N extends Node>(
   mode: "daemon" | "command",
   /** Inside another program, whose globals and service manager are its own. */
   isEmbedded = false,
+  /** Ends a wait for an upgrade. */
+  giveUp?: AbortSignal,
 ): Promise<Host<N> | undefined> {
   const unlock = tryLock(dir);
   if (!unlock) return undefined;
   if (role.name === "hub") spendMemoryOnSpeed();
-  const node = await openNode(role, dir, system, mode === "command").catch((error: unknown) => {
+  let trial: Trial | undefined;
+  let node: N;
+  try {
+    trial = await role.gate?.(dir, system, mode, giveUp);
+    node = await openNode(role, dir, system, mode === "command");
+  } catch (error) {
     unlock();
+    await trial?.fail(messageOf(error));
     throw error;
-  });
+  }
   const servers: http.Server[] = [];
   const stop = new AbortController();
   let runs: (Promise<void> | undefined)[] = [];
+
+  function listenerFor(local: boolean): http.RequestListener {
+    // The server's own Request and Response are faster, but it makes them global.
+    const options = { overrideGlobalObjects: !isEmbedded };
+    return getRequestListener(
+      (request, env) => (trial ? askToWait() : node.api.app.fetch(request, { ...env, local })),
+      options,
+    );
+  }
 
   async function close(): Promise<void> {
     stop.abort();
@@ -92,13 +117,18 @@ export async function host<N extends Node>(
   }
 
   try {
-    if (mode === "daemon") servers.push(await listenOnNetwork(node, isEmbedded));
+    if (mode === "daemon") servers.push(await listenOnNetwork(node, listenerFor(false)));
     fs.rmSync(socketPath(dir), { force: true });
-    const local = http.createServer({ requestTimeout: 0, keepAliveTimeout: 0 }, listenerFor(node, true, isEmbedded));
+    const local = http.createServer({ requestTimeout: 0, keepAliveTimeout: 0 }, listenerFor(true));
     await once(local.listen(socketPath(dir)), "listening");
     servers.push(local);
+    if (trial) await checkReady(node);
+    await trial?.pass();
+    trial = undefined;
   } catch (error) {
     await close();
+    // To be stopped is not to fail.
+    if (codeOf(error) !== "upgrading") await trial?.fail(messageOf(error));
     throw error;
   }
   if (mode === "daemon") {

@@ -4,6 +4,7 @@ import type { z } from "zod";
 import type { RunRecord, SourceGap } from "../../protocol/ledger.js";
 import type { Priority } from "../../protocol/names.js";
 import type { Tokens } from "./auth/tokens.js";
+import type { Gate } from "./gate.js";
 import type { Api } from "./http/api.js";
 import type { Loops } from "./loops.js";
 import type { Service } from "./service.js";
@@ -146,6 +147,7 @@ export interface Role<N extends Node = Node, S extends z.ZodRawShape = z.ZodRawS
     modules: Migrated[],
     settings: SettingsOf<S>,
   ): Promise<Pick<BaseNode, "db" | "coordination">>;
+  gate?: Gate;
   /** What `verify --repair` does before the node is opened. */
   beforeRepair?(dir: string, system: System): Promise<void>;
   /** Adds what all the role's modules share. */

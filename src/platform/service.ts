@@ -44,7 +44,7 @@ export interface Service {
   status?(): Promise<{ fields: Record<string, unknown>; lines: string[] }>;
   metrics?(): Promise<Metric[]>;
   /** Why the node is not healthy, for `status` and for the hub. It is asked at each contact, so it must be cheap. */
-  vitals?(): Promise<Pick<Vitals, "budget" | "bill" | "quiet_ms" | "problems">>;
+  vitals?(): Promise<Pick<Vitals, "budget" | "bill" | "quiet_ms" | "problems" | "package">>;
   /**
    * What the module has taken in and not committed, or keeps from the hub. Moments are by this node's clock. It is
    * asked with each request, so it must be cheap. It may leave out what is not about `tables`.

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { text } from "node:stream/consumers";
 import type { Command } from "commander";
 import YAML from "yaml";
-import { Fault } from "../../../protocol/fault.js";
+import { codeOf, Fault } from "../../../protocol/fault.js";
 import type { Finding } from "../../platform/service.js";
 import { realDisk } from "../../platform/system/disk.js";
 import { realSystem } from "../../platform/system/system.js";
@@ -11,8 +11,12 @@ import { action, type Cli } from "../cli.js";
 import { becomeOwner } from "../directory.js";
 
 async function serve(cli: Cli): Promise<void> {
-  const stopped = Promise.race([once(process, "SIGTERM"), once(process, "SIGINT")]);
-  const { host } = await cli.connect("daemon");
+  const stop = new AbortController();
+  const stopped = Promise.race([once(process, "SIGTERM"), once(process, "SIGINT")]).then(() => stop.abort());
+  const host = await cli.connect("daemon", stop.signal).then(
+    (connection) => connection.host,
+    (error: unknown) => (stop.signal.aborted && codeOf(error) === "upgrading" ? undefined : Promise.reject(error)),
+  );
   if (!host) return;
   const { role, id, url, log } = host.node;
   cli.print({ role, id, url }, `Hubward ${role} ${id} is serving on ${url}`);

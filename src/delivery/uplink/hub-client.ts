@@ -48,6 +48,8 @@ export const retryCodes = {
 };
 /** Vitals that show no new problem go no more often than this, since a link may be metered. */
 const vitalsEveryMs = 600_000;
+/** The same for the installed package. It is repeated for a hub that was restored from a backup. */
+const packageEveryMs = 86_400_000;
 
 const refusedAsCompact = ({ status }: Reply): boolean =>
   status >= 400 && status < 500 && ![407, 408, 429].includes(status);
@@ -57,6 +59,7 @@ export class HubClient {
   /** The hub refused the secret, so the next request tries the one before it. */
   #tryFormer = false;
   #vitalsTold?: { at: number; news: string };
+  #packageTold?: { at: number; text: string };
   /** Compact requests refused in a row. */
   #refusals = 0;
   readonly #compact: CompactWire;
@@ -143,8 +146,10 @@ export class HubClient {
     // Only a receipt changes the wire, so nobody on the link can make it dearer by saying that the hub is old.
     if (receipt.compact || (contact.compact && !isCompact)) await this.memory.setWriters(receipt.compact ?? null);
     if (this.wire === "plain" || (isCompact && (pack || compare))) this.#refusals = 0;
+    const at = node.system.clock.elapsed();
     if (greeting.vitals)
-      this.#vitalsTold = { at: node.system.clock.elapsed(), news: newsIn({ ...greeting.vitals, bill: undefined }) };
+      this.#vitalsTold = { at, news: newsIn({ ...greeting.vitals, bill: undefined, package: undefined }) };
+    if (greeting.vitals?.package) this.#packageTold = { at, text: JSON.stringify(greeting.vitals.package) };
     await notices.declarer.answered(declaring, receipt);
     await notices.take(receipt, hubKey);
     return receipt;
@@ -177,9 +182,12 @@ export class HubClient {
   }
 
   #sparing(greeting: Greeting): Greeting {
-    const told = this.#vitalsTold;
-    const isRecent = told && this.delivery.node.system.clock.elapsed() - told.at < vitalsEveryMs;
-    return isRecent && told.news === newsIn(greeting.vitals) ? { ...greeting, vitals: undefined } : greeting;
+    const now = this.delivery.node.system.clock.elapsed();
+    const [told, named] = [this.#vitalsTold, this.#packageTold];
+    const isKnown = named && now - named.at < packageEveryMs && named.text === JSON.stringify(greeting.vitals?.package);
+    const vitals = isKnown && greeting.vitals ? { ...greeting.vitals, package: undefined } : greeting.vitals;
+    const isRecent = told && now - told.at < vitalsEveryMs;
+    return { ...greeting, vitals: isRecent && told.news === newsIn(vitals) ? undefined : vitals };
   }
 
   /** Whether there is another secret to try, after the hub refused this one. */

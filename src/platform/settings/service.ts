@@ -13,6 +13,9 @@ export interface PackagedService {
   secretsFolder: string;
 }
 
+/** Where packages are installed. As for dpkg, DPKG_ROOT names another root, such as an image's. */
+export const packageRoot = (env: NodeJS.ProcessEnv): string => path.resolve(env.DPKG_ROOT || "/");
+
 export function installedServices(root = "/"): PackagedService[] {
   return (["spoke", "hub"] as const)
     .map((role) => ({
