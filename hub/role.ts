@@ -9,6 +9,7 @@ import { fleet } from "./fleet/module.js";
 import { deploying } from "./fleet/orders/module.js";
 import { registration } from "./fleet/registry/module.js";
 import { reruns } from "./fleet/reruns/module.js";
+import { upgrades } from "./fleet/upgrade/module.js";
 import { HubKeys } from "./identity/keys.js";
 import { Notices } from "./identity/notices.js";
 import { Registry } from "./identity/registry.js";
@@ -87,6 +88,7 @@ export const hubRole: Role<HubNode, typeof placeSettings> = {
     erasing,
     repairing,
     deploying,
+    upgrades,
     reruns,
     alerts,
     webConsole,

@@ -31,6 +31,7 @@ import { retention } from "./retention/module.js";
 import { createSpokeTables, keyUnpublishedByPath } from "./schema.js";
 import { shipping } from "./shipping.js";
 import { upgradeGate } from "./upgrade/gate.js";
+import { upgrading } from "./upgrade/module.js";
 
 const settings = {
   hub: hubSettings,
@@ -58,6 +59,7 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
     retention,
     fencing,
     takingOrders,
+    upgrading,
     statusPage,
     querying,
   ],

@@ -58,6 +58,9 @@ export function compareVersions(one: string, other: string): number {
   return [1, 2, 3].map((part) => compareParts(ours?.[part] ?? "", theirs?.[part] ?? "")).find(Boolean) ?? 0;
 }
 
+export const isSamePackage = (one: PackageId, other: PackageId): boolean =>
+  describePackage(one) === describePackage(other);
+
 /** Why a device that has `installed` must not take `offered`. */
 export function misfit(offered: PackageId, installed: PackageId): string | undefined {
   if (offered.name !== installed.name || offered.arch !== installed.arch) {

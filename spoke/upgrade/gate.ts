@@ -36,7 +36,7 @@ export const upgradeGate: Gate = async (dir, { env, disk, clock }, mode, stop) =
     if (mode === "command") throw underUpgrade();
     if (phase === "keeping" && !isKept) {
       // The installer has its own copy, and the room is needed.
-      await disk.remove(places.daemons("package"));
+      for (const name of ["request", "package"] as const) await disk.remove(places.daemons(name));
       await say({ attempt, phase, problem: await kept.keep().then(() => undefined, messageOf) });
       isKept = true;
     }

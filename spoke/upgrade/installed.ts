@@ -21,6 +21,8 @@ const controlFiles = ["conffiles", "md5sums", "preinst", "postinst", "prerm", "p
 /** What dpkg adds to a control file in its own records. */
 const recordFields = ["Status", "Conffiles", "Config-Version", "Triggers-Pending", "Triggers-Awaited"];
 
+export const recordsIn = (root: string): string => path.join(root, "var/lib/dpkg/status");
+
 async function md5Of(file: string): Promise<string | undefined> {
   const hash = createHash("md5");
   try {
@@ -60,7 +62,7 @@ export class Installed {
   }
 
   static at(root: string): Installed | undefined {
-    const file = path.join(root, "var/lib/dpkg/status");
+    const file = recordsIn(root);
     const all = fs.existsSync(file) ? fs.readFileSync(file, "utf8") : "";
     const records = [...all.matchAll(/^Package: hubward(-spoke)?\n(.+\n)+/gm)].map(([text]) => parseFields(text));
     const fields = records.find((one) => / ok (installed|triggers-\w+)$/.test(one.get("Status") ?? ""));

@@ -126,17 +126,22 @@ export class Device {
       install: step("install", (file) => this.#unpack(file)),
       stopSpoke: step("stopSpoke", () => spoke.stop().then(() => this.stopDaemon())),
       startSpoke: step("startSpoke", async () => {
-        if (this.#daemon || starts?.(places.progress()) === false) return;
-        const stop = new AbortController();
-        const started = host(spokeRole, spoke.dir, spoke.system, "daemon", true, stop.signal).catch(() => undefined);
-        this.#daemon = { stop, started };
+        if (starts?.(places.progress()) !== false) this.startDaemon(spoke);
       }),
       restarts: step("restarts", async () => 0),
     };
     return new Installer({ places, machine, readyWithinMs, log: () => {} }).run();
   }
 
-  /** The one that the installer started. */
+  /** As systemd does it, with no wait: it may stand at its gate. */
+  startDaemon({ dir, system }: TestSpoke): void {
+    const stop = new AbortController();
+    this.#daemon ??= {
+      stop,
+      started: host(spokeRole, dir, system, "daemon", true, stop.signal).catch(() => undefined),
+    };
+  }
+
   async stopDaemon(): Promise<void> {
     const daemon = this.#daemon;
     this.#daemon = undefined;

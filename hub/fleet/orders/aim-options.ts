@@ -1,5 +1,6 @@
 // What every command that gives an order shares: choosing the spokes, and saying what was given.
 import fs from "node:fs";
+import type { Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import type { Command } from "commander";
 import { Fault, messageOf } from "../../../protocol/fault.js";
@@ -52,7 +53,7 @@ export function openToSend(file: string): fs.ReadStream {
   }
 }
 
-export async function uploadFile(cli: Cli, content: fs.ReadStream): Promise<KeptFile> {
+export async function uploadFile(cli: Cli, content: Readable): Promise<KeptFile> {
   return (await json(await cli.stream("POST", orderFilesRoute, content))) as KeptFile;
 }
 

@@ -18,8 +18,8 @@ step "It installs with no network and no Node"
 fails command -v node
 dpkg -i /test/first.deb
 same "$(dpkg --verify hubward)" ""
-for unit in hubward-hub hubward-spoke hubward-join; do enabled $unit; done
-same "$(systemd-analyze verify hubward-{hub,spoke,join}.service media-hubward.mount --man=no 2>&1)" ""
+for unit in hubward-hub hubward-spoke hubward-join hubward-upgrade; do enabled $unit; done
+same "$(systemd-analyze verify hubward-{hub,spoke,join,upgrade}.service hubward-upgrade.path media-hubward.mount --man=no 2>&1)" ""
 for role in hub spoke; do systemd-analyze security --offline=true --threshold=20 hubward-$role.service | tail -n 1; done
 
 step "Commands find the service's directory, even one that was deleted"

@@ -21,7 +21,7 @@ says() {
 }
 
 eventually() {
-  local deadline=$((SECONDS + 300))
+  local deadline=$((SECONDS + ${patience:-300}))
   until "$@" >/dev/null 2>&1; do
     ((SECONDS < deadline)) || { "$@"; return; }
     sleep 2
@@ -48,4 +48,24 @@ pumps='SELECT count(*), sum(value) FROM plant.pumps'
 move_master_key() {
   sed -n 's/^master_key: //p' $H/secrets.yaml | tr -d '"' >/etc/hubward/hub-secrets/master_key
   rm $H/secrets.yaml
+}
+
+# Has the image run a script once it is up, and then switch itself off.
+run_at_boot() {
+  cat >/etc/systemd/system/test.service <<UNIT
+[Unit]
+After=hubward-hub.service hubward-spoke.service
+SuccessAction=poweroff-force
+FailureAction=poweroff-force
+
+[Service]
+ExecStart=/bin/bash /test/$1
+StandardOutput=tty
+TTYPath=/dev/ttyS0
+
+[Install]
+WantedBy=multi-user.target
+UNIT
+  systemctl enable test.service
+  systemctl mask serial-getty@ttyS0.service
 }

@@ -13,19 +13,4 @@ done
 mkdir /etc/systemd/system/hubward-spoke.service.d
 printf '[Service]\nWatchdogSec=45s\n' >/etc/systemd/system/hubward-spoke.service.d/quick.conf
 
-cat >/etc/systemd/system/test.service <<'UNIT'
-[Unit]
-After=hubward-hub.service hubward-spoke.service
-SuccessAction=poweroff-force
-FailureAction=poweroff-force
-
-[Service]
-ExecStart=/bin/bash /test/booted.sh
-StandardOutput=tty
-TTYPath=/dev/ttyS0
-
-[Install]
-WantedBy=multi-user.target
-UNIT
-systemctl enable test.service
-systemctl mask serial-getty@ttyS0.service
+run_at_boot booted.sh

@@ -1,0 +1,3 @@
+import { ordersRoute } from "../orders/routes.js";
+
+export const upgradeRoute = `${ordersRoute}/upgrade`;
