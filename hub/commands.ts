@@ -6,6 +6,7 @@ import { realSystem } from "../src/platform/system/system.js";
 import { addDeployCommands } from "./fleet/orders/commands.js";
 import { addSpokesCommands } from "./fleet/registry/commands.js";
 import { addKeyCommands } from "./fleet/registry/key-commands.js";
+import { addRerunCommands } from "./fleet/reruns/commands.js";
 import { addUpgradeCommand } from "./fleet/upgrade/command.js";
 import { addMcpCommand } from "./mcp/command.js";
 import { addOperationCommands } from "./operations/commands.js";
@@ -51,5 +52,6 @@ export function addHubCommands(program: Command, init: Command): void {
   addOperationCommands(program);
   addDeployCommands(program);
   addUpgradeCommand(program);
+  addRerunCommands(program);
   addMigrateCommand(program);
 }

@@ -7,11 +7,17 @@ const count = z.int().min(0);
 /** Which runs of a pipeline to repeat: those of one deployed version, those since a moment, or those that are both. */
 export const rerunRequest = z.object({
   id: rerunId,
-  pipeline: z.string().min(1).max(128),
+  pipeline: z.string().regex(/^[^./\\\p{Cc}][^/\\\p{Cc}]{0,127}$/u, "must be a pipeline's name"),
   of_version: z.int().min(1).optional(),
   since: z.int().optional(),
 });
 export type RerunRequest = z.infer<typeof rerunRequest>;
+
+/** The body of `POST /api/v1/reruns`, with what a role adds to it. */
+export const rerunAsked = <More extends z.ZodRawShape>(more: More) =>
+  z
+    .strictObject({ ...rerunRequest.omit({ id: true }).shape, ...more })
+    .refine((body) => "of_version" in body || "since" in body, "needs of_version or since");
 
 export const mostLeftNamed = 50;
 

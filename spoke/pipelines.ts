@@ -1,9 +1,10 @@
+import { rerunOfPath } from "../protocol/reruns.js";
 import { pipelines } from "../src/pipeline/module.js";
 import type { PipelineOptions } from "../src/pipeline/role-options.js";
 import type { TableFile } from "../src/pipeline/step.js";
 import type { Module } from "../src/platform/module.js";
 import type { SpokeNode } from "./node.js";
-import { deployedPart } from "./orders/deployed.js";
+import { deployedPart, versionOf } from "./orders/deployed.js";
 
 /** A table's artifacts that are still on this disk, in the ledger's order. */
 async function tableFiles(node: SpokeNode, table: string, after: string | undefined): Promise<TableFile[]> {
@@ -20,11 +21,23 @@ async function tableFiles(node: SpokeNode, table: string, after: string | undefi
     .orderBy("seq")
     .limit(200)
     .execute();
-  return rows.map(({ seq, path }) => ({ file: node.delivery.files.fileOf(path), artifact: path, cursor: String(seq) }));
+  return rows.map(({ seq, path }) => ({
+    file: node.delivery.files.fileOf(path),
+    artifact: path,
+    cursor: String(seq),
+    isRepeat: rerunOfPath(path) !== undefined,
+  }));
 }
 
 export function pipelinesOnSpoke(options: Partial<PipelineOptions<SpokeNode>> = {}): Module<SpokeNode> {
-  return pipelines({ deployed: deployedPart }, ({ deployed }) => ({ tableFiles, deployed, ...options }));
+  return pipelines({ deployed: deployedPart }, ({ deployed }) => ({
+    ...{ tableFiles, deployed },
+    async follow(plan, run, state, node) {
+      const { PartRecorder } = await import("./reruns/parts.js");
+      return PartRecorder.begin(node, plan, run, state, versionOf(deployed, plan));
+    },
+    ...options,
+  }));
 }
 
 export const spokePipelines: Module<SpokeNode>[] = [pipelinesOnSpoke()];

@@ -27,7 +27,9 @@ import { querying } from "./query/module.js";
 import { takeOverBacklog } from "./recovery/backlog.js";
 import { recovery } from "./recovery/module.js";
 import { openSpokeState, setAsideIfDamaged } from "./recovery/state.js";
+import { rerunning } from "./reruns/module.js";
 import { retention } from "./retention/module.js";
+import { retiring } from "./retired.js";
 import { createSpokeTables, keyUnpublishedByPath } from "./schema.js";
 import { shipping } from "./shipping.js";
 import { upgradeGate } from "./upgrade/gate.js";
@@ -60,6 +62,8 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
     fencing,
     takingOrders,
     upgrading,
+    rerunning,
+    retiring,
     statusPage,
     querying,
   ],

@@ -28,7 +28,7 @@ export interface Engine {
   /** Taken through `withFilesLease`. */
   filesMutex: Mutex;
   /** The hub's own pipelines, some of which make tables from tables. Their module opens later, and sets this. */
-  pipelines?: Pick<Definitions, "loaded" | "recent">;
+  pipelines?: Pick<Definitions, "loaded" | "recent" | "step">;
 }
 
 export const enginePart = new Part<Engine>("the SQL engine");

@@ -13,7 +13,7 @@ import { stateFile } from "../../src/platform/state/state.js";
 import { isWithin } from "../../src/platform/system/disk.js";
 import { orderFolders } from "./folders.js";
 
-const permit = z.enum(["command", "script", "delete", "settings", "files", "logs", "upgrade"]);
+const permit = z.enum(["command", "script", "delete", "settings", "files", "logs", "rerun", "upgrade"]);
 export type Permit = z.infer<typeof permit>;
 
 const names = z.array(z.string().min(1)).default([]);

@@ -7,6 +7,7 @@ import { tableOf } from "../../protocol/names.js";
 import { dataFolder } from "../../src/platform/folders.js";
 import { fold } from "../../src/sql/quote.js";
 import type { SpokeNode } from "../node.js";
+import { standingOf } from "../reruns/verdicts.js";
 
 export interface TableFile {
   table: string;
@@ -64,5 +65,6 @@ export async function tableFiles({ db, dir }: SpokeNode, tables?: string[]): Pro
       });
     }
   }
-  return [...files.values()];
+  const { hidden } = await standingOf(db);
+  return [...files.values()].filter((file) => !hidden.has(file.path));
 }

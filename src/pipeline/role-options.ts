@@ -8,6 +8,10 @@ import type { TriggerDefinition } from "./trigger.js";
 
 /** Keeps a role's own records of one attempt at a run. */
 export interface RunFollower {
+  /** Set if the run must not commit in parts. */
+  commitsOnce?: boolean;
+  /** May change a commit before it is made. */
+  prepare?(commit: Commit): void;
   /** Called in each commit's transaction, once the steps' state is written. */
   commit(trx: State, commit: Commit): Promise<void>;
   end(): void;
@@ -20,7 +24,9 @@ export interface PipelineOptions<N extends Node = Node> {
   deployed?: DeployedPipelines;
   steps?: StepDefinition<unknown, N>[];
   triggers?: TriggerDefinition<unknown, N>[];
-  follow?(plan: Plan, run: RunFacts, state: RunTask["state"]): Promise<RunFollower | undefined>;
+  follow?(plan: Plan, run: RunFacts, state: RunTask["state"], node: N): Promise<RunFollower | undefined>;
+  /** Whether a pipeline must run although its sources have nothing new. */
+  hasWork?(plan: Plan): Promise<boolean>;
   /** Where the role keeps its tables: see `StepScope.tableFiles`. */
   tableFiles(node: N, table: string, after: string | undefined): Promise<TableFile[]>;
 }

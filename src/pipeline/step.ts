@@ -125,8 +125,6 @@ export interface Read<Mark = unknown> {
 /** What a rerun has a source do, in place of reading what is new. */
 export interface Rereading<Mark = unknown> {
   reads: Read<Mark>[];
-  /** Only find out what is missing. */
-  isTrial: boolean;
   /** Says that the source no longer has one of the reads as it was. `reason` completes "… cannot be read again:". */
   missing(read: Read<Mark>, reason: string): void;
 }
@@ -189,6 +187,8 @@ export interface TableFile {
   artifact: string;
   /** The cursor once this file is read. */
   cursor: string;
+  /** A rerun made it, of rows that the reader has had from other files. Only the reader's own rerun takes them. */
+  isRepeat?: boolean;
   /** Text columns to add to each row, such as `_spoke`. */
   columns?: Record<string, string>;
   /** For a merged file: read only the rows whose `column` has one of these values. */

@@ -6,14 +6,29 @@ import { defineModule } from "../../../src/platform/module.js";
 import type { HubNode } from "../../receive/node.js";
 import { decideRerun, listReruns, type RerunRow, verdictsOf } from "../../records/reruns/reruns.js";
 import { type Engine, enginePart } from "../../tables/engine.js";
+import { rollouts } from "../orders/status.js";
+import { orderNameOf, orderRequest, orderRerun } from "./order.js";
 import { type RerunView, viewOf } from "./views.js";
 
 export const rerunsRoute = "/api/v1/reruns";
 
-async function viewsOf({ db, catalog }: Engine, choose: (all: RerunRow[]) => RerunRow[]): Promise<RerunView[]> {
+/** The hub's own only follow its spokes'. */
+const ofSpokes = (node: { id: string }, all: RerunRow[]): RerunRow[] =>
+  all.filter(({ spoke_id }) => spoke_id !== node.id);
+
+async function viewsOf({ node, db, catalog }: Engine, choose: (all: RerunRow[]) => RerunRow[]): Promise<RerunView[]> {
   await catalog.catchUp();
   const views: RerunView[] = [];
-  for (const rerun of choose(await listReruns(db))) views.push(await viewOf(db, rerun));
+  for (const rerun of choose(ofSpokes(node, await listReruns(db)))) views.push(await viewOf(db, rerun));
+  // A spoke that refuses the order, or cannot take it, writes nothing else.
+  const unanswered = views.filter(({ state }) => state === "ordered");
+  const orders = unanswered.length > 0 ? await rollouts(node) : [];
+  const byName = new Map(orders.map((order) => [`${order.spoke} ${order.name}`, order]));
+  for (const view of unanswered) {
+    const order = byName.get(`${view.spoke} ${orderNameOf(view.pipeline ?? "", view.id)}`);
+    const error = order?.error ?? (order?.wanted === undefined ? "The order was called off." : undefined);
+    if (error !== undefined) Object.assign(view, { state: "failed", error });
+  }
   return views;
 }
 
@@ -26,7 +41,7 @@ async function decide(
   const named = (all: RerunRow[]): RerunRow[] =>
     all.filter((rerun) => rerun.id.startsWith(id) && rerun.spoke_id === (spoke ?? rerun.spoke_id));
   await catalog.change(async (trx) => {
-    const found = named(await listReruns(trx));
+    const found = named(ofSpokes(node, await listReruns(trx)));
     const ids = new Set(found.map((rerun) => rerun.id));
     if (ids.size !== 1) {
       const message = ids.size > 1 ? `Several reruns start with ${id}.` : `There is no rerun ${id}.`;
@@ -49,13 +64,16 @@ async function decide(
   return viewsOf(engine, named);
 }
 
-/** Lists reruns, and lets an admin accept and undo them. The catalog makes the swap. */
+/** Orders and lists reruns, and lets an admin accept and undo them. The catalog makes the swap. */
 export const reruns = defineModule({
   name: "reruns",
   needs: { engine: enginePart },
   open(node: HubNode, _settings, { engine }) {
     const { api } = node;
     node.notices.provide(rerunVerdictsTopic, (spoke) => verdictsOf(engine.db, spoke));
+
+    const ordering = { summary: "Orders spokes to read again what a pipeline's runs read.", access: "admin" } as const;
+    api.post(rerunsRoute, { ...ordering, body: orderRequest }, (call) => orderRerun(node, call.body, call.caller.name));
 
     const query = z.object({
       pipeline: z.string().optional(),

@@ -32,7 +32,7 @@ export interface RerunView extends Partial<Omit<RerunReport, "ordered">> {
 }
 
 function stateOf(rerun: RerunRow, report: RerunReport | undefined): RerunState {
-  if (report?.error !== undefined) return "failed";
+  if (report?.error !== undefined || (report?.runs === 0 && report.runs_left > 0)) return "failed";
   if (rerun.accepted === 0) return "undone";
   if (rerun.is_shown) return "applied";
   if (!rerun.is_told) return rerun.parts === "[]" && rerun.ordered_by !== null ? "ordered" : "arriving";

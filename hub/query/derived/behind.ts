@@ -1,5 +1,6 @@
 import { intersect, type Range, type Ranges, union } from "../../../protocol/ranges.js";
 import { stepState } from "../../../src/pipeline/runs/step-states.js";
+import { cursorKey } from "../../../src/pipeline/steps/sources/read-table/definition.js";
 import type { State } from "../../../src/platform/state/state.js";
 import { changedSpans, lastChange } from "../../tables/catalog/changes.js";
 import { lateSpans } from "../../tables/catalog/late.js";
@@ -12,7 +13,7 @@ export const hullOf = (ranges: Ranges): Range | undefined => ranges[0] && [range
 
 /** The last artifact that a `read_table` step has read. */
 export async function cursorOf(db: CatalogDb, { pipeline, step, source }: Derivation): Promise<number> {
-  return Number((await stepState(db as unknown as State, pipeline, step, `cursor ${source}`)) ?? 0);
+  return Number((await stepState(db as unknown as State, pipeline, step, cursorKey(source))) ?? 0);
 }
 
 /** The parts of some time in which the source has changed since the derived table's rows were computed. */

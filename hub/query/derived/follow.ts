@@ -1,7 +1,7 @@
 // Records, with each commit of a run, what its tables were made from.
 import { intersect, type Ranges, subtract, union } from "../../../protocol/ranges.js";
 import { type Plan, stateKey } from "../../../src/pipeline/definition/plan.js";
-import type { Commit } from "../../../src/pipeline/engine/task.js";
+import type { Commit, RunTask } from "../../../src/pipeline/engine/task.js";
 import type { RunFollower } from "../../../src/pipeline/role-options.js";
 import type { RunFacts } from "../../../src/pipeline/step.js";
 import type { State } from "../../../src/platform/state/state.js";
@@ -16,6 +16,7 @@ import type { TableRead } from "../completeness/shape.js";
 import { behindSpans, cursorOf } from "./behind.js";
 import { always, few } from "./intervals.js";
 import { identityOf, listDerivations, plannedDerivations, tablesAfter, withSources } from "./lineage.js";
+import { cursorIn, passedOver, Remaker } from "./remake.js";
 import { type Derivation, storeDerivations, storedDerivations } from "./schema.js";
 
 type Queried = Extract<Derivation, { kind: "sql" }>;
@@ -44,12 +45,23 @@ export class Follower implements RunFollower {
     private readonly engine: Engine,
     private readonly plan: Plan,
     private readonly run: RunFacts,
+    private readonly remaker: Remaker | undefined,
   ) {}
 
-  static async begin(engine: Engine, plan: Plan, run: RunFacts): Promise<Follower | undefined> {
+  get commitsOnce(): boolean | undefined {
+    return this.remaker?.commitsOnce;
+  }
+
+  static async begin(
+    engine: Engine,
+    plan: Plan,
+    run: RunFacts,
+    states: RunTask["state"],
+  ): Promise<RunFollower | undefined> {
     const planned = plannedDerivations(plan);
-    if (planned.length === 0) return undefined;
-    const follower = new Follower(engine, plan, run);
+    const remaker = await Remaker.begin(engine, plan, run, states);
+    if (planned.length === 0) return remaker;
+    const follower = new Follower(engine, plan, run, remaker);
     await engine.catalog.catchUp(
       withSources(
         (table) => planned.some(({ source }) => fold(source) === table),
@@ -59,8 +71,10 @@ export class Follower implements RunFollower {
     for (const link of planned.filter(({ kind }) => kind !== "unknown")) {
       if (link.kind === "lookup") link.lacked = await follower.#hasGaps(link.source, [{}]);
       if (link.kind === "read_table") {
-        const after = run.reset ? 0 : await cursorOf(engine.db, link);
-        follower.#starts.set(identityOf(link), { after, skipped: await unusedIn(engine.db, link.source) });
+        const reader = { step: link.step, table: link.source };
+        const after = run.trigger === "backfill" ? await cursorOf(engine.db, link) : cursorIn(states, reader);
+        const skipped = union(await unusedIn(engine.db, link.source), await passedOver(engine, states, reader));
+        follower.#starts.set(identityOf(link), { after, skipped });
       }
       follower.#links.set(identityOf(link), link);
     }
@@ -68,7 +82,12 @@ export class Follower implements RunFollower {
     return follower;
   }
 
+  prepare(commit: Commit): void {
+    this.remaker?.prepare(commit);
+  }
+
   end(): void {
+    this.remaker?.end();
     const running = followers.get(this.engine);
     if (running?.get(this.plan.name) === this) running.delete(this.plan.name);
   }
@@ -103,7 +122,9 @@ export class Follower implements RunFollower {
     }
   }
 
-  async commit(trx: State, { last }: Commit): Promise<void> {
+  async commit(trx: State, commit: Commit): Promise<void> {
+    await this.remaker?.commit(trx, commit);
+    const { last } = commit;
     const db = trx.withTables<CatalogTables>();
     const { name } = this.plan;
     const stored = await storedDerivations(trx);
@@ -158,7 +179,8 @@ export class Follower implements RunFollower {
     const cursor = await cursorOf(db, link);
     const passed: Ranges = cursor > start.after ? [[start.after + 1, cursor]] : [];
     const skipped = intersect(union(start.skipped, await unusedIn(db, link.source)), passed);
-    return { ...link, skipped: union(old?.kind === "read_table" && !this.run.reset ? old.skipped : [], skipped) };
+    const earlier = old?.kind === "read_table" ? intersect(old.skipped, [[0, start.after]]) : [];
+    return { ...link, skipped: union(earlier, skipped) };
   }
 }
 

@@ -1,3 +1,4 @@
+import type { ColumnDefinitionBuilder, Kysely } from "kysely";
 import type { Ranges } from "../../../protocol/ranges.js";
 import { type State, since } from "../../../src/platform/state/state.js";
 import type { Progress } from "../../tables/catalog/late.js";
@@ -57,3 +58,34 @@ export async function storeDerivations(trx: State, pipeline: string, all: Deriva
     .onConflict((conflict) => conflict.column("pipeline").doUpdateSet({ links }))
     .execute();
 }
+
+type PartTables = {
+  /** One commit of a pipeline with `read_table`. */
+  derived_parts: {
+    pipeline: string;
+    seq: number;
+    /** JSON: where its readers stood before, and the artifacts that it made. */
+    cursors: string;
+    paths: string;
+    /** 1 if no step remembered rows before it, so that the pipeline can start from there again. */
+    is_start: number;
+    is_replay: number;
+  };
+};
+
+export const derivedParts = (db: State): Kysely<PartTables> => db.withTables<PartTables>();
+
+const required = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.notNull();
+
+export const createDerivedParts = since("0.2.0", async ({ schema }) => {
+  await schema
+    .createTable("derived_parts")
+    .addColumn("pipeline", "text", required)
+    .addColumn("seq", "bigint", required)
+    .addColumn("cursors", "text", required)
+    .addColumn("paths", "text", required)
+    .addColumn("is_start", "integer", required)
+    .addColumn("is_replay", "integer", required)
+    .addPrimaryKeyConstraint("derived_parts_key", ["pipeline", "seq"])
+    .execute();
+});

@@ -4,6 +4,7 @@ import type { Module } from "../../../src/platform/module.js";
 import type { HubNode } from "../../receive/node.js";
 import { enginePart } from "../../tables/engine.js";
 import { Follower } from "../derived/follow.js";
+import { hasSwapToFollow } from "../derived/remake.js";
 import { hubSteps } from "./definitions.js";
 import { onArrival } from "./on-arrival.js";
 import { tableFiles } from "./table-files.js";
@@ -16,7 +17,8 @@ export function pipelinesOnHub(options: Partial<PipelineOptions<HubNode>> = {}):
       steps: hubSteps(engine),
       triggers: [onArrival(engine)],
       tableFiles: (_node, table, after) => tableFiles(engine, table, after),
-      follow: (plan, run) => Follower.begin(engine, plan, run),
+      follow: (plan, run, states) => Follower.begin(engine, plan, run, states),
+      hasWork: (plan) => hasSwapToFollow(engine, plan),
       ...options,
     }),
   );

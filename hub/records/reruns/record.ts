@@ -92,3 +92,19 @@ export const recordStoredReruns = since("0.2.0", async (db) => {
     if (read?.kind === "rerun") await recordRerun(db, spoke_id, read, read.at);
   }
 });
+
+/** For rows that one of the hub's own pipelines has made again. It needs nobody's leave. */
+export async function recordOwnRerun(
+  trx: Db,
+  hub: string,
+  told: Pick<RerunPart, "id" | "pipeline" | "adds" | "replaces">,
+  now: number,
+): Promise<void> {
+  await decideRerun(trx, await ensureRerun(trx, { spoke_id: hub, id: told.id }, now), true, told.pipeline, now);
+  await recordRerun(
+    trx,
+    hub,
+    { ...told, part: 0, report: { ordered: false, runs: 0, runs_left: 0, rows: 0, left: [] } },
+    now,
+  );
+}

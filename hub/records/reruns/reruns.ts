@@ -1,7 +1,9 @@
 // What the hub knows of its spokes' reruns, and what it has decided about them.
 import type { Updateable } from "kysely";
-import type { RerunRequest, RerunVerdict } from "../../../protocol/reruns.js";
+import { tableOf } from "../../../protocol/names.js";
+import { type RerunRequest, type RerunVerdict, rerunOfPath } from "../../../protocol/reruns.js";
 import { inChunks } from "../../../src/platform/state/state.js";
+import { fold } from "../../../src/sql/quote.js";
 import type { Db } from "../db.js";
 import { recordTables } from "../schema.js";
 import { isOnPaths } from "../stored-form.js";
@@ -150,4 +152,22 @@ export function shownClaims(
     .where("path", "in", paths)
     .where("is_shown", "=", 1)
     .execute();
+}
+
+export async function lastSwap(db: Db): Promise<number> {
+  const newest = rerunTables(db).selectFrom("reruns").select("swap").orderBy("swap", "desc").limit(1);
+  return (await newest.executeTakeFirst())?.swap ?? 0;
+}
+
+/** The artifacts that reruns have put into their tables or taken out after one swap. `table` is in lower case. */
+export async function swappedSince(db: Db, swap: number): Promise<{ id: number; table: string; madeBy?: string }[]> {
+  const changed: Awaited<ReturnType<typeof swappedSince>> = [];
+  for (const rerun of await rerunTables(db).selectFrom("reruns").selectAll().where("swap", ">", swap).execute()) {
+    for (const role of ["adds", "replaces"] as const) {
+      for await (const { artifacts } of rerunPages(db, rerun, role))
+        for (const { id, path } of artifacts)
+          changed.push({ id, table: fold(tableOf(path) ?? ""), madeBy: rerunOfPath(path) });
+    }
+  }
+  return changed;
 }

@@ -31,6 +31,8 @@ type RerunTables = {
     relay_turn: Generated<number>;
     /** 1 while its rows are in the tables, in place of the old ones. */
     is_shown: Generated<number>;
+    /** Counts the swaps of all reruns, in or out, up to this one's last. */
+    swap: Generated<number>;
     /** 1 while the tables may not be as the verdict says. */
     is_due: Generated<number>;
   };
@@ -58,10 +60,11 @@ export const createReruns = since("0.2.0", async ({ schema }) => {
     reruns = reruns.addColumn(name, "text");
   for (const name of ["parts", "tables"])
     reruns = reruns.addColumn(name, "text", (column) => column.notNull().defaultTo("[]"));
-  for (const name of ["is_told", "turn", "relay_turn", "is_shown", "is_due"])
+  for (const name of ["is_told", "turn", "relay_turn", "is_shown", "swap", "is_due"])
     reruns = reruns.addColumn(name, "bigint", (column) => column.notNull().defaultTo(0));
   await reruns.execute();
   await schema.createIndex("reruns_due").on("reruns").column("is_due").execute();
+  await schema.createIndex("reruns_swapped").on("reruns").column("swap").execute();
   await schema
     .createTable("rerun_paths")
     .addColumn("spoke_id", "text", required)

@@ -71,6 +71,20 @@ export async function sharesOf(db: CatalogDb, table: Table, scope: Scope): Promi
   return shares.filter(({ spoke }) => allowsSpoke(scope, spoke));
 }
 
+/** Whether the rows of any of a table's artifacts with these IDs have expired, or cannot be read. */
+export async function hasLostRows(db: CatalogDb, table: string, [first, last]: [number, number]): Promise<boolean> {
+  const lost = db
+    .selectFrom("catalog_artifacts as part")
+    .innerJoin(artifactView, "artifact.id", "part.artifact_id")
+    .leftJoin("catalog_files as file", "file.id", "part.file_id")
+    .select("part.artifact_id")
+    .where((row) => row.between("part.artifact_id", first, last))
+    .where(sql`lower(artifact.table_name)`, "=", table.toLowerCase())
+    .where("part.rows", ">", 0)
+    .where((row) => row.or([row("part.file_id", "is", null), row("file.problem", "is not", null)]));
+  return (await lost.limit(1).executeTakeFirst()) !== undefined;
+}
+
 /** How many rows these artifacts have that have not expired. */
 export async function countRows(db: CatalogDb, artifacts: number[]): Promise<number> {
   const parts = db.selectFrom("catalog_artifacts").select("rows").where("file_id", "is not", null);

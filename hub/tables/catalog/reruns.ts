@@ -1,6 +1,6 @@
 // Swaps a rerun's rows for the old ones, and back.
 import type { RerunReport } from "../../../protocol/reruns.js";
-import { changeRerun, noteSwapped, type RerunRow, rerunPages } from "../../records/reruns/reruns.js";
+import { changeRerun, lastSwap, noteSwapped, type RerunRow, rerunPages } from "../../records/reruns/reruns.js";
 import { recordChanges } from "./changes.js";
 import { retypeTablesOf } from "./columns.js";
 import { carryErasures } from "./erased.js";
@@ -30,7 +30,8 @@ export const isWanted = ({ accepted, is_told, report }: RerunRow): boolean =>
 /** Brings the tables in line with the verdict. Call it in one of the catalog's changes. */
 export async function swapRerun(trx: CatalogDb, rerun: RerunRow, now: number): Promise<void> {
   const isShown = isWanted(rerun);
-  await changeRerun(trx, rerun, { is_shown: Number(isShown) });
+  if (Number(isShown) !== rerun.is_shown)
+    await changeRerun(trx, rerun, { is_shown: Number(isShown), swap: (await lastSwap(trx)) + 1 });
   await noteSwapped(trx, rerun);
   const ids = { adds: [] as number[], replaces: [] as number[] };
   let changed: number[] = [];

@@ -1,10 +1,10 @@
 import fs from "node:fs";
 import path from "node:path";
 import { Fault } from "../../../protocol/fault.js";
-import type { DeployedPipelines } from "../../../src/pipeline/definition/deployed.js";
 import { badPipeline, type Plan } from "../../../src/pipeline/definition/plan.js";
 import type { Definitions } from "../../../src/pipeline/runs/definitions.js";
 import type { SpokeNode } from "../../node.js";
+import type { Deployed } from "../deployed.js";
 import type { Fence } from "../fence.js";
 import { orderFolders } from "../folders.js";
 import type { Standing } from "../kind.js";
@@ -23,7 +23,7 @@ function neededBy({ kind, options, lookup }: Plan["steps"][number]): string | un
 export function pipelineOrders(
   { dir, system }: SpokeNode,
   definitions: Definitions,
-  { texts }: DeployedPipelines,
+  { texts, versions }: Deployed,
   fence: Fence,
 ): Standing {
   const nameTaken = (name: string): string | undefined =>
@@ -68,7 +68,10 @@ export function pipelineOrders(
     },
     enforce(all) {
       texts.clear();
-      for (const { name, text } of all) texts.set(name, text);
+      for (const { name, text, digest, version } of all) {
+        texts.set(name, text);
+        versions.set(`${name} ${digest}`, version);
+      }
     },
   };
 }

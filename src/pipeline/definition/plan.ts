@@ -40,6 +40,9 @@ export interface Problem {
   remedy: string;
 }
 
+/** Without the lookups. */
+export const sourcesOf = (plan: Plan): PlanStep[] => plan.steps.filter(({ from, lookup }) => !from.length && !lookup);
+
 export const isLive = (plan: Plan): boolean => plan.steps.some((step) => step.isLive);
 
 /** A pipeline has one buffer of frames, so its place in that outlasts any change of its live source. */

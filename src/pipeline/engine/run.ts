@@ -62,7 +62,7 @@ export class Run implements SharedRun {
   /** A run that keeps no cursor would store its first part again when it is retried, so it commits once. */
   async checkpoint(): Promise<boolean> {
     const { preview, trigger, reprocess } = this.task.facts;
-    if (preview || reprocess || trigger === "backfill" || this.task.reread) return false;
+    if (preview || reprocess || trigger === "backfill" || this.task.commitsOnce) return false;
     if (this.#stages.some(({ step }) => step.holdsRows)) return false;
     await this.#commit();
     return true;

@@ -18,6 +18,15 @@ const previewRows = 10;
 const sampleRows = 10_000;
 export const enoughForPreview = new Fault("usage", "preview_full", "The preview has enough rows.", "");
 
+/** In a rerun, `now()` and a row's age must be what they were the first time. */
+function asOf(system: System, at: number): System {
+  const { clock } = system;
+  return {
+    ...system,
+    clock: { now: () => at, elapsed: () => clock.elapsed(), sleep: (...args) => clock.sleep(...args) },
+  };
+}
+
 /** What the stages of one run share. */
 export interface SharedRun {
   readonly task: RunTask;
@@ -63,7 +72,7 @@ export class Stage {
     this.context = {
       id,
       run: task.facts,
-      system,
+      system: task.reread && plan.from.length > 0 ? asOf(system, task.reread.at) : system,
       state: this.state,
       keepsState: task.state.has(stateKey(plan)),
       folder: task.folder,
@@ -109,14 +118,12 @@ export class Stage {
 
   #rereading(hide: (text: string) => string): Rereading | undefined {
     const { reread } = this.run.task;
-    return (
-      reread && {
-        reads: reread.reads.filter(({ step }) => step === this.plan.id),
-        isTrial: reread.isTrial,
-        missing: (read, reason) =>
-          void this.run.pending.missing.push({ at: reread.reads.indexOf(read), reason: hide(reason) }),
-      }
-    );
+    if (!reread || reread.asks.includes(this.plan.id)) return undefined;
+    return {
+      reads: reread.reads.filter(({ step }) => step === this.plan.id),
+      missing: (read, reason) =>
+        void this.run.pending.missing.push({ at: reread.reads.indexOf(read), reason: hide(reason) }),
+    };
   }
 
   /** Names the step in any error that comes from it. */

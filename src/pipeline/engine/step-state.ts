@@ -1,5 +1,8 @@
 import type { StepState } from "../step.js";
 
+/** These keys tell of columns, and nothing of rows. */
+export const isAboutColumns = (key: string): boolean => key === "columns seen" || key === "types";
+
 /** A step's state in one run, which knows what has changed since the last commit. */
 export class TrackedState implements StepState {
   readonly #changed = new Set<string>();

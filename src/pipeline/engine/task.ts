@@ -17,8 +17,10 @@ export interface RunTask {
   state: Map<string, Map<string, string>>;
   /** Quarantined rows to push into the steps that rejected them, in place of reading the sources. */
   replay?: { step: string; file: string }[];
-  /** For a rerun: what the sources read, in place of what is new. */
-  reread?: { reads: Read[]; isTrial: boolean };
+  /** For a rerun: what the sources read, in place of what is new. The steps that it `asks` read as they always do. */
+  reread?: { at: number; reads: Read[]; asks: string[] };
+  /** Set if it must not commit in parts. */
+  commitsOnce?: boolean;
   /** The steps whose rows a live run commits at once. */
   urgent?: string[];
   /** Set for a live run, which mostly waits, and so may be in one process with others. */

@@ -93,9 +93,9 @@ export class Attempt {
         if (!ended.signal.aborted)
           this.#stop.abort(new Fault("unavailable", "timeout", message, "Raise `timeout`, or find what it waits for."));
       });
-      this.#follower = await this.runs.follow?.(task.plan, task.facts, task.state);
+      this.#follower = await this.runs.follow?.(task.plan, task.facts, task.state, node);
       disk.makeFolder(folder);
-      await execute(task, this.#daemon(task.plan), this.#stop.signal);
+      await execute({ ...task, commitsOnce: this.#follower?.commitsOnce }, this.#daemon(task.plan), this.#stop.signal);
     } catch (error) {
       const { aborted, reason } = this.#stop.signal;
       // A timeout in a process that was stuck may be another pipeline's doing.
@@ -141,7 +141,7 @@ export class Attempt {
       reprocess,
       reset,
       params: this.#request.params,
-      replays: waiting?.flatMap(({ artifact }) => artifact ?? []),
+      replays: waiting?.map(({ artifact }) => artifact ?? "unknown"),
     };
     return {
       kind: "run",
@@ -193,6 +193,7 @@ export class Attempt {
   }
 
   async #commit(commit: Commit): Promise<void> {
+    this.#follower?.prepare?.(commit);
     const { files, state, messages, losses, tally, last } = commit;
     const { node, queue, states, quarantine, calls } = this.runs;
     const { id, name, trigger } = this.job;

@@ -15,8 +15,8 @@ import type { StepStates } from "./step-states.js";
 /** Finding nothing new is written down no more often than this, which spares an idle device's flash. */
 const saveIdleEveryMs = 3_600_000;
 
-/** A backfill or a replay reads nothing new. */
-export const isRegular = ({ trigger }: Job): boolean => trigger !== "backfill" && trigger !== "replay";
+/** A backfill, a replay or a rerun reads nothing new. */
+export const isRegular = ({ trigger }: Job): boolean => !["backfill", "replay", "rerun"].includes(trigger);
 const isScheduled = ({ settings }: Plan): boolean => settings.schedule !== undefined || settings.every !== undefined;
 
 /** What it uses of its node's `Runs`. */

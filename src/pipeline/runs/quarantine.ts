@@ -26,6 +26,12 @@ async function countDropped(trx: State, pipeline: string, rows: number): Promise
   if (rows > 0) await update.set((row) => ({ dropped_rejects: row("dropped_rejects", "+", rows) })).execute();
 }
 
+/** For rows that have been read again for good. */
+export async function suspendReplaced(trx: State, artifacts: string[]): Promise<void> {
+  for (const some of inChunks(artifacts))
+    await tablesOf(trx).updateTable("pipeline_rejects").set({ suspended: 1 }).where("artifact", "in", some).execute();
+}
+
 /** The node's own copies of quarantined rows, which stay until they are replayed whatever retention does. */
 export class Quarantine {
   constructor(private readonly node: Node) {}
@@ -52,7 +58,11 @@ export class Quarantine {
   }
 
   /** Makes durable copies, before the commit that records them. */
-  async copy(pipeline: string, run: string, { quarantined: files, files: outputs }: Commit): Promise<Rejects[]> {
+  async copy(
+    pipeline: string,
+    run: string,
+    { quarantined: files, files: outputs }: Pick<Commit, "quarantined" | "files">,
+  ): Promise<Rejects[]> {
     const { disk, random } = this.node.system;
     const copies = files.map(({ step, rows, reason, file }) => ({
       id: random(8).toString("hex"),
@@ -105,9 +115,9 @@ export class Quarantine {
   }
 
   /** Keeps the copies of just these artifacts from being counted or replayed. */
-  async suspend(trx: State, pipeline: string, isSuspended: (artifact: string) => boolean): Promise<void> {
+  async suspend(trx: State, isSuspended: (artifact: string) => boolean): Promise<void> {
     const db = tablesOf(trx);
-    for (const row of await db.selectFrom("pipeline_rejects").selectAll().where("pipeline", "=", pipeline).execute()) {
+    for (const row of await db.selectFrom("pipeline_rejects").selectAll().execute()) {
       const suspended = row.artifact !== null && isSuspended(row.artifact) ? 1 : 0;
       if (suspended !== row.suspended)
         await db.updateTable("pipeline_rejects").set({ suspended }).where("id", "=", row.id).execute();

@@ -153,6 +153,8 @@ export async function retry(runs: Runs, id: string): Promise<Job> {
       "Only a failed or cancelled one can be retried.",
     );
   }
+  if (job.trigger === "rerun")
+    throw refuse("run_is_rerun", `Run ${job.id} was a rerun.`, "Start another with `hubward rerun`.");
   const request = requestOf(job);
   // What has committed once must not be read from the start again.
   const stored = job.outcome && JSON.parse(job.outcome).steps.length > 0;

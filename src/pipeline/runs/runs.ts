@@ -5,13 +5,13 @@ import type { CallQueue } from "../../platform/calls/queue.js";
 import type { Node } from "../../platform/module.js";
 import type { State } from "../../platform/state/state.js";
 import { isoTime } from "../../platform/text/format.js";
-import { isLive, type Plan } from "../definition/plan.js";
+import { isLive, type Plan, sourcesOf } from "../definition/plan.js";
 import { RunProcesses } from "../engine/processes.js";
 import type { Executor } from "../engine/task.js";
 import type { FrameLogs } from "../listening/frame-log.js";
 import type { FrameRequest } from "../listening/frames.js";
 import { LivePipelines } from "../listening/live-pipelines.js";
-import { JobRunner } from "../queue/job-runner.js";
+import { JobRunner, type JobRunnerOptions } from "../queue/job-runner.js";
 import { type Job, JobQueue } from "../queue/queue.js";
 import type { PipelineOptions } from "../role-options.js";
 import type { Interval } from "../step.js";
@@ -50,6 +50,8 @@ export class Runs {
   readonly holds: PipelineHolds = new PipelineHolds(this);
   readonly live: LivePipelines;
   readonly scratch: string;
+  /** By trigger: what a role does with a job in place of an ordinary run. */
+  readonly attempts = new Map<string, JobRunnerOptions["attempt"]>();
   /** Runs that other runs have started, for a command to finish when there is no daemon. */
   readonly #followers: string[] = [];
   readonly #processes: RunProcesses;
@@ -57,7 +59,7 @@ export class Runs {
 
   constructor(
     readonly node: Node,
-    options: PipelineOptions,
+    private readonly options: PipelineOptions,
     private readonly settings: RunSettings,
     frameLogs: FrameLogs,
   ) {
@@ -81,7 +83,8 @@ export class Runs {
       attempt: async (job, signal) => {
         this.#swept ??= node.system.disk.remove(this.scratch);
         await this.#swept;
-        await new (await import("./attempt.js")).Attempt(this, job).perform(signal);
+        const own = this.attempts.get(job.trigger);
+        await (own ? own(job, signal) : new (await import("./attempt.js")).Attempt(this, job).perform(signal));
       },
     });
   }
@@ -154,12 +157,12 @@ export class Runs {
   /** Whether a triggered run of this pipeline is still waiting, in which case another would add nothing. */
   async hasWaiting(db: State, name: string): Promise<boolean> {
     const waiting = await this.queue.within(db).list({ name, status: ["queued"] });
-    return waiting.some(({ trigger }) => !["manual", "backfill", "replay"].includes(trigger));
+    return waiting.some(({ trigger }) => !["manual", "backfill", "replay", "rerun"].includes(trigger));
   }
 
   /** Whether every source says that it has nothing new. `otherwise` answers for one that cannot tell. */
   async hasNothingNew(plan: Plan, otherwise: boolean): Promise<boolean> {
-    for (const step of plan.steps.filter(({ from, lookup }) => from.length === 0 && !lookup)) {
+    for (const step of sourcesOf(plan)) {
       const { idle } = await this.definitions.step(step.kind);
       if (!(idle ? await idle(step.options, this.states.scope(plan, step)).catch(() => false) : otherwise))
         return false;
@@ -169,7 +172,8 @@ export class Runs {
 
   /** True when a run would do nothing. It starts no process and writes nothing. */
   async isIdle(plan: Plan): Promise<boolean> {
-    return !(await this.watchesClock(plan)) && this.hasNothingNew(plan, false);
+    if ((await this.watchesClock(plan)) || (await this.options.hasWork?.(plan))) return false;
+    return this.hasNothingNew(plan, false);
   }
 
   async watchesClock(plan: Plan): Promise<boolean> {

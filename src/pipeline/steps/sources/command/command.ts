@@ -25,6 +25,8 @@ export function open(options: CommandOptions, context: StepContext): Step {
       };
       const child = spawn(program, args, { cwd: run.dir, env, stdio: ["ignore", "pipe", "pipe"] });
       ended.signal.addEventListener("abort", () => child.kill("SIGKILL"));
+      // Node throws away the output of a program that ends before anyone listens, and the parser loads first.
+      child.stdout.on("readable", () => {});
       let errors = "";
       child.stderr.on("data", (chunk: Buffer) => {
         errors = (errors + chunk.toString()).slice(-1000);

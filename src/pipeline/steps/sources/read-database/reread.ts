@@ -31,7 +31,7 @@ export async function rereadKeys(
   source: string,
   emit: (batch: Batch) => Promise<void>,
 ): Promise<void> {
-  const { reads, isTrial, missing } = context.rereading as Rereading<KeyMark>;
+  const { reads, missing } = context.rereading as Rereading<KeyMark>;
   const current = await Selection.of(db, options);
 
   async function scan(
@@ -51,7 +51,7 @@ export async function rereadKeys(
     const { query = options.query, bind = options.bind, of, rows, sum } = stretch;
     if (stretch.reads[0]?.source !== context.redact(source) || of !== orderName(options, current))
       return "the pipeline now reads another table, or by another cursor";
-    const take = isTrial ? undefined : (page: Page): Promise<void> => emit(wantedRows(page, current));
+    const take = (page: Page): Promise<void> => emit(wantedRows(page, current));
     // The mistake may have been in the query. Only the old one can tell whether its rows are all still there.
     const isSame = JSON.stringify([query, bind]) === JSON.stringify([options.query, options.bind]);
     const old = isSame
@@ -60,14 +60,12 @@ export async function rereadKeys(
     if (old instanceof Fault && old.retryable) throw old;
     if (old instanceof Fault) return `the query that read it fails now: ${old.message}`;
     const found = await scan(old, stretch, isSame ? take : undefined);
-    if (found.rows !== rows || found.sum !== sum) {
-      const range = `up to ${stretch.to[0]?.slice(1)}`;
-      return found.rows === rows
-        ? `it has other rows ${range} than it had`
-        : `it has ${plural(found.rows, "row")} in the stretch ${range}, and had ${rows}`;
-    }
-    if (!isSame && take) await scan(current, stretch, take);
-    return undefined;
+    if (!isSame) await scan(current, stretch, take);
+    if (found.rows === rows && found.sum === sum) return undefined;
+    const range = `up to ${stretch.to[0]?.slice(1)}`;
+    return found.rows === rows
+      ? `it has other rows ${range} than it had`
+      : `it has ${plural(found.rows, "row")} in the stretch ${range}, and had ${rows}`;
   }
 
   for (const stretch of stretchesOf(reads)) {

@@ -19,7 +19,7 @@ import {
   stampOf,
 } from "../../../files/list.js";
 import { holdsFiles, inMember, type PlainFile, plainFilesOf } from "../../../files/unpack.js";
-import type { Rereading, Step, StepContext } from "../../../step.js";
+import type { Step, StepContext } from "../../../step.js";
 import { inInterval, RecordFeed } from "../record-feed.js";
 import type { ReadFilesOptions } from "./definition.js";
 import { type FileMark, labelled } from "./mark.js";
@@ -55,10 +55,7 @@ class FileReader implements Step {
   async read(): Promise<void> {
     const { options, context } = this;
     const { state, run, rereading } = context;
-    if (rereading) {
-      const { FileRereader } = await import("./reread.js");
-      return new FileRereader(options, context, rereading as Rereading<FileMark>, this.#feed).read();
-    }
+    if (rereading) return (await import("./reread.js")).rereadFiles(options, context, this.#feed);
     const files = await listFiles(options.glob, run.dir, true);
     if (files.length === 0) context.log("warn", `No file matches ${options.glob}.`);
     const cursors = new Cursors(state, files, options.encoding);

@@ -6,12 +6,13 @@ import type { FileParser, Position } from "../../../../table/formats/format.js";
 import { readText } from "../../../../table/formats/read.js";
 import { TrackedState } from "../../../engine/step-state.js";
 import { Content, digest } from "../../../files/content.js";
-import { formatOf, type Listed, linkFault, listFiles } from "../../../files/list.js";
+import { formatOf, type Listed } from "../../../files/list.js";
 import { type PlainFile, plainFilesOf } from "../../../files/unpack.js";
 import type { Read, Rereading, StepContext } from "../../../step.js";
-import { RecordFeed } from "../record-feed.js";
+import { inInterval, RecordFeed } from "../record-feed.js";
 import type { ReadFilesOptions } from "./definition.js";
 import { type FileMark, labelled } from "./mark.js";
+import { Shelf } from "./shelf.js";
 
 type FileRead = Read<FileMark>;
 /** Where the last stretch ended, so that the next of the same file is not parsed from the file's start. */
@@ -41,13 +42,10 @@ async function hasStretch(local: string, mark: FileMark): Promise<boolean> {
   return isThere;
 }
 
-export class FileRereader {
-  #files: Listed[] = [];
-  #byName = new Map<string, Listed>();
-  readonly #heads = new Map<string, Buffer | undefined>();
+class FileRereader {
   /** Where each file that has moved was last found. */
   readonly #moved = new Map<string, Listed>();
-  /** Takes the rows that are only passed over, or tried. */
+  /** Takes the rows that are only passed over. */
   readonly #silent: RecordFeed;
 
   constructor(
@@ -55,6 +53,7 @@ export class FileRereader {
     private readonly context: StepContext,
     private readonly rereading: Rereading<FileMark>,
     private readonly feed: RecordFeed,
+    private readonly shelf: Shelf,
   ) {
     const state = new TrackedState();
     state.set("types", context.state.get("types") ?? []);
@@ -62,10 +61,6 @@ export class FileRereader {
   }
 
   async read(): Promise<void> {
-    const { run, redact } = this.context;
-    // Only what the version in force may read: the device's fence has passed its glob, and no other.
-    this.#files = (await listFiles(this.options.glob, run.dir, true)).filter((file) => !linkFault(file, run));
-    this.#byName = new Map(this.#files.map((file) => [redact(file.path), file]));
     const { reads } = this.rereading;
     for (let at = 0; at < reads.length; ) {
       const first = reads[at++] as FileRead;
@@ -85,7 +80,7 @@ export class FileRereader {
 
   async #readMembers(reads: FileRead[]): Promise<void> {
     const left = new Set(reads);
-    const archive = this.#byName.get(listedPath(reads[0] as FileRead));
+    const archive = this.shelf.files.get(listedPath(reads[0] as FileRead));
     const whole = { local: archive?.path ?? "", inside: [], options: this.options };
     try {
       for await (const plain of archive ? guarded(plainFilesOf(whole, this.context.folder)) : []) {
@@ -103,16 +98,16 @@ export class FileRereader {
   #miss(read: FileRead): void {
     const path = listedPath(read);
     const otherwise = fs.existsSync(path) ? "the pipeline no longer reads it" : "it is gone";
-    this.rereading.missing(read, this.#byName.has(path) ? "it has been cut short or changed" : otherwise);
+    this.rereading.missing(read, this.shelf.files.has(path) ? "it has been cut short or changed" : otherwise);
   }
 
   /** The file that has the stretch: the same one, or what it has been rotated or renamed to. */
   async #locate({ source, mark }: FileRead): Promise<Listed | undefined> {
-    for (const file of [this.#moved.get(source), this.#byName.get(source)]) {
+    for (const file of [this.#moved.get(source), this.shelf.files.get(source)]) {
       if (file && (await hasStretch(file.path, mark))) return file;
     }
-    for (const file of this.#files) {
-      const head = await this.#headOf(file, mark.isRows ? undefined : mark.encoding);
+    for (const file of this.shelf.files.values()) {
+      const head = await this.shelf.headOf(file, mark.isRows ? undefined : mark.encoding);
       if (!head || digest(head.subarray(0, mark.offset)) !== mark.head || !(await hasStretch(file.path, mark)))
         continue;
       this.#moved.set(source, file);
@@ -121,25 +116,15 @@ export class FileRereader {
     return undefined;
   }
 
-  async #headOf({ path }: Listed, encoding?: string): Promise<Buffer | undefined> {
-    const key = `${encoding} ${path}`;
-    if (!this.#heads.has(key)) {
-      const content = await Content.open(path, encoding).catch(() => undefined);
-      await content?.close();
-      this.#heads.set(key, content?.head);
-    }
-    return this.#heads.get(key);
-  }
-
   async #take(read: FileRead, plain: PlainFile): Promise<void> {
-    const { isTrial, missing } = this.rereading;
+    const { context, rereading } = this;
     try {
-      for await (const batch of guarded(this.#batches(read, plain, isTrial ? this.#silent : this.feed))) {
-        if (batch && !isTrial) await this.context.emit(labelled(batch, this.options, read.mark.relative));
+      for await (const batch of guarded(this.#batches(read, plain, this.feed))) {
+        if (batch) await context.emit(inInterval(labelled(batch, this.options, read.mark.relative), context));
       }
     } catch (error) {
       if (!(error instanceof Unreadable)) throw error;
-      missing(
+      rereading.missing(
         read,
         error.message.replace(/\.$/, "").replace(/^[A-Z](?=[a-z])/, (first) => first.toLowerCase()),
       );
@@ -222,4 +207,9 @@ export class FileRereader {
     }
     if (seen < mark.to) throw new Error("It has fewer rows than it had");
   }
+}
+
+export async function rereadFiles(options: ReadFilesOptions, context: StepContext, feed: RecordFeed): Promise<void> {
+  const shelf = await Shelf.of(options.glob, context);
+  await new FileRereader(options, context, context.rereading as Rereading<FileMark>, feed, shelf).read();
 }

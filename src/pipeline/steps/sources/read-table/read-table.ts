@@ -1,10 +1,13 @@
 import fs from "node:fs";
 import { Fault } from "../../../../../protocol/fault.js";
+import { tableOf } from "../../../../../protocol/names.js";
+import { rerunOfPath } from "../../../../../protocol/reruns.js";
 import { type Batch, batchOf, columnsOf, keep } from "../../../../table/batch.js";
 import { columnOf, nullColumn, readerOf } from "../../../../table/column.js";
 import { readParquet } from "../../../../table/parquet.js";
 import type { Rereading, Step, StepContext, TableFile } from "../../../step.js";
 import { inInterval } from "../record-feed.js";
+import { cursorKey, passedOverKey } from "./definition.js";
 
 function shaped(batch: Batch, { only, without = [], columns = {} }: TableFile): Batch {
   const wanted = new Set<unknown>(only?.values);
@@ -26,21 +29,23 @@ async function damageIn(file: string): Promise<Fault | undefined> {
   }
 }
 
-async function reread(context: StepContext, { reads, isTrial, missing }: Rereading<TableFile>): Promise<void> {
+async function reread(table: string, context: StepContext, { reads, missing }: Rereading<TableFile>): Promise<void> {
   for (const read of reads) {
-    const { file } = read.mark;
-    if (await damageIn(file)) missing(read, fs.existsSync(file) ? "it is damaged" : "it is gone");
-    else if (!isTrial) for await (const batch of readParquet(file)) await context.emit(shaped(batch, read.mark));
+    const { file, artifact } = read.mark;
+    if (tableOf(artifact) !== table) missing(read, "the pipeline now reads another table");
+    else if (await damageIn(file)) missing(read, fs.existsSync(file) ? "it is damaged" : "it is gone");
+    else for await (const batch of readParquet(file)) await context.emit(inInterval(shaped(batch, read.mark), context));
   }
 }
 
 export function open({ table }: { table: string }, context: StepContext): Step {
-  // The cursor belongs to its table, so a step that is pointed at another one starts that from its beginning.
-  const key = `cursor ${table}`;
+  const key = cursorKey(table);
+  const passedOver = context.state.get<string[]>(passedOverKey) ?? [];
+  const isWanted = (artifact: string): boolean => !passedOver.includes(rerunOfPath(artifact) ?? "");
   const nextPage = (): Promise<TableFile[]> => context.ask({ after: context.state.get(key) });
   return {
     async read() {
-      if (context.rereading) return reread(context, context.rereading as Rereading<TableFile>);
+      if (context.rereading) return reread(table, context, context.rereading as Rereading<TableFile>);
       for (let files = await nextPage(); files.length > 0; ) {
         for (const file of files) {
           const damage = await damageIn(file.file);
@@ -58,9 +63,11 @@ export function open({ table }: { table: string }, context: StepContext): Step {
                 details: { left_out_of: table },
               }),
             );
-          else
+          else if (!file.isRepeat && isWanted(file.artifact)) {
+            const only = file.only && { ...file.only, values: file.only.values.filter(isWanted) };
             for await (const batch of readParquet(file.file))
-              await context.emit(inInterval(shaped(batch, file), context));
+              await context.emit(inInterval(shaped(batch, { ...file, only }), context));
+          }
           context.covered(file.artifact);
           if (!damage) context.noteRead({ source: file.artifact, key: file.artifact, mark: file });
           context.state.set(key, file.cursor);
