@@ -92,7 +92,6 @@ const scripts = {
 };
 const joined = {
   "console.css": [
-    "node_modules/uplot/dist/uPlot.min.css",
     "src/platform/web/page.css",
     ...new Set(["hub/console/console.css", ...inFolder("hub/console", ".css")]),
   ],

@@ -3,10 +3,12 @@ import { Fault } from "../../protocol/fault.js";
 import { pageHeaders } from "../../src/platform/web/assets.js";
 import { Card, Empty } from "../../src/platform/web/parts.js";
 import type { HubNode } from "../receive/node.js";
+import { addFetchAction } from "./chart/fetch.js";
 import { assets, Bare, Layout } from "./layout.js";
 import { addAuditPage } from "./pages/audit.js";
 import { addCoveragePage } from "./pages/coverage.js";
 import { addEnrolPages } from "./pages/enrol.js";
+import { addExplorePage } from "./pages/explore.js";
 import { addFleetPage } from "./pages/fleet.js";
 import { addQueryPage } from "./pages/query.js";
 import { addSpokePages } from "./pages/spoke.js";
@@ -44,7 +46,8 @@ export function consoleApp(node: HubNode, sessions: Sessions): ConsoleApp {
   });
   app.get("/assets/:name", (c) => assets.serve(c));
   addSignIn(app, node, sessions);
-  for (const add of [addFleetPage, addCoveragePage, addEnrolPages, addSpokePages, addQueryPage]) add(app);
+  for (const add of [addFleetPage, addCoveragePage, addEnrolPages, addSpokePages]) add(app);
+  for (const add of [addExplorePage, addQueryPage, addFetchAction]) add(app);
   for (const add of pipelinePages) add(app);
   for (const add of [addTokenPages, addAuditPage]) add(app);
 

@@ -6,7 +6,14 @@ import { Card, Document } from "../../src/platform/web/parts.js";
 import { Outcome } from "./outcome.js";
 import { link, type Page } from "./visit.js";
 
-export const assets = new Assets(link("/assets"), ["console.css", "console.js", "icon.svg", "pipeline.js"]);
+export const assets = new Assets(link("/assets"), [
+  "console.css",
+  "console.js",
+  "icon.svg",
+  "explore.js",
+  "pipeline.js",
+  "query.js",
+]);
 
 type FrameProps = PropsWithChildren<{ c: Page; title: string; section?: string; narrow?: boolean }>;
 
@@ -63,6 +70,7 @@ export const Layout: FC<FrameProps> = ({ c, title, section, narrow, children }) 
   const sections = Object.entries({
     Fleet: link(),
     Coverage: link("/coverage"),
+    Explore: link("/explore"),
     Query: link("/query"),
     Pipelines: link("/pipelines"),
     Operations: link("/operations"),

@@ -1,9 +1,11 @@
 import { z } from "zod";
 import { defineModule } from "../../src/platform/module.js";
 import { duration } from "../../src/platform/settings/units.js";
+import { askPart } from "../query/module.js";
 import type { HubNode } from "../receive/node.js";
 import { enginePart } from "../tables/engine.js";
 import type { consoleApp } from "./app.js";
+import { addChartRoutes } from "./chart/routes.js";
 import { addPipelineRoutes } from "./data/pipeline-routes.js";
 import { addRecordRoutes } from "./data/routes.js";
 import { createSessions, Sessions } from "./sessions.js";
@@ -26,9 +28,10 @@ export const webConsole = defineModule({
   name: "console",
   settings,
   migrations: [createSessions],
-  needs: { engine: enginePart },
-  open(node: HubNode, { console: own }, { engine }) {
+  needs: { engine: enginePart, ask: askPart },
+  open(node: HubNode, { console: own }, { engine, ask }) {
     addRecordRoutes(engine);
+    addChartRoutes(engine, ask);
     const close = addPipelineRoutes(engine);
     if (!own.enabled) return { close };
     // Most commands open the hub only for a moment, so the pages load with the first visit.

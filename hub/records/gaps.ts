@@ -59,13 +59,15 @@ export function few(filters: Filter[]): Filter[] {
   return [{ from, to, spokes: isLimited ? [...new Set(distinct.flatMap(({ spokes }) => spokes ?? []))] : undefined }];
 }
 
-/** What a table lacks of the rows that pass any of the filters. An artifact that several epochs declare counts once. */
-export async function gapTotals(db: Db, table: string, filters: Filter[]): Promise<GapTotal[]> {
-  if (filters.length === 0) return [];
-  const found = sql.join(
+const touchingAny = (table: string, filters: Filter[]): RawBuilder<unknown> =>
+  sql.join(
     few(filters).map((filter) => touching(table, filter)),
     sql` union all `,
   );
+
+/** What a table lacks of the rows that pass any of the filters. An artifact that several epochs declare counts once. */
+export async function gapTotals(db: Db, table: string, filters: Filter[]): Promise<GapTotal[]> {
+  if (filters.length === 0) return [];
   const { rows } = await sql<GapTotal>`
     select spoke_id, state, count(*) as count, min(path) as path, min(reason) as reason, sum(size) as bytes,
       case when count(rows) = count(*) then sum(rows) end as rows, min(min_time) as min_time, max(max_time) as max_time,
@@ -73,8 +75,23 @@ export async function gapTotals(db: Db, table: string, filters: Filter[]): Promi
     from (
       select spoke_id, path, state, min(reason) as reason, min(size) as size, max(rows) as rows,
         max(min_time) as min_time, min(max_time) as max_time
-      from (${found}) as found group by spoke_id, path, sha256, state
+      from (${touchingAny(table, filters)}) as found group by spoke_id, path, sha256, state
     ) as once group by spoke_id, state order by spoke_id, state`.execute(recordTables(db));
+  return rows;
+}
+
+export type GapSpan = Pick<Gap, "spoke_id" | "state" | "min_time" | "max_time">;
+
+/**
+ * The times of a table's gaps that may have a row which passes a filter, by spoke, state and start. Those that start
+ * in the same `step` of time are given as one, and those whose times are not known are left out.
+ */
+export async function gapSpans(db: Db, table: string, filters: Filter[], step: number): Promise<GapSpan[]> {
+  if (filters.length === 0) return [];
+  const { rows } = await sql<GapSpan>`
+    select spoke_id, state, min(min_time) as min_time, max(max_time) as max_time
+    from (${touchingAny(table, filters)}) as found where min_time > ${allTime.min_time}
+    group by spoke_id, state, found.min_time / ${sql.lit(Math.ceil(step))} order by 1, 2, 3`.execute(recordTables(db));
   return rows;
 }
 

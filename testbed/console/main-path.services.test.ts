@@ -71,17 +71,17 @@ test("an admin registers a spoke, sees its data arrive, finds a gap on the map a
   await page.waitForURL(/\/query/, { waitUntil: "load" });
   const sql =
     "SELECT time_bucket(INTERVAL 5 MINUTES, time) AS time, _spoke, avg(celsius) AS celsius\nFROM engine.coolant\nGROUP BY ALL ORDER BY ALL";
-  await page.getByLabel("SQL").fill(sql);
+  await page.getByRole("textbox", { name: "SQL" }).fill(sql);
   await page.keyboard.press("Control+Enter");
   await page.getByText(/Incomplete: in engine.coolant, trawler.* lacks .*2 artifacts of trawler/).waitFor();
   await look(page, "table");
-  await page.getByRole("button", { name: "Chart" }).click();
-  await page.locator("#chart canvas").waitFor();
-  expect(await page.locator("#chart .u-label").allTextContents()).toEqual(["Time", "ferry", "trawler", "tug"]);
+  await page.getByRole("button", { name: "Chart", exact: true }).click();
+  await page.locator("#chart svg").waitFor();
+  expect(await page.locator("#chart .name").allTextContents()).toEqual(["ferry", "trawler", "tug"]);
   await look(page, "chart");
   const [download] = await Promise.all([
     page.waitForEvent("download"),
-    page.getByRole("button", { name: "CSV" }).click(),
+    page.getByRole("button", { name: "CSV", exact: true }).click(),
   ]);
   expect(download.suggestedFilename()).toBe("query-incomplete.csv");
   expect(

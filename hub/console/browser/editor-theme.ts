@@ -9,7 +9,7 @@ const tint = (colour: string, percent: number): string => `color-mix(in srgb, va
 export const editorTheme: Extension = [
   EditorView.theme({
     "&": { maxHeight: "var(--editor-most, 70vh)", borderRadius: "inherit", color: "var(--text)" },
-    "&.cm-focused": { outline: "2px solid var(--accent)", outlineOffset: "-1px" },
+    "&.cm-focused": { outline: "2px solid var(--accent)", outlineOffset: "0" },
     ".cm-scroller": { font: "var(--editor-size, 13.5px) / 1.55 var(--mono)", borderRadius: "inherit" },
     ".cm-content, .cm-gutter": { minHeight: "var(--editor-least, 150px)" },
     ".cm-content": { padding: "12px 0", caretColor: "var(--text)" },

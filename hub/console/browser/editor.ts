@@ -1,4 +1,4 @@
-import { autocompletion } from "@codemirror/autocomplete";
+import { autocompletion, closeCompletion } from "@codemirror/autocomplete";
 import { defaultKeymap, history, historyKeymap, isolateHistory } from "@codemirror/commands";
 import { bracketMatching } from "@codemirror/language";
 import type { Extension } from "@codemirror/state";
@@ -28,6 +28,29 @@ interface Draft {
   text: string;
 }
 
+/** Chromium would give text that is typed over a selection an inline style, which the content policy refuses. */
+const typeOverSelection = EditorView.domEventHandlers({
+  beforeinput(event, view) {
+    const [range] = event.getTargetRanges();
+    if (event.inputType !== "insertText" || event.data === null || !range || range.collapsed) return false;
+    // The editor hears of a new selection only later, and the page has no lines that are scrolled far away.
+    const { main } = view.state.selection;
+    const seen = {
+      from: view.posAtDOM(range.startContainer, range.startOffset),
+      to: view.posAtDOM(range.endContainer, range.endOffset),
+    };
+    const { from, to } = main.empty ? seen : main;
+    const changes = { from, to, insert: view.state.toText(event.data) };
+    view.dispatch({
+      changes,
+      selection: { anchor: from + changes.insert.length },
+      userEvent: "input.type",
+      scrollIntoView: true,
+    });
+    return true;
+  },
+});
+
 /**
  * Puts an editor in place of a textarea, which stays in its form and always holds the text. Tab leaves the editor, and
  * Ctrl Enter submits the form. With `data-draft="KEY"`, what is typed comes back after a reload or a new sign-in.
@@ -50,6 +73,7 @@ export function enhance(textarea: HTMLTextAreaElement, { extensions, onChange }:
   Object.assign(textarea, { hidden: true, required: false }).style.display = "none";
 
   const submit = (): boolean => {
+    closeCompletion(view);
     textarea.form?.requestSubmit();
     return true;
   };
@@ -60,7 +84,7 @@ export function enhance(textarea: HTMLTextAreaElement, { extensions, onChange }:
     extensions: [
       extensions,
       keymap.of([{ key: "Mod-Enter", run: submit, stopPropagation: true }, ...defaultKeymap, ...historyKeymap]),
-      [history(), lineNumbers(), bracketMatching(), autocompletion({ icons: false }), editorTheme],
+      [history(), lineNumbers(), bracketMatching(), autocompletion({ icons: false }), editorTheme, typeOverSelection],
       EditorView.editable.of(!textarea.readOnly),
       EditorView.contentAttributes.of({ "aria-label": textarea.ariaLabel ?? textarea.name, tabindex: "0" }),
       EditorView.updateListener.of(({ docChanged, state }) => {

@@ -1,13 +1,9 @@
 import { keepLive, refresh } from "../../../src/platform/web/browser/live.js";
-import { drawChart } from "./chart.js";
 import { guardForms } from "./forms.js";
 
-// Every page works without this script, but for the chart. It adds the keys, copying and live updates.
+// Every page works without this script. It adds the keys, copying and live updates.
 
-const editor = document.querySelector<HTMLTextAreaElement>("#query textarea");
 const search = document.querySelector<HTMLFormElement>("[data-search]");
-const holder = document.getElementById("chart");
-const redraw = holder && drawChart(holder);
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
 function switchTheme(): void {
@@ -15,7 +11,6 @@ function switchTheme(): void {
   dataset.theme = (dataset.theme ? dataset.theme === "dark" : prefersDark.matches) ? "light" : "dark";
   // biome-ignore lint/suspicious/noDocumentCookie: the Cookie Store API needs HTTPS
   document.cookie = `hubward_theme=${dataset.theme}; path=/console; max-age=31536000; samesite=lax`;
-  redraw?.();
 }
 
 /** The clipboard needs HTTPS. Without it the text is left selected. */
@@ -33,14 +28,9 @@ document.addEventListener("click", ({ target }) => {
   const source = document.getElementById(button?.dataset.copy ?? "");
   if (button?.id === "theme") switchTheme();
   if (button && source) void copy(button, source);
-  if (button?.dataset.insert && editor) {
-    editor.setRangeText(button.dataset.insert, editor.selectionStart, editor.selectionEnd, "end");
-    editor.focus();
-  }
 });
 
 document.addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) editor?.form?.requestSubmit();
   if (event.key !== "/" || !search || (event.target as Element).matches("input, textarea")) return;
   event.preventDefault();
   search.querySelector<HTMLElement>("[type=search]")?.focus();
@@ -55,5 +45,4 @@ search?.addEventListener("input", () => {
 });
 
 guardForms();
-prefersDark.addEventListener("change", () => redraw?.());
 void keepLive();

@@ -1,9 +1,9 @@
-import { type LosslessNumber, parse, stringify } from "lossless-json";
+import { Fault } from "../../../protocol/fault.js";
 import type { Client } from "../../../src/platform/http/client.js";
 import type { Completeness } from "../../../src/sql/answer/completeness.js";
 
-/** Numbers keep the digits that the engine gave. */
-export type Cell = string | LosslessNumber | boolean | object | null;
+/** As the engine wrote it in JSON, so that a number keeps its digits and a struct the order of its members. */
+export type Cell = string;
 
 export interface Answer {
   columns: string[];
@@ -11,34 +11,51 @@ export interface Answer {
   /** There were more rows than a page takes. */
   isCut: boolean;
   completeness: Pick<Completeness, "complete" | "notices">;
-  ms: number;
 }
 
 const limits = { rows: 10_000, bytes: 8 << 20 };
 
-/** Runs a query as the visitor, and ends it once there is as much as a page can show. */
-export async function ask(client: Client, sql: string): Promise<Answer> {
-  const startedAt = performance.now();
-  const response = await client.fetch("POST", "/api/v1/query", { sql, format: "ndjson" });
-  const records: Record<string, Cell>[] = [];
-  let [rest, bytes, isCut] = ["", 0, false];
-  for await (const chunk of response.body?.pipeThrough(new TextDecoderStream()) ?? []) {
-    const lines = (rest + chunk).split("\n");
-    rest = lines.pop() ?? "";
-    bytes += chunk.length;
-    for (const line of lines.slice(0, limits.rows + 1 - records.length))
-      records.push(parse(line) as Record<string, Cell>);
-    isCut = records.length > limits.rows || bytes > limits.bytes;
-    if (isCut) break;
+export const cellText = (cell: Cell): string => (cell.startsWith('"') ? JSON.parse(cell) : cell);
+
+/** Finds the cells of an answer in JSON, which may be cut short anywhere. `end` is what follows the rows. */
+function split(json: string): Pick<Answer, "columns" | "rows"> & { end?: string } {
+  const rows: Cell[][] = [];
+  let columns: string[] | undefined;
+  let [row, depth, start, isInText] = [[] as Cell[], 0, 0, false];
+  for (let at = 0; at < json.length && rows.length <= limits.rows; at++) {
+    const mark = json[at];
+    if (isInText && mark === "\\") at++;
+    else if (mark === '"') isInText = !isInText;
+    else if (isInText) continue;
+    else if (mark === "[" || mark === "{") {
+      if (++depth <= 3) start = at + 1;
+    } else if (mark === "," || mark === "]" || mark === "}") {
+      if (depth === 3) {
+        row.push(json.slice(start, at));
+        start = at + 1;
+      }
+      if (mark === "," || --depth > 2) continue;
+      if (depth === 2) [rows[rows.length], row] = [row, []];
+      else if (columns) return { columns, rows, end: json.slice(at + 2) };
+      else columns = JSON.parse(json.slice(start - 1, at + 1));
+    }
   }
-  const columns = Object.keys(records[0] ?? {});
-  return {
-    columns,
-    isCut,
-    rows: records.slice(0, limits.rows).map((record) => columns.map((name) => record[name] ?? null)),
-    completeness: JSON.parse(response.headers.get("hubward-completeness") ?? ""),
-    ms: performance.now() - startedAt,
-  };
+  return { columns: columns ?? [], rows };
 }
 
-export const cellText = (cell: Cell): string => (typeof cell === "string" ? cell : (stringify(cell) ?? ""));
+/** Runs a query as the visitor, and ends it once there is as much as a page can show. */
+export async function ask(client: Client, sql: string): Promise<Answer> {
+  const response = await client.fetch("POST", "/api/v1/query", { sql });
+  let [json, rowEnds] = ["", 0];
+  for await (const chunk of response.body?.pipeThrough(new TextDecoderStream()) ?? []) {
+    json += chunk;
+    // Counting these is a cheap guess at the number of rows, and never too low.
+    rowEnds += chunk.split("]").length;
+    if (json.length > limits.bytes || (rowEnds > limits.rows && split(json).rows.length > limits.rows)) break;
+  }
+  const { columns, rows, end } = split(json);
+  const ending = end?.endsWith("\n") ? JSON.parse(`{${end}`) : undefined;
+  if (ending?.success === false) throw Fault.fromJSON(ending);
+  const completeness = JSON.parse(response.headers.get("hubward-completeness") ?? "");
+  return { columns, rows: rows.slice(0, limits.rows), isCut: !ending, completeness };
+}

@@ -17,7 +17,7 @@ export interface Known {
   byContact: number;
 }
 
-const states: Record<GapKind, string> = {
+export const gapStates: Record<GapKind, string> = {
   missing: "declared but not received",
   lost: "lost",
   conflict: "held back by a conflict",
@@ -32,16 +32,16 @@ export function gapSentence(gap: Gap, now: number): string {
   const because = reason ? `, ${reason.replace(/\.$/, "")}` : "";
   if (table === null) {
     const what = kind === "missing" ? plural(count, "parcel") : plural(count, "ledger entry", "ledger entries");
-    return `${what} of ${spoke} ${states[kind]}${because}.`;
+    return `${what} of ${spoke} ${gapStates[kind]}${because}.`;
   }
   const place = via ? `${table}, which is made from ${via},` : table;
   const span = `${gap.partly ? "parts of " : ""}${spanText(gap, now)}`;
   if (kind === "behind")
     return `${place} has not caught up${gap.from === undefined ? "" : ` with ${span} (UTC)`}${because}.`;
   const lacks = `in ${place.replace(/,$/, "")}, ${spoke} lacks ${span}${rows === undefined ? "" : `, ${rowsText(rows)}`}`;
-  if (kind === "lost_at_source") return `${lacks}, ${states[kind]} (${reason?.replace(/\.$/, "")}).`;
+  if (kind === "lost_at_source") return `${lacks}, ${gapStates[kind]} (${reason?.replace(/\.$/, "")}).`;
   const what = plural(count, kind === "unreadable" ? "file" : "artifact");
-  const named = `${states[kind]}${count > 1 ? ", such as" : ":"} ${example}`;
+  const named = `${gapStates[kind]}${count > 1 ? ", such as" : ":"} ${example}`;
   if (gap.from !== undefined) return `${lacks}${because} (UTC; ${what} of ${spoke} ${named}).`;
   return `${place} has ${what} of ${spoke} ${named}${kind === "missing" ? because : ""}.`;
 }

@@ -1,0 +1,107 @@
+// The statements that reduce a query's rows to a chart.
+import { Fault } from "../../../protocol/fault.js";
+import { identifier } from "../../../src/sql/quote.js";
+import type { Window } from "./shape.js";
+
+export interface Column {
+  name: string;
+  type: string;
+}
+
+export interface Plan {
+  /** The query, as something to select from. */
+  source: string;
+  time: Column;
+  /** Each has a panel. */
+  values: Column[];
+  /** Each mix of their values has a line. */
+  keys: Column[];
+  leftOut: Column[];
+  mostLines: number;
+}
+
+const mostPanels = 12;
+/** In all panels together. It bounds the size of an answer. */
+const mostLines = 96;
+
+export const isTime = ({ type }: Column): boolean => /^(DATE|TIMESTAMP[\w ]*)$/.test(type);
+export const isText = ({ name, type }: Column): boolean =>
+  /^(VARCHAR|UUID|ENUM\(.*\))$/s.test(type) && name !== "_artifact";
+export const isMeasure = ({ name, type }: Column): boolean =>
+  /^(U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|BIGNUM|FLOAT|DOUBLE|BOOLEAN|DECIMAL\([\d, ]+\))$/.test(type) &&
+  name !== "_nanos";
+
+export function timeColumn<Own extends Column>(columns: Own[]): Own | undefined {
+  const times = columns.filter(isTime);
+  return times.find(({ name }) => name.toLowerCase() === "time") ?? times[0];
+}
+
+export function nothingToChart(): Fault {
+  const remedy = "A chart needs a column of times and one of numbers. Columns of text split it into lines.";
+  return new Fault("usage", "nothing_to_chart", "Nothing to chart", remedy);
+}
+
+/** A comment, a quoted text or name, a word, or any other character. */
+const token = /--.*|\/\*.*?\*\/|\b[eE]'(?:[^'\\]|\\[\s\S])*'|'[^']*'|"[^"]*"|(\$\w*\$)[\s\S]*?\1|\w+|\S/g;
+
+/** A statement in brackets, which may hold no semicolon. Each character keeps its place. */
+export const bracketed = (sql: string): string => `(\n${sql.replace(token, (one) => (one === ";" ? " " : one))}\n)`;
+
+export function planOf(source: string, columns: Column[]): Plan {
+  // Text may hold times, as `strftime` gives them.
+  const time = timeColumn(columns) ?? columns.find((column) => isText(column) && column.name !== "_spoke");
+  const keys = columns.filter((column) => column !== time && isText(column));
+  const measures = columns.filter(isMeasure);
+  if (!time || measures.length === 0) throw nothingToChart();
+  const values = measures.slice(0, mostPanels);
+  const leftOut = measures.slice(mostPanels);
+  return { source, time, values, keys, leftOut, mostLines: Math.floor(mostLines / values.length) };
+}
+
+const timeOf = (time: Column): string =>
+  isTime(time) ? identifier(time.name) : `try_cast(${identifier(time.name)}::VARCHAR AS TIMESTAMPTZ)`;
+
+/** In the column's own kind of time, so that files and row groups outside it stay unread. */
+function within(time: Column, { from, to }: Partial<Window>): string {
+  const make = isTime(time) && !time.type.includes("ZONE") ? "make_timestamp" : "make_timestamptz";
+  const bound = (relation: string, ms: number | undefined): string[] =>
+    ms === undefined ? [] : [`${timeOf(time)} ${relation} ${make}(${BigInt(ms) * 1000n})`];
+  return [...bound(">=", from), ...bound("<", to)].join(" AND ") || "true";
+}
+
+/** Gives the first and last time in microseconds, and the number of rows that have none. */
+export const extentSql = ({ source, time }: Plan, window: Partial<Window>): string => `
+  SELECT min(us), max(us), count(*) - count(us)
+  FROM (SELECT epoch_us(${timeOf(time)}) AS us FROM ${source} WHERE ${within(time, window)})`;
+
+/**
+ * Gives, for each line and bucket: the line's number, its label, how many lines there are, and the count of rows. Then
+ * for each value: the fields of a `Bucket`, with microseconds, and how many values are NaN or infinite. The lines past
+ * `mostLines` share the next number.
+ */
+export function bucketsSql({ source, time, values, keys, mostLines }: Plan, window: Window, stepUs: number): string {
+  const each = (sql: (at: number, name: string, type: string) => string): string =>
+    values.map(({ name, type }, at) => sql(at, identifier(name), type)).join(", ");
+  const keyNames = keys.map((_, at) => `k${at}`);
+  const read = [
+    `epoch_us(${timeOf(time)}) AS us`,
+    ...keys.map(({ name }, at) => `${identifier(name)} AS k${at}`),
+    each((at, name, type) => {
+      if (type === "BOOLEAN") return `${name}::TINYINT AS v${at}, NULL AS odd${at}`;
+      if (type !== "FLOAT" && type !== "DOUBLE") return `${name} AS v${at}, NULL AS odd${at}`;
+      return `if(isfinite(${name}), ${name}, NULL) AS v${at}, ${name} AS odd${at}`;
+    }),
+  ];
+  const label = `concat_ws(' · ', ${keyNames.map((key) => `coalesce(left(${key}::VARCHAR, 80), 'null')`)})`;
+  return `
+    SELECT least(line, ${mostLines + 1}) AS shown, min(label), max(lines), sum(n),
+      ${each((at) => `min(t${at}), max(u${at}), sum(n${at}), min(l${at})::VARCHAR, max(g${at})::VARCHAR, sum(greatest(0, o${at} - n${at}))`)}
+    FROM (SELECT *, max(line) OVER () AS lines FROM (
+      SELECT (us - (${BigInt(window.from) * 1000n})) // ${stepUs} AS bucket, count(*) AS n,
+        ${keys.length > 0 ? `dense_rank() OVER (ORDER BY ${keyNames}) AS line, ${label}` : "1 AS line, ''"} AS label,
+        ${each((at) => `min(if(v${at} IS NULL, NULL, us)) AS t${at}, max(if(v${at} IS NULL, NULL, us)) AS u${at}`)},
+        ${each((at) => `count(v${at}) AS n${at}, min(v${at}) AS l${at}, max(v${at}) AS g${at}, count(odd${at}) AS o${at}`)}
+      FROM (SELECT ${read} FROM ${source} WHERE ${within(time, window)})
+      GROUP BY ${["bucket", ...keyNames]}
+    )) GROUP BY shown, bucket ORDER BY shown, bucket`;
+}

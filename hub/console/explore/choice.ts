@@ -1,0 +1,94 @@
+// What Explore's address chooses, and the SQL that stands for it.
+import { z } from "zod";
+import { Fault, parseOr } from "../../../protocol/fault.js";
+import { badRequest } from "../../../src/platform/http/api.js";
+import { instant } from "../../../src/platform/settings/units.js";
+import { literal } from "../../../src/sql/quote.js";
+import { timeText } from "../chart/axes.js";
+import { isMeasure, isText, timeColumn } from "../chart/plan.js";
+import type { SchemaTable, Window } from "../chart/shape.js";
+import { quoted, quotedTable } from "../query/names.js";
+
+const [hour, day] = [3_600_000, 86_400_000];
+
+/** Each ends now. */
+export const ranges: Record<string, { label: string; ms: number }> = {
+  "1h": { label: "Last hour", ms: hour },
+  "1d": { label: "Last day", ms: day },
+  "7d": { label: "Last 7 days", ms: 7 * day },
+  "30d": { label: "Last 30 days", ms: 30 * day },
+  "1y": { label: "Last year", ms: 365 * day },
+};
+
+type Column = SchemaTable["columns"][number];
+
+export interface Choice {
+  table: SchemaTable;
+  time?: Column;
+  /** What the table offers to draw, and to split into lines. */
+  measures: Column[];
+  texts: Column[];
+  columns: string[];
+  by: string[];
+  /** None stands for all. */
+  spokes: string[];
+  /** As the address has them. `from` and `to` count only if there is no `range`. */
+  range: string;
+  from: string;
+  to: string;
+}
+
+const firstColumns = 4;
+/** A table with few columns of text most likely names its series by them. */
+const mostTags = 4;
+
+export function choiceOf(table: SchemaTable, address: URLSearchParams): Choice {
+  const [measures, texts] = [table.columns.filter(isMeasure), table.columns.filter(isText)];
+  const names = (columns: Column[]): string[] => columns.map(({ name }) => name);
+  const tags = names(texts).filter((name) => texts.length <= mostTags || name === "_spoke");
+  const text = (name: string): string => address.get(name) ?? "";
+  return {
+    ...{ table, time: timeColumn(table.columns), measures, texts },
+    columns: address.has("column") ? address.getAll("column").filter(Boolean) : names(measures).slice(0, firstColumns),
+    by: address.has("column") || address.has("by") ? address.getAll("by") : tags,
+    spokes: address.getAll("spoke"),
+    ...{ range: text("range"), from: text("from"), to: text("to") },
+  };
+}
+
+// People leave out the seconds.
+const typedTime = z
+  .string()
+  .transform((text) => text.trim().replace(/^([\d-]+[ T]\d\d:\d\d)$/, "$1:00") || undefined)
+  .pipe(instant.optional());
+const times = z.object({ range: z.enum(["", ...Object.keys(ranges)]), from: typedTime, to: typedTime });
+
+export function windowOf(choice: Choice, now: number): Partial<Window> {
+  const { range, from, to } = parseOr(times, choice, badRequest);
+  const [length, end] = [ranges[range]?.ms, Math.ceil(now / 1000) * 1000];
+  if (length) return { from: end - length, to: end };
+  if (from === undefined || to === undefined || from < to) return { from, to };
+  throw new Fault("usage", "bad_range", "The end is not later than the start.", "Correct From or To.");
+}
+
+/** Every row that the chart is made from, in no order. Throws if the choice makes no chart. */
+export function sqlOf(choice: Choice, { from, to }: Partial<Window>): string {
+  const { table, time, measures, texts, columns, by, spokes } = choice;
+  const refuse = (message: string, remedy: string): Fault => new Fault("usage", "nothing_to_chart", message, remedy);
+  if (!time || measures.length === 0)
+    throw refuse(`This table has no column of ${time ? "numbers" : "times"}.`, "Read it on the Query page.");
+  const lacks = (offered: Column[]) => (name: string) => !offered.some((column) => column.name === name);
+  const unknown = columns.find(lacks(measures)) ?? by.find(lacks(texts));
+  if (unknown !== undefined) throw refuse(`This table has no such column: ${unknown}`, "Choose from the list.");
+  if (columns.length === 0) throw refuse("No column is chosen.", "Tick one or more.");
+  const conditions = [
+    spokes.length > 0 && `_spoke IN (${spokes.map(literal).join(", ")})`,
+    from !== undefined && `${quoted(time.name)} >= '${timeText(from)}'`,
+    to !== undefined && `${quoted(time.name)} < '${timeText(to)}'`,
+  ].filter(Boolean);
+  return [
+    `SELECT ${[...new Set([time.name, ...by, ...columns])].map(quoted).join(", ")}`,
+    `FROM ${quotedTable(table)}`,
+    ...(conditions.length > 0 ? [`WHERE ${conditions.join("\n  AND ")}`] : []),
+  ].join("\n");
+}

@@ -1,0 +1,94 @@
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { quoted } from "../../hub/console/query/names.js";
+import { unitsOption } from "../../src/sql/files/units.js";
+import { duckdb, parquet, SqlHub } from "../harness/sql.js";
+import { readings } from "./readings.js";
+
+let hub: SqlHub;
+beforeAll(async () => {
+  hub = await SqlHub.create();
+  const options = `FORMAT parquet ${unitsOption([{ name: "celsius", unit: "°C" }])}`;
+  for (const spoke of ["ferry", "tug"]) {
+    const rows = readings("if(range = 12345, 99, range % 7) AS celsius", 20_000);
+    await hub.deliver(spoke, { "engine/coolant/a.parquet": await parquet(rows, options), "crew/pay/a.parquet": rows });
+  }
+});
+afterAll(() => hub.remove());
+
+const chart = (sql, more, options) => hub.call("POST", "chart", { sql, width: 100, ...more }, options);
+const linesOf = ({ panels }) => panels[0].lines;
+const rowsIn = ({ runs }) => runs.map((run) => run.reduce((sum, bucket) => sum + bucket[2], 0));
+
+test("every row is in a bucket, a peak of one row is kept, and a narrow window gives the rows themselves", async () => {
+  const whole = await chart("FROM engine.coolant ORDER BY time; -- all of it");
+  expect(linesOf(whole).map((line) => [line.label, rowsIn(line), line.runs[0].length])).toEqual([
+    ["ferry", [20_000], 100],
+    ["tug", [20_000], 100],
+  ]);
+  expect(linesOf(whole)[0].runs[0].filter((bucket) => bucket[4] !== "6")).toMatchObject([{ 3: "0", 4: "99" }]);
+  const near = await chart("FROM engine.coolant", { from: "2026-03-02 10:17:20", to: "2026-03-02 10:17:50" });
+  expect(linesOf(near)[0].runs.map((run) => run.map((bucket) => bucket[3]))).toEqual([["3", "99", "5"]]);
+});
+
+test.each([
+  ["a hole of ten hours", readings("1 AS v", 8640, 10, "range NOT BETWEEN 100 AND 3699"), [100, 4940]],
+  ["one reading left out", readings("1 AS v", 20, 60, "range <> 8"), [8, 11]],
+  ["nulls", readings("if(range BETWEEN 5 AND 9, NULL, 1) AS v", 20), [5, 10]],
+  ["NaN at the start", readings("if(range < 3, 'NaN'::DOUBLE, 1) AS v", 20), [17]],
+  ["a change of pace", readings("1 AS v", 600, 1, "range < 300 OR range % 30 = 0"), [310]],
+  ["months of unequal length", "SELECT DATE '2026-01-01' + to_months(range::INT) AS day, 1 AS v FROM range(12)", [12]],
+  ["times in text", "SELECT '2026-03-0' || range AS day, range AS v FROM range(1, 9)", [8]],
+])("a line with %s is broken only where rows are absent", async (_, sql, runs) => {
+  expect(rowsIn(linesOf(await chart(sql))[0])).toEqual(runs);
+});
+
+test("what is not drawn by itself is counted, and named", async () => {
+  const many = await chart(readings("'pump ' || range % 200 AS pump, range AS v", 1000));
+  expect(
+    linesOf(many)
+      .flatMap(rowsIn)
+      .reduce((sum, rows) => sum + rows),
+  ).toBe(1000);
+  expect(linesOf(many).at(-1).label).toBe("104 others");
+  expect(many.notes).toEqual([expect.stringContaining("Of 200 lines")]);
+  const columns = Array.from({ length: 14 }, (_, at) => `${at} AS c${at}`);
+  const wide = await chart(`${readings(columns, 5)} UNION ALL SELECT NULL, ${columns}`);
+  expect(wide.notes).toEqual([expect.stringContaining("1 row with no time"), expect.stringMatching(/c12, c13\.$/)]);
+  expect((await chart("SELECT 'a' AS name, 1 AS n")).code).toBe("nothing_to_chart");
+});
+
+test("a column has a unit only while its values are still in that unit", async () => {
+  const sql = "SELECT time, max(celsius) AS hot, max(celsius) * 1.8 + 32 AS celsius FROM engine.coolant GROUP BY ALL";
+  expect((await chart(sql)).panels.map(({ unit }) => unit)).toEqual(["°C", undefined]);
+  expect((await chart("FROM engine.coolant")).panels[0].unit).toBe("°C");
+});
+
+test("a chart and the list of tables keep to the token's scope, and a mistake keeps its position", async () => {
+  const { token } = await hub.call("POST", "tokens", {
+    name: "own",
+    level: "read",
+    spokes: ["tug"],
+    databases: ["engine"],
+  });
+  expect(linesOf(await chart("FROM engine.coolant", {}, { token })).map(({ label }) => label)).toEqual(["tug"]);
+  expect((await chart("FROM crew.pay", {}, { token })).kind).toBe("forbidden");
+  const { tables, spokes } = await hub.call("GET", "schema?spokes_of=engine.coolant", undefined, { token });
+  expect([tables.filter(({ kind }) => kind !== "system").map(({ name }) => name), spokes]).toEqual([
+    ["coolant"],
+    ["tug"],
+  ]);
+  expect(await chart("SELECT time, kelvin FROM engine.coolant")).toMatchObject({ code: "bad_sql", position: 14 });
+  expect((await chart("SELECT now() AS time, 1 AS v) UNION (SELECT now(), 2")).code).toBe("bad_sql");
+});
+
+test("any of DuckDB's keywords can be the name of a column, a table or a database", async () => {
+  const connection = await duckdb();
+  const words = await connection.runAndReadAll("FROM duckdb_keywords() SELECT keyword_name");
+  const names = words.getRows().map(([word]) => quoted(word));
+  const selects = names.map((name) => `SELECT ${name}, ${name} FROM ${name}.${name} WHERE ${name} > 1`);
+  const parsed = await connection.runAndReadAll(
+    "SELECT sql FROM unnest(string_split($1, ';')) t(sql) WHERE json_serialize_sql(sql)->>'error' = 'true'",
+    [selects.join(";")],
+  );
+  expect(parsed.getRows()).toEqual([]);
+});
