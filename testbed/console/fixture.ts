@@ -1,12 +1,14 @@
+import fs from "node:fs";
+import { createRequire } from "node:module";
 import path from "node:path";
-import { type Browser, type BrowserContextOptions, chromium, firefox, type Page } from "playwright-core";
+import { type Browser, type BrowserContextOptions, chromium, type Page } from "playwright-core";
 import { expect, onTestFinished } from "vitest";
 import { testSite } from "../harness/fixture.js";
 import { type NodeOptions, startHub, type TestHub, type TestSpoke } from "../harness/nodes.js";
 import type { Site } from "../harness/site.js";
 import { parquet } from "../harness/sql.js";
 import { startNginx } from "../services/nginx.js";
-import { findProgram } from "../services/programs.js";
+import { findNodeProgram, findProgram } from "../services/programs.js";
 
 export const phone = { width: 390, height: 800 };
 export const desktop = { width: 1280, height: 800 };
@@ -19,8 +21,11 @@ export async function startBrowser(site: Site, executablePath = chromiumPath()):
   return browser;
 }
 
-/** An unpatched Firefox, which Playwright drives over WebDriver BiDi. */
+/** Debian's Firefox, over WebDriver BiDi. */
 export async function startFirefox(site: Site): Promise<Browser> {
+  // Playwright 1.66 always sends `emulation.setMediaFeaturesOverride`, which neither Firefox 153 nor 157 knows.
+  const script = fs.realpathSync(findNodeProgram("playwright-core", "playwright-core@1.64.1"));
+  const { firefox }: typeof import("playwright-core") = createRequire(script)("./index.js");
   const executablePath = findProgram({ name: "firefox-esr", debian: "firefox-esr" });
   const browser = await firefox.launch({ channel: "moz-firefox", executablePath });
   site.onClose(() => browser.close());

@@ -1,19 +1,31 @@
 import fs from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
+import { testSite } from "../harness/fixture.js";
 import { openSpoke, startSpoke, withClockOff } from "../harness/nodes.js";
 import { hubwardJson } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
-import { look, putHour, testConsole } from "./fixture.js";
+import { startPostgres } from "../services/postgres.js";
+import { startS3 } from "../services/s3.js";
+import { behindNginx, look, putHour, startFirefox, testConsole } from "./fixture.js";
 
-test("an admin registers a spoke, sees its data arrive, finds a gap on the map and charts a query", async () => {
-  const { site, hub, page } = await testConsole();
+async function onPostgresAndS3(site) {
+  const [postgres, s3] = [await startPostgres(site), await startS3(site)];
+  return testConsole({ system: { env: { ...s3.environment(), HUBWARD_STATE_URL: await postgres.database() } } }, site);
+}
+
+test.each([
+  ["over TLS behind nginx", (site) => testConsole({}, site, behindNginx)],
+  ["on PostgreSQL and S3", onPostgresAndS3],
+  ["in Firefox", (site) => testConsole({}, site, { launch: startFirefox })],
+])("%s, an admin registers a spoke, sees its data arrive, finds a gap and charts a query", async (_, start) => {
+  const { site, hub, page } = await start(testSite());
   await page.getByText("No spokes yet").waitFor();
   await page.getByRole("link", { name: "Add a spoke" }).first().click();
   await page.locator("[name=id]").fill("trawler");
   await page.locator("[name=labels]").fill("fleet=north");
   await page.getByRole("button", { name: "Add spoke" }).click();
-  const command = await page.locator("#join").textContent();
+  const command = await page.locator("#secret").textContent();
   await look(page, "join");
   await hubwardJson(site.path("trawler"), command.split(" ").slice(1));
 
@@ -91,12 +103,15 @@ test("an admin registers a spoke, sees its data arrive, finds a gap on the map a
       .split("\n"),
   ).toHaveLength(1 + 58 * 12);
 
-  await page.goto(`${hub.url}/console/spokes/ferry/conflicts`);
+  await page.goto("/console/spokes/ferry/conflicts");
   await page.getByRole("button", { name: "Use this copy" }).last().click();
+  await page.getByRole("heading", { name: "Use this copy of manifest.txt?" }).waitFor();
+  await page.getByRole("button", { name: "Use this copy" }).click();
   await page.getByText("No conflicts").waitFor();
   await page.getByRole("link", { name: "Manage" }).click();
   await look(page, "manage");
-  await page.getByRole("button", { name: "Rotate" }).click();
+  await page.getByRole("button", { name: "Rotate…" }).click();
+  await page.getByRole("button", { name: "Rotate", exact: true }).click();
   await page.getByText("ferry has a new secret").waitFor();
 
   await trawler.stop();
