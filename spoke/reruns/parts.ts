@@ -154,7 +154,10 @@ export class PartRecorder implements RunFollower {
     for (const artifact of this.run.replays ?? [])
       await search(naming("artifacts", JSON.stringify(artifact)).orderBy("seq", "desc"));
     if (origins.includes(undefined)) return undefined;
+    const met = new Set<string>();
     for (const { key, relation } of reads) {
+      if (met.has(key)) continue;
+      met.add(key);
       if (relation === "restarts") await search(keyed(key).orderBy("seq"));
       if (relation === "continues")
         await search(

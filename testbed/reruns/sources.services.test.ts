@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { pruneParts } from "../../spoke/reruns/parts.js";
 import { putFile } from "../harness/site.js";
 import { parquet } from "../harness/sql.js";
+import { startMongodb } from "../services/mongodb.js";
 import { numbers, Plant, putPipeline, rowsOn, runOn, valuesOn } from "./fixture.js";
 
 const even = "filter: n % 2 = 0";
@@ -113,18 +114,29 @@ test("a database is read again by its cursor, with ties, and a stretch that has 
   const db = new Database(site.path("plant.db"));
   site.onClose(async () => db.close());
   db.exec("CREATE TABLE readings (n INTEGER PRIMARY KEY, batch INTEGER)");
-  const source = `read_database: { url: "sqlite:${site.path("plant.db")}", table: readings, cursor: batch }`;
-  putPipeline(spoke, "pumps", [source, even, "write: plant.pumps"]);
+  const source = (where) =>
+    `read_database: { url: "sqlite:${site.path("plant.db")}", query: SELECT * FROM readings WHERE ${where}, cursor: batch, key: n }`;
+  putPipeline(spoke, "pumps", [source("n != 5"), even, "write: plant.pumps"]);
   for (const rows of ["(2, 1), (5, 1)", "(1, 1), (6, 2)", "(7, 3), (8, 3), (10, 3)", "(11, 4), (12, 4)"]) {
     db.exec(`INSERT INTO readings VALUES ${rows}`);
     await runOn(spoke);
   }
   db.exec("DELETE FROM readings WHERE n = 8; INSERT INTO readings VALUES (13, 5)");
-  putPipeline(spoke, "pumps", [source, "write: plant.pumps"]);
+  putPipeline(spoke, "pumps", [source("true"), "write: plant.pumps"]);
   expect(await plant.repair()).toMatchObject({ runs: 3, left: [{ reason: expect.stringContaining("has 2 rows") }] });
   await runOn(spoke);
   await spoke.sync();
   expect(await valuesOn(hub)).toEqual([1, 2, 5, 6, 8, 10, 11, 12, 13]);
+
+  // The first good run after a bad query takes the rows that this skipped at its last cursor.
+  const since = Date.now();
+  db.exec("INSERT INTO readings VALUES (20, 6), (21, 6), (22, 7), (23, 7)");
+  for (const where of ["n % 2 = 1", "true"]) {
+    putPipeline(spoke, "pumps", [source(where), "write: plant.pumps"]);
+    await runOn(spoke);
+  }
+  expect(await plant.repair(since)).toMatchObject({ runs: 2, runs_left: 0, rows: 4 });
+  expect((await valuesOn(hub)).slice(9)).toEqual(numbers(20, 24));
 });
 
 test("a server is asked about the same interval again; a command, which has only the present, is named", async () => {
@@ -148,6 +160,66 @@ test("a server is asked about the same interval again; a command, which has only
     runs: 0,
     left: [{ reason: "command cannot ask it for the same rows again" }],
   });
+});
+
+test.for([
+  ["since", "since: { column: n, param: after }, page: { param: page, first: 0 }"],
+  ["page.resume", "page: { next: next, param: page, resume: true }"],
+])("an API that is read with %s is asked again, and a stretch that has lost a row is left", async ([, options]) => {
+  const plant = await Plant.open();
+  const { hub, spoke, site } = plant.all;
+  let all = [];
+  const url = await site.http((request, response) => {
+    const query = new URL(request.url, "http://api").searchParams;
+    const [page, wanted] = [Number(query.get("page")), all.filter((n) => n > Number(query.get("after") ?? -1))];
+    const rows = wanted.slice(page * 3, page * 3 + 3).map((n) => ({ n }));
+    response.end(JSON.stringify({ rows, next: wanted.length > page * 3 + 3 ? page + 1 : null }));
+  });
+  const source = `read_http: { url: "${url}/", records: rows, ${options} }`;
+  putPipeline(spoke, "pumps", [source, even, "write: plant.pumps"]);
+  for (const count of [4, 8, 11]) {
+    all = numbers(0, count);
+    await runOn(spoke);
+  }
+  all = [...numbers(0, 9), 10, 11];
+  putPipeline(spoke, "pumps", [source, "write: plant.pumps"]);
+  expect(await plant.repair()).toMatchObject({ runs: 2, runs_left: 1 });
+  expect(await valuesOn(hub)).toEqual([...numbers(0, 9), 10]);
+});
+
+test("MongoDB is read again by its cursor, with ties and with what a bad `match` skipped", async () => {
+  const plant = await Plant.open();
+  const { hub, spoke, site } = plant.all;
+  const { url, client } = await startMongodb(site);
+  const readings = client.db().collection("readings");
+  const source = (more) => `read_database: { url: "${url}", table: readings, cursor: batch, ${more} }`;
+  putPipeline(spoke, "pumps", [source("match: { n: { $mod: [2, 0] } }, chunk: 2"), "write: plant.pumps"]);
+  for (const [batch, ...values] of [
+    [1, 2, 3, 4, 6],
+    [1, 0, 1],
+    [2, 7, 8],
+    [3, 9, 10, 12],
+  ]) {
+    await readings.insertMany(values.map((n) => ({ _id: n, n, batch })));
+    await runOn(spoke);
+  }
+  await readings.insertMany(
+    [
+      [14, 4],
+      [15, 4],
+      [16, 5],
+      [17, 5],
+    ].map(([n, batch]) => ({ _id: n, n, batch })),
+  );
+  await runOn(spoke);
+  await readings.deleteOne({ n: 12 });
+  putPipeline(spoke, "pumps", [source(""), "write: plant.pumps"]);
+  await runOn(spoke);
+  expect(await plant.repair()).toMatchObject({
+    runs_left: 1,
+    left: [{ reason: expect.stringContaining("has 1 row") }],
+  });
+  expect(await valuesOn(hub)).toEqual([0, 1, 2, 3, 4, 6, 7, 8, 10, 12, 14, 15, 16, 17]);
 });
 
 test("a pipeline that reads the table on the device doubles nothing, and is repaired by its own rerun", async () => {

@@ -1,7 +1,7 @@
 import type { StepState } from "../step.js";
 
 /** These keys tell of columns, and nothing of rows. */
-export const isAboutColumns = (key: string): boolean => key === "columns seen" || key === "types";
+export const isAboutColumns = (key: string): boolean => ["columns seen", "types", "fields"].includes(key);
 
 /** A step's state in one run, which knows what has changed since the last commit. */
 export class TrackedState implements StepState {

@@ -63,7 +63,7 @@ export function open(options: ReadOptions, context: StepContext): Step {
 
   return {
     async read() {
-      if (context.rereading && (options.changes || engineOf(options.url) === "mongodb")) {
+      if (context.rereading && (options.changes || options.cursor === undefined)) {
         for (const read of context.rereading.reads)
           context.rereading.missing(read, "the pipeline now reads it another way");
         return;

@@ -2,7 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { stringify } from "lossless-json";
 import { sha256 } from "../../../../../protocol/crypto.js";
 import { Fault, messageOf } from "../../../../../protocol/fault.js";
-import { columnsOf, matchName, namesOf } from "../../../../table/batch.js";
+import { columnsOf, keep, matchName, namesOf } from "../../../../table/batch.js";
 import { type Column, valuesOf } from "../../../../table/column.js";
 import type { Piece } from "../../../../table/formats/format.js";
 import { recordsOf } from "../../../../table/formats/json.js";
@@ -11,6 +11,7 @@ import { rawBatchOf } from "../../../../table/formats/object-batch.js";
 import { readText } from "../../../../table/formats/read.js";
 import type { Step, StepContext } from "../../../step.js";
 import { RecordFeed } from "../record-feed.js";
+import { differenceOf, rereadStretches, type Tally } from "../stretches.js";
 import type { ReadHttpOptions } from "./definition.js";
 import { get, type Page, sameServer, withoutQuery } from "./http-get.js";
 
@@ -27,6 +28,12 @@ interface Place {
   highest?: string;
 }
 
+/** With `since`: the rows after `from`, up to and with `to`. With `page.resume`: those of one page after `taken`. */
+interface HttpMark extends Tally, Pick<Place, "page" | "taken"> {
+  from?: string;
+  to: string | undefined;
+}
+
 const checkpointPages = 20;
 /** So many rows fit a batch even if they have all the columns that are allowed. */
 const batchRows = 1950;
@@ -37,6 +44,8 @@ function isHigher(a: string, b: string | undefined): boolean {
   const gap = Number.isNaN(Number(a) - Number(b)) ? Date.parse(a) - Date.parse(b) : Number(a) - Number(b);
   return gap ? gap > 0 : a > b;
 }
+
+const sumOf = (records: unknown[]): number => Number.parseInt(sha256(stringify(records) ?? "").slice(0, 8), 16);
 
 class HttpReader implements Step {
   readonly #feed: RecordFeed;
@@ -54,7 +63,8 @@ class HttpReader implements Step {
   async read(): Promise<void> {
     const { options, context } = this;
     const { since, page: paging, max_pages } = options;
-    const request = { headers: options.headers ?? {}, maxBytes: options.max_body, timeoutMs: options.timeout };
+    const source = withoutQuery(this.#url({}));
+    if (context.rereading) return rereadStretches<HttpMark>(context, source, (mark) => this.#reread(mark));
     // A place in one query's pages means nothing in another's.
     const query = sha256(this.#url({}).href);
     const saved = context.state.get<Place & { query: string }>("place");
@@ -70,9 +80,22 @@ class HttpReader implements Step {
           "Check `page`.",
         );
       visited.add(url.href);
-      const page = await get(context.system, { ...request, url });
-      const { count, highest, next } = await this.#take(page, place);
+      const { count, highest, next, records } = await this.#take(await this.#get(url), place);
       const before = place;
+      const rows = count - (before.taken ?? 0);
+      if (since && (rows > 0 || before.page !== undefined)) {
+        const mark: HttpMark = { from: before.since, to: highest, rows, sum: 0 };
+        context.noteRead({ source, key: "since", relation: before.page === undefined ? undefined : "continues", mark });
+      } else if (paging?.resume && rows > 0) {
+        const mark: HttpMark = {
+          page: before.page,
+          taken: before.taken ?? 0,
+          to: undefined,
+          rows,
+          sum: sumOf(records),
+        };
+        context.noteRead({ source, key: "pages", mark });
+      }
       if (next !== undefined) place = { page: next, since: place.since, highest };
       else if (since) place = { since: highest ?? place.since };
       else place = paging?.resume ? { page: place.page, taken: Math.max(count, place.taken ?? 0) } : {};
@@ -83,6 +106,31 @@ class HttpReader implements Step {
       if (pages >= max_pages) return this.#stopShort(url);
       if (pages % checkpointPages === 0) await context.checkpoint();
     }
+  }
+
+  async #reread(mark: HttpMark): Promise<string | undefined> {
+    const { since, page: paging, max_pages } = this.options;
+    const { page, taken, from, to } = mark;
+    if (taken === undefined ? !since : !paging?.resume) return "the pipeline now pages through it another way";
+    if (taken !== undefined) {
+      const { records } = await this.#take(await this.#get(this.#url({ page })), { page, taken }, mark);
+      return differenceOf({ rows: records.length, sum: sumOf(records) }, mark, `row ${taken + mark.rows} of a page`);
+    }
+    // The order of an answer is not known, so it ends at a page that has only later rows, once it has had enough.
+    let [place, rows]: [Place, number] = [{ since: from }, 0];
+    // A run that stopped at `max_pages` had others go on from there, with a row or more on each page.
+    for (let pages = 0; pages < max_pages + mark.rows; pages++) {
+      const { count, next } = await this.#take(await this.#get(this.#url(place)), place, mark);
+      rows += count;
+      if (next === undefined || (count === 0 && rows >= mark.rows)) break;
+      place = { since: from, page: next };
+    }
+    return rows >= mark.rows ? undefined : differenceOf({ rows, sum: 0 }, mark, to ?? "its end");
+  }
+
+  #get(url: URL): Promise<Page> {
+    const { headers = {}, max_body, timeout } = this.options;
+    return get(this.context.system, { headers, maxBytes: max_body, timeoutMs: timeout, url });
   }
 
   #stopShort(url: URL): void {
@@ -106,19 +154,25 @@ class HttpReader implements Step {
     return url;
   }
 
-  async #take(page: Page, place: Place): Promise<{ count: number; highest?: string; next?: string }> {
+  /** `records` are those that it took of a JSON page. In a rerun it takes, and counts, only what is `within` the mark. */
+  async #take(
+    page: Page,
+    place: Place,
+    within?: HttpMark,
+  ): Promise<{ count: number; highest?: string; next?: string; records: unknown[] }> {
     const { format, since, page: paging } = this.options;
     const source = withoutQuery(page.url);
     const document = format === "json" ? this.#parse(page) : undefined;
-    const records = format === "json" ? recordsOf(document, this.options.records) : [];
+    const all = format === "json" ? recordsOf(document, this.options.records) : [];
+    const records = all.slice(place.taken, within?.taken === undefined ? undefined : within.taken + within.rows);
     const pieces =
       format === "json"
-        ? this.#pieces(records.slice(place.taken))
+        ? this.#pieces(records)
         : readText([page.body], format, this.options, { offset: 0, line: 0 }, () => true);
     let { highest = place.since } = place;
-    let count = records.length;
+    let [count, later] = [all.length, 0];
     const spelling = {};
-    for await (const piece of pieces) {
+    for await (let piece of pieces) {
       if (format !== "json") count += piece.rows?.batch.numRows ?? 0;
       if (since && piece.rows) {
         const name = matchName(namesOf(piece.rows.batch), since.column);
@@ -131,6 +185,10 @@ class HttpReader implements Step {
           );
         const values = valuesOf(columnsOf(piece.rows.batch).get(name) as Column) as (string | null)[];
         for (const value of values) if (value !== null && isHigher(value, highest)) highest = value;
+        const isWithin = (row: number): boolean => values[row] === null || !isHigher(values[row] as string, within?.to);
+        const batch = within ? keep(piece.rows.batch, isWithin) : piece.rows.batch;
+        later += piece.rows.batch.numRows - batch.numRows;
+        if (later > 0) piece = { rows: { ...piece.rows, batch }, broken: [] };
       }
       const batch = this.#feed.admit(piece, source, spelling);
       if (batch) await this.context.emit(batch);
@@ -139,11 +197,12 @@ class HttpReader implements Step {
     if (paging?.first !== undefined) next = count > 0 ? Number(place.page ?? paging.first) + 1 : undefined;
     else if (paging?.next) next = valueAt(document, paging.next);
     const token = next === undefined || next === null || next === "" || next === false ? undefined : String(next);
+    const taken = { count: count - later, highest, records };
     // A feed answers its last cursor with no rows and the same cursor.
-    if (token === undefined || (count === 0 && token === place.page)) return { count, highest };
-    if (paging?.param) return { count, highest, next: token };
+    if (token === undefined || (count === 0 && token === place.page)) return taken;
+    if (paging?.param) return { ...taken, next: token };
     const link = sameServer(page.url, token);
-    return { count, highest, next: link.pathname + link.search };
+    return { ...taken, next: link.pathname + link.search };
   }
 
   #parse({ url, body }: Page): unknown {

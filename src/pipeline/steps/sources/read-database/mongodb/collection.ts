@@ -100,7 +100,11 @@ export class Collection {
 
   /** The part of a `find` for the wanted fields of the documents that meet `match` and these conditions. */
   select(...conditions: Document[]): Find {
-    const { columns, cursor, match } = this.options;
+    return this.selectMatching(this.options.match, conditions);
+  }
+
+  selectMatching(match: ReadOptions["match"], conditions: Document[]): Find {
+    const { columns, cursor } = this.options;
     const all = [...(match ? [this.#filterOf(match)] : []), ...conditions];
     const roots = columns && [...columns, cursor ?? "_id"].map((path) => [path.split(".")[0], 1]);
     return { filter: all.length > 0 ? { $and: all } : {}, ...(roots && { projection: Object.fromEntries(roots) }) };

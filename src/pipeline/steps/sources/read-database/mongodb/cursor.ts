@@ -2,7 +2,8 @@
 import { createHash } from "node:crypto";
 import type { Document } from "mongodb";
 import { Fault } from "../../../../../../protocol/fault.js";
-import { positionKey } from "../definition.js";
+import { byQuery, differenceOf, rereadStretches, type Tally, together } from "../../stretches.js";
+import { positionKey, type ReadOptions } from "../definition.js";
 import { hashDigits, maxTies, savedPosition, setNotices, tooManyTies } from "../position.js";
 import { type Element, elementAt, elementsOf } from "./bson.js";
 import type { Find } from "./collection.js";
@@ -24,6 +25,15 @@ interface Position {
   places: Record<string, Place>;
 }
 
+/** The documents whose cursor has `type`, and is after `from`, up to and with `to`. */
+interface CursorMark extends Tally, Pick<ReadOptions, "match"> {
+  // `match` is left out if it holds a secret.
+  of: string;
+  type: string;
+  from?: string;
+  to: string;
+}
+
 const [firstDate, lastDate] = dateRange.map((ms) => new Date(Number(ms)));
 
 /** The types that a cursor may have, each with the values that it can follow. The bound on numbers leaves out NaN. */
@@ -42,6 +52,13 @@ function hashOf(document: Element[]): string {
   for (const { name, kind, bytes } of document.toSorted((a, b) => (a.name < b.name ? -1 : 1)))
     if (kind !== "null") hash.update(`${name}\0${kind}\0`).update(bytes);
   return hash.digest("hex").slice(0, hashDigits);
+}
+
+/** By its cursor and its `_id` alone, since a rerun may want other fields. */
+function addTo(tally: Tally, document: Element[], cursor: string): void {
+  const hash = hashOf(["_id", cursor].flatMap((name) => elementAt(document, name) ?? []));
+  tally.rows++;
+  tally.sum = (tally.sum + Number.parseInt(hash.slice(0, 8), 16)) >>> 0;
 }
 
 const elementOf = (value: string): Element => elementsOf(Buffer.from(value, "base64"))[0] as Element;
@@ -85,20 +102,70 @@ export class CursorReader {
     setNotices(context, notices);
   }
 
-  /** The documents whose cursor has this type, and is not before its place. */
-  #select(type: string, direction: 1 | -1, ...more: Document[]): Find {
+  /** For a rerun. The mistake may have been in `match`, and only the old one can tell whether its documents are there. */
+  async reread(): Promise<void> {
     const { cursor } = this;
-    const { collection } = this.reading;
+    const { collection, options, context, source, emit } = this.reading;
+    const description = await collection.check([]);
+    this.#hasKey = await collection.hasKey(description);
+    this.#isCollated = description.options.collation !== undefined;
+    const recall = (value = ""): unknown => collection.recall(value);
+    const scan = async (
+      type: string,
+      within: Document,
+      match: CursorMark["match"],
+      takes?: boolean,
+    ): Promise<Tally> => {
+      const tally = { rows: 0, sum: 0 };
+      for await (const document of collection.find(this.#ordered(type, 1, [{ [cursor]: within }], match))) {
+        if (this.#valueOf(document) === undefined) continue;
+        addTo(tally, document, cursor);
+        if (takes && this.#documents.add(document)) await emit(this.#documents.take());
+      }
+      if (takes && tally.rows > 0) await emit(this.#documents.take());
+      return tally;
+    };
+    const matchOf = ({ match = options.match ?? {} }: Pick<CursorMark, "match">): string => JSON.stringify(match);
+    await rereadStretches<CursorMark>(context, source, async (stretch, marks) => {
+      const { of, type, from, to } = stretch;
+      if (of !== this.#position.of) return "the pipeline now reads it by another cursor";
+      const [start, end] = [from ? { $gt: recall(from) } : {}, { $lte: recall(to) }];
+      let found = await scan(type, { ...start, ...end }, options.match, true);
+      const parts = byQuery(marks, matchOf);
+      if (parts.some((part) => matchOf(part) !== matchOf(options))) {
+        found = { rows: 0, sum: 0 };
+        for (const [at, { from: first, match = options.match }] of parts.entries()) {
+          const next = parts[at + 1];
+          const within = {
+            ...(at > 0 ? { $gte: recall(first) } : start),
+            ...(next ? { $lt: recall(next.from) } : end),
+          };
+          found = together(found, await scan(type, within, match));
+        }
+      }
+      return differenceOf(found, stretch, jsonOf(elementOf(to)));
+    });
+  }
+
+  /** The documents whose cursor has this type, and is not before its place. */
+  #select(type: string, direction: 1 | -1, ...conditions: Document[]): Find {
+    const { cursor } = this;
+    const { collection, options } = this.reading;
     const place = this.#position.places[type];
-    const conditions: Document[] = [{ [cursor]: { $type: type, ...ranges[type] } }, ...more];
     if (place) {
       const value = collection.recall(place.value);
       conditions.push({ [cursor]: { [this.#hasKey && cursor === "_id" ? "$gt" : "$gte"]: value } });
       if (place.id) conditions.push({ $or: [{ [cursor]: { $gt: value } }, collection.afterId(place.id)] });
     }
+    return this.#ordered(type, direction, conditions, options.match);
+  }
+
+  #ordered(type: string, direction: 1 | -1, conditions: Document[], match: ReadOptions["match"]): Find {
+    const { cursor } = this;
+    const { collection } = this.reading;
     const order = this.#hasKey && direction === 1 ? [cursor, "_id"] : [cursor];
     return {
-      ...collection.select(...conditions),
+      ...collection.selectMatching(match, [{ [cursor]: { $type: type, ...ranges[type] } }, ...conditions]),
       sort: new Map(order.map((name) => [name, direction])),
       // Ties are found here, so the server must not take `a` and `A` for one.
       ...(type === "string" && this.#isCollated && { collation: { locale: "simple" } }),
@@ -144,14 +211,26 @@ export class CursorReader {
     let tied: string[] = start?.tied?.match(new RegExp(`.{${hashDigits}}`, "g")) ?? [];
     const known = new Map<string, number>();
     for (const hash of tied) known.set(hash, (known.get(hash) ?? 0) + 1);
-    let count = 0;
+    let tally = { rows: 0, sum: 0 };
+    let isTied = false;
     const save = async (): Promise<void> => {
-      if (count === 0 || value === undefined) return;
+      if (tally.rows === 0 || value === undefined) return;
       await emit(this.#documents.take());
       this.#position.places[type] = id ? { value, id } : { value, tied: tied.join("") };
       context.state.set(positionKey, structuredClone(this.#position));
       context.covered(source, from && jsonOf(elementOf(from)), jsonOf(elementOf(value)));
-      [from, count] = [value, 0];
+      const { of } = this.#position;
+      const text = JSON.stringify(options.match ?? null);
+      const mark: CursorMark = {
+        of,
+        type,
+        from,
+        to: value,
+        ...tally,
+        match: context.redact(text) === text ? (options.match ?? {}) : undefined,
+      };
+      context.noteRead({ source, key: `${of} ${type}`, relation: isTied ? "continues" : undefined, mark });
+      [from, tally] = [value, { rows: 0, sum: 0 }];
     };
     const find = this.#select(type, 1, { [this.cursor]: { $lte: collection.recall(highest) } });
     for await (const document of collection.find(find)) {
@@ -163,12 +242,14 @@ export class CursorReader {
         if (id) id = this.#idOf(document);
         continue;
       }
-      if (own !== value && identityOf(elementOf(own)) !== identity)
-        [value, identity, tied, id] = [own, identityOf(elementOf(own)), [], undefined];
+      const isNext = own !== value && identityOf(elementOf(own)) !== identity;
+      if (tally.rows === 0) isTied = !isNext;
+      addTo(tally, document, this.cursor);
+      if (isNext) [value, identity, tied, id] = [own, identityOf(elementOf(own)), [], undefined];
       if (id || tied.push(hash) > maxTies) id = this.#idOf(document);
       if (this.#documents.add(document)) await emit(this.#documents.take());
       // A place by `_id` would forget the known documents that are still to come.
-      if (++count < options.chunk || (id && value === start?.value && start?.tied)) continue;
+      if (tally.rows < options.chunk || (id && value === start?.value && start?.tied)) continue;
       await save();
       await context.checkpoint();
     }

@@ -29,7 +29,9 @@ export function readMongo(given: Omit<Reading, "collection">): Promise<void> {
   return using(options, context.run.isDeployed, (collection) => {
     const reading = { ...given, collection };
     if (options.changes) return new CaptureRun(context, source, emit).read(new MongoChanges(collection, options));
-    return options.cursor === undefined ? readWhole(reading) : new CursorReader(reading, options.cursor).read();
+    if (options.cursor === undefined) return readWhole(reading);
+    const reader = new CursorReader(reading, options.cursor);
+    return context.rereading ? reader.reread() : reader.read();
   });
 }
 
