@@ -27,17 +27,21 @@ async function year(site: Site): Promise<Result[]> {
     if (chart.rows !== rows) throw new Error(`The chart has ${chart.rows} rows.`);
   }
   const sql = "SELECT time, _spoke, bar FROM plant.pump";
-  const summing = "SELECT time_bucket(INTERVAL 1 HOUR, time), _spoke, min(bar), max(bar) FROM plant.pump GROUP BY ALL";
+  const summing = (hour: string) => () => {
+    const sql = `SELECT ${hour}, _spoke, min(bar), max(bar) FROM plant.pump GROUP BY ALL`;
+    return secondsOf(() => hub.call("POST", "/api/v1/query", { sql }));
+  };
   await draw(sql);
-  const { chart, sorted, aggregate } = await inTurns({
+  const { chart, sorted, aggregate, bucketed } = await inTurns({
     chart: () => secondsOf(() => draw(sql)),
     sorted: () => secondsOf(() => draw(`${sql} ORDER BY time`)),
-    aggregate: () => secondsOf(() => hub.call("POST", "/api/v1/query", { sql: summing })),
+    aggregate: summing("epoch_us(time) // 3600000000"),
+    bucketed: summing("time_bucket(INTERVAL 1 HOUR, time)"),
   });
   return Object.entries({ "": chart, ", with ORDER BY": sorted }).map(([how, took]) => ({
     work: `chart ${formatCount(rows)} rows${how}`,
     ours: `${took.toFixed(2)} s, ${(took / aggregate).toFixed(2)} times`,
-    peers: `one aggregate query ${aggregate.toFixed(2)} s`,
+    peers: `one aggregate query ${aggregate.toFixed(2)} s, or ${bucketed.toFixed(2)} s by time_bucket`,
     target: "1.5 times",
     met: took <= aggregate * 1.5,
   }));

@@ -42,6 +42,19 @@ test.each([
   expect(rowsIn(linesOf(await chart(sql))[0])).toEqual(runs);
 });
 
+test.each([
+  ["FROM engine.coolant ORDER BY time DESC LIMIT 7", 7],
+  ["SELECT DISTINCT ON (celsius) * FROM engine.coolant ORDER BY celsius, time", 8],
+  [
+    "(FROM engine.coolant ORDER BY time LIMIT 3) UNION ALL (FROM engine.coolant LIMIT 2) ORDER BY 1 /* ; order by\n*/",
+    5,
+  ],
+  ["SELECT now() AS time, 1 AS v, 'order by' AS \"order by\" ORDER BY row_number() OVER (ORDER BY 1)", 1],
+  [`${readings("1 AS v", 4)} UNION ALL SELECT 'infinity', 1`, 4],
+])("the chart of %s has the query's own rows", async (sql, rows) => {
+  expect(await chart(sql)).toMatchObject({ rows });
+});
+
 test("what is not drawn by itself is counted, and named", async () => {
   const many = await chart(readings("'pump ' || range % 200 AS pump, range AS v", 1000));
   expect(

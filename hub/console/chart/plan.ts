@@ -42,10 +42,20 @@ export function nothingToChart(): Fault {
 }
 
 /** A comment, a quoted text or name, a word, or any other character. */
-const token = /--.*|\/\*.*?\*\/|\b[eE]'(?:[^'\\]|\\[\s\S])*'|'[^']*'|"[^"]*"|(\$\w*\$)[\s\S]*?\1|\w+|\S/g;
+const token = /--.*|\/\*[\s\S]*?\*\/|\b[eE]'(?:[^'\\]|\\[\s\S])*'|'[^']*'|"[^"]*"|(\$\w*\$)[\s\S]*?\1|\w+|\S/g;
 
 /** A statement in brackets, which may hold no semicolon. Each character keeps its place. */
 export const bracketed = (sql: string): string => `(\n${sql.replace(token, (one) => (one === ";" ? " " : one))}\n)`;
+
+/** The statement without its closing ORDER BY, which must be its last clause. A chart needs no order, and sorting is slow. */
+export function unsorted(sql: string): string {
+  let [depth, end] = [0, sql.length];
+  for (const { 0: word, index } of sql.matchAll(token)) {
+    depth += Number(word === "(") - Number(word === ")");
+    if (depth === 0 && /^order\s+by\b/i.test(sql.slice(index, index + 100))) end = index;
+  }
+  return sql.slice(0, end);
+}
 
 export function planOf(source: string, columns: Column[]): Plan {
   // Text may hold times, as `strftime` gives them.
@@ -69,10 +79,15 @@ function within(time: Column, { from, to }: Partial<Window>): string {
   return [...bound(">=", from), ...bound("<", to)].join(" AND ") || "true";
 }
 
-/** Gives the first and last time in microseconds, and the number of rows that have none. */
-export const extentSql = ({ source, time }: Plan, window: Partial<Window>): string => `
-  SELECT min(us), max(us), count(*) - count(us)
-  FROM (SELECT epoch_us(${timeOf(time)}) AS us FROM ${source} WHERE ${within(time, window)})`;
+/**
+ * Gives the first and last time in microseconds, and the number of rows that have none. The quick form is often answered
+ * from the files' statistics, but gives null for an end that is infinite.
+ */
+export function extentSql({ source, time }: Plan, window: Partial<Window>, isQuick: boolean): string {
+  const ends = isQuick ? "epoch_us(min(t)), epoch_us(max(t))" : "min(epoch_us(t)), max(epoch_us(t))";
+  return `SELECT ${ends}, count(*) - count(${isQuick ? "t" : "epoch_us(t)"})
+    FROM (SELECT ${timeOf(time)} AS t FROM ${source} WHERE ${within(time, window)})`;
+}
 
 /**
  * Gives, for each line and bucket: the line's number, its label, how many lines there are, and the count of rows. Then

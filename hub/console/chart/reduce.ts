@@ -3,13 +3,14 @@ import { formatCount, plural } from "../../../src/platform/text/format.js";
 import type { Completeness } from "../../../src/sql/answer/completeness.js";
 import { badSql } from "../../../src/sql/faults.js";
 import { fold, literal } from "../../../src/sql/quote.js";
+import type { Tree } from "../../../src/sql/statement/tree.js";
 import type { TableRead } from "../../query/completeness/shape.js";
 import type { Ask } from "../../query/module.js";
 import type { Query } from "../../query/run.js";
 import { columnsOf, tableNamed } from "../../tables/catalog/tables.js";
 import type { Engine } from "../../tables/engine.js";
 import { runsOf, witnesses } from "./breaks.js";
-import { bracketed, bucketsSql, extentSql, isTime, nothingToChart, type Plan, planOf } from "./plan.js";
+import { bracketed, bucketsSql, extentSql, isTime, nothingToChart, type Plan, planOf, unsorted } from "./plan.js";
 import { type Bucket, type Chart, calendar, type Line, type Stretch, type Window } from "./shape.js";
 import { stretchesOf } from "./stretches.js";
 import { measuredIn } from "./units.js";
@@ -22,6 +23,7 @@ export interface ChartRequest extends Partial<Window> {
 type Asker = Pick<Query, "scope" | "client" | "signal">;
 type AskAs = (query: Omit<Query, "format">) => ReturnType<Ask>;
 type Select = <Row>(sql: string, more?: Partial<Query>) => Promise<{ rows: Row[]; completeness: Completeness }>;
+type Extent = [first: number | null, last: number | null, untimed: number];
 type Reduced = [line: number, label: string, lines: number, rows: number, ...values: (number | string | null)[]];
 
 const fieldsOfValue = 6;
@@ -43,13 +45,12 @@ async function describe(
   ask: AskAs,
   { sql }: ChartRequest,
 ): Promise<{ plan: Plan; units: (string | undefined)[] }> {
-  const source = bracketed(sql);
   let reads: TableRead[] = [];
   const onReads = async (found: TableRead[]): Promise<void> => {
     reads = found;
   };
   const tree = `if(row_number() OVER () = 1, json_serialize_sql(${literal(sql)})::VARCHAR, NULL)`;
-  const describing = `SELECT column_name, column_type, ${tree} FROM (DESCRIBE FROM ${source})`;
+  const describing = `SELECT column_name, column_type, ${tree} FROM (DESCRIBE FROM ${bracketed(sql)})`;
   // Run by itself, the query fails in the words and at the position that its author knows.
   const failAlone = async (error: unknown): Promise<never> => {
     if (Fault.from(error).code === "bad_sql") (await ask({ sql, isOnlyDescribed: true })).cancel();
@@ -59,10 +60,12 @@ async function describe(
   const columns = rows.map(([name = "", type = ""]) => ({ name, type }));
   const parsed = JSON.parse(rows[0]?.[2] ?? "{}");
   if (parsed.error) await failAlone(badSql(parsed.error_message));
-  const plan = planOf(source, columns);
+  const statement: Tree | undefined = parsed.statements?.[0]?.node;
+  const isOnlySorted = statement?.modifiers?.map(({ type }) => type).join() === "ORDER_MODIFIER";
+  const plan = planOf(bracketed(isOnlySorted ? unsorted(sql) : sql), columns);
   const units: (string | undefined)[] = [];
   for (const { name } of plan.values) {
-    const { table = "", column = "" } = measuredIn(parsed.statements?.[0]?.node, name) ?? {};
+    const { table = "", column = "" } = measuredIn(statement, name) ?? {};
     const read = reads.some((one) => fold(one.table) === fold(table)) && (await tableNamed(db, table));
     const known = read ? await columnsOf(db, read.id) : [];
     units.push(known.find((one) => fold(one.name) === fold(column))?.unit ?? undefined);
@@ -79,7 +82,9 @@ async function windowOf(
   notes: string[],
 ): Promise<Window> {
   if (from !== undefined && to !== undefined) return { from, to };
-  const { rows, completeness } = await select<[number | null, number | null, number]>(extentSql(plan, { from, to }));
+  const extent = (isQuick: boolean) => select<Extent>(extentSql(plan, { from, to }, isQuick));
+  const quick = await extent(true);
+  const { rows, completeness } = quick.rows[0]?.includes(null) ? await extent(false) : quick;
   const [first = null, last = null, untimed = 0] = rows[0] ?? [];
   if (first === null && untimed > 0 && !isTime(plan.time)) throw nothingToChart();
   if (untimed > 0) notes.push(`Not drawn: ${plural(untimed, "row")} with no time in ${plan.time.name}.`);
