@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { noise } from "../harness/fixture.js";
 import { startSpoke, type TestSpoke } from "../harness/nodes.js";
 import { putFile } from "../harness/site.js";
+import { runOn, valuesOn } from "../reruns/fixture.js";
 import { look, testConsole } from "./fixture.js";
 
 test("an operator sees what is alarmed, ailing and over budget, as far as the token reaches", async () => {
@@ -130,4 +131,43 @@ test("an admin steers a rollout's waves, asks a spoke, and withdraws an order", 
     expect((await reader.goto(`/console/order/${action}?name=pumps&version=2`))?.status()).toBe(403);
   await page.goto("/console/operations/orders");
   await look(page, "orders");
+});
+
+test("an admin repairs a bad version's rows, undoes that, and accepts a device's own rerun", async () => {
+  const { site, hub, page } = await testConsole();
+  const spoke = await startSpoke(site, hub, "trawler", { settings: { "deploy.dirs": [site.path("logs")] } });
+  putFile(site.path("logs/a.csv"), "n\n1\n2\n3\n");
+  async function deploy(filter: string) {
+    const steps = [{ read_files: { glob: site.path("logs/*.csv"), settle: 0 } }, { filter }, { write: "plant.pumps" }];
+    await hub.call("POST", "/api/v1/deploys", { name: "pumps", text: JSON.stringify({ steps }), labels: {} });
+    await spoke.sync();
+  }
+  async function confirm(link: string, plan: string, button: string, outcome: string) {
+    await page.getByRole("link", { name: link }).first().click();
+    await page.getByText(plan).waitFor();
+    await page.getByRole("button", { name: button }).click();
+    await page.getByRole("alert").getByText(outcome).waitFor();
+  }
+  await deploy("n > 2");
+  await runOn(spoke);
+  await deploy("n > 0");
+  expect(await valuesOn(hub)).toEqual([3]);
+
+  await page.goto("/console/order?name=pumps");
+  await page.getByRole("link", { name: "Rerun what version 1 read" }).click();
+  await page.getByLabel("All spokes").check();
+  await page.getByRole("button", { name: "Order the rerun" }).click();
+  await page.getByRole("row", { name: /pumps version 1 ordered by admin trawler ordered/ }).waitFor();
+  await expect.poll(() => spoke.sync().then(() => valuesOn(hub)), { timeout: 60_000 }).toEqual([1, 2, 3]);
+  await confirm("Undo…", "1 old row will come back in place of 3 new rows", "Undo", "Brought back 1 old row");
+  expect(await valuesOn(hub)).toEqual([3]);
+
+  await spoke.sync();
+  await spoke.call("POST", "/api/v1/reruns", { pipeline: "pumps", since: 0 });
+  await spoke.sync();
+  await page.getByRole("row", { name: /started on the device trawler waits for an admin/ }).waitFor();
+  await look(page, "reruns");
+  expect(await valuesOn(hub)).toEqual([3]);
+  await confirm("Accept…", "3 new rows will take the place of 1 old row", "Accept", "Put 3 new rows");
+  expect(await valuesOn(hub)).toEqual([1, 2, 3]);
 });

@@ -11,7 +11,7 @@ import { None } from "../detail/facts.js";
 import { Layout, Pager } from "../layout.js";
 import { EditorScript } from "../pipelines/frame.js";
 import { type ConsoleApp, link, queryOf, spokeLink } from "../visit.js";
-import { pageSize, paging } from "../watch/frame.js";
+import { operationsLink, pageSize, paging } from "../watch/frame.js";
 import { pairsOf } from "./aim.js";
 import { namesOf, StateBadge, Tally, worstFirst } from "./states.js";
 import { inForce, isWritten, orderLink, ordersFor, type Version, versionsFor } from "./versions.js";
@@ -54,6 +54,7 @@ const SpokeRow: FC<{ of: Rollout; mayWithdraw: boolean; hasVersions: boolean }> 
             Read the answer
           </a>
         )}
+        {kind === "rerun" && of.state === "applied" && <a href={operationsLink("reruns")}>See its rows</a>}
         {mayWithdraw && canWithdraw(of) && (
           <a href={link("/order/withdraw", { name, spoke })} aria-label={`Withdraw from ${spoke}`}>
             Withdraw…
@@ -87,6 +88,11 @@ const VersionRow: FC<{ one: Version; holders?: number; isLatest: boolean }> = ({
         {hasText && (
           <a class="button quiet" href={link("/deploy", { name, version })} aria-label={`Open version ${version}`}>
             Open
+          </a>
+        )}{" "}
+        {hasText && kind === "pipeline" && (
+          <a class="button quiet" href={link("/rerun", { name, version })} aria-label={`Rerun what version ${version} read`}>
+            Rerun…
           </a>
         )}{" "}
         {hasText && !isLatest && (

@@ -1,5 +1,6 @@
 // Follows a column back through a pipeline's steps, to the sources that its values come from.
 import type { PlanStep } from "../../../src/pipeline/definition/plan.js";
+import { isRecord } from "../../../src/pipeline/definition/source-text.js";
 import { type Expression, parseExpression } from "../../../src/pipeline/expression/parse.js";
 import { fold } from "../../../src/sql/quote.js";
 
@@ -69,6 +70,15 @@ function namesAtSource({ options }: PlanStep, column: string): string[] {
   return time && isSame(column, "time") ? [time].flat().map(String) : [column];
 }
 
+/** Whether a source's own options name the column, so that it surely has it. */
+function declares(step: PlanStep | undefined, column = ""): boolean {
+  const { time, columns, units, header, file_column, registers } = (step?.options ?? {}) as Record<string, unknown>;
+  const names = [time, columns, units, header, file_column, registers].flatMap((option) =>
+    isRecord(option) ? Object.keys(option) : option,
+  );
+  return names.some((name) => typeof name === "string" && isSame(name, column));
+}
+
 const distinct = (roots: Root[]): Root[] => [
   ...new Map(roots.map((root) => [`${root.step}/${fold(root.column ?? "")}`, root])).values(),
 ];
@@ -89,8 +99,10 @@ export function tracer(steps: PlanStep[]): (step: string, column: string) => Pro
     const isIn = (names: string[]): boolean => names.some((name) => isSame(name, column));
     if (isIn([...Object.keys(on), ...Object.values(on)])) return trace(left, column);
     const [own, looked] = [await trace(left, column), await trace(right, column.replace(/(_right)+$/, ""))];
-    // The left side keeps a name that both have, and surely has a column that one of its steps made.
-    if (looked.length === 0 || own.some(({ through }) => through.length > 0)) return own;
+    // The left side keeps a name that both have, and surely has a column that one of its steps made or names.
+    const isSure = (root: Root): boolean =>
+      root.through.length > 0 || declares(steps.find(({ id }) => id === root.step), root.column);
+    if (looked.length === 0 || own.some(isSure)) return own;
     return own.length === 0 ? looked : [...own, ...looked].map((root) => ({ ...root, maybe: true }));
   }
 

@@ -1,6 +1,7 @@
 import { addAskPages } from "../orders/ask.js";
 import { addOrderList } from "../orders/list.js";
 import { addOrderPage } from "../orders/order.js";
+import { addRerunPages } from "../orders/reruns.js";
 import { addWavesActions } from "../orders/waves.js";
 import { addWithdrawAction } from "../orders/withdraw.js";
 import { addOriginsPage } from "../origins/page.js";
@@ -14,5 +15,5 @@ import { addTrying } from "./trying.js";
 export const pipelinePages = [
   ...[addPipelineList, addDeployPages, addTrying, addOriginsPage],
   ...[addTroublePages, addSpendingPage],
-  ...[addOrderList, addOrderPage, addWavesActions, addWithdrawAction, addAskPages],
+  ...[addOrderList, addOrderPage, addWavesActions, addWithdrawAction, addAskPages, addRerunPages],
 ];

@@ -2,6 +2,7 @@ import type { Child, FC, PropsWithChildren } from "hono/jsx";
 import { z } from "zod";
 import { LiveMark } from "../../../src/platform/web/parts.js";
 import { deployRoute } from "../../fleet/orders/routes.js";
+import { rerunsRoute } from "../../fleet/reruns/module.js";
 import { Choices, Layout } from "../layout.js";
 import { link, type Page } from "../visit.js";
 
@@ -18,6 +19,7 @@ function tabsFor({ var: { caller, client } }: Page): [label: string, tab: string
     ["Alerts", "alerts", !caller.scope?.databases],
     ["Spending", "spending", !caller.scope?.databases],
     ["Orders", "orders", client.may("GET", deployRoute)],
+    ["Reruns", "reruns", client.may("GET", rerunsRoute)],
   ];
   return all.flatMap(([label, tab, isOpen]) => (isOpen ? [[label, tab]] : []));
 }
