@@ -2,7 +2,7 @@
 import { Fault } from "../../../protocol/fault.js";
 import { type Compiled, compile, type RunInputs } from "../../../src/pipeline/definition/compile.js";
 import type { Problem } from "../../../src/pipeline/definition/plan.js";
-import type { SourceText } from "../../../src/pipeline/definition/source-text.js";
+import { isRecord, type SourceText } from "../../../src/pipeline/definition/source-text.js";
 import type { Executor } from "../../../src/pipeline/engine/task.js";
 import { usePlugins } from "../../../src/pipeline/plugins/plugins.js";
 import { vocabulary } from "../../../src/pipeline/steps/vocabulary.js";
@@ -31,7 +31,7 @@ export async function compileForSpokes(node: HubNode, name: string, text: string
 
 /** Filling in values moves lines, so the mistakes that remain after it are shown where the written text has them. */
 async function withValues(node: HubNode, { name, text, params }: Trial, source: SourceText): Promise<Problem[]> {
-  if (Object.keys(params).length === 0) return source.problems;
+  if (Object.keys(params).length === 0 || !isRecord(source.value)) return source.problems;
   try {
     const filled = (await compileForSpokes(node, name, withDefaults(text, params))).source.problems;
     const isIn = (all: Problem[], { message }: Problem): boolean => all.some((one) => one.message === message);

@@ -86,15 +86,15 @@ export async function preview(
   { name, text, params, samples }: Trial & { samples: Sample[] },
   signal: AbortSignal,
 ): Promise<Previewed> {
-  const { clock, disk, random } = node.system;
+  const { clock, disk } = node.system;
   const now = Math.floor(clock.now());
   const interval = { from: 0, to: now };
   const compiled = await compileForSpokes(node, name, withDefaults(text, params), { params: {}, interval });
   const { outline: steps, hidden, source } = compiled;
   const unset = source.problems.find(({ message }) => /^Parameter \S+ has no default/.test(message));
   if (unset) throw new Fault("usage", "bad_parameter", unset.message, "Give it a value among the parameters.");
-  const dir = path.join(workFolder(node.dir), `preview-${random(8).toString("hex")}`);
-  const files = new Map(samples.map((sample, at) => [sample.step, path.join(dir, String(at), plainName(sample))]));
+  const dir = path.join(workFolder(node.dir), "preview");
+  const files = new Map(samples.map((sample, at) => [sample.step, `${at}/${plainName(sample)}`]));
   const { safe, skipped } = standIns(steps, files);
   const hide = (text: string): string => text.replaceAll(`${dir}/`, "\0").replace(/\0\d+\//g, "");
   const notes: string[] = [];
@@ -116,10 +116,13 @@ export async function preview(
   const processes = new RunProcesses({ dir, names: [] }, clock);
   const timeout = AbortSignal.timeout(limits.ms);
   try {
+    // Previews take turns, so what is there was left by a crash.
+    await disk.remove(dir);
     disk.makeFolder(dir);
     for (const { step, bytes } of samples) {
-      disk.makeFolder(path.dirname(files.get(step) as string));
-      disk.create(files.get(step) as string, Buffer.from(bytes, "base64"));
+      const file = path.join(dir, files.get(step) as string);
+      disk.makeFolder(path.dirname(file));
+      disk.create(file, Buffer.from(bytes, "base64"));
     }
     const task = { kind: "run", plan, facts, folder: dir, state: new Map(), readsAll: true } as const;
     const shown = await processes.execute(task, daemon, AbortSignal.any([signal, timeout]));
