@@ -91,7 +91,11 @@ const VersionRow: FC<{ one: Version; holders?: number; isLatest: boolean }> = ({
           </a>
         )}{" "}
         {hasText && kind === "pipeline" && (
-          <a class="button quiet" href={link("/rerun", { name, version })} aria-label={`Rerun what version ${version} read`}>
+          <a
+            class="button quiet"
+            href={link("/rerun", { name, version })}
+            aria-label={`Rerun what version ${version} read`}
+          >
             Rerun…
           </a>
         )}{" "}

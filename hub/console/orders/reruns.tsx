@@ -54,7 +54,11 @@ const What: FC<{ of: RerunView }> = ({ of: { pipeline, of_version, since, ordere
 );
 
 async function named(c: Page, { id, spoke, pipeline }: Fields): Promise<RerunView> {
-  const { reruns } = await c.var.client.get<{ reruns: RerunView[] }>(rerunsRoute, { spoke, pipeline, limit: mostListed });
+  const { reruns } = await c.var.client.get<{ reruns: RerunView[] }>(rerunsRoute, {
+    spoke,
+    pipeline,
+    limit: mostListed,
+  });
   const found = reruns.find((one) => one.id === id && one.spoke === spoke);
   if (found) return found;
   throw new Fault("not_found", "unknown_rerun", "There is no such rerun.", "See the list of reruns.");
@@ -98,8 +102,12 @@ function addVerdict(app: ConsoleApp, verb: Verb): void {
       const { state, rows = 0, replaces_rows = 0 } = reruns[0] ?? {};
       const [fresh, old] = [plural(rows, "new row"), plural(replaces_rows, "old row")];
       if (verb === "undo")
-        return before === "applied" ? `Brought back ${old} in place of ${fresh}.` : "Turned it down. No row has changed.";
-      return state === "applied" ? `Put ${fresh} in place of ${old}.` : "Accepted. The rows change once all have arrived.";
+        return before === "applied"
+          ? `Brought back ${old} in place of ${fresh}.`
+          : "Turned it down. No row has changed.";
+      return state === "applied"
+        ? `Put ${fresh} in place of ${old}.`
+        : "Accepted. The rows change once all have arrived.";
     },
   });
 }
@@ -162,7 +170,10 @@ export function addRerunPages(app: ConsoleApp): void {
       <Operations c={c} tab="Reruns">
         <Card>
           {rows.length === 0 ? (
-            <Empty title="No reruns" hint="To repair what a bad version wrote, choose Rerun beside it on its pipeline's page." />
+            <Empty
+              title="No reruns"
+              hint="To repair what a bad version wrote, choose Rerun beside it on its pipeline's page."
+            />
           ) : (
             <List head={["Pipeline", "Spoke", "State", "Rows", "~", ""]} rows={rows} />
           )}

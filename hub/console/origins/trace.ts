@@ -101,7 +101,11 @@ export function tracer(steps: PlanStep[]): (step: string, column: string) => Pro
     const [own, looked] = [await trace(left, column), await trace(right, column.replace(/(_right)+$/, ""))];
     // The left side keeps a name that both have, and surely has a column that one of its steps made or names.
     const isSure = (root: Root): boolean =>
-      root.through.length > 0 || declares(steps.find(({ id }) => id === root.step), root.column);
+      root.through.length > 0 ||
+      declares(
+        steps.find(({ id }) => id === root.step),
+        root.column,
+      );
     if (looked.length === 0 || own.some(isSure)) return own;
     return own.length === 0 ? looked : [...own, ...looked].map((root) => ({ ...root, maybe: true }));
   }
