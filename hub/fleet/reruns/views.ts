@@ -1,7 +1,7 @@
 // Reruns as people see them.
-import type { RerunReport, RerunRequest } from "../../../protocol/reruns.js";
+import { type RerunReport, type RerunRequest, rerunOfPath } from "../../../protocol/reruns.js";
 import { isoTime } from "../../../src/platform/text/format.js";
-import { type RerunRow, rerunPages } from "../../records/reruns/reruns.js";
+import { type RerunRow, rerunPages, shownClaims } from "../../records/reruns/reruns.js";
 import { countRows } from "../../tables/catalog/contents.js";
 import { countAwaited, isWanted } from "../../tables/catalog/reruns.js";
 import type { CatalogDb } from "../../tables/catalog/schema.js";
@@ -44,8 +44,12 @@ export async function viewOf(db: CatalogDb, rerun: RerunRow): Promise<RerunView>
   const report: RerunReport | undefined = rerun.report === null ? undefined : JSON.parse(rerun.report);
   const { ordered: _, ...told } = report ?? {};
   let replaces_rows = 0;
-  for await (const { artifacts } of rerunPages(db, rerun, "replaces")) {
-    const ids = artifacts.filter(({ path }) => !path.startsWith("quarantine/")).map(({ id }) => id);
+  for await (const { paths, artifacts } of rerunPages(db, rerun, "replaces")) {
+    // It also stands in for earlier reruns that are not in force, but their rows are in no table.
+    const claims = await shownClaims(db, rerun.spoke_id, paths);
+    const added = new Set(claims.filter(({ role }) => role === "adds").map(({ path }) => path));
+    const isOld = (path: string): boolean => !path.startsWith("quarantine/") && (!rerunOfPath(path) || added.has(path));
+    const ids = artifacts.filter(({ path }) => isOld(path)).map(({ id }) => id);
     replaces_rows += await countRows(db, ids);
   }
   return {
