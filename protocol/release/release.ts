@@ -2,7 +2,7 @@ import { z } from "zod";
 import { sha256Hex } from "../names.js";
 import { SignedDocument } from "../signed.js";
 
-export const releaseLimits = { packageBytes: 1 << 30, signatureBytes: 4096, differing: 40, pathLength: 200 };
+export const releaseLimits = { packageBytes: 1 << 30, signatureBytes: 4096, differsBytes: 1000 };
 
 /** Which package this is, in dpkg's words. */
 export const packageId = z.object({
@@ -17,7 +17,7 @@ export const installedPackage = packageId.extend({
   /** The tag of its list of files, since two builds may have one version. */
   listing: z.string().max(16),
   /** The starts of the paths that are not as the package had them. An empty one stands for all. */
-  differs: z.array(z.string().max(releaseLimits.pathLength)).max(releaseLimits.differing).optional(),
+  differs: z.array(z.string().max(releaseLimits.differsBytes)).max(releaseLimits.differsBytes).optional(),
 });
 export type InstalledPackage = z.infer<typeof installedPackage>;
 

@@ -33,18 +33,16 @@ async function md5Of(file: string): Promise<string | undefined> {
   }
 }
 
-/** Says the same, or more, in a few short starts of paths, by naming folders in the place of their files. */
+/** Names folders in the place of their files, from the deepest up, until all of it fits in a request's header. */
 function summarize(paths: string[]): string[] {
   for (let depth = 12; depth > 0; depth--) {
-    const starts = new Set(
-      paths.map((one) =>
-        one
-          .split(/(?<=\/)/, depth)
-          .join("")
-          .slice(0, releaseLimits.pathLength),
-      ),
-    );
-    if (starts.size <= releaseLimits.differing) return [...starts];
+    const byStart = new Map<string, string>();
+    for (const one of paths) {
+      const start = one.split(/(?<=\/)/, depth).join("");
+      byStart.set(start, byStart.has(start) ? start : one);
+    }
+    const starts = [...byStart.values()];
+    if (Buffer.byteLength(JSON.stringify(starts)) <= releaseLimits.differsBytes) return starts;
   }
   return [""];
 }

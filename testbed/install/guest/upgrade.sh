@@ -6,6 +6,7 @@ answer() { shore query "$1" --format csv 2>/dev/null | tail -n 1 | tr -d '\r'; }
 installed() { dpkg-query --show --showformat '${Version} ${db:Status-Status}' hubward-spoke; }
 phase() { grep -q "\"phase\":\"$1\"" /var/lib/hubward-upgrade/progress; }
 reported() { hubward sync >/dev/null && says "$1" shore orders upgrade --json; }
+only_settings_differ() { same "$(dpkg --verify hubward-spoke)" "??5?????? c /etc/hubward/spoke.env"; }
 write() {
   /opt/shore/usr/lib/hubward/node -e 'fetch(process.argv[1], { method: "POST", body: process.argv[2],
     headers: { authorization: `Token ${process.argv[3]}` } }).then(({ status }) => console.log(status))' \
@@ -52,7 +53,7 @@ eventually phase reverted
 eventually reported '"state":"reverted"'
 shore orders upgrade
 same "$(installed)" "$first"
-same "$(dpkg --verify hubward-spoke | grep -v spoke.env)" ""
+only_settings_differ
 test ! -e /usr/lib/hubward/only-in-broken
 
 step "A good version goes in, though the installer is killed while dpkg unpacks it"
@@ -68,7 +69,7 @@ eventually reported '"state":"applied"'
 shore orders upgrade
 same "$(installed)" "9.0.2-1 installed"
 same "$(hubward --version)" 9.0.2
-same "$(dpkg --verify hubward-spoke | grep -v spoke.env)" ""
+only_settings_differ
 grep -q 8471 /etc/hubward/spoke.env
 eventually test ! -e /usr/lib/hubward-upgrade
 
