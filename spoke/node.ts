@@ -16,8 +16,8 @@ export interface SpokeNode extends Node {
   discovery: Discovery;
   uplink: Uplink;
   publisher: Publisher;
-  /** Sets the priority rules that the hub has deployed, and ranks the outbox anew. The device's own rules come first. */
-  prioritize(trx: State, deployed: PriorityRules): Promise<void>;
+  /** Sets the priority rules, and ranks the outbox anew if they have changed. */
+  prioritize(trx: State, rules: PriorityRules): Promise<void>;
   /** Turns all that is ready into artifacts: buffered writes, and files in `data/`, waiting for fresh ones to settle. */
   gather(signal: AbortSignal): Promise<void>;
 }

@@ -19,6 +19,7 @@ import { hubSettings, identityOf } from "./identity.js";
 import { SpokeLedger } from "./ledger.js";
 import type { SpokeNode } from "./node.js";
 import { fencing } from "./orders/deployed.js";
+import { answering } from "./orders/errands/ask.js";
 import { takingOrders } from "./orders/module.js";
 import { statusPage } from "./page/module.js";
 import { spokePipelines } from "./pipelines.js";
@@ -64,6 +65,7 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
     upgrading,
     rerunning,
     retiring,
+    answering,
     statusPage,
     querying,
   ],
@@ -81,8 +83,7 @@ export const spokeRole: Role<SpokeNode, typeof settings> = {
     await publisher.recover();
     outbox.tally.recovered = await outbox.unclaim();
 
-    async function prioritize(trx: State, fromHub: PriorityRules): Promise<void> {
-      const rules = [...config.priorities, ...fromHub];
+    async function prioritize(trx: State, rules: PriorityRules): Promise<void> {
       outbox.rankBy(await rankerOf(rules));
       if ((await rulesFact.read(trx)) !== JSON.stringify(rules)) await outbox.rerank(trx);
       await rulesFact.write(trx, JSON.stringify(rules));

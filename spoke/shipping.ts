@@ -1,3 +1,4 @@
+import type { LinksSettings } from "../src/delivery/link/settings.js";
 import { outboxStates } from "../src/delivery/schema.js";
 import { deliveryStatus, statusLines } from "../src/delivery/status.js";
 import { waitingTables } from "../src/delivery/waits.js";
@@ -20,6 +21,7 @@ export const shipping: Module<SpokeNode> = {
       async run(signal) {
         await Promise.all([discovery.run(signal), uplink.settings.enabled && uplink.run(signal)]);
       },
+      configure: (settings) => uplink.configure(settings as LinksSettings),
       close: () => uplink.save(),
       doctor: async () => (await import("../src/delivery/doctor.js")).examineUplink(delivery, uplink),
       holds: async (tables) => [...(await discovery.holds()), ...(tables ? [] : await waits.get())],

@@ -60,9 +60,14 @@ export async function syncNow(node: SpokeNode, report: Report, signal: AbortSign
     gatheredAt = system.clock.elapsed();
   });
   async function deliver(): Promise<void> {
-    await uplink.drain(gathering, signal);
-    // The answers to orders that came just now go in the same `sync`.
-    await delivery.notices.settled();
+    const failures = await uplink.drain(gathering, signal).then(
+      () => [],
+      (error: unknown) => [error],
+    );
+    // The answers to orders that came just now go in the same `sync`, also where one of them had to be undone.
+    const { routes } = uplink;
+    await delivery.notices.settled(signal);
+    if (failures.length > 0 && routes === uplink.routes) throw failures[0];
     if (await hasUnsentAnswer(node)) await uplink.drain(Promise.resolve(), signal);
     // The hub should end up knowing that all this is declared, which a request from before the end could not say.
     const isTold = (): boolean => node.protocol === "arc" || delivery.notices.declarer.takenAt >= gatheredAt;

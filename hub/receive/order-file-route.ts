@@ -2,19 +2,8 @@ import { promisify } from "node:util";
 import zlib from "node:zlib";
 import { mac } from "../../protocol/crypto.js";
 import { sliceFields, sliceMac, sliceRequest, sliceRoute } from "../../protocol/order-files.js";
-import type { Enclosure } from "../identity/notices.js";
+import { firstBytes } from "../../src/platform/http/body.js";
 import type { Receiving } from "./receiving.js";
-
-async function sliceOf(file: Enclosure | undefined, offset: number, length: number): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let read = 0;
-  for await (const chunk of file?.read(offset) ?? []) {
-    chunks.push(chunk);
-    read += chunk.length;
-    if (read >= length) break;
-  }
-  return Buffer.concat(chunks).subarray(0, length);
-}
 
 /** A spoke can read only the files of its own unanswered orders. */
 export function addOrderFileRoute({ node, gate }: Receiving): void {
@@ -24,7 +13,7 @@ export function addOrderFileRoute({ node, gate }: Receiving): void {
     const { stamp } = claim;
     const { secret } = await gate.admit(claim, (one) => mac(one, ...sliceFields(stamp, query)), query.hub_key);
     const file = (await node.notices.enclosuresFor(stamp.spoke)).find(({ sha256 }) => sha256 === query.sha256);
-    const bytes = await sliceOf(file, query.offset, query.length);
+    const bytes = file ? await firstBytes(file.read(query.offset), query.length) : Buffer.alloc(0);
     await file?.noteSent(query.offset + bytes.length);
     // Small slices mean a slow link, where the best packing is worth its time.
     const params = { [zlib.constants.BROTLI_PARAM_QUALITY]: bytes.length <= 256 << 10 ? 9 : 5 };

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { sha256Hex } from "../names.js";
+import { isOrderFileName } from "../order-files.js";
 import { bundleFormats, bundleId } from "./layout.js";
 
 export const uploadRoute = "/api/v1/bundle-uploads";
@@ -31,5 +32,10 @@ export const uploadAnswer = z.object({
   outcome: z.enum(["imported", "already_imported", "forked"]),
   /** In base64. */
   ack: z.string(),
+  /** The files of the spoke's orders, which go beside the ack. */
+  enclosures: z.array(z.object({ name: z.string().refine(isOrderFileName), size: byteCount })).optional(),
 });
 export type UploadAnswer = z.infer<typeof uploadAnswer>;
+
+/** Part of an enclosure, in base64. */
+export const enclosureSlice = z.object({ bytes: z.base64() });

@@ -5,6 +5,8 @@ import { Fact } from "../../src/delivery/fact.js";
 import type { State } from "../../src/platform/state/state.js";
 import type { SpokeNode } from "../node.js";
 
+export const runningOrder = order.extend({ text: z.string(), digest: z.string() });
+
 /** The last order taken under a name, and the one in force, which differ after a refusal. */
 const orderState = z.object({
   last: order,
@@ -13,7 +15,7 @@ const orderState = z.object({
   error: z.string().optional(),
   /** `last` was tried and undone, so it is not tried again. */
   reverted: z.boolean().optional(),
-  running: order.extend({ text: z.string(), digest: z.string() }).optional(),
+  running: runningOrder.optional(),
   /** Why the version in force cannot run for now, as after a change to the device's settings. */
   stopped: z.string().optional(),
 });

@@ -80,6 +80,15 @@ export class Fence {
     }
   };
 
+  /** The same for one host, path or secret of a setting. */
+  whyNot(reach: Reach | { secret: string }): string | undefined {
+    const secret = (name: string): Refusal | undefined =>
+      this.allowed.secrets.includes(name) ? undefined : [`use \${secret.${name}}`, "secrets"];
+    const [action, setting] = ("secret" in reach ? secret(reach.secret) : this.#refusal(reach)) ?? [];
+    const remedy = setting ? ` The device's owner can allow that in deploy.${setting}.` : "";
+    return action && `A setting from the hub may not ${action}.${remedy}`;
+  }
+
   #refusal(reach: Reach): Refusal | undefined {
     if ("glob" in reach) return this.#files(reach.glob);
     if ("path" in reach) return this.#file(reach.path);

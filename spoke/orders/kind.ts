@@ -1,5 +1,4 @@
 import type { Order, OrderKind } from "../../protocol/orders.js";
-import type { State } from "../../src/platform/state/state.js";
 import type { Permit } from "./fence.js";
 
 /** An order that is more than a removal. */
@@ -27,8 +26,6 @@ export interface Standing extends Kind {
   whyStopped?(running: Running): Promise<string | undefined>;
   /** Clears away what a removal leaves without use. It comes before the ledger's entry, and may come twice. */
   remove?(running: Running): Promise<void>;
-  /** Told all that is in force, at the start and with each change, inside the transaction that records it. */
-  record?(trx: State, all: Running[]): Promise<void>;
-  /** The same, once that has committed. */
+  /** Told all of its kind that is in force, at the start and after each change. */
   enforce?(all: Running[]): void | Promise<void>;
 }

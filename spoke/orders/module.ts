@@ -9,7 +9,9 @@ import { Orders } from "./orders.js";
 import { CarriedSweeper } from "./standing/carried.js";
 import { fileOrders } from "./standing/file.js";
 import { pipelineOrders } from "./standing/pipeline.js";
-import { rulesOrders } from "./standing/rules.js";
+import { rulesIn, rulesOrders } from "./standing/rules.js";
+import { SettingsOrders } from "./standing/settings.js";
+import { Trial } from "./standing/trial.js";
 import { ordersStatus } from "./status.js";
 import { hurryStretch } from "./stretches.js";
 
@@ -24,11 +26,14 @@ export const takingOrders = defineModule({
   provides: { errands: errandsPart },
   async open(node: SpokeNode, _settings, { deployed, fence, definitions }) {
     const { notices } = node.delivery;
-    const orders = new Orders(node, fence);
+    const settings = new SettingsOrders(node, fence);
+    const orders = new Orders(node, fence, (trx, running) => {
+      // The first rule that matches decides, so those in the settings go before deployed ones.
+      return node.prioritize(trx, [...settings.with(running).priorities, ...rulesIn(running)]);
+    });
+    await orders.resume([rulesOrders, settings, fileOrders(node), pipelineOrders(node, definitions, deployed, fence)]);
+    const trial = await Trial.open(node, orders, settings);
     const sweeper = new CarriedSweeper(node);
-    for (const kind of [rulesOrders(node), fileOrders(node), pipelineOrders(node, definitions, deployed, fence)]) {
-      await orders.addStanding(kind);
-    }
 
     notices.on(orderTopics.deploy, z.array(order), (all) => orders.take(all));
     notices.on(orderTopics.orders, ordersNotice, async (notice) => {
@@ -46,7 +51,10 @@ export const takingOrders = defineModule({
       const patience = node.url ? [node.system.clock.sleep(patienceMs, over.signal)] : [];
       await Promise.race([orders.idle(), ...patience]).finally(() => over.abort());
     }
-    notices.onSettling(settled);
+    notices.onSettling(async (signal) => {
+      await settled();
+      if (signal) await trial.judge(signal, true);
+    });
 
     let hasRetried = false;
     async function goOn(): Promise<void> {
@@ -58,13 +66,16 @@ export const takingOrders = defineModule({
     }
     return {
       provided: { errands: { add: (errand) => orders.addErrand(errand) } },
-      run: (signal) => node.loops.repeat({ job: "carry out the hub's orders", everyMs: reviewEveryMs }, signal, goOn),
+      async run(signal) {
+        const loop = { job: "carry out the hub's orders", everyMs: reviewEveryMs };
+        await Promise.all([node.loops.repeat(loop, signal, goOn), trial.run(signal)]);
+      },
       // A spoke that runs no daemon gets its retries here.
       async flush() {
         await goOn().catch((err: unknown) => node.log.warn({ err }, "cannot reconsider an order"));
         await settled();
       },
-      status: async () => ordersStatus(await orders.book.all(), notices.downloads),
+      status: async () => ordersStatus(await orders.book.all(), notices.downloads, settings.written),
       close: () => orders.close(),
     };
   },

@@ -3,6 +3,7 @@ import { Fault } from "../../protocol/fault.js";
 import { isErrand, type Order, type OrderFile } from "../../protocol/orders.js";
 import type { Downloads } from "../../src/delivery/downloads.js";
 import { version } from "../../src/platform/package.js";
+import type { State } from "../../src/platform/state/state.js";
 import { readBlocks } from "../../src/platform/system/hash-file.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
 import { formatBytes } from "../../src/platform/text/format.js";
@@ -29,6 +30,8 @@ export class Orders {
   constructor(
     private readonly node: SpokeNode,
     private readonly fence: Fence,
+    /** Told all that is in force, at the start and inside the transaction that records a change. */
+    private readonly alongside: (trx: State, running: Running[]) => Promise<void>,
   ) {
     this.book = new Book(node);
     this.errands = new ErrandRunner(node, this.book, () => this.#nudge());
@@ -40,11 +43,12 @@ export class Orders {
     this.#kinds.set(errand.kind, errand);
   }
 
-  async addStanding(kind: Standing): Promise<void> {
-    this.#kinds.set(kind.kind, kind);
-    const running = this.#inForce(await this.book.all(), kind);
-    await this.node.db.transaction().execute(async (trx) => kind.record?.(trx, running));
-    await kind.enforce?.(running);
+  /** Puts in force what was when the node last ran. */
+  async resume(kinds: Standing[]): Promise<void> {
+    for (const kind of kinds) this.#kinds.set(kind.kind, kind);
+    const running = this.#inForce(await this.book.all());
+    await this.node.db.transaction().execute((trx) => this.alongside(trx, running));
+    await this.#enforce(running, kinds);
   }
 
   /** Once this returns they are in the book, and no crash loses them. */
@@ -82,12 +86,12 @@ export class Orders {
     });
   }
 
-  /** Undoes an order that was applied, unless a later one has come, and puts `earlier` in force again. */
-  revert(applied: Order, earlier: Running | undefined, why: string): Promise<void> {
+  /** Puts `earlier` in force again in place of `applied`, unless a later order has. Either may be none. */
+  revert(name: string, applied: Running | undefined, earlier: Running | undefined, why: string): Promise<void> {
     return this.#mutex.run(async () => {
-      const now = await this.book.find(applied.name);
-      if (now?.last.serial !== applied.serial) return;
-      await this.#record({ last: now.last, running: earlier, error: why, reverted: true });
+      const now = await this.book.find(name);
+      if (!now || now.pending || now.running?.serial !== applied?.serial) return;
+      await this.#record({ last: now.last, running: earlier, error: why, reverted: true }, applied);
     });
   }
 
@@ -218,22 +222,26 @@ export class Orders {
     return found && "prepare" in found ? found : undefined;
   }
 
-  #inForce(all: OrderState[], { kind, needs }: Standing): Running[] {
-    return this.fence.objection(needs) ? [] : all.flatMap(({ running }) => (running?.kind === kind ? running : []));
+  #inForce(all: OrderState[]): Running[] {
+    const running = all.flatMap((one) => one.running ?? []);
+    return running.filter((one) => !this.fence.objection(this.#standing(one)?.needs));
+  }
+
+  async #enforce(running: Running[], kinds: Iterable<Standing>): Promise<void> {
+    for (const one of kinds) await one.enforce?.(running.filter(({ kind }) => kind === one.kind));
   }
 
   /** `replaced` may be of another kind, as when a file of rules has become a pipeline. */
   async #record(after: OrderState, replaced?: Running): Promise<OrderState> {
     const { db, outbox } = this.node;
     const touched = [after.last, after.running, replaced].flatMap((one) => (one && this.#standing(one)) ?? []);
-    const kinds = [...new Set(touched)];
-    const all = await db.transaction().execute(async (trx) => {
-      const all = await this.book.put(trx, after);
+    const running = await db.transaction().execute(async (trx) => {
+      const all = this.#inForce(await this.book.put(trx, after));
       await this.book.report(trx, after.last, verdictOn(after));
-      for (const kind of kinds) await kind.record?.(trx, this.#inForce(all, kind));
+      await this.alongside(trx, all);
       return all;
     });
-    for (const kind of kinds) await kind.enforce?.(this.#inForce(all, kind));
+    await this.#enforce(running, new Set(touched));
     outbox.events.emit("work");
     return after;
   }

@@ -6,6 +6,7 @@ import type { OrderState } from "./book.js";
 export function ordersStatus(
   all: OrderState[],
   downloads: Downloads,
+  hub_settings: Record<string, unknown>,
 ): { fields: Record<string, unknown>; lines: string[] } {
   const sorted = all.toSorted((a, b) => (a.last.name < b.last.name ? -1 : 1));
   const deployed = sorted.flatMap(({ last, running, stopped, error = stopped }) => {
@@ -18,6 +19,7 @@ export function ordersStatus(
     const received_bytes = files.reduce((sum, file) => sum + downloads.progressOf(file), 0);
     return pending ? { name, version, bytes, received_bytes } : [];
   });
+  const keys = Object.keys(hub_settings);
   const lines = [
     ...deployed.map(({ name, version, refused_version, error }) => {
       const refusal = error ? `; version ${refused_version} was refused: ${error}` : "";
@@ -27,6 +29,7 @@ export function ordersStatus(
       const files = `has ${formatBytes(received_bytes)} of its ${formatBytes(bytes)}`;
       return `order ${name}: version ${version} ${received_bytes < bytes ? files : "is under way"}`;
     }),
+    ...(keys.length > 0 ? [`set by the hub: ${keys.join(", ")}`] : []),
   ];
-  return { fields: { deployed, pending_orders }, lines: lines.map(printable) };
+  return { fields: { deployed, pending_orders, hub_settings }, lines: lines.map(printable) };
 }

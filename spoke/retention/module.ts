@@ -1,8 +1,9 @@
 import { sql } from "kysely";
 import { z } from "zod";
 import type { Module } from "../../src/platform/module.js";
-import { duration } from "../../src/platform/settings/units.js";
+import { keepSynced } from "../../src/platform/settings/node.js";
 import type { Migration } from "../../src/platform/state/state.js";
+import { Wakeup } from "../../src/platform/system/clock.js";
 import type { SpokeNode } from "../node.js";
 import { isKept, Retention } from "./retention.js";
 import { createStock, SpokeStock } from "./stock.js";
@@ -10,11 +11,7 @@ import { createStock, SpokeStock } from "./stock.js";
 const settings = {
   retention: z
     .strictObject({
-      keep_synced: z
-        .union([z.literal("forever").transform(() => Number.POSITIVE_INFINITY), duration], {
-          error: "must be a period such as 30d, or forever",
-        })
-        .prefault("30d"),
+      keep_synced: keepSynced.prefault("30d"),
       without_receipt: z.boolean().default(false),
     })
     .prefault({}),
@@ -36,25 +33,30 @@ export const retention: Module<SpokeNode, typeof settings> = {
   settings,
   migrations: [createRetention, createStock],
   open(node, { retention: { keep_synced, without_receipt } }) {
-    // An Arc hub's "OK" does not say that a file is verified and durable.
-    const deletes = keep_synced !== Number.POSITIVE_INFINITY && (node.protocol !== "arc" || without_receipt);
-    const stock = new SpokeStock(node, deletes);
-    const vitals = async (): Promise<{ problems: string[] }> => ({ problems: await stock.problems() });
-    if (!deletes) return { stock, vitals };
     const keeper = new Retention(node, keep_synced);
+    // An Arc hub's "OK" does not say that a file is verified and durable.
+    const deletes = (): boolean => Number.isFinite(keeper.keepMs) && (node.protocol !== "arc" || without_receipt);
+    const stock = new SpokeStock(node, deletes);
+    const wakeup = new Wakeup(node.system.clock);
+    const everyMs = (): number => Math.min(600_000, Math.max(1000, keeper.keepMs / 20));
     let isScheduled = false;
     return {
       stock,
-      vitals,
+      vitals: async () => ({ problems: await stock.problems() }),
+      configure({ retention }) {
+        if (retention.keep_synced !== keeper.keepMs) wakeup.wake();
+        keeper.keepMs = retention.keep_synced;
+      },
       async run(signal) {
         isScheduled = true;
-        const everyMs = Math.min(600_000, Math.max(1000, keep_synced / 20));
-        await node.loops.repeat({ job: "delete synced files", everyMs, firstMs: everyMs }, signal, () =>
-          keeper.sweep(signal),
-        );
+        const loop = { job: "delete synced files", everyMs: everyMs(), firstMs: everyMs(), wakeup };
+        await node.loops.repeat(loop, signal, async () => {
+          if (deletes()) await keeper.sweep(signal);
+          return everyMs();
+        });
       },
       // A spoke that runs no daemon gets its turn here. A sweep reads every kept file's row, which a daemon's `sync` is spared.
-      flush: async () => (isScheduled ? undefined : keeper.sweep()),
+      flush: async () => (isScheduled || !deletes() ? undefined : keeper.sweep()),
     };
   },
 };

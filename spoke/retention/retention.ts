@@ -32,7 +32,7 @@ export class Retention {
 
   constructor(
     private readonly node: SpokeNode,
-    private readonly keepMs: number,
+    public keepMs: number,
   ) {
     this.#db = node.outbox.db.withTables<Tables>();
   }

@@ -38,7 +38,7 @@ export class SpokeStock implements Stock {
   constructor(
     private readonly node: SpokeNode,
     /** False where retention keeps synced files for good. */
-    private readonly mayDeleteSynced: boolean,
+    private readonly mayDeleteSynced: () => boolean,
   ) {}
 
   async used(): Promise<number> {
@@ -46,7 +46,7 @@ export class SpokeStock implements Stock {
   }
 
   async spare(): Promise<number> {
-    return this.mayDeleteSynced ? (await this.#totals()).synced_bytes : 0;
+    return this.mayDeleteSynced() ? (await this.#totals()).synced_bytes : 0;
   }
 
   async release(bytes: number): Promise<void> {
@@ -58,7 +58,7 @@ export class SpokeStock implements Stock {
     const queues = [
       // What can never fit goes first, or all the rest would be dropped for it in vain.
       policy !== "refuse" && quota !== undefined && unsent.where("size", ">", quota).orderBy("seq"),
-      this.mayDeleteSynced && files.where(isKept).orderBy("seq"),
+      this.mayDeleteSynced() && files.where(isKept).orderBy("seq"),
       policy === "drop_oldest" && unsent.orderBy("seq"),
       policy === "drop_lowest_priority" && unsent.orderBy("priority", "desc").orderBy("seq"),
     ];

@@ -15,7 +15,7 @@ const heardFact = new Fact("notices_heard", z.record(z.string(), z.string()));
 export class Notices {
   readonly #listeners = new Map<string, (body: unknown) => Promise<void>>();
   readonly #mutex = new Mutex();
-  readonly #settling: (() => Promise<void>)[] = [];
+  readonly #settling: ((online?: AbortSignal) => Promise<void>)[] = [];
   readonly downloads: Downloads;
 
   private constructor(
@@ -51,13 +51,13 @@ export class Notices {
   }
 
   /** `wait` returns once a listener has done all that it can do now of what it was told. */
-  onSettling(wait: () => Promise<void>): void {
+  onSettling(wait: (online?: AbortSignal) => Promise<void>): void {
     this.#settling.push(wait);
   }
 
-  /** For a command that must not end before the orders that it brought have been carried out. */
-  async settled(): Promise<void> {
-    for (const wait of this.#settling) await wait();
+  /** For a command that must not end before the orders that it brought have been carried out. `online` lets it call the hub. */
+  async settled(online?: AbortSignal): Promise<void> {
+    for (const wait of this.#settling) await wait(online);
   }
 
   async greeting(): Promise<Greeting> {

@@ -10,6 +10,7 @@ import { dataFolder, stateFolder, workFolder } from "../platform/folders.js";
 import { Api } from "../platform/http/api.js";
 import { Loops } from "../platform/loops.js";
 import type { BaseNode, Node, Role } from "../platform/module.js";
+import { RecentLog } from "../platform/recent-log.js";
 import type { Service } from "../platform/service.js";
 import { Secrets } from "../platform/settings/secrets.js";
 import { loadSettings } from "../platform/settings/settings.js";
@@ -40,14 +41,20 @@ export async function openNode<N extends Node>(role: Role<N>, dir: string, syste
   await usePlugins(dir, pluginsNamedIn(dir, system.env));
   const settings = loadSettings(dir, settingsSchema(role), system.env);
   await makeFolders(dir, system);
+  const isQuiet = quiet && settings.log.level !== "debug";
+  const recentLog = new RecentLog();
+  function write(line: string): void {
+    if (!isQuiet) process.stderr.write(line);
+    recentLog.add(line);
+  }
   const log = pino(
     {
-      level: quiet && settings.log.level !== "debug" ? "silent" : settings.log.level,
+      level: isQuiet ? "silent" : settings.log.level,
       base: undefined,
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (level) => ({ level }) },
     },
-    process.stderr,
+    { write },
   );
   const loops = new Loops(system, log);
   loops.items.rememberIn(stateFolder(dir));
@@ -65,6 +72,7 @@ export async function openNode<N extends Node>(role: Role<N>, dir: string, syste
     system,
     secrets,
     log,
+    recentLog,
     db,
     coordination,
     loops,

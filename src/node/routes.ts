@@ -4,8 +4,8 @@ import { withProgress } from "../platform/http/progress.js";
 import type { Node } from "../platform/module.js";
 import type { Finding, Metric } from "../platform/service.js";
 import { damageIn } from "../platform/state/state.js";
-import { printable } from "../platform/text/format.js";
 import { examine } from "./doctor.js";
+import { statusOf } from "./status.js";
 
 function processMetrics(): Metric[] {
   const samples = [{ value: process.memoryUsage.rss() }];
@@ -51,18 +51,8 @@ export function addNodeRoutes(node: Node): void {
   );
 
   api.get("/api/v1/status", { summary: "The node's status, as JSON or plain text.", access: "read" }, async ({ c }) => {
-    const fields: Record<string, unknown> = { role: node.role, id: node.id, serving: node.url ?? null };
-    const lines = [`${node.role} ${node.id}, ${node.url ? `serving on ${node.url}` : "daemon not running"}`];
-    for (const service of services) {
-      const part = await service.status?.();
-      Object.assign(fields, part?.fields);
-      lines.push(...(part?.lines ?? []));
-    }
-    const problems: string[] = [];
-    for (const service of services) problems.push(...((await service.vitals?.())?.problems ?? []));
-    if (problems.length > 0) lines.splice(1, 0, ...problems.map((problem) => printable(`PROBLEM  ${problem}`)));
-    if (c.req.header("accept") === "text/plain") return c.text(lines.join("\n"));
-    return { ...fields, healthy: problems.length === 0, problems };
+    const { fields, lines } = await statusOf(node);
+    return c.req.header("accept") === "text/plain" ? c.text(lines.join("\n")) : fields;
   });
 
   api.post("/api/v1/doctor", { summary: "Tests what the node depends on.", access: "admin" }, () => examine(node));

@@ -7,6 +7,7 @@ import type { Tokens } from "./auth/tokens.js";
 import type { Gate } from "./gate.js";
 import type { Api } from "./http/api.js";
 import type { Loops } from "./loops.js";
+import type { RecentLog } from "./recent-log.js";
 import type { Service } from "./service.js";
 import type { RoleName } from "./settings/file.js";
 import type { NodeSettings } from "./settings/node.js";
@@ -26,6 +27,7 @@ export interface BaseNode {
   system: System;
   secrets: Secrets;
   log: Logger;
+  recentLog: RecentLog;
   db: State;
   coordination: Coordination;
   loops: Loops;
@@ -106,7 +108,7 @@ export class Part<T> {
 
 export type Parts = Record<string, Part<unknown>>;
 export type ValuesOf<Named extends Parts> = { [Name in keyof Named]: Named[Name]["value"] };
-type Opened<Provides extends Parts> = Service &
+type Opened<S extends z.ZodRawShape, Provides extends Parts> = Service<SettingsOf<S>> &
   (string extends keyof Provides ? { provided?: Record<string, unknown> } : { provided: ValuesOf<Provides> });
 
 /** One feature of a role, with its own settings, tables and routes. Its name is stored with its tables' version. */
@@ -126,7 +128,7 @@ export interface Module<
     node: N,
     settings: SettingsOf<S>,
     needs: ValuesOf<Needs>,
-  ): Opened<NoInfer<Provides>> | Promise<Opened<NoInfer<Provides>>>;
+  ): Opened<NoInfer<S>, NoInfer<Provides>> | Promise<Opened<NoInfer<S>, NoInfer<Provides>>>;
 }
 
 /** Works out a module's types from what it declares. */

@@ -37,7 +37,7 @@ export interface Stock {
 }
 
 /** An open module. It adds its routes to `node.api` while opening, and fills in the hooks that it needs. */
-export interface Service {
+export interface Service<Settings = unknown> {
   /** Background work, run only by the daemon. It returns once `signal` aborts; a rejection stops the daemon. */
   run?(signal: AbortSignal): Promise<void>;
   /** This module's part of `status`: fields for JSON, lines for people. */
@@ -60,6 +60,8 @@ export interface Service {
   doctor?(): Promise<Check[]>;
   /** Turns buffered data into artifacts. `sync` and `export` call it first. */
   flush?(): Promise<void>;
+  /** Takes up the node's settings anew, after a hub has changed some. It must not wait for a delivery to end. */
+  configure?(settings: Settings): void | Promise<void>;
   /** Given by the one service that knows what the node's files take. */
   stock?: Stock;
   close?(): Promise<void>;

@@ -1,5 +1,6 @@
 import { Fault, messageOf } from "../../../protocol/fault.js";
 import { parseRules } from "../../../src/delivery/priorities.js";
+import { parseOrderedSettings } from "../../../src/node/ordered-settings.js";
 import { compile } from "../../../src/pipeline/definition/compile.js";
 import { badPipeline } from "../../../src/pipeline/definition/plan.js";
 import { typedParam } from "../../../src/pipeline/definition/references.js";
@@ -43,6 +44,7 @@ export async function checkDefinition(
   );
   const texts = [...distinct.values()].map((own) => withDefaults(file, own));
   const [first = ""] = texts;
+  if (kindOf(first) === "settings") return void parseOrderedSettings(name, first);
   if (kindOf(first) === "rules") return void parseRules(name, first);
   const language = vocabulary({ steps: await usePlugins(plugins.dir, plugins.names) });
   const surroundings = { env: new Proxy({}, { get: () => "" }), secret: () => "" };

@@ -74,6 +74,11 @@ function addUploadRoutes({ api }: HubNode, uploads: Uploads): void {
   api.post(`${uploadRoute}/:id/import`, { summary: "Imports an upload, and returns its ack.", access }, (call) =>
     withProgress(call.c, (report) => uploads.finish(call.param("id"), call.caller.name, new ProgressCounter(report))),
   );
+
+  const enclosing = { summary: "Gives a slice of a file that goes back with an upload's ack.", query: sliceQuery };
+  api.post(`${uploadRoute}/:id/enclosures`, { ...enclosing, access }, async ({ query, param }) => ({
+    bytes: (await uploads.enclosure(param("id"), query.name, query.offset)).toString("base64"),
+  }));
 }
 
 function driveHandlerOf(importer: Importer, allowed: AllowedPaths): DriveHandler {

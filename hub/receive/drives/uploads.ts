@@ -4,10 +4,10 @@ import { type BundleFormat, badBundle, layouts } from "../../../protocol/bundle/
 import type { UploadAnswer, UploadOffer, UploadState } from "../../../protocol/bundle/upload.js";
 import { lengthPrefixed, sha256 } from "../../../protocol/crypto.js";
 import { Fault } from "../../../protocol/fault.js";
-import { readSmall } from "../../../src/delivery/drives/drive.js";
+import { type DriveFile, readSmall } from "../../../src/delivery/drives/drive.js";
 import type { ProgressCounter } from "../../../src/delivery/drives/progress-counter.js";
 import { workFolder } from "../../../src/platform/folders.js";
-import { tooLarge } from "../../../src/platform/http/body.js";
+import { firstBytes, tooLarge } from "../../../src/platform/http/body.js";
 import { writeDurably } from "../../../src/platform/system/disk.js";
 import { GrowingFile } from "../../store/growing-file.js";
 import { checkListing } from "./bundle.js";
@@ -22,9 +22,13 @@ interface Upload {
   current?: GrowingFile;
 }
 
+const enclosureSliceBytes = 1 << 20;
+
 /** Copies of bundles that couriers send from afar. Once whole, one is imported like any drive's. */
 export class Uploads {
   readonly #open = new Map<string, Upload>();
+  /** What the couriers of imported uploads may still fetch. */
+  readonly #answered = new Map<string, { files: DriveFile[]; at: number }>();
   readonly #root: string;
 
   constructor(private readonly importer: Importer) {
@@ -84,7 +88,7 @@ export class Uploads {
   }
 
   async finish(id: string, courier: string, counter: ProgressCounter): Promise<UploadAnswer> {
-    const { disk } = this.importer.node.system;
+    const { disk, clock } = this.importer.node.system;
     const upload = this.#get(id);
     const folder = path.join(this.#root, id);
     try {
@@ -92,7 +96,10 @@ export class Uploads {
       const { outcome, ack } = await this.importer.take(bundle, folder, `upload by ${courier}`, counter);
       this.#open.delete(id);
       await disk.remove(folder);
-      return { bundle_id: bundle.id, outcome, ack: ack.toString("base64") };
+      const files = (await bundle.enclosures?.()) ?? [];
+      if (files.length > 0) this.#answered.set(id, { files, at: clock.now() });
+      const enclosures = files.length > 0 ? files.map(({ name, size }) => ({ name, size })) : undefined;
+      return { bundle_id: bundle.id, outcome, ack: ack.toString("base64"), enclosures };
     } catch (error) {
       const { kind, details } = Fault.from(error);
       if (kind !== "integrity") throw error;
@@ -106,8 +113,16 @@ export class Uploads {
     }
   }
 
+  async enclosure(id: string, name: string, offset: number): Promise<Buffer> {
+    const file = this.#answered.get(id)?.files.find((one) => one.name === name);
+    if (!file)
+      throw new Fault("not_found", "unknown_file", "The hub has no such file open.", "Upload the bundle again.");
+    return firstBytes(file.read(offset), enclosureSliceBytes);
+  }
+
   /** Drops uploads that no courier has offered since the given wall time. */
   async sweep(untouchedSince: number): Promise<void> {
+    for (const [id, { at }] of this.#answered) if (at < untouchedSince) this.#answered.delete(id);
     for (const id of fs.existsSync(this.#root) ? fs.readdirSync(this.#root) : []) {
       if (fs.statSync(path.join(this.#root, id)).mtimeMs >= untouchedSince) continue;
       this.#open.delete(id);

@@ -89,7 +89,7 @@ async function upload(
     ).run(root)) {
       bar.clear();
       bundles.push(bundle);
-      if (!cli.json) console.log(uploadLine(bundle));
+      if (!cli.json) console.log([uploadLine(bundle), ...(bundle.warnings ?? [])].join("\n"));
     }
   } finally {
     bar.clear();

@@ -50,6 +50,14 @@ async function doctor(cli: Cli): Promise<void> {
   await (await import("./doctor.js")).doctor(cli);
 }
 
+/** What a hub has laid over the file's settings, by dotted key. */
+async function setByHub(cli: Cli, own: Record<string, unknown>): Promise<[key: string, value: unknown][]> {
+  const { allow = [] } = (own.deploy ?? {}) as { allow?: string[] };
+  if (!allow.includes("settings")) return [];
+  const status = await cli.call<{ hub_settings?: object }>("GET", "/api/v1/status").catch(() => undefined);
+  return Object.entries(status?.hub_settings ?? {});
+}
+
 // These two work on the file itself, since a node with a broken setting cannot be opened.
 async function showConfig(cli: Cli): Promise<void> {
   const { settingsSchema } = await import("../../node/modules.js");
@@ -57,17 +65,25 @@ async function showConfig(cli: Cli): Promise<void> {
   const schema = settingsSchema(await cli.role());
   // This also takes up a packaged service's variables.
   becomeOwner(cli.dir);
-  const settings = showSettings(cli.dir, schema, process.env);
-  cli.print(settings, YAML.stringify(settings).trimEnd());
+  const own = showSettings(cli.dir, schema, process.env);
+  const document = new YAML.Document(own);
+  const fromHub = await setByHub(cli, own);
+  for (const [key, value] of fromHub) document.setIn(key.split("."), value);
+  if (fromHub.length > 0) document.commentBefore = ` Set by the hub: ${fromHub.map(([key]) => key).join(", ")}`;
+  cli.print(document.toJS(), document.toString().trimEnd());
 }
 
 async function setConfig(cli: Cli, key: string, input: string): Promise<void> {
   const { settingsSchema } = await import("../../node/modules.js");
-  const { changeSetting } = await import("../../platform/settings/settings.js");
+  const { changeSetting, showSettings } = await import("../../platform/settings/settings.js");
   const schema = settingsSchema(await cli.role());
   becomeOwner(cli.dir);
   const value = await changeSetting(realDisk, cli.dir, schema, key, input);
-  cli.print({ key, value }, `Set ${key}. A running daemon takes it up when it is restarted.`);
+  const fromHub = await setByHub(cli, showSettings(cli.dir, schema, {}));
+  const effect = fromHub.some(([other]) => other.startsWith(key))
+    ? "The hub has set it too, and its value counts for as long as deploy.allow has `settings`."
+    : "A running daemon takes it up when it is restarted.";
+  cli.print({ key, value }, `Set ${key}. ${effect}`);
 }
 
 export function addNodeCommands(program: Command): void {

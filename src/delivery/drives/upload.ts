@@ -2,6 +2,7 @@ import path from "node:path";
 import { arcDataFolder, arcLimits } from "../../../protocol/bundle/arc.js";
 import { type BundleFormat, badBundle, layouts, refusalName } from "../../../protocol/bundle/layout.js";
 import {
+  enclosureSlice,
   type UploadAnswer,
   type UploadOffer,
   uploadAnswer,
@@ -13,7 +14,16 @@ import type { Report } from "../../platform/http/progress.js";
 import { writeDurably } from "../../platform/system/disk.js";
 import { readBlocks } from "../../platform/system/hash-file.js";
 import type { System } from "../../platform/system/system.js";
-import { type Found, findBundles, inFolder, listFiles, readSmall, unfinished, writeAck } from "./drive.js";
+import {
+  type Found,
+  findBundles,
+  inFolder,
+  listFiles,
+  readSmall,
+  unfinished,
+  writeAck,
+  writeEnclosures,
+} from "./drive.js";
 import { onDrive } from "./modes.js";
 import { type Destination, tooLargeCode, UploadClient } from "./upload-client.js";
 
@@ -24,6 +34,7 @@ export interface Uploaded {
   bytes_sent: number;
   /** Where its ack was written. */
   ack?: string;
+  warnings?: string[];
   fault?: FaultBody;
 }
 
@@ -75,7 +86,13 @@ export class DriveUpload {
     if (!format) throw unfinished();
     const sizes = await listFiles(folder, format === "arc" ? arcDataFolder : undefined);
     const offer = Buffer.from(JSON.stringify(await offerOf(folder, format, sizes)));
-    const { bundle_id, outcome, ack } = await this.#persist(() => this.#send(folder, offer, sizes));
+    const {
+      bundle_id,
+      outcome,
+      ack,
+      upload,
+      enclosures = [],
+    } = await this.#persist(() => this.#send(folder, offer, sizes));
     const bytes = Buffer.from(ack, "base64");
     const written = await writeAck(this.system.disk, { folder, format, id: bundle_id }, bytes, this.ackTo).catch(
       (cause) => {
@@ -83,7 +100,22 @@ export class DriveUpload {
         throw new Fault("usage", "ack_not_written", message, "Run it again with --ack-to DIR.", { cause });
       },
     );
-    return { dir: folder, bundle_id, outcome, bytes_sent: this.#sent, ack: written };
+    const files = enclosures.map((file) => ({ ...file, read: () => this.#fetch(upload, file.name, file.size) }));
+    const problems = await writeEnclosures(this.system.disk, written, files);
+    const warnings = problems.length > 0 ? problems : undefined;
+    return { dir: folder, bundle_id, outcome, bytes_sent: this.#sent, ack: written, warnings };
+  }
+
+  async *#fetch(upload: string, name: string, size: number): AsyncGenerator<Buffer> {
+    for (let offset = 0; offset < size; ) {
+      this.report({ label: "Fetching files for the spoke", done: offset, total: size });
+      const route = `/${upload}/enclosures?${new URLSearchParams({ name, offset: String(offset) })}`;
+      const slice = await this.#persist(() => this.#client.post(route, enclosureSlice, Buffer.alloc(0)));
+      const bytes = Buffer.from(slice.bytes, "base64");
+      if (bytes.length === 0) throw new Error("the hub no longer has it");
+      offset += bytes.length;
+      yield bytes;
+    }
   }
 
   async #persist<T>(attempt: () => Promise<T>): Promise<T> {
@@ -107,7 +139,7 @@ export class DriveUpload {
     }
   }
 
-  async #send(folder: string, offer: Buffer, sizes: Map<string, number>): Promise<UploadAnswer> {
+  async #send(folder: string, offer: Buffer, sizes: Map<string, number>): Promise<UploadAnswer & { upload: string }> {
     const { upload, wanted } = await this.#client.post("", uploadState, offer);
     const total = [...sizes.values()].reduce((sum, size) => sum + size, 0);
     let lacking = wanted.reduce((sum, { name, have }) => sum + (sizes.get(name) ?? 0) - have, 0);
@@ -128,7 +160,7 @@ export class DriveUpload {
         [lacking, have] = [lacking - (now - have), now];
       } while (have < size);
     }
-    return this.#client.post(`/${upload}/import`, uploadAnswer, Buffer.alloc(0), this.report);
+    return { upload, ...(await this.#client.post(`/${upload}/import`, uploadAnswer, Buffer.alloc(0), this.report)) };
   }
 
   /** In small pieces, so that a slow link shows that it is alive. */

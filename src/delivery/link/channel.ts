@@ -32,6 +32,9 @@ const idleMs = 70_000;
 
 /** HTTP over one link: paced, counted against its budget, and given up when nothing moves. */
 export class Channel {
+  /** The hub has given a receipt over it, at some time. */
+  hasWorked = false;
+
   constructor(
     private readonly delivery: Delivery,
     readonly link: Link,

@@ -3,7 +3,7 @@ import type { BaseNode } from "../../platform/module.js";
 import { billOf } from "./bill.js";
 import { Link } from "./link.js";
 import { Meter } from "./meter.js";
-import { type DeliverySettings, type LinkSettings, usualHeartbeatMs } from "./settings.js";
+import { type LinkSettings, type LinksSettings, usualHeartbeatMs } from "./settings.js";
 
 /** A hub from 0.1.0 cannot be told of a batch, and calls a spoke silent after a day. */
 const longestBatchedHeartbeatMs = 6 * 3_600_000;
@@ -23,7 +23,19 @@ export class Links {
     readonly unknown: Link,
   ) {}
 
-  static async open(node: BaseNode, hubUrl: string, { links, sync }: DeliverySettings): Promise<Links> {
+  /** `meters` are by link name, and outlast a change of settings. */
+  static async open(
+    node: BaseNode,
+    hubUrl: string,
+    { links, sync }: LinksSettings,
+    meters: Map<string, Meter>,
+  ): Promise<Links> {
+    async function meterOf(name: string, isMetered: boolean): Promise<Meter> {
+      const meter = meters.get(name) ?? (await Meter.open(node, name));
+      meters.set(name, meter);
+      meter.isMetered ||= isMetered;
+      return meter;
+    }
     const linkOf = (policy: LinkSettings, meter: Meter): Link => {
       const batchMs = Math.min(policy.batch ?? 0, longestBatchedHeartbeatMs);
       const isUsual = policy.heartbeat === undefined && sync.heartbeat === usualHeartbeatMs;
@@ -34,13 +46,13 @@ export class Links {
     const named: Link[] = [];
     for (const policy of links.length > 0 ? links : [{ name: "default", lowest_priority: "low" } as LinkSettings]) {
       const isMetered = (policy.daily_budget ?? policy.monthly_budget) !== undefined;
-      named.push(linkOf(policy, await Meter.open(node, policy.name, isMetered)));
+      named.push(linkOf(policy, await meterOf(policy.name, isMetered)));
     }
     // An unknown route may be the dear one: it is charged to the last metered link, or carries only what is urgent.
     const metered = named.findLast((link) => link.isMetered);
     const cautious = metered?.policy ?? { lowest_priority: "urgent", heartbeat: 3_600_000 };
     const name = "unknown route";
-    const meter = metered?.meter ?? (await Meter.open(node, name, false));
+    const meter = metered?.meter ?? (await meterOf(name, false));
     const unknown = linkOf({ ...cautious, name, url: hubUrl, interface: undefined }, meter);
     return new Links(node, named, unknown);
   }

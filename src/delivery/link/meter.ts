@@ -29,6 +29,8 @@ function tableToCharge(path: string): string {
 
 /** Counts a link's bytes, both ways: by UTC day and month, and within the month by table. */
 export class Meter {
+  /** Whether a budget depends on it. */
+  isMetered = false;
   #unsaved = 0;
   #hasCharges = false;
   #savedAt: number;
@@ -36,17 +38,16 @@ export class Meter {
   private constructor(
     private readonly node: BaseNode,
     readonly link: string,
-    private readonly isMetered: boolean,
     private readonly fact: Fact<Usage>,
     private usage: Usage,
   ) {
     this.#savedAt = node.system.clock.elapsed();
   }
 
-  static async open(node: BaseNode, link: string, isMetered: boolean): Promise<Meter> {
+  static async open(node: BaseNode, link: string): Promise<Meter> {
     const fact = new Fact(`budget:${link}`, usage);
     const none = { day: "", day_bytes: 0, month_bytes: 0, tables: [], other_bytes: 0 };
-    return new Meter(node, link, isMetered, fact, (await fact.read(node.db)) ?? none);
+    return new Meter(node, link, fact, (await fact.read(node.db)) ?? none);
   }
 
   get used(): Usage {

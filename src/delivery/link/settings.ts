@@ -75,3 +75,5 @@ export const deliverySettings = {
   priorities: priorityRules,
 };
 export type DeliverySettings = z.output<z.ZodObject<typeof deliverySettings>>;
+/** All that decides how the hub is reached. */
+export type LinksSettings = Pick<DeliverySettings, "links" | "sync">;

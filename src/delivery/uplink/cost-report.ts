@@ -20,7 +20,7 @@ export class CostReport {
 
   private constructor(
     private readonly node: BaseNode,
-    private readonly links: Links,
+    public links: Links,
     private told: Told,
   ) {}
 

@@ -140,6 +140,7 @@ export class HubClient {
     if (receipt.answers !== stamp.nonce || receipt.spoke !== stamp.spoke || receipt.hub !== stamp.hub) {
       throw channel.notTheHub("its receipt answers another request");
     }
+    channel.hasWorked = true;
     if (this.#tryFormer && secret !== identity.secret) await notices.renewals.useSecret(secret);
     this.#tryFormer = false;
     await request.answered?.(receipt);

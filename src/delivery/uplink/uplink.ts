@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { Fault } from "../../../protocol/fault.js";
 import { faultBody } from "../../../protocol/fault-body.js";
@@ -7,17 +8,17 @@ import { Mutex } from "../../platform/system/mutex.js";
 import { jitter } from "../../platform/system/system.js";
 import type { Delivery } from "../delivery.js";
 import { Fact } from "../fact.js";
-import { Channel, linkChanged } from "../link/channel.js";
-import { Gauge } from "../link/gauge.js";
+import { linkChanged } from "../link/channel.js";
 import type { LinkHold } from "../link/link.js";
-import { Links } from "../link/links.js";
-import type { DeliverySettings } from "../link/settings.js";
+import type { Links } from "../link/links.js";
+import type { Meter } from "../link/meter.js";
+import type { LinksSettings } from "../link/settings.js";
 import { ArcSender } from "./arc-sender.js";
 import { CostReport } from "./cost-report.js";
 import { HubClient, retryCodes } from "./hub-client.js";
 import { Pacer } from "./pacer.js";
 import { PackSender } from "./pack-sender.js";
-import { heartbeatAt, type Route } from "./route.js";
+import { heartbeatAt, openWays, type Route, type Ways } from "./route.js";
 import type { Sender } from "./sender.js";
 
 const health = z.object({ last_contact_at: z.number().optional(), fault: faultBody.optional() });
@@ -43,32 +44,56 @@ export class Uplink {
   #advancesAtFailure = 0;
   #healthSavedAt = Number.NEGATIVE_INFINITY;
 
+  #isRunning = false;
+
   private constructor(
     private readonly delivery: Delivery,
-    readonly settings: DeliverySettings["sync"],
-    readonly links: Links,
-    readonly routes: Route[],
+    private readonly meters: Map<string, Meter>,
+    private ways: Ways,
     readonly sender: Sender,
     readonly costs: CostReport,
   ) {
     this.pacer = new Pacer(delivery);
   }
 
-  static async open(delivery: Delivery, settings: DeliverySettings): Promise<Uplink> {
+  static async open(delivery: Delivery, settings: LinksSettings): Promise<Uplink> {
     const { node, identity } = delivery;
-    const links = await Links.open(node, identity.hub.url, settings);
-    const routes: Route[] = [];
-    for (const link of [...links.named, links.unknown]) {
-      const channel = new Channel(delivery, link, await Gauge.open(node, link), settings.sync.stall_timeout);
-      routes.push({ channel, failures: 0, retryAt: 0, notBefore: 0 });
-    }
+    const meters = new Map<string, Meter>();
+    const ways = await openWays(delivery, settings, meters);
     const sender =
       identity.hub.protocol === "arc"
         ? new ArcSender(delivery)
         : new PackSender(delivery, await HubClient.open(delivery, settings.sync.compact));
-    const uplink = new Uplink(delivery, settings.sync, links, routes, sender, await CostReport.open(node, links));
+    const uplink = new Uplink(delivery, meters, ways, sender, await CostReport.open(node, ways.links));
     uplink.health = (await healthFact.read(node.db)) ?? {};
     return uplink;
+  }
+
+  get settings(): LinksSettings["sync"] {
+    return this.ways.settings.sync;
+  }
+
+  get links(): Links {
+    return this.ways.links;
+  }
+
+  get routes(): Route[] {
+    return this.ways.routes;
+  }
+
+  /** The ways that other settings would give. What they carry counts against the same budgets. */
+  waysBy(settings: LinksSettings): Promise<Ways> {
+    return openWays(this.delivery, settings, this.meters);
+  }
+
+  /** A pass that is under way ends before its next request. */
+  async configure({ links, sync }: LinksSettings): Promise<void> {
+    if (isDeepStrictEqual({ links, sync }, this.ways.settings)) return;
+    const ways = await this.waysBy({ links, sync });
+    if (this.#isRunning) await this.pacer.start(ways.routes);
+    this.ways = ways;
+    this.costs.links = ways.links;
+    this.delivery.outbox.events.emit("work");
   }
 
   /** The links that the routing table offers now, best first. */
@@ -100,6 +125,7 @@ export class Uplink {
     const { node, outbox } = this.delivery;
     const wakeup = new Wakeup(node.system.clock);
     outbox.events.on("work", () => wakeup.wake());
+    this.#isRunning = true;
     await this.#mutex.run(() => this.pacer.start(this.routes));
     await node.loops.repeat({ job: "sync", everyMs: routeCheckMs, wakeup }, signal, () =>
       this.#mutex.run(() => this.#turn(signal)),
@@ -218,7 +244,7 @@ export class Uplink {
   }
 
   async save(): Promise<void> {
-    for (const meter of this.links.meters) await meter.save();
+    for (const meter of this.meters.values()) await meter.save();
     await healthFact.write(this.delivery.node.db, this.health);
   }
 
@@ -236,7 +262,7 @@ export class Uplink {
     const pass = new AbortController();
     const stop = (): void => pass.abort(new Fault("unavailable", linkChanged, "The pass was stopped.", ""));
     const checkRoute = async (): Promise<void> => {
-      if (this.links.dependOnRoute && !(await this.routed()).includes(route)) stop();
+      if (!(this.links.dependOnRoute ? await this.routed() : this.routes).includes(route)) stop();
       pass.signal.throwIfAborted();
     };
     outer.addEventListener("abort", stop);

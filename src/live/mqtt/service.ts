@@ -1,9 +1,11 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Node } from "../../platform/module.js";
 import type { Metric, Service } from "../../platform/service.js";
+import { Wakeup } from "../../platform/system/clock.js";
 import { plural, printable } from "../../platform/text/format.js";
 import type { Limits } from "../../table/rows/write.js";
 import type { WriteBuffer } from "../buffer/buffer.js";
-import type { BrokerSettings } from "./settings.js";
+import type { Brokers } from "./settings.js";
 import { Subscriber } from "./subscriber.js";
 
 function statusLine({ name, connected, problems, totals }: Subscriber): string {
@@ -12,27 +14,59 @@ function statusLine({ name, connected, problems, totals }: Subscriber): string {
   return printable(`MQTT ${name}: ${connected ? `connected, ${counts}` : "not connected"}.${trouble}`);
 }
 
-export function mqttService(
-  node: Node,
-  brokers: Record<string, BrokerSettings>,
-  limits: Limits,
-  buffer: () => Promise<WriteBuffer>,
-): Service {
-  const all = Object.entries(brokers).map(([name, settings]) => new Subscriber(name, settings, node, limits));
+export function mqttService(node: Node, limits: Limits, buffer: () => Promise<WriteBuffer>): Service<Brokers> {
+  let all: Subscriber[] = [];
+  const changed = new Wakeup(node.system.clock);
+
+  /** A broker whose settings stay keeps its connection. One that changes leaves in order before it comes back. */
+  async function follow(ready: WriteBuffer, signal: AbortSignal): Promise<void> {
+    const running = new Map<Subscriber, { stop: AbortController; done: Promise<void> }>();
+    const failures: unknown[] = [];
+    async function stopAllBut(kept: Subscriber[]): Promise<void> {
+      const leaving = [...running].filter(([one]) => !kept.includes(one));
+      for (const [one, { stop }] of leaving) {
+        stop.abort();
+        running.delete(one);
+      }
+      await Promise.all(leaving.map(([, { done }]) => done));
+    }
+    while (!signal.aborted && failures.length === 0) {
+      const wanted = all;
+      await stopAllBut(wanted);
+      for (const one of wanted.filter((other) => !running.has(other))) {
+        const stop = new AbortController();
+        const done = one.run(ready, stop.signal).catch((error: unknown) => {
+          failures.push(error);
+          changed.wake();
+        });
+        running.set(one, { stop, done });
+      }
+      await changed.wait(Number.POSITIVE_INFINITY, signal);
+    }
+    await stopAllBut([]);
+    if (failures.length > 0) throw failures[0];
+  }
+
   let standby = false;
   const metric = (name: string, type: Metric["type"], help: string, of: (one: Subscriber) => number): Metric => ({
     ...{ name: `hubward_mqtt_${name}`, type, help },
     samples: [{ value: all.reduce((sum, one) => sum + of(one), 0) }],
   });
   return {
+    configure(brokers) {
+      all = Object.entries(brokers).map(([name, settings]) => {
+        const same = all.find((one) => one.name === name && isDeepStrictEqual(one.settings, settings));
+        return same ?? new Subscriber(name, settings, node, limits);
+      });
+      changed.wake();
+    },
     async run(signal) {
       // Two replicas would take the session from each other.
       standby = true;
       await node.coordination.onOneReplica("mqtt", signal, async (lease) => {
         standby = false;
         try {
-          const ready = await buffer();
-          await Promise.all(all.map((one) => one.run(ready, lease.signal)));
+          await follow(await buffer(), lease.signal);
         } finally {
           standby = true;
         }

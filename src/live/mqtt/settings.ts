@@ -91,4 +91,5 @@ const broker = () =>
 export const mqttSettings = z.record(z.string().regex(/^[\w-]{1,64}$/), z.lazy(broker)).default({});
 
 export type BrokerSettings = z.output<ReturnType<typeof broker>>;
+export type Brokers = Record<string, BrokerSettings>;
 export type Subscription = BrokerSettings["subscribe"][number];

@@ -45,7 +45,7 @@ export class Subscriber {
 
   constructor(
     readonly name: string,
-    private readonly settings: BrokerSettings,
+    readonly settings: BrokerSettings,
     private readonly node: Node,
     limits: Limits,
   ) {

@@ -71,3 +71,15 @@ export function readBody(c: Pick<ApiContext, "env" | "req">, limit: number): Pro
   if (Number(c.req.header("content-length")) > limit) return Promise.reject(tooLarge(limit));
   return collect(bodyOf(c), limit);
 }
+
+/** The start of a stream, which is then left. */
+export async function firstBytes(chunks: AsyncIterable<Buffer>, length: number): Promise<Buffer> {
+  const taken: Buffer[] = [];
+  let read = 0;
+  for await (const chunk of chunks) {
+    taken.push(chunk);
+    read += chunk.length;
+    if (read >= length) break;
+  }
+  return Buffer.concat(taken).subarray(0, length);
+}

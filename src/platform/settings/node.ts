@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { hubId } from "../../../protocol/names.js";
-import { size } from "./units.js";
+import { duration, size } from "./units.js";
 
 export const address = z.string().transform((text, context) => {
   const [, host, port] = /^\[?(.*?)\]?:(\d{1,5})$/.exec(text) ?? [];
@@ -21,6 +21,11 @@ export const storageLimits = z.strictObject({
   quota: size.refine((bytes) => bytes > 0, "must be more than 0; leave it out for no limit").optional(),
   min_free: size.optional(),
   when_full: z.enum(["refuse", "drop_oldest", "drop_lowest_priority"]).default("refuse"),
+});
+
+/** A spoke's `retention.keep_synced`. */
+export const keepSynced = z.union([z.literal("forever").transform(() => Number.POSITIVE_INFINITY), duration], {
+  error: "must be a period such as 30d, or forever",
 });
 
 /** The settings that both roles have. The schema is its own type annotation. */

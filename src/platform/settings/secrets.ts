@@ -30,6 +30,18 @@ export class Secrets {
     throw new Fault("usage", "missing_secret", `The secret ${name} is missing.`, remedy);
   }
 
+  /** Every value there is, from wherever it comes, to be kept out of what leaves the node. */
+  values(): string[] {
+    const { env } = this.system;
+    const folder = env.CREDENTIALS_DIRECTORY;
+    const credentials = folder && fs.existsSync(folder) ? fs.readdirSync(folder) : [];
+    return [
+      ...Object.entries(env).flatMap(([name, value]) => (name.startsWith(variableFor("")) && value) || []),
+      ...credentials.flatMap((name) => this.#credential(name) ?? []),
+      ...this.#read().values(),
+    ];
+  }
+
   async store(values: Record<string, string>): Promise<void> {
     const text = YAML.stringify({ ...Object.fromEntries(this.#read()), ...values }, { lineWidth: 0 });
     await writeDurably(this.system.disk, this.file, text, 0o600);

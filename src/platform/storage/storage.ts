@@ -26,7 +26,7 @@ const tidyEveryMs = 10_000;
 export const bytesOf = (files: { size: number }[]): number => files.reduce((sum, { size }) => sum + size, 0);
 
 /** Keeps a node within `storage.quota` and `storage.min_free`. It refuses only new data, never sending or clean-up. */
-export class Storage implements Service {
+export class Storage implements Service<NodeSettings> {
   readonly minFree: number;
   readonly #reserve: Reserve;
   readonly #mutex = new Mutex();
@@ -36,7 +36,7 @@ export class Storage implements Service {
 
   private constructor(
     private readonly place: StoragePlace,
-    private readonly settings: NodeSettings["storage"],
+    private settings: NodeSettings["storage"],
   ) {
     const { dir, system } = place;
     const { total } = system.disk.space(dir);
@@ -63,6 +63,10 @@ export class Storage implements Service {
     const fault = await this.#makeRoom(added - overlooked, state === "coming" ? added : 0);
     await this.#noteRefused(fault ? Math.max(1, added) : 0);
     if (fault) throw fault;
+  }
+
+  configure({ storage }: NodeSettings): void {
+    this.settings = storage;
   }
 
   /** Whether new data fits as things are. */

@@ -1,0 +1,143 @@
+import { randomBytes } from "node:crypto";
+import { parseOrderedSettings } from "../../src/node/ordered-settings.js";
+import fs from "node:fs";
+import path from "node:path";
+import { expect, test } from "vitest";
+import { ackFrom, exportTo, fleet, importFrom } from "../courier/fixture.js";
+import { command } from "../harness/commands.js";
+import { deploy, rollouts, states } from "./fixture.js";
+
+const allowing = (more = {}, options = {}) =>
+  fleet({ spoke: { ...options, settings: { "deploy.allow": ["settings"], ...more } } });
+const set = (hub, settings, name = "tuning") => deploy(hub, name, { settings });
+
+test("settings apply with no restart, outlast one, and go when they are removed", async () => {
+  const { hub, spoke } = await allowing();
+  const file = fs.readFileSync(path.join(spoke.dir, "hubward.yaml"), "utf8");
+  await spoke.sync();
+  await set(hub, {
+    links: [{ name: "default", lowest_priority: "normal", monthly_budget: "5MB" }],
+    priorities: [{ path: "camera/**", priority: "low" }],
+    storage: { quota: "1GB" },
+  });
+  await spoke.sync();
+  expect(await states(hub)).toEqual({ tuning: "applied" });
+  expect(fs.readFileSync(path.join(spoke.dir, "hubward.yaml"), "utf8")).toBe(file);
+  for (const name of ["camera/a.jpg", "log"]) spoke.put(name, name);
+  expect(await spoke.sync()).toMatchObject({ sent: 1, held_back: { artifacts: 1 } });
+  await spoke.start();
+  const status = await spoke.status();
+  expect(status).toMatchObject({ storage: { quota_bytes: 1e9 }, held_back: { artifacts: 1 } });
+  expect(status.bill.links).toMatchObject([{ link: "default", budget_bytes: 5e6 }]);
+  expect((await command(spoke.dir, ["config", "show"])).stdout).toMatch(/^# Set by the hub: links.*quota: 1GB/s);
+  expect((await command(spoke.dir, ["config", "set", "storage.quota", "2GB"])).stdout).toContain("hub has set it too");
+
+  await hub.call("POST", "/api/v1/deploys", { name: "tuning", remove: true, labels: {} });
+  await spoke.sync();
+  await spoke.sync();
+  expect(fs.existsSync(hub.data("ship/camera/a.jpg"))).toBe(true);
+});
+
+test("a daemon takes up a shorter retention at once", async () => {
+  const { hub, spoke } = await allowing({ "retention.keep_synced": "forever" }, { mode: "daemon" });
+  const file = spoke.put("log", "text");
+  await set(hub, { retention: { keep_synced: "1ms" } });
+  await spoke.sync();
+  await expect.poll(() => fs.existsSync(file), { timeout: 15_000 }).toBe(false);
+  expect(fs.readFileSync(hub.data("ship/log"), "utf8")).toBe("text");
+});
+
+test.each([
+  [{ id: "other" }, "id cannot"],
+  [{ hub: { url: "http://hub.invalid" } }, "hub.url cannot"],
+  [{ tls: { ca: "a.pem" } }, "tls.ca cannot"],
+  [{ deploy: { allow: ["command"] } }, "deploy.allow cannot"],
+  [{ plugins: ["a.mjs"] }, "plugins cannot"],
+  [{ storage: { when_full: "drop_oldest" } }, "storage.when_full cannot"],
+  [{ retention: { without_receipt: true } }, "retention.without_receipt cannot"],
+  [{ sync: { enabled: false } }, "sync.enabled cannot"],
+  [{ links: [{ name: "a", daily_budget: "1kB" }] }, "could carry nothing"],
+  [
+    {
+      mqtt: { a: { url: "mqtt://b.invalid", username: "u", password: "x", subscribe: [{ topic: "a", table: "a.b" }] } },
+    },
+    "secret.NAME",
+  ],
+])("neither the hub nor a spoke takes %j", (settings, why) => {
+  expect(() => parseOrderedSettings("tuning", JSON.stringify({ settings }))).toThrow(why);
+});
+
+test("hosts, secrets and paths pass the fence, and no quota deletes what has no receipt", async () => {
+  const own = { "deploy.hosts": ["broker.invalid"], "storage.when_full": "drop_oldest", "storage.quota": "1GB" };
+  const { hub, spoke } = await allowing(own);
+  const broker = (more) => ({
+    mqtt: { a: { url: "mqtts://broker.invalid", subscribe: [{ topic: "a", table: "a.b" }], ...more } },
+  });
+  const trespasses = [
+    [{ links: [{ name: "a", url: "http://other.invalid" }] }, "deploy.hosts"],
+    [broker({ url: "mqtt://other.invalid" }), "deploy.hosts"],
+    [broker({ username: "u", password: `\${secret.sync_secret}` }), "deploy.secrets"],
+    [broker({ ca: "/etc/other.pem" }), "deploy.dirs"],
+    [broker({ cert: "secrets.yaml", key: "secrets.yaml" }), "own directory"],
+    [{ storage: { quota: "1MB" } }, "no receipt"],
+  ];
+  await expect(set(hub, { plugins: ["a"] })).rejects.toMatchObject({ code: "bad_settings" });
+  for (const [at, [settings]] of trespasses.entries()) await set(hub, settings, `s${at}`);
+  await spoke.sync();
+  expect(await rollouts(hub)).toMatchObject(
+    trespasses.map(([, why]) => ({ state: "refused", error: expect.stringContaining(why) })),
+  );
+  expect(await spoke.status()).toMatchObject({ hub_settings: {}, storage: { quota_bytes: 1e9 } });
+});
+
+test("settings need the owner's leave, and lapse with it", async () => {
+  const { hub, spoke } = await fleet();
+  await set(hub, { storage: { quota: "1GB" } });
+  const after = async (allow) => {
+    await (await spoke.start({ "deploy.allow": allow })).sync();
+    return [(await states(hub)).tuning, (await spoke.status()).storage.quota_bytes];
+  };
+  expect(await after([])).toEqual(["refused", undefined]);
+  expect(await after(["settings"])).toEqual(["applied", 1e9]);
+  expect(await after([])).toEqual(["refused", undefined]);
+});
+
+test.each(["command", "daemon"])("settings that cut a spoke off are undone, and it says so (%s)", async (mode) => {
+  const { site, hub, spoke } = await allowing({ "deploy.hosts": ["127.0.0.1"], "sync.heartbeat": "300ms" }, { mode });
+  const state = async () => {
+    if (mode === "command") await spoke.sync();
+    return (await states(hub)).tuning;
+  };
+  const settle = (wanted) => expect.poll(state, { timeout: 20_000 }).toBe(wanted);
+  await set(hub, { links: [{ name: "vsat", monthly_budget: "50MB" }] });
+  await settle("applied");
+  const url = await site.http((_, response) => response.writeHead(502).end());
+  await set(hub, { links: [{ name: "vsat", url }] });
+  await settle("reverted");
+  expect(await rollouts(hub)).toMatchObject([{ running: 1, error: expect.stringMatching(/cut the spoke off.*502/) }]);
+  await spoke.start();
+  expect(await spoke.sync()).toMatchObject({ failed: 0 });
+  expect((await spoke.status()).hub_settings).toEqual({ links: [{ name: "vsat", monthly_budget: "50MB" }] });
+});
+
+test("a budget that is spent for the month already is undone too", async () => {
+  const { hub, spoke } = await allowing();
+  spoke.put("noise", randomBytes(100_000));
+  await spoke.sync();
+  await set(hub, { links: [{ name: "default", monthly_budget: "50kB" }] });
+  await spoke.sync();
+  expect(await rollouts(hub)).toMatchObject([{ state: "reverted", error: expect.stringContaining("monthly budget") }]);
+});
+
+test("an outage is not blamed on new settings", async () => {
+  const { hub, spoke, drive } = await allowing();
+  await set(hub, { links: [{ name: "vsat", rate: "1MB/s" }] });
+  await exportTo(spoke, drive());
+  await importFrom(hub, drive());
+  await hub.stop();
+  await ackFrom(spoke, drive());
+  await expect(spoke.sync()).rejects.toMatchObject({ code: "link_down" });
+  await hub.start();
+  await spoke.sync();
+  expect(await states(hub)).toEqual({ tuning: "applied" });
+});
