@@ -140,7 +140,7 @@ test("a deploy carries its script, what that imports, and its lookup; a version 
   putFile(site.path("work/lookups/names.csv"), names);
   putFile(site.path("work/lib/factor.mjs"), "export const factor = 2;");
   const script =
-    'import { factor } from "./lib/factor.mjs";\nexport default (row) => ({ ...row, value: Number(row.value) * factor });';
+    'import { factor } from "./lib/factor.mjs";\nexport const row = (one) => ({ ...one, value: Number(one.value) * factor });';
   putFile(site.path("work/scale.mjs"), script);
   const deploying = async (more) => {
     await commandJson(hub.dir, [
@@ -171,7 +171,7 @@ test("a deploy carries its script, what that imports, and its lookup; a version 
     running: 2,
     error: expect.stringContaining("does not load"),
   });
-  const RR = await run(spoke); console.log(JSON.stringify(RR));
+  expect(await run(spoke)).toMatchObject({ status: "succeeded" });
   await spoke.sync();
   expect((await askHub(hub, "SELECT name, value FROM plant.pumps ORDER BY id")).data).toEqual([
     ["fore", 20],

@@ -64,7 +64,8 @@ test("a rollout stops when a wave turns unhealthy, but not for what was wrong be
     retries: 0,
     steps: [{ read_system: {} }, { check: { expression: "false", action: "fail" } }, { write: "a.b" }],
   };
-  const fail = (name) => spokes.a.call("POST", `/api/v1/pipelines/${name}/runs`, { wait: true }).catch(() => {});
+  const fail = async (name) =>
+    expect((await spokes.a.call("POST", `/api/v1/pipelines/${name}/runs`, { wait: true })).status).toBe("failed");
   await deploy(hub, "old", failing, { spokes: ["a"] });
   await round();
   await fail("old");

@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
-import { parseOrderedSettings } from "../../src/node/ordered-settings.js";
 import fs from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
+import { parseOrderedSettings } from "../../src/node/ordered-settings.js";
 import { ackFrom, exportTo, fleet, importFrom } from "../courier/fixture.js";
 import { command } from "../harness/commands.js";
 import { deploy, rollouts, states } from "./fixture.js";

@@ -9,6 +9,7 @@ import { checkPromises, hashOf, hubKey, hubRows, outboxOf } from "./promises.js"
 import { stillAwaited } from "./questions.js";
 import { installPipeline, writeRows } from "./steps/data.js";
 import { newDrive, roundTrip } from "./steps/drives.js";
+import { checkOrders, ordersAwaited } from "./steps/orders.js";
 import { liftPolicies } from "./steps/policies.js";
 import { day, second } from "./steps/step.js";
 import type { Device, World } from "./world.js";
@@ -147,6 +148,8 @@ export async function converge(world: World): Promise<void> {
     problem = devices.flatMap(
       (device) => unsettled(world, device, absent?.get(device.id))?.concat(` (${device.machine.name})`) ?? [],
     )[0];
+    if (world.hasOrders) checkOrders(world);
+    problem ??= await ordersAwaited(world);
     if (problem) world.log(`round ${round}: ${problem}`);
     else if (round > 0 || !(world.hasTables || world.hubModel.wasRestored)) break;
   }

@@ -35,6 +35,8 @@ const noRows = (): Rows => ({ acknowledged: 0, sent: 0, takenAt: [], mayBeLost: 
 export class DeviceModel {
   readonly artifacts = new Map<string, Artifact>();
   readonly tables = { written: noRows(), logged: noRows() };
+  /** By name, the latest of the files that were sent that it has been seen to have. */
+  readonly inbox = new Map<string, number>();
   /** It has forgotten part of its ledger, so the hub may wait for ever for what only that part declared. */
   hasForgotten = false;
 

@@ -9,12 +9,14 @@ import { dataSteps, installPipeline, rollupPipeline } from "./steps/data.js";
 import { disasterSteps } from "./steps/disasters.js";
 import { driveSteps } from "./steps/drives.js";
 import { faultSteps } from "./steps/faults.js";
+import { allowOrders, checkOrders, orderSteps } from "./steps/orders.js";
 import { policySteps, setPolicy } from "./steps/policies.js";
 import type { Step } from "./steps/step.js";
 import { World } from "./world.js";
 
 const spokes = ["ship", "mill"];
 const tablesEvery = 5;
+const ordersEvery = 4;
 
 /** The disks of a hub and its spokes, just enrolled. Every seed starts from these. */
 export async function enrol(folder: string): Promise<Map<string, Image>> {
@@ -48,6 +50,7 @@ export async function enrol(folder: string): Promise<Map<string, Image>> {
 function populate(world: World, seed: number, images: Map<string, Image>): void {
   const { dice } = world;
   world.hasTables = seed % tablesEvery === 0;
+  world.hasOrders = seed % ordersEvery === 3;
   // These come in turn, so that the first ten seeds have one of each.
   const turn = seed / tablesEvery;
   world.hasRollup = world.hasTables && turn % 5 < 2;
@@ -69,6 +72,7 @@ function populate(world: World, seed: number, images: Map<string, Image>): void 
       HUBWARD_BUNDLES_PACK_SIZE: dice.pick(["64KiB", "256MiB"]),
     });
     if (world.hasTables) installPipeline(device);
+    if (world.hasOrders) allowOrders(device);
   }
 }
 
@@ -83,6 +87,7 @@ function chooseSteps(world: World): Step[] {
     ...some(faultSteps, 0.6),
     ...some(driveSteps, hasDrives ? 0.8 : 0),
     ...some(policySteps, 0.8),
+    ...(world.hasOrders ? some(orderSteps, 0.8) : []),
     // The model of what a disaster destroys knows only one hub.
     ...some(disasterSteps, world.upstream ? 0 : 0.25),
   ];
@@ -105,6 +110,7 @@ export async function simulate(world: World, seed: number, images: Map<string, I
       await timeline.sleep(dice.magnitude(1500));
       await startAll(world, 0.8);
       checkPromises(world);
+      if (world.hasOrders) checkOrders(world);
       if (world.hasTables) await askAtRandom(world, device);
     }
     if (!world.failure) await converge(world);

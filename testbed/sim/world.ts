@@ -61,6 +61,10 @@ export class World implements Surroundings {
   readonly media: string;
   /** Whether the devices get rows as well as files. Parquet and SQL make such a seed several times dearer. */
   hasTables = false;
+  /** Whether the hub gives orders. */
+  hasOrders = false;
+  /** The hash of each file that it has sent, or tried to. */
+  readonly orderedFiles: string[] = [];
   /** The first promise that was broken. */
   failure?: string;
   readonly counts = new Map<string, number>();

@@ -41,6 +41,8 @@ function stateOf(
     const { outcome, reverted, error, detail, result } = report;
     return { state: reverted ? "reverted" : outcome, error, detail, result };
   }
+  // As on a hub that was restored from a backup.
+  if (isTold && report && report.serial > told.serial) return { state: "outdated" };
   const error = target && whyUnable(spoke, target);
   if (error) return { state: "unable", error };
   if (target?.isQueued) return { state: "queued" };

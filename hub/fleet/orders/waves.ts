@@ -103,9 +103,10 @@ export class Waves {
 
   async #follow(one: Deployment): Promise<void> {
     const { id, name, version, wave, watch_ms } = one;
+    // Before the health, or a contact could count without the failure that it told of.
+    const seenAt = new Map((await ownSpokes(this.node)).map((spoke) => [spoke.id, spoke.lastSeenAt ?? 0]));
     const all = await this.survey();
     const health = new Map(all.map((spoke) => [spoke.spoke_id, spoke]));
-    const seenAt = new Map((await ownSpokes(this.node)).map((spoke) => [spoke.id, spoke.lastSeenAt ?? 0]));
     const states = new Map((await rollouts(this.node, name)).map((rollout) => [rollout.spoke, rollout]));
     const targets = await Targets.read(this.#db);
     const gone = this.#db.selectFrom("aims").selectAll().where("deployment", "=", id).where("wave", "<=", wave);
@@ -139,7 +140,7 @@ export class Waves {
         await aim.set({ taken_at: seen }).execute();
       }
       // Time alone proves nothing: a spoke that the order has silenced looks well for a day.
-      isPassed &&= isTaken && seen >= (taken_at ?? seen) + watch_ms;
+      isPassed &&= isTaken && spoke.unseen_entries === 0 && seen >= (taken_at ?? seen) + watch_ms;
     }
     if (isPassed) await this.#open(one, all);
   }

@@ -88,8 +88,11 @@ export class Trial {
     const { inForce } = this.settings;
     if (isDeepStrictEqual(inForce, this.proven.orders)) return true;
     const [before, now] = [linksOf(this.settings.with(this.proven.orders)), linksOf(this.settings.with(inForce))];
-    const wayOf = ({ url = delivery.identity.hub.url, interface: name = "" }: Partial<LinkSettings>): string => `${url} ${name}`;
-    const worked = uplink.routes.filter(({ channel }) => channel.hasWorked).map(({ channel }) => wayOf(channel.link.policy));
+    const wayOf = ({ url = delivery.identity.hub.url, interface: name = "" }: Partial<LinkSettings>): string =>
+      `${url} ${name}`;
+    const worked = uplink.routes
+      .filter(({ channel }) => channel.hasWorked)
+      .map(({ channel }) => wayOf(channel.link.policy));
     const ways = [...new Set([...this.proven.ways, ...worked])];
     const waysIn = ({ links }: LinksSettings): string[] => (links.length > 0 ? links : [{}]).map(wayOf);
     const isKnown = (way: string): boolean => ways.includes(way) || waysIn(before).includes(way);
