@@ -1,9 +1,9 @@
-import { text } from "node:stream/consumers";
 import { type Command, Option } from "commander";
 import { Fault } from "../protocol/fault.js";
 import type { Entry } from "../protocol/ledger.js";
 import { action, actionOn, type Cli } from "../src/cli/cli.js";
 import { becomeOwner } from "../src/cli/directory.js";
+import { standardInput } from "../src/cli/standard-input.js";
 import { serveCommand } from "../src/platform/settings/service.js";
 import { realSystem } from "../src/platform/system/system.js";
 import { describeEntry } from "../src/platform/text/entries.js";
@@ -30,7 +30,7 @@ async function init(cli: Cli, { join, keepData, arc, id, hubId }: InitOptions): 
     const remedy = "`hubward spokes add ID` on the hub prints a join code.";
     throw new Fault("usage", "bad_usage", "Give either --join CODE, or --arc URL with --id and --hub-id.", remedy);
   }
-  const invitation = join === undefined ? undefined : decodeJoinCode(join === "-" ? await text(process.stdin) : join);
+  const invitation = join === undefined ? undefined : decodeJoinCode(join === "-" ? await standardInput() : join);
   if (invitation?.relay) cli.purpose = { role: "hub" };
   becomeOwner(cli.dir);
   const spoke = invitation

@@ -1,4 +1,4 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
@@ -12,6 +12,7 @@ import {
   serviceEnvironment,
 } from "../platform/settings/service.js";
 import { userName } from "../platform/system/user.js";
+import { takenInput } from "./standard-input.js";
 
 /** What a command says of the node that it is for. */
 export interface Purpose {
@@ -49,8 +50,13 @@ export function becomeOwner(dir: string): void {
   }
   const owner = fs.statSync(service?.dir ?? dir, { throwIfNoEntry: false });
   if (!owner || owner.uid === 0) return;
-  takeGroups(owner);
-  process.setuid?.(owner.uid);
+  try {
+    takeGroups(owner);
+    process.setuid?.(owner.uid);
+  } catch (error) {
+    if (codeOf(error) !== "ERR_INVALID_STATE") throw error;
+    startAgainAs(owner, dir);
+  }
   became = userName();
   // Most of the program loads on first use.
   const self = fileURLToPath(import.meta.url);
@@ -69,6 +75,26 @@ function takeGroups({ uid, gid }: fs.Stats): void {
     process.setgroups?.([gid]);
   }
   process.setgid?.(gid);
+}
+
+/**
+ * A Node 20 that uses the system's libuv, as Debian's does, refuses to change its user (CVE-2024-22017). There the whole
+ * command runs again in a process that starts as the owner.
+ */
+function startAgainAs({ uid, gid }: fs.Stats, dir: string): never {
+  const remedy = `Run the command with \`sudo -u '#${uid}'\`.`;
+  const refusal = new Fault("usage", "no_permission", `This Node cannot become the owner of ${dir}.`, remedy);
+  const input = takenInput();
+  if (input === undefined && process.stdin.readableDidRead) throw refusal;
+  const groups = spawnSync("id", [String(uid)]).status === 0 ? "--init-groups" : "--clear-groups";
+  const owner = [`--reuid=${uid}`, `--regid=${gid}`, groups, "--pdeathsig=TERM"];
+  const command = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];
+  const { error, status } = spawnSync("setpriv", [...owner, ...command], {
+    input,
+    stdio: [input === undefined ? "inherit" : "pipe", "inherit", "inherit"],
+  });
+  if (error) throw refusal;
+  process.exit(status ?? 1);
 }
 
 /** Says who was refused, which under sudo is not whom the user expects. */

@@ -5,7 +5,7 @@ import net from "node:net";
 import { expect, test } from "vitest";
 import { command, commandJson } from "../harness/commands.js";
 import { testSite } from "../harness/fixture.js";
-import { freePort, hubward, hubwardJson } from "../harness/processes.js";
+import { freePort, hubward, hubwardJson, mainScript } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
 
 const refusal = async (dir, args, options = {}, run = command) => {
@@ -77,6 +77,32 @@ test.skipIf(process.getuid() !== 0)(
     }
     const owners = fs.readdirSync(dir, { recursive: true }).map((file) => fs.lstatSync(`${dir}/${file}`).uid);
     expect(new Set(owners)).toEqual(new Set([65534]));
+  },
+);
+
+const nobodyCanRun = () =>
+  spawnSync(process.execPath, [mainScript, "--version"], { uid: 65534, gid: 65534 }).status === 0;
+
+test.runIf(process.getuid() === 0 && nobodyCanRun())(
+  "on a Node that refuses to change its user, a command starts again as the owner, with its input",
+  async () => {
+    const site = testSite();
+    const { dir: hub } = await site.initHub();
+    const { join } = JSON.parse((await hubward(hub, ["spokes", "add", "ship", "--json"])).stdout);
+    const [dir, debian] = [site.path("ship"), site.path("debian.cjs")];
+    fs.chmodSync(site.root, 0o755);
+    fs.mkdirSync(dir);
+    fs.chownSync(dir, 65534, 65534);
+    fs.writeFileSync(
+      debian,
+      'process.initgroups = () => { throw Object.assign(Error(), { code: "ERR_INVALID_STATE" }) }',
+    );
+    const env = { NODE_OPTIONS: `--require ${debian}` };
+    const { stdout } = await hubward(dir, ["init", "spoke", "--join", "-", "--json"], { env, input: join });
+    expect(JSON.parse(stdout).spoke_id).toBe("ship");
+    const owners = fs.readdirSync(dir, { recursive: true }).map((file) => fs.lstatSync(`${dir}/${file}`).uid);
+    expect(new Set(owners)).toEqual(new Set([65534]));
+    expect((await hubward(dir, ["run", "nothing"], { env })).code).toBe(1);
   },
 );
 

@@ -1,13 +1,13 @@
-import { text } from "node:stream/consumers";
 import type { Command } from "commander";
 import { actionOn, type Cli } from "../../../src/cli/cli.js";
+import { standardInput } from "../../../src/cli/standard-input.js";
 import { table } from "../../../src/platform/text/format.js";
 import type { ShownView } from "./module.js";
 
 const route = "/api/v1/views";
 
 async function add(cli: Cli, name: string, given: string, { replace }: { replace?: boolean }): Promise<void> {
-  const sql = given === "-" ? await text(process.stdin) : given;
+  const sql = given === "-" ? await standardInput() : given;
   const view = await cli.call<ShownView>("POST", route, { name, sql, replace });
   cli.print(view, `Saved the view ${view.name}.`);
 }

@@ -10,36 +10,31 @@ import type { Installed } from "../installed.js";
 import { needRoom, writePackage } from "../package-file.js";
 
 const longestNote = 16 << 10;
-const { O_RDONLY, O_NOFOLLOW, O_NONBLOCK, O_NOCTTY } = fs.constants;
+/** Linux's O_PATH, which finds a file and does not open it. */
+const pathOnly = 0o10000000;
 
-/** As the daemon's user, so that no link leads anywhere that this user could not go. Only a plain file will do. */
-function openAsDaemon({ dir }: Places, file: string): number | undefined {
-  const isRoot = process.geteuid?.() === 0;
-  let descriptor: number;
+/**
+ * Only a plain file of the daemon's own will do, so that no link leads to anyone else's. It does not take on that user,
+ * which Debian's Node refuses to do.
+ */
+function openDaemons({ dir }: Places, file: string): number | undefined {
+  let found: number | undefined;
   try {
-    const { uid, gid } = fs.statSync(dir);
-    if (isRoot) {
-      process.setgroups?.([]);
-      process.setegid?.(gid);
-      process.seteuid?.(uid);
-    }
-    descriptor = fs.openSync(file, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    found = fs.openSync(file, pathOnly | fs.constants.O_NOFOLLOW);
+    const stat = fs.fstatSync(found);
+    if (!stat.isFile() || stat.uid !== fs.statSync(dir).uid) return undefined;
+    // A lease that its owner holds would make a blocking open wait.
+    return fs.openSync(`/proc/self/fd/${found}`, fs.constants.O_RDONLY | fs.constants.O_NONBLOCK);
   } catch {
     return undefined;
   } finally {
-    if (isRoot) {
-      process.seteuid?.(0);
-      process.setegid?.(0);
-    }
+    if (found !== undefined) fs.closeSync(found);
   }
-  if (fs.fstatSync(descriptor).isFile()) return descriptor;
-  fs.closeSync(descriptor);
-  return undefined;
 }
 
 /** What is not a sound note counts as none. */
 export function readNote<T>(places: Places, name: "request" | "word", schema: z.ZodType<T>): T | undefined {
-  const descriptor = openAsDaemon(places, places.daemons(name));
+  const descriptor = openDaemons(places, places.daemons(name));
   if (descriptor === undefined) return undefined;
   try {
     const bytes = Buffer.alloc(longestNote);
@@ -70,7 +65,7 @@ export async function takeIn(places: Places, asked: Request, installed: Installe
   if (problem) throw refusal(problem);
   // For this copy, and for the old version's package.
   needRoom(realDisk, places.installers(), 2 * release.size);
-  const fd = openAsDaemon(places, places.daemons("package"));
+  const fd = openDaemons(places, places.daemons("package"));
   if (fd === undefined) throw refusal("The package that was handed to the installer is not a plain file.");
   const blocks = fs.createReadStream("", { fd, start: 0, end: release.size - 1, highWaterMark: 1 << 20 });
   const sha256 = await writePackage(realDisk, places.installers("new.deb"), blocks);

@@ -1,10 +1,10 @@
 import { once } from "node:events";
-import { text } from "node:stream/consumers";
 import { type Command, Option } from "commander";
 import { Fault } from "../../../protocol/fault.js";
 import { printable } from "../../platform/text/format.js";
 import { type Format, formats } from "../../sql/results/formats.js";
 import { action, type Cli, collectPairs } from "../cli.js";
+import { standardInput } from "../standard-input.js";
 
 interface Options {
   format?: Format;
@@ -49,7 +49,7 @@ async function ask(cli: Cli, sql: string, options: Options): Promise<void> {
 }
 
 async function query(cli: Cli, sql: string | undefined, options: Options): Promise<void> {
-  if (sql !== undefined) return ask(cli, sql === "-" ? await text(process.stdin) : sql, options);
+  if (sql !== undefined) return ask(cli, sql === "-" ? await standardInput() : sql, options);
   const { prompt } = await import("./sql-prompt.js");
   await prompt(cli, (statement) => ask(cli, statement, options));
 }
