@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { fleet } from "../courier/fixture.js";
 import { withClockOff } from "../harness/nodes.js";
 import { parquet } from "../harness/sql.js";
+import { snapshot } from "../recovery/fixture.js";
 
 async function signIn(hub, token) {
   const send = (path, init) => fetch(`${hub.url}/console${path}`, { redirect: "manual", ...init });
@@ -102,4 +103,29 @@ test("a spoke's page is open on its own machine, and needs a token from anywhere
   expect(
     await statusWith({ host: "device.invalid", authorization: `Basic ${btoa(`me:${await addToken(spoke, "page")}`)}` }),
   ).toBe(200);
+});
+
+test("after a fork, the runs of both histories are listed, each once and across pages", async () => {
+  const { site, hub, spoke } = await fleet();
+  const run = async (id) => {
+    const record = { id, pipeline: "p", digest: "d", status: "succeeded", started_at: 1, steps: [], sources: [] };
+    await spoke.node.commit({ files: [], run: record });
+    await spoke.sync();
+  };
+  await run("shared");
+  const rollBack = await snapshot(site, spoke);
+  await run("forgotten");
+  await rollBack();
+  await run("new");
+  const ids = [];
+  for (let next = {}; next; ) {
+    const page = await hub.call("GET", `/api/v1/fleet/ship/runs?${new URLSearchParams({ ...next, limit: 1 })}`);
+    ids.push(...page.runs.map(({ run, ended }) => [run.id, ended]));
+    next = page.next;
+  }
+  expect(ids).toEqual([
+    ["new", false],
+    ["shared", false],
+    ["forgotten", true],
+  ]);
 });
