@@ -4,7 +4,7 @@ import { formatCount } from "../../src/platform/text/format.js";
 import { Assets } from "../../src/platform/web/assets.js";
 import { Card, Document } from "../../src/platform/web/parts.js";
 import { Outcome } from "./outcome.js";
-import { link, type Page } from "./visit.js";
+import { link, type Page, type Visit } from "./visit.js";
 
 export const assets = new Assets(link("/assets"), [
   "console.css",
@@ -65,21 +65,24 @@ export const Choices: FC<{ label: string; class: "tabs" | "segments"; of: Choice
   </nav>
 );
 
+/** A token that is limited to some databases cannot have what spans them. */
+const spansDatabases = ({ caller }: Visit): boolean => !caller.scope?.databases;
+
+const navigation: [label: string, path: string, isShown?: (visit: Visit) => boolean][] = [
+  ["Fleet", "", spansDatabases],
+  ["Coverage", "/coverage"],
+  ["Explore", "/explore"],
+  ["Query", "/query"],
+  ["Pipelines", "/pipelines", spansDatabases],
+  ["Operations", "/operations"],
+  ["Access", "/tokens", ({ client }) => client.may("GET", "/api/v1/tokens")],
+];
+
 export const Layout: FC<FrameProps> = ({ c, title, section, narrow, children }) => {
   const { caller, hub } = c.var;
-  const sections = Object.entries({
-    Fleet: link(),
-    Coverage: link("/coverage"),
-    Explore: link("/explore"),
-    Query: link("/query"),
-    Pipelines: link("/pipelines"),
-    Operations: link("/operations"),
-  })
-    .filter(([label]) => !["Fleet", "Pipelines"].includes(label) || !caller.scope?.databases)
-    .map(([label, href]) => ({ label, href, current: label === section }));
-  if (c.var.client.may("GET", "/api/v1/tokens")) {
-    sections.push({ label: "Access", href: link("/tokens"), current: section === "Access" });
-  }
+  const sections = navigation
+    .filter(([, , isShown]) => isShown?.(c.var) ?? true)
+    .map(([label, path]) => ({ label, href: link(path), current: label === section }));
   return (
     <Bare c={c} title={title}>
       <a class="skip" href="#main">

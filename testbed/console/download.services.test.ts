@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import fs from "node:fs";
 import { expect, test } from "vitest";
-import { behindNginx, testConsole } from "./fixture.js";
+import { behindNginx, openPage, testConsole } from "./fixture.js";
 
 async function download(page, sql) {
   await page.goto(`/console/query?${new URLSearchParams({ sql })}`);
@@ -23,4 +23,17 @@ test("over TLS behind nginx, the cookie is secure, and a download of 200 MB come
   for (let n = 0; n < rows; n++) wanted.update(`${n},${"x".repeat(193)}\n`);
   for await (const chunk of fs.createReadStream(await file.path())) got.update(chunk);
   expect(got.digest("hex")).toBe(wanted.digest("hex"));
+});
+
+test("behind nginx, a download that fails part-way does not pass for a whole one", async () => {
+  const { browser, page } = await testConsole({}, undefined, behindNginx);
+  const sql = "SELECT CASE WHEN range < 3000000 THEN range ELSE error('a bad row') END AS n FROM range(4000000)";
+  await page.goto(`/console/query?${new URLSearchParams({ sql })}`);
+  await page.getByRole("button", { name: "CSV" }).click();
+  await page.getByText(/no file was saved.*a bad row/).waitFor({ timeout: 300_000 });
+
+  // Without the page's script, the file goes straight to disk.
+  const session = { storageState: await page.context().storageState(), ignoreHTTPSErrors: true };
+  const plain = await openPage(browser, page.url(), { ...session, javaScriptEnabled: false });
+  expect(await (await download(plain, sql)).failure()).toEqual(expect.any(String));
 });

@@ -26,6 +26,8 @@ export async function download(c: Page, sql: string): Promise<Response> {
   const { body, headers } = await c.var.client.fetch("POST", "/api/v1/query", { sql, format, spreadsheet });
   const name = `query${headers.get("hubward-complete") === "true" ? "" : "-incomplete"}.${format}`;
   c.header("content-disposition", `attachment; filename="${name}"`);
+  // A proxy may ask in HTTP/1.0, as nginx does. Without chunks it would take a cut for the file's end.
+  c.header("transfer-encoding", "chunked");
   const type = headers.get("content-type") ?? "";
   return c.newResponse(mark && body ? endingInFault(body, mark) : body, 200, { "content-type": type });
 }

@@ -22,8 +22,11 @@ export interface WavesView {
   stopped?: string;
 }
 
+/** Data that a link's own policy holds back says nothing against an order. */
 const ailmentsOf = (health: SpokeHealth | undefined): [key: string, message: string][] =>
-  health?.conditions.map(({ kind, subject = "", message }) => [`${kind} ${subject}`, message]) ?? [];
+  health?.conditions
+    .filter(({ kind }) => kind !== "held_back")
+    .map(({ kind, subject = "", message }) => [`${kind} ${subject}`, message]) ?? [];
 
 /** Lets each wave of a rollout go once the spokes before it have taken the order and stayed well. */
 export class Waves {
