@@ -98,6 +98,12 @@ test("Explore draws every row with its peaks, zooms to detail, and its address h
   await expect.poll(() => legend(page).catch(() => []), { timeout: 30_000 }).toEqual(whole);
   expect(await page.getByRole("checkbox", { name: "tug" }).isChecked()).toBe(false);
 
+  const colourOfTug = () => page.locator(".line[data-label=tug]").getAttribute("stroke");
+  const colour = await colourOfTug();
+  await page.getByRole("checkbox", { name: "tug" }).check();
+  await settled(page);
+  expect([await legend(page), await colourOfTug()]).toEqual([[whole[2]], colour]);
+
   await page.getByLabel("From (UTC)").fill("yesterday");
   await press(page, "Show");
   await page.getByText("from: must be a time such as").waitFor();
@@ -108,6 +114,16 @@ test("Explore draws every row with its peaks, zooms to detail, and its address h
   await explore(limited, "table=engine.coolant&column=celsius&by=_spoke");
   expect(await legend(limited)).toEqual([whole[2]]);
   expect(await limited.content()).not.toMatch(/ferry|trawler/);
+});
+
+test("Explore draws a table whose times are text, and names a spoke that has rows but no values", async () => {
+  const { hub, page } = await testConsole();
+  for (const [spoke, bar] of Object.entries({ "rig-10": "NULL::BIGINT", "rig-9": "range" })) {
+    const rows = `SELECT strftime(time, '%Y-%m-%d %H:%M:%S') AS datetime, bar FROM (${readings(`${bar} AS bar`, 60, 60)})`;
+    await deliver(hub, spoke, "plant/pump/a.parquet", rows);
+  }
+  await explore(page, "table=plant.pump&from=2026-03-01+00:30");
+  expect(await legend(page)).toEqual(["rig-9 30 to 5930 rows", "rig-10 no values0 rows"]);
 });
 
 test("what is declared but missing is shaded, and an admin fetches it from the chart", async () => {

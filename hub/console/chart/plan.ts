@@ -25,15 +25,19 @@ const mostPanels = 12;
 const mostLines = 96;
 
 export const isTime = ({ type }: Column): boolean => /^(DATE|TIMESTAMP[\w ]*)$/.test(type);
-export const isText = ({ name, type }: Column): boolean =>
-  /^(VARCHAR|UUID|ENUM\(.*\))$/s.test(type) && name !== "_artifact";
+/** A CSV file that is read with no settings has its times as text. */
+const isTimeInText = ({ name, type }: Column): boolean =>
+  type === "VARCHAR" && /^((date_?)?time(_?stamp)?|date|day|ts)$|_(at|time)$/i.test(name);
+/** Its values can name lines. */
+export const isText = (column: Column): boolean =>
+  /^(VARCHAR|UUID|ENUM\(.*\))$/s.test(column.type) && column.name !== "_artifact" && !isTimeInText(column);
 export const isMeasure = ({ name, type }: Column): boolean =>
   /^(U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|BIGNUM|FLOAT|DOUBLE|BOOLEAN|DECIMAL\([\d, ]+\))$/.test(type) &&
   name !== "_nanos";
 
 export function timeColumn<Own extends Column>(columns: Own[]): Own | undefined {
   const times = columns.filter(isTime);
-  return times.find(({ name }) => name.toLowerCase() === "time") ?? times[0];
+  return times.find(({ name }) => name.toLowerCase() === "time") ?? times[0] ?? columns.find(isTimeInText);
 }
 
 export function nothingToChart(): Fault {
@@ -58,7 +62,7 @@ export function unsorted(sql: string): string {
 }
 
 export function planOf(source: string, columns: Column[]): Plan {
-  // Text may hold times, as `strftime` gives them.
+  // Any text may hold times, as `strftime` gives them.
   const time = timeColumn(columns) ?? columns.find((column) => isText(column) && column.name !== "_spoke");
   const keys = columns.filter((column) => column !== time && isText(column));
   const measures = columns.filter(isMeasure);

@@ -11,7 +11,7 @@ import { columnsOf, tableNamed } from "../../tables/catalog/tables.js";
 import type { Engine } from "../../tables/engine.js";
 import { runsOf, witnesses } from "./breaks.js";
 import { bracketed, bucketsSql, extentSql, isTime, nothingToChart, type Plan, planOf, unsorted } from "./plan.js";
-import { type Bucket, type Chart, calendar, type Line, type Stretch, type Window } from "./shape.js";
+import { type Bucket, byName, type Chart, calendar, type Line, type Stretch, type Window } from "./shape.js";
 import { stretchesOf } from "./stretches.js";
 import { measuredIn } from "./units.js";
 
@@ -106,13 +106,12 @@ function linesOf(rows: Reduced[], value: number, { mostLines }: Plan): (Omit<Lin
   const plain = (text: string): string => text.replace(/\.0$/, "");
   for (const [number, label, total, , ...fields] of rows) {
     const [first, last, count, least, greatest] = fields.slice(value * fieldsOfValue) as Bucket;
-    if (count === 0) continue;
     const others = number > mostLines && total > number ? total - mostLines : undefined;
     const line = lines.get(number) ?? { label: others ? `${formatCount(others)} others` : label, others, buckets: [] };
-    line.buckets.push([first / 1000, last / 1000, count, plain(least), plain(greatest)]);
+    if (count > 0) line.buckets.push([first / 1000, last / 1000, count, plain(least), plain(greatest)]);
     lines.set(number, line);
   }
-  return [...lines.values()];
+  return [...lines.values()].sort((a, b) => (a.others ?? 0) - (b.others ?? 0) || byName.compare(a.label, b.label));
 }
 
 function notesOn(rows: Reduced[], { values, leftOut, mostLines }: Plan): string[] {

@@ -6,11 +6,10 @@ import { countGaps } from "../../records/gaps.js";
 import { fileSpans } from "../../tables/catalog/contents.js";
 import { columnsOf, listTables, tableName } from "../../tables/catalog/tables.js";
 import type { Engine } from "../../tables/engine.js";
-import type { Schema, SchemaTable } from "./shape.js";
+import { byName, type Schema, type SchemaTable } from "./shape.js";
 
 /** How long a page waits for new files to be indexed. */
 const patienceMs = 2000;
-const byName = new Intl.Collator("en", { numeric: true });
 
 /** It runs no query, so it answers while every slot for one is taken. */
 export async function schemaOf({ db, catalog, node }: Engine, scope: Scope, spokesOf?: string): Promise<Schema> {

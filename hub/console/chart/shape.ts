@@ -8,7 +8,7 @@ export interface Line {
   label: string;
   /** Set if it stands for this many lines together, since there were too many to draw each. */
   others?: number;
-  /** The line is broken between one run and the next. */
+  /** The line is broken between one run and the next. There is none if its rows have no value in this column. */
   runs: Bucket[][];
 }
 
@@ -47,6 +47,9 @@ export interface Chart extends Window {
   notes: string[];
   completeness: Completeness;
 }
+
+/** The order of lines and of spokes, in which `pump 2` is before `pump 10`. */
+export const byName = new Intl.Collator("en", { numeric: true });
 
 export interface SchemaTable {
   database: string;

@@ -5,7 +5,7 @@ import { badRequest } from "../../../src/platform/http/api.js";
 import { instant } from "../../../src/platform/settings/units.js";
 import { literal } from "../../../src/sql/quote.js";
 import { timeText } from "../chart/axes.js";
-import { isMeasure, isText, timeColumn } from "../chart/plan.js";
+import { isMeasure, isText, isTime, timeColumn } from "../chart/plan.js";
 import type { SchemaTable, Window } from "../chart/shape.js";
 import { quoted, quotedTable } from "../query/names.js";
 
@@ -81,13 +81,15 @@ export function sqlOf(choice: Choice, { from, to }: Partial<Window>): string {
   const unknown = columns.find(lacks(measures)) ?? by.find(lacks(texts));
   if (unknown !== undefined) throw refuse(`This table has no such column: ${unknown}`, "Choose from the list.");
   if (columns.length === 0) throw refuse("No column is chosen.", "Tick one or more.");
+  const at = isTime(time) ? quoted(time.name) : `try_cast(${quoted(time.name)} AS TIMESTAMPTZ)`;
+  const first = isTime(time) ? at : `${at} AS ${quoted(time.name)}`;
   const conditions = [
     spokes.length > 0 && `_spoke IN (${spokes.map(literal).join(", ")})`,
-    from !== undefined && `${quoted(time.name)} >= '${timeText(from)}'`,
-    to !== undefined && `${quoted(time.name)} < '${timeText(to)}'`,
+    from !== undefined && `${at} >= '${timeText(from)}'`,
+    to !== undefined && `${at} < '${timeText(to)}'`,
   ].filter(Boolean);
   return [
-    `SELECT ${[...new Set([time.name, ...by, ...columns])].map(quoted).join(", ")}`,
+    `SELECT ${[first, ...new Set([...by, ...columns].map(quoted))].join(", ")}`,
     `FROM ${quotedTable(table)}`,
     ...(conditions.length > 0 ? [`WHERE ${conditions.join("\n  AND ")}`] : []),
   ].join("\n");

@@ -1,6 +1,7 @@
 import { timeText } from "../../chart/axes.js";
 import { type Chart, calendar, type Line, type Panel, type Window } from "../../chart/shape.js";
 import { button, element } from "../dom.js";
+import { coloursFor } from "./colours.js";
 import { followCursor } from "./cursor.js";
 import { Entry } from "./legend.js";
 import { Frame, plot, shape, valueAxis } from "./plot.js";
@@ -13,8 +14,6 @@ export interface ChartOptions {
   onZoom(window?: Window): void;
 }
 
-/** Each can be told from the next on a light page and on a dark one. */
-const colours = ["#1596a3", "#d9730d", "#7d6bdc", "#d9558b", "#4a9e4f", "#4a86e0", "#a5793f", "#c04ad0"];
 const digitPixels = 7.7;
 
 /** How many buckets a chart in this element has room for. */
@@ -56,12 +55,8 @@ export function drawChart(holder: HTMLElement, options: ChartOptions): void {
   const chart: Omit<Chart, "notes" | "completeness"> = JSON.parse(holder.dataset.chart ?? "");
   holder.removeAttribute("data-chart");
   const { hidden } = options;
-  const labels = [...new Set(chart.panels.flatMap(({ lines }) => lines.map(({ label }) => label)))];
+  const colourOf = coloursFor(chart.panels.flatMap(({ lines }) => lines));
   const shownOf = ({ lines }: Panel): Line[] => lines.filter(({ label }) => !hidden.has(label));
-  const colourOf = ({ label, others }: Line): string => {
-    const at = labels.indexOf(label);
-    return others ? "#8494a1" : (colours[at] ?? `hsl(${(at * 137.5) % 360} 55% ${42 + (at % 3) * 7}%)`);
-  };
   let frame: Frame;
 
   const views = chart.panels.map((panel) => {

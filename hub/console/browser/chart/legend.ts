@@ -5,6 +5,7 @@ import { element } from "../dom.js";
 import { extremes } from "./plot.js";
 
 function valuesText(buckets: Bucket[], unit: string | undefined): string {
+  if (buckets.length === 0) return "no values";
   const values = [...new Set(extremes(buckets))].map(grouped).join(" to ");
   return unit ? `${values} ${unit}` : values;
 }

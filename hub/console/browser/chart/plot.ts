@@ -48,8 +48,9 @@ export function extremes(buckets: Bucket[]): [least: string, greatest: string] {
 }
 
 export function valueAxis(lines: Line[], count: number): Tick[] {
-  if (lines.length === 0) return [];
-  const [least, greatest] = extremes(lines.flatMap(({ runs }) => runs.flat()));
+  const buckets = lines.flatMap(({ runs }) => runs.flat());
+  if (buckets.length === 0) return [];
+  const [least, greatest] = extremes(buckets);
   return valueTicks(Number(least), Number(greatest), count);
 }
 
