@@ -28,25 +28,13 @@ interface Draft {
   text: string;
 }
 
-/** Chromium would give text that is typed over a selection an inline style, which the content policy refuses. */
+/** Chromium gives text that is typed over a selection an inline style, which the content policy refuses. */
 const typeOverSelection = EditorView.domEventHandlers({
-  beforeinput(event, view) {
-    const [range] = event.getTargetRanges();
-    if (event.inputType !== "insertText" || event.data === null || !range || range.collapsed) return false;
-    // The editor hears of a new selection only later, and the page has no lines that are scrolled far away.
-    const { main } = view.state.selection;
-    const seen = {
-      from: view.posAtDOM(range.startContainer, range.startOffset),
-      to: view.posAtDOM(range.endContainer, range.endOffset),
-    };
-    const { from, to } = main.empty ? seen : main;
-    const changes = { from, to, insert: view.state.toText(event.data) };
-    view.dispatch({
-      changes,
-      selection: { anchor: from + changes.insert.length },
-      userEvent: "input.type",
-      scrollIntoView: true,
-    });
+  beforeinput({ inputType, data }, view) {
+    // The editor would hear of a selection that was only just made too late.
+    document.dispatchEvent(new Event("selectionchange"));
+    if (inputType !== "insertText" || data === null || view.state.selection.main.empty) return false;
+    view.dispatch(view.state.replaceSelection(data), { userEvent: "input.type", scrollIntoView: true });
     return true;
   },
 });
