@@ -122,10 +122,16 @@ test("an admin steers a rollout's waves, asks a spoke, and withdraws an order", 
   await said("Asked barge, ferry");
   await exchange();
   await row(/barge refused/);
+  await expect
+    .poll(() => exchange().then(() => page.locator("main").innerText()), { timeout: 60_000 })
+    .toContain("1 done");
+  await page.getByRole("link", { name: "Read the answer of ferry" }).click();
+  await page.locator("pre").getByText("ferry").waitFor();
+  await look(page, "order-answer");
 
   const reader = await pageAs({ level: "read" });
   await reader.goto("/console/operations/orders");
-  await reader.getByRole("row", { name: /ask:status . refused/ }).waitFor();
+  await reader.getByRole("row", { name: /ask:status 1 refused 1 done/ }).waitFor();
   expect(await reader.getByRole("button", { name: /Continue|Stop/ }).count()).toBe(0);
   for (const action of ["continue", "stop", "withdraw", "ask"])
     expect((await reader.goto(`/console/order/${action}?name=pumps&version=2`))?.status()).toBe(403);

@@ -1,6 +1,8 @@
 import fs from "node:fs";
 import type { Page } from "playwright-core";
 import { expect, test } from "vitest";
+import { keepFile } from "../../hub/fleet/orders/files.js";
+import { identityTables } from "../../hub/identity/schema.js";
 import { startSpoke, type TestSpoke } from "../harness/nodes.js";
 import { putFile } from "../harness/site.js";
 import { look, signIn, testConsole } from "./fixture.js";
@@ -134,4 +136,38 @@ steps:
   expect(await reader.getByRole("link", { name: /Edit|Roll back|Withdraw/ }).count()).toBe(0);
   expect((await reader.goto("/console/deploy?name=pumps"))?.status()).toBe(403);
   expect(fs.readdirSync(`${hub.dir}/work`).filter((name) => name.startsWith("preview"))).toEqual([]);
+});
+
+test("an edit keeps the files that went with a pipeline, and names a spoke that is too old for them", async () => {
+  const { site, hub, page } = await testConsole();
+  await (await startSpoke(site, hub, "barge")).sync();
+  const spokes = identityTables(hub.node.db);
+  const { vitals } = await spokes.selectFrom("spokes").select("vitals").executeTakeFirstOrThrow();
+  await spokes
+    .updateTable("spokes")
+    .set({ vitals: JSON.stringify({ ...JSON.parse(vitals), version: "0.1.0" }) })
+    .execute();
+  const file = { name: "decks.csv", ...(await keepFile(hub.node, [Buffer.from("pump,deck\np0,fore\n")])) };
+  const text = "steps:\n  - read_files: decks.csv\n  - write: plant.decks\n";
+  await hub.call("POST", "/api/v1/deploys", { name: "decks", text, files: [file], labels: {} });
+
+  await page.goto("/console/deploy?name=decks");
+  await write(page, text.replace("plant", "ship"));
+  await click(page, "Review the rollout");
+  await page.getByText("It carries decks.csv, as in version 1.").waitFor();
+  await page.getByRole("row", { name: /barge.*It runs 0.1.0/ }).waitFor();
+  await click(page, "Roll out");
+  await page.getByRole("row", { name: /barge cannot take this order/ }).waitFor();
+  expect((await hub.call("GET", "/api/v1/deploys/history")).deployments[0]).toMatchObject({
+    version: 2,
+    files: [file],
+  });
+
+  await page.goto("/console/deploy");
+  await write(page, "priorities:\n  - { table: plant.alarms, priority: soon }\n");
+  await page.getByRole("status").getByText("1 mistake").waitFor();
+  await write(page, "priorities:\n  - { table: plant.alarms, priority: urgent }\n");
+  await page.getByText("No mistakes").waitFor();
+  await write(page, "settings:\n  plugins: [a]\n");
+  await page.getByRole("list", { name: "Mistakes" }).getByText("plugins").first().waitFor();
 });

@@ -48,7 +48,14 @@ export async function aimFields(c: Page, form: AimForm): Promise<ReturnType<FC>>
     <fieldset class="choosing">
       <legend>To</legend>
       <Choice form={form} value="spoke" label="Spokes by ID">
-        <input name="spoke" value={form.spoke} list="spokes" aria-label="IDs" placeholder={ids[0]} autocomplete="off" />
+        <input
+          name="spoke"
+          value={form.spoke}
+          list="spokes"
+          aria-label="IDs"
+          placeholder="One ID, or several"
+          autocomplete="off"
+        />
         <datalist id="spokes">
           {ids.map((id) => (
             <option value={id} />
