@@ -29,6 +29,8 @@ export const contestedIds = selectFrom("artifacts as loser")
   .select("copy.id")
   .where("loser.state", "!=", sql.lit("held" as const));
 
+export const retirerIds = selectFrom("entries").select("spoke_id").where("kind", "=", "retired");
+
 export const holderIds = selectFrom("holdings").select("spoke_id");
 
 /** Whether the hub still waits for the spoke's artifact whose path is in the column `path`. */

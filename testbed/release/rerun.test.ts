@@ -25,6 +25,7 @@ test("under a 0.1.0 hub a spoke starts no rerun, and what it ran as 0.1.0 is nam
   expect(await values(hub)).toEqual([0, 2]);
   expect(await hub.run("verify")).toMatchObject({ problems: [] });
 
+  await hub.call("POST", "/api/v1/alerts/check");
   await hub.upgrade();
   await spoke.run("sync");
   const rerun = await spoke.run("rerun", "pumps", "--since", "2020-01-01");

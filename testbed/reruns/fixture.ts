@@ -39,8 +39,8 @@ export async function runOn(node: TestHub | TestSpoke, name = "pumps", body: obj
 export class Plant {
   constructor(readonly all: Fleet) {}
 
-  static async open(): Promise<Plant> {
-    const plant = new Plant(await fleet());
+  static async open(options?: Parameters<typeof fleet>[0]): Promise<Plant> {
+    const plant = new Plant(await fleet(options));
     await plant.all.spoke.sync();
     return plant;
   }

@@ -2,8 +2,10 @@ import fs from "node:fs";
 import { expect, test } from "vitest";
 import { joinHub } from "../../spoke/init.js";
 import { commandJson } from "../harness/commands.js";
+import { testSite } from "../harness/fixture.js";
 import { startHub } from "../harness/nodes.js";
 import { askHub } from "../harness/sql.js";
+import { startPostgres } from "../services/postgres.js";
 import { icebergRows } from "../tables/fixture.js";
 import { numbers, Plant, putPipeline, rowsOn, runOn, valuesOn } from "./fixture.js";
 
@@ -57,8 +59,9 @@ test("no query sees both or neither while the artifacts come one by one, and com
   expect(await commandJson(hub.dir, ["verify"])).toMatchObject({ problems: [] });
 });
 
-test("rollups, tables that read_table fills and Iceberg follow a rerun and its undoing", async () => {
-  const plant = await Plant.open();
+test("rollups, tables that read_table fills and Iceberg follow a rerun and its undoing, with the state in PostgreSQL", async () => {
+  const postgres = await startPostgres(testSite());
+  const plant = await Plant.open({ hub: { system: { env: { HUBWARD_STATE_URL: await postgres.database() } } } });
   const { hub } = plant.all;
   const query = "SELECT time_bucket(INTERVAL 1 hour, time) AS time, sum(n) AS n FROM plant.pumps GROUP BY 1";
   const on = (table) => `on_arrival: ${table}\n`;
@@ -120,6 +123,8 @@ test("a rerun brings back no erased row, and its undoing no row that a person ha
   await commandJson(hub.dir, ["retract", artifact]);
   const rerun = await plant.repair(since);
   await expect.poll(() => valuesOn(hub).catch(String), { timeout: 60_000 }).toEqual([0, 1, 2, 3, 5, 6, 7]);
+  expect(await commandJson(hub.dir, ["retract", artifact, "--undo"])).toMatchObject({ rows: 0, reruns: [rerun.id] });
+  await commandJson(hub.dir, ["retract", artifact]);
   await plant.decide("undo", rerun);
   expect(await valuesOn(hub)).toEqual([0, 1, 6, 7]);
 });

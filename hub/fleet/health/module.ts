@@ -8,7 +8,7 @@ import type { HubNode } from "../../receive/node.js";
 import { fleetOf, type SpokeView } from "../registry/module.js";
 import { alertLine, destinationOf } from "./calls.js";
 import { healths } from "./health.js";
-import { addCallTroubles, createAlertTables } from "./schema.js";
+import { addCallTroubles, createAlertTables, searchRetirersAgain } from "./schema.js";
 import { type AlertSettings, alertSettings } from "./settings.js";
 import { acknowledge, type SpokeHealth, survey } from "./survey.js";
 import { Watch } from "./watch.js";
@@ -89,7 +89,7 @@ export const alerts = defineModule({
   name: "alerts",
   settings: alertSettings,
   provides: { survey: surveyPart },
-  migrations: [createAlertTables, addCallTroubles],
+  migrations: [createAlertTables, addCallTroubles, searchRetirersAgain],
   open(node: HubNode, { alerts: settings }) {
     const watch = new Watch(node, settings);
     addRoutes(node, settings, watch);

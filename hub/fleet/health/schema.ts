@@ -1,6 +1,7 @@
 import type { ColumnDefinitionBuilder, Kysely } from "kysely";
 import { createCallQueue, createCallTroubles } from "../../../src/platform/calls/schema.js";
 import { type Migration, type State, since } from "../../../src/platform/state/state.js";
+import { retirerIds } from "../../records/views.js";
 import type { Kind } from "./settings.js";
 
 export type AlertTables = {
@@ -38,3 +39,8 @@ export const createAlertTables: Migration = async (db) => {
 };
 
 export const addCallTroubles = since("0.2.0", (db) => createCallTroubles(db, "alert"));
+
+/** 0.1.0 has searched these spokes' ledgers without knowing what `retired` means. */
+export const searchRetirersAgain = since("0.2.0", (db) =>
+  alertTables(db).deleteFrom("spoke_histories").where("spoke_id", "in", retirerIds).execute(),
+);

@@ -86,7 +86,8 @@ async function checkProof(cli: Cli, file: string, options: { fingerprint: string
 async function retract(cli: Cli, target: string, options: { reason?: string; undo?: boolean }): Promise<void> {
   const result = await cli.call<Retracted>("POST", "/api/v1/retract", { target, ...options });
   const what = `${plural(result.rows, "row")} in ${plural(result.artifacts, "artifact")}`;
-  cli.print(result, result.retracted ? `Hid ${what}. --undo shows them again.` : `Queries see ${what} again.`);
+  const kept = result.reruns ? ` Rerun ${result.reruns.join(", ")} still hides the rest: see \`hubward reruns\`.` : "";
+  cli.print(result, result.retracted ? `Hid ${what}. --undo shows them again.` : `Queries see ${what} again.${kept}`);
 }
 
 function conflictTable(conflicts: Conflict[]): string {

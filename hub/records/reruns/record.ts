@@ -84,13 +84,15 @@ export async function recordRerun(trx: Db, spoke_id: string, told: RerunPart, no
   if (isTold) await judge(trx, rerun, JSON.parse(report ?? ""), now);
 }
 
-/** A 0.1.0 hub above a newer relay stored these entries, and did not act on them. */
+/** A 0.1.0 hub stored these entries of newer spokes, and did not act on them. */
 export const recordStoredReruns = since("0.2.0", async (db) => {
   const unknown = recordTables(db).selectFrom("entries").select(["spoke_id", "text"]).where("kind", "=", "unknown");
   for (const { spoke_id, text } of await unknown.where("text", "like", '{"kind":"rerun"%').execute()) {
     const read = entry.safeParse(JSON.parse(text)).data;
     if (read?.kind === "rerun") await recordRerun(db, spoke_id, read, read.at);
   }
+  const retired = recordTables(db).updateTable("entries").set({ kind: "retired" }).where("kind", "=", "unknown");
+  await retired.where("text", "like", '{"kind":"retired"%').execute();
 });
 
 /** For rows that one of the hub's own pipelines has made again. It needs nobody's leave. */

@@ -36,6 +36,20 @@ export async function reinstate(trx: CatalogDb, artifacts: number[], now: number
   }
 }
 
+/** Of those that a rerun hides, the rerun's ID. */
+export async function hiddenByReruns(db: CatalogDb, artifacts: number[]): Promise<Map<number, string>> {
+  const hidden = new Map<number, string>();
+  for (const some of inChunks(artifacts)) {
+    for (const { artifact_id, rerun } of await db
+      .selectFrom("retractions")
+      .selectAll()
+      .where("artifact_id", "in", some)
+      .execute())
+      if (rerun !== null) hidden.set(artifact_id, rerun);
+  }
+  return hidden;
+}
+
 /**
  * Hides just those of the artifacts that a shown rerun replaces, or that a rerun made which is not shown. That depends
  * on no order of events. Returns those that came or went.

@@ -20,7 +20,7 @@ export function addPipelineCommands(program: Command): void {
     .command("run <pipeline>")
     .description("run a pipeline now")
     .addOption(param())
-    .option("--reprocess <glob>", "read these files again from their start")
+    .option("--reprocess <glob>", "store these files' rows once more; `rerun` replaces them instead")
     .option("--reset", "forget the pipeline's cursors and state first")
     .option("--from <time>", "the start of the run's interval")
     .option("--to <time>", "its end")
