@@ -41,6 +41,6 @@ export const createAlertTables: Migration = async (db) => {
 export const addCallTroubles = since("0.2.0", (db) => createCallTroubles(db, "alert"));
 
 /** 0.1.0 has searched these spokes' ledgers without knowing what `retired` means. */
-export const searchRetirersAgain = since("0.2.0", (db) =>
-  alertTables(db).deleteFrom("spoke_histories").where("spoke_id", "in", retirerIds).execute(),
-);
+export const searchRetirersAgain = since("0.2.0", async (db) => {
+  await alertTables(db).deleteFrom("spoke_histories").where("spoke_id", "in", retirerIds).execute();
+});
