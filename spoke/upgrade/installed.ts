@@ -33,6 +33,20 @@ async function md5Of(file: string): Promise<string | undefined> {
   }
 }
 
+/** It blocks: a new Node comes as a great many short copies, and each would take four trips to the thread pool. */
+function* readAtOnce(file: string, start: number, end: number): Generator<Buffer> {
+  const descriptor = fs.openSync(file, "r");
+  try {
+    const block = Buffer.allocUnsafe(Math.min(end - start, 256 << 10));
+    for (let at = start, count = 1; at < end && count > 0; at += count) {
+      count = fs.readSync(descriptor, block, 0, Math.min(block.length, end - at), at);
+      yield block.subarray(0, count);
+    }
+  } finally {
+    fs.closeSync(descriptor);
+  }
+}
+
 /** Names folders in the place of their files, from the deepest up, until all of it fits in a request's header. */
 function summarize(paths: string[]): string[] {
   for (let depth = 12; depth > 0; depth--) {
@@ -72,7 +86,7 @@ export class Installed {
       listing: this.id.listing,
       sources: sourcesIn(this.#listing()),
       sizeOf: (place) => fs.statSync(this.#fileOf(place)).size,
-      read: (place, start, end) => readBlocks(this.#fileOf(place), start, end),
+      read: (place, start, end) => readAtOnce(this.#fileOf(place), start, end),
     };
   }
 
