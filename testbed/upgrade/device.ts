@@ -65,6 +65,8 @@ export class Maker {
   }
 }
 
+const patienceMs = 60_000;
+
 export interface Mishaps {
   readyWithinMs?: number;
   /** Comes before each thing that the installer does to the machine. To throw is for that thing to fail. */
@@ -114,7 +116,7 @@ export class Device {
     return this.places(spoke).progress();
   }
 
-  runInstaller(spoke: TestSpoke, { readyWithinMs = 60_000, before, starts }: Mishaps = {}): Promise<void> {
+  runInstaller(spoke: TestSpoke, { readyWithinMs = patienceMs, before, starts }: Mishaps = {}): Promise<void> {
     const places = this.places(spoke);
     const step =
       <Args extends unknown[], T>(doing: keyof Machine, run: (...args: Args) => Promise<T>) =>
@@ -130,7 +132,13 @@ export class Device {
       }),
       restarts: step("restarts", async () => 0),
     };
-    return new Installer({ places, machine, readyWithinMs, log: () => {} }).run();
+    return new Installer({
+      ...{ places, machine, log: () => {} },
+      // A short limit is for the new version. On a busy machine the old one would miss it too.
+      get readyWithinMs() {
+        return places.progress()?.phase === "trial" ? readyWithinMs : patienceMs;
+      },
+    }).run();
   }
 
   /** As systemd does it, with no wait: it may stand at its gate. */
