@@ -8,6 +8,7 @@ import { testSite } from "../harness/fixture.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
 import { eventually, hubwardJson } from "../harness/processes.js";
 import { askHub } from "../harness/sql.js";
+import { deploy } from "../orders/fixture.js";
 import { startMosquitto } from "../services/mosquitto.js";
 import { textRows } from "./fixture.js";
 
@@ -175,4 +176,27 @@ test("a session that the broker forgot is a gap for the time that the spoke was 
   expect(gaps).toMatchObject([{ kind: "lost_at_source", reason: expect.stringContaining("MQTT plant") }]);
   expect([gaps[0].from <= leftAt, leftAt < gaps[0].until]).toEqual([true, true]);
   expect((await askHub(hub, "FROM d.v WHERE time < '2025-01-01'")).complete).toBe(true);
+});
+
+test("the hub adds a broker, changes its topics and takes it away, with no restart", async () => {
+  const site = testSite();
+  const [broker, hub] = await Promise.all([startMosquitto(site), startHub(site)]);
+  const settings = { "deploy.allow": ["settings"], "deploy.hosts": [new URL(broker.url).host] };
+  const spoke = await startSpoke(site, hub, "ship", { mode: "daemon", settings });
+  const client = await mqtt.connectAsync(broker.url);
+  site.onClose(() => client.endAsync());
+  const brokers = async () => (await spoke.status()).mqtt;
+  for (const topic of ["v/a", "v/b"]) {
+    await deploy(hub, "plant", {
+      settings: { mqtt: { plant: { url: broker.url, subscribe: [{ ...values[0], topic }] } } },
+    });
+    await spoke.sync();
+    await eventually("a connection", async () => (await brokers())[0].connected);
+    for (const other of ["v/a", "v/b"]) await client.publishAsync(other, "1", { qos: 1 });
+    await eventually("the message", async () => (await brokers())[0].messages === 1);
+  }
+  await hub.call("POST", "/api/v1/deploys", { name: "plant", remove: true, labels: {} });
+  await spoke.sync();
+  expect(await brokers()).toEqual([]);
+  expect(await textRows(hub, "SELECT topic FROM d.v ORDER BY 1")).toEqual([["v/a"], ["v/b"]]);
 });

@@ -68,6 +68,22 @@ test("a file keeps to the budget, leaves the reserve, and goes on the next day f
   expect(await states(hub)).toEqual({ "file:model": "applied" });
 });
 
+test("a daemon gets a file over a link that keeps breaking, and readings go on meanwhile", async () => {
+  const { site, hub, addSpoke } = await fleet();
+  const link = await site.link(hub.url, { cutEveryBytes: 150_000 });
+  const settings = { "deploy.allow": ["files"], "sync.max_backoff": "200ms" };
+  const spoke = await addSpoke("buoy", { url: link.url, mode: "daemon", settings });
+  const model = randomBytes(600_000);
+  await send(hub, "model", model, { spokes: ["buoy"] });
+  spoke.put("log", "a reading");
+  await spoke.sync().catch(() => {});
+  await expect.poll(() => states(hub), { timeout: 60_000 }).toEqual({ "file:model": "applied" });
+  expect(hashAt(inbox(spoke, "model"))).toBe(sha256(model));
+  expect(fs.existsSync(hub.data("buoy/log"))).toBe(true);
+  expect(link.cuts).toBeGreaterThan(2);
+  expect(await spent(spoke)).toBeLessThan(model.length * 2);
+});
+
 test("a file that the device does not allow is not fetched, until it does", async () => {
   const { hub, spoke } = await fleet();
   await send(hub, "model", randomBytes(200_000));

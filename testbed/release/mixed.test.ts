@@ -27,6 +27,28 @@ steps:
 const rollouts = async (hub) => (await hub.call("GET", "/api/v1/deploys")).rollouts;
 const picked = (hub) => hub.rows("SELECT count(*)::INT, sum(n)::INT FROM plant.picked");
 
+test("a 0.1.0 spoke cannot take the newer orders, keeps what it has, and takes them once it is upgraded", async () => {
+  const hub = await RealHub.start(testSite(), builds.current);
+  const plant = await Plant.start(hub, builds.released, "ship");
+  await deploy(hub, 0);
+  await plant.sync();
+  hub.put("tag.mjs", "export const row = (one) => one;");
+  const text = "steps:\n  - read_table: plant.logged\n  - script: tag.mjs\n  - write: plant.picked\n";
+  await hub.run("deploy", hub.put("pick.yaml", text), "--all");
+  await hub.run("deploy", hub.put("room.yaml", "settings: { storage: { quota: 2GB } }"), "--all");
+  await hub.run("send", hub.put("tags.csv", "a,b"), "--all");
+  await hub.run("ask", "logs", "--all");
+  await plant.sync();
+  await plant.sync();
+  const unable = { state: "unable", error: expect.stringContaining("cannot take this order") };
+  expect(await rollouts(hub)).toMatchObject([unable, unable, { ...unable, running: 1 }, unable]);
+
+  plant.spoke.configure({ "deploy.allow": ["script", "settings", "files", "logs"] });
+  plant.spoke.build = builds.current;
+  await plant.sync();
+  expect((await rollouts(hub)).map(({ state }) => state)).toEqual(Array(4).fill("applied"));
+});
+
 describe.for(mixes)("$mix", ({ below, above }) => {
   test("a spoke delivers over a link that breaks, and takes deploys, fetches and new keys", async () => {
     const site = testSite();

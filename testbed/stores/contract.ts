@@ -12,6 +12,7 @@ import { noise, testSite } from "../harness/fixture.js";
 import { startHub, startSpoke, type TestHub } from "../harness/nodes.js";
 import { putFile, type Site } from "../harness/site.js";
 import { askHub, parquet } from "../harness/sql.js";
+import { send, states } from "../orders/fixture.js";
 import { repair } from "../recovery/fixture.js";
 import { filesWith } from "../tables/erased.js";
 
@@ -145,6 +146,19 @@ export function contract(placeOf: () => Promise<NodeJS.ProcessEnv>): void {
     expect([await store.read({ location, size: bytes.length }), await store.orphans()]).toEqual([undefined, []]);
     expect(await store.staging.list("ship")).toEqual({});
     expect(await askHub(hub, "SELECT customer FROM shop.orders")).toMatchObject({ data: [["ann"]], complete: true });
+  });
+
+  test("an order's file reaches spokes in waves", async () => {
+    const { site, hub } = await open();
+    const settings = { "deploy.allow": ["files"] };
+    const spokes = [await startSpoke(site, hub, "a", { settings }), await startSpoke(site, hub, "b", { settings })];
+    const model = noise(100_000);
+    await send(hub, "model", model, { waves: [1], watch: "0s" });
+    for (const spoke of spokes) {
+      await spoke.sync();
+      expect(fs.readFileSync(`${spoke.dir}/inbox/model`).equals(model)).toBe(true);
+      expect((await states(hub, "spoke"))[spoke.node.id]).toBe("applied");
+    }
   });
 
   test("a hub receives, deploys, answers, compacts, heals and shows it all", async () => {
