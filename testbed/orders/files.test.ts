@@ -70,7 +70,9 @@ test("a file keeps to the budget, leaves the reserve, and goes on the next day f
 
 test("a daemon gets a file over a link that keeps breaking, and readings go on meanwhile", async () => {
   const { site, hub, addSpoke } = await fleet();
-  const link = await site.link(hub.url, { cutEveryBytes: 150_000 });
+  const link = await site.link(hub.url, { bitsPerSecond: 4e6 });
+  const cutting = setInterval(() => link.down.bytes > (link.cuts + 1) * 150_000 && link.cut(), 10);
+  site.onClose(() => clearInterval(cutting));
   const settings = { "deploy.allow": ["files"], "sync.max_backoff": "200ms" };
   const spoke = await addSpoke("buoy", { url: link.url, mode: "daemon", settings });
   const model = randomBytes(600_000);

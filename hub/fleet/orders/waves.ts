@@ -22,11 +22,15 @@ export interface WavesView {
   stopped?: string;
 }
 
-/** Data that a link's own policy holds back says nothing against an order. */
-const ailmentsOf = (health: SpokeHealth | undefined): [key: string, message: string][] =>
-  health?.conditions
-    .filter(({ kind }) => kind !== "held_back")
-    .map(({ kind, subject = "", message }) => [`${kind} ${subject}`, message]) ?? [];
+/** Each of the spoke's own complaints counts by itself, whatever figures are in it. */
+function ailmentsOf({ conditions, vitals }: SpokeHealth): [key: string, message: string][] {
+  // Data that a link's own policy holds back says nothing against an order.
+  const found = conditions.filter(({ kind }) => kind !== "problem" && kind !== "held_back");
+  return [
+    ...found.map(({ kind, subject = "", message }): [string, string] => [`${kind} ${subject}`, message]),
+    ...(vitals?.problems ?? []).map((problem): [string, string] => [problem.replace(/\b\d[\d.,]*/g, ""), problem]),
+  ];
+}
 
 /** Lets each wave of a rollout go once the spokes before it have taken the order and stayed well. */
 export class Waves {

@@ -17,9 +17,10 @@ export function mayDownload(downloads: Downloads, link: Link): boolean {
   return downloads.next !== undefined && !link.hold(priority) && roomOn(link) >= slices.least;
 }
 
-/** Fetches the files of orders. A slice that breaks off is lost, so each is about ten seconds' worth. */
+/** Fetches the files of orders. A slice that breaks off is lost, so each is ten seconds' worth at most. */
 export class Downloader {
-  readonly #sliceBytes = new Map<string, number>();
+  /** By link. Once one has broken off there, they grow slowly. */
+  readonly #slices = new Map<string, { size: number; growth: number }>();
 
   constructor(
     private readonly downloads: Downloads,
@@ -34,11 +35,11 @@ export class Downloader {
     const file = downloads.next;
     if (!file || !mayDownload(downloads, link)) return false;
     await checkRoute();
-    const size = this.#sliceBytes.get(link.name) ?? slices.first;
+    const { size, growth } = this.#slices.get(link.name) ?? { size: slices.first, growth: 2 };
     const offset = downloads.progressOf(file);
     const capped = Math.max(slices.least, (link.policy.rate ?? Infinity) * slices.seconds);
     const length = Math.floor(Math.min(size, capped, roomOn(link), file.size - offset));
-    this.#sliceBytes.set(link.name, Math.max(slices.least, size / 4));
+    this.#slices.set(link.name, { size: Math.max(slices.least, size / 4), growth: 1.05 });
     const startedAt = this.elapsed();
     // A kill may have come between the last slice and the check.
     const { bytes, wireBytes } =
@@ -46,8 +47,8 @@ export class Downloader {
         ? await this.client.slice(channel, signal, { sha256: file.sha256, offset, length })
         : { bytes: Buffer.alloc(0), wireBytes: 0 };
     const fitting = (length * slices.seconds * 1000) / Math.max(1, this.elapsed() - startedAt);
-    const next = length < size && fitting >= length ? size : Math.min(size * 4, fitting);
-    this.#sliceBytes.set(link.name, Math.max(slices.least, Math.min(mostSliceBytes, next)));
+    const next = length < size && fitting >= length ? size : Math.min(size * growth, fitting);
+    this.#slices.set(link.name, { size: Math.max(slices.least, Math.min(mostSliceBytes, next)), growth });
     link.meter.charge(wireBytes * wireOverhead.ratio, [{ path: "inbox/", weight: 1 }]);
     if (bytes.length === 0 && length > 0) downloads.postpone(file);
     else {
