@@ -1,5 +1,5 @@
 # For the scripts that run inside a test root. They change its system, so they refuse to run anywhere else.
-[ -f /test/first.deb ] || exit 1
+[ -f /test/first.deb ] || [ -f /test/first.rpm ] || exit 1
 set -Eeuo pipefail
 trap 'echo "FAILED at line $LINENO: $BASH_COMMAND"' ERR
 export PATH=/usr/sbin:/usr/bin HOME=/root
