@@ -2,6 +2,7 @@
 import { createSocket } from "node:dgram";
 import fs from "node:fs";
 import path from "node:path";
+import YAML from "yaml";
 import { startHub, startSpoke, type TestHub, type TestSpoke, withClockOff } from "../harness/nodes.js";
 import { eventually, freePort } from "../harness/processes.js";
 import { putFile, type Site } from "../harness/site.js";
@@ -52,6 +53,23 @@ export async function addSounder(site: Site, spoke: TestSpoke, name: string): Pr
   return (metres) => socket.send(`$SDDPT,${metres},0.5\r\n`, port, "127.0.0.1");
 }
 
+/** Rolls out two versions of a pipeline, which then raises an alarm on one spoke. */
+async function deployAlarm(site: Site, hub: TestHub, spoke: TestSpoke): Promise<void> {
+  putFile(site.path("logs/a.csv"), `at,engine,celsius\n${new Date().toISOString()},port,97.5\n`);
+  for (const limit of [95, 90]) {
+    const steps = [
+      { read_files: { glob: site.path("logs/*.csv"), time: "at" } },
+      { alarm: { when: `celsius > ${limit}`, by: "engine" } },
+      { write: "plant.alarms" },
+    ];
+    const order = { name: "heat", text: YAML.stringify({ steps }), labels: {}, spokes: [spoke.node.id, "dredger"] };
+    await hub.call("POST", "/api/v1/deploys", order);
+    await spoke.sync();
+  }
+  await spoke.call("POST", "/api/v1/pipelines/heat/runs", { wait: true });
+  await spoke.sync();
+}
+
 /** `trawler` is the spoke with the most to show, and its daemon runs. */
 export async function sampleFleet(site: Site): Promise<{ hub: TestHub; trawler: TestSpoke }> {
   const drive = site.path("usb");
@@ -59,7 +77,7 @@ export async function sampleFleet(site: Site): Promise<{ hub: TestHub; trawler: 
   const allowing = { "bundles.allowed_dirs": [drive] };
   const hub = await startHub(site, { id: "shore", settings: allowing });
   const trawler = await startSpoke(site, hub, "trawler", { mode: "daemon", settings: { ...holdingBack, ...allowing } });
-  const ferry = await startSpoke(site, hub, "ferry");
+  const ferry = await startSpoke(site, hub, "ferry", { settings: { "deploy.dirs": [site.path("logs")] } });
   const tug = await startSpoke(site, hub, "tug", { system: withClockOff(() => 200_000) });
   const mill = await startSpoke(site, hub, "mill");
   await hub.invite("dredger", { name: "Harbour dredger", labels: { fleet: "south" } });
@@ -85,6 +103,7 @@ export async function sampleFleet(site: Site): Promise<{ hub: TestHub; trawler: 
   site.onClose(() => clearInterval(sounding));
   for (const spoke of [trawler, ferry, tug, mill]) await spoke.sync();
 
+  await deployAlarm(site, hub, ferry);
   await hub.call("POST", "/api/v1/sync-spokes/mill/rotate");
   await hub.call("POST", "/api/v1/tokens", {
     name: "grafana",

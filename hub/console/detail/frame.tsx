@@ -140,7 +140,7 @@ export const SpokeFrame: FC<FrameProps> = ({ c, spoke, tabs, live, children }) =
       <div class="row">
         <Choices label="This spoke's records" class="segments" of={tabs} />
         <span class="push" />
-        <LiveMark />
+        {live && <LiveMark />}
       </div>
       <div class="stack" data-live={live || undefined}>
         {children}

@@ -11,6 +11,8 @@ export function describeEntry(entry: Entry): string {
       return `${entry.run.pipeline} ${entry.run.status} (${entry.run.id})`;
     case "loss":
       return `${entry.path}: ${entry.reason}`;
+    case "source_gap":
+      return `${entry.source} lost rows: ${entry.reason}`;
     case "fork":
       return `from epoch ${entry.parent} (${entry.cause ?? "diverged"})`;
     case "checkpoint":
