@@ -3,7 +3,7 @@ import path from "node:path";
 import { Fault } from "../../protocol/fault.js";
 import type { RunRecord } from "../../protocol/ledger.js";
 import { asRerunPath, type RerunReport } from "../../protocol/reruns.js";
-import { badPipeline, isLive, type Plan } from "../../src/pipeline/definition/plan.js";
+import { badPipeline, type Plan } from "../../src/pipeline/definition/plan.js";
 import type { Commit, Tally } from "../../src/pipeline/engine/task.js";
 import type { Job } from "../../src/pipeline/queue/queue.js";
 import { retryDelay } from "../../src/pipeline/queue/retry.js";
@@ -42,10 +42,6 @@ export class RerunAttempt {
       if (!good) throw badPipeline(problems);
       const { plan } = good;
       this.#plan = plan;
-      if (isLive(plan)) {
-        const message = `Pipeline ${plan.name} listens to a live source, and what that hears is not kept once it is stored.`;
-        throw new Fault("usage", "cannot_rerun", message, "Hide its bad rows on the hub with `hubward retract`.");
-      }
       const log = async (level: string, step: string, message: string): Promise<void> => {
         const line = { at: node.system.clock.now(), level, step, message: message.slice(0, 2000) };
         if (this.#outcome.log.length < keptLogLines) this.#outcome.log.push(line);

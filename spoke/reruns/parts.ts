@@ -97,7 +97,8 @@ export class PartRecorder implements RunFollower {
     const seq = (last?.seq ?? 0) + 1;
     const versions = JSON.stringify(version === undefined ? [] : [version]);
     const origins = await this.#origins(trx, reads, seq);
-    if (!origins) obstacle ??= { source: "replayed rows", reason: "the run that quarantined them cannot be" };
+    if (!origins)
+      obstacle ??= { source: "replayed rows", reason: "the run that quarantined them cannot be read again" };
     const { params, interval } = run;
     const inputs = JSON.stringify({ params, interval, reset: this.start === "reset" || undefined } satisfies Inputs);
     const part = { ...bare, seq, at, versions, inputs };

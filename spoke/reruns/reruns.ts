@@ -1,6 +1,7 @@
 // Starts reruns, and sees them to their end.
 import { Fault } from "../../protocol/fault.js";
 import type { RerunReport, RerunRequest } from "../../protocol/reruns.js";
+import { isLive } from "../../src/pipeline/definition/plan.js";
 import type { Runs } from "../../src/pipeline/runs/runs.js";
 import type { SpokeNode } from "../node.js";
 import { endRerun, failed, findRerun, type Rerun } from "./ending.js";
@@ -14,6 +15,10 @@ async function queue(node: SpokeNode, runs: Runs, request: RerunRequest, isOrder
   const inputs = { params: {}, interval: runs.present() };
   const { good } = await runs.definitions.entry(request.pipeline);
   const plan = good?.plan ?? (await runs.definitions.plan(request.pipeline, inputs, true));
+  if (isLive(plan)) {
+    const message = `Pipeline ${plan.name} listens to a live source, and what that hears is not kept once it is stored.`;
+    throw new Fault("usage", "cannot_rerun", message, "Hide its bad rows on the hub with `hubward retract`.");
+  }
   const readsTables = (await runs.holds.tablesOf(plan)).reads.length > 0;
   return node.db.transaction().execute(async (trx) => {
     // Only a run notes the artifacts that a rerun of another pipeline has put in its tables.

@@ -3,6 +3,7 @@ import zlib from "node:zlib";
 import Database from "better-sqlite3";
 import { expect, test } from "vitest";
 import { pruneParts } from "../../spoke/reruns/parts.js";
+import { freePort } from "../harness/processes.js";
 import { putFile } from "../harness/site.js";
 import { parquet } from "../harness/sql.js";
 import { startMongodb } from "../services/mongodb.js";
@@ -153,6 +154,10 @@ test("a server is asked about the same interval again; a command, which has only
   putPipeline(spoke, "pumps", [source, "write: plant.pumps"]);
   expect(await plant.repair()).toMatchObject({ runs: 1, left: [{ reason: expect.stringContaining("gave 3") }] });
   expect(await valuesOn(hub)).toEqual([1, 2, 4, 6]);
+
+  putPipeline(spoke, "gps", [`read_socket: udp://127.0.0.1:${await freePort()}`, "write: plant.gps"]);
+  await expect(plant.rerun(0, "gps")).rejects.toMatchObject({ code: "cannot_rerun" });
+  fs.rmSync(`${spoke.dir}/pipelines/gps.yaml`);
 
   putPipeline(spoke, "probe", [`command: { run: [echo, '{"n": 1}'], format: ndjson }`, "write: plant.probe"]);
   await runOn(spoke, "probe");
