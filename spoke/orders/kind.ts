@@ -1,3 +1,4 @@
+import { Fault } from "../../protocol/fault.js";
 import type { Order, OrderKind } from "../../protocol/orders.js";
 import type { Permit } from "./fence.js";
 
@@ -5,6 +6,14 @@ import type { Permit } from "./fence.js";
 export type Given = Order & { text: string };
 /** An order in force. Its text is as it runs here, which may name files by their place on this device. */
 export type Running = Given & { digest: string };
+
+/** Where a file with this hash should be. */
+export interface Place {
+  sha256: string;
+  file: string;
+}
+
+export const refusal = (message: string): Fault => new Fault("forbidden", "not_allowed", message, "");
 
 export interface Kind {
   kind: OrderKind;
@@ -21,7 +30,7 @@ export interface Standing extends Kind {
   /** Makes it ready, and says how it will run. A `Fault` that is not retryable refuses it. */
   prepare(order: Given, fileOf: (name: string) => string): Promise<Pick<Running, "text" | "digest">>;
   /** Where the files of an order are once it is in force, so that they need not be fetched again. */
-  placesOf?(order: Given): { sha256: string; file: string }[];
+  placesOf?(order: Given): Place[];
   /** Why one that is in force cannot run for now. */
   whyStopped?(running: Running): Promise<string | undefined>;
   /** Clears away what a removal leaves without use. It comes before the ledger's entry, and may come twice. */

@@ -1,20 +1,16 @@
-import fs from "node:fs";
 import { Fault } from "../../protocol/fault.js";
-import { isErrand, type Order, type OrderFile } from "../../protocol/orders.js";
-import type { Downloads } from "../../src/delivery/downloads.js";
+import { isErrand, type Order } from "../../protocol/orders.js";
 import { version } from "../../src/platform/package.js";
 import type { State } from "../../src/platform/state/state.js";
-import { readBlocks } from "../../src/platform/system/hash-file.js";
 import { Mutex } from "../../src/platform/system/mutex.js";
-import { formatBytes } from "../../src/platform/text/format.js";
 import type { SpokeNode } from "../node.js";
 import { Book, type OrderState, verdictOn } from "./book.js";
 import type { Errand } from "./errands/errand.js";
 import { ErrandRunner } from "./errands/runner.js";
 import type { Fence } from "./fence.js";
-import type { Given, Running, Standing } from "./kind.js";
+import { OrderFiles } from "./files.js";
+import { type Given, type Place, type Running, refusal, type Standing } from "./kind.js";
 
-const refusal = (message: string): Fault => new Fault("forbidden", "not_allowed", message, "");
 /** A failure that may pass is no verdict, and the order is tried again. */
 const isVerdict = (error: unknown): error is Fault => error instanceof Fault && !error.retryable;
 
@@ -24,7 +20,7 @@ export class Orders {
   readonly errands: ErrandRunner;
   readonly #mutex = new Mutex();
   readonly #kinds = new Map<string, Standing | Errand>();
-  readonly #downloads: Downloads;
+  readonly #files: OrderFiles;
   #isClosed = false;
 
   constructor(
@@ -35,8 +31,9 @@ export class Orders {
   ) {
     this.book = new Book(node);
     this.errands = new ErrandRunner(node, this.book, () => this.#nudge());
-    this.#downloads = node.delivery.notices.downloads;
-    this.#downloads.events.on("arrived", () => this.#nudge());
+    const { downloads } = node.delivery.notices;
+    this.#files = new OrderFiles(node, downloads);
+    downloads.events.on("arrived", () => this.#nudge());
   }
 
   addErrand(errand: Errand): void {
@@ -125,11 +122,14 @@ export class Orders {
     for (let hasMoved = true; hasMoved; ) {
       hasMoved = false;
       const retried = namings.splice(0);
-      await this.#wantFiles();
-      for (const { name } of (await this.book.all()).map(({ last }) => last)) {
-        const state = (await this.book.find(name)) as OrderState;
-        const isRetried = state.error && !state.reverted && retried.some((one) => state.last.text?.includes(one));
-        if (!state.pending && !isRetried) continue;
+      const all = await this.book.all();
+      await this.#files.wantFor(all);
+      const isDue = ({ last, pending, error, reverted }: OrderState): unknown =>
+        pending || (error && !reverted && retried.some((one) => last.text?.includes(one)));
+      for (const { name } of all.filter(isDue).map(({ last }) => last)) {
+        // An errand may have settled meanwhile.
+        const state = await this.book.find(name);
+        if (!state || !isDue(state)) continue;
         const after = await this.#step(state).catch((error: unknown) => void failures.push(error));
         hasMoved ||= after !== undefined;
         // Another may have been refused only because it needs this one, which had not come yet.
@@ -151,16 +151,19 @@ export class Orders {
     try {
       const kind = await this.#kindFor(order);
       // A refusal that came before the files did no longer holds, so they are wanted now.
-      if (!state.pending && order.files?.some((file) => !this.#downloads.has(file))) {
-        this.#requireRoom(order);
+      if (!state.pending && !this.#files.areHere(order)) {
+        this.#files.requireRoom(order);
         const again = { last, running, stopped, pending: true };
         await this.node.db.transaction().execute((trx) => this.book.put(trx, again));
         return again;
       }
       const others = (await this.book.all()).filter((one) => one.pending && one.last.name !== last.name);
-      if (!(await this.#hasFiles(kind, order, running))) return undefined;
+      const placesOf = (one?: Given): Place[] => (one && this.#standing(one)?.placesOf?.(one)) ?? [];
+      await this.#files.gather(order, [order, running].flatMap(placesOf));
+      this.#files.requireRoom(order);
+      if (!this.#files.areHere(order)) return undefined;
       if (others.some((other) => kind.waitsFor?.(order, other.last))) return undefined;
-      const fileOf = (name: string): string => this.#fileOf(order, name);
+      const fileOf = (name: string): string => this.#files.pathOf(order, name);
       if ("perform" in kind) return void this.errands.start(kind, order, fileOf);
       return await this.#record({ last, running: { ...order, ...(await kind.prepare(order, fileOf)) } }, running);
     } catch (error) {
@@ -179,42 +182,6 @@ export class Orders {
     if (objection) throw refusal(objection);
     await kind.vet?.(order);
     return kind;
-  }
-
-  async #hasFiles(kind: Standing | Errand, order: Given, running: Running | undefined): Promise<boolean> {
-    const places =
-      "prepare" in kind ? [order, ...(running ? [running] : [])].flatMap((one) => kind.placesOf?.(one) ?? []) : [];
-    for (const file of order.files ?? []) {
-      const isCopy = (place: (typeof places)[number]): boolean =>
-        place.sha256 === file.sha256 && fs.statSync(place.file, { throwIfNoEntry: false })?.size === file.size;
-      const copy = this.#downloads.progressOf(file) === 0 ? places.find(isCopy) : undefined;
-      if (copy || file.size === 0) await this.#downloads.copy(file, copy ? readBlocks(copy.file) : []);
-    }
-    this.#requireRoom(order);
-    return (order.files ?? []).every((file) => this.#downloads.has(file));
-  }
-
-  #requireRoom({ files = [] }: Order): void {
-    const lacking = files.reduce((sum, file) => sum + file.size - this.#downloads.progressOf(file), 0);
-    const { free } = this.node.system.disk.space(this.node.dir);
-    if (lacking <= free / 2) return;
-    throw refusal(
-      `Its files need ${formatBytes(lacking)}, which is over half of the ${formatBytes(free)} that is free.`,
-    );
-  }
-
-  #fileOf({ files = [] }: Order, name: string): string {
-    const file = files.find((one) => one.name === name);
-    if (!file) throw refusal(`The order has no file called ${name}.`);
-    return this.#downloads.pathOf(file);
-  }
-
-  /** A refused order keeps what has come for it, so that trying it again costs nothing. */
-  async #wantFiles(): Promise<void> {
-    const all = await this.book.all();
-    const filesOf = ({ last, pending, error }: OrderState): OrderFile[] =>
-      last.files?.filter((file) => pending || (error !== undefined && this.#downloads.has(file))) ?? [];
-    await this.#downloads.want(all.flatMap(filesOf));
   }
 
   #standing({ kind }: Order): Standing | undefined {

@@ -8,7 +8,7 @@ import type { BaseNode } from "../../../src/platform/module.js";
 import { unlessAbsent } from "../../../src/platform/system/disk.js";
 import { parseYaml } from "../../../src/platform/text/yaml.js";
 import { orderFolders } from "../folders.js";
-import type { Given } from "../kind.js";
+import type { Given, Place } from "../kind.js";
 
 /** Longer than a run lasts, or waits for its retry, with the version that it began with. */
 const keptAfterUseMs = 86_400_000;
@@ -35,7 +35,7 @@ export function localised({ text, files = [] }: Given): { text: string; places: 
 }
 
 /** The places that a file of a version in force may have. */
-export function placesOf(dir: string, { files = [] }: Given): { sha256: string; file: string }[] {
+export function placesOf(dir: string, { files = [] }: Given): Place[] {
   return files.flatMap((one) =>
     [false, true].map((withScripts) => {
       return { sha256: one.sha256, file: path.join(dir, folderFor(one, files, withScripts), one.name) };

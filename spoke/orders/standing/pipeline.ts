@@ -1,17 +1,14 @@
 import fs from "node:fs";
 import path from "node:path";
-import { Fault } from "../../../protocol/fault.js";
 import { badPipeline, type Plan } from "../../../src/pipeline/definition/plan.js";
 import type { Definitions } from "../../../src/pipeline/runs/definitions.js";
 import type { SpokeNode } from "../../node.js";
 import type { Deployed } from "../deployed.js";
 import type { Fence } from "../fence.js";
 import { orderFolders } from "../folders.js";
-import type { Standing } from "../kind.js";
+import { refusal, type Standing } from "../kind.js";
 import { localised, placesOf } from "./carried.js";
 import { placeCopy } from "./place.js";
-
-const refusal = (message: string): Fault => new Fault("forbidden", "not_allowed", message, "");
 
 /** The file without which a step fails in every run. Files that are read as they come may well not be there yet. */
 function neededBy({ kind, options, lookup }: Plan["steps"][number]): string | undefined {

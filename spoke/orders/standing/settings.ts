@@ -1,5 +1,5 @@
 import { sha256 } from "../../../protocol/crypto.js";
-import { Fault, messageOf } from "../../../protocol/fault.js";
+import { messageOf } from "../../../protocol/fault.js";
 import type { DeliverySettings } from "../../../src/delivery/link/settings.js";
 import type { Brokers } from "../../../src/live/mqtt/settings.js";
 import {
@@ -11,7 +11,7 @@ import {
 import type { NodeSettings } from "../../../src/platform/settings/node.js";
 import type { SpokeNode } from "../../node.js";
 import type { Fence } from "../fence.js";
-import type { Given, Running, Standing } from "../kind.js";
+import { type Given, type Running, refusal, type Standing } from "../kind.js";
 
 type Settings = NodeSettings & DeliverySettings & { mqtt: Brokers; retention: { keep_synced: number } };
 
@@ -104,7 +104,7 @@ export class SettingsOrders implements Standing {
     const objection = drops
       ? `The hub may not lower storage.quota here: with when_full ${storage.when_full}, that deletes data which has no receipt.`
       : reaches.map((reach) => this.fence.whyNot(reach)).find(Boolean);
-    if (objection) throw new Fault("forbidden", "not_allowed", objection, "");
+    if (objection) throw refusal(objection);
     return settings;
   }
 }
