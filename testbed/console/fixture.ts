@@ -16,7 +16,7 @@ export const desktop = { width: 1280, height: 800 };
 export const chromiumPath = (): string => findProgram({ name: "chromium", debian: "chromium" });
 
 export async function startBrowser(site: Site, executablePath = chromiumPath()): Promise<Browser> {
-  const browser = await chromium.launch({ executablePath });
+  const browser = await chromium.launch({ executablePath, downloadsPath: site.path("downloads") });
   site.onClose(() => browser.close());
   return browser;
 }
@@ -27,7 +27,11 @@ export async function startFirefox(site: Site): Promise<Browser> {
   const script = fs.realpathSync(findNodeProgram("playwright-core", "playwright-core@1.64.1"));
   const { firefox }: typeof import("playwright-core") = createRequire(script)("./index.js");
   const executablePath = findProgram({ name: "firefox-esr", debian: "firefox-esr" });
-  const browser = await firefox.launch({ channel: "moz-firefox", executablePath });
+  const browser = await firefox.launch({
+    channel: "moz-firefox",
+    executablePath,
+    downloadsPath: site.path("downloads"),
+  });
   site.onClose(() => browser.close());
   return browser;
 }

@@ -91,17 +91,17 @@ test.each([
   await page.locator("#chart svg").waitFor();
   expect(await page.locator("#chart .name").allTextContents()).toEqual(["ferry", "trawler", "tug"]);
   await look(page, "chart");
-  const [download] = await Promise.all([
-    page.waitForEvent("download"),
-    page.getByRole("button", { name: "CSV", exact: true }).click(),
-  ]);
-  expect(download.suggestedFilename()).toBe("query-incomplete.csv");
-  expect(
+  await page.getByRole("button", { name: "CSV", exact: true }).click();
+  await page.getByText("Downloaded query-incomplete.csv").waitFor();
+  // In Firefox, Playwright has no event for a file that a script saves.
+  const linesIn = (name) =>
     fs
-      .readFileSync(await download.path(), "utf8")
+      .readFileSync(site.path(`downloads/${name}`), "utf8")
       .trimEnd()
-      .split("\n"),
-  ).toHaveLength(1 + 58 * 12);
+      .split("\n").length;
+  await expect
+    .poll(() => fs.readdirSync(site.path("downloads")).map(linesIn), { timeout: 30_000 })
+    .toEqual([1 + 58 * 12]);
 
   await page.goto("/console/spokes/ferry/conflicts");
   await page.getByRole("button", { name: "Use this copy" }).last().click();

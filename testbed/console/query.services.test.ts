@@ -23,6 +23,7 @@ async function withPumps(options) {
 
 async function downloaded(page, format) {
   const [file] = await Promise.all([page.waitForEvent("download"), press(page, format)]);
+  expect(file.suggestedFilename()).toBe(`query.${format.toLowerCase()}`);
   return fs.readFileSync(await file.path(), "utf8");
 }
 
