@@ -9,7 +9,7 @@ import { findRerun, type Rerun } from "./ending.js";
 import { rerunErrand } from "./errand.js";
 import { rerun } from "./reruns.js";
 import { createRerunTables } from "./schema.js";
-import { suspendRejects, takeVerdicts } from "./verdicts.js";
+import { suspendRejects, takeVerdicts, wantsVerdicts } from "./verdicts.js";
 
 /** Reads again what earlier runs read. Only the hub decides whether the new rows take the place of the old. */
 export const rerunning = defineModule({
@@ -24,11 +24,15 @@ export const rerunning = defineModule({
       await new RerunAttempt(node, runs, job, asked, (plan) => versionOf(deployed, plan)).perform(signal);
     });
 
-    node.delivery.notices.on(rerunVerdictsTopic, z.array(rerunVerdict), (verdicts) =>
-      node.db.transaction().execute(async (trx) => {
-        await takeVerdicts(trx, verdicts);
-        await suspendRejects(trx, runs.quarantine);
-      }),
+    node.delivery.notices.on(
+      rerunVerdictsTopic,
+      z.array(rerunVerdict),
+      (verdicts) =>
+        node.db.transaction().execute(async (trx) => {
+          await takeVerdicts(trx, verdicts);
+          await suspendRejects(trx, runs.quarantine);
+        }),
+      () => wantsVerdicts(node.db),
     );
 
     const summary = "Reads again what a pipeline's runs read, and proposes the rows to the hub.";

@@ -9,6 +9,12 @@ import { rerunTables } from "./schema.js";
 /** Unset until the hub has spoken of reruns, which a 0.1.0 hub never does. */
 export const verdictsFact = new Fact("rerun_verdicts", z.array(rerunVerdict));
 
+/** A spoke that has done no rerun only needs to hear once that its hub takes them. */
+export async function wantsVerdicts(db: State): Promise<boolean> {
+  if (await rerunTables(db).selectFrom("reruns").select("id").limit(1).executeTakeFirst()) return true;
+  return (await verdictsFact.read(db)) === undefined;
+}
+
 /** A drive can bring an older verdict late. */
 export async function takeVerdicts(trx: State, told: RerunVerdict[]): Promise<void> {
   const all = [...((await verdictsFact.read(trx)) ?? []), ...told].sort((a, b) => a.turn - b.turn);

@@ -14,6 +14,7 @@ const heardFact = new Fact("notices_heard", z.record(z.string(), z.string()));
 /** All that passes between a sender and its hub beside data, by link and by drive alike. */
 export class Notices {
   readonly #listeners = new Map<string, (body: unknown) => Promise<void>>();
+  readonly #conditions = new Map<string, () => Promise<boolean>>();
   readonly #mutex = new Mutex();
   readonly #settling: ((online?: AbortSignal) => Promise<void>)[] = [];
   readonly downloads: Downloads;
@@ -40,9 +41,16 @@ export class Notices {
 
   /**
    * Hears the hub's latest word on a topic whenever it changes. A notice can come twice, and an older one can come
-   * late on a drive. If `listener` throws, the notice comes again.
+   * late on a drive. If `listener` throws, the notice comes again. Asking for a topic costs bytes at each contact,
+   * which `isWanted` can spare.
    */
-  on<T>(topic: string, schema: z.ZodType<T>, listener: (body: T) => Promise<void>): void {
+  on<T>(
+    topic: string,
+    schema: z.ZodType<T>,
+    listener: (body: T) => Promise<void>,
+    isWanted?: () => Promise<boolean>,
+  ): void {
+    if (isWanted) this.#conditions.set(topic, isWanted);
     this.#listeners.set(topic, async (body) => {
       const parsed = schema.safeParse(body);
       if (parsed.success) await listener(parsed.data);
@@ -62,10 +70,13 @@ export class Notices {
 
   async greeting(): Promise<Greeting> {
     const { hub, box } = this.identity;
+    const heard: Record<string, string> = {};
+    for (const topic of this.#listeners.keys())
+      if ((await this.#conditions.get(topic)?.()) ?? true) heard[topic] = this.heard[topic] ?? "";
     return {
       hub_key: tagOf(hub.publicKey),
       box_key: Buffer.from(box.publicKey).toString("base64url"),
-      heard: Object.fromEntries([...this.#listeners.keys()].map((topic) => [topic, this.heard[topic] ?? ""])),
+      heard,
       vitals: await this.#vitals(),
     };
   }
