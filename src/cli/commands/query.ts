@@ -49,6 +49,8 @@ async function ask(cli: Cli, sql: string, options: Options): Promise<void> {
 }
 
 async function query(cli: Cli, sql: string | undefined, options: Options): Promise<void> {
+  // Where a machine has both roles, it is the hub that is asked.
+  cli.purpose = { role: "hub" };
   if (sql !== undefined) return ask(cli, sql === "-" ? await standardInput() : sql, options);
   const { prompt } = await import("./sql-prompt.js");
   await prompt(cli, (statement) => ask(cli, statement, options));
