@@ -46,6 +46,8 @@ export function packRpm(
     `Conflicts: ${other}`,
     // rpm finds the libraries that Node and the addons link to. Ours are not for others, and libraries' scripts never run.
     "AutoProv: no",
+    // A package with settings requires this of itself, and AutoProv would have provided it.
+    `Provides: config(${name}) = ${version}-${revision}`,
     "%global __requires_exclude ^libduckdb",
     "%global __script_requires %{nil}",
     "%global __os_install_post %{nil}",

@@ -71,7 +71,7 @@ export async function tryArm(site: Site, arch: keyof typeof boards): Promise<voi
   fs.writeFileSync(`${root.folder}${home}/pipelines/pumps.yaml`, pipeline);
   const { token } = await spoke("tokens", "add", "collector", "--level", "write");
   const listen = `127.0.0.1:${await freePort()}`;
-  const asService = ["setpriv", "--reuid=hubward-spoke", "--regid=hubward-spoke", "--init-groups"];
+  const asService = ["setpriv", "--reuid=hubward-spoke", "--regid=hubward-spoke", "--init-groups", "--pdeathsig=keep"];
   const serve = [...asService, "env", `HUBWARD_LISTEN=${listen}`, "hubward", "serve", "--dir", home];
   const power = new AbortController();
   site.onClose(() => power.abort());
