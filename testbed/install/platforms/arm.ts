@@ -54,7 +54,7 @@ export async function tryArm(site: Site, arch: keyof typeof boards): Promise<voi
   const spoke = async (...args: string[]): Promise<Record<string, string>> =>
     JSON.parse(await enter(root, ["hubward", "--json", ...args]));
   const { dir: hub } = await site.initHub();
-  const { url } = await site.serve(hub);
+  const { url } = await site.serve(hub, { HUBWARD_BUNDLES_ALLOWED_DIRS: `${root.folder}/media` });
   const answer = async (sql: string): Promise<string> => {
     const { code, stdout, stderr } = await hubward(hub, ["query", sql, "--format", "csv", "--require-complete"]);
     assert.equal(code, 0, stderr);

@@ -11,7 +11,7 @@ export async function shoreFor(site: Site, root: Root): Promise<(drive: string, 
   const { join } = await hubwardJson<{ join: string }>(dir, ["spokes", "add", "ship-1"]);
   fs.writeFileSync(`${root.folder}/test/join.txt`, join);
   return async (drive, rows) => {
-    await hubwardJson(dir, ["import", drive]);
+    await hubwardJson(dir, ["import", drive], { env: { HUBWARD_BUNDLES_ALLOWED_DIRS: drive } });
     const sql = "SELECT count(*), count(DISTINCT note) FROM plant.notes";
     const { stdout, stderr } = await hubward(dir, ["query", sql, "--format", "csv", "--require-complete"]);
     assert.equal(stdout.trim().split("\n").at(-1), `${rows},${rows}`, stderr);

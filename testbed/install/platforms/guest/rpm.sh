@@ -27,7 +27,7 @@ change() {
 step "It requires systemd and the C and C++ libraries, and nothing else"
 { rpm --force-debian --install --test /test/first.rpm 2>&1 || true; } | sed -n 's/^\s*\([^( ]*\).* is needed by .*/\1/p' | sort -u | tee /run/requires
 grep -qx systemd /run/requires
-same "$(grep -Evx 'rtld|/bin/sh|systemd|(ld-linux-x86-64|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+))\.so\.[0-9]' /run/requires)" ""
+same "$(grep -Evx 'rtld|/bin/sh|systemd|(ld-linux-x86-64|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+))\.so\.[0-9]' /run/requires || true)" ""
 
 step "It installs, and a spoke collects"
 change --install /test/first.rpm
