@@ -3,7 +3,7 @@ import { action } from "../src/cli/cli.js";
 import { becomeOwner } from "../src/cli/directory.js";
 import { serveCommand } from "../src/platform/settings/service.js";
 import { realSystem } from "../src/platform/system/system.js";
-import { addDeployCommands } from "./fleet/orders/commands.js";
+import { addDeployCommands } from "./fleet/orders/commands/commands.js";
 import { addSpokesCommands } from "./fleet/registry/commands.js";
 import { addKeyCommands } from "./fleet/registry/key-commands.js";
 import { addRerunCommands } from "./fleet/reruns/commands.js";

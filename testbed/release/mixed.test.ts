@@ -44,7 +44,7 @@ test("a 0.1.0 spoke cannot take the newer orders, keeps what it has, and takes t
   expect(await rollouts(hub)).toMatchObject([unable, unable, { ...unable, running: 1 }, unable]);
 
   plant.spoke.configure({ "deploy.allow": ["script", "settings", "files", "logs"] });
-  plant.spoke.build = builds.current;
+  await plant.spoke.upgrade();
   await plant.sync();
   expect((await rollouts(hub)).map(({ state }) => state)).toEqual(Array(4).fill("applied"));
 });

@@ -3,7 +3,7 @@
 import { instant } from "../../../src/platform/settings/units.js";
 import { formatBytes, plural } from "../../../src/platform/text/format.js";
 import { spanText } from "../../../src/sql/answer/spans.js";
-import type { Fetched } from "../../fleet/orders/fetch-by-time.js";
+import type { Fetched } from "../../fleet/orders/fetch/by-time.js";
 import { addAction } from "../action.js";
 import { type ConsoleApp, link, type Page } from "../visit.js";
 

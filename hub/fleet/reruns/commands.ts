@@ -6,7 +6,7 @@ import { parseInstant } from "../../../src/pipeline/definition/references.js";
 import { roleOf } from "../../../src/platform/settings/file.js";
 import { plural, printable, table } from "../../../src/platform/text/format.js";
 import { describeLeft, describeReport } from "../../../src/platform/text/reruns.js";
-import { type AimOptions, aimOf, aimOptions, givenText } from "../orders/aim-options.js";
+import { type AimOptions, aimOf, aimOptions, givenText } from "../orders/commands/aim.js";
 import type { Ordered } from "./order.js";
 import type { RerunView } from "./views.js";
 

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { actionOn } from "../../../src/cli/cli.js";
-import { aimOptions } from "../orders/aim-options.js";
+import { aimOptions } from "../orders/commands/aim.js";
 import type { UpgradeOptions } from "./upgrade.js";
 
 export function addUpgradeCommand(program: Command): void {

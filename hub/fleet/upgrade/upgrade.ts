@@ -8,7 +8,7 @@ import { describePackage, releaseLimits, signedRelease } from "../../../protocol
 import type { Cli } from "../../../src/cli/cli.js";
 import { readGiven } from "../../../src/cli/given-file.js";
 import { formatBytes, plural, printable } from "../../../src/platform/text/format.js";
-import { type AimOptions, aimOf, givenText, uploadFile } from "../orders/aim-options.js";
+import { type AimOptions, aimOf, givenText, uploadFile } from "../orders/commands/aim.js";
 import type { KeptFile } from "../orders/files.js";
 import type { Given } from "../orders/give.js";
 import { makeDelta } from "./make-delta.js";

@@ -1,11 +1,11 @@
 import type { Command } from "commander";
-import { actionOn, type Cli } from "../../../src/cli/cli.js";
-import { formatBytes, printable, table } from "../../../src/platform/text/format.js";
-import { type AimOptions, aimOf, aimOptions, givenText } from "./aim-options.js";
-import type { Given } from "./give.js";
-import { deployRoute, ordersRoute } from "./routes.js";
-import type { Rollout } from "./status.js";
-import type { WavesView } from "./waves.js";
+import { actionOn, type Cli } from "../../../../src/cli/cli.js";
+import { formatBytes, printable, table } from "../../../../src/platform/text/format.js";
+import type { Given } from "../give.js";
+import { deployRoute, ordersRoute } from "../routes.js";
+import type { Rollout } from "../status.js";
+import type { WavesView } from "../waves.js";
+import { type AimOptions, aimOf, aimOptions, givenText } from "./aim.js";
 
 export function readOrders(cli: Cli, name?: string): Promise<{ rollouts: Rollout[]; waves: WavesView[] }> {
   return cli.call("GET", name ? `${deployRoute}?${new URLSearchParams({ name })}` : deployRoute);

@@ -1,14 +1,14 @@
 import fs from "node:fs";
 import path from "node:path";
 import { type Command, Option } from "commander";
-import { Fault, messageOf } from "../../../protocol/fault.js";
-import { actionOn, type Cli, collectPairs, count } from "../../../src/cli/cli.js";
-import { table } from "../../../src/platform/text/format.js";
-import type { Labels } from "../../identity/registry.js";
-import { type AimOptions, aimOf, aimOptions, givenText, openToSend, pairs, uploadFile } from "./aim-options.js";
-import type { Given } from "./give.js";
-import { showOrders } from "./orders-command.js";
-import { deployRoute as base } from "./routes.js";
+import { Fault, messageOf } from "../../../../protocol/fault.js";
+import { actionOn, type Cli, collectPairs, count } from "../../../../src/cli/cli.js";
+import { table } from "../../../../src/platform/text/format.js";
+import type { Labels } from "../../../identity/registry.js";
+import type { Given } from "../give.js";
+import { deployRoute as base } from "../routes.js";
+import { type AimOptions, aimOf, aimOptions, givenText, openToSend, pairs, uploadFile } from "./aim.js";
+import { showOrders } from "./orders.js";
 
 interface Options extends AimOptions {
   param?: Record<string, string>;
@@ -68,7 +68,7 @@ async function deploy(cli: Cli, file: string | undefined, options: Options): Pro
     throw new Fault("usage", "bad_usage", "No pipeline is named.", remedy);
   }
   const aim = aimOf(options);
-  const rows = options.params ? await (await import("../registry/fleet-file.js")).readFleetFile(options.params) : [];
+  const rows = options.params ? await (await import("../../registry/fleet-file.js")).readFleetFile(options.params) : [];
   const named = rows.find((row) => row.name !== undefined);
   if (named) {
     const message = `${options.params} has a column called name, which a list of spokes keeps for their names.`;

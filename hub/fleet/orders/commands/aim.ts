@@ -3,13 +3,13 @@ import fs from "node:fs";
 import type { Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import type { Command } from "commander";
-import { Fault, messageOf } from "../../../protocol/fault.js";
-import { orderLimits } from "../../../protocol/orders.js";
-import { type Cli, collectPairs } from "../../../src/cli/cli.js";
-import { formatBytes, plural, printable } from "../../../src/platform/text/format.js";
-import type { KeptFile } from "./files.js";
-import type { Given } from "./give.js";
-import { orderFilesRoute } from "./routes.js";
+import { Fault, messageOf } from "../../../../protocol/fault.js";
+import { orderLimits } from "../../../../protocol/orders.js";
+import { type Cli, collectPairs } from "../../../../src/cli/cli.js";
+import { formatBytes, plural, printable } from "../../../../src/platform/text/format.js";
+import type { KeptFile } from "../files.js";
+import type { Given } from "../give.js";
+import { orderFilesRoute } from "../routes.js";
 
 export interface AimOptions {
   spoke?: string[];

@@ -1,13 +1,13 @@
 import type { z } from "zod";
-import { Fault } from "../../../protocol/fault.js";
-import { tagOf } from "../../../protocol/notices.js";
-import type { fetchNotice } from "../../../protocol/orders.js";
-import { inChunks } from "../../../src/platform/state/state.js";
-import type { IdentityNode } from "../../identity/node.js";
-import { missingPaths } from "../../records/gaps.js";
-import { isMissing } from "../../records/views.js";
-import { ownSpokes } from "./aim.js";
-import { type DeployDb, deployDb } from "./schema.js";
+import { Fault } from "../../../../protocol/fault.js";
+import { tagOf } from "../../../../protocol/notices.js";
+import type { fetchNotice } from "../../../../protocol/orders.js";
+import { inChunks } from "../../../../src/platform/state/state.js";
+import type { IdentityNode } from "../../../identity/node.js";
+import { missingPaths } from "../../../records/gaps.js";
+import { isMissing } from "../../../records/views.js";
+import { ownSpokes } from "../aim.js";
+import { type DeployDb, deployDb } from "../schema.js";
 
 const mostPaths = 1000;
 

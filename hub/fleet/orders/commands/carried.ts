@@ -1,9 +1,9 @@
 import fs from "node:fs";
 import path from "node:path";
-import { Fault } from "../../../protocol/fault.js";
-import { orderFileName } from "../../../protocol/orders.js";
-import { namedFiles } from "../../../src/pipeline/definition/named-files.js";
-import { parseYaml } from "../../../src/platform/text/yaml.js";
+import { Fault } from "../../../../protocol/fault.js";
+import { orderFileName } from "../../../../protocol/orders.js";
+import { namedFiles } from "../../../../src/pipeline/definition/named-files.js";
+import { parseYaml } from "../../../../src/platform/text/yaml.js";
 
 const relativeImport = /\b(?:from|import|require|new URL)\s*\(?\s*["'](\.\.?\/[^"'\n]+)["']/g;
 

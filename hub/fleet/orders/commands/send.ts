@@ -1,12 +1,12 @@
 import path from "node:path";
 import type { Command } from "commander";
-import { Fault, parseOr } from "../../../protocol/fault.js";
-import { orderFileName } from "../../../protocol/orders.js";
-import { actionOn, type Cli } from "../../../src/cli/cli.js";
-import { formatBytes } from "../../../src/platform/text/format.js";
-import { type AimOptions, aimOf, aimOptions, givenText, openToSend, uploadFile } from "./aim-options.js";
-import type { Given } from "./give.js";
-import { ordersRoute } from "./routes.js";
+import { Fault, parseOr } from "../../../../protocol/fault.js";
+import { orderFileName } from "../../../../protocol/orders.js";
+import { actionOn, type Cli } from "../../../../src/cli/cli.js";
+import { formatBytes } from "../../../../src/platform/text/format.js";
+import type { Given } from "../give.js";
+import { ordersRoute } from "../routes.js";
+import { type AimOptions, aimOf, aimOptions, givenText, openToSend, uploadFile } from "./aim.js";
 
 async function send(cli: Cli, source: string, options: AimOptions & { as?: string }): Promise<void> {
   const aim = aimOf(options);

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import { Fault } from "../../../protocol/fault.js";
-import { actionOn, type Cli } from "../../../src/cli/cli.js";
-import { formatBytes, formatCount, plural, printable, table } from "../../../src/platform/text/format.js";
-import type { Fetched } from "./fetch-by-time.js";
+import { Fault } from "../../../../protocol/fault.js";
+import { actionOn, type Cli } from "../../../../src/cli/cli.js";
+import { formatBytes, formatCount, plural, printable, table } from "../../../../src/platform/text/format.js";
+import type { Fetched } from "../fetch/by-time.js";
 
 interface Options {
   table?: string;

@@ -1,14 +1,14 @@
 import { text } from "node:stream/consumers";
 import { Argument, type Command } from "commander";
-import { Fault } from "../../../protocol/fault.js";
-import { type AskSubject, askSubject } from "../../../protocol/orders.js";
-import { actionOn, type Cli } from "../../../src/cli/cli.js";
-import { printable } from "../../../src/platform/text/format.js";
-import { type AimOptions, aimOf, aimOptions, givenText } from "./aim-options.js";
-import type { Given } from "./give.js";
-import { readOrders } from "./orders-command.js";
-import { ordersRoute } from "./routes.js";
-import type { Rollout } from "./status.js";
+import { Fault } from "../../../../protocol/fault.js";
+import { type AskSubject, askSubject } from "../../../../protocol/orders.js";
+import { actionOn, type Cli } from "../../../../src/cli/cli.js";
+import { printable } from "../../../../src/platform/text/format.js";
+import type { Given } from "../give.js";
+import { ordersRoute } from "../routes.js";
+import type { Rollout } from "../status.js";
+import { type AimOptions, aimOf, aimOptions, givenText } from "./aim.js";
+import { readOrders } from "./orders.js";
 
 type Answer = Pick<Rollout, "spoke" | "state"> & { artifact?: string; text: string };
 

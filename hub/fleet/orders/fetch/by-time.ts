@@ -1,16 +1,16 @@
 import { z } from "zod";
-import { Fault } from "../../../protocol/fault.js";
-import { plainText } from "../../../protocol/names.js";
-import type { Stretch } from "../../../protocol/orders.js";
-import { instant } from "../../../src/platform/settings/units.js";
-import { fold } from "../../../src/sql/quote.js";
-import type { IdentityNode } from "../../identity/node.js";
-import { relayingBySpoke } from "../../identity/origins.js";
-import { listSpokes } from "../../identity/spokes.js";
-import { awaitedIn, awaitedPaths } from "../../records/gaps.js";
-import { tableNamed } from "../../tables/catalog/tables.js";
-import { addPaths } from "./fetch.js";
-import { deployDb } from "./schema.js";
+import { Fault } from "../../../../protocol/fault.js";
+import { plainText } from "../../../../protocol/names.js";
+import type { Stretch } from "../../../../protocol/orders.js";
+import { instant } from "../../../../src/platform/settings/units.js";
+import { fold } from "../../../../src/sql/quote.js";
+import type { IdentityNode } from "../../../identity/node.js";
+import { relayingBySpoke } from "../../../identity/origins.js";
+import { listSpokes } from "../../../identity/spokes.js";
+import { awaitedIn, awaitedPaths } from "../../../records/gaps.js";
+import { tableNamed } from "../../../tables/catalog/tables.js";
+import { deployDb } from "../schema.js";
+import { addPaths } from "./by-path.js";
 
 export const stretchRequest = z
   .strictObject({
