@@ -1,8 +1,12 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { choiceOf, sqlOf, windowOf } from "../../hub/console/explore/choice.js";
 import { quoted } from "../../hub/console/query/names.js";
 import { unitsOption } from "../../src/sql/files/units.js";
+import { pair } from "../completeness/fixture.js";
+import { startSpoke } from "../harness/nodes.js";
 import { duckdb, parquet, SqlHub } from "../harness/sql.js";
 import { readings } from "./readings.js";
+import { holdingBack } from "./sample-fleet.js";
 
 let hub: SqlHub;
 beforeAll(async () => {
@@ -35,6 +39,12 @@ test.each([
   ["one reading left out", readings("1 AS v", 20, 60, "range <> 8"), [8, 11]],
   ["nulls", readings("if(range BETWEEN 5 AND 9, NULL, 1) AS v", 20), [5, 10]],
   ["NaN at the start", readings("if(range < 3, 'NaN'::DOUBLE, 1) AS v", 20), [17]],
+  [
+    "stray readings in an outage",
+    readings("1 AS v", 8640, 10, "range < 500 OR range > 8000 OR range IN (1000, 2500, 2900, 4000, 6000)"),
+    [500, 1, 1, 1, 1, 1, 639],
+  ],
+  ["two bursts", readings("1 AS v", 1000, "0.001 + range // 500 * 36000"), [500, 500]],
   ["a change of pace", readings("1 AS v", 600, 1, "range < 300 OR range % 30 = 0"), [310]],
   ["months of unequal length", "SELECT DATE '2026-01-01' + to_months(range::INT) AS day, 1 AS v FROM range(12)", [12]],
   ["times in text", "SELECT '2026-03-0' || range AS day, range AS v FROM range(1, 9)", [8]],
@@ -68,6 +78,39 @@ test("what is not drawn by itself is counted, and named", async () => {
   const wide = await chart(`${readings(columns, 5)} UNION ALL SELECT NULL, ${columns}`);
   expect(wide.notes).toEqual([expect.stringContaining("1 row with no time"), expect.stringMatching(/c12, c13\.$/)]);
   expect((await chart("SELECT 'a' AS name, 1 AS n")).code).toBe("nothing_to_chart");
+});
+
+test("a line is broken at its own spoke's declared gap, however uneven its pace", async () => {
+  const { site, hub, spoke } = await pair({ settings: holdingBack });
+  const tug = await startSpoke(site, hub, "tug");
+  const minutes = (list) => parquet(readings("1 AS v", 40, 60, `range IN (${list})`));
+  for (const one of [spoke, tug]) one.put("engine/starts/a.parquet", await minutes([0, 1, 9, 12, 20, 21, 29, 39]));
+  spoke.put("engine/starts/late.parquet", await minutes([14, 17]));
+  for (const one of [spoke, tug]) await one.sync();
+  const drawn = await hub.call("POST", "/api/v1/chart", { sql: "FROM engine.starts" });
+  expect(linesOf(drawn).map(rowsIn)).toEqual([[4, 4], [8]]);
+});
+
+test("no two lines have one name, and a column that cannot be drawn is named", async () => {
+  const names = "[NULL, 'null', '', repeat('x', 90) || 'a', repeat('x', 90) || 'b'][range % 5 + 1] AS name";
+  const drawn = await chart(readings(`1 AS v, ${names}, INTERVAL 1 hour AS wait, [1] AS axes`, 50));
+  expect(new Set(linesOf(drawn).map(({ label }) => label || "v")).size).toBe(5);
+  expect(linesOf(drawn).filter(({ label }) => /^x+…x+[ab]$/.test(label))).toHaveLength(2);
+  expect(drawn.notes).toEqual([expect.stringMatching(/: wait, axes\.$/)]);
+});
+
+test("Explore keeps the last date of a range, and splits lines by a whole number", async () => {
+  const rows = "SELECT DATE '2026-01-01' + (range // 2)::INT AS day, range % 2 AS pump, range AS v FROM range(20)";
+  await hub.deliver("tug", { "plant/daily/a.parquet": rows });
+  await hub.rows("SHOW TABLES");
+  const table = (await hub.call("GET", "schema")).tables.find(({ name }) => name === "daily");
+  const address = "column=pump&column=v&by=pump&from=2026-01-01 12:00&to=2026-01-05 12:00";
+  const choice = choiceOf(table, new URLSearchParams(address));
+  const lines = linesOf(await chart(sqlOf(choice, windowOf(choice, 0))));
+  expect(lines.map(({ label, runs }) => [label, runs.flat().map((bucket) => bucket[3])])).toEqual([
+    ["0", ["2", "4", "6", "8"]],
+    ["1", ["3", "5", "7", "9"]],
+  ]);
 });
 
 test("a column has a unit only while its values are still in that unit", async () => {

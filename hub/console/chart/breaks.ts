@@ -1,10 +1,30 @@
-// Where a line has no rows although its own pace says that it should.
-import type { Bucket } from "./shape.js";
+// Where a line has no rows although its own pace, or its spoke, says that it should.
+import type { Bucket, Stretch } from "./shape.js";
 
 /** How many spacings on each side tell the pace. */
 export const witnesses = 5;
 /** Rows that lie this close together in one bucket are one reading, as when several devices are polled in turn. */
 const oneReadingMs = 1000;
+
+/** A wait of this many of the line's usual spacings is a hole, unless the line has settled into that slower pace. */
+const mostSpacings = 50;
+
+/** The time between most of a line's rows. */
+function usualSpacing(buckets: Bucket[]): number {
+  const counted = buckets.flatMap(([first, last, rows], at) => {
+    const next = buckets[at + 1];
+    return [
+      ...(last - first > oneReadingMs ? [{ ms: (last - first) / (rows - 1), count: rows - 1 }] : []),
+      ...(next ? [{ ms: next[0] - last, count: 1 }] : []),
+    ];
+  });
+  let left = counted.reduce((sum, { count }) => sum + count, 0) / 2;
+  for (const { ms, count } of counted.sort((a, b) => a.ms - b.ms)) {
+    left -= count;
+    if (left <= 0) return ms;
+  }
+  return 0;
+}
 
 /** The times between the rows next to a hole, going away from the bucket `at`. */
 function spacings(buckets: Bucket[], at: number, direction: 1 | -1): number[] {
@@ -20,29 +40,46 @@ function spacings(buckets: Bucket[], at: number, direction: 1 | -1): number[] {
 }
 
 /** The longest wait that is no hole. One reading that is left out shows in a steady pace, but not in an uneven one. */
-function patience(sorted: number[]): number {
+function patience(sorted: number[], ofLine: number): number {
   const usual = sorted[(sorted.length - 1) >> 1] ?? 0;
-  const isSteady = sorted.filter((one) => Math.abs(one - usual) <= usual / 4).length > sorted.length / 2;
-  return usual * (isSteady ? 1.75 : 5);
+  const alike = sorted.filter((one) => Math.abs(one - usual) <= usual / 4).length;
+  const nearby = usual * (alike > sorted.length / 2 ? 1.75 : 5);
+  // Stray readings in an outage must not vouch for each other.
+  return alike >= witnesses - 1 ? nearby : Math.min(nearby, ofLine * mostSpacings);
 }
 
-function isHoleAfter(buckets: Bucket[], at: number, step: number): boolean {
+function isHoleAfter(buckets: Bucket[], at: number, ofLine: number): boolean {
   const wait = (buckets[at + 1] as Bucket)[0] - (buckets[at] as Bucket)[1];
-  if (wait <= step) return false;
   const sides = [spacings(buckets, at, -1), spacings(buckets, at + 1, 1)];
   // A lone spacing may be a hole itself. The slower side counts, since a change of pace is no hole.
   const sure = sides.filter(({ length }) => length > 1);
   const heard = sure.length > 0 ? sure : [sides.flat().sort((a, b) => a - b)];
-  return heard.flat().length > 0 && wait > Math.max(...heard.map(patience));
+  return wait > Math.max(...heard.map((side) => patience(side, ofLine)));
 }
 
-/** Splits a line at its holes. `before` and `after` are its buckets outside the chart, where they are known. */
-export function runsOf(buckets: Bucket[], step: number, before: Bucket[] = [], after: Bucket[] = []): Bucket[][] {
+interface Around {
+  /** The line's buckets outside the chart, where they are known. */
+  before: Bucket[];
+  after: Bucket[];
+  /** The times that may lack rows of this line, in order of their start. */
+  gaps: Stretch[];
+}
+
+/** Splits a line at its holes. */
+export function runsOf(buckets: Bucket[], step: number, { before, after, gaps }: Around): Bucket[][] {
   const all = [...before, ...buckets, ...after];
+  const ofLine = usualSpacing(all);
   const runs: Bucket[][] = [];
+  let [last, nextGap] = [-Infinity, 0];
   for (const [at, bucket] of buckets.entries()) {
-    if (at === 0 || isHoleAfter(all, before.length + at - 1, step)) runs.push([]);
+    const [first] = bucket;
+    let isDeclared = false;
+    for (let gap = gaps[nextGap]; gap && gap.from < first; gap = gaps[++nextGap])
+      isDeclared ||= gap.from >= last && gap.until <= first;
+    if (at === 0 || (first - last > step && (isDeclared || isHoleAfter(all, before.length + at - 1, ofLine))))
+      runs.push([]);
     runs.at(-1)?.push(bucket);
+    last = bucket[1];
   }
   return runs;
 }

@@ -16,7 +16,10 @@ export interface Plan {
   values: Column[];
   /** Each mix of their values has a line. */
   keys: Column[];
+  /** Numbers that there is no room for. */
   leftOut: Column[];
+  /** Lists, intervals and the like. */
+  unfit: Column[];
   mostLines: number;
 }
 
@@ -69,7 +72,10 @@ export function planOf(source: string, columns: Column[]): Plan {
   if (!time || measures.length === 0) throw nothingToChart();
   const values = measures.slice(0, mostPanels);
   const leftOut = measures.slice(mostPanels);
-  return { source, time, values, keys, leftOut, mostLines: Math.floor(mostLines / values.length) };
+  const unfit = columns.filter(
+    (one) => !one.name.startsWith("_") && ![isTime, isTimeInText, isText, isMeasure].some((is) => is(one)),
+  );
+  return { source, time, values, keys, leftOut, unfit, mostLines: Math.floor(mostLines / values.length) };
 }
 
 const timeOf = (time: Column): string =>
@@ -94,9 +100,9 @@ export function extentSql({ source, time }: Plan, window: Partial<Window>, isQui
 }
 
 /**
- * Gives, for each line and bucket: the line's number, its label, how many lines there are, and the count of rows. Then
- * for each value: the fields of a `Bucket`, with microseconds, and how many values are NaN or infinite. The lines past
- * `mostLines` share the next number.
+ * Gives, for each line and bucket: the line's number, its label, its spoke if it has one, how many lines there are, and
+ * the count of rows. Then for each value: the fields of a `Bucket`, with microseconds, and how many values are NaN or
+ * infinite. The lines past `mostLines` share the next number.
  */
 export function bucketsSql({ source, time, values, keys, mostLines }: Plan, window: Window, stepUs: number): string {
   const each = (sql: (at: number, name: string, type: string) => string): string =>
@@ -111,12 +117,16 @@ export function bucketsSql({ source, time, values, keys, mostLines }: Plan, wind
       return `if(isfinite(${name}), ${name}, NULL) AS v${at}, ${name} AS odd${at}`;
     }),
   ];
-  const label = `concat_ws(' · ', ${keyNames.map((key) => `coalesce(left(${key}::VARCHAR, 80), 'null')`)})`;
+  // Long names, such as paths and topics, tend to differ at their end.
+  const short = (text: string): string =>
+    `if(length(${text}) > 80, left(${text}, 39) || '…' || right(${text}, 40), ${text})`;
+  const label = `concat_ws(' · ', ${keyNames.map((key) => `coalesce(nullif(${short(`coalesce(${key}::VARCHAR, 'null')`)}, ''), '(empty)')`)})`;
+  const spoke = keyNames[keys.findIndex(({ name }) => name === "_spoke")] ?? "NULL";
   return `
-    SELECT least(line, ${mostLines + 1}) AS shown, min(label), max(lines), sum(n),
+    SELECT least(line, ${mostLines + 1}) AS shown, min(label), min(spoke), max(lines), sum(n),
       ${each((at) => `min(t${at}), max(u${at}), sum(n${at}), min(l${at})::VARCHAR, max(g${at})::VARCHAR, sum(greatest(0, o${at} - n${at}))`)}
     FROM (SELECT *, max(line) OVER () AS lines FROM (
-      SELECT (us - (${BigInt(window.from) * 1000n})) // ${stepUs} AS bucket, count(*) AS n,
+      SELECT (us - (${BigInt(window.from) * 1000n})) // ${stepUs} AS bucket, count(*) AS n, ${spoke}::VARCHAR AS spoke,
         ${keys.length > 0 ? `dense_rank() OVER (ORDER BY ${keyNames}) AS line, ${label}` : "1 AS line, ''"} AS label,
         ${each((at) => `min(if(v${at} IS NULL, NULL, us)) AS t${at}, max(if(v${at} IS NULL, NULL, us)) AS u${at}`)},
         ${each((at) => `count(v${at}) AS n${at}, min(v${at}) AS l${at}, max(v${at}) AS g${at}, count(odd${at}) AS o${at}`)}

@@ -24,7 +24,15 @@ type Asker = Pick<Query, "scope" | "client" | "signal">;
 type AskAs = (query: Omit<Query, "format">) => ReturnType<Ask>;
 type Select = <Row>(sql: string, more?: Partial<Query>) => Promise<{ rows: Row[]; completeness: Completeness }>;
 type Extent = [first: number | null, last: number | null, untimed: number];
-type Reduced = [line: number, label: string, lines: number, rows: number, ...values: (number | string | null)[]];
+type Reduced = [
+  line: number,
+  label: string,
+  spoke: string | null,
+  lines: number,
+  rows: number,
+  ...values: (number | string | null)[],
+];
+type Unbroken = Omit<Line, "runs"> & { spoke: string | null; buckets: Bucket[] };
 
 const fieldsOfValue = 6;
 const mostStretches = 5000;
@@ -101,29 +109,41 @@ async function windowOf(
 }
 
 /** By line, the buckets in which one of the values is a number. */
-function linesOf(rows: Reduced[], value: number, { mostLines }: Plan): (Omit<Line, "runs"> & { buckets: Bucket[] })[] {
-  const lines = new Map<number, Omit<Line, "runs"> & { buckets: Bucket[] }>();
+function linesOf(rows: Reduced[], value: number, { mostLines }: Plan): Unbroken[] {
+  const lines = new Map<number, Unbroken>();
+  const labels = new Map<string, number>();
+  const ownLabel = (label: string): string => {
+    const count = (labels.get(label) ?? 0) + 1;
+    labels.set(label, count);
+    return count > 1 ? `${label} (${count})` : label;
+  };
   const plain = (text: string): string => text.replace(/\.0$/, "");
-  for (const [number, label, total, , ...fields] of rows) {
+  for (const [number, label, spoke, total, , ...fields] of rows) {
     const [first, last, count, least, greatest] = fields.slice(value * fieldsOfValue) as Bucket;
     const others = number > mostLines && total > number ? total - mostLines : undefined;
-    const line = lines.get(number) ?? { label: others ? `${formatCount(others)} others` : label, others, buckets: [] };
+    const line = lines.get(number) ?? {
+      label: ownLabel(others ? `${formatCount(others)} others` : label),
+      others,
+      spoke,
+      buckets: [],
+    };
     if (count > 0) line.buckets.push([first / 1000, last / 1000, count, plain(least), plain(greatest)]);
     lines.set(number, line);
   }
   return [...lines.values()].sort((a, b) => (a.others ?? 0) - (b.others ?? 0) || byName.compare(a.label, b.label));
 }
 
-function notesOn(rows: Reduced[], { values, leftOut, mostLines }: Plan): string[] {
-  const lines = rows[0]?.[2] ?? 0;
+function notesOn(rows: Reduced[], { values, leftOut, unfit, mostLines }: Plan): string[] {
+  const lines = rows[0]?.[3] ?? 0;
   const notes = values.flatMap(({ name }, at) => {
-    const odd = rows.reduce((sum, row) => sum + Number(row[3 + (at + 1) * fieldsOfValue]), 0);
+    const odd = rows.reduce((sum, row) => sum + Number(row[4 + (at + 1) * fieldsOfValue]), 0);
     return odd > 0
       ? `Not drawn: ${plural(odd, "value")} of ${name} that ${odd === 1 ? "is" : "are"} NaN or infinite.`
       : [];
   });
   if (leftOut.length > 0)
     notes.push(`Not drawn, as ${values.length} columns is the most: ${leftOut.map(({ name }) => name).join(", ")}.`);
+  if (unfit.length > 0) notes.push(`Not drawn, as they are not numbers: ${unfit.map(({ name }) => name).join(", ")}.`);
   if (lines > mostLines + 1) {
     const rest = `the other ${formatCount(lines - mostLines)} are drawn together in grey, from their least to their greatest`;
     notes.push(`Of ${formatCount(lines)} lines, the first ${mostLines} are drawn each by itself, and ${rest}.`);
@@ -159,13 +179,15 @@ export async function chartOf(engine: Engine, ask: Ask, asker: Asker, request: C
 
   const panels = plan.values.map(({ name }, at) => {
     const outer = linesOf(around?.rows ?? [], at, plan);
-    const lines = (found[at] ?? []).map(({ buckets, ...line }): Line => {
+    const lines = (found[at] ?? []).map(({ buckets, spoke, ...line }): Line => {
       const all = outer.find(({ label }) => label === line.label)?.buckets ?? [];
       const [before, after] = [
         all.filter(([, last]) => last < window.from),
         all.filter(([first]) => first >= window.to),
       ];
-      return { ...line, runs: line.others ? buckets.map((one) => [one]) : runsOf(buckets, step, before, after) };
+      const own = gaps.filter((gap) => gap.spoke === (spoke ?? gap.spoke)).sort((a, b) => a.from - b.from);
+      const runs = line.others ? buckets.map((one) => [one]) : runsOf(buckets, step, { before, after, gaps: own });
+      return { ...line, runs };
     });
     return { column: name, unit: units[at], lines };
   });
@@ -174,6 +196,6 @@ export async function chartOf(engine: Engine, ask: Ask, asker: Asker, request: C
     notes.push(
       `Only ${formatCount(mostStretches)} of ${formatCount(gaps.length)} gaps are shaded. Zoom in for the rest.`,
     );
-  const total = rows.reduce((sum, row) => sum + row[3], 0);
+  const total = rows.reduce((sum, row) => sum + row[4], 0);
   return { ...window, step, rows: total, panels, gaps: gaps.slice(0, mostStretches), notes, completeness };
 }

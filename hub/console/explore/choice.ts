@@ -27,7 +27,7 @@ export interface Choice {
   time?: Column;
   /** What the table offers to draw, and to split into lines. */
   measures: Column[];
-  texts: Column[];
+  keys: Column[];
   columns: string[];
   by: string[];
   /** None stands for all. */
@@ -46,9 +46,14 @@ export function choiceOf(table: SchemaTable, address: URLSearchParams): Choice {
   const [measures, texts] = [table.columns.filter(isMeasure), table.columns.filter(isText)];
   const names = (columns: Column[]): string[] => columns.map(({ name }) => name);
   const tags = names(texts).filter((name) => texts.length <= mostTags || name === "_spoke");
+  // Devices are often told apart by a number.
+  const keys = [
+    ...texts,
+    ...measures.filter(({ name, type }) => /INT/.test(type) && isText({ name, type: "VARCHAR" })),
+  ];
   const text = (name: string): string => address.get(name) ?? "";
   return {
-    ...{ table, time: timeColumn(table.columns), measures, texts },
+    ...{ table, time: timeColumn(table.columns), measures, keys },
     columns: address.has("column") ? address.getAll("column").filter(Boolean) : names(measures).slice(0, firstColumns),
     by: address.has("column") || address.has("by") ? address.getAll("by") : tags,
     spokes: address.getAll("spoke"),
@@ -73,23 +78,28 @@ export function windowOf(choice: Choice, now: number): Partial<Window> {
 
 /** Every row that the chart is made from, in no order. Throws if the choice makes no chart. */
 export function sqlOf(choice: Choice, { from, to }: Partial<Window>): string {
-  const { table, time, measures, texts, columns, by, spokes } = choice;
+  const { table, time, measures, keys, by, spokes } = choice;
+  const columns = choice.columns.filter((name) => !by.includes(name));
   const refuse = (message: string, remedy: string): Fault => new Fault("usage", "nothing_to_chart", message, remedy);
   if (!time || measures.length === 0)
     throw refuse(`This table has no column of ${time ? "numbers" : "times"}.`, "Read it on the Query page.");
   const lacks = (offered: Column[]) => (name: string) => !offered.some((column) => column.name === name);
-  const unknown = columns.find(lacks(measures)) ?? by.find(lacks(texts));
+  const unknown = columns.find(lacks(measures)) ?? by.find(lacks(keys));
   if (unknown !== undefined) throw refuse(`This table has no such column: ${unknown}`, "Choose from the list.");
   if (columns.length === 0) throw refuse("No column is chosen.", "Tick one or more.");
   const at = isTime(time) ? quoted(time.name) : `try_cast(${quoted(time.name)} AS TIMESTAMPTZ)`;
   const first = isTime(time) ? at : `${at} AS ${quoted(time.name)}`;
+  const asText = (name: string): string =>
+    lacks(measures)(name) ? quoted(name) : `${quoted(name)}::VARCHAR AS ${quoted(name)}`;
+  // Beside a date, bare text would lose its time of day.
+  const moment = (ms: number): string => `${time.type === "DATE" ? "TIMESTAMP " : ""}'${timeText(ms)}'`;
   const conditions = [
     spokes.length > 0 && `_spoke IN (${spokes.map(literal).join(", ")})`,
-    from !== undefined && `${at} >= '${timeText(from)}'`,
-    to !== undefined && `${at} < '${timeText(to)}'`,
+    from !== undefined && `${at} >= ${moment(from)}`,
+    to !== undefined && `${at} < ${moment(to)}`,
   ].filter(Boolean);
   return [
-    `SELECT ${[first, ...new Set([...by, ...columns].map(quoted))].join(", ")}`,
+    `SELECT ${[first, ...new Set([...by.map(asText), ...columns.map(quoted)])].join(", ")}`,
     `FROM ${quotedTable(table)}`,
     ...(conditions.length > 0 ? [`WHERE ${conditions.join("\n  AND ")}`] : []),
   ].join("\n");

@@ -50,7 +50,7 @@ export const TablePicker: FC<{ tables: SchemaTable[]; current?: SchemaTable }> =
 );
 
 export const ChoiceForm: FC<{ choice: Choice; spokes: string[] }> = ({ choice, spokes }) => {
-  const hasSpokes = choice.texts.some(({ name }) => name === "_spoke");
+  const hasSpokes = choice.keys.some(({ name }) => name === "_spoke");
   const offered = [...new Set([...(hasSpokes ? spokes : []), ...choice.spokes])].map((name) => ({ name }));
   const isBetween = !choice.range && !!(choice.from || choice.to);
   return (
@@ -58,7 +58,7 @@ export const ChoiceForm: FC<{ choice: Choice; spokes: string[] }> = ({ choice, s
       <input type="hidden" name="table" value={tableName(choice.table)} />
       <Ticks legend="Columns" name="column" offered={choice.measures} chosen={choice.columns} />
       <Ticks legend="Spokes" name="spoke" offered={offered} chosen={choice.spokes} hint="With none ticked, all." />
-      <Ticks legend="A line for each" name="by" offered={choice.texts} chosen={choice.by} />
+      <Ticks legend="A line for each" name="by" offered={choice.keys} chosen={choice.by} />
       <label>
         Time
         <select name="range">
