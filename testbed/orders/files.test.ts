@@ -19,7 +19,7 @@ const allowing = (settings = {}, more = {}) =>
 const inbox = (spoke, name) => path.join(spoke.dir, "inbox", name);
 const hashAt = (file) => sha256(fs.readFileSync(file));
 const spent = async (spoke) => (await spoke.status()).bill.links[0].bytes;
-const run = (spoke) => spoke.call("POST", "/api/v1/pipelines/pumps/runs", { wait: true });
+const run = (spoke, name = "pumps") => spoke.call("POST", `/api/v1/pipelines/${name}/runs`, { wait: true });
 
 test("`send` puts a file in the inbox, replaces it whole, and `withdraw` takes it away", async () => {
   const { site, hub, spoke, addSpoke } = await allowing();
@@ -213,4 +213,28 @@ test("a deployed pipeline reads the inbox, and is taken once its lookup has come
   await run(spoke);
   await spoke.sync();
   expect((await askHub(hub, "SELECT name FROM plant.pumps")).data).toEqual([["fore"]]);
+});
+
+test("a lookup travels by a glob, by a parameter and from a node's directory, and sample data does not", async () => {
+  const { site, hub, spoke } = await fleet();
+  const logs = site.path("logs");
+  putFile(`${logs}/a.csv`, "id,value\n1,10\n2,20\n");
+  await spoke.start({ "deploy.dirs": [logs] });
+  putFile(site.path("bench/sites/north.csv"), "id,name\n1,fore\n");
+  putFile(site.path("bench/sites/south.csv"), "id,name\n2,aft\n");
+  const deploying = (file, text, ...more) =>
+    commandJson(hub.dir, ["deploy", putFile(site.path(`bench/${file}`), text), "--all", ...more]);
+  await deploying("pipelines/pumps.yaml", joining(logs, "sites/*.csv"));
+  const byParam = `params: { site: { type: text } }\n${joining(logs, `"sites/\${params.site}.csv"`)}`;
+  const values = putFile(site.path("values.csv"), "id,site\nship,south\n");
+  await deploying("sited.yaml", byParam.replace("plant.pumps", "plant.sited"), "--params", values);
+  const { notes } = await deploying("feed.yaml", "steps: [{ read_files: sites/*.csv }, { write: plant.feed }]");
+  expect(notes).toEqual(["sites/*.csv does not travel, since it is no lookup."]);
+  await spoke.sync();
+  expect(await states(hub)).toEqual({ pumps: "applied", sited: "applied", feed: "refused" });
+  for (const name of ["pumps", "sited"]) await run(spoke, name);
+  await spoke.sync();
+  const names = async (table) =>
+    (await askHub(hub, `SELECT name FROM ${table} WHERE name > '' ORDER BY id`)).data.flat();
+  expect([await names("plant.pumps"), await names("plant.sited")]).toEqual([["fore", "aft"], ["aft"]]);
 });

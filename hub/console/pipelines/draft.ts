@@ -1,7 +1,7 @@
 // The editor's form: what it holds, and the deploy that it asks for.
 import { z } from "zod";
 import type { OrderFile } from "../../../protocol/orders.js";
-import { namedFiles } from "../../../src/pipeline/definition/named-files.js";
+import { namedAmong, namedFiles } from "../../../src/pipeline/definition/named-files.js";
 import { parseYaml } from "../../../src/platform/text/yaml.js";
 import { parseFleetFile } from "../../fleet/registry/fleet-file.js";
 import { aimForm, aimOf, lines, pairsOf, wordsOf } from "../orders/aim.js";
@@ -60,12 +60,12 @@ export async function paramsOf(draft: Draft): Promise<{ params: Values; spoke_pa
   return { params: parseLabels(params), spoke_params: Object.fromEntries(own) };
 }
 
-/** Of the files that went with `base`, those that the text still names, and what its scripts may import. */
+/** Of the files that went with `base`, those that the text still names, and what its scripts or parameters may. */
 export function filesOf({ text }: Draft, base: Version | undefined): OrderFile[] {
   const [now, before] = [namedFiles(parseYaml(text)), namedFiles(parseYaml(base?.text ?? ""))];
-  const isIn = (named: typeof now, file: OrderFile): boolean => named.some(({ name }) => name === file.name);
-  const hasScript = now.some(({ isScript }) => isScript);
-  return (base?.files ?? []).filter((file) => isIn(now, file) || (hasScript && !isIn(before, file)));
+  const isIn = (named: typeof now, file: OrderFile): boolean => named.some((one) => namedAmong(one, [file]).length > 0);
+  const mayUseMore = now.some(({ isScript, scalar }) => isScript || String(scalar.value).includes("${"));
+  return (base?.files ?? []).filter((file) => isIn(now, file) || (mayUseMore && !isIn(before, file)));
 }
 
 export async function requestOf(draft: Draft, files: OrderFile[]): Promise<object> {

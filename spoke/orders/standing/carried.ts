@@ -3,7 +3,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { tagOf } from "../../../protocol/notices.js";
 import type { OrderFile } from "../../../protocol/orders.js";
-import { namedFiles } from "../../../src/pipeline/definition/named-files.js";
+import { namedAmong, namedFiles } from "../../../src/pipeline/definition/named-files.js";
 import type { BaseNode } from "../../../src/platform/module.js";
 import { unlessAbsent } from "../../../src/platform/system/disk.js";
 import { parseYaml } from "../../../src/platform/text/yaml.js";
@@ -13,9 +13,9 @@ import type { Given, Place } from "../kind.js";
 /** Longer than a run lasts, or waits for its retry, with the version that it began with. */
 const keptAfterUseMs = 86_400_000;
 
-/** A table is kept by its own hash, so that it counts as read while it stays the same. Scripts stay beside their imports. */
-function folderFor(file: OrderFile, all: OrderFile[], withScripts: boolean): string {
-  return `${orderFolders.carried}/${withScripts ? tagOf(JSON.stringify(all)) : file.sha256.slice(0, 16)}`;
+/** Files that are read together are kept by their own hashes, so that a table counts as read while it stays the same. */
+function folderFor(files: OrderFile[]): string {
+  return `${orderFolders.carried}/${tagOf(JSON.stringify(files.map(({ name, sha256 }) => [name, sha256])))}`;
 }
 
 /** The order's text with the files' places on this device, and each of those places, relative to its directory. */
@@ -24,21 +24,25 @@ export function localised({ text, files = [] }: Given): { text: string; places: 
   const places = new Map<string, OrderFile>();
   let local = text;
   // From the end, and in the text itself, so that a mistake is still reported on the admin's own line.
-  for (const { name, isScript, scalar } of namedFiles(parseYaml(text)).reverse()) {
-    const file = files.find((one) => one.name === name);
-    if (!file || !scalar.range) continue;
-    const folder = folderFor(file, files, isScript);
-    for (const one of isScript ? files : [file]) places.set(`${folder}/${one.name}`, one);
-    local = local.slice(0, scalar.range[0]) + JSON.stringify(`${folder}/${name}`) + local.slice(scalar.range[1]);
+  for (const named of namedFiles(parseYaml(text)).reverse()) {
+    const { range, value } = named.scalar;
+    const own = namedAmong(named, files);
+    if (own.length === 0 || !range) continue;
+    // Scripts stay beside their imports.
+    const together = named.isScript ? files : own;
+    const folder = folderFor(together);
+    for (const one of together) places.set(`${folder}/${one.name}`, one);
+    local = local.slice(0, range[0]) + JSON.stringify(path.posix.join(folder, String(value))) + local.slice(range[1]);
   }
   return { text: local, places: [...places].map(([place, file]) => ({ ...file, place })) };
 }
 
 /** The places that a file of a version in force may have. */
-export function placesOf(dir: string, { files = [] }: Given): Place[] {
+export function placesOf(dir: string, { text, files = [] }: Given): Place[] {
+  const named = text.match(new RegExp(`${orderFolders.carried}/[\\w-]+`, "g")) ?? [];
   return files.flatMap((one) =>
-    [false, true].map((withScripts) => {
-      return { sha256: one.sha256, file: path.join(dir, folderFor(one, files, withScripts), one.name) };
+    [...named, folderFor([one]), folderFor(files)].map((folder) => {
+      return { sha256: one.sha256, file: path.join(dir, folder, one.name) };
     }),
   );
 }

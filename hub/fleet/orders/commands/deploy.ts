@@ -3,7 +3,7 @@ import path from "node:path";
 import { type Command, Option } from "commander";
 import { Fault, messageOf } from "../../../../protocol/fault.js";
 import { actionOn, type Cli, collectPairs, count } from "../../../../src/cli/cli.js";
-import { table } from "../../../../src/platform/text/format.js";
+import { printable, table } from "../../../../src/platform/text/format.js";
 import type { Labels } from "../../../identity/registry.js";
 import type { Given } from "../give.js";
 import { deployRoute as base } from "../routes.js";
@@ -81,18 +81,25 @@ async function deploy(cli: Cli, file: string | undefined, options: Options): Pro
   }
   const text = options.remove || options.rollback ? undefined : readDefinition(file);
   const { carriedBy } = await import("./carried.js");
-  const carried = text === undefined || options.withoutFiles ? [] : carriedBy(text, path.dirname(file));
-  const opened = carried.map((one) => ({ name: one, content: openToSend(path.join(path.dirname(file), one)) }));
+  const own = Object.fromEntries(rows.map(({ spoke_id, labels }) => [spoke_id, labels]));
+  const { files: carried, notes } =
+    text === undefined || options.withoutFiles
+      ? { files: [], notes: [] }
+      : await carriedBy(text, path.dirname(file), { shared: options.param ?? {}, own });
+  const opened = carried.map(({ name, source }) => ({ name, content: openToSend(source) }));
   const files = [];
   for (const { name, content } of opened) files.push({ name, ...(await uploadFile(cli, content)) });
   const result = await cli.call<Given>("POST", base, {
     ...{ name, text, files: carried.length > 0 ? files : undefined, remove: options.remove, version: options.rollback },
     ...{ ...aim, params: options.param, dry_run: options.dryRun },
-    spoke_params: Object.fromEntries(rows.map(({ spoke_id, labels }) => [spoke_id, labels])),
+    spoke_params: own,
   });
-  const beside = carried.length > 0 ? `, with ${carried.join(", ")},` : "";
+  const beside = carried.length > 0 ? `, with ${carried.map(({ name }) => name).join(", ")},` : "";
   const what = `${options.remove ? "the removal of " : ""}${name} as version ${result.version}${beside} to`;
-  cli.print(result, givenText(result, ["deploy", "Deployed"], what));
+  cli.print(
+    { ...result, notes },
+    [...notes.map(printable), givenText(result, ["deploy", "Deployed"], what)].join("\n"),
+  );
 }
 
 export function addDeployCommand(program: Command): void {
