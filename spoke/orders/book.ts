@@ -18,6 +18,8 @@ const orderState = z.object({
   running: runningOrder.optional(),
   /** Why the version in force cannot run for now, as after a change to the device's settings. */
   stopped: z.string().optional(),
+  /** The ledger's epoch when this was written. */
+  epoch: z.string().optional(),
 });
 export type OrderState = z.infer<typeof orderState>;
 type Said = Pick<OrderReport, "outcome" | "error" | "reverted" | "running" | "detail" | "result">;
@@ -41,7 +43,7 @@ export class Book {
   async put(trx: State, state: OrderState): Promise<OrderState[]> {
     const before = await this.all(trx);
     const isSame = ({ last }: OrderState): boolean => last.name === state.last.name;
-    const kept = { ...state, error: state.error?.slice(0, longestText) };
+    const kept = { ...state, epoch: this.node.ledger.epoch, error: state.error?.slice(0, longestText) };
     const all = before.some((one) => isSame(one) && one.last.serial === state.last.serial)
       ? before.map((one) => (isSame(one) ? kept : one))
       : [...before.filter((one) => !isSame(one)), kept];

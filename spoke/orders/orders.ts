@@ -51,6 +51,7 @@ export class Orders {
   /** Once this returns they are in the book, and no crash loses them. */
   take(orders: Order[]): Promise<void> {
     return this.#mutex.run(async () => {
+      const { epoch } = this.node.ledger;
       await this.node.db.transaction().execute(async (trx) => {
         for (const last of orders) {
           const before = await this.book.find(last.name, trx);
@@ -58,6 +59,10 @@ export class Orders {
             await this.book.report(trx, last, { outcome: "outdated", running: verdictOn(before).running });
           } else if (before?.last.serial !== last.serial) {
             await this.book.put(trx, { last, pending: true, running: before?.running, stopped: before?.stopped });
+          } else if (!before.pending && !isErrand(last.kind) && (before.epoch ?? epoch) !== epoch) {
+            // The answer may have been pruned before this epoch began, and the hub goes by the epoch that calls.
+            await this.book.put(trx, before);
+            await this.book.report(trx, last, verdictOn(before));
           }
         }
       });

@@ -99,3 +99,21 @@ test("a parameter needs no default where a file gives the values, and a spoke th
   );
   expect((await deploying("west", "--spoke", "shp")).stderr).toMatch(/no spoke shp.*ship/s);
 });
+
+test("what a replaced device had is not claimed of the one that takes its place", async () => {
+  const { hub, spoke } = await fleet();
+  await deploy(hub, "system", system);
+  await hub.call("POST", "/api/v1/orders/ask", { for: "status", labels: {} });
+  await spoke.sync();
+  await hub.call("POST", "/api/v1/sync-spokes/ship/replace", {});
+  expect(await states(hub)).toEqual({ system: "waiting", "ask:status": "refused" });
+  expect((await rollouts(hub)).at(-1)?.running).toBeUndefined();
+});
+
+test("`stop` holds back every rollout under a name, as a mixed fleet's upgrades are", async () => {
+  const { hub } = await four();
+  await deploy(hub, "system", system, { spokes: ["a", "b"], waves: ["1"] });
+  await deploy(hub, "system", system, { spokes: ["c", "ship"], waves: ["1"] });
+  await hub.call("POST", "/api/v1/orders/stop", { name: "system" });
+  expect((await waves(hub)).map(({ stopped }) => stopped !== undefined)).toEqual([true, true]);
+});

@@ -2,6 +2,7 @@ import type { OrderReport } from "../../../protocol/ledger.js";
 import { isErrand, type OrderKind } from "../../../protocol/orders.js";
 import type { IdentityNode } from "../../identity/node.js";
 import { deployReports } from "../../records/ledger/entries.js";
+import { listEpochs } from "../../records/ledger/epochs.js";
 import { type OwnSpoke, ownSpokes } from "./aim.js";
 import { type DeployTables, deployDb } from "./schema.js";
 import { type Target, Targets, whyUnable } from "./targets.js";
@@ -57,8 +58,20 @@ export async function rollouts(node: IdentityNode, only?: string): Promise<Rollo
   const told = new Map(
     (await db.selectFrom("orders").selectAll().execute()).map((row) => [`${row.spoke_id}/${row.name}`, row]),
   );
+  const latest = db.selectFrom("deployments").select(({ fn }) => fn.max("id").as("id"));
+  const named = await db
+    .selectFrom("deployments")
+    .select(["name", "kind"])
+    .where("id", "in", latest.groupBy("name"))
+    .execute();
   const reports = new Map<string, OrderReport>();
+  const gone = new Set(
+    (await listEpochs(db)).flatMap(({ spoke, epoch, abandoned }) => (abandoned ? `${spoke}/${epoch}` : [])),
+  );
+  const errands = new Set(named.flatMap(({ name, kind }) => (isErrand(kind) ? name : [])));
   for (const { spoke_id, epoch, report } of await deployReports(db)) {
+    // What stood on a device went with it, or with its state. An errand stays done.
+    if (gone.has(`${spoke_id}/${epoch}`) && !errands.has(report.name)) continue;
     const key = `${spoke_id}/${report.name}`;
     const [order, known] = [told.get(key), reports.get(key)?.serial ?? 0];
     const answersOrder = report.serial === order?.serial;
@@ -66,12 +79,6 @@ export async function rollouts(node: IdentityNode, only?: string): Promise<Rollo
     if (answersOrder && known === report.serial && order.answered_in !== null && order.answered_in !== epoch) continue;
     if (answersOrder || (report.outcome !== "outdated" && report.serial >= known)) reports.set(key, report);
   }
-  const latest = db.selectFrom("deployments").select(({ fn }) => fn.max("id").as("id"));
-  const named = await db
-    .selectFrom("deployments")
-    .select(["name", "kind"])
-    .where("id", "in", latest.groupBy("name"))
-    .execute();
   const names = named.filter(({ name }) => name === (only ?? name)).sort((a, b) => (a.name < b.name ? -1 : 1));
   const spokes = (await ownSpokes(node)).map((spoke) => ({ spoke, targets: all.of(spoke, true) }));
   return names.flatMap(({ name, kind }) =>

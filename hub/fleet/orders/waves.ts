@@ -78,15 +78,19 @@ export class Waves {
 
   stop(name: string, by: string): Promise<WavesView> {
     return this.#mutex.run(async () => {
-      const { id, version, wave, waves } = await this.#named(name);
+      const { version, wave, waves } = await this.#named(name);
       const stopped = `${by} stopped it.`;
-      await this.#db.updateTable("deployments").set({ stopped }).where("id", "=", id).execute();
+      // Several can be under way for different spokes, as a mixed fleet's upgrades are.
+      for (const { id } of (await this.#unfinished()).filter((one) => one.name === name)) {
+        await this.#db.updateTable("deployments").set({ stopped }).where("id", "=", id).execute();
+      }
       return { name, version, wave, waves, stopped };
     });
   }
 
   async #named(name: string): Promise<Deployment> {
-    const one = (await this.#unfinished()).findLast((other) => other.name === name);
+    const all = (await this.#unfinished()).filter((other) => other.name === name);
+    const one = all.findLast(({ stopped }) => stopped !== null) ?? all.at(-1);
     if (one) return one;
     throw new Fault("not_found", "no_waves", `${name} has no wave that is still to go.`, "See `hubward orders`.");
   }
