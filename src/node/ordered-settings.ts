@@ -4,23 +4,27 @@ import { Fault, parseOr } from "../../protocol/fault.js";
 import { deliverySettings } from "../delivery/link/settings.js";
 import { mqttSettings } from "../live/mqtt/settings.js";
 import { keepSynced, storageLimits } from "../platform/settings/node.js";
+import { duration } from "../platform/settings/units.js";
 import { parseYaml } from "../platform/text/yaml.js";
 
 /** Below these a link could not bring the order that mends it. */
 const least = { rate: 100, budget: 20_000 };
 const longestWaitMs = 86_400_000;
 
-const wait = deliverySettings.sync
-  .unwrap()
-  .shape.heartbeat.unwrap()
-  .refine((ms) => ms <= longestWaitMs, "must be a day at most");
+/** A shorter one can pass its trial on a good day, and then burn the budget or break off every request. */
+const isWait = (ms: number, leastSeconds: number): boolean => ms >= leastSeconds * 1000 && ms <= longestWaitMs;
+const wait = (leastSeconds: number): typeof duration =>
+  duration.refine((ms) => isWait(ms, leastSeconds), `must be from ${leastSeconds}s to a day`);
 
 const links = deliverySettings.links.unwrap().superRefine((all, context) => {
   for (const [at, link] of all.entries()) {
     const refuse = (key: string, message: string): void =>
       context.addIssue({ code: "custom", path: [at, key], message });
     if ((link.rate ?? Infinity) < least.rate) refuse("rate", `must be ${least.rate} bytes a second or more`);
-    if ((link.heartbeat ?? 0) > longestWaitMs) refuse("heartbeat", "must be a day at most");
+    if (link.heartbeat !== undefined && !isWait(link.heartbeat, 1)) refuse("heartbeat", "must be from 1s to a day");
+    if (link.monthly_budget && (link.reserve?.bytes ?? link.reserve?.share) === 0) {
+      refuse("reserve", "must be above zero, or a spent budget would cut the spoke off until the month ends");
+    }
     for (const key of ["daily_budget", "monthly_budget"] as const) {
       if ((link[key] ?? Infinity) < least.budget) refuse(key, "must be 20kB or more, or the link could carry nothing");
     }
@@ -31,7 +35,7 @@ const orderedSettings = z
   .strictObject({
     links,
     priorities: deliverySettings.priorities.unwrap(),
-    sync: z.strictObject({ heartbeat: wait, stall_timeout: wait, max_backoff: wait }).partial(),
+    sync: z.strictObject({ heartbeat: wait(1), stall_timeout: wait(5), max_backoff: wait(1) }).partial(),
     retention: z.strictObject({ keep_synced: keepSynced }).partial(),
     storage: storageLimits.pick({ quota: true }),
     /** By broker. Null takes away one of the device's own. */

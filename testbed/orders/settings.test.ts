@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { parseOrderedSettings } from "../../src/node/ordered-settings.js";
 import { ackFrom, exportTo, fleet, importFrom } from "../courier/fixture.js";
 import { command } from "../harness/commands.js";
+import { withClockOff } from "../harness/nodes.js";
 import { deploy, rollouts, states } from "./fixture.js";
 
 const allowing = (more = {}, options = {}) =>
@@ -57,6 +58,9 @@ test.each([
   [{ retention: { without_receipt: true } }, "retention.without_receipt cannot"],
   [{ sync: { enabled: false } }, "sync.enabled cannot"],
   [{ links: [{ name: "a", daily_budget: "1kB" }] }, "could carry nothing"],
+  [{ links: [{ name: "a", monthly_budget: "1MB", reserve: "0%" }] }, "above zero"],
+  [{ links: [{ name: "a", heartbeat: "1ms" }] }, "from 1s"],
+  [{ sync: { stall_timeout: "50ms" } }, "from 5s"],
   [
     {
       mqtt: { a: { url: "mqtt://b.invalid", username: "u", password: "x", subscribe: [{ topic: "a", table: "a.b" }] } },
@@ -78,6 +82,7 @@ test("hosts, secrets and paths pass the fence, and no quota deletes what has no 
     [broker({ url: "mqtt://other.invalid" }), "deploy.hosts"],
     [broker({ username: "u", password: `\${secret.sync_secret}` }), "deploy.secrets"],
     [broker({ ca: "/etc/other.pem" }), "deploy.dirs"],
+    [broker({ ca: "inbox/absent.pem" }), "does not have"],
     [broker({ cert: "secrets.yaml", key: "secrets.yaml" }), "own directory"],
     [{ storage: { quota: "1MB" } }, "no receipt"],
   ];
@@ -140,4 +145,51 @@ test("an outage is not blamed on new settings", async () => {
   await hub.start();
   await spoke.sync();
   expect(await states(hub)).toEqual({ tuning: "applied" });
+});
+
+test("so is one that leaves room for a last contact, and for no heartbeat", async () => {
+  const { hub, spoke } = await allowing();
+  spoke.put("noise", randomBytes(1_000_000));
+  await spoke.sync();
+  const used = spoke.node.uplink.links.meters[0].used.month_bytes;
+  await set(hub, { links: [{ name: "default", monthly_budget: used + 40_000 }] });
+  await spoke.sync();
+  await spoke.sync();
+  expect(await rollouts(hub)).toMatchObject([{ state: "reverted", error: expect.stringContaining("monthly budget") }]);
+});
+
+test("a spoke goes back to settings that worked, though they were still on trial", async () => {
+  const { site, hub, spoke, drive } = await allowing({ "deploy.hosts": ["127.0.0.1"] });
+  const dead = await site.http((_, response) => response.writeHead(502).end());
+  await spoke.start({ links: [{ name: "old", url: dead }] });
+  await set(hub, { links: [{ name: "new" }, { name: "spare", url: `${dead}/spare` }] }, "mend");
+  await exportTo(spoke, drive());
+  await importFrom(hub, drive());
+  await ackFrom(spoke, drive());
+  await spoke.sync();
+  // The device's own again, which only an order on top can make a change.
+  await set(hub, { links: [{ name: "old", url: dead }] }, "mistake");
+  await spoke.sync().catch(() => {});
+  await spoke.start();
+  await spoke.sync();
+  expect(await states(hub)).toEqual({ mend: "applied", mistake: "reverted" });
+});
+
+test("a window in which the hub never answers is undone, though the old one is closed then", async () => {
+  const midnight = new Date().setUTCHours(24, 0, 0, 0);
+  let hours = 2;
+  const options = { system: withClockOff(() => midnight + hours * 3_600_000 - Date.now()) };
+  const settings = {
+    ...{ "deploy.allow": ["settings"], "deploy.hosts": ["127.0.0.1"] },
+    links: [{ name: "vsat", windows: ["01:00-03:00"] }],
+  };
+  const { site, hub, spoke } = await fleet({ hub: options, spoke: { ...options, settings } });
+  const url = await site.http((_, response) => response.writeHead(502).end());
+  await set(hub, { links: [{ name: "vsat", url, windows: ["11:00-13:00"] }] });
+  const seen = [];
+  for (hours of [2, 12, 26, 36, 50, 60, 74]) {
+    await (await spoke.start()).sync().catch(() => {});
+    seen.push((await states(hub)).tuning);
+  }
+  expect([seen[1], seen.at(-1)]).toEqual(["waiting", "reverted"]);
 });

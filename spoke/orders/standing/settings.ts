@@ -1,5 +1,8 @@
+import fs from "node:fs";
+import path from "node:path";
 import { sha256 } from "../../../protocol/crypto.js";
 import { messageOf } from "../../../protocol/fault.js";
+import type { Order } from "../../../protocol/orders.js";
 import type { DeliverySettings } from "../../../src/delivery/link/settings.js";
 import type { Brokers } from "../../../src/live/mqtt/settings.js";
 import {
@@ -11,6 +14,7 @@ import {
 import type { NodeSettings } from "../../../src/platform/settings/node.js";
 import type { SpokeNode } from "../../node.js";
 import type { Fence } from "../fence.js";
+import { orderFolders } from "../folders.js";
 import { type Given, type Running, refusal, type Standing } from "../kind.js";
 
 type Settings = NodeSettings & DeliverySettings & { mqtt: Brokers; retention: { keep_synced: number } };
@@ -53,9 +57,18 @@ export class SettingsOrders implements Standing {
     return this.#allowed(orders).reduce((under, order) => laidOver(under, this.#read(order)), this.#own);
   }
 
+  waitsFor({ text }: Given, other: Order): boolean {
+    return other.kind === "file" && text.includes(`${orderFolders.inbox}/${other.text}`);
+  }
+
   async prepare(order: Given): Promise<Pick<Running, "text" | "digest">> {
     for (const one of Object.values(this.#read(order).mqtt ?? {})) {
       if (one?.password) this.node.secrets.require(secretIn(one.password) ?? "");
+      // It could never connect, and must not take the place of a broker that does.
+      const missing = [one?.ca, one?.cert, one?.key].find(
+        (file) => file && !fs.existsSync(path.resolve(this.node.dir, file)),
+      );
+      if (missing) throw refusal(`It needs ${missing}, which the device does not have.`);
     }
     return { text: order.text, digest: sha256(order.text) };
   }
@@ -96,7 +109,7 @@ export class SettingsOrders implements Standing {
       ...(settings.links ?? []).flatMap(({ url }) => (url && !isKnown(url) ? { url } : [])),
       ...Object.values(settings.mqtt ?? {}).flatMap((broker) => {
         const { url, password, ca, cert, key } = broker ?? {};
-        const paths = [ca, cert, key].flatMap((path) => (path ? { path } : []));
+        const paths = [ca, cert, key].flatMap((file) => (file ? { path: file } : []));
         return [...(url ? [{ url }] : []), ...(password ? [{ secret: secretIn(password) ?? "" }] : []), ...paths];
       }),
     ];
