@@ -34,7 +34,10 @@ export function rerunErrand(node: SpokeNode, runs: Runs, fence: Fence, texts: Ma
       const report = await untilAborted(signal, rerun(node, runs, request, true));
       const { error, version, runs: done, runs_left, rows } = report;
       const isRefused = error !== undefined || (done === 0 && runs_left > 0);
-      const detail = error ?? describeReport(report).slice(0, 5).join(" ");
+      // As when the rollback was refused, or its wave has not gone.
+      const isSame = version !== undefined && version === request.of_version;
+      const warning = isSame ? [`Version ${version} is still in force, so it was that which read them.`] : [];
+      const detail = error ?? [...describeReport(report).slice(0, 5), ...warning].join(" ");
       const result = { rerun: request.id, version, runs: done, runs_left, rows };
       await settle({ outcome: isRefused ? "refused" : "applied", detail, result });
     },

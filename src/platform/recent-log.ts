@@ -7,8 +7,8 @@ export class RecentLog {
   onTrouble?: () => void;
 
   add(line: string): void {
-    // One long line must not push out all the others.
-    const kept = line.length > 4096 ? `${line.slice(0, 4096)}…\n` : line;
+    // One long line must not push out all the others. It ends at a word, since half a secret could not be taken out.
+    const kept = line.length > 4096 ? `${line.slice(0, 4095).replace(/[^\s"]{0,512}$/, "")}…\n` : line;
     this.#lines.push(kept);
     this.#bytes += Buffer.byteLength(kept);
     while (this.#bytes > RecentLog.mostBytes) this.#bytes -= Buffer.byteLength(this.#lines.shift() ?? "");

@@ -19,6 +19,8 @@ test("`ask` brings status, doctor and the log, bounded and with no secret, also 
   recentLog.add(
     `${JSON.stringify([...secrets, encodeURIComponent("p@ss word/1"), "pg://u:other1@db/?api_key=other2"])}\n`,
   );
+  recentLog.add(`${JSON.stringify({ msg: 'host=db password=other3 {"token": "other4"}' })}\n`);
+  recentLog.add(`${"x ".repeat(2044)}"${encodeURIComponent("p@ss word/1")}"\n`);
   await spoke.start();
   for (const subject of ["logs", "doctor", "status"]) await commandJson(hub.dir, ["ask", subject, "--spoke", "ship"]);
   const read = async (subject) => (await command(hub.dir, ["ask", subject, "--spoke", "ship", "--answer"])).stdout;
@@ -29,7 +31,8 @@ test("`ask` brings status, doctor and the log, bounded and with no secret, also 
   const log = await read("logs");
   expect(log).toContain("line 4999");
   expect(Buffer.byteLength(log)).toBeLessThanOrEqual(128 << 10);
-  for (const secret of [...secrets, "p%40ss", "other1", "other2"]) expect(log).not.toContain(secret);
+  for (const secret of [...secrets, "p%40ss", "other1", "other2", "other3", "other4"])
+    expect(log).not.toContain(secret);
   await spoke.sync();
   expect(answers(hub, "ship")).toHaveLength(3);
 });

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { giveOrder } from "../../hub/fleet/orders/give.js";
 import { fleet } from "../courier/fixture.js";
 import { command, commandJson } from "../harness/commands.js";
 import { withClockOff } from "../harness/nodes.js";
@@ -116,4 +117,15 @@ test("`stop` holds back every rollout under a name, as a mixed fleet's upgrades 
   await deploy(hub, "system", system, { spokes: ["c", "ship"], waves: ["1"] });
   await hub.call("POST", "/api/v1/orders/stop", { name: "system" });
   expect((await waves(hub)).map(({ stopped }) => stopped !== undefined)).toEqual([true, true]);
+});
+
+test("an errand does not take the place of a pipeline that has its name", async () => {
+  const { hub } = await fleet();
+  await deploy(hub, "upgrade", system);
+  const upgrading = () =>
+    giveOrder(hub.node, { name: "upgrade", kind: "upgrade", text: "{}", aim: { labels: {} } }, "a");
+  await expect(upgrading()).rejects.toMatchObject({ code: "name_taken" });
+  await hub.call("POST", "/api/v1/deploys", { name: "upgrade", remove: true, labels: {} });
+  await upgrading();
+  await expect(deploy(hub, "upgrade", system)).rejects.toMatchObject({ code: "name_taken" });
 });

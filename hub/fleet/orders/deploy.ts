@@ -55,6 +55,8 @@ export async function deploy(node: HubNode, body: z.output<typeof deployRequest>
   }
   const kind = text === null ? (last?.kind ?? "pipeline") : kindOf(text);
   const given = await giveOrder(node, { name, kind, text, files, params, aim: body, dry_run }, by);
-  for (const one of text === null ? [] : given.spokes) one.note ??= lackNote(text ?? "", params, one.spoke);
+  for (const one of text === null ? [] : given.spokes) {
+    one.note = [one.note, lackNote(text ?? "", params, one.spoke)].filter(Boolean).join(" ") || undefined;
+  }
   return given;
 }

@@ -72,6 +72,11 @@ export async function giveOrder(node: IdentityNode, giving: Giving, by: string):
       "See `hubward deploy --history`.",
     );
   }
+  // `upgrade` is a name that a pipeline can have too, and the later order would take the place of the other.
+  if (last && last.text !== null && isErrand(last.kind) !== isErrand(kind)) {
+    const remedy = `Deploy the file under another name${isErrand(kind) ? `, and run \`hubward deploy ${name} --remove --all\`` : ""}.`;
+    throw new Fault("conflict", "name_taken", `${name} cannot name both an errand and something deployed.`, remedy);
+  }
   const row = {
     ...{ text, labels: JSON.stringify(aim.labels), params: JSON.stringify(params) },
     files: files.length > 0 ? JSON.stringify(files) : null,

@@ -24,7 +24,8 @@ function withoutSecrets({ secrets }: SpokeNode, text: string): string {
   return redact(text, hidden)
     .replace(/(:\/\/[^\s/:@"]*:)[^\s/"]+@/g, "$1***@")
     .replace(/\b(Bearer|Basic) [\w.~+/=-]{8,}/g, "$1 ***")
-    .replace(/([?&;][\w-]*(?:key|token|secret|password|sig|signature)=)[^\s&;"\\]+/gi, "$1***");
+    .replace(/((?:key|token|secret|password|passwd|pwd|sig|signature)=)(?:'[^'\n]*'|[^\s&;"\\]+)/gi, "$1***")
+    .replace(/((?:api_?key|token|secret|password)\\?": ?\\?")[^"\\]+/gi, "$1***");
 }
 
 async function answerTo(node: SpokeNode, subject: AskSubject): Promise<string> {
