@@ -80,3 +80,12 @@ test("an order that is forged, replayed or another's changes nothing", async () 
   await reborn.sync();
   expect(answers(reborn)).toEqual([]);
 });
+
+test("an errand that is called off too late still shows that it was done", async () => {
+  const { hub, spoke } = await allowing();
+  await ask(hub, "status");
+  await spoke.sync();
+  await hub.call("POST", "/api/v1/orders/withdraw", { name: "ask:status", labels: {} });
+  await spoke.sync();
+  expect(await rollouts(hub)).toMatchObject([{ state: "removed", detail: expect.stringContaining("done already") }]);
+});

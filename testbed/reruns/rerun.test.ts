@@ -64,6 +64,9 @@ test("a device's own pipeline is rerun from shore only with its leave, and its o
   expect(await valuesOn(hub)).toEqual([1]);
   await commandJson(hub.dir, ["reruns", "accept", id]);
   expect(await valuesOn(hub)).toEqual([0, 1, 2]);
+  await commandJson(spoke.dir, ["rerun", "pumps", "--since", "2020-01-01"]);
+  await spoke.sync();
+  expect((await reruns(hub)).slice(0, 2)).toMatchObject([{ replaces_rows: 3 }, { id, replaces_rows: 1 }]);
 });
 
 test("a spoke recovers when its failing pipeline is deleted", async () => {

@@ -69,10 +69,12 @@ export async function rollouts(node: IdentityNode, only?: string): Promise<Rollo
     (await listEpochs(db)).flatMap(({ spoke, epoch, abandoned }) => (abandoned ? `${spoke}/${epoch}` : [])),
   );
   const errands = new Set(named.flatMap(({ name, kind }) => (isErrand(kind) ? name : [])));
+  const done = new Map<string, OrderReport>();
   for (const { spoke_id, epoch, report } of await deployReports(db)) {
     // What stood on a device went with it, or with its state. An errand stays done.
     if (gone.has(`${spoke_id}/${epoch}`) && !errands.has(report.name)) continue;
     const key = `${spoke_id}/${report.name}`;
+    if (errands.has(report.name) && report.outcome === "applied") done.set(key, report);
     const [order, known] = [told.get(key), reports.get(key)?.serial ?? 0];
     const answersOrder = report.serial === order?.serial;
     // Of two epochs' answers, the one from the device that calls now.
@@ -88,7 +90,11 @@ export async function rollouts(node: IdentityNode, only?: string): Promise<Rollo
       const wanted = target && !target.removes ? target.version : undefined;
       if (wanted === undefined && !report?.running && !(target && isErrand(kind))) return [];
       const about = { name, kind: target?.kind ?? kind, spoke: spoke.id, wanted, running: report?.running?.version };
-      return [{ ...about, ...stateOf(spoke, target, told.get(key), report), wave: target?.wave }];
+      const state = stateOf(spoke, target, told.get(key), report);
+      // Calling an errand off does not undo it.
+      const late = state.state === "removed" ? done.get(key) : undefined;
+      const detail = late ? `Version ${late.version} had been done already. ${late.detail ?? ""}`.trim() : state.detail;
+      return [{ ...about, ...state, detail, wave: target?.wave }];
     }),
   );
 }

@@ -48,7 +48,11 @@ export async function viewOf(db: CatalogDb, rerun: RerunRow): Promise<RerunView>
     // It also stands in for earlier reruns that are not in force, but their rows are in no table.
     const claims = await shownClaims(db, rerun.spoke_id, paths);
     const added = new Set(claims.filter(({ role }) => role === "adds").map(({ path }) => path));
-    const isOld = (path: string): boolean => !path.startsWith("quarantine/") && (!rerunOfPath(path) || added.has(path));
+    // Nor are those that an earlier rerun has replaced already.
+    const earlier = claims.filter(({ role, seen_at }) => role === "replaces" && seen_at < rerun.seen_at);
+    const gone = new Set(earlier.map(({ path }) => path));
+    const isOld = (path: string): boolean =>
+      !path.startsWith("quarantine/") && !gone.has(path) && (!rerunOfPath(path) || added.has(path));
     const ids = artifacts.filter(({ path }) => isOld(path)).map(({ id }) => id);
     replaces_rows += await countRows(db, ids);
   }

@@ -141,13 +141,13 @@ export function shownClaims(
   db: Db,
   spoke: string,
   paths: string[],
-): Promise<{ path: string; role: "adds" | "replaces"; rerun: string; decided_by: string | null }[]> {
+): Promise<{ path: string; role: "adds" | "replaces"; rerun: string; decided_by: string | null; seen_at: number }[]> {
   return rerunTables(db)
     .selectFrom("rerun_paths as claim")
     .innerJoin("reruns", (join) =>
       join.onRef("reruns.spoke_id", "=", "claim.spoke_id").onRef("reruns.id", "=", "claim.rerun"),
     )
-    .select(["path", "role", "rerun", "decided_by"])
+    .select(["path", "role", "rerun", "decided_by", "seen_at"])
     .where("claim.spoke_id", "=", spoke)
     .where("path", "in", paths)
     .where("is_shown", "=", 1)
