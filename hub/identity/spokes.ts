@@ -1,8 +1,9 @@
 import type { Hold } from "../../protocol/declaration.js";
+import type { Vitals } from "../../protocol/notices.js";
 import { bearsOn } from "../../src/platform/holds.js";
 import type { Db } from "../records/db.js";
 import { believed } from "./holds.js";
-import type { Spoke } from "./registry.js";
+import type { Labels, Spoke } from "./registry.js";
 import { identityTables } from "./schema.js";
 
 export type ListedSpoke = Omit<Spoke, "secret_pending" | "public_key" | "hub_key" | "vitals" | "url">;
@@ -48,4 +49,23 @@ export function directSpokes(db: Db): Promise<Pick<Spoke, "id" | "registered_at"
     .orderBy("registered_at")
     .orderBy("id")
     .execute();
+}
+
+export interface SeenSpoke {
+  id: string;
+  labels: Labels;
+  isEnabled: boolean;
+  lastSeenAt: number | null;
+  isOnLink: boolean;
+  vitals?: Vitals;
+}
+
+/** Every registered spoke by ID, with when and how it was last heard from, and what it said of itself. */
+export async function spokesAsLastSeen(db: Db): Promise<SeenSpoke[]> {
+  const all = identityTables(db).selectFrom("spokes").orderBy("id");
+  const rows = await all.select(["id", "labels", "enabled", "last_seen_at", "last_route", "vitals"]).execute();
+  return rows.map((row) => ({
+    ...{ id: row.id, labels: JSON.parse(row.labels), isEnabled: row.enabled === 1, lastSeenAt: row.last_seen_at },
+    ...{ isOnLink: row.last_route === "link", vitals: JSON.parse(row.vitals ?? "null") ?? undefined },
+  }));
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { PlanStep } from "../../../src/pipeline/definition/plan.js";
-import { type DeployParams, valuesFor, withDefaults } from "../../fleet/orders/definition.js";
-import { deployDb } from "../../fleet/orders/schema.js";
+import { valuesFor, withDefaults } from "../../fleet/orders/definition.js";
+import { versionsOf } from "../../fleet/orders/deploy.js";
 import type { HubNode } from "../../receive/node.js";
 import { compileForSpokes } from "../pipelines/examine.js";
 
@@ -9,16 +9,6 @@ export interface Definition {
   /** Oldest first. A rollback gives one text a second number. */
   versions: number[];
   steps: PlanStep[];
-}
-
-/** Every version under a name, newest first. */
-async function versionsOf(
-  node: HubNode,
-  name: string,
-): Promise<{ version: number; text: string | null; params: DeployParams }[]> {
-  const all = deployDb(node.db).selectFrom("deployments").select(["version", "text", "params"]);
-  const rows = await all.where("name", "=", name).orderBy("version", "desc").execute();
-  return rows.map((row) => ({ ...row, params: JSON.parse(row.params) }));
 }
 
 /** Finds the deployed text that a run followed. Its digest decides, since a device may have its own of that name. */

@@ -1,12 +1,11 @@
 import { z } from "zod";
 import { Fault } from "../../../protocol/fault.js";
-import type { Vitals } from "../../../protocol/notices.js";
 import { duration } from "../../../src/platform/settings/units.js";
 import { suggestion } from "../../../src/platform/text/suggest.js";
 import type { IdentityNode } from "../../identity/node.js";
 import { relayingBySpoke } from "../../identity/origins.js";
 import { type Labels, labels } from "../../identity/registry.js";
-import { identityTables } from "../../identity/schema.js";
+import { type SeenSpoke, spokesAsLastSeen } from "../../identity/spokes.js";
 
 const waveSize = z.coerce
   .string()
@@ -26,26 +25,12 @@ export const aim = z.strictObject({
 });
 export type Aim = z.output<typeof aim>;
 
-export interface OwnSpoke {
-  id: string;
-  labels: Labels;
-  isEnabled: boolean;
-  lastSeenAt: number | null;
-  isOnLink: boolean;
-  vitals?: Vitals;
-}
+export type OwnSpoke = SeenSpoke;
 
 /** The spokes that take their orders from this hub. A relay's spokes take theirs from the relay. */
 export async function ownSpokes(node: IdentityNode): Promise<OwnSpoke[]> {
   const relaying = await relayingBySpoke(node);
-  const all = identityTables(node.db).selectFrom("spokes").orderBy("id");
-  const rows = await all.select(["id", "labels", "enabled", "last_seen_at", "last_route", "vitals"]).execute();
-  return rows
-    .filter(({ id }) => !relaying.has(id))
-    .map((row) => ({
-      ...{ id: row.id, labels: JSON.parse(row.labels), isEnabled: row.enabled === 1, lastSeenAt: row.last_seen_at },
-      ...{ isOnLink: row.last_route === "link", vitals: JSON.parse(row.vitals ?? "null") ?? undefined },
-    }));
+  return (await spokesAsLastSeen(node.db)).filter(({ id }) => !relaying.has(id));
 }
 
 export function hasLabels(own: Labels, wanted: Labels): boolean {

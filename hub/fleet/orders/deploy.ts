@@ -60,3 +60,13 @@ export async function deploy(node: HubNode, body: z.output<typeof deployRequest>
   }
   return given;
 }
+
+/** Every version under a name, newest first. */
+export async function versionsOf(
+  node: HubNode,
+  name: string,
+): Promise<{ version: number; text: string | null; params: DeployParams }[]> {
+  const all = deployDb(node.db).selectFrom("deployments").select(["version", "text", "params"]);
+  const rows = await all.where("name", "=", name).orderBy("version", "desc").execute();
+  return rows.map((row) => ({ ...row, params: JSON.parse(row.params) }));
+}
