@@ -22,6 +22,7 @@ const { seed: first, ...options } = new Command("sim")
 
 // Memory is several times quicker than a disk, and nothing here needs to last.
 const root = fs.realpathSync(fs.mkdtempSync(`${fs.existsSync("/dev/shm") ? "/dev/shm" : os.tmpdir()}/hubward-sim-`));
+process.chdir(root);
 const folder = path.join(root, "world");
 let world: World | undefined;
 let interrupted = false;

@@ -8,6 +8,8 @@ import { diskOf, later } from "./stage.js";
 // biome-ignore lint/suspicious/noExplicitAny: each takes the arguments of the function that it stands in for
 type StandIn = (disk: SimDisk, file: string, ...more: any[]) => unknown;
 
+const steadyRoot = "/proc/self/cwd";
+
 function write(disk: SimDisk, file: string, data: string | Uint8Array, flag: string, mode?: fs.Mode): void {
   const descriptor = disk.open(file, flag, mode);
   try {
@@ -93,9 +95,22 @@ function writeStream(disk: SimDisk, file: string): Writable {
   });
 }
 
+/**
+ * A name for a file that is the same in every process, unlike that of the simulator's folder, which is its working
+ * directory. A source's name goes into the ledger, where it changes what compression makes of it.
+ */
+export const bySteadyName = (file: string): string => file.replace(process.cwd(), steadyRoot);
+
+function byRealName<T>(file: T): T {
+  return typeof file === "string" && file.startsWith(steadyRoot)
+    ? (file.replace(steadyRoot, process.cwd()) as T)
+    : file;
+}
+
 function replace(target: object, name: string, standIn: StandIn): void {
   const original = Reflect.get(target, name);
-  Reflect.set(target, name, (file: string, ...more: unknown[]) => {
+  Reflect.set(target, name, (given: string, ...more: unknown[]) => {
+    const file = byRealName(given);
     const disk = diskOf(file);
     return disk ? standIn(disk, file, ...more) : original(file, ...more);
   });
@@ -106,7 +121,7 @@ export function simulateFiles(): void {
   for (const [name, standIn] of Object.entries(blocking)) replace(fs, `${name}Sync`, standIn);
   for (const name of [...Object.keys(blocking), "readdir", "readFile", "realpath", "access"]) {
     const inTurn = (...args: unknown[]): unknown =>
-      later(diskOf(args[0]), () => Reflect.get(fs, `${name}Sync`)(...args));
+      later(diskOf(byRealName(args[0])), () => Reflect.get(fs, `${name}Sync`)(...args));
     Reflect.set(fs.promises, name, inTurn);
   }
   replace(fs, "openAsBlob", (disk, file) => later(disk, () => new Blob([real.readFileSync(file)])));

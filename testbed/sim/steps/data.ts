@@ -1,5 +1,6 @@
 import { sha256 } from "../../../protocol/crypto.js";
 import { timeOfRow } from "../model.js";
+import { bySteadyName } from "../platform/files.js";
 import type { Device, World } from "../world.js";
 import { day, type Step, second } from "./step.js";
 
@@ -53,7 +54,7 @@ export const rollupPipeline = JSON.stringify({
 export function installPipeline({ machine, sensors }: Device, isBroken = false): void {
   const filters = isBroken ? [{ filter: "absent > 0" }] : [];
   const steps = [
-    { read_files: { glob: `${sensors.root}/pumps.csv` } },
+    { read_files: { glob: bySteadyName(`${sensors.root}/pumps.csv`) } },
     ...filters,
     { write: { table: "plant.logged" } },
   ];
