@@ -2,7 +2,7 @@ import { priorities } from "../../../protocol/names.js";
 import type { BaseNode } from "../../platform/module.js";
 import { wireOverhead } from "../../platform/system/network.js";
 import { formatDuration } from "../../platform/text/format.js";
-import { type Allowance, Budget, leastSpendBytes } from "./budget.js";
+import { type Allowance, Budget, leastSpendBytes, requestRoomBytes } from "./budget.js";
 import type { Meter } from "./meter.js";
 import type { LinkSettings } from "./settings.js";
 
@@ -23,8 +23,6 @@ export const urgent = priorities.indexOf("urgent");
 
 /** The share of a reserve that each use must leave. So entries stop first, then heartbeats, and urgent data last. */
 const leaves = { data: 1, entries: 0.75, heartbeats: 0.5, urgent: 0 };
-/** A contact with vitals and no data, at most. */
-const contactBytes = 2048;
 
 /** One way to the hub, with its policy. */
 export class Link {
@@ -94,7 +92,7 @@ export class Link {
   /** Whether there is room to tell the hub that the budget is spent. Tries that fail must not use up the reserve. */
   canAffordNews(state: "connected" | "idle" | "failing"): boolean {
     const left = this.budget.leftKeeping(state === "failing" ? leaves.heartbeats : leaves.urgent);
-    return this.isInWindow() && left >= contactBytes + (state === "connected" ? 0 : this.#connectionBytes);
+    return this.isInWindow() && left >= requestRoomBytes + (state === "connected" ? 0 : this.#connectionBytes);
   }
 
   /** The time between heartbeats that makes their part of the reserve last. It is infinite once that is used. */
@@ -103,7 +101,7 @@ export class Link {
     const gaps = this.budget.allowances.map(({ left, reserve, endsAt }) => {
       if (left - reserve >= leastSpendBytes) return 0;
       const spare = left - leastSpendBytes - reserve * leaves.heartbeats;
-      const contacts = Math.floor(spare / (contactBytes + this.#connectionBytes));
+      const contacts = Math.floor(spare / (requestRoomBytes + this.#connectionBytes));
       return contacts > 0 ? (endsAt - now) / contacts : Number.POSITIVE_INFINITY;
     });
     return Math.max(0, ...gaps);
