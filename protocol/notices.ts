@@ -18,6 +18,8 @@ export const linkBill = z.object({
   bytes,
   /** The month's total, if it goes on at the same rate. */
   projected_bytes: bytes,
+  /** Less than a day has been counted, so `projected_bytes` takes `bytes` for a whole day's, and is not shown. */
+  is_early: z.boolean().optional(),
   /** What its budgets allow in the month. */
   budget_bytes: bytes.optional(),
   /** The dearest first. A file outside any table counts under its top folder, such as `video/`. */

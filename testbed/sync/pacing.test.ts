@@ -1,6 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { recordTables } from "../../hub/records/schema.js";
+import { billSummary } from "../../src/delivery/link/bill.js";
 import { command } from "../harness/commands.js";
 import { noise, testSite } from "../harness/fixture.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
@@ -165,6 +166,9 @@ test("the spoke and the hub show the bill by link and table, and the month's tot
   spoke.put("video/v", noise(50_000), new Date(0));
   await write("pump v=1");
   await spoke.sync();
+  const [early] = (await spoke.status()).bill.links;
+  expect(early.projected_bytes / early.bytes).toBeLessThan(31);
+  expect(billSummary(early)).toMatch(/of its budget of 1.0 MB this month, too early to tell its end$/);
   await skip(86_400_000);
   const [bill] = (await spoke.status()).bill.links;
   expect(bill.tables.map(({ table }) => table)).toEqual(["video/", "plant.pump"]);

@@ -42,7 +42,7 @@ function spendingOf({ spoke_id: spoke, vitals, last_seen_at }: SpokeHealth, mont
     const monthly = fresh?.period === "monthly" ? fresh : undefined;
     const [bytes, budget] = [monthly?.used ?? billed?.bytes, monthly?.limit ?? billed?.budget_bytes];
     const at = monthly || !billed ? last_seen_at : bill?.as_of;
-    const projected = billed && Math.max(billed.projected_bytes, bytes ?? 0);
+    const projected = billed && !billed.is_early ? Math.max(billed.projected_bytes, bytes ?? 0) : undefined;
     const daily = fresh?.period === "daily" ? fresh : undefined;
     const isSpent = fresh?.spent || (daily && daily.used >= daily.limit) || (bytes ?? 0) >= (budget ?? Infinity);
     const course =

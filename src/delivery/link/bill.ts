@@ -12,8 +12,8 @@ export function billOf({ meter, policy }: Link, now: number): LinkBill {
   const start = Date.UTC(today.getUTCFullYear(), today.getUTCMonth());
   const end = Date.UTC(today.getUTCFullYear(), today.getUTCMonth() + 1);
   const from = since > start && since <= now ? since : start;
-  // Bytes go in bursts, so a rate means nothing over less than the time between two of them.
-  const countedMs = Math.max(now - from, policy.heartbeat, policy.batch ?? 0);
+  // Bytes go in bursts, and a backlog goes first, so a rate means nothing over less than a day or than a pause.
+  const countedMs = Math.max(now - from, dayMs, policy.heartbeat, policy.batch ?? 0);
   const { daily_budget = Infinity, monthly_budget = Infinity } = policy;
   const budget = Math.min(monthly_budget, daily_budget * Math.ceil((end - from) / dayMs));
   const tables = meter.used.tables.map(([table, bytes]) => ({ table, bytes }));
@@ -21,6 +21,7 @@ export function billOf({ meter, policy }: Link, now: number): LinkBill {
     link: meter.link,
     bytes,
     projected_bytes: Math.round(bytes + (bytes / countedMs) * (end - now)),
+    is_early: now - from < dayMs || undefined,
     budget_bytes: Number.isFinite(budget) ? budget : undefined,
     tables,
     other_tables_bytes: other_bytes || undefined,
@@ -39,7 +40,11 @@ export function shortened(bill: LinkBill, count = vitalsLimits.tables): LinkBill
 }
 
 /** `1.2 MB this month, 48 MB by its end at this rate, within its budget of 100 MB`. */
-export function billSummary({ bytes, projected_bytes: projected, budget_bytes: budget }: LinkBill): string {
+export function billSummary({ bytes, projected_bytes: projected, budget_bytes: budget, is_early }: LinkBill): string {
+  if (is_early) {
+    const of = budget === undefined ? "" : ` of its budget of ${formatBytes(budget)}`;
+    return `${formatBytes(bytes)}${of} this month, too early to tell its end`;
+  }
   const against =
     budget === undefined ? "" : `, ${projected > budget ? "over" : "within"} its budget of ${formatBytes(budget)}`;
   return `${formatBytes(bytes)} this month, ${formatBytes(projected)} by its end at this rate${against}`;
