@@ -2,7 +2,6 @@ import { Hono } from "hono";
 import type { FC, PropsWithChildren } from "hono/jsx";
 import { Fault } from "../../protocol/fault.js";
 import { presentedToken } from "../../src/platform/auth/access.js";
-import { SparingLook } from "../../src/platform/holds.js";
 import { Client } from "../../src/platform/http/client.js";
 import type { ApiContext, ApiEnv } from "../../src/platform/http/context.js";
 import type { Pulse } from "../../src/platform/pulse.js";
@@ -12,7 +11,7 @@ import type { SpokeNode } from "../node.js";
 import { judgeLeaving, waitingOn } from "./delivery.js";
 import type { Status } from "./facts.js";
 import { Overview } from "./overview.js";
-import { fileRhythms, sensorsOf } from "./sensors.js";
+import { FileRhythms, sensorsOf } from "./sensors.js";
 
 const assets = new Assets("/assets", ["page.css", "page.js", "icon.svg"]);
 
@@ -41,7 +40,7 @@ function isOnThisMachine(c: ApiContext): boolean {
 
 export function pageApp(node: SpokeNode, writes: () => Map<string, Pulse>): Hono<ApiEnv> {
   const { clock } = node.system;
-  const files = new SparingLook(clock, () => fileRhythms(node.outbox, clock.now()));
+  const files = new FileRhythms(node.outbox);
   const app = new Hono<ApiEnv>().use(pageHeaders);
   app.get("/assets/:name", (c) => assets.serve(c));
   app.get("/", async (c) => {

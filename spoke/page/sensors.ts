@@ -5,14 +5,12 @@ import type { Outbox } from "../../src/delivery/outbox.js";
 import { tablePath } from "../../src/delivery/waits.js";
 import type { PipelineStatus } from "../../src/pipeline/runs/status.js";
 import type { Pulse } from "../../src/platform/pulse.js";
+import { Mutex } from "../../src/platform/system/mutex.js";
 import { formatDuration, plural } from "../../src/platform/text/format.js";
 import { holdText } from "../../src/platform/text/holds.js";
 import { type Answer, answer, type Status } from "./facts.js";
 
-interface Rhythm extends Partial<Pick<Pulse, "lastAt" | "usualMs">> {
-  /** When this was looked up, if that was not just now. */
-  asOf?: number;
-}
+type Rhythm = Partial<Pick<Pulse, "lastAt" | "usualMs">>;
 
 export interface Sensor extends Answer {
   name: string;
@@ -28,33 +26,60 @@ const leastQuietMs = 30_000;
 const recentMs = 600_000;
 const toneOrder = ["bad", "warn", "off", "info", "good"];
 
-/** By table, when its files were made. This outlasts a restart. */
-export async function fileRhythms({ db }: Outbox, asOf: number): Promise<Map<string, Rhythm>> {
-  const rows = await db
-    .selectFrom("outbox")
-    .select(({ fn }) => [
-      tablePath.as("example"),
-      fn.min("created_at").as("first"),
-      fn.max("created_at").as("last"),
-      // Files that were made together count once.
-      sql<number>`count(distinct cast(created_at / 10000 as integer))`.as("times"),
-    ])
-    .groupBy("example")
-    .execute();
-  const rhythms = new Map<string, Rhythm>();
-  for (const { example, first, last, times } of rows) {
-    const usualMs = times > 2 ? (last - first) / (times - 1) : undefined;
-    const table = tableOf(example);
-    if (table) rhythms.set(table, { lastAt: last, usualMs, asOf });
+/** Files that were made within this time count once. */
+const togetherMs = 10_000;
+
+/** By table, when its files were made. This outlasts a restart. Each row of the outbox is read only once. */
+export class FileRhythms {
+  readonly #tables = new Map<string, { first: number; last: number; times: number }>();
+  readonly #looks = new Mutex();
+  #lastSeq = 0;
+
+  constructor(private readonly outbox: Outbox) {}
+
+  async get(): Promise<Map<string, Rhythm>> {
+    await this.#looks.run(() => this.#readNew());
+    return new Map(
+      [...this.#tables].map(([table, { first, last, times }]) => [
+        table,
+        { lastAt: last, usualMs: times > 2 ? (last - first) / (times - 1) : undefined },
+      ]),
+    );
   }
-  return rhythms;
+
+  async #readNew(): Promise<void> {
+    const rows = await this.outbox.db
+      .selectFrom("outbox")
+      .select(({ fn }) => [
+        tablePath.as("example"),
+        fn.min("created_at").as("first"),
+        fn.max("created_at").as("last"),
+        fn.max("seq").as("seq"),
+        sql<number>`count(distinct cast(created_at / ${sql.lit(togetherMs)} as integer))`.as("times"),
+      ])
+      .where("seq", ">", this.#lastSeq)
+      .groupBy("example")
+      .execute();
+    for (const { example, first, last, seq, times } of rows) {
+      this.#lastSeq = Math.max(this.#lastSeq, seq);
+      const table = tableOf(example);
+      if (!table) continue;
+      const old = this.#tables.get(table);
+      const isTogether = old && Math.floor(old.last / togetherMs) === Math.floor(first / togetherMs);
+      this.#tables.set(table, {
+        first: Math.min(first, old?.first ?? first),
+        last: Math.max(last, old?.last ?? last),
+        times: (old?.times ?? 0) + times - (isTogether ? 1 : 0),
+      });
+    }
+  }
 }
 
-function judge({ lastAt, usualMs, asOf }: Rhythm, now: number): Answer {
+function judge({ lastAt, usualMs }: Rhythm, now: number): Answer {
   if (lastAt === undefined) return answer("warn", "Nothing yet");
   const usually = usualMs !== undefined && `It usually comes every ${formatDuration(usualMs)}.`;
   const allowedMs = usualMs === undefined ? recentMs : Math.max(leastQuietMs, pausesMissed * usualMs);
-  return (asOf ?? now) - lastAt > allowedMs ? answer("warn", "Quiet", usually) : answer("good", "Reading", usually);
+  return now - lastAt > allowedMs ? answer("warn", "Quiet", usually) : answer("good", "Reading", usually);
 }
 
 const msOf = (time: string | undefined): number | undefined => (time === undefined ? undefined : Date.parse(time));

@@ -105,6 +105,23 @@ test("a spoke's page is open on its own machine, and needs a token from anywhere
   ).toBe(200);
 });
 
+test("a spoke's page learns a table's pace from files that come between two visits", async () => {
+  let aheadMs = 0;
+  const system = withClockOff(() => aheadMs);
+  const { spoke } = await fleet({ hub: { system }, spoke: { mode: "daemon", system } });
+  const page = async () => (await fetch(spoke.url)).text();
+  const start = Date.now();
+  for (const hour of [1, 2, 3]) {
+    aheadMs += 3_600_000;
+    spoke.put(`plant/pumps/${hour}.parquet`, await parquet(`SELECT ${hour} AS n`), new Date(start + aheadMs - 60_000));
+    await spoke.sync();
+    await Promise.all([page(), page()]);
+  }
+  expect(await page()).toMatch(/plant\.pumps.*Reading.*usually comes every 60 min/s);
+  aheadMs += 4 * 3_600_000;
+  expect(await page()).toMatch(/plant\.pumps.*Quiet/s);
+});
+
 test("after a fork, the runs of both histories are listed, each once and across pages", async () => {
   const { site, hub, spoke } = await fleet();
   const run = async (id) => {
