@@ -43,7 +43,8 @@ export function placed(error: unknown, sql: string): unknown {
   const at = line.indexOf(excerpt);
   // The caret stands under a letter only where all before it are one column wide.
   const before = excerpt.slice(0, indent.length - lead.length);
-  if (!excerpt || at < 0 || at !== line.lastIndexOf(excerpt) || /[^\t -\u02ff]/.test(before)) return error;
+  if (!excerpt || at < 0 || at !== line.lastIndexOf(excerpt) || /[^\t -\u02ff\u0370-\u0482\u048a-\u052f]/.test(before))
+    return error;
   const fault = faultOf(error);
   fault.details.position =
     lines.slice(0, Number(number) - 1).reduce((sum, { length }) => sum + length + 1, 1) + at + before.length;

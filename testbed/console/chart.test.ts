@@ -120,6 +120,7 @@ test("a column has a unit only while its values are still in that unit", async (
 });
 
 test("a chart and the list of tables keep to the token's scope, and a mistake keeps its position", async () => {
+  await hub.deliver("ferry", { "engine/ramp/a.parquet": readings("1 AS angle", 1) });
   const { token } = await hub.call("POST", "tokens", {
     name: "own",
     level: "read",
@@ -134,6 +135,7 @@ test("a chart and the list of tables keep to the token's scope, and a mistake ke
     ["tug"],
   ]);
   expect(await chart("SELECT time, kelvin FROM engine.coolant")).toMatchObject({ code: "bad_sql", position: 14 });
+  expect(await chart("SELECT time AS Δвремя, kelvin FROM engine.coolant")).toMatchObject({ position: 24 });
   expect((await chart("SELECT now() AS time, 1 AS v) UNION (SELECT now(), 2")).code).toBe("bad_sql");
 });
 

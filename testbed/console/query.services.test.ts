@@ -168,9 +168,18 @@ test("an admin saves a query as a view, and is asked before one is replaced", as
   expect((await hub.call("GET", "/api/v1/views")).views).toMatchObject([{ name: "reports.high", sql: second }]);
   expect(await textOf(page)).toBe(second);
 
+  await hub.call("POST", "/api/v1/views", { name: "calm", sql: "SELECT bar AS pressure FROM plant.pumps" });
   const reader = await pageAs({ level: "read" });
   await openQuery(reader);
   expect(await reader.getByText("Save as a view").count()).toBe(0);
+  for (const [typed, option] of [
+    ["FROM reports.high SELECT b", /^bar/],
+    ["FROM calm c SELECT c.p", /^pressure/],
+  ]) {
+    await editorOf(reader).fill(typed.slice(0, -1));
+    await reader.keyboard.type(typed.slice(-1));
+    await reader.getByRole("option", { name: option }).click();
+  }
   await reader.getByRole("link", { name: "Chart it" }).last().click();
   await settled(reader);
   expect(await reader.locator("#row-count").textContent()).toMatch(/^29 rows/);

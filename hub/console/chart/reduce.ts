@@ -146,7 +146,9 @@ function notesOn(rows: Reduced[], { values, leftOut, unfit, mostLines }: Plan): 
   if (unfit.length > 0) notes.push(`Not drawn, as they are not numbers: ${unfit.map(({ name }) => name).join(", ")}.`);
   if (lines > mostLines + 1) {
     const rest = `the other ${formatCount(lines - mostLines)} are drawn together in grey, from their least to their greatest`;
-    notes.push(`Of ${formatCount(lines)} lines, the first ${mostLines} are drawn each by itself, and ${rest}.`);
+    notes.push(
+      `Of ${formatCount(lines)} lines, ${mostLines} are drawn each by itself, and ${rest}. Choose fewer columns or spokes to see those.`,
+    );
   }
   return notes;
 }

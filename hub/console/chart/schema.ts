@@ -1,10 +1,13 @@
 import { allowsDatabase, allowsSpoke, type Scope } from "../../../src/platform/auth/scope.js";
+import { fold } from "../../../src/sql/quote.js";
 import { systemDatabase } from "../../../src/sql/statement/references.js";
+import { rollupTables } from "../../query/provenance/catalog-rows.js";
 import { systemTables } from "../../query/provenance/system-tables.js";
 import { keyOf, listViews, sourcesOf, viewsFrom } from "../../query/views/saved.js";
 import { countGaps } from "../../records/gaps.js";
 import { fileSpans } from "../../tables/catalog/contents.js";
-import { columnsOf, listTables, tableName } from "../../tables/catalog/tables.js";
+import { hasFiles } from "../../tables/catalog/files.js";
+import { columnsOf, listTables, type Table, tableName } from "../../tables/catalog/tables.js";
 import type { Engine } from "../../tables/engine.js";
 import { byName, type Schema, type SchemaTable } from "./shape.js";
 
@@ -23,8 +26,16 @@ export async function schemaOf({ db, catalog, node }: Engine, scope: Scope, spok
   const spokes = new Set<string>();
   const view = views.find((one) => tableName(one) === spokesOf);
   const behindView = [...(await viewsFrom(db, view ? [view.key] : [])).values()].flatMap(sourcesOf);
+  const rollups = scope.spokes ? await rollupTables(db) : [];
+  // As in SHOW TABLES, what only other spokes have is not listed.
+  const isListed = async (table: Table): Promise<boolean> =>
+    !scope.spokes ||
+    tableName(table) === spokesOf ||
+    rollups.includes(fold(tableName(table))) ||
+    hasFiles(db, table.id, ...scope.spokes);
   for (const table of await listTables(db)) {
     if (!allowsDatabase(scope, table.database) || views.some(({ key }) => key === keyOf(table))) continue;
+    if (!(await isListed(table))) continue;
     const own = (await columnsOf(db, table.id)).map(({ name, type, unit }) => ({
       name,
       type,

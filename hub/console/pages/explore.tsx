@@ -11,19 +11,13 @@ import { type Choice, choiceOf, sqlOf, windowOf } from "../explore/choice.js";
 import { ChoiceForm, TablePicker } from "../explore/form.js";
 import { assets, Layout } from "../layout.js";
 import { queryAddress } from "../query/address.js";
-import { ask, cellText } from "../query/answer.js";
-import { quoted, quotedTable } from "../query/names.js";
+import { describeView } from "../query/answer.js";
+import { quoted } from "../query/names.js";
 import { Failure, Result, wantsOnlyResult } from "../query/result.js";
 import { Indexing } from "../query/tables.js";
 import { type ConsoleApp, link, type Page } from "../visit.js";
 
 const isDrawable = ({ columns }: SchemaTable): boolean => !!timeColumn(columns) && columns.some(isMeasure);
-
-async function withColumns(c: Page, table: SchemaTable): Promise<SchemaTable> {
-  if (table.kind !== "view") return table;
-  const { rows } = await ask(c.var.client, `DESCRIBE FROM ${quotedTable(table)} LIMIT 0`);
-  return { ...table, columns: rows.map(([name = "", type = ""]) => ({ name: cellText(name), type: cellText(type) })) };
-}
 
 async function resultOf(c: Page, choice: Choice): Promise<Child> {
   const window = windowOf(choice, c.var.now);
@@ -72,7 +66,8 @@ export function addExplorePage(app: ConsoleApp): void {
         throw new Fault("usage", "nothing_to_chart", "No tables yet", hint);
       }
       if (!table) throw new Fault("not_found", "unknown_table", `There is no table ${name}.`, "Choose another.");
-      choice = choiceOf(await withColumns(c, table), address);
+      const columns = table.kind === "view" ? await describeView(c.var.client, table) : table.columns;
+      choice = choiceOf({ ...table, columns }, address);
       if (wantsOnlyResult(c)) result = await resultOf(c, choice);
     } catch (error) {
       result = failure(error);

@@ -1,4 +1,5 @@
 import type { Child, FC } from "hono/jsx";
+import { z } from "zod";
 import { Fault } from "../../../protocol/fault.js";
 import { Card, Notice } from "../../../src/platform/web/parts.js";
 import { fold } from "../../../src/sql/quote.js";
@@ -9,14 +10,16 @@ import { chartFor } from "../chart/view.js";
 import { assets, Layout } from "../layout.js";
 import { done } from "../outcome.js";
 import { queryAddress } from "../query/address.js";
-import { ask } from "../query/answer.js";
+import { ask, describeView } from "../query/answer.js";
 import { download } from "../query/download.js";
 import { QueryForm, viewsRoute } from "../query/form.js";
 import { Failure, Result, Rows, wantsOnlyResult } from "../query/result.js";
 import { Indexing, sampleOf, Tables } from "../query/tables.js";
-import { type ConsoleApp, link, type Page } from "../visit.js";
+import { type ConsoleApp, link, type Page, queryOf } from "../visit.js";
 
 type Fields = Record<string, string | undefined> & { sql: string };
+
+const viewName = z.object({ database: z.string().min(1).max(300), name: z.string().min(1).max(300) });
 
 async function queryPage(c: Page, fields: Partial<Fields>, result?: Child): Promise<Response> {
   if (wantsOnlyResult(c)) return c.html(<Result>{result}</Result>);
@@ -119,6 +122,7 @@ export function addQueryPage(app: ConsoleApp): void {
     const { sql, view, from, to } = c.req.query();
     return queryPage(c, { sql, view, from, to });
   });
+  app.get("/query/columns", async (c) => c.json(await describeView(c.var.client, queryOf(c, viewName))));
   app.post("/query", (c) => respond(c, c.var.form.save || c.var.form.replace ? saveView : run));
   app.post("/query/download", (c) => respond(c, (_, { sql }) => download(c, sql)));
 }

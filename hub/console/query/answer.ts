@@ -1,6 +1,8 @@
 import { Fault } from "../../../protocol/fault.js";
 import type { Client } from "../../../src/platform/http/client.js";
 import type { Completeness } from "../../../src/sql/answer/completeness.js";
+import type { SchemaTable } from "../chart/shape.js";
+import { quotedTable } from "./names.js";
 
 /** As the engine wrote it in JSON, so that a number keeps its digits and a struct the order of its members. */
 export type Cell = string;
@@ -58,4 +60,12 @@ export async function ask(client: Client, sql: string): Promise<Answer> {
   if (ending?.success === false) throw Fault.fromJSON(ending);
   const completeness = JSON.parse(response.headers.get("hubward-completeness") ?? "");
   return { columns, rows: rows.slice(0, limits.rows), isCut: !ending, completeness };
+}
+
+export async function describeView(
+  client: Client,
+  view: Pick<SchemaTable, "database" | "name">,
+): Promise<SchemaTable["columns"]> {
+  const { rows } = await ask(client, `DESCRIBE FROM ${quotedTable(view)} LIMIT 0`);
+  return rows.map(([name = "", type = ""]) => ({ name: cellText(name), type: cellText(type) }));
 }

@@ -32,7 +32,7 @@ async function tablesIn(db: CatalogDb, scope: Scope, bounds: Bounds = {}): Promi
   );
 }
 
-async function rollupTables(db: CatalogDb): Promise<string[]> {
+export async function rollupTables(db: CatalogDb): Promise<string[]> {
   const links = [...(await storedDerivations(db as unknown as State)).values()].flat();
   return links.flatMap((link) => (link.kind === "rollup" && link.query !== undefined ? link.table : []));
 }

@@ -27,15 +27,38 @@ const functions =
 const name = String.raw`(?:"(?:[^"]|"")*"|[\p{L}\p{N}_]+)`;
 /** What is being typed, and the name before it if a dot is between them. */
 const typed = new RegExp(String.raw`(?:(${name})\.)?("[^"]*|[\p{L}\p{N}_]*)$`, "u");
-const mention = new RegExp(String.raw`(${name})\.(${name})(?=(?:\s+(?:as\s+)?(${name}))?)`, "giu");
+/** A view in `main` may be named without it. */
+const mention = new RegExp(
+  String.raw`(?:(${name})\.|\b(?:from|join)\s+)(${name})(?![.\p{L}\p{N}_])(?=(?:\s+(?:as\s+)?(${name}))?)`,
+  "giu",
+);
 const plain = (text = ""): string => text.replace(/^"|"$/g, "").replaceAll('""', '"').toLowerCase();
 
-function optionsFor(tables: SchemaTable[], sql: string, parent: string | undefined): Completion[] {
-  const mentioned = [...sql.matchAll(mention)].flatMap(([, database, name, alias]) =>
+const described = new Map<SchemaTable, Promise<void>>();
+const patienceMs = 2000;
+
+/** Only a query can tell a view's columns, so the hub is asked once a text names it. A busy hub is not waited for. */
+function describe(view: SchemaTable): Promise<unknown> {
+  const ask = async (): Promise<void> => {
+    const query = new URLSearchParams({ database: view.database, name: view.name });
+    view.columns = await (await fetch(`/console/query/columns?${query}`)).json();
+  };
+  // A view that cannot be read offers no columns, and running the query says why.
+  if (!described.has(view))
+    described.set(
+      view,
+      ask().catch(() => {}),
+    );
+  return Promise.race([described.get(view), new Promise((resolve) => setTimeout(resolve, patienceMs))]);
+}
+
+async function optionsFor(tables: SchemaTable[], sql: string, parent: string | undefined): Promise<Completion[]> {
+  const mentioned = [...sql.matchAll(mention)].flatMap(([, database = "main", name, alias]) =>
     tables
       .filter((table) => plain(table.database) === plain(database) && plain(table.name) === plain(name))
       .map((table) => ({ table, names: [plain(name), plain(alias)] })),
   );
+  await Promise.all(mentioned.map(({ table }) => table.kind === "view" && describe(table)));
   const columnsOf = (some: SchemaTable[]): Completion[] =>
     some.flatMap(({ columns }) =>
       columns.map(({ name, type, unit }) => ({
@@ -63,14 +86,14 @@ function optionsFor(tables: SchemaTable[], sql: string, parent: string | undefin
 }
 
 export function sqlLanguage(tables: SchemaTable[]): Extension {
-  function names({ state, pos, explicit }: CompletionContext): CompletionResult | null {
+  async function names({ state, pos, explicit }: CompletionContext): Promise<CompletionResult | null> {
     if (/String|Comment|Number/.test(syntaxTree(state).resolveInner(pos, -1).name)) return null;
     const before = state.sliceDoc(Math.max(state.doc.lineAt(pos).from, pos - 300), pos);
     // Quotes that are closed begin no name.
     const closed = before.replace(/"[^"]*"(?!\.[^\s.]*$)/g, (text) => " ".repeat(text.length));
     const [, parent, word = ""] = typed.exec(closed) ?? [];
     if (!explicit && !word && parent === undefined) return null;
-    const options = optionsFor(tables, state.doc.toString(), parent);
+    const options = await optionsFor(tables, state.doc.toString(), parent);
     const to = word.startsWith('"') && state.sliceDoc(pos, pos + 1) === '"' ? pos + 1 : pos;
     if (!word.startsWith('"')) return { from: pos - word.length, options, validFor: /^[\p{L}\p{N}_]*$/u };
     return { from: pos - word.length, to, options: options.map((one) => ({ ...one, label: `"${one.label}"` })) };
