@@ -59,7 +59,7 @@ test("Explore draws every row with its peaks, zooms to detail, and its address h
   }
   await page.getByRole("link", { name: "Explore" }).click();
   await settled(page);
-  await page.getByRole("checkbox", { name: "bar" }).uncheck();
+  await page.getByRole("group", { name: "Columns" }).getByLabel("bar").uncheck();
   await settled(page);
   const whole = ["ferry 36 to 958,640 rows", "trawler 46 to 968,640 rows", "tug 56 to 975,040 rows"];
   expect(await legend(page)).toEqual(whole);
