@@ -57,6 +57,10 @@ export async function spokesOf(node: IdentityNode, { labels, spokes }: Aim): Pro
   if (stranger !== undefined) throw await notOwn(node, stranger, own);
   const chosen = own.filter((spoke) => hasLabels(spoke.labels, labels) && (!spokes || named.has(spoke.id)));
   if (chosen.length > 0) return chosen;
+  if (own.length === 0 && (await relayingBySpoke(node)).size > 0) {
+    const message = "Every spoke here is a relay or is below one, and takes no orders from this hub.";
+    throw new Fault("usage", "no_such_spoke", message, "Give the order on the hub that the spoke joined.");
+  }
   throw new Fault("usage", "no_such_spoke", "No spoke has those labels.", "See `hubward spokes list`.");
 }
 

@@ -43,13 +43,19 @@ export async function viewOf(db: CatalogDb, rerun: RerunRow): Promise<RerunView>
   const request: Partial<RerunRequest> = JSON.parse(rerun.request ?? "{}");
   const report: RerunReport | undefined = rerun.report === null ? undefined : JSON.parse(rerun.report);
   const { ordered: _, ...told } = report ?? {};
+  // Above a relay, several reruns are first seen at one time.
+  const followed = new Set<string | undefined>();
+  for await (const { paths } of rerunPages(db, rerun, "replaces"))
+    for (const path of paths) followed.add(rerunOfPath(path));
   let replaces_rows = 0;
   for await (const { paths, artifacts } of rerunPages(db, rerun, "replaces")) {
     // It also stands in for earlier reruns that are not in force, but their rows are in no table.
     const claims = await shownClaims(db, rerun.spoke_id, paths);
     const added = new Set(claims.filter(({ role }) => role === "adds").map(({ path }) => path));
     // Nor are those that an earlier rerun has replaced already.
-    const earlier = claims.filter(({ role, seen_at }) => role === "replaces" && seen_at < rerun.seen_at);
+    const earlier = claims.filter(
+      (one) => one.role === "replaces" && (followed.has(one.rerun) || one.seen_at < rerun.seen_at),
+    );
     const gone = new Set(earlier.map(({ path }) => path));
     const isOld = (path: string): boolean =>
       !path.startsWith("quarantine/") && !gone.has(path) && (!rerunOfPath(path) || added.has(path));
