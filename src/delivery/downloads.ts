@@ -4,11 +4,20 @@ import path from "node:path";
 import type { OrderFile } from "../../protocol/orders.js";
 import { workFolder } from "../platform/folders.js";
 import type { BaseNode } from "../platform/module.js";
-import { moveDurably, unlessAbsent } from "../platform/system/disk.js";
+import { moveDurably, unlessAbsent, writeSynced } from "../platform/system/disk.js";
 import { fileProblem } from "../platform/system/hash-file.js";
 import { Mutex } from "../platform/system/mutex.js";
 
 const postponedMs = 600_000;
+
+async function* upTo(most: number, chunks: Iterable<Buffer> | AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let left = most;
+  for await (const chunk of chunks) {
+    yield chunk.subarray(0, left);
+    left -= chunk.length;
+    if (left <= 0) return;
+  }
+}
 
 /** The files that orders wait for. Each is kept under its hash, and has that name only once it is whole and checked. */
 export class Downloads {
@@ -104,18 +113,7 @@ export class Downloads {
   ): Promise<void> {
     const { disk } = this.node.system;
     for (const changed of disk.makeFolder(this.#folder)) await disk.sync(changed);
-    const handle = await disk.open(target, flags);
-    try {
-      let left = most;
-      for await (const chunk of chunks) {
-        await handle.write(chunk.subarray(0, left));
-        left -= chunk.length;
-        if (left <= 0) break;
-      }
-      await handle.sync();
-    } finally {
-      await handle.close();
-    }
+    await writeSynced(disk, target, flags, upTo(most, chunks));
   }
 
   async #accept(file: OrderFile, draft: string): Promise<boolean> {

@@ -3,7 +3,7 @@ import path from "node:path";
 import { type BundleFormat, badBundle, formatHaving, idInName, layouts } from "../../../protocol/bundle/layout.js";
 import { codeOf, Fault, messageOf } from "../../../protocol/fault.js";
 import { isClutter } from "../../../protocol/names.js";
-import { type Disk, moveDurably, writeDurably } from "../../platform/system/disk.js";
+import { type Disk, moveDurably, writeDurably, writeSynced } from "../../platform/system/disk.js";
 import { formatBytes } from "../../platform/text/format.js";
 import { onDrive } from "./modes.js";
 
@@ -117,13 +117,7 @@ export async function writeEnclosures(realDisk: Disk, ack: string, files: DriveF
     const [file, draft] = [name, `.${name}.tmp`].map((one) => path.join(path.dirname(ack), one)) as [string, string];
     try {
       await disk.remove(draft);
-      const handle = await disk.open(draft, "wx");
-      try {
-        for await (const chunk of read(0)) await handle.write(chunk);
-        await handle.sync();
-      } finally {
-        await handle.close();
-      }
+      await writeSynced(disk, draft, "wx", read(0));
       await moveDurably(disk, draft, file);
     } catch (error) {
       await disk.remove(draft).catch(() => {});

@@ -96,17 +96,30 @@ export async function syncFoldersOf(disk: Disk, root: string, files: string[]): 
   for (const folder of folders) await unlessAbsent(disk.sync(path.join(root, folder)));
 }
 
-/** Replaces a small file so that a power cut leaves the old content or the new. */
-export async function writeDurably(disk: Disk, file: string, data: string | Uint8Array, mode?: number): Promise<void> {
-  const draft = path.join(path.dirname(file), `.${path.basename(file)}.tmp`);
-  await disk.remove(draft);
-  const handle = await disk.open(draft, "wx", mode);
+type Chunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
+
+/** Writes the chunks and syncs them. The file's name is not durable yet. */
+export async function writeSynced(
+  disk: Disk,
+  file: string,
+  flags: "w" | "wx" | "a",
+  chunks: Chunks,
+  mode?: number,
+): Promise<void> {
+  const handle = await disk.open(file, flags, mode);
   try {
-    await handle.write(typeof data === "string" ? Buffer.from(data) : data);
+    for await (const chunk of chunks) await handle.write(chunk);
     await handle.sync();
   } finally {
     await handle.close();
   }
+}
+
+/** Replaces a small file so that a power cut leaves the old content or the new. */
+export async function writeDurably(disk: Disk, file: string, data: string | Uint8Array, mode?: number): Promise<void> {
+  const draft = path.join(path.dirname(file), `.${path.basename(file)}.tmp`);
+  await disk.remove(draft);
+  await writeSynced(disk, draft, "wx", [typeof data === "string" ? Buffer.from(data) : data], mode);
   await moveDurably(disk, draft, file);
 }
 
