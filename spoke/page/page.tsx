@@ -10,8 +10,10 @@ import { Document, LiveMark } from "../../src/platform/web/parts.js";
 import type { SpokeNode } from "../node.js";
 import { judgeLeaving, waitingOn } from "./delivery.js";
 import type { Status } from "./facts.js";
+import { FileRhythms } from "./file-rhythms.js";
 import { Overview } from "./overview.js";
-import { FileRhythms, sensorsOf } from "./sensors.js";
+import { sensorsOf } from "./sensors.js";
+import { Surveys } from "./series/surveys.js";
 
 const assets = new Assets("/assets", ["page.css", "page.js", "icon.svg"]);
 
@@ -38,9 +40,15 @@ function isOnThisMachine(c: ApiContext): boolean {
   return isLoopback && !isProxied && /^(localhost|127(\.\d+){3}|\[::1\])(:\d+)?$/.test(c.req.header("host") ?? "");
 }
 
-export function pageApp(node: SpokeNode, writes: () => Map<string, Pulse>): Hono<ApiEnv> {
+export interface Page {
+  app: Hono<ApiEnv>;
+  close(): Promise<void>;
+}
+
+export function openPage(node: SpokeNode, writes: () => Map<string, Pulse>): Page {
   const { clock } = node.system;
-  const files = new FileRhythms(node.outbox);
+  const rhythms = new FileRhythms(node.outbox);
+  const surveys = new Surveys(node);
   const app = new Hono<ApiEnv>().use(pageHeaders);
   app.get("/assets/:name", (c) => assets.serve(c));
   app.get("/", async (c) => {
@@ -48,8 +56,9 @@ export function pageApp(node: SpokeNode, writes: () => Map<string, Pulse>): Hono
     try {
       const status = await new Client(node.api, c, visitor).get<Status>("/api/v1/status");
       const usesNetwork = node.uplink.settings.enabled;
+      const files = await rhythms.get();
       const answers = {
-        sensors: sensorsOf(status, await files.get(), writes(), clock.now()),
+        sensors: sensorsOf(status, { files, writes: writes(), surveys: surveys.get(files) }, clock.now()),
         leaving: judgeLeaving(status, usesNetwork),
         waiting: await waitingOn(node, status),
       };
@@ -65,5 +74,5 @@ export function pageApp(node: SpokeNode, writes: () => Map<string, Pulse>): Hono
       return c.text("Sign in with any name, and a read token as the password. `hubward tokens add` makes one.", 401);
     }
   });
-  return app;
+  return { app, close: () => surveys.close() };
 }
