@@ -16,6 +16,12 @@ export async function declare(trx: State, outbox: Outbox, found: NewArtifact[]):
   for (const file of found) {
     const rows = known.get(file.path) ?? [];
     const same = rows.find((row) => row.sha256 === file.sha256);
+    const own = same ? undefined : rows.find((row) => row.generated);
+    if (own) {
+      // Damage, in a file that retention has let go of: it was left as changed, or a power cut undid its deletion.
+      await outbox.setFingerprint(trx, own.seq, file.fingerprint);
+      continue;
+    }
     for (const row of rows) {
       if (row === same || row.fingerprint === null) continue;
       await outbox.setFingerprint(trx, row.seq, null);

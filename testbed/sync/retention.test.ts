@@ -1,8 +1,10 @@
 import fs from "node:fs";
 import { expect, test } from "vitest";
+import { Retention } from "../../spoke/retention/retention.js";
 import { realClock } from "../../src/platform/system/clock.js";
 import { testSite } from "../harness/fixture.js";
 import { startHub, startSpoke } from "../harness/nodes.js";
+import { madeUpLines, write } from "../wire/fixture.js";
 
 const day = 86_400_000;
 
@@ -38,6 +40,23 @@ test("a spoke deletes only what has had a receipt for keep_synced", async () => 
   expect(["logs/2026", "logs/unsent.txt", "logs/replaced.txt"].map(has)).toEqual([false, true, true]);
   expect(await spoke.call("POST", "/api/v1/verify")).toMatchObject({ ok: true });
   expect(await spoke.status()).toMatchObject({ synced: 3, pending: 2, skipped: 0 });
+});
+
+test("a file of the spoke's own that is damaged after its receipt is never shipped, and is deleted in the end", async () => {
+  const { spoke, time, sweep, has } = await setUp();
+  await write(spoke, madeUpLines(0, 5));
+  await spoke.sync();
+  await sweep();
+  const name = `plant/tank/${fs.readdirSync(spoke.data("plant/tank"))[0]}`;
+  fs.truncateSync(spoke.data(name), 10);
+  time.passed = 31 * day;
+  // The daemon's retention may come before any scan.
+  await new Retention(spoke.node, 30 * day).sweep();
+  expect(await spoke.sync()).toMatchObject({ discovered: 0, conflicts: [] });
+  await sweep();
+  time.passed = 62 * day;
+  await sweep();
+  expect(has(name)).toBe(false);
 });
 
 test("what went by Arc's protocol, with no receipt, is deleted only with retention.without_receipt", async () => {
