@@ -60,6 +60,7 @@ export async function syncNow(node: SpokeNode, report: Report, signal: AbortSign
     gatheredAt = system.clock.elapsed();
   });
   async function deliver(): Promise<void> {
+    const firstRoutes = uplink.routes;
     const failures = await uplink.drain(gathering, signal).then(
       () => [],
       (error: unknown) => [error],
@@ -68,7 +69,7 @@ export async function syncNow(node: SpokeNode, report: Report, signal: AbortSign
     const { routes } = uplink;
     await delivery.notices.settled(signal);
     if (failures.length > 0 && routes === uplink.routes) throw failures[0];
-    if (await hasUnsentAnswer(node)) await uplink.drain(Promise.resolve(), signal);
+    if (firstRoutes !== uplink.routes || (await hasUnsentAnswer(node))) await uplink.drain(Promise.resolve(), signal);
     // The hub should end up knowing that all this is declared, which a request from before the end could not say.
     const isTold = (): boolean => node.protocol === "arc" || delivery.notices.declarer.takenAt >= gatheredAt;
     for (let tries = 0; tries < 2 && !isTold(); tries++) await uplink.drain(Promise.resolve(), signal);

@@ -6,7 +6,7 @@ import { parseOrderedSettings } from "../../src/node/ordered-settings.js";
 import { ackFrom, exportTo, fleet, importFrom } from "../courier/fixture.js";
 import { command } from "../harness/commands.js";
 import { withClockOff } from "../harness/nodes.js";
-import { deploy, rollouts, states } from "./fixture.js";
+import { deploy, rollouts, send, states } from "./fixture.js";
 
 const allowing = (more = {}, options = {}) =>
   fleet({ spoke: { ...options, settings: { "deploy.allow": ["settings"], ...more } } });
@@ -37,6 +37,18 @@ test("settings apply with no restart, outlast one, and go when they are removed"
   await spoke.sync();
   await spoke.sync();
   expect(fs.existsSync(hub.data("ship/camera/a.jpg"))).toBe(true);
+});
+
+test("`sync` waits for no batch that an order has set meanwhile", async () => {
+  const { hub, spoke } = await allowing(
+    { "deploy.allow": ["settings", "files"], "sync.heartbeat": "1h" },
+    { mode: "daemon" },
+  );
+  await spoke.sync();
+  await send(hub, "tags.csv", "a,b\n");
+  await set(hub, { links: [{ name: "vsat", monthly_budget: "20MB", batch: "1h" }] });
+  await spoke.sync();
+  expect(await states(hub)).toEqual({ tuning: "applied", "file:tags.csv": "applied" });
 });
 
 test("a daemon takes up a shorter retention at once", async () => {

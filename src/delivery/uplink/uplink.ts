@@ -194,14 +194,13 @@ export class Uplink {
 
     const work = async (): Promise<void> => {
       const { contacts } = this.sender.totals;
-      for (const route of this.routes) {
-        route.failures = 0;
-        route.channel.link.isGathering = false;
-      }
+      for (const route of this.routes) route.failures = 0;
       const givenUp = new Map<Route, Fault>();
       const patientUntil = clock.elapsed() + waitForFeedingMs;
       for (;;) {
         signal.throwIfAborted();
+        // Each time, since an order may have brought new links meanwhile.
+        for (const { channel } of this.routes) channel.link.isGathering = false;
         const route = (await this.#open()).find((one) => !givenUp.has(one) || one.failures === 0);
         const failure = [...givenUp].find(([one]) => one.failures > 0)?.[1];
         if (!route && failure) throw failure;
