@@ -35,8 +35,8 @@ export function rerunErrand(node: SpokeNode, runs: Runs, fence: Fence, texts: Ma
       const { error, version, runs: done, runs_left, rows } = report;
       const isRefused = error !== undefined || (done === 0 && runs_left > 0);
       // As when the rollback was refused, or its wave has not gone.
-      const isSame = version !== undefined && version === request.of_version;
-      const warning = isSame ? [`Version ${version} is still in force, so it was that which read them.`] : [];
+      const isSame = done > 0 && version !== undefined && version === request.of_version;
+      const warning = isSame ? [`They were read by version ${version} again, as it was still in force.`] : [];
       const detail = error ?? [...describeReport(report).slice(0, 5), ...warning].join(" ");
       const result = { rerun: request.id, version, runs: done, runs_left, rows };
       await settle({ outcome: isRefused ? "refused" : "applied", detail, result });

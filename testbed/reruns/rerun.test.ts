@@ -3,7 +3,7 @@ import path from "node:path";
 import { expect, test } from "vitest";
 import { ackFrom, exportTo, importFrom } from "../courier/fixture.js";
 import { command, commandJson } from "../harness/commands.js";
-import { numbers, Plant, runOn, valuesOn } from "./fixture.js";
+import { numbers, Plant, putPipeline, runOn, valuesOn } from "./fixture.js";
 
 const reruns = async (hub) => (await hub.call("GET", "/api/v1/reruns")).reruns;
 
@@ -67,6 +67,20 @@ test("a device's own pipeline is rerun from shore only with its leave, and its o
   await commandJson(spoke.dir, ["rerun", "pumps", "--since", "2020-01-01"]);
   await spoke.sync();
   expect((await reruns(hub)).slice(0, 2)).toMatchObject([{ replaces_rows: 3 }, { id, replaces_rows: 1 }]);
+});
+
+test("a rerun names a table that it only takes rows from", async () => {
+  const plant = await Plant.open();
+  const { hub, spoke } = plant.all;
+  putPipeline(spoke, "pumps", [plant.source, "write: data.pumps"]);
+  await plant.read("a.csv", 0, 3);
+  plant.use();
+  await plant.rerun();
+  await spoke.sync();
+  expect(await reruns(hub)).toMatchObject([
+    { state: "proposed", tables: ["plant.pumps"], only_losing: ["data.pumps"] },
+  ]);
+  expect((await command(hub.dir, ["reruns"])).stdout).toContain("It takes old rows out of data.pumps, and puts no new");
 });
 
 test("a spoke recovers when its failing pipeline is deleted", async () => {

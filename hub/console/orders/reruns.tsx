@@ -4,7 +4,7 @@ import { z } from "zod";
 import { Fault, parseOr } from "../../../protocol/fault.js";
 import { badRequest } from "../../../src/platform/http/api.js";
 import { formatTime, plural } from "../../../src/platform/text/format.js";
-import { describeLeft } from "../../../src/platform/text/reruns.js";
+import { describeLeft, describeLosing } from "../../../src/platform/text/reruns.js";
 import { Badge, Card, Empty, List, type Tone } from "../../../src/platform/web/parts.js";
 import { rerunsRoute } from "../../fleet/reruns/module.js";
 import type { Ordered } from "../../fleet/reruns/order.js";
@@ -36,10 +36,20 @@ const verbsOf = ({ state }: RerunView): Verb[] => looks[state].slice(2) as Verb[
 const labelOf = (verb: Verb, { state }: RerunView): string =>
   verb === "accept" ? "Accept" : state === "applied" ? "Undo" : "Turn down";
 
-function notesOn({ state, error, objection, awaited, runs, runs_left = 0, left = [] }: RerunView): string[] {
+function notesOn({
+  state,
+  error,
+  objection,
+  awaited,
+  runs,
+  runs_left = 0,
+  left = [],
+  only_losing,
+}: RerunView): string[] {
   if (error) return [error];
   return [
     ...(runs === undefined ? [] : describeLeft({ runs, runs_left, left })),
+    ...describeLosing(only_losing),
     ...(objection && state !== "applied" ? [objection] : []),
     ...(awaited > 0 ? [`${plural(awaited, "artifact")} of it must still arrive.`] : []),
   ];
@@ -69,7 +79,8 @@ function planOf(verb: Verb, rerun: RerunView): Plan {
   if (!verbsOf(rerun).includes(verb))
     throw new Fault("conflict", "plan_changed", `That rerun is now ${state}.`, "See the list of reruns.");
   const [fresh, old] = [plural(rows, "new row"), plural(replaces_rows, "old row")];
-  const where = tables.length > 0 ? `In ${tables.join(", ")}, ` : "";
+  const touched = [...tables, ...rerun.only_losing];
+  const where = touched.length > 0 ? `In ${touched.join(", ")}, ` : "";
   const effects = {
     Accept: [
       `${where}${fresh} will take the place of ${old}, in one step${awaited > 0 ? ", once all have arrived" : ""}.`,

@@ -1,6 +1,8 @@
 // Reruns as people see them.
+import { tableOf } from "../../../protocol/names.js";
 import { type RerunReport, type RerunRequest, rerunOfPath } from "../../../protocol/reruns.js";
 import { isoTime } from "../../../src/platform/text/format.js";
+import { fold } from "../../../src/sql/quote.js";
 import { type RerunRow, rerunPages, shownClaims } from "../../records/reruns/reruns.js";
 import { countRows } from "../../tables/catalog/contents.js";
 import { countAwaited, isWanted } from "../../tables/catalog/reruns.js";
@@ -27,6 +29,8 @@ export interface RerunView extends Partial<Omit<RerunReport, "ordered">> {
   tables: string[];
   /** The old rows that it takes the place of, as far as the hub has them. */
   replaces_rows: number;
+  /** The tables that lose old rows to it and get no new ones, as when the pipeline now writes to another. */
+  only_losing: string[];
   /** Its new artifacts that have not come. */
   awaited: number;
 }
@@ -48,6 +52,8 @@ export async function viewOf(db: CatalogDb, rerun: RerunRow): Promise<RerunView>
   for await (const { paths } of rerunPages(db, rerun, "replaces"))
     for (const path of paths) followed.add(rerunOfPath(path));
   let replaces_rows = 0;
+  const losing = new Set<string>();
+  const tables: string[] = JSON.parse(rerun.tables);
   for await (const { paths, artifacts } of rerunPages(db, rerun, "replaces")) {
     // It also stands in for earlier reruns that are not in force, but their rows are in no table.
     const claims = await shownClaims(db, rerun.spoke_id, paths);
@@ -60,6 +66,7 @@ export async function viewOf(db: CatalogDb, rerun: RerunRow): Promise<RerunView>
     const isOld = (path: string): boolean =>
       !path.startsWith("quarantine/") && !gone.has(path) && (!rerunOfPath(path) || added.has(path));
     const ids = artifacts.filter(({ path }) => isOld(path)).map(({ id }) => id);
+    for (const path of paths.filter(isOld)) losing.add(fold(tableOf(path) ?? ""));
     replaces_rows += await countRows(db, ids);
   }
   return {
@@ -70,7 +77,8 @@ export async function viewOf(db: CatalogDb, rerun: RerunRow): Promise<RerunView>
     ordered_by: rerun.ordered_by ?? undefined,
     decided_by: rerun.decided_by ?? undefined,
     objection: rerun.objection ?? undefined,
-    tables: JSON.parse(rerun.tables),
+    tables,
+    only_losing: rerun.is_told ? [...losing].filter((table) => table !== "" && !tables.includes(table)) : [],
     ...told,
     replaces_rows,
     awaited: rerun.is_shown ? 0 : await countAwaited(db, rerun),
