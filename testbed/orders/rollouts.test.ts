@@ -101,12 +101,21 @@ test("a parameter needs no default where a file gives the values, and a spoke th
   expect((await deploying("west", "--spoke", "shp")).stderr).toMatch(/no spoke shp.*ship/s);
 });
 
-test("what a replaced device had is not claimed of the one that takes its place", async () => {
+test.each([
+  ["replaced", (hub) => hub.call("POST", "/api/v1/sync-spokes/ship/replace", {})],
+  [
+    "removed",
+    async (hub) => {
+      await hub.call("DELETE", "/api/v1/sync-spokes/ship");
+      await hub.call("POST", "/api/v1/sync-spokes", { spoke_id: "ship" });
+    },
+  ],
+])("what a %s device had is not claimed of the one that takes its place", async (_, change) => {
   const { hub, spoke } = await fleet();
   await deploy(hub, "system", system);
   await hub.call("POST", "/api/v1/orders/ask", { for: "status", labels: {} });
   await spoke.sync();
-  await hub.call("POST", "/api/v1/sync-spokes/ship/replace", {});
+  await change(hub);
   expect(await states(hub)).toEqual({ system: "waiting", "ask:status": "refused" });
   expect((await rollouts(hub)).at(-1)?.running).toBeUndefined();
 });

@@ -65,8 +65,12 @@ export async function rollouts(node: IdentityNode, only?: string): Promise<Rollo
     .where("id", "in", latest.groupBy("name"))
     .execute();
   const reports = new Map<string, OrderReport>();
+  // An ID that is removed and added again keeps its ledgers, but not its device.
+  const keys = new Map((await node.registry.list()).map(({ id, public_key }) => [id, public_key]));
   const gone = new Set(
-    (await listEpochs(db)).flatMap(({ spoke, epoch, abandoned }) => (abandoned ? `${spoke}/${epoch}` : [])),
+    (await listEpochs(db)).flatMap(({ spoke, epoch, abandoned, publicKey }) =>
+      abandoned || publicKey !== keys.get(spoke) ? `${spoke}/${epoch}` : [],
+    ),
   );
   const errands = new Set(named.flatMap(({ name, kind }) => (isErrand(kind) ? name : [])));
   const done = new Map<string, OrderReport>();
