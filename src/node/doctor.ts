@@ -14,3 +14,8 @@ export async function examine(node: Node): Promise<Examination> {
   const checks = [...checkMachine(node.dir, node.system, node.settings), ...found.flatMap((part) => part ?? [])];
   return { ok: checks.every((check) => check.ok), checks };
 }
+
+export const checkLines = ({ ok, note, subject, message, remedy }: Check): string[] => [
+  `${ok ? (note ? "note" : "ok  ") : "FAIL"}  ${subject}: ${message}`,
+  ...(remedy?.split("\n").map((line) => `      ${line}`) ?? []),
+];

@@ -3,7 +3,7 @@ import path from "node:path";
 import { sha256 } from "../../../protocol/crypto.js";
 import { Fault, parseJsonOr } from "../../../protocol/fault.js";
 import { type AskSubject, askOrder } from "../../../protocol/orders.js";
-import { examine } from "../../../src/node/doctor.js";
+import { checkLines, examine } from "../../../src/node/doctor.js";
 import { statusOf } from "../../../src/node/status.js";
 import { redact } from "../../../src/pipeline/definition/plan.js";
 import { stateFolder, workFolder } from "../../../src/platform/folders.js";
@@ -30,15 +30,8 @@ function withoutSecrets({ secrets }: SpokeNode, text: string): string {
 
 async function answerTo(node: SpokeNode, subject: AskSubject): Promise<string> {
   if (subject === "logs") return node.recentLog.text;
-  if (subject === "status") return `${(await statusOf(node)).lines.join("\n")}\n`;
-  const { checks } = await examine(node);
-  const lines = checks.map(({ ok, subject, message, remedy }) => [
-    ok ? "ok  " : "FAIL",
-    `${subject}:`,
-    message,
-    remedy,
-  ]);
-  return lines.map((line) => `${line.filter(Boolean).join(" ")}\n`).join("");
+  const lines = subject === "status" ? (await statusOf(node)).lines : (await examine(node)).checks.flatMap(checkLines);
+  return `${lines.join("\n")}\n`;
 }
 
 /** Cut after the secrets are out, or half of one could stay. */

@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import { Fault } from "../../../protocol/fault.js";
 import { checkMachine, failure } from "../../node/checks/machine.js";
-import type { Examination } from "../../node/doctor.js";
+import { checkLines, type Examination } from "../../node/doctor.js";
 import { settingsSchema } from "../../node/modules.js";
 import type { Check } from "../../platform/service.js";
 import { settingsFile } from "../../platform/settings/file.js";
@@ -46,10 +46,7 @@ async function findings(cli: Cli): Promise<Check[]> {
 export async function doctor(cli: Cli): Promise<void> {
   const checks = await findings(cli);
   const failed = checks.filter(({ ok }) => !ok).length;
-  const lines = checks.flatMap(({ ok, note, subject, message, remedy }) => [
-    `${ok ? (note ? "note" : "ok  ") : "FAIL"}  ${subject}: ${message}`,
-    ...(remedy?.split("\n").map((line) => `      ${line}`) ?? []),
-  ]);
+  const lines = checks.flatMap(checkLines);
   cli.print({ ok: failed === 0, checks } satisfies Examination, lines.map(printable).join("\n"));
   if (failed === 0) return;
   cli.fail(new Fault("usage", "doctor_failed", `${plural(failed, "check")} failed.`, "Each has its remedy."));
