@@ -1,3 +1,4 @@
+import { fingerprint } from "../../protocol/crypto.js";
 import type { FaultBody } from "../../protocol/fault.js";
 import type { Bill } from "../../protocol/notices.js";
 import { countOf, subtract } from "../../protocol/ranges.js";
@@ -30,6 +31,8 @@ export interface HeldBack extends LinkHold {
 export interface DeliveryStatus extends Record<OutboxState, number>, Partial<WireStatus> {
   spoke_id: string;
   hub_id: string;
+  /** Of the key that signs its ledger, as `check-proof` wants it. */
+  key_fingerprint: string;
   /** Whether `synced` stands on signed receipts. An Arc hub gives none. */
   receipts: "signed" | "none";
   pending_bytes: number;
@@ -112,6 +115,7 @@ export async function deliveryStatus(delivery: Delivery, uplink: Uplink): Promis
   const status: DeliveryStatus = {
     spoke_id: identity.spoke,
     hub_id: identity.hub.id,
+    key_fingerprint: fingerprint(identity.key.publicKey),
     receipts: signed ? "signed" : "none",
     ...(byState as Record<OutboxState, number>),
     pending_bytes,
