@@ -37,6 +37,12 @@ test("every row is in a bucket, a peak of one row is kept, and a narrow window g
 test.each([
   ["a hole of ten hours", readings("1 AS v", 8640, 10, "range NOT BETWEEN 100 AND 3699"), [100, 4940]],
   ["one reading left out", readings("1 AS v", 20, 60, "range <> 8"), [8, 11]],
+  ["one second left out", readings("1 AS v", 40, 1, "range <> 8"), [8, 31]],
+  [
+    "times that are rounded to seconds",
+    readings("1 AS v", 90, 1, "range % 20 <> 10 AND range NOT IN (44, 45)"),
+    [42, 42],
+  ],
   ["nulls", readings("if(range BETWEEN 5 AND 9, NULL, 1) AS v", 20), [5, 10]],
   ["NaN at the start", readings("if(range < 3, 'NaN'::DOUBLE, 1) AS v", 20), [17]],
   [
@@ -63,6 +69,11 @@ test.each([
   [`${readings("1 AS v", 4)} UNION ALL SELECT 'infinity', 1`, 4],
 ])("the chart of %s has the query's own rows", async (sql, rows) => {
   expect(await chart(sql)).toMatchObject({ rows });
+});
+
+test("a chart of nanoseconds can be zoomed out past their range", async () => {
+  const sql = "SELECT unnest(['1678-01-01', '2262-01-01']::TIMESTAMP_NS[]) AS time, 1 AS v";
+  expect(await chart(sql, { from: "1000-01-01", to: "3000-01-01" })).toMatchObject({ rows: 2 });
 });
 
 test("what is not drawn by itself is counted, and named", async () => {

@@ -26,6 +26,14 @@ function usualSpacing(buckets: Bucket[]): number {
   return 0;
 }
 
+/** A logger that writes whole seconds and reads a little slower skips one again and again, and has left out no row. */
+function skipsSeconds(buckets: Bucket[], ofLine: number): boolean {
+  const skips = buckets.filter(([first], at) => first - (buckets[at - 1]?.[1] ?? first) === 2000);
+  return (
+    ofLine < 1500 && skips.length >= 3 && buckets.every(([first, last]) => first % 1000 === 0 && last % 1000 === 0)
+  );
+}
+
 /** The times between the rows next to a hole, going away from the bucket `at`. */
 function spacings(buckets: Bucket[], at: number, direction: 1 | -1): number[] {
   const found: number[] = [];
@@ -69,6 +77,7 @@ interface Around {
 export function runsOf(buckets: Bucket[], step: number, { before, after, gaps }: Around): Bucket[][] {
   const all = [...before, ...buckets, ...after];
   const ofLine = usualSpacing(all);
+  const rounding = skipsSeconds(all, ofLine) ? 2000 : 0;
   const runs: Bucket[][] = [];
   let [last, nextGap] = [-Infinity, 0];
   for (const [at, bucket] of buckets.entries()) {
@@ -76,8 +85,8 @@ export function runsOf(buckets: Bucket[], step: number, { before, after, gaps }:
     let isDeclared = false;
     for (let gap = gaps[nextGap]; gap && gap.from < first; gap = gaps[++nextGap])
       isDeclared ||= gap.from >= last && gap.until <= first;
-    if (at === 0 || (first - last > step && (isDeclared || isHoleAfter(all, before.length + at - 1, ofLine))))
-      runs.push([]);
+    const isHole = (): boolean => first - last > rounding && isHoleAfter(all, before.length + at - 1, ofLine);
+    if (at === 0 || (first - last > step && (isDeclared || isHole()))) runs.push([]);
     runs.at(-1)?.push(bucket);
     last = bucket[1];
   }

@@ -81,11 +81,17 @@ export function planOf(source: string, columns: Column[]): Plan {
 const timeOf = (time: Column): string =>
   isTime(time) ? identifier(time.name) : `try_cast(${identifier(time.name)}::VARCHAR AS TIMESTAMPTZ)`;
 
+/** How far from 1970 DuckDB can turn a time into nanoseconds. */
+const mostMsInNanos = 9_223_286_400_000;
+
 /** In the column's own kind of time, so that files and row groups outside it stay unread. */
 function within(time: Column, { from, to }: Partial<Window>): string {
   const make = isTime(time) && !time.type.includes("ZONE") ? "make_timestamp" : "make_timestamptz";
+  const reach = time.type === "TIMESTAMP_NS" ? mostMsInNanos : Number.POSITIVE_INFINITY;
   const bound = (relation: string, ms: number | undefined): string[] =>
-    ms === undefined ? [] : [`${timeOf(time)} ${relation} ${make}(${BigInt(ms) * 1000n})`];
+    ms === undefined
+      ? []
+      : [`${timeOf(time)} ${relation} ${make}(${BigInt(Math.max(-reach, Math.min(reach, ms))) * 1000n})`];
   return [...bound(">=", from), ...bound("<", to)].join(" AND ") || "true";
 }
 
