@@ -10,11 +10,11 @@ export const deployName = z.string().regex(/^[\w-]{1,64}$/, "must be up to 64 le
 export const orderName = plainText(300);
 
 /** These stay in force until another order under their name takes their place. */
-export const standingKinds = ["pipeline", "rules", "settings", "file"] as const;
+type StandingKind = "pipeline" | "rules" | "settings" | "file";
 /** These are done once. */
 export const errandKinds = ["ask", "rerun", "upgrade"] as const;
 export type ErrandKind = (typeof errandKinds)[number];
-export type OrderKind = (typeof standingKinds)[number] | ErrandKind;
+export type OrderKind = StandingKind | ErrandKind;
 export const isErrand = (kind: string): boolean => errandKinds.some((one) => one === kind);
 
 export const orderLimits = { textBytes: 256 << 10, files: 64, fileBytes: 1 << 30 };

@@ -1,9 +1,11 @@
 // The settings that a hub can give a spoke. Any other decides who the spoke is, whom it trusts, or what it may lose.
+
 import { z } from "zod";
 import { Fault, parseOr } from "../../protocol/fault.js";
 import { deliverySettings } from "../delivery/link/settings.js";
 import { mqttSettings } from "../live/mqtt/settings.js";
 import { keepSynced, storageLimits } from "../platform/settings/node.js";
+import { secretIn } from "../platform/settings/secret-variable.js";
 import { duration } from "../platform/settings/units.js";
 import { parseYaml } from "../platform/text/yaml.js";
 
@@ -73,5 +75,3 @@ export function parseOrderedSettings(name: string, text: string): OrderedSetting
   }
   return settings;
 }
-
-export const secretIn = (reference: string): string | undefined => /^\$\{secret\.(\w+)\}$/.exec(reference)?.[1];

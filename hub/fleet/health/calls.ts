@@ -1,18 +1,20 @@
 // Where alerts go, and how they read.
+
 import { z } from "zod";
 import { type Destination, destinationUrl, formatOf, mistakeIn } from "../../../src/platform/calls/destination.js";
 import type { Notice } from "../../../src/platform/calls/notice.js";
 import { CallQueue } from "../../../src/platform/calls/queue.js";
+import { secretIn } from "../../../src/platform/settings/secret-variable.js";
 import { formatTime } from "../../../src/platform/text/format.js";
 import type { HubNode } from "../../receive/node.js";
-import { type AlertSettings, type Kind, secretReference } from "./settings.js";
+import type { AlertSettings, Kind } from "./settings.js";
 
 export const alertLine = { sender: "alerts", target: "webhook" };
 
 /** Throws what is missing. Settings are changed one at a time, so they are not checked against each other until here. */
 export function destinationOf({ secrets }: HubNode, { url: given, format, from, to }: AlertSettings): Destination {
   if (!given) throw new Error("alerts.url is not set");
-  const name = secretReference.exec(given)?.[1];
+  const name = secretIn(given);
   const url = name ? secrets.require(name) : given;
   if (!destinationUrl.safeParse(url).success) throw new Error(`the secret ${name} is not an HTTP or SMTP URL`);
   const destination = { url, format, from, to };

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { destinationFields, destinationUrl } from "../../../src/platform/calls/destination.js";
 import type { SettingsOf } from "../../../src/platform/module.js";
+import { secretIn } from "../../../src/platform/settings/secret-variable.js";
 import { duration } from "../../../src/platform/settings/units.js";
 
 /** Each way in which a spoke can be unwell, worst first, with how bad it is. */
@@ -24,12 +25,11 @@ const period = duration.refine((ms) => ms > 0, "must be above zero");
 const labelPair = z.string().regex(/^[^=]+=.+$/);
 
 /** Whoever has a chat's URL can post there, so it may be kept as a secret. */
-export const secretReference = /^\$\{secret\.(\w+)\}$/;
 const url = z
   .string()
   .trim()
   .refine(
-    (text) => secretReference.test(text) || destinationUrl.safeParse(text).success,
+    (text) => secretIn(text) !== undefined || destinationUrl.safeParse(text).success,
     `must be a URL that starts with http://, https://, smtp:// or smtps://, or \${secret.NAME}`,
   );
 

@@ -5,13 +5,9 @@ import { messageOf } from "../../../protocol/fault.js";
 import type { Order } from "../../../protocol/orders.js";
 import type { DeliverySettings } from "../../../src/delivery/link/settings.js";
 import type { Brokers } from "../../../src/live/mqtt/settings.js";
-import {
-  type OrderedSettings,
-  parseOrderedSettings,
-  secretIn,
-  writtenSettings,
-} from "../../../src/node/ordered-settings.js";
+import { type OrderedSettings, parseOrderedSettings, writtenSettings } from "../../../src/node/ordered-settings.js";
 import type { NodeSettings } from "../../../src/platform/settings/node.js";
+import { secretIn } from "../../../src/platform/settings/secret-variable.js";
 import type { SpokeNode } from "../../node.js";
 import type { Fence } from "../fence.js";
 import { orderFolders } from "../folders.js";

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { Fault, parseOr } from "../../../protocol/fault.js";
 import { type Disk, writeDurably } from "../system/disk.js";
 import { badSettings, readDocument, settingsFile } from "./file.js";
+import { secretIn } from "./secret-variable.js";
 
 type Tree = Record<string, unknown>;
 
@@ -39,7 +40,7 @@ function withoutPassword(value: unknown): unknown {
 function refuseSecrets(dir: string, tree: unknown, prefix = ""): void {
   if (typeof tree !== "object" || tree === null) return;
   for (const [name, value] of Object.entries(tree)) {
-    if (secretKey.test(name) && !/^\$\{secret\.\w+\}$/.test(String(value))) {
+    if (secretKey.test(name) && !secretIn(String(value))) {
       const remedy = "Move it to secrets.yaml (mode 0600), a HUBWARD_SECRET_* variable or a systemd credential.";
       throw badSettings(dir, `${prefix}${name} is a secret, which this file must not hold`, remedy);
     }
