@@ -102,7 +102,7 @@ test("an admin steers a rollout's waves, asks a spoke, and withdraws an order", 
   await row(/trawler wave 3 in a later wave version 1/);
 
   await page.getByRole("link", { name: "Withdraw from ferry" }).click();
-  await page.getByText("They stop running it").waitFor();
+  await page.getByText("It stops running there").waitFor();
   await click("Withdraw it");
   await said("Withdrew pumps from ferry");
   await exchange();

@@ -16,6 +16,7 @@ const looks = [
 
 const save = async (page: Page, name: string): Promise<void> => {
   if (!new RegExp(pattern).test(name)) return;
+  await page.locator("#result .waiting").waitFor({ state: "detached" });
   for (const look of looks) {
     await page.setViewportSize(look.size);
     await page.emulateMedia({ colorScheme: look.colorScheme });

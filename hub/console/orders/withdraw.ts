@@ -11,10 +11,10 @@ import { orderLink, rolloutsFor } from "./versions.js";
 export const withdrawRoute = `${ordersRoute}/withdraw`;
 
 const effects: Partial<Record<OrderKind, string>> = {
-  pipeline: "They stop running it. The rows that it has written stay.",
+  pipeline: "It stops running there. The rows that it has written stay.",
   rules: "Its priorities no longer count there, so what it held back may be sent.",
   settings: "What it set goes back to what it was without it.",
-  file: "The file is deleted from their inboxes. A pipeline that reads it will not find it.",
+  file: "The file is deleted from each inbox. A pipeline that reads it will not find it.",
 };
 
 /** An errand that is done cannot be taken back. */
@@ -39,7 +39,7 @@ export function addWithdrawAction(app: ConsoleApp): void {
         title: `Withdraw ${name} from ${spoke ?? plural(all.length, "spoke")}?`,
         warning: effects[kind],
         effects: [
-          `This reaches ${namesOf(all)}, each at its next contact or drive.`,
+          `This reaches ${namesOf(all)}${all.length > 1 ? ", each" : ""} at its next contact or drive.`,
           isErrand(kind)
             ? "One that has not begun it will not do it. One that has done it meanwhile does not undo it."
             : spoke

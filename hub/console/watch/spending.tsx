@@ -1,5 +1,7 @@
 // Each link's spending against its budget, as the spokes have counted it.
+
 import type { FC } from "hono/jsx";
+import { billedName } from "../../../src/delivery/link/bill.js";
 import { formatBytes, formatCount, formatTime, isoTime } from "../../../src/platform/text/format.js";
 import { Badge, Card, Empty, Stat, Table, type Tone, Usage } from "../../../src/platform/web/parts.js";
 import { fleetRoute } from "../../fleet/health/module.js";
@@ -77,7 +79,7 @@ const Row: FC<Spending> = ({ spoke, link, standing, bytes, budget, projected, da
       )}
     </td>
     <td data-label="Month's end, at this rate">{projected === undefined ? <None /> : formatBytes(projected)}</td>
-    <td data-label="Dearest table">{dearest ?? <None />}</td>
+    <td data-label="Dearest table">{dearest ? billedName(dearest) : <None />}</td>
     <td data-label="Counted">{at ? `${formatTime(at)} UTC` : <None />}</td>
   </tr>
 );

@@ -50,9 +50,12 @@ export function billSummary({ bytes, projected_bytes: projected, budget_bytes: b
   return `${formatBytes(bytes)} this month, ${formatBytes(projected)} by its end at this rate${against}`;
 }
 
+/** The meter counts a file that is in no folder under "/". */
+export const billedName = (table: string): string => (table === "/" ? "loose files" : table);
+
 /** What the bytes went to. */
 export function billItems(bill: LinkBill): [what: string, bytes: number][] {
-  const items = bill.tables.map(({ table, bytes }): [string, number] => [table, bytes]);
+  const items = bill.tables.map(({ table, bytes }): [string, number] => [billedName(table), bytes]);
   if (bill.other_tables_bytes) items.push(["other tables", bill.other_tables_bytes]);
   return [...items, ["headers, receipts and heartbeats", bill.overhead_bytes]];
 }
