@@ -38,20 +38,32 @@ interface Sightings {
 }
 
 const pausesMissed = 3;
+/** Of one arrival, which is held in memory. */
+const mostCells = 2_000_000;
+/** Of text, and of whole numbers. A name comes before the readings. */
+const sampleColumns = 12;
 const sampleRows = { ofSpell: 10_000, ofArrival: 5000 };
 /** Stands for a sensor's rows, among its columns. */
 const anyColumn = "";
 
-/** An arrival with a file that cannot be read is left out, since it shows of no sensor that it is absent. */
+async function batchesOf({ files }: Arrival): Promise<Batch[] | undefined> {
+  const batches: Batch[] = [];
+  let cells = 0;
+  for (const file of files) {
+    for await (const batch of readParquet(file)) {
+      cells += batch.numRows * batch.numCols;
+      if (cells > mostCells) return undefined;
+      batches.push(batch);
+    }
+  }
+  return batches;
+}
+
+/** An arrival that cannot be read whole is left out, since it shows of no sensor that it is absent. */
 async function* readable(spell: Spell): AsyncGenerator<[Arrival, Batch[]]> {
   for (const arrival of spell) {
-    const batches: Batch[] = [];
-    try {
-      for (const file of arrival.files) for await (const batch of readParquet(file)) batches.push(batch);
-    } catch {
-      continue;
-    }
-    yield [arrival, batches];
+    const batches = await batchesOf(arrival).catch(() => undefined);
+    if (batches) yield [arrival, batches];
   }
 }
 
@@ -64,7 +76,7 @@ function readersOf(batch: Batch, type: RegExp): Map<string, Reader> {
 function sampleOf(batches: Batch[]): Sample[] {
   const rows = batches.flatMap((batch) => {
     const micros = readersOf(batch, /^timestamp$/).get("time");
-    const readers = [...readersOf(batch, /^(text|integer)$/)];
+    const readers = [/^text$/, /^integer$/].flatMap((type) => [...readersOf(batch, type)].slice(0, sampleColumns));
     const length = micros ? batch.numRows : 0;
     return Array.from({ length }, (_, row) => ({ time: Number(micros?.(row)) / 1000, row, readers }));
   });

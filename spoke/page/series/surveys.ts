@@ -25,6 +25,7 @@ const staleAfterMs = 300_000;
 const program: ChildProgram = {
   path: "spoke/page/series/main.js",
   ...frugal,
+  nodeFlags: [...frugal.nodeFlags, "--max-old-space-size=256"],
   niceness: 10,
   died: (how) => new Fault("internal", "worker_ended", `Reading its files failed (${how}).`, "See the log."),
 };
