@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import fs from "node:fs";
+import http from "node:http";
 import path from "node:path";
 import { expect, test } from "vitest";
 import { parseOrderedSettings } from "../../src/node/ordered-settings.js";
@@ -159,7 +160,29 @@ test("an outage is not blamed on new settings", async () => {
   expect(await states(hub)).toEqual({ tuning: "applied" });
 });
 
-test("so is one that leaves room for a last contact, and for no heartbeat", async () => {
+test("nor are requests that a bad link loses, though the old settings' happen to get through", async () => {
+  const { site, hub, spoke, drive } = await allowing();
+  await spoke.sync();
+  await set(hub, { sync: { max_backoff: "20s" } });
+  await exportTo(spoke, drive());
+  await importFrom(hub, drive());
+  // The tries of `sync`, and then the old and the new settings in turn.
+  const losses = [true, true, true, false, true, false, true];
+  const lossy = await site.http((request, response) => {
+    if (losses.shift()) return void response.writeHead(502).end();
+    const { method, headers } = request;
+    const answer = (reply) => reply.pipe(response.writeHead(reply.statusCode, reply.headers));
+    request.pipe(http.request(`${hub.url}${request.url}`, { method, headers }, answer));
+  });
+  await spoke.start({ "hub.url": lossy });
+  await ackFrom(spoke, drive());
+  await expect(spoke.sync()).rejects.toThrow("502");
+  expect(losses).toEqual([]);
+  await spoke.sync();
+  expect(await states(hub)).toEqual({ tuning: "applied" });
+});
+
+test("a budget that leaves room for a last contact, and for no heartbeat, is undone", async () => {
   const { hub, spoke } = await allowing();
   spoke.put("noise", randomBytes(1_000_000));
   await spoke.sync();

@@ -31,6 +31,9 @@ const compareAfterMs = { first: 10_000, most: 3_600_000 };
 /** From one opening of a window to the next, in which time every other has opened too. Some days lack an hour. */
 const fullDayMs = 23 * 3_600_000;
 const closedForMs = 60_000;
+/** On a link that loses requests, fewer answers by the old settings alone would often be chance. */
+const answersNeeded = 5;
+const mostTurns = 12;
 
 /** It will make no contact by itself for the rest of the month. */
 const isShut = ({ channel: { link } }: Route): boolean =>
@@ -43,7 +46,7 @@ const linksOf = ({ links, sync }: LinksSettings): LinksSettings => ({ links, syn
 
 /**
  * Undoes settings that cut the spoke off. A link may just be down, so they are blamed only when the hub answers by the
- * old settings and not by the new, tried before and after. They are on trial until each new address has worked.
+ * old settings and not by the new, tried in turn. They are on trial until each new address has worked.
  */
 export class Trial {
   readonly #mutex = new Mutex();
@@ -104,7 +107,7 @@ export class Trial {
         await this.#note({ ...this.proven, silence: { ...silence, answered_at: now } });
         return true;
       }
-      const why = await this.#failureOf(uplink, signal);
+      const why = await this.#failureBeside(earlier, signal);
       if (why !== undefined && !signal.aborted && inForce === this.settings.inForce) {
         await this.#revert(inForce, earlier, isFailing ? why : "They have not reached it for two days.");
       }
@@ -122,6 +125,18 @@ export class Trial {
     if (isOpen) this.#waitMs = Math.min(compareAfterMs.most, this.#waitMs * 2);
     for (const [at, ways] of all.entries())
       if ((await this.#failureOf(ways, signal)) === undefined) return candidates[at];
+    return undefined;
+  }
+
+  /** Why the hub never answers by the settings in force, while it goes on answering by `earlier`. */
+  async #failureBeside(earlier: Running[], signal: AbortSignal): Promise<string | undefined> {
+    const { uplink } = this.node;
+    const ways = await uplink.waysBy(this.settings.with(earlier));
+    for (let [turn, answers] = [0, 1]; turn < mostTurns; turn++) {
+      const why = await this.#failureOf(uplink, signal);
+      if (why === undefined || answers === answersNeeded) return why;
+      if ((await this.#failureOf(ways, signal)) === undefined) answers++;
+    }
     return undefined;
   }
 
