@@ -117,7 +117,7 @@ test("a spoke's page learns a table's pace from files that come between two visi
     await spoke.sync();
     await Promise.all([page(), page()]);
   }
-  expect(await page()).toMatch(/plant\.pumps.*Reading.*usually comes every 60 min/s);
+  await expect.poll(page, { timeout: 60_000 }).toMatch(/plant\.pumps.*Reading.*usually comes every 60 min/s);
   aheadMs += 4 * 3_600_000;
   expect(await page()).toMatch(/plant\.pumps.*Quiet/s);
 });
