@@ -36,10 +36,13 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
   }
 }
 
+/** Without the notes, which quote pipelines' errors: a pipeline's next error would hold its last. */
+const gapNotices = ({ notices }: Completeness): string[] => notices.filter((notice) => !notice.startsWith("Note:"));
+
 /** A column that a query names may be only in files that were left out. */
 function withUnreadable(fault: Fault, completeness?: Completeness): Fault {
   if (!completeness?.unreadable || !fault.message.startsWith("Binder Error")) return fault;
-  return new Fault(fault.kind, fault.code, [fault.message, ...completeness.notices].join("\n"), fault.remedy);
+  return new Fault(fault.kind, fault.code, [fault.message, ...gapNotices(completeness)].join("\n"), fault.remedy);
 }
 
 /** A spoke may deliver a table of a view's name. That must not change what the view's readers get. */
@@ -98,7 +101,7 @@ async function tryQuery(engine: Engine, query: Query, spentMs: number): Promise<
       await query.onReads?.(names.reads);
       if (!unresolved) return found;
       // A table may be declared before any of it has arrived.
-      const message = [unresolved.message, ...(found.complete ? [] : found.notices)].join(" ");
+      const message = [unresolved.message, ...(found.complete ? [] : gapNotices(found))].join(" ");
       throw new Fault(unresolved.kind, unresolved.code, message, unresolved.remedy);
     };
     completeness = await catalog.current(resolve, wanted, signal);
