@@ -10,6 +10,7 @@ import { inSpans, type Span } from "../../../src/sql/files/views.js";
 import { fold, identifier, literal } from "../../../src/sql/quote.js";
 import { footerOf, timeRangeOf } from "../../../src/table/writers/footer.js";
 import { changedSpans, lastChange } from "../../tables/catalog/changes.js";
+import { hasExpiredRows } from "../../tables/catalog/contents.js";
 import { filesUnder, partitionMark } from "../../tables/catalog/partitions.js";
 import { onlyTables } from "../../tables/catalog/queue.js";
 import { tableNamed } from "../../tables/catalog/tables.js";
@@ -58,11 +59,32 @@ async function rowsOf<Row>(engine: Engine, query: Omit<Query, "format">): Promis
   return ((await json(object())) as { data: Row[] }).data;
 }
 
+const prefixOf = (table: string): string => `${table.replace(".", "/")}/${partitionMark}`;
+
+/** The artifacts of the rollup's table that cannot be read, and that nobody has given up. */
+async function damagedIn({ db, node }: Engine, table: string): Promise<string[]> {
+  const files = await filesUnder(db, node.id, prefixOf(table));
+  return files.flatMap(({ path, problem, retracted_at }) =>
+    problem && retracted_at === null ? `${node.id}/${path}` : [],
+  );
+}
+
+function notComputable(artifact: string, source: string): Fault {
+  const message = `${artifact} is damaged, and cannot be computed again, since rows of ${source} from its time have expired.`;
+  return new Fault(
+    "integrity",
+    "damaged_rollup",
+    message,
+    "Put the file back from a backup, or give it up with `hubward retract`.",
+  );
+}
+
 export async function isRolledUp(engine: Engine, options: RollupOptions, state: unknown): Promise<boolean> {
   await refuseView(engine.db, options.source);
   await engine.catalog.catchUp(onlyTables(options.source));
   const source = await tableNamed(engine.db, options.source);
   const cursor = state as Cursor | undefined;
+  if (source && (await damagedIn(engine, options.table)).length > 0) return false;
   return (
     !source || (cursor?.digest === digestOf(options) && cursor.change === (await lastChange(engine.db, source.id)))
   );
@@ -85,9 +107,9 @@ async function findWork(engine: Engine, options: RollupOptions, old: Cursor | un
   const width = perPartition * every;
   const spanOf = ([first, last]: Range): Span => ({ from: origin + first * every, to: origin + (last + 1) * every });
   const changed = await changedSpans(db, source.id, [after, change], (time) => Math.floor((time - origin) / every));
-  const prefix = `${table.replace(".", "/")}/${partitionMark}`;
+  const prefix = prefixOf(table);
   const files = await filesUnder(db, node.id, prefix);
-  const existing = new Map(files.map((file) => [path.dirname(file.path), `${node.id}/${file.path}`]));
+  const existing = new Map(files.map((file) => [path.dirname(file.path), file]));
   const filled = await rowsOf<[number]>(engine, {
     sql: `SELECT DISTINCT floor((epoch_ms(time) - ${origin}) / ${width})::BIGINT FROM ${quoted(options.source)}`,
     within: { table: source.id, spans: few(changed).map(spanOf) },
@@ -101,10 +123,17 @@ async function findWork(engine: Engine, options: RollupOptions, old: Cursor | un
   for (const number of [...numbers].sort((a, b) => a - b)) {
     const whole: Range = [number * perPartition, (number + 1) * perPartition - 1];
     const folder = `${prefix}${number}x${width}`;
-    const artifact = existing.get(folder);
+    const file = existing.get(folder);
     existing.delete(folder);
-    const spans = (isSame ? few(intersect(changed, [whole])) : [whole]).map(spanOf);
-    const carried = isSame && artifact !== undefined ? { artifact, span: spanOf(whole) } : undefined;
+    const artifact = `${node.id}/${file?.path}`;
+    let spans = (isSame ? few(intersect(changed, [whole])) : [whole]).map(spanOf);
+    const carried = isSame && file && !file.problem ? { artifact, span: spanOf(whole) } : undefined;
+    if (isSame && file?.problem) {
+      const isGivenUp = file.retracted_at !== null;
+      if (isGivenUp ? spans.length > 0 : !(await hasExpiredRows(db, options.source, spanOf(whole))))
+        spans = [spanOf(whole)];
+      else if (spans.length > 0) throw notComputable(artifact, options.source);
+    }
     if (spans.length > 0) work.partitions.push({ folder, spans, carried });
   }
   // What is left was written with another `every`.
@@ -148,6 +177,14 @@ async function compute(
     rows = count;
   });
   await pipeline(bytes, fs.createWriteStream(file));
+  // A query leaves out a file that it cannot read, and the new one would lack its rows.
+  if (carried && (await damagedIn(engine, options.table)).includes(carried.artifact))
+    throw new Fault(
+      "unavailable",
+      "unreadable_file",
+      `${carried.artifact} cannot be read.`,
+      "The next run computes it again.",
+    );
   const hashed = await hashFile(file);
   const footer = footerOf({ file, size: hashed.size });
   return { file, path: `${partition.folder}/${name}`, rows, time: footer && timeRangeOf(footer), ...hashed };

@@ -16,9 +16,8 @@ import { absorbArtifacts } from "./columns.js";
 import { leaveDamagedFiles } from "./damaged.js";
 import { withholdFiles } from "./erased.js";
 import { type CatalogFile, fileName } from "./files.js";
-import { isPartition, replacedBy } from "./partitions.js";
+import { dropReplaced, isPartition, replacedBy } from "./partitions.js";
 import { type Arrival, fillQueue, nextInQueue, queuedTables, takeFromQueue, type Wanted } from "./queue.js";
-import { dropFile } from "./removal.js";
 import { countAwaited, isWanted, swapRerun } from "./reruns.js";
 import { retractLateArrivals } from "./retractions.js";
 import { type CatalogDb, type CatalogTables, frozenTier, topTier } from "./schema.js";
@@ -290,9 +289,9 @@ export class Catalog {
         await absorbArtifacts(trx, arrivals);
         await this.noteChanges(trx, ids);
         for (const arrival of arrivals.filter(({ spoke_id, path }) => spoke_id === this.node.id && isPartition(path))) {
-          for (const { id, file_id } of await replacedBy(trx, arrival)) {
-            await this.noteChanges(trx, [id]);
-            await dropFile(trx, file_id);
+          for (const older of await replacedBy(trx, arrival)) {
+            await this.noteChanges(trx, [older.id]);
+            await dropReplaced(trx, arrival.spoke_id, older);
           }
         }
       }

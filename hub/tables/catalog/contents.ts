@@ -85,6 +85,24 @@ export async function hasLostRows(db: CatalogDb, table: string, [first, last]: [
   return (await lost.limit(1).executeTakeFirst()) !== undefined;
 }
 
+/** Whether rows of a table from this time may have expired. */
+export async function hasExpiredRows(
+  db: CatalogDb,
+  table: string,
+  { from, to }: { from: number; to: number },
+): Promise<boolean> {
+  const expired = db
+    .selectFrom("catalog_artifacts as part")
+    .innerJoin(artifactView, "artifact.id", "part.artifact_id")
+    .select("part.artifact_id")
+    .where("part.file_id", "is", null)
+    .where("part.rows", ">", 0)
+    .where("part.min_time", "<", to - 1)
+    .where("part.max_time", ">", from)
+    .where(sql`lower(artifact.table_name)`, "=", table.toLowerCase());
+  return (await expired.limit(1).executeTakeFirst()) !== undefined;
+}
+
 /** How many rows these artifacts have that have not expired. */
 export async function countRows(db: CatalogDb, artifacts: number[]): Promise<number> {
   const parts = db.selectFrom("catalog_artifacts").select("rows").where("file_id", "is not", null);
