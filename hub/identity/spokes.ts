@@ -39,11 +39,11 @@ export async function spokesLabelled(db: Db, wanted: Record<string, string>): Pr
 }
 
 /** The enabled spokes that no relay has brought, oldest first. */
-export function directSpokes(db: Db): Promise<Pick<Spoke, "id" | "registered_at" | "last_route">[]> {
+export function directSpokes(db: Db): Promise<Pick<Spoke, "id" | "last_route">[]> {
   const identity = identityTables(db);
   return identity
     .selectFrom("spokes")
-    .select(["id", "registered_at", "last_route"])
+    .select(["id", "last_route"])
     .where("enabled", "=", 1)
     .where("id", "not in", identity.selectFrom("relayed").select("spoke_id"))
     .orderBy("registered_at")

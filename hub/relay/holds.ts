@@ -13,5 +13,6 @@ export async function untoldSpokes({ db }: BaseNode): Promise<Hold[]> {
   );
   if (!first) return [];
   const name = more.length > 0 ? `${first.id} and ${more.length} more` : first.id;
-  return [{ reason: "relayed", name, since: Math.floor(first.registered_at) }];
+  // A device may have rows from before it was registered, as one that has left another hub does.
+  return [{ reason: "relayed", name, since: 0 }];
 }

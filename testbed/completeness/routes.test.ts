@@ -60,7 +60,10 @@ test("a relay vouches for nothing while it has a spoke that the hub above has no
   expect((await through(shore, at)).message).toContain(
     "nothing has been passed on yet from its spoke engine and 1 more",
   );
-  expect((await through(shore, at, `${count} WHERE _spoke = 'engine'`)).silent).toMatchObject([{ spoke: "engine" }]);
+  for (const time of [at, "2020-01-01"])
+    expect((await through(shore, time, `${count} WHERE _spoke = 'engine'`)).silent).toMatchObject([
+      { spoke: "engine" },
+    ]);
   for (const spoke of [engine, idle]) await spoke.sync();
   await relay.call("POST", "/api/v1/spoke-sync/run");
   expect(await through(shore, at)).toMatchObject({ data: [[3]] });
