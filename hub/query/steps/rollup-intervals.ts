@@ -11,7 +11,7 @@ import { fold, identifier, literal } from "../../../src/sql/quote.js";
 import { footerOf, timeRangeOf } from "../../../src/table/writers/footer.js";
 import { changedSpans, lastChange } from "../../tables/catalog/changes.js";
 import { hasExpiredRows } from "../../tables/catalog/contents.js";
-import { filesUnder, partitionMark } from "../../tables/catalog/partitions.js";
+import { filesUnder, type PartitionFile, partitionMark } from "../../tables/catalog/partitions.js";
 import { onlyTables } from "../../tables/catalog/queue.js";
 import { tableNamed } from "../../tables/catalog/tables.js";
 import type { Engine } from "../../tables/engine.js";
@@ -61,12 +61,24 @@ async function rowsOf<Row>(engine: Engine, query: Omit<Query, "format">): Promis
 
 const prefixOf = (table: string): string => `${table.replace(".", "/")}/${partitionMark}`;
 
-/** The artifacts of the rollup's table that cannot be read, and that nobody has given up. */
-async function damagedIn({ db, node }: Engine, table: string): Promise<string[]> {
-  const files = await filesUnder(db, node.id, prefixOf(table));
-  return files.flatMap(({ path, problem, retracted_at }) =>
-    problem && retracted_at === null ? `${node.id}/${path}` : [],
-  );
+/** A partition is the fewest whole intervals that cover a day. */
+const widthOf = ({ every }: RollupOptions): number => Math.ceil(dayMs / every) * every;
+
+/** Unset for a folder that was written with another `every`. */
+function numberOf(folder: string, options: RollupOptions): number | undefined {
+  const number = Number.parseInt(folder.slice(prefixOf(options.table).length), 10);
+  return folder.endsWith(`x${widthOf(options)}`) ? number : undefined;
+}
+
+/** It cannot be read, and nobody has given it up. */
+const isDamaged = ({ problem, retracted_at }: PartitionFile): boolean => problem !== null && retracted_at === null;
+
+/** Whether a file is damaged, and the source still has all the rows that it was computed from. */
+async function isRepairable({ db }: Engine, options: RollupOptions, file: PartitionFile): Promise<boolean> {
+  const number = numberOf(path.dirname(file.path), options);
+  if (number === undefined || !isDamaged(file)) return false;
+  const from = origin + number * widthOf(options);
+  return !(await hasExpiredRows(db, options.source, { from, to: from + widthOf(options) }));
 }
 
 function notComputable(artifact: string, source: string): Fault {
@@ -83,14 +95,14 @@ export async function isRolledUp(engine: Engine, options: RollupOptions, state: 
   await refuseView(engine.db, options.source);
   await engine.catalog.catchUp(onlyTables(options.source));
   const source = await tableNamed(engine.db, options.source);
+  if (!source) return true;
+  for (const file of await filesUnder(engine.db, engine.node.id, prefixOf(options.table)))
+    if (await isRepairable(engine, options, file)) return false;
   const cursor = state as Cursor | undefined;
-  if (source && (await damagedIn(engine, options.table)).length > 0) return false;
-  return (
-    !source || (cursor?.digest === digestOf(options) && cursor.change === (await lastChange(engine.db, source.id)))
-  );
+  return cursor?.digest === digestOf(options) && cursor.change === (await lastChange(engine.db, source.id));
 }
 
-/** Which intervals have changed, by partition. A partition is the fewest whole intervals that cover a day. */
+/** Which intervals have changed, by partition. */
 async function findWork(engine: Engine, options: RollupOptions, old: Cursor | undefined): Promise<RollupWork> {
   const { db, node, catalog } = engine;
   const { every, table } = options;
@@ -103,8 +115,8 @@ async function findWork(engine: Engine, options: RollupOptions, old: Cursor | un
   const work: RollupWork = { after, cursor: { digest, change }, partitions: [] };
   if (!source) return work;
 
-  const perPartition = Math.ceil(dayMs / every);
-  const width = perPartition * every;
+  const width = widthOf(options);
+  const perPartition = width / every;
   const spanOf = ([first, last]: Range): Span => ({ from: origin + first * every, to: origin + (last + 1) * every });
   const changed = await changedSpans(db, source.id, [after, change], (time) => Math.floor((time - origin) / every));
   const prefix = prefixOf(table);
@@ -115,11 +127,8 @@ async function findWork(engine: Engine, options: RollupOptions, old: Cursor | un
     within: { table: source.id, spans: few(changed).map(spanOf) },
   });
   // A partition whose rows have all been retracted has none in the source, and must be emptied.
-  const written = [...existing.keys()].filter((folder) => folder.endsWith(`x${width}`));
-  const numbers = new Set([
-    ...filled.flat(),
-    ...written.map((folder) => Number.parseInt(folder.slice(prefix.length), 10)),
-  ]);
+  const written = [...existing.keys()].flatMap((folder) => numberOf(folder, options) ?? []);
+  const numbers = new Set([...filled.flat(), ...written]);
   for (const number of [...numbers].sort((a, b) => a - b)) {
     const whole: Range = [number * perPartition, (number + 1) * perPartition - 1];
     const folder = `${prefix}${number}x${width}`;
@@ -129,10 +138,9 @@ async function findWork(engine: Engine, options: RollupOptions, old: Cursor | un
     let spans = (isSame ? few(intersect(changed, [whole])) : [whole]).map(spanOf);
     const carried = isSame && file && !file.problem ? { artifact, span: spanOf(whole) } : undefined;
     if (isSame && file?.problem) {
-      const isGivenUp = file.retracted_at !== null;
-      if (isGivenUp ? spans.length > 0 : !(await hasExpiredRows(db, options.source, spanOf(whole))))
-        spans = [spanOf(whole)];
-      else if (spans.length > 0) throw notComputable(artifact, options.source);
+      const mayRepair = await isRepairable(engine, options, file);
+      if (spans.length > 0 && isDamaged(file) && !mayRepair) throw notComputable(artifact, options.source);
+      if (spans.length > 0 || mayRepair) spans = [spanOf(whole)];
     }
     if (spans.length > 0) work.partitions.push({ folder, spans, carried });
   }
@@ -178,7 +186,7 @@ async function compute(
   });
   await pipeline(bytes, fs.createWriteStream(file));
   // A query leaves out a file that it cannot read, and the new one would lack its rows.
-  if (carried && (await damagedIn(engine, options.table)).includes(carried.artifact))
+  if (carried && (await filesUnder(engine.db, engine.node.id, `${partition.folder}/`)).some(isDamaged))
     throw new Fault(
       "unavailable",
       "unreadable_file",
