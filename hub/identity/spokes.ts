@@ -53,6 +53,7 @@ export function directSpokes(db: Db): Promise<Pick<Spoke, "id" | "last_route">[]
 
 export interface SeenSpoke {
   id: string;
+  publicKey: string | null;
   labels: Labels;
   isEnabled: boolean;
   lastSeenAt: number | null;
@@ -63,9 +64,12 @@ export interface SeenSpoke {
 /** Every registered spoke by ID, with when and how it was last heard from, and what it said of itself. */
 export async function spokesAsLastSeen(db: Db): Promise<SeenSpoke[]> {
   const all = identityTables(db).selectFrom("spokes").orderBy("id");
-  const rows = await all.select(["id", "labels", "enabled", "last_seen_at", "last_route", "vitals"]).execute();
+  const rows = await all
+    .select(["id", "public_key", "labels", "enabled", "last_seen_at", "last_route", "vitals"])
+    .execute();
   return rows.map((row) => ({
     ...{ id: row.id, labels: JSON.parse(row.labels), isEnabled: row.enabled === 1, lastSeenAt: row.last_seen_at },
     ...{ isOnLink: row.last_route === "link", vitals: JSON.parse(row.vitals ?? "null") ?? undefined },
+    publicKey: row.public_key,
   }));
 }

@@ -2,6 +2,7 @@ import { Fault } from "../../protocol/fault.js";
 import { isLimited } from "../../src/platform/auth/scope.js";
 import { untilAborted } from "../../src/platform/items.js";
 import type { Completeness } from "../../src/sql/answer/completeness.js";
+import { gapNotices } from "../../src/sql/answer/describe.js";
 import { type Answer, type Question, RunningQuery } from "../../src/sql/answer/running.js";
 import type { SqlProcess } from "../../src/sql/engine/pool.js";
 import type { Reference, SavedView } from "../../src/sql/statement/analyze.js";
@@ -35,9 +36,6 @@ export async function runQuery(engine: Engine, query: Query): Promise<Answer> {
     }
   }
 }
-
-/** Without the notes, which quote pipelines' errors: a pipeline's next error would hold its last. */
-const gapNotices = ({ notices }: Completeness): string[] => notices.filter((notice) => !notice.startsWith("Note:"));
 
 /** A column that a query names may be only in files that were left out. */
 function withUnreadable(fault: Fault, completeness?: Completeness): Fault {
@@ -101,7 +99,7 @@ async function tryQuery(engine: Engine, query: Query, spentMs: number): Promise<
       await query.onReads?.(names.reads);
       if (!unresolved) return found;
       // A table may be declared before any of it has arrived.
-      const message = [unresolved.message, ...(found.complete ? [] : gapNotices(found))].join(" ");
+      const message = [unresolved.message, ...gapNotices(found)].join(" ");
       throw new Fault(unresolved.kind, unresolved.code, message, unresolved.remedy);
     };
     completeness = await catalog.current(resolve, wanted, signal);

@@ -14,6 +14,9 @@ export type Status = DeliveryStatus & {
   storage: { used_bytes: number; free_bytes: number };
 };
 
+/** A source or a sensor is quiet once it has missed this many of its usual pauses. */
+export const pausesMissed = 3;
+
 export interface Answer {
   tone: Tone;
   word: string;

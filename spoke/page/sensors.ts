@@ -2,7 +2,7 @@
 import type { PipelineStatus } from "../../src/pipeline/runs/status.js";
 import { formatCount, formatDuration, plural } from "../../src/platform/text/format.js";
 import { holdText } from "../../src/platform/text/holds.js";
-import { type Answer, answer, type Status } from "./facts.js";
+import { type Answer, answer, pausesMissed, type Status } from "./facts.js";
 import type { Rhythm } from "./file-rhythms.js";
 import type { QuietSeries } from "./series/survey.js";
 import type { Surveyed } from "./series/surveys.js";
@@ -22,8 +22,6 @@ interface TableFacts {
   surveys: Map<string, Surveyed>;
 }
 
-/** A source is quiet once it has missed this many of its usual pauses, and for half a minute at least. */
-const pausesMissed = 3;
 const leastQuietMs = 30_000;
 /** With no rhythm to go by, older rows than this do not show that it reads now. */
 const recentMs = 600_000;

@@ -4,9 +4,9 @@ import { z } from "zod";
 import { Fault, parseOr } from "../../../protocol/fault.js";
 import { badRequest } from "../../../src/platform/http/api.js";
 import { formatTime, plural } from "../../../src/platform/text/format.js";
-import { describeLeft, describeLosing } from "../../../src/platform/text/reruns.js";
 import { Badge, Card, Empty, List, type Tone } from "../../../src/platform/web/parts.js";
 import { rerunsRoute } from "../../fleet/reruns/module.js";
+import { notesOn } from "../../fleet/reruns/notes.js";
 import type { Ordered } from "../../fleet/reruns/order.js";
 import type { RerunState, RerunView } from "../../fleet/reruns/views.js";
 import { addAction, type Fields, type Plan } from "../action.js";
@@ -35,25 +35,6 @@ const looks: Record<RerunState, [Tone, string, ...Verb[]]> = {
 const verbsOf = ({ state }: RerunView): Verb[] => looks[state].slice(2) as Verb[];
 const labelOf = (verb: Verb, { state }: RerunView): string =>
   verb === "accept" ? "Accept" : state === "applied" ? "Undo" : "Turn down";
-
-function notesOn({
-  state,
-  error,
-  objection,
-  awaited,
-  runs,
-  runs_left = 0,
-  left = [],
-  only_losing,
-}: RerunView): string[] {
-  if (error) return [error];
-  return [
-    ...(runs === undefined ? [] : describeLeft({ runs, runs_left, left })),
-    ...describeLosing(only_losing),
-    ...(objection && state !== "applied" ? [objection] : []),
-    ...(awaited > 0 ? [`${plural(awaited, "artifact")} of it must still arrive.`] : []),
-  ];
-}
 
 const What: FC<{ of: RerunView }> = ({ of: { pipeline, of_version, since, ordered_by } }) => (
   <>

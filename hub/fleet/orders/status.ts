@@ -65,8 +65,9 @@ export async function rollouts(node: IdentityNode, only?: string): Promise<Rollo
     .where("id", "in", latest.groupBy("name"))
     .execute();
   const reports = new Map<string, OrderReport>();
+  const own = await ownSpokes(node);
   // An ID that is removed and added again keeps its ledgers, but not its device.
-  const keys = new Map((await node.registry.list()).map(({ id, public_key }) => [id, public_key]));
+  const keys = new Map(own.map(({ id, publicKey }) => [id, publicKey]));
   const gone = new Set(
     (await listEpochs(db)).flatMap(({ spoke, epoch, abandoned, publicKey }) =>
       abandoned || publicKey !== keys.get(spoke) ? `${spoke}/${epoch}` : [],
@@ -86,7 +87,7 @@ export async function rollouts(node: IdentityNode, only?: string): Promise<Rollo
     if (answersOrder || (report.outcome !== "outdated" && report.serial >= known)) reports.set(key, report);
   }
   const names = named.filter(({ name }) => name === (only ?? name)).sort((a, b) => (a.name < b.name ? -1 : 1));
-  const spokes = (await ownSpokes(node)).map((spoke) => ({ spoke, targets: all.of(spoke, true) }));
+  const spokes = own.map((spoke) => ({ spoke, targets: all.of(spoke, true) }));
   return names.flatMap(({ name, kind }) =>
     spokes.flatMap(({ spoke, targets }): Rollout[] => {
       const [target, key] = [targets.get(name), `${spoke.id}/${name}`];

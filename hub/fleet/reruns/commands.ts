@@ -4,9 +4,10 @@ import type { RerunReport } from "../../../protocol/reruns.js";
 import { action, actionOn, type Cli, count } from "../../../src/cli/cli.js";
 import { parseInstant } from "../../../src/pipeline/definition/references.js";
 import { roleOf } from "../../../src/platform/settings/file.js";
-import { plural, printable, table } from "../../../src/platform/text/format.js";
-import { describeLeft, describeLosing, describeReport } from "../../../src/platform/text/reruns.js";
+import { printable, table } from "../../../src/platform/text/format.js";
+import { describeReport } from "../../../src/platform/text/reruns.js";
 import { type AimOptions, aimOf, aimOptions, givenText } from "../orders/commands/aim.js";
+import { notesOn } from "./notes.js";
 import type { Ordered } from "./order.js";
 import type { RerunView } from "./views.js";
 
@@ -54,15 +55,8 @@ function describe(reruns: RerunView[]): string {
     [one.of_version && `version ${one.of_version}`, one.since && `since ${one.since}`].filter(Boolean).join(" "),
     ...[one.state, one.rows, one.rows === undefined ? undefined : one.replaces_rows],
   ]);
-  const notes = reruns.flatMap(
-    ({ id, spoke, state, objection, awaited, error, runs, runs_left = 0, left = [], only_losing }) =>
-      [
-        ...(error ? [error] : []),
-        ...(runs === undefined || error ? [] : describeLeft({ runs, runs_left, left })),
-        ...describeLosing(only_losing),
-        ...(state === "proposed" && objection ? [objection] : []),
-        ...(state === "arriving" && awaited > 0 ? [`It waits for ${plural(awaited, "artifact")}.`] : []),
-      ].map((note) => printable(`${id.slice(0, 8)} on ${spoke}: ${note}`)),
+  const notes = reruns.flatMap((one) =>
+    notesOn(one).map((note) => printable(`${one.id.slice(0, 8)} on ${one.spoke}: ${note}`)),
   );
   const heads = ["rerun", "spoke", "pipeline", "of", "state", "new rows", "old rows"];
   return [table(heads, rows, "No reruns."), ...notes].join("\n");

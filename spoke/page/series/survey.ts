@@ -2,6 +2,7 @@
 import { type Batch, columnsOf } from "../../../src/table/batch.js";
 import { type Reader, readerOf, typeOf } from "../../../src/table/column.js";
 import { readParquet } from "../../../src/table/parquet.js";
+import { pausesMissed } from "../facts.js";
 import { mostSensors, nameOf, namingColumns, type Sample } from "./naming.js";
 
 /** Files that were made together. */
@@ -37,7 +38,6 @@ interface Sightings {
   pauses: number[];
 }
 
-const pausesMissed = 3;
 /** Of one arrival, which is held in memory. */
 const mostCells = 2_000_000;
 /** Of text, and of whole numbers. A name comes before the readings. */

@@ -12,9 +12,6 @@ export function describeLeft({ runs, runs_left, left }: Pick<RerunReport, "runs"
   ];
 }
 
-export const describeLosing = (tables: string[]): string[] =>
-  tables.map((table) => `It takes old rows out of ${table}, and puts no new ones there.`);
-
 export function describeReport(report: RerunReport): string[] {
   const done = `Read ${plural(report.runs, "run")} again, which gave ${plural(report.rows, "row")}.`;
   return [...(report.runs > 0 ? [done] : []), ...describeLeft(report)];

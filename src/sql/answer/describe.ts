@@ -53,6 +53,10 @@ export function holdNotices(holds: AnswerHold[]): string[] {
     : notices;
 }
 
+/** For an error's message. The notes after these quote pipelines' errors, so a pipeline's next would hold its last. */
+export const gapNotices = ({ gaps, notices }: Completeness): string[] =>
+  notices.slice(0, Math.min(gaps.length, told + 1));
+
 /** Says what is known to be absent from the tables that were read. */
 export function describe(
   { gaps, holds, through, byContact }: Known,
