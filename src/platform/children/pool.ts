@@ -14,7 +14,8 @@ export interface PoolOptions {
 export class ChildPool<Jobs, Kind extends Child<Jobs> = Child<Jobs>> {
   readonly #all = new Set<Kind>();
   #idle: Kind[] = [];
-  #trim?: NodeJS.Timeout;
+  /** Each has its own, or one child's steady work would keep all the others. */
+  readonly #timers = new WeakMap<Kind, NodeJS.Timeout>();
   #isClosed = false;
 
   constructor(
@@ -29,6 +30,7 @@ export class ChildPool<Jobs, Kind extends Child<Jobs> = Child<Jobs>> {
   takeIdle(fits: (child: Kind) => boolean): Kind | undefined {
     const taken = this.#idle.findLast((child) => !child.ended && fits(child));
     this.#idle = this.#idle.filter((child) => !child.ended && child !== taken);
+    if (taken) clearTimeout(this.#timers.get(taken));
     return taken;
   }
 
@@ -36,10 +38,17 @@ export class ChildPool<Jobs, Kind extends Child<Jobs> = Child<Jobs>> {
     if (child.ended) return;
     this.#idle = [...this.#idle.filter(({ ended }) => !ended), child];
     if (this.#idle.length > (this.options.mostIdle ?? Infinity)) this.#idle.shift()?.kill(stopping());
-    clearTimeout(this.#trim);
-    this.#trim = setTimeout(() => {
-      for (const spare of this.options.keepsOne ? this.#idle.slice(0, -1) : this.#idle) spare.kill(stopping());
-    }, this.options.idleMs).unref();
+    this.#endLater(child);
+  }
+
+  #endLater(child: Kind): void {
+    const end = (): void => {
+      const isSpared = this.options.keepsOne && this.#idle.findLast(({ ended }) => !ended) === child;
+      if (isSpared) this.#endLater(child);
+      else child.kill(stopping());
+    };
+    clearTimeout(this.#timers.get(child));
+    this.#timers.set(child, setTimeout(end, this.options.idleMs).unref());
   }
 
   /** Has a child ready ahead of a job that is sure to come. */
@@ -62,7 +71,6 @@ export class ChildPool<Jobs, Kind extends Child<Jobs> = Child<Jobs>> {
 
   async close(): Promise<void> {
     this.#isClosed = true;
-    clearTimeout(this.#trim);
     for (const child of this.#all) child.kill(stopping());
     await Promise.all([...this.#all].map((child) => child.exited));
   }
@@ -72,7 +80,10 @@ export class ChildPool<Jobs, Kind extends Child<Jobs> = Child<Jobs>> {
     if (this.#isClosed) throw stopping();
     const child = create();
     this.#all.add(child);
-    void child.exited.then(() => this.#all.delete(child));
+    void child.exited.then(() => {
+      clearTimeout(this.#timers.get(child));
+      this.#all.delete(child);
+    });
     return child;
   }
 }
