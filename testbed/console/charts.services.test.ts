@@ -31,6 +31,11 @@ test("axes and legends give true numbers at any magnitude, whole and on a phone"
   const axis = (at, name) => texts(page, `figure >> nth=${at} >> .axis.${name} text`);
   expect(await axis(0, "values")).toEqual(["23,500,000", "23,505,000", "23,510,000"]);
   expect(await axis(1, "values")).toEqual(["0.000300", "0.000305", "0.000310"]);
+  expect(await axis(3, "values")).toEqual(
+    ["740,990", "740,995", "741,000", "741,005"].map((end) => `9,007,199,254,${end}`),
+  );
+  const stroke = await page.locator("figure >> nth=3 >> .stroke").getAttribute("d");
+  expect(new Set(stroke.match(/ [\d.]+/g)).size).toBe(11);
   expect(await axis(0, "times")).toContain("2026-03-04");
   await page.getByText("Not drawn: 1 value of odd that is NaN or infinite.").waitFor();
   await look(page, "magnitudes");

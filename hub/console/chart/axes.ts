@@ -19,7 +19,7 @@ function roundStep(rough: number): [digit: number, power: number] {
 }
 
 /** About `count` round numbers, from no more than `least` to no less than `greatest`. Each label is exactly its number. */
-export function valueTicks(least: number, greatest: number, count: number): Tick[] {
+function valueTicks(least: number, greatest: number, count: number): Tick[] {
   const size = Math.max(Math.abs(least), Math.abs(greatest));
   // A double tells only some 15 digits apart. Dividing first keeps the widest span finite.
   const rough = least === greatest ? size / 100 || 1 : Math.max(greatest / count - least / count, size / 1e14);
@@ -36,6 +36,35 @@ export function valueTicks(least: number, greatest: number, count: number): Tick
     const at = Math.max(-Number.MAX_VALUE, Math.min(Number.MAX_VALUE, numberAt(first + index)));
     return { at, label: isPlain ? grouped(at.toFixed(decimals)) : at === 0 ? "0" : at.toExponential() };
   });
+}
+
+/** `a - b`, also where they differ only in digits that a double does not have. */
+export function minus(a: string, b: string): number {
+  const [x, y] = [a, b].map((text) => /^(-?\d+)(?:\.(\d+))?$/.exec(text));
+  if (!x || !y) return Number(a) - Number(b);
+  const decimals = Math.max(x[2]?.length ?? 0, y[2]?.length ?? 0);
+  const scaled = ([, whole, fraction = ""]: string[]): bigint => BigInt(whole + fraction.padEnd(decimals, "0"));
+  return Number(`${scaled(x) - scaled(y)}e-${decimals}`);
+}
+
+export interface ValueAxis {
+  ticks: Tick[];
+  /** Where a value lies, in the measure of the ticks' `at`. */
+  at(value: string): number;
+}
+
+/** Long numbers that lie close together, such as a 64-bit counter's, are measured from a round one near them. */
+export function valueAxis(least: string, greatest: string, count: number): ValueAxis {
+  // The label of a longer one would leave a phone no room for the plot.
+  const [whole] = /^-?\d{15,21}(?=\.\d+$|$)/.exec(least) ?? [];
+  const span = Math.ceil(minus(greatest, least));
+  if (!whole || span === 0 || span > Math.abs(Number(whole)) / 1e12)
+    return { ticks: valueTicks(Number(least), Number(greatest), count), at: Number };
+  const base = BigInt(whole) - (BigInt(whole) % 10n ** BigInt(`${span}0`.length));
+  const at = (value: string): number => minus(value, `${base}`);
+  const [low, high] = [Math.floor(at(least)), Math.ceil(at(greatest))];
+  const ticks = valueTicks(low, high, Math.min(count, high - low));
+  return { ticks: ticks.map((tick) => ({ ...tick, label: grouped(`${base + BigInt(tick.at)}`) })), at };
 }
 
 const [second, minute, hour, day] = [1000, 60_000, 3_600_000, 86_400_000];

@@ -4,7 +4,7 @@ import { button, element } from "../dom.js";
 import { coloursFor } from "./colours.js";
 import { followCursor } from "./cursor.js";
 import { Entry } from "./legend.js";
-import { Frame, plot, shape, valueAxis } from "./plot.js";
+import { axisOf, Frame, plot, shape } from "./plot.js";
 
 export interface ChartOptions {
   /** The labels of the lines that the visitor has hidden. */
@@ -76,12 +76,12 @@ export function drawChart(holder: HTMLElement, options: ChartOptions): void {
 
   function draw(): void {
     const height = views.length > 1 ? 200 : Math.max(240, Math.min(380, holder.clientWidth / 2));
-    const axes = views.map(({ panel }) => valueAxis(shownOf(panel), (height - 44) / 40));
-    const longest = Math.max(3, ...axes.flat().map(({ label }) => label.length));
+    const plots = views.map((view) => ({ ...view, axis: axisOf(shownOf(view.panel), (height - 44) / 40) }));
+    const longest = Math.max(3, ...plots.flatMap(({ axis }) => axis.ticks.map(({ label }) => label.length)));
     frame = new Frame(chart, Math.ceil(longest * digitPixels) + 10, holder.clientWidth, height);
-    for (const [at, { panel, svg, entries, mark }] of views.entries()) {
+    for (const { panel, svg, entries, mark, axis } of plots) {
       svg.setAttribute("height", `${height}`);
-      svg.replaceChildren(...plot(frame, axes[at] ?? [], shownOf(panel), chart.gaps, colourOf), mark);
+      svg.replaceChildren(...plot(frame, axis, shownOf(panel), chart.gaps, colourOf), mark);
       for (const { button, line } of entries) button.setAttribute("aria-pressed", `${!hidden.has(line.label)}`);
     }
   }

@@ -1,5 +1,5 @@
 // One column's lines, axes and shading, as SVG.
-import { type Tick, timeText, timeTicks, valueTicks } from "../../chart/axes.js";
+import { minus, timeText, timeTicks, type ValueAxis, valueAxis } from "../../chart/axes.js";
 import type { Bucket, Line, Stretch, Window } from "../../chart/shape.js";
 
 export function shape(tag: string, attributes: object, ...children: (Node | string)[]): SVGElement {
@@ -36,9 +36,7 @@ export class Frame {
 
 /** The least and the greatest of some buckets, as their text. */
 export function extremes(buckets: Bucket[]): [least: string, greatest: string] {
-  // Whole numbers may differ in digits that a double does not have.
-  const isLess = (a: string, b: string): boolean =>
-    Number(a) === Number(b) && /^-?\d+ -?\d+$/.test(`${a} ${b}`) ? BigInt(a) < BigInt(b) : Number(a) < Number(b);
+  const isLess = (a: string, b: string): boolean => (Number(a) - Number(b) || minus(a, b)) < 0;
   let [, , , least = "0", greatest = "0"] = buckets[0] ?? [];
   for (const [, , , low, high] of buckets) {
     if (isLess(low, least)) least = low;
@@ -47,22 +45,20 @@ export function extremes(buckets: Bucket[]): [least: string, greatest: string] {
   return [least, greatest];
 }
 
-export function valueAxis(lines: Line[], count: number): Tick[] {
+export function axisOf(lines: Line[], count: number): ValueAxis {
   const buckets = lines.flatMap(({ runs }) => runs.flat());
-  if (buckets.length === 0) return [];
-  const [least, greatest] = extremes(buckets);
-  return valueTicks(Number(least), Number(greatest), count);
+  return buckets.length === 0 ? { ticks: [], at: Number } : valueAxis(...extremes(buckets), count);
 }
 
 /** Each run is one stroke, which passes through every bucket's least and greatest value. */
-function strokes({ runs, others }: Line, frame: Frame, y: (value: number) => number): SVGElement[] {
+function strokes({ runs, others }: Line, frame: Frame, y: (value: string) => number): SVGElement[] {
   const point = (time: number, level: number): string => `${frame.x(time).toFixed(1)} ${level.toFixed(1)}`;
   const isSparse = runs.flat().length < (frame.right - frame.left) / 12;
   let [line, dots] = ["", ""];
   for (const run of runs) {
     let level: number | undefined;
     for (const [first, last, , least, greatest] of run) {
-      const [low, high] = [y(Number(least)), y(Number(greatest))];
+      const [low, high] = [y(least), y(greatest)];
       const [near, far] =
         level !== undefined && Math.abs(high - level) < Math.abs(low - level) ? [high, low] : [low, high];
       line += `${level === undefined ? "M" : "L"}${point(first, near)}L${point(last, far)}`;
@@ -95,12 +91,13 @@ function shade({ spoke, kind, from, until }: Stretch, frame: Frame): SVGElement 
 
 export function plot(
   frame: Frame,
-  ticks: Tick[],
+  axis: ValueAxis,
   lines: Line[],
   gaps: Stretch[],
   colourOf: (line: Line) => string,
 ): SVGElement[] {
   const { left, right, top, bottom } = frame;
+  const { ticks } = axis;
   // Halves keep the widest span finite.
   const [low, high] = [(ticks[0]?.at ?? 0) / 2, (ticks.at(-1)?.at ?? 1) / 2];
   const y = (value: number): number => bottom - ((value / 2 - low) / (high - low)) * (bottom - top);
@@ -108,13 +105,14 @@ export function plot(
     shape("line", { x1: left, x2: right, y1: y(at), y2: y(at) }),
     shape("text", { x: left - 8, y: y(at) + 4 }, label),
   ]);
+  const level = (value: string): number => y(axis.at(value));
   const behindFirst = lines.toSorted((a, b) => (b.others ?? 0) - (a.others ?? 0));
   return [
     shape("g", { class: "shades" }, ...gaps.map((gap) => shade(gap, frame))),
     shape("g", { class: "axis values" }, ...marks),
     shape("g", { class: "axis times" }, ...timeAxis(frame)),
     ...behindFirst.map((line) =>
-      shape("g", { class: "line", "data-label": line.label, stroke: colourOf(line) }, ...strokes(line, frame, y)),
+      shape("g", { class: "line", "data-label": line.label, stroke: colourOf(line) }, ...strokes(line, frame, level)),
     ),
   ];
 }
