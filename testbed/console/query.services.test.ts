@@ -180,6 +180,12 @@ test("an admin saves a query as a view, and is asked before one is replaced", as
     await reader.keyboard.type(typed.slice(-1));
     await reader.getByRole("option", { name: option }).click();
   }
+  const entry = reader.locator("details.table", { hasText: "main.calm" });
+  await entry.locator("summary").click();
+  await editorOf(reader).fill("");
+  await entry.getByRole("button", { name: "pressure" }).click();
+  expect(await textOf(reader)).toBe("pressure");
+  await reader.locator("summary", { hasText: "reports.high" }).click();
   await reader.getByRole("link", { name: "Chart it" }).last().click();
   await settled(reader);
   expect(await reader.locator("#row-count").textContent()).toMatch(/^29 rows/);

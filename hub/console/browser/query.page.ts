@@ -7,7 +7,7 @@ import { enhance } from "./editor.js";
 import { download } from "./query/download.js";
 import { QueryHistory } from "./query/history.js";
 import { sqlLanguage } from "./query/language.js";
-import { ResultRegion } from "./query/result.js";
+import { fetchResult, ResultRegion } from "./query/result.js";
 import { notice } from "./query/waiting.js";
 
 /** What an entry in the browser's history stands for. */
@@ -112,6 +112,13 @@ document.addEventListener("click", (event) => {
   event.preventDefault();
   start(sql);
 });
+
+for (const list of document.querySelectorAll<HTMLElement>("[data-columns]")) {
+  const entry = list.closest("details");
+  entry?.addEventListener("toggle", async () => {
+    if (entry.open) list.replaceChildren(...(await fetchResult(list.dataset.columns ?? "")));
+  });
+}
 
 addEventListener("popstate", ({ state }: { state: Step | null }) => {
   if (!state) return;

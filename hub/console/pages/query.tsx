@@ -5,7 +5,7 @@ import { Card, Notice } from "../../../src/platform/web/parts.js";
 import { fold } from "../../../src/sql/quote.js";
 import type { ShownView } from "../../query/views/module.js";
 import { schemaRoute } from "../chart/routes.js";
-import type { Schema } from "../chart/shape.js";
+import type { Schema, SchemaTable } from "../chart/shape.js";
 import { chartFor } from "../chart/view.js";
 import { assets, Layout } from "../layout.js";
 import { done } from "../outcome.js";
@@ -14,7 +14,7 @@ import { ask, describeView } from "../query/answer.js";
 import { download } from "../query/download.js";
 import { QueryForm, viewsRoute } from "../query/form.js";
 import { Failure, Result, Rows, wantsOnlyResult } from "../query/result.js";
-import { Indexing, sampleOf, Tables } from "../query/tables.js";
+import { ColumnList, Indexing, sampleOf, Tables } from "../query/tables.js";
 import { type ConsoleApp, link, type Page, queryOf } from "../visit.js";
 
 type Fields = Record<string, string | undefined> & { sql: string };
@@ -122,7 +122,15 @@ export function addQueryPage(app: ConsoleApp): void {
     const { sql, view, from, to } = c.req.query();
     return queryPage(c, { sql, view, from, to });
   });
-  app.get("/query/columns", async (c) => c.json(await describeView(c.var.client, queryOf(c, viewName))));
+  const columnsOf = (c: Page): Promise<SchemaTable["columns"]> => describeView(c.var.client, queryOf(c, viewName));
+  app.get("/query/columns", async (c) => c.json(await columnsOf(c)));
+  app.get("/query/column-list", async (c) =>
+    c.html(
+      <Result>
+        <ColumnList columns={await columnsOf(c)} />
+      </Result>,
+    ),
+  );
   app.post("/query", (c) => respond(c, c.var.form.save || c.var.form.replace ? saveView : run));
   app.post("/query/download", (c) => respond(c, (_, { sql }) => download(c, sql)));
 }

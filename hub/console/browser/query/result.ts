@@ -13,6 +13,16 @@ export function resultIn(page: Document): Node[] {
   return [notice("bad", message, hint ?? "Try again. A proxy before the hub may limit how long a query takes.")];
 }
 
+export const fetchResult = (url: string, init: RequestInit = {}): Promise<Node[]> =>
+  fetchPage(url, init).then(
+    (page) => (page ? resultIn(page) : []),
+    () => [
+      init.signal?.aborted
+        ? notice("off", "Cancelled.", "The hub has stopped the query.")
+        : notice("bad", "The hub did not answer.", "Check the connection, and try again."),
+    ],
+  );
+
 /** The part of a page that shows a query's outcome. It never shows an older query's while a newer one runs. */
 export class ResultRegion {
   readonly element = document.getElementById("result") as HTMLElement;
@@ -48,14 +58,7 @@ export class ResultRegion {
     if (focused !== undefined) region.focus({ preventScroll: true });
 
     const headers = { ...partHeader, "hubward-width": `${bucketsFor(region)}` };
-    const shown = await fetchPage(url, { ...init, headers, signal: waiting.signal }).then(
-      (page) => (page ? resultIn(page) : []),
-      () => [
-        waiting.signal.aborted
-          ? notice("off", "Cancelled.", "The hub has stopped the query.")
-          : notice("bad", "The hub did not answer.", "Check the connection, and try again."),
-      ],
-    );
+    const shown = await fetchResult(url, { ...init, headers, signal: waiting.signal });
     if (this.#waiting !== waiting) return;
     const hasFocus = region.contains(document.activeElement);
     this.clear();
