@@ -3,6 +3,9 @@ import { once } from "node:events";
 import fs from "node:fs";
 import net from "node:net";
 import { expect, onTestFinished, test } from "vitest";
+import { RunProcesses } from "../../src/pipeline/engine/processes.js";
+import { frugal } from "../../src/platform/children/child.js";
+import { realClock } from "../../src/platform/system/clock.js";
 import { health, moment, pair, pipeline, through } from "../completeness/fixture.js";
 import { useRealChildren } from "../harness/children.js";
 import { childrenOf, eventually, freePort } from "../harness/processes.js";
@@ -204,6 +207,9 @@ test("the hub is told of frames that wait, of a source that is away, and of what
   expect((await askHub(hub, "SELECT count(*)::INT FROM plant.pumps")).data).toEqual([[102]]);
 });
 
+const commandOf = (pid) => fs.readFileSync(`/proc/${pid}/cmdline`, "utf8");
+const runProcesses = () => childrenOf(process.pid).filter((pid) => commandOf(pid).includes("engine/child"));
+
 test("live pipelines share one process, and its death fails none of them and doubles no row", async () => {
   useRealChildren();
   const device = await startDevice({
@@ -231,9 +237,7 @@ test("live pipelines share one process, and its death fails none of them and dou
   await send(-1);
   await eventually("three commits", async () => (await device.files("t.odd")).length === 3);
   await send(2);
-  const processes = childrenOf(process.pid).filter((pid) =>
-    fs.readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("engine/child"),
-  );
+  const processes = runProcesses();
   expect(processes).toHaveLength(1);
   process.kill(processes[0], "SIGKILL");
   await send(3);
@@ -241,6 +245,46 @@ test("live pipelines share one process, and its death fails none of them and dou
   for (const name of Object.keys(ports)) expect(await device.column(`t.${name}`, "n")).toEqual(["-1", "2", "3"]);
   expect((await device.runs()).filter(({ status }) => status === "failed")).toEqual([]);
 });
+
+test.each([
+  { kills: ["last commit", "question"], shares: true },
+  { kills: ["question", "question"], shares: false },
+])(
+  "a live pipeline gets its own process only if two deaths in a row cut it short: $kills",
+  async ({ kills, shares }) => {
+    useRealChildren();
+    const processes = new RunProcesses({ dir: ".", names: [] }, realClock);
+    onTestFinished(() => processes.close());
+    const isShared = [];
+    function execute(task, daemon, signal) {
+      if (task.kind !== "run") return processes.execute(task, daemon, signal);
+      const turn = isShared.push(undefined) - 1;
+      function reach(moment) {
+        const [pid] = runProcesses();
+        isShared[turn] = commandOf(pid).includes(frugal.nodeFlags[0]);
+        if (kills[turn] === moment) process.kill(pid, "SIGKILL");
+      }
+      const ask = (...args) => daemon.ask(...args).finally(() => reach("question"));
+      const commit = (what) => daemon.commit(what).finally(() => what.last && reach("last commit"));
+      return processes.execute(task, { ...daemon, ask, commit }, signal);
+    }
+    const device = await startDevice({
+      mode: "daemon",
+      pipelines: { execute },
+      settings: { "ingest.flush_age": "1h" },
+    });
+    const port = await freePort();
+    device.define("a", [{ read_socket: { url: `udp://:${port}`, format: "ndjson" } }, { write: "t.a" }]);
+    await isIn(device, "up", "a");
+    for (const n of [1, 2]) {
+      await sendUdp(port, `{"n":${n}}`);
+      await hasTaken(device, n, "a");
+      await flush(device);
+    }
+    expect(isShared.slice(0, 3)).toEqual([true, true, shares]);
+    expect(await device.column("t.a", "n")).toEqual(["1", "2"]);
+  },
+);
 
 test.each([
   [{ every: "1m" }, [], "takes no every"],

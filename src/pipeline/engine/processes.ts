@@ -3,7 +3,7 @@ import { stopping } from "../../platform/children/child.js";
 import { ChildPool } from "../../platform/children/pool.js";
 import { type Clock, ticks } from "../../platform/system/clock.js";
 import { type Jobs, type Plugins, RunProcess } from "./run-process.js";
-import type { Daemon, Task, Tasks } from "./task.js";
+import type { Commit, Daemon, Task, Tasks } from "./task.js";
 
 /** Runs that are closer together than this share a process, which saves each of them starting one. */
 const warmMs = 75_000;
@@ -21,7 +21,7 @@ export class RunProcesses {
   readonly #pool = new ChildPool<Jobs, RunProcess>(() => new RunProcess(), { idleMs: warmMs, mostIdle: 1 });
   /** The one that the next live run joins. */
   #joined?: RunProcess;
-  /** How often the shared process has ended under each pipeline since its last commit. The cause is among these. */
+  /** How often the shared process has cut each pipeline's run short since it last committed. The cause is among these. */
   readonly #deaths = new Map<string, number>();
   #hasOneApart = false;
   #tasks = 0;
@@ -44,10 +44,13 @@ export class RunProcesses {
     const child = joins ? this.#join() : canShare ? this.#pool.take() : this.#pool.start();
     const id = ++this.#tasks;
     if (isApart) this.#hasOneApart = true;
-    child.tasks.set(
-      id,
-      daemon && { ...daemon, commit: (commit) => daemon.commit(commit).then(() => void this.#deaths.delete(name)) },
-    );
+    let isFinished = false;
+    const commit = async (what: Commit): Promise<void> => {
+      await daemon?.commit(what);
+      this.#deaths.delete(name);
+      isFinished = what.last !== undefined;
+    };
+    child.tasks.set(id, daemon && { ...daemon, commit });
     const done = new AbortController();
     const stop = (): void => (joins ? void child.call("stop", id).catch(() => {}) : child.kill(stopping()));
     signal?.addEventListener("abort", stop, { signal: done.signal });
@@ -60,7 +63,7 @@ export class RunProcesses {
     } catch (error) {
       staysWarm = joins;
       if (!joins || !child.ended) throw error;
-      if (name) this.#deaths.set(name, (this.#deaths.get(name) ?? 0) + 1);
+      if (name && !isFinished) this.#deaths.set(name, (this.#deaths.get(name) ?? 0) + 1);
       throw displaced();
     } finally {
       if (isApart) this.#hasOneApart = false;
