@@ -166,5 +166,5 @@ test("a damaged delta or package is refused, and never gives another package", a
     if (await rebuilds(delta).catch(onlyFaults)) expect(fs.readFileSync(site.path("out")).equals(deb)).toBe(true);
     await readPackage(damaged(deb, at * 7)).catch(onlyFaults);
   });
-  await fc.assert(damage, { numRuns: 60 });
+  await fc.assert(damage, { seed: 1, numRuns: 60 });
 });

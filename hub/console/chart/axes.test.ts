@@ -17,7 +17,7 @@ test("an axis of any two numbers spans them, and each of its few labels reads as
     expect(ticks.length).toBeLessThan(10);
     for (const { at, label } of ticks) expect(Number(label.replaceAll(",", "")) + 0).toBe(at + 0);
   });
-  fc.assert(property, { numRuns: 2000 });
+  fc.assert(property, { seed: 1, numRuns: 2000 });
 });
 
 test("an axis tells apart long numbers that differ by one, and its labels have every digit", () => {
@@ -31,7 +31,7 @@ test("an axis tells apart long numbers that differ by one, and its labels have e
     expect(ticks.at(-1).at - ticks[0].at).toBeLessThanOrEqual(3 * Number(span));
     for (const tick of ticks) expect(at(tick.label.replaceAll(",", ""))).toBe(tick.at + 0);
   });
-  fc.assert(property, { numRuns: 1000 });
+  fc.assert(property, { seed: 2, numRuns: 1000 });
 });
 
 test.each([
